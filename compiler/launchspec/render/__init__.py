@@ -1,0 +1,1 @@
+"""Stage 5: turn resolved values into paths and bytes, touching no file."""

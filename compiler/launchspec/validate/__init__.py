@@ -1,0 +1,1 @@
+"""Stage 2: check each document against its JSON Schema, then the references between them."""

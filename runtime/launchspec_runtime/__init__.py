@@ -1,0 +1,1 @@
+"""Runs beside the model and consumes the files that launchspec generates."""
