@@ -1,0 +1,3 @@
+from launchspec.commands.cli import run
+
+run()

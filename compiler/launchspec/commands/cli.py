@@ -1,0 +1,90 @@
+"""The `launchspec` command."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from launchspec import __version__
+from launchspec.commands.reporting import print_problems
+from launchspec.diagnostics import SpecError, suggest
+
+# name: module, summary
+COMMANDS = {
+    "init": ("init", "start a small working project"),
+    "generate": ("generate", "write the output, or compare it with a fresh generation"),
+    "explain": ("explain", "each final value of a launch, and every line that set it"),
+    "show": ("show", "a resolved launch"),
+    "diff": ("diff", "compare two launches, git revisions or bundles by meaning"),
+    "import": ("importing", "turn existing files into specs"),
+    "schema": ("schema", "the JSON Schema of the specs, for editors"),
+    "upgrade": ("upgrade", "what another vLLM release breaks"),
+    "catalog": ("catalog", "the flags and variables of a vLLM release or fork"),
+    "bundle": ("bundle", "pack launches into a release archive"),
+    "verify": ("verify", "check a bundle"),
+    "kernels": ("kernels", "export, record and verify kernel choices"),
+    "warmup": ("warmup", "plan, run, record and verify warmup"),
+    "trace": ("trace", "capture MoE routing, report on it and size an expert cache"),
+}
+
+
+def build_parser(command: str | None) -> argparse.ArgumentParser:
+    """The parser, in which only `command` has its options, so that no other module is imported."""
+    parser = argparse.ArgumentParser(
+        prog="launchspec",
+        description="Compile YAML specs into vLLM launch files, kernel choices and warmup tables.",
+        epilog="Exit status: 0 fine, 1 drift or a failed verification, 2 bad input or usage.",
+    )
+    parser.add_argument("--version", action="version", version=f"launchspec {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in [command] if command in COMMANDS else COMMANDS:
+        module_name, summary = COMMANDS[name]
+        subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name == command:
+            module = importlib.import_module(f"launchspec.commands.{module_name}")
+            module.configure(subparser)
+            subparser.set_defaults(run_command=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = argparse.Namespace()
+    try:
+        if words and words[0] not in COMMANDS and not words[0].startswith("-"):
+            raise SpecError(f'unknown command "{words[0]}"', hint=suggest(words[0], COMMANDS))
+        args = build_parser(words[0] if words else None).parse_args(words)
+        status: int = args.run_command(args)
+        sys.stdout.flush()
+    except SpecError as error:
+        print_problems(error.problems, as_json=getattr(args, "format", None) == "json")
+        return 2
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain when it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        print_problems(SpecError(f"{subject}{error.strerror or error}").problems)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def run() -> NoReturn:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Compiling allocates many objects that all stay alive, so frequent collections find nothing.
+    gc.set_threshold(200_000, 50, 100)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

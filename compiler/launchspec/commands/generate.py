@@ -1,0 +1,71 @@
+"""launchspec generate"""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from launchspec.commands.options import add_format, add_out, add_specs, load_project
+from launchspec.commands.reporting import count, print_json
+from launchspec.diagnostics import SpecError
+from launchspec.pipeline import Project, render_project
+from launchspec.write.compare import compare
+from launchspec.write.ownership import MARKER
+
+_MAX_LISTED = 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_specs(parser)
+    add_out(parser)
+    add_format(parser)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--check", action="store_true", help="write nothing; show drift and exit 1 on any")
+    mode.add_argument("--watch", action="store_true", help="generate again whenever an input is saved")
+    parser.add_argument("--force", action="store_true", help="take over files that are in the way")
+
+
+def run(args: argparse.Namespace) -> int:
+    specs, out = os.path.realpath(args.specs), os.path.realpath(args.out)
+    if os.path.commonpath([specs, out]) == specs:
+        raise SpecError(
+            f"the output folder {args.out} is inside the specs folder {args.specs}",
+            hint="generated YAML would be read as specs; keep the two side by side",
+        )
+    if args.watch:
+        from launchspec.commands.watch import watch
+
+        return watch(args, lambda project: _write(project, args))
+    project = load_project(args)
+    return _check(project, args) if args.check else _write(project, args)
+
+
+def _check(project: Project, args: argparse.Namespace) -> int:
+    comparison = compare(render_project(project), args.out)
+    if comparison.drift or args.format == "json":
+        from launchspec.commands.drift import print_drift
+
+        print_drift(comparison, args)
+    else:
+        print(f"verified {count(comparison.total, 'file')} in {args.out}")
+    return 1 if comparison.drift else 0
+
+
+def _write(project: Project, args: argparse.Namespace) -> int:
+    from launchspec.write.update import update
+
+    comparison = update(render_project(project), args.out, args.force)
+    changes = [drift for drift in comparison.drift if not drift.path.endswith(f"/{MARKER}")]
+    written = [drift.path for drift in changes if drift.output]
+    removed = [drift.path for drift in changes if not drift.output]
+    unchanged = comparison.total - len(written)
+    if args.format == "json":
+        print_json({"written": written, "removed": removed, "unchanged": unchanged})
+        return 0
+    for verb, paths in ("wrote", written), ("removed", removed):
+        for path in paths[:_MAX_LISTED]:
+            print(f"{verb} {os.path.join(args.out, path)}")
+        if len(paths) > _MAX_LISTED:
+            print(f"{verb} {len(paths) - _MAX_LISTED} more")
+    print(f"{count(len(written), 'file')} written, {len(removed)} removed, {unchanged} unchanged", flush=True)
+    return 0

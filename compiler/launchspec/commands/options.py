@@ -1,0 +1,46 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+from typing import TYPE_CHECKING
+
+from launchspec.commands.reporting import print_problems
+from launchspec.diagnostics import SpecError
+from launchspec.load.source import Folder
+
+if TYPE_CHECKING:
+    from launchspec.pipeline import Project
+
+
+def add_specs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--specs", default="specs", metavar="DIR", help="the specs folder (default: specs)")
+    parser.add_argument("--allow-commands", action="store_true", help="let $command values run")
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", default="generated", metavar="DIR", help="the output folder (default: generated)"
+    )
+
+
+def add_format(parser: argparse.ArgumentParser, *others: str) -> None:
+    parser.add_argument("--format", choices=["text", "json", *others], default="text", help="how to report")
+
+
+def load_project(args: argparse.Namespace) -> Project:
+    """Resolve and check the specs, and print their warnings."""
+    from launchspec.pipeline import resolve_project
+
+    project = resolve_project(Folder(args.specs), allow_commands=args.allow_commands)
+    print_problems(project.warnings)
+    return project
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise SpecError(
+                f"this command needs {module}: install launchspec with its extra, launchspec[{extra}]"
+            )

@@ -1,0 +1,49 @@
+"""Problems on the terminal, as JSON, and as GitHub Actions annotations."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from launchspec.diagnostics import Position, Problem
+
+MAX_SHOWN = 100
+
+_MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def print_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
+    """Always on stderr; with `as_json`, on stdout as well."""
+    if as_json:
+        print_json({"problems": [problem.to_json() for problem in problems]})
+    if problems:
+        print("\n\n".join(map(str, problems[:MAX_SHOWN])), file=sys.stderr)
+    errors = sum(problem.severity == "error" for problem in problems)
+    if errors > 1 or len(problems) > MAX_SHOWN:
+        rest = f"; the first {MAX_SHOWN} problems are shown" if len(problems) > MAX_SHOWN else ""
+        print(f"\n{errors} errors{rest}", file=sys.stderr)
+    for problem in problems[:MAX_SHOWN]:
+        for at in problem.positions or (None,):
+            annotate(problem.severity, f"{problem.message}\n{problem.advice}".strip(), at)
+
+
+def annotate(severity: str, message: str, at: Position | None) -> None:
+    """Under GitHub Actions, show the message beside that line. The runner reads stderr too."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    place = ""
+    if at:
+        path = os.path.relpath(at.file.name, os.environ.get("GITHUB_WORKSPACE") or ".")
+        place = f"file={path.translate(_PROPERTY_ESCAPES)},line={at.line},col={at.column},"
+    print(f"::{severity} {place}title=launchspec::{message.translate(_MESSAGE_ESCAPES)}", file=sys.stderr)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

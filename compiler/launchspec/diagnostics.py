@@ -1,0 +1,167 @@
+"""Problems in a user's files: held as data, and formatted only when shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+_EXCERPT_WIDTH = 100
+_VISIBLE = dict.fromkeys((*range(32), *range(127, 160)), "?") | {9: " "}
+
+
+class SourceFile:
+    """A file's text, under the name that messages show."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.text = text
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def at_offset(self, offset: int, length: int = 1) -> Position:
+        start = self.text.rfind("\n", 0, offset) + 1
+        return Position(self, self.text.count("\n", 0, offset) + 1, offset - start + 1, length)
+
+
+class Position(NamedTuple):
+    """A stretch of one line. Lines and columns count from 1."""
+
+    file: SourceFile
+    line: int = 1
+    column: int = 1
+    length: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file.name}:{self.line}:{self.column}"
+
+    def excerpt(self) -> tuple[str, str]:
+        """The line, cut to a readable width, and the carets that go under it."""
+        lines = self.file.lines
+        text = lines[self.line - 1] if self.line <= len(lines) else ""
+        column = self.column - 1
+        start = min(len(text) - len(text.lstrip()), column)
+        lead = ""
+        if column - start > _EXCERPT_WIDTH - 20:
+            start, lead = column - 40, "..."
+        shown = lead + text[start : start + _EXCERPT_WIDTH].translate(_VISIBLE)
+        indent = len(lead) + column - start
+        carets = "^" * max(1, min(self.length, len(shown) - indent))
+        if len(text) > start + _EXCERPT_WIDTH:
+            shown += "..."
+        return shown, " " * indent + carets
+
+
+class Problem(NamedTuple):
+    message: str
+    positions: tuple[Position, ...] = ()
+    hint: str = ""
+    severity: Literal["error", "warning"] = "error"
+    launches: tuple[str, ...] = ()
+
+    @property
+    def advice(self) -> str:
+        """Which launches are affected, and the likely fix."""
+        where = f"in launch {self.launches[0]}" if self.launches else ""
+        if len(self.launches) > 1:
+            where += f" and {len(self.launches) - 1} more"
+        return "; ".join(filter(None, (where, self.hint)))
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}: {self.message}"]
+        width = max((len(str(at)) for at in self.positions), default=0) + 3
+        for at in self.positions:
+            text, carets = at.excerpt()
+            lines.append(f"  {at!s:<{width}}{text}".rstrip())
+            if text:
+                lines.append(f"  {'':<{width}}{carets}")
+        if self.advice:
+            lines.append(f"  {self.advice}")
+        return "\n".join(lines)
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "severity": self.severity,
+            "message": self.message,
+            "positions": [{"file": p.file.name, "line": p.line, "column": p.column} for p in self.positions],
+            "hint": self.hint,
+            "launches": list(self.launches),
+        }
+
+
+class SpecError(Exception):
+    """Bad input. The command line prints its problems and exits with 2."""
+
+    def __init__(self, message: str, *positions: Position, hint: str = "") -> None:
+        super().__init__(message)
+        self.problems: tuple[Problem, ...] = (Problem(message, positions, hint),)
+
+    @classmethod
+    def of(cls, problems: Iterable[Problem]) -> SpecError:
+        error = cls("")
+        error.problems = tuple(problems)
+        return error
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.problems))
+
+
+class Report:
+    """Collects a run's problems. One that recurs in many launches is kept once."""
+
+    def __init__(self) -> None:
+        self._launches: dict[Problem, dict[str, None]] = {}
+
+    def add(self, problem: Problem, launch: str | None = None) -> None:
+        names = self._launches.setdefault(problem._replace(launches=()), {})
+        names.update(dict.fromkeys((launch,) if launch else problem.launches))
+
+    def error(self, message: str, *positions: Position, hint: str = "", launch: str | None = None) -> None:
+        self.add(Problem(message, positions, hint), launch)
+
+    def warning(self, message: str, *positions: Position, hint: str = "", launch: str | None = None) -> None:
+        self.add(Problem(message, positions, hint, "warning"), launch)
+
+    def absorb(self, error: SpecError, launch: str | None = None) -> None:
+        for problem in error.problems:
+            self.add(problem, launch)
+
+    @contextmanager
+    def catching(self, launch: str | None = None) -> Iterator[None]:
+        """Note a SpecError and carry on after the block."""
+        try:
+            yield
+        except SpecError as error:
+            self.absorb(error, launch)
+
+    @property
+    def problems(self) -> list[Problem]:
+        found = [problem._replace(launches=tuple(names)) for problem, names in self._launches.items()]
+        return sorted(found, key=lambda p: [(at.file.name, at.line, at.column) for at in p.positions[:1]])
+
+    @property
+    def failed(self) -> bool:
+        return any(problem.severity == "error" for problem in self._launches)
+
+    def raise_if_errors(self) -> None:
+        if self.failed:
+            raise SpecError.of(self.problems)
+
+
+def did_you_mean(word: str, options: Iterable[str]) -> str:
+    """A hint naming the nearest option, or "" when none is near."""
+    import difflib
+
+    by_folded = {option.casefold(): option for option in options}
+    nearest = difflib.get_close_matches(word.casefold()[:200], by_folded, n=1, cutoff=0.6)
+    return f'did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+
+
+def suggest(word: str, options: Iterable[str], otherwise: str = "there is none") -> str:
+    """The nearest option, or else the first few of them."""
+    known = sorted(options)
+    listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
+    return did_you_mean(word, known) or (f"choose from: {listed}" if known else otherwise)

@@ -1,0 +1,49 @@
+"""Every spec document of a source."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from launchspec.diagnostics import Position, Report, SpecError
+from launchspec.load.reader import read_located
+from launchspec.load.source import Source
+from launchspec.load.tree import Map
+
+
+class Document(NamedTuple):
+    kind: str
+    name: str
+    data: Map
+    path: str  # of its file, relative to the specs folder
+
+    @property
+    def at(self) -> Position:
+        return self.data.value_at("name") if "name" in self.data else self.data.at
+
+
+def load_documents(source: Source, report: Report) -> list[Document]:
+    """Documents in path order, not yet validated: a kind or name that is no text reads as ""."""
+    paths = [path for path in source.files() if path.lower().endswith((".yaml", ".yml"))]
+    if not paths:
+        raise SpecError(
+            f"no *.yaml or *.yml specs in {source.name}",
+            hint="name their folder with --specs, or start a project with: launchspec init",
+        )
+    documents = []
+    for path in paths:
+        try:
+            located = read_located(source.read(path))
+        except SpecError as error:
+            report.absorb(error)
+            continue
+        for data, at in located:
+            if isinstance(data, Map):
+                kind, name = (
+                    value if isinstance(value, str) else "" for value in map(data.get, ("kind", "name"))
+                )
+                documents.append(Document(kind, name, data, path))
+            else:
+                report.error(
+                    "a spec must be a mapping", at, hint='start it with a line such as "kind: launch"'
+                )
+    return documents

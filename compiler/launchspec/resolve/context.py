@@ -1,0 +1,38 @@
+"""What every resolver may reach: the source, the report, and the launches once they exist."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from launchspec.diagnostics import Position, Report, SourceFile, SpecError
+from launchspec.load.documents import Document
+from launchspec.load.source import Source
+
+if TYPE_CHECKING:
+    from launchspec.resolve.model import Launch
+
+
+class Context:
+    def __init__(self, source: Source, report: Report, allow_commands: bool = False) -> None:
+        self.source = source
+        self.report = report
+        self.allow_commands = allow_commands
+        self.launches: Mapping[str, Launch] = {}
+        self.files: dict[str, SourceFile] = {}  # what the specs refer to, by path from the specs folder
+
+    def read(self, document: Document, path: str, at: Position) -> SourceFile:
+        """A file that a spec names at `at`, relative to that spec."""
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(document.path), path))
+        if path not in self.files:
+            try:
+                self.files[path] = self.source.read(path)
+            except SpecError as error:
+                raise SpecError.of(
+                    p._replace(
+                        positions=(*p.positions, at), hint=p.hint or "paths are relative to the spec file"
+                    )
+                    for p in error.problems
+                ) from None
+        return self.files[path]

@@ -1,0 +1,64 @@
+"""Each document against the schema of its kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+
+from launchspec.diagnostics import Report, SpecError, did_you_mean, suggest
+from launchspec.load.documents import Document
+from launchspec.load.tree import spell
+from launchspec.validate.names import Names
+from launchspec.validate.quick import Acceptor
+from launchspec.validate.schema import kinds, schema_of
+
+SPEC_FORMAT = 1
+
+
+@cache
+def _acceptor(kind: str) -> Acceptor:
+    return Acceptor(schema_of(kind))
+
+
+def validate_documents(documents: Iterable[Document], report: Report) -> list[Document]:
+    """The valid documents. What is wrong with the others goes in the report."""
+    valid = []
+    names = {kind: Names(kind) for kind in kinds()}
+    for document in documents:
+        try:
+            _validate(document)
+            # A launch's name is a template, checked once it is filled in.
+            if document.kind not in ("launch", "project"):
+                names[document.kind].claim(document.name, document.at)
+        except SpecError as error:
+            report.absorb(error)
+        else:
+            valid.append(document)
+    return valid
+
+
+def _validate(document: Document) -> None:
+    data = document.data
+    if "kind" not in data:
+        near = next((key for key in data if did_you_mean(key, ["kind"])), None)
+        raise SpecError(
+            'this document has no "kind"',
+            data.key_at(near) if near else data.at,
+            hint='did you mean "kind"?'
+            if near
+            else f"add one of: {', '.join(kinds())}; YAML that is no spec belongs outside the specs folder",
+        )
+    if document.kind not in kinds():
+        kind = spell(data["kind"])[:60]
+        raise SpecError(f'unknown kind "{kind}"', data.value_at("kind"), hint=suggest(kind, kinds()))
+    if document.kind == "project" and type(data.get("format")) is int and data["format"] > SPEC_FORMAT:
+        raise SpecError(
+            f"these specs are format {data['format']}, and this launchspec reads format {SPEC_FORMAT}",
+            data.value_at("format"),
+            hint="upgrade launchspec",
+        )
+    if not _acceptor(document.kind).accepts(data):
+        from launchspec.validate.faults import faults
+
+        if problems := list(faults(schema_of(document.kind), data)):
+            raise SpecError.of(problems)

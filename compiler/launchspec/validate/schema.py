@@ -1,0 +1,47 @@
+"""The JSON Schema of each kind of document."""
+
+from __future__ import annotations
+
+import json
+import os
+from functools import cache
+from typing import Any
+
+Schema = dict[str, Any]
+
+_FOLDER = os.path.join(os.path.dirname(__file__), "schemas")
+
+
+@cache
+def kinds() -> tuple[str, ...]:
+    return tuple(sorted(name[:-5] for name in os.listdir(_FOLDER) if not name.startswith(("_", "."))))
+
+
+@cache
+def _read(name: str) -> Schema:
+    with open(os.path.join(_FOLDER, f"{name}.json"), encoding="utf-8") as stream:
+        schema: Schema = json.load(stream)
+    return schema
+
+
+@cache
+def schema_of(kind: str) -> Schema:
+    """A kind's schema, whole in itself. Do not change what it returns."""
+    schema = _read(kind)
+    if not schema.get("x-layer"):
+        return schema
+    shared = _read("_layer")
+    definitions = shared["$defs"] | schema.get("$defs", {})
+    whole = _with_sections(schema, shared["properties"])
+    whole["$defs"] = {name: _with_sections(part, shared["properties"]) for name, part in definitions.items()}
+    return whole
+
+
+def _with_sections(schema: Schema, sections: Schema) -> Schema:
+    """`x-layer` stands for the sections that every layer has, less those it lists under `without`."""
+    if "x-layer" not in schema:
+        return schema
+    without = schema["x-layer"]["without"]
+    kept = {name: section for name, section in sections.items() if name not in without}
+    rest = {key: value for key, value in schema.items() if key != "x-layer"}
+    return rest | {"properties": schema.get("properties", {}) | kept}

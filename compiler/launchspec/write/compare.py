@@ -1,0 +1,83 @@
+"""How the output folder differs from a fresh generation."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from launchspec.diagnostics import SpecError
+from launchspec.render.output import Output
+from launchspec.write.ownership import MARKER, is_owned, list_files, with_markers
+
+# "foreign": a file that launchspec does not own stands where an output belongs.
+State = Literal["missing", "stale", "orphaned", "foreign"]
+
+
+class Drift(NamedTuple):
+    path: str
+    state: State
+    output: Output | None  # None for an orphan
+
+
+class Comparison(NamedTuple):
+    drift: list[Drift]
+    total: int  # files that the specs make, markers aside
+
+
+def compare(outputs: Iterable[Output], root: str) -> Comparison:
+    """Reads only."""
+    if os.path.exists(root) and not os.path.isdir(root):
+        raise SpecError(f"the output folder {root} is a file", hint="name a folder with --out")
+    present = set(list_files(root))
+    drift = []
+    total = 0
+    folders = set()
+    adopted: dict[str, Output] = {}
+    for output in with_markers(outputs):
+        path = output.path
+        folder, _, name = path.rpartition("/")
+        if folder not in folders:
+            folders.add(folder)
+            _check_folder(root, folder, present)
+        if name != MARKER:
+            total += 1
+        elif not is_owned(root, path):
+            adopted[folder] = output
+        if path not in present:
+            drift.append(Drift(path, "missing", output))
+            continue
+        present.remove(path)
+        if not _matches(f"{root}/{path}", output):
+            drift.append(Drift(path, "stale" if is_owned(root, path) else "foreign", output))
+    for path in sorted(present):
+        if is_owned(root, path):
+            drift.append(Drift(path, "orphaned", None))
+        elif path.endswith(".json") and posixpath.dirname(path) in adopted:
+            # Once the folder has its marker, the next run would take this file for an orphan.
+            drift.append(Drift(path, "foreign", None))
+    return Comparison(drift, total)
+
+
+def _check_folder(root: str, folder: str, present: set[str]) -> None:
+    while folder:
+        if folder in present:
+            raise SpecError(
+                f"{root}/{folder} must be a folder, not a file or a link",
+                hint="move it away: launchspec writes only inside the output folder",
+            )
+        folder = posixpath.dirname(folder)
+
+
+def _matches(path: str, output: Output) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        if output.executable and not os.fstat(descriptor).st_mode & 0o100:
+            return False
+        return os.read(descriptor, len(output.content) + 1) == output.content
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,60 @@
+"""Which files in the output folder are launchspec's. There is no list of them: each file shows it."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from launchspec.render.output import HEADER, Output
+
+MARKER = ".launchspec"
+MARKER_CONTENT = f"# {HEADER}, which overwrites and removes the *.json files in this folder.\n".encode()
+STAGING = ".launchspec-staging"
+HEAD_BYTES = 512
+
+# On the first line, or after a line such as #! that has to come first. An editor may have added a BOM.
+_has_header = re.compile(rb"(?:\xef\xbb\xbf)?(?:#![^\n]*\n)?# " + re.escape(HEADER.encode()) + rb"\b").match
+
+
+def has_header(content: bytes) -> bool:
+    return _has_header(content) is not None
+
+
+def with_markers(outputs: Iterable[Output]) -> Iterator[Output]:
+    """The outputs, with a marker before the first file of each JSON folder."""
+    marked = set()
+    for output in outputs:
+        if output.path.endswith(".json"):
+            folder = posixpath.dirname(output.path)
+            if folder not in marked:
+                marked.add(folder)
+                yield Output(posixpath.join(folder, MARKER), MARKER_CONTENT, output.origin)
+        yield output
+
+
+def list_files(root: str, prefix: str = "") -> Iterator[str]:
+    """Every file and link under the output folder, but for hidden folders such as .git."""
+    try:
+        entries = list(os.scandir(os.path.join(root, prefix)))
+    except FileNotFoundError:
+        return
+    for entry in entries:
+        if not entry.is_dir(follow_symlinks=False):
+            yield prefix + entry.name
+        elif not entry.name.startswith("."):
+            yield from list_files(root, f"{prefix}{entry.name}/")
+
+
+def is_owned(root: str, path: str) -> bool:
+    full = os.path.join(root, path)
+    if os.path.islink(full) or not os.path.isfile(full):
+        return False
+    if path.endswith(".json"):
+        return is_owned(root, posixpath.join(posixpath.dirname(path), MARKER))
+    try:
+        with open(full, "rb") as stream:
+            return has_header(stream.read(HEAD_BYTES))
+    except PermissionError:
+        return False

@@ -1,0 +1,109 @@
+"""Bring the output folder up to date.
+
+New files are written whole in a staging folder and then renamed into place, so a full disk changes
+nothing and a kill leaves each file old or new. A lock on the folder makes concurrent runs take turns.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import posixpath
+import shutil
+from collections.abc import Iterable, Iterator
+
+from launchspec.diagnostics import Problem, SpecError
+from launchspec.render.output import Output
+from launchspec.write.atomic import write_new
+from launchspec.write.compare import Comparison, Drift, compare
+from launchspec.write.ownership import MARKER, STAGING
+
+
+def update(outputs: Iterable[Output], root: str, force: bool = False) -> Comparison:
+    """Returns what was changed."""
+    rendered = list(outputs)
+    if not os.path.lexists(root):
+        os.makedirs(root, exist_ok=True)
+    with _locked(root):
+        comparison = compare(rendered, root)
+        foreign = [drift for drift in comparison.drift if drift.state == "foreign"]
+        if foreign and not force:
+            raise SpecError.of(_in_the_way(root, drift) for drift in foreign)
+        staging = os.path.join(root, STAGING)
+        shutil.rmtree(staging, ignore_errors=True)
+        try:
+            staged = _stage([drift.output for drift in comparison.drift if drift.output], root, staging)
+            # Removal comes first: where case is ignored, an orphan can be the file that a rename makes.
+            _remove([drift.path for drift in comparison.drift if drift.output is None], root)
+            _install(staged, root, staging)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    return comparison
+
+
+@contextlib.contextmanager
+def _locked(root: str) -> Iterator[None]:
+    descriptor = os.open(root, os.O_RDONLY)
+    try:
+        # Some network file systems cannot lock a folder; renames are still atomic there.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _in_the_way(root: str, drift: Drift) -> Problem:
+    fate = "overwrite" if drift.output else "remove"
+    return Problem(
+        f"{root}/{drift.path} is in the way, and launchspec did not write it",
+        (drift.output.origin,) if drift.output else (),
+        f"move it away, or let --force {fate} it",
+    )
+
+
+def _stage(outputs: list[Output], root: str, staging: str) -> dict[str, list[str]]:
+    """Write the files under `staging`, and return their paths by folder."""
+    staged: dict[str, list[str]] = {}
+    for output in outputs:
+        folder = output.path.rpartition("/")[0]
+        try:
+            if folder not in staged:
+                os.makedirs(f"{staging}/{folder}", exist_ok=True)
+                staged[folder] = []
+            write_new(f"{staging}/{output.path}", output.content, 0o777 if output.executable else 0o666)
+        except OSError as error:
+            raise SpecError(
+                f"cannot write {root}/{output.path}: {error.strerror}",
+                hint="no file was changed; put that right and run again",
+            ) from None
+        staged[folder].append(output.path)
+    return staged
+
+
+def _install(staged: dict[str, list[str]], root: str, staging: str) -> None:
+    for folder, paths in sorted(staged.items(), reverse=True):
+        target = f"{root}/{folder}"
+        if not os.path.exists(target):
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.rename(f"{staging}/{folder}", target)
+            continue
+        for path in paths:
+            try:
+                os.replace(f"{staging}/{path}", f"{root}/{path}")
+            except OSError as error:
+                raise SpecError(
+                    f"cannot replace {root}/{path}: {error.strerror}", hint="move it away and run again"
+                ) from None
+
+
+def _remove(paths: list[str], root: str) -> None:
+    # Markers go last, so that a run after a kill still knows the remaining files for its own.
+    for path in sorted(paths, key=lambda path: posixpath.basename(path) == MARKER):
+        os.unlink(f"{root}/{path}")
+    for folder in {posixpath.dirname(path) for path in paths}:
+        with contextlib.suppress(OSError):
+            while folder:
+                os.rmdir(f"{root}/{folder}")
+                folder = posixpath.dirname(folder)
