@@ -1,0 +1,129 @@
+"""Run a command with observers inside each of its Python processes, and collect what they saw.
+
+An observer is a module with `install(emit)`. A `sitecustomize` module at the front of PYTHONPATH
+installs it before the program's first line, so spawned and forked workers are covered alike. Each event
+is appended to a file at once, because engines usually kill their workers.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Event = dict[str, Any]
+Emit = Callable[[Event], None]
+
+VARIABLE = "LAUNCHSPEC_OBSERVE"
+
+# Ours hides the interpreter's own sitecustomize, so it runs that one too. Runs may be nested, and then
+# the next one on the path is another copy of this file.
+_SITECUSTOMIZE = """\
+import importlib.machinery, importlib.util, os, sys
+
+from launchspec_runtime.observation import start
+
+start()
+_others = [p for p in sys.path if not os.path.exists(os.path.join(p, "launchspec-observer"))]
+_spec = importlib.machinery.PathFinder.find_spec("sitecustomize", _others)
+if _spec is not None and _spec.loader is not None:
+    _spec.loader.exec_module(importlib.util.module_from_spec(_spec))
+"""
+
+
+class ObservationError(Exception):
+    """The command could not be started, or no observer came up inside it."""
+
+
+class Observation(NamedTuple):
+    returncode: int
+    interrupted: bool  # by Ctrl-C or SIGTERM, the usual way to end a server
+    events: dict[str, list[Event]]  # by observer, oldest first; each has the "pid" that sent it
+
+
+def observe(
+    command: Sequence[str],
+    observers: Sequence[str],
+    *,
+    env: Mapping[str, str] | None = None,
+    stdout: int | None = None,
+) -> Observation:
+    """Run `command` to its end. `env` replaces the environment; `stdout=2` keeps a report's stream clean."""
+    with tempfile.TemporaryDirectory(prefix="launchspec-") as name:
+        folder = Path(name)
+        (folder / "launchspec-observer").touch()
+        (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        # The command may use another interpreter, which must get this package and none of its neighbours.
+        (folder / "launchspec_runtime").symlink_to(Path(__file__).resolve().parent)
+        logs = {observer: folder / f"{observer}.jsonl" for observer in observers}
+
+        variables = dict(os.environ if env is None else env)
+        outer = json.loads(variables.get(VARIABLE) or "[]")
+        variables[VARIABLE] = json.dumps(outer + [[observer, str(log)] for observer, log in logs.items()])
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [name, variables.get("PYTHONPATH")]))
+        try:
+            process = subprocess.Popen(command, env=variables, stdout=stdout)
+        except OSError as error:
+            raise ObservationError(f"cannot run {command[0]}: {error.strerror}") from None
+        interrupted = _wait(process)
+
+        if process.returncode == 0 and not all(log.exists() for log in logs.values()):
+            raise ObservationError(
+                f"{command[0]} started no Python process that could be observed: "
+                "it must keep PYTHONPATH, and not use python -I, -E or -S"
+            )
+        return Observation(process.returncode, interrupted, {key: _read(log) for key, log in logs.items()})
+
+
+def start() -> None:
+    """Install the observers that the parent asked for. Runs in the observed process."""
+    for observer, log in json.loads(os.environ.get(VARIABLE) or "[]"):
+        importlib.import_module(observer).install(partial(_append, log))
+        _write(log, b"")
+
+
+def _wait(process: subprocess.Popen[bytes]) -> bool:
+    """Wait for the end, also after a signal, so that what was seen until then is kept."""
+    received: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        # A terminal sends Ctrl-C to the command itself, and a second one would cut its shutdown short.
+        if number != signal.SIGINT or received:
+            process.send_signal(number)
+        received.append(number)
+
+    try:
+        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    except ValueError:  # not the main thread
+        before = {}
+    try:
+        process.wait()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    return bool(received)
+
+
+def _append(log: str, event: Event) -> None:
+    _write(log, json.dumps({**event, "pid": os.getpid()}).encode() + b"\n")
+
+
+def _write(log: str, line: bytes) -> None:
+    try:
+        # One unbuffered append, so that lines of several processes do not mix.
+        with open(log, "ab", buffering=0) as file:
+            file.write(line)
+    except FileNotFoundError:
+        pass  # this process has outlived the command
+
+
+def _read(log: Path) -> list[Event]:
+    lines = log.read_bytes().split(b"\n") if log.exists() else []
+    return [json.loads(line) for line in lines[:-1]]

@@ -1,0 +1,90 @@
+"""What pins need to know of a Triton autotuner: its name, its keys and the configs that it can run."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import math
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "ir_override")
+
+
+def package_of(tuner: Any) -> str:
+    """The top-level package. A script counts under its file name, however it was started."""
+    function = tuner.base_fn
+    module = function.__module__
+    if module in ("__main__", "__mp_main__", None):
+        spec = function.__globals__.get("__spec__")
+        module = spec.name if spec else Path(function.__code__.co_filename).stem
+    return re.sub(r"\W", "_", module.partition(".")[0], flags=re.ASCII)
+
+
+def name_of(tuner: Any) -> str:
+    """FLA's kernels have the bare names that FLA looks for. Others, such as vLLM's copies, get a prefix."""
+    package, name = package_of(tuner), str(tuner.base_fn.__name__)
+    return name if package == "fla" else f"{package}.{name}"
+
+
+def tuning_key(tuner: Any, named: dict[str, Any]) -> tuple[Any, ...]:
+    """Triton's own key: the tuning arguments, then the dtype of each tensor in the order of the call."""
+    known = {name: value for name, value in named.items() if name in tuner.arg_names}
+    dtypes = [str(value.dtype) for value in known.values() if hasattr(value, "dtype")]
+    return (*[known[name] for name in tuner.keys if name in known], *dtypes)
+
+
+def as_json(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, dict):
+        return {str(name): as_json(item) for name, item in value.items()}
+    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return str(value)
+
+
+def describe_config(config: Any) -> dict[str, Any]:
+    return {"kwargs": as_json(config.kwargs), **{name: getattr(config, name, None) for name in OPTIONS}}
+
+
+def own_config(tuner: Any, pinned: dict[str, Any]) -> Any:
+    """The kernel's own Config with these values, or None. It may carry a pre_hook, which a file cannot."""
+    wanted = {"kwargs": pinned["kwargs"], **{name: pinned.get(name) for name in OPTIONS}}
+    return next((config for config in tuner.configs if describe_config(config) == wanted), None)
+
+
+def build_config(tuner: Any, pinned: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A Config for this call. Raises ValueError with the reason when the kernel cannot take it."""
+    config = own_config(tuner, pinned)
+    if config is None:
+        alike = [own for own in tuner.configs if own.kwargs.keys() == pinned["kwargs"].keys()]
+        if not alike:
+            takes, given = (
+                ", ".join(names) or "nothing" for names in (tuner.configs[0].kwargs, pinned["kwargs"])
+            )
+            raise ValueError(f"it sets {given}, but the kernel tunes {takes}")
+        if any(own.pre_hook for own in alike):
+            raise ValueError("it is none of the kernel's own configs, and those need their pre_hook")
+        options = {name: pinned[name] for name in OPTIONS if pinned.get(name) is not None}
+        config = type(alike[0])(pinned["kwargs"], **options)
+    if tuner.early_config_prune is not None:
+        positional = dict(zip(tuner.arg_names, args, strict=False))
+        if config not in tuner.early_config_prune([*tuner.configs, config], positional, **kwargs):
+            raise ValueError("the kernel's own pruning rules it out for these arguments")
+    return config
+
+
+def unread_constants(tuner: Any) -> set[str]:
+    """Constant parameters that the body never mentions: they steer tuning, yet each value compiles anew."""
+    if tuner.fn.fn is not tuner.base_fn:
+        return set()  # heuristics in between could read them
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(tuner.base_fn)))
+    except (OSError, SyntaxError):
+        return set()
+    read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    constants = {name for name, kind in tuner.base_fn.__annotations__.items() if "constexpr" in str(kind)}
+    return constants - read

@@ -1,0 +1,95 @@
+"""One model's pins: which of them serves a call, and what to say when they do not suit this process."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from launchspec_runtime.pins import environment, kernel
+from launchspec_runtime.pins.table import Pin, PinError, PinFolder
+
+log = logging.getLogger("launchspec")
+
+
+class Call(NamedTuple):
+    tuner: Any
+    key: tuple[Any, ...]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class Decision(NamedTuple):
+    key: tuple[Any, ...]
+    config: Any
+    options: dict[str, Any]  # the config as launch arguments
+    pin: Pin | None  # None: left to Triton or to FLA's own loader
+    constants: dict[str, Any]  # unread constants, given the pinned entry's values
+    refusals: list[str]  # why better pins were passed over
+
+
+class Scope:
+    def __init__(self, folder: PinFolder | None, strict: bool | None = None) -> None:
+        self.folder = folder
+        self.strict = os.environ.get("LAUNCHSPEC_STRICT", "") not in ("", "0") if strict is None else strict
+        self.decisions: dict[tuple[Any, ...], Decision] = {}
+        self._said: set[str] = set()
+
+    def options(self, call: Call, refusals: list[str]) -> Iterator[Decision]:
+        """The pins that the kernel can take for this call, best first."""
+        if self.folder is None:
+            return
+        found = environment.describe(kernel.package_of(call.tuner))
+        for difference in environment.differences(self.folder.recorded, found):
+            self._complain(f"were {difference}; record them again here")
+        for pin in self._pins(self.folder, call):
+            try:
+                config = kernel.build_config(call.tuner, pin.config, call.args, call.kwargs)
+            except ValueError as reason:
+                self.refuse(call, str(reason), refusals)
+            else:
+                yield Decision(call.key, config, config.all_kwargs(), pin, _constants(call, pin), refusals)
+        self._complain(f"have nothing for {kernel.name_of(call.tuner)}, which is left to the autotuner")
+
+    def refuse(self, call: Call, reason: str, refusals: list[str]) -> None:
+        if reason not in refusals:
+            refusals.append(reason)
+        self._complain(f"have a config that {kernel.name_of(call.tuner)} cannot use: {reason}")
+
+    def _pins(self, folder: PinFolder, call: Call) -> Iterator[Pin]:
+        name, key = kernel.name_of(call.tuner), kernel.as_json(call.key)
+        if name in folder.kernels:
+            yield from folder.candidates(name, key)
+        elif name.startswith("vllm."):
+            # Choices recorded with fla-core serve vLLM's copy of a kernel, but only those that it offers too.
+            for pin in folder.candidates(name.removeprefix("vllm."), key):
+                if kernel.own_config(call.tuner, pin.config) is not None:
+                    yield Pin("borrowed", None, pin.config)
+
+    def _complain(self, problem: str) -> None:
+        message = f"the kernel choices in {self.folder and self.folder.path} {problem}"
+        if self.strict:
+            raise PinError(message)
+        if message not in self._said:
+            self._said.add(message)
+            log.warning("launchspec: %s", message)
+
+
+def _constants(call: Call, pin: Pin) -> dict[str, Any]:
+    """Let a similar key run the very binary of the entry that it fell to.
+
+    FLA's l2norm_fwd_kernel has a block count in its key that the body never reads. Passed on as it is,
+    every new length would compile the same code again, and no warmup could cover them all.
+    """
+    if pin.match != "similar" or pin.key is None:
+        return {}
+    tuner = call.tuner
+    given = {*tuner.arg_names[: len(call.args)], *call.kwargs}
+    names = [name for name in tuner.keys if name in given and name in tuner.arg_names]
+    unread = kernel.unread_constants(tuner)
+    return {
+        name: value
+        for name, value in zip(names, pin.key, strict=False)
+        if name in unread and type(value) is int and call.kwargs.get(name, value) != value
+    }

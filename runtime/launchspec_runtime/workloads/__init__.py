@@ -1,0 +1,1 @@
+"""Built-in workloads for recording and verifying, each runnable with `python -m`."""
