@@ -19,6 +19,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 
 class Refused(Exception):
@@ -97,10 +98,10 @@ class _Vllm:
         vllm.platforms.current_platform = CpuPlatform()
         from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-        try:
-            cli_args = importlib.import_module("vllm.entrypoints.common.cli_args")
-        except ModuleNotFoundError:
-            cli_args = importlib.import_module("vllm.entrypoints.openai.cli_args")
+        # The module moves between releases.
+        files = Path(vllm.__path__[0]).glob("entrypoints/*/cli_args.py")
+        home = next(file.parent.name for file in files if b"def make_arg_parser(" in file.read_bytes())
+        cli_args = importlib.import_module(f"vllm.entrypoints.{home}.cli_args")
         # As in the real command: on a flat parser, `--model` and `--config` behave differently.
         self.parser = FlexibleArgumentParser(prog="vllm")
         commands = self.parser.add_subparsers(dest="subparser")

@@ -1,0 +1,103 @@
+"""Builds one release's facts by running the probe against a wheel, a source tree or an installed vLLM."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from launchspec.diagnostics import SpecError
+
+INSTALLED = "installed"
+_TIMEOUT_S = 600
+_MAX_SOURCE_BYTES = 2**30
+# The probe is loaded under a name of its own, since that Python need not have launchspec.
+_START_PROBE = """
+import importlib.util, sys
+folder, output = sys.argv[1:]
+spec = importlib.util.spec_from_file_location("launchspec_probe", folder + "/__init__.py")
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+importlib.import_module("launchspec_probe.main").main(output)
+"""
+
+
+def probe_release(source: str, python: str = sys.executable) -> dict[str, Any]:
+    """`release`, `flags`, `keys` and `variables`, as that vLLM reports them. This runs its code."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("VLLM_")}
+    environment |= {"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    with tempfile.TemporaryDirectory(prefix="launchspec-catalog-") as scratch:
+        if source != INSTALLED:
+            root = _import_root(Path(source), Path(scratch, "wheel"))
+            paths = filter(None, [str(root), environment.get("PYTHONPATH")])
+            # Plugins installed here belong to another vLLM.
+            environment |= {
+                "PYTHONPATH": os.pathsep.join(paths),
+                "VLLM_PLUGINS": "",
+                "VLLM_TARGET_DEVICE": "cpu",
+            }
+        output = Path(scratch, "facts.json")
+        program = os.path.abspath(python) if os.sep in python else python
+        command = [program, "-c", _START_PROBE, str(Path(__file__).with_name("probe")), str(output)]
+        try:
+            run = subprocess.run(
+                command,
+                cwd=scratch,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_TIMEOUT_S,
+            )
+        except OSError as error:
+            raise SpecError(f"cannot run {python}: {error.strerror}") from None
+        except subprocess.TimeoutExpired:
+            raise SpecError(f"vLLM did not build its parser within {_TIMEOUT_S} s") from None
+        if run.returncode or not output.exists():
+            raise _failure(python, run.stderr.strip() or f"exit status {run.returncode}")
+        facts: dict[str, Any] = json.loads(output.read_bytes())
+        return facts
+
+
+def _failure(python: str, log: str) -> SpecError:
+    cause = log.splitlines()[-1]
+    if cause.endswith("No module named 'vllm'"):
+        hint = "install it (pip install 'launchspec[vllm]'), or name its Python with --python"
+        return SpecError(f"vLLM is not installed for {python}", hint=hint)
+    hint = (
+        "vLLM's parser needs vLLM's Python requirements (no GPU); name a Python that has them with --python"
+    )
+    return SpecError(f"vLLM could not build its parser: {cause}", hint=hint)
+
+
+def _import_root(source: Path, scratch: Path) -> Path:
+    if source.is_dir():
+        source = source.resolve()
+        if (source / "vllm" / "envs.py").is_file():
+            return source
+        if source.name == "vllm" and (source / "envs.py").is_file():
+            # Its parent may be another Python's site-packages, which must stay off the path.
+            scratch.mkdir()
+            (scratch / "vllm").symlink_to(source)
+            return scratch
+        raise SpecError(f"{source} is not a vLLM source tree: it has no vllm/envs.py")
+    if not source.exists():
+        raise SpecError(
+            f"{source} does not exist", hint=f'give a wheel, a source tree or the word "{INSTALLED}"'
+        )
+    try:
+        with zipfile.ZipFile(source) as wheel:
+            # Compiled libraries are most of a wheel, and the parser needs none.
+            members = [item for item in wheel.infolist() if item.filename.endswith((".py", "/METADATA"))]
+            if not any(item.filename == "vllm/envs.py" for item in members):
+                raise SpecError(f"{source} is not a vLLM wheel: it has no vllm/envs.py")
+            if sum(item.file_size for item in members) > _MAX_SOURCE_BYTES:
+                raise SpecError(f"{source} holds more than 1 GiB of Python source")
+            wheel.extractall(scratch, members)
+    except (zipfile.BadZipFile, OSError) as error:
+        hint = "unpack a source archive first, and give its folder"
+        raise SpecError(f"cannot read {source} as a wheel: {error}", hint=hint) from None
+    return scratch

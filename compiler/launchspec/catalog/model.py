@@ -1,0 +1,130 @@
+"""One release's catalog, and how vLLM reads a name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+Facts = Mapping[str, Any]
+Style = Literal["negatable", "store_true", "single", "many", "repeated", "json"]
+
+
+class Values(NamedTuple):
+    """What a flag, a JSON key or a variable accepts: any of `types`, or any of `choices`."""
+
+    # text, integer, number, size (8k), auto, boolean, list, object, json (anything), null, empty
+    types: Sequence[str] = ()
+    choices: Sequence[str] = ()
+    # Other spellings that pass. "case" and "case-and-dashes" are for choices, "dashes" for an object's keys.
+    fold: str = ""
+    # Built-in names, where plugins may add others.
+    known: Sequence[str] = ()
+    minimum: float | None = None
+    maximum: float | None = None
+    above: float | None = None
+    below: float | None = None
+    items: Values | None = None
+    # An object that takes no keys but the catalog's.
+    closed: bool = False
+    # For a variable that is on or off, the words that mean on.
+    on: Sequence[str] = ()
+    default: Any = None
+    # The default is worked out at start, so the catalog has none.
+    computed: bool = False
+    deprecated: bool = False
+
+    @classmethod
+    def of(cls, facts: Facts) -> Values:
+        fields = {name: facts[name] for name in cls._fields if name in facts}
+        if "items" in fields:
+            fields["items"] = cls.of(fields["items"])
+        return cls(**fields)
+
+
+class Flag(NamedTuple):
+    # The full spelling, without dashes in front.
+    name: str
+    style: Style
+    values: Values = Values()
+    # "?" where the value may be left out, or an exact count.
+    nargs: str | int | None = None
+    # For a spelling such as no-enforce-eager, the flag that it turns off.
+    negates: str | None = None
+
+
+class Catalog:
+    def __init__(
+        self,
+        release: str,
+        flags: Mapping[str, Facts],
+        keys: Mapping[str, Facts],
+        variables: Mapping[str, Facts],
+    ) -> None:
+        self.release = release
+        self.flags = flags
+        # By dotted path, such as compilation-config.pass_config.fuse_norm_quant.
+        self.keys = keys
+        self.variables = variables
+        self._found: dict[str, Flag | None] = {}
+
+    def flag(self, name: str) -> Flag | None:
+        """The flag that vLLM takes `name` for, which may be an alias, a unique prefix or use underscores."""
+        if name not in self._found:
+            matches = self.matches(name)
+            self._found[name] = self._flag(matches[0]) if len(matches) == 1 else None
+        return self._found[name]
+
+    def matches(self, name: str) -> list[str]:
+        """The spellings that `name` could stand for. vLLM refuses it unless there is exactly one."""
+        name = name.replace("_", "-")
+        if name in self.flags or name in self.spellings:
+            return [name]
+        short = self._short_spellings
+        return sorted(text for text in self.spellings if name and text.startswith(name) and text not in short)
+
+    @cached_property
+    def spellings(self) -> dict[str, tuple[str, bool]]:
+        """Every whole spelling, with its flag and whether it turns that flag off."""
+        found = {}
+        for name, facts in self.flags.items():
+            found[name] = name, False
+            if facts["style"] == "negatable":
+                found[f"no-{name}"] = name, True
+            for option in facts.get("aliases", ()):
+                found[option.lstrip("-")] = name, False
+            for option in facts.get("opposites", ()):
+                found[option.lstrip("-")] = name, True
+        # vLLM rewrites -O before argparse sees it.
+        if "optimization-level" in found:
+            found["O"] = "optimization-level", False
+        return found
+
+    @cached_property
+    def _short_spellings(self) -> set[str]:
+        aliases = (option for facts in self.flags.values() for option in facts.get("aliases", ()))
+        return {"O", *(option[1:] for option in aliases if not option.startswith("--"))}
+
+    def _flag(self, spelling: str) -> Flag:
+        name, turns_off = (spelling, False) if spelling in self.flags else self.spellings[spelling]
+        facts = self.flags[name]
+        if turns_off:
+            return Flag(spelling, "store_true", negates=name)
+        return Flag(name, facts["style"], Values.of(facts), facts.get("nargs"))
+
+    def key(self, path: str) -> Values | None:
+        return Values.of(self.keys[path]) if path in self.keys else None
+
+    def keys_under(self, path: str) -> list[str]:
+        return self._children.get(path, [])
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {}
+        for path in self.keys:
+            parent, _, name = path.rpartition(".")
+            children.setdefault(parent, []).append(name)
+        return children
+
+    def variable(self, name: str) -> Values | None:
+        return Values.of(self.variables[name]) if name in self.variables else None

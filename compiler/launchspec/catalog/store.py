@@ -1,0 +1,179 @@
+"""Catalog files.
+
+One file holds any number of releases. Each line is `[name, first release, last release, facts]`, so what
+stays the same is stated once. The last release is null while the facts still hold: a new release changes only
+the lines that it really changes.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import groupby
+from typing import Any, get_args
+
+from launchspec.catalog.model import Catalog, Style
+from launchspec.diagnostics import Position, SourceFile, SpecError
+
+FORMAT = 1
+SECTIONS = ("flags", "keys", "variables")
+BUILT_IN = os.path.join(os.path.dirname(__file__), "releases.json")
+_WORD_LISTS = ("types", "choices", "known", "on", "aliases", "opposites")
+_BOUNDS = ("minimum", "maximum", "above", "below")
+
+
+def release_order(release: str) -> tuple[int, ...]:
+    """The leading numbers: 0.25.1.dev3+g1a2b sorts as 0.25.1, and 0.25 as 0.25.0."""
+    match = re.match(r"v?(\d{1,6})\.(\d{1,6})(?:\.(\d{1,6}))?", release)
+    return tuple(int(part or 0) for part in match.groups()) if match else ()
+
+
+class History:
+    """The releases of one catalog file, oldest first."""
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        self.releases: list[str] = document["releases"]
+        self._document = document
+        self._index: dict[str | None, int] = {name: index for index, name in enumerate(self.releases)}
+        self._index[None] = len(self.releases) - 1
+        self._catalogs: dict[str, Catalog] = {}
+
+    def find(self, release: str) -> str | None:
+        """The release as the file spells it. Image tags add a `v` and a build, and 0.25 means 0.25.0."""
+        if release in self.releases:
+            return release
+        if not re.fullmatch(r"v?\d+\.\d+(\.\d+)?(\.post\d+)?(\+[\w.]+)?", release):
+            return None
+        return next(
+            (known for known in self.releases if release_order(known) == release_order(release)), None
+        )
+
+    def catalog(self, release: str) -> Catalog:
+        if release not in self._catalogs:
+            index, here = self._index, self._index[release]
+            sections = (
+                {
+                    name: facts
+                    for name, first, last, facts in self._document[s]
+                    if index[first] <= here <= index[last]
+                }
+                for s in SECTIONS
+            )
+            self._catalogs[release] = Catalog(release, *sections)
+        return self._catalogs[release]
+
+    def catalogs(self) -> Iterator[Catalog]:
+        return map(self.catalog, self.releases)
+
+    def describe(self, releases: Iterable[str]) -> str:
+        """Such as "0.20.0 to 0.22.1, 0.30.0 and later"."""
+        chosen, spans = set(releases), []
+        for inside, group in groupby(self.releases, chosen.__contains__):
+            run = list(group)
+            if inside and len(run) == 1:
+                spans.append(run[0])
+            elif inside:
+                spans.append(
+                    f"{run[0]} and later" if run[-1] == self.releases[-1] else f"{run[0]} to {run[-1]}"
+                )
+        return ", ".join(spans)
+
+
+@cache
+def built_in() -> History:
+    with open(BUILT_IN, "rb") as stream:
+        return History(json.load(stream))
+
+
+def releases() -> list[str]:
+    return built_in().releases
+
+
+def load_catalog(release: str | None = None, *at: Position) -> Catalog:
+    """A built-in release; the newest for None. `at` is where the spec names it."""
+    history = built_in()
+    found = history.releases[-1] if release is None else history.find(release)
+    if found is None:
+        known = f"launchspec knows {', '.join(history.releases)}"
+        hint = f"{known}; for another, run `launchspec catalog build` and set vllm: {{catalog: FILE}}"
+        raise SpecError(f'there is no catalog for vLLM "{release}"', *at, hint=hint)
+    return history.catalog(found)
+
+
+def read_catalog(file: SourceFile, release: str | None = None, *at: Position) -> Catalog:
+    """A release of a user's catalog file. Where the file has only one, `release` does not matter."""
+    history = read_history(file)
+    only = release is None or len(history.releases) == 1
+    found = history.releases[-1] if only else history.find(release or "")
+    if found is None:
+        hint = f"it has {', '.join(history.releases)}"
+        raise SpecError(f'{file.name} has no release "{release}"', *at, hint=hint)
+    return history.catalog(found)
+
+
+def read_history(file: SourceFile) -> History:
+    hint = "write it with `launchspec catalog build`"
+    try:
+        document = json.loads(file.text)
+    except (ValueError, RecursionError) as error:
+        at = file.at_offset(getattr(error, "pos", 0))
+        raise SpecError(f"{file.name} is not a catalog: it is not valid JSON", at, hint=hint) from None
+    version = document.get("format") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        message = f"{file.name} has catalog format {version}, and this launchspec reads up to {FORMAT}"
+        raise SpecError(message, Position(file), hint="upgrade launchspec")
+    if fault := ("it has no format number" if version != FORMAT else _fault(document)):
+        raise SpecError(f"{file.name} is not a catalog: {fault}", Position(file), hint=hint)
+    return History(document)
+
+
+def _fault(document: dict[str, Any]) -> str | None:
+    known = document.get("releases")
+    if not known or not _is_words(known):
+        return "it lists no releases"
+    for section in SECTIONS:
+        if not isinstance(document.get(section), list):
+            return f"it lists no {section}"
+        for entry in document[section]:
+            match entry:
+                case [str(), first, last, dict(facts)] if first in known and last in (*known, None):
+                    if _is_sound(facts) and (section != "flags" or facts.get("style") in get_args(Style)):
+                        continue
+            return f"cannot read the entry {json.dumps(entry)[:80]}"
+    return None
+
+
+def _is_words(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(word, str) for word in value)
+
+
+def _is_sound(facts: object, depth: int = 0) -> bool:
+    return (
+        isinstance(facts, dict)
+        and all(_is_words(facts.get(name, [])) for name in _WORD_LISTS)
+        and all(isinstance(facts.get(name, 0), int | float) for name in _BOUNDS)
+        and isinstance(facts.get("fold", ""), str)
+        and ("items" not in facts or (depth < 8 and _is_sound(facts["items"], depth + 1)))
+    )
+
+
+def write_history(catalogs: Iterable[Catalog]) -> bytes:
+    ordered = sorted(catalogs, key=lambda catalog: (release_order(catalog.release), catalog.release))
+    names = [catalog.release for catalog in ordered]
+    parts = [f'{{"format": {FORMAT},\n"releases": {json.dumps(names)}']
+    for section in SECTIONS:
+        tables = [getattr(catalog, section) for catalog in ordered]
+        lines = []
+        for name in sorted({name for table in tables for name in table}):
+            # As text, so that a default of 1 differs from one of true.
+            texts = [json.dumps(table.get(name), sort_keys=True, separators=(",", ":")) for table in tables]
+            for text, group in groupby(range(len(names)), texts.__getitem__):
+                run = list(group)
+                last = None if run[-1] == len(names) - 1 else names[run[-1]]
+                if text != "null":
+                    lines.append(f"{json.dumps([name, names[run[0]], last])[:-1]}, {text}]")
+        parts.append(f'"{section}": [\n' + ",\n".join(lines) + "\n]")
+    return (",\n".join(parts) + "}\n").encode()
