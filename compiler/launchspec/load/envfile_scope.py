@@ -1,0 +1,231 @@
+"""What a launch file's variables hold, as far as that is known before it starts."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.load.parts import Variable
+
+MAX_NESTING = 40
+# Each line may double the one before it.
+MAX_EXPANDED = 32 * 2**20
+
+
+class Choice(NamedTuple):
+    """`on` while the variable is not empty, and otherwise `off`."""
+
+    variable: Variable
+    on: Text
+    off: Text | None  # None: nothing is assigned
+
+
+Text = tuple[str | Variable | Choice, ...]
+
+
+class Plain(NamedTuple):
+    text: str
+    quoted: bool = True
+
+
+class Reference(NamedTuple):
+    """$NAME, or ${NAME<operator>word}."""
+
+    name: str
+    offset: int
+    operator: str = ""
+    word: tuple[Segment, ...] = ()
+    quoted: bool = True
+
+
+class Opaque(NamedTuple):
+    """Something whose value only running it would tell."""
+
+    reason: str
+    offset: int
+    assigns: tuple[str, ...] = ()
+
+
+Segment = Plain | Reference | Opaque
+
+
+class Entry(NamedTuple):
+    value: Text | SpecError  # the error says why it is not known
+    at: Position
+    exported: bool = False
+
+
+def join_text(pieces: Iterable[str | Variable | Choice]) -> Text:
+    joined: list[str | Variable | Choice] = []
+    for literal, run in groupby(pieces, lambda piece: isinstance(piece, str)):
+        items = list(run)
+        joined += ["".join(map(str, items))] if literal else items
+    return tuple(piece for piece in joined if piece != "")
+
+
+def known_text(text: Text) -> str | None:
+    return "".join(map(str, text)) if all(isinstance(piece, str) for piece in text) else None
+
+
+def spell_text(text: Text) -> str:
+    """For messages."""
+    return "".join(
+        f"${{{piece.variable.name}:+{spell_text(piece.on)}}}" if isinstance(piece, Choice) else str(piece)
+        for piece in text
+    )
+
+
+def _size(text: Text, depth: int = 0) -> int:
+    if depth > MAX_NESTING:
+        return MAX_EXPANDED
+    size = 0
+    for piece in text:
+        if isinstance(piece, Choice):
+            size += 200 + _size(piece.on, depth + 1) + _size(piece.off or (), depth + 1)
+        else:
+            size += len(piece) if isinstance(piece, str) else 200 + len(piece.default or "")
+    return size
+
+
+class Scope:
+    """The variables of one file, read in one dialect."""
+
+    def __init__(self, file: SourceFile, anchor: Position | None = None) -> None:
+        """`anchor` is where a script stands that was lifted out of another file, as from a YAML value."""
+        self.file = file
+        self.entries: dict[str, Entry] = {}
+        self.removed: set[str] = set()
+        # Why a variable that the file has not set since then is unknown, as after `source other.env`.
+        self.doubt: SpecError | None = None
+        # What the file does besides setting variables.
+        self.effects: list[SpecError] = []
+        # Lines that nobody would write on purpose in this dialect.
+        self.oddities: list[Position] = []
+        self.comments: list[Position] = []
+        self._anchor = anchor
+        self._starts = [0, *accumulate(len(line) + 1 for line in file.lines)]
+        self._expanded = 0
+
+    def at(self, offset: int, length: int = 1) -> Position:
+        line = min(bisect_right(self._starts, offset), len(self.file.lines))
+        column = offset - self._starts[line - 1] + 1
+        if self._anchor is None:
+            return Position(self.file, line, column, length)
+        # Folding and escapes move text, so look for it from the anchor on.
+        outer, first = self._anchor.file, self._anchor.line
+        wanted = self.file.lines[line - 1][column - 1 :][: max(length, 2)][:40]
+        for number in range(first + line - 1, min(first + line + 400, len(outer.lines) + 1)):
+            found = outer.lines[number - 1].find(wanted, self._anchor.column - 1 if number == first else 0)
+            if found >= 0:
+                return Position(outer, number, found + 1, length)
+        return self._anchor
+
+    def error(self, message: str, offset: int, length: int = 1, hint: str = "") -> SpecError:
+        return SpecError(message, self.at(offset, length), hint=hint)
+
+    def assign(self, name: str, value: Text | SpecError, offset: int, exported: bool = False) -> None:
+        earlier = self.entries.get(name)
+        self.entries[name] = Entry(
+            value, self.at(offset, len(name)), exported or bool(earlier and earlier[2])
+        )
+        self.removed.discard(name)
+
+    def attempt(self, segments: Iterable[Segment]) -> Text | SpecError:
+        try:
+            return self.expand(segments)
+        except SpecError as error:
+            return error
+
+    def expand(self, segments: Iterable[Segment]) -> Text:
+        pieces: list[str | Variable | Choice] = []
+        for segment in segments:
+            if isinstance(segment, Plain):
+                pieces.append(segment.text)
+            elif isinstance(segment, Opaque):
+                raise self.unknown(segment.reason, segment.offset)
+            else:
+                text = self._substitute(segment)
+                self._expanded += _size(text) if self._expanded < MAX_EXPANDED else 0
+                if self._expanded >= MAX_EXPANDED:
+                    message = f"the file's variables expand to more than {MAX_EXPANDED >> 20} MiB"
+                    raise self.error(message, segment.offset, hint="check for values built from themselves")
+                pieces += text
+        return join_text(pieces)
+
+    def unknown(self, reason: str, offset: int) -> SpecError:
+        return self.error(
+            f"{reason}, and launch files are never run",
+            offset,
+            hint="write the value out, or read it at start with ${NAME} or ${NAME:-default}",
+        )
+
+    def lookup(self, name: str) -> Text | None:
+        """What the file has put in a variable so far."""
+        value = self.entries[name].value if name in self.entries else self.doubt
+        if isinstance(value, SpecError):
+            raise value.with_traceback(None)
+        return value
+
+    def _substitute(self, reference: Reference) -> Text:
+        name, operator = reference.name, reference.operator
+        value = self.lookup(name)
+        if value and isinstance(first := value[0], Choice) and first.off is None:
+            value = (first._replace(off=(Variable(name, ""),)),)
+            if operator and operator[0] != ":":
+                raise self.unknown(f"{name} is set on some starts only", reference.offset)
+        if value is None and name not in self.removed:
+            result = self._from_outside(reference)
+        elif not operator:
+            return value or ()
+        elif value is not None and operator[0] != ":":
+            return self.expand(reference.word) if operator == "+" else value
+        else:
+            result = self._by_emptiness(reference, value or ())
+        if operator.endswith("=") and result != value:
+            self.assign(name, result, reference.offset + 2)
+        return result
+
+    def _from_outside(self, reference: Reference) -> Text:
+        name, operator = reference.name, reference.operator
+        if operator.endswith("?"):
+            return (Variable(name, None, operator == ":?"),)
+        if operator.startswith(":"):
+            return self._by_emptiness(reference, (Variable(name, ""),))
+        default = known_text(self.expand(reference.word))
+        if default is None or operator == "+":
+            raise self.unknown(f"the value depends on whether {name} is set at all", reference.offset)
+        return (Variable(name, default),)
+
+    def _by_emptiness(self, reference: Reference, value: Text) -> Text:
+        action = reference.operator[-1]
+        if any(_never_empty(piece) for piece in value):
+            return self.expand(reference.word) if action == "+" else value
+        if not value:
+            if action == "?":
+                raise self.error(f"{reference.name} is required, but the file empties it", reference.offset)
+            return () if action == "+" else self.expand(reference.word)
+        variable = value[0]
+        if len(value) > 1 or not isinstance(variable, Variable) or (action == "?" and variable.default):
+            raise self.unknown(f"whether {reference.name} is empty depends on the start", reference.offset)
+        if action == "?":
+            return (Variable(variable.name, None, True),)
+        word = self.expand(reference.word)
+        if action == "+":
+            return (Choice(variable, word, ()),) if word else ()
+        default = known_text(word)
+        if default == "":
+            return value
+        if default is not None and variable.default in ("", default):
+            return (Variable(variable.name, default, True),)
+        return (Choice(variable, value, word),)
+
+
+def _never_empty(piece: str | Variable | Choice) -> bool:
+    if isinstance(piece, Choice):
+        return (piece.on == (piece.variable,) or any(map(_never_empty, piece.on))) and any(
+            map(_never_empty, piece.off or ())
+        )
+    return isinstance(piece, str) or (piece.or_empty and piece.default != "")
