@@ -40,6 +40,11 @@ def read_variable(name, value):
     return _ask("variable", name, value)
 
 
+def read_model(config, overrides=None, *, max_model_len=None, disable_sliding_window=False):
+    """The heads, layers and context that vLLM finds in a config.json, given as data."""
+    return _ask("model", config, overrides or {}, max_model_len, disable_sliding_window)
+
+
 def release():
     return _ask("release")
 
@@ -127,6 +132,49 @@ class _Vllm:
 
         with mock.patch.dict(os.environ, {name: value}):
             return _plain(vllm.envs.environment_variables[name]())
+
+    def model(self, config, overrides, max_model_len, disable_sliding_window):
+        from unittest import mock
+
+        from vllm.config import ModelConfig
+
+        # The registry would import the model's GPU code in a further process, only to learn its abilities.
+        class Sized(Exception):
+            pass
+
+        def stop(model, length):
+            raise Sized(model, real(model, length))
+
+        real = ModelConfig.get_and_verify_max_len
+        registry = mock.MagicMock()
+        abilities = mock.MagicMock(supports_multimodal=False, is_hybrid=False, is_attention_free=False)
+        registry.inspect_model_cls.return_value = abilities, config["architectures"][0]
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            mock.patch.object(ModelConfig, "registry", registry),
+            mock.patch.object(ModelConfig, "get_and_verify_max_len", stop),
+        ):
+            Path(folder, "config.json").write_text(json.dumps(config))
+            try:
+                ModelConfig(
+                    folder,
+                    runner="generate",
+                    dtype="bfloat16",
+                    hf_overrides=overrides,
+                    disable_sliding_window=disable_sliding_window,
+                    **({"max_model_len": max_model_len} if max_model_len else {}),
+                )
+            except Sized as sized:
+                model, length = sized.args
+        return {
+            "heads": model.model_arch_config.total_num_attention_heads,
+            "kv_heads": 1 if model.use_mla else model.get_total_num_kv_heads(),
+            "head_size": model.get_head_size(),
+            "layers": model.get_total_num_hidden_layers(),
+            "latent": model.use_mla,
+            "window": model.get_sliding_window(),
+            "max_model_len": length,
+        }
 
     def release(self):
         return importlib.import_module("vllm").__version__

@@ -1,0 +1,115 @@
+"""What took the place of names that vLLM dropped, including those dropped before the oldest catalog.
+
+A parser cannot tell this, so it is read from vLLM's source and deprecation notices. A name is a flag, a dotted
+path into a JSON flag, or a VLLM_* variable.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.store import release_order
+
+
+class Replacement(NamedTuple):
+    new: str | None
+    # Why the value cannot simply be carried over. Without a note, the rename is safe.
+    note: str = ""
+    # True becomes false, and false true.
+    opposite: bool = False
+
+    @property
+    def safe(self) -> bool:
+        return self.new is not None and not self.note
+
+    def __str__(self) -> str:
+        use = f'use "{self.new}"' if self.new else ""
+        if self.new and not self.new.startswith("VLLM_"):
+            use += " under serve"
+        return ", ".join(filter(None, (use, "whose sense is the opposite" * self.opposite, self.note)))
+
+
+_BACKEND = "naming the backend"
+_PROFILER = 'with "profiler": "torch"'
+_CONNECTOR = "kv-transfer-config.kv_connector_extra_config"
+
+REPLACEMENTS = {
+    # Flags
+    "cuda-graph-sizes": Replacement("cudagraph-capture-sizes", "which takes every size, not the largest"),
+    "disable-log-requests": Replacement("enable-log-requests", opposite=True),
+    "disable-mm-preprocessor-cache": Replacement("mm-processor-cache-gb", "with the value 0"),
+    "enable-mamba-fine-grained-prefix-cache": Replacement("enable-mamba-shared-prefix-checkpoint"),
+    "enable-multimodal-encoder-data-parallel": Replacement("mm-encoder-tp-mode", 'with the value "data"'),
+    "eplb-log-balancedness": Replacement("eplb-config.log_balancedness"),
+    "eplb-step-interval": Replacement("eplb-config.step_interval"),
+    "eplb-window-size": Replacement("eplb-config.window_size"),
+    "guided-decoding-backend": Replacement("structured-outputs-config.backend"),
+    "log-config-file": Replacement("logging-config.pylogging_config_file"),
+    "max-seq-len-to-capture": Replacement(None, "only the old V0 engine used it; delete it"),
+    "num-redundant-experts": Replacement("eplb-config.num_redundant_experts"),
+    "num-scheduler-steps": Replacement(None, "only the old V0 engine used it; delete it"),
+    "override-pooler-config": Replacement("pooler-config"),
+    "rope-scaling": Replacement("hf-overrides", 'with the key "rope_parameters"'),
+    "rope-theta": Replacement("hf-overrides", 'with "rope_theta" inside "rope_parameters"'),
+    "swap-space": Replacement(None, "only the old V0 engine swapped to the CPU; delete it"),
+    "task": Replacement("runner", 'and "convert" to adapt a generative model'),
+    # Keys of JSON flags
+    "attention-config.disable_flashinfer_prefill": Replacement(
+        "attention-config.mla_prefill_backend", 'with the value "FLASH_ATTN"'
+    ),
+    "attention-config.use_fp4_indexer_cache": Replacement(
+        "attention-config.indexer_kv_dtype", 'with the value "mxfp4"'
+    ),
+    "attention-config.use_trtllm_ragged_deepseek_prefill": Replacement(
+        "attention-config.mla_prefill_backend", 'with the value "TRTLLM_RAGGED"'
+    ),
+    "compilation-config.level": Replacement("compilation-config.mode"),
+    "pooler-config.logit_bias": Replacement("pooler-config.logit_mean"),
+    "pooler-config.logit_scale": Replacement("pooler-config.logit_sigma", "which is 1 / logit_scale"),
+    # Variables
+    "VLLM_ALL2ALL_BACKEND": Replacement("all2all-backend"),
+    "VLLM_ATTENTION_BACKEND": Replacement("attention-backend"),
+    "VLLM_FLASH_ATTN_VERSION": Replacement("attention-config.flash_attn_version"),
+    "VLLM_FLASHINFER_MOE_BACKEND": Replacement("moe-backend", _BACKEND),
+    "VLLM_MARLIN_INPUT_DTYPE": Replacement("VLLM_HUMMING_INPUT_QUANT_CONFIG", "with quantization: humming"),
+    "VLLM_MM_HASHER_ALGORITHM": Replacement("mm-hasher-algorithm"),
+    "VLLM_MORIIO_CONNECTOR_READ_MODE": Replacement(_CONNECTOR, 'with the key "read_mode"'),
+    "VLLM_MORIIO_NUM_WORKERS": Replacement(_CONNECTOR, 'with the key "num_workers"'),
+    "VLLM_MORIIO_POST_BATCH_SIZE": Replacement(_CONNECTOR, 'with the key "post_batch_size"'),
+    "VLLM_MORIIO_QP_PER_TRANSFER": Replacement(_CONNECTOR, 'with the key "qp_per_transfer"'),
+    "VLLM_MXFP4_USE_MARLIN": Replacement("moe-backend", 'or "linear-backend", with the value "marlin"'),
+    "VLLM_NVFP4_GEMM_BACKEND": Replacement("linear-backend", _BACKEND),
+    "VLLM_PLE_CPU_OFFLOAD": Replacement("engram-config.cpu_offload", "with true or false"),
+    "VLLM_PREFIX_CACHE_RETENTION_INTERVAL": Replacement("prefix-cache-retention-interval"),
+    "VLLM_TORCH_PROFILER_DIR": Replacement("profiler-config.torch_profiler_dir", _PROFILER),
+    "VLLM_TRITON_ATTN_USE_TD": Replacement("VLLM_TRITON_USE_TD"),
+    "VLLM_USE_FBGEMM": Replacement("linear-backend", 'with the value "fbgemm"'),
+    "VLLM_USE_FLASHINFER_MOE_FP4": Replacement("moe-backend", _BACKEND),
+    "VLLM_USE_FLASHINFER_MOE_FP8": Replacement("moe-backend", _BACKEND),
+    "VLLM_USE_FLASHINFER_MOE_FP16": Replacement("moe-backend", _BACKEND),
+    "VLLM_USE_FLASHINFER_MOE_MXFP4_BF16": Replacement("moe-backend", _BACKEND),
+    "VLLM_USE_FLASHINFER_MOE_MXFP4_MXFP8": Replacement("moe-backend", _BACKEND),
+    "VLLM_USE_FLASHINFER_MOE_MXFP4_MXFP8_CUTLASS": Replacement("moe-backend", _BACKEND),
+    "VLLM_USE_NVFP4_CT_EMULATIONS": Replacement("linear-backend", 'with the value "emulation"'),
+    "VLLM_USE_V1": Replacement(None, "V1 is the only engine; delete it"),
+    "VLLM_USE_V2_MODEL_RUNNER": Replacement(None, "V2 is the only model runner; delete it"),
+}
+
+# Variables that a release still lists, but ignores.
+_IGNORED_FROM = {"VLLM_TRITON_ATTN_USE_TD": (0, 26, 0)}
+
+
+def has_name(catalog: Catalog, name: str) -> bool:
+    """Whether the release gives effect to this flag, dotted key or variable, spelled in full."""
+    if name in _IGNORED_FROM and release_order(catalog.release) >= _IGNORED_FROM[name]:
+        return False
+    return name in catalog.variables or name in catalog.keys or name in catalog.spellings
+
+
+def replacement_in(catalog: Catalog, name: str) -> Replacement | None:
+    """What to write for `name` in this release. None too where the successor is itself absent."""
+    replacement = REPLACEMENTS.get(name)
+    return (
+        replacement if replacement and (not replacement.new or has_name(catalog, replacement.new)) else None
+    )

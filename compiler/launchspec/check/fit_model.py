@@ -1,0 +1,166 @@
+"""What a model's config.json says about its heads, its context and its KV cache, as vLLM reads it.
+
+A key that the file leaves out gets a default from the model's class, which is not known here. So whatever
+depends on such a key is unknown.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+# Every layer of these keeps keys and values for every token. Their classes derive a missing head_dim.
+_DERIVED_HEAD_SIZE = {
+    *("llama", "mistral", "mixtral", "phi3", "granite", "granitemoe", "olmo2", "olmoe"),
+    *("qwen2", "qwen2_moe", "qwen3_moe", "qwen2_vl", "qwen2_vl_text", "qwen2_5_vl", "qwen2_5_vl_text"),
+}
+_FULL_ATTENTION = _DERIVED_HEAD_SIZE | {
+    *("qwen3", "qwen3_vl_text", "qwen3_vl_moe_text", "gemma", "glm4", "glm4_moe", "seed_oss", "minimax_m2"),
+}
+# Every layer of these keeps one latent vector for each token, whole on each GPU.
+_LATENT_ATTENTION = {"deepseek_v2", "deepseek_v3", "kimi_k2"}
+_LENGTH_KEYS = (
+    *("max_position_embeddings", "n_positions", "max_seq_len", "seq_length"),
+    *("max_target_positions", "max_sequence_length", "max_seq_length", "seq_len"),
+)
+_ALREADY_SCALED = ("su", "longrope", "llama3")
+_YARN = ("yarn", "deepseek_yarn", "deepseek_llama_scaling")
+# From this release, YaRN's factor no longer lengthens the context: max_position_embeddings must say so.
+YARN_NOT_APPLIED_FROM = (0, 30, 0)
+
+
+class UnknownError(Exception):
+    """The config does not settle the question. The text says why."""
+
+
+class Context(NamedTuple):
+    # The longest max-model-len that vLLM takes, and the one that it picks when none is given.
+    limit: int
+    default: int
+    # The key that decides.
+    key: str
+
+
+class Model:
+    def __init__(self, config: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
+        whole = _overridden(config, overrides)
+        text = whole.get("text_config")
+        self.config: Mapping[str, Any] = text if isinstance(text, dict) else whole
+        self.quantization = whole.get("quantization_config") or self.config.get("quantization_config")
+        self.type = str(self.config.get("model_type") or whole.get("model_type") or "")
+        # transformers splits such a file into parts, and an override may or may not reach the text part.
+        self._reach_unknown = bool(overrides) and "vision_config" in whole and self.config is whole
+        self._overrides_shape = self._reach_unknown and any(k in config or "rope" in k for k in overrides)
+
+    def _count(self, *keys: str) -> int | None:
+        if self._overrides_shape:
+            return None
+        values = (self.config.get(key) for key in keys)
+        return next((value for value in values if type(value) is int and value > 0), None)
+
+    def _need(self, key: str) -> int:
+        if (value := self._count(key)) is None:
+            raise UnknownError(f"the model's config does not settle {key}")
+        return value
+
+    @property
+    def heads(self) -> int | None:
+        return self._count("num_attention_heads", "n_head", "n_heads")
+
+    @property
+    def kv_heads(self) -> int | None:
+        """Only where vLLM is known to split or copy them evenly over the GPUs."""
+        return self._count("num_key_value_heads") if self.type in _FULL_ATTENTION else None
+
+    @property
+    def latent(self) -> bool:
+        return self.type in _LATENT_ATTENTION
+
+    def context(self, applies_yarn: bool, window_disabled: bool) -> Context | None:
+        lengths = [(length, key) for key in _LENGTH_KEYS if (length := self._count(key))]
+        stated = self._count("model_max_length")
+        if not lengths and not stated:
+            return None
+        length: float
+        length, key = (stated, "model_max_length") if stated else min(lengths)
+        if window_disabled and (window := self._window) and window < length:
+            length, key = window, "sliding_window"
+        factor: Any = 1
+        ropes = self._ropes()
+        for kind, rope in ropes if "gemma3" not in self.type else ():
+            if kind in _ALREADY_SCALED or (kind in _YARN and not applies_yarn):
+                continue
+            factor = rope.get("factor", factor)
+            if kind == "yarn":
+                key = "original_max_position_embeddings"
+                if self._count(key) and rope.get(key, self._count(key)) != self._count(key):
+                    return None  # which of the two counts depends on the release of transformers
+                length = self._count(key) or rope.get(key) or self._count("max_position_embeddings") or length
+        factor = 1 if factor is None else factor
+        if not all(isinstance(number, int | float) and 0 < number < 2**53 for number in (length, factor)):
+            return None
+        derived = int(length * factor)
+        default = derived
+        if any(kind in ("su", "longrope") for kind, _ in ropes):
+            default = self._count("original_max_position_embeddings") or derived
+        return Context(max(derived, stated or 0), default, key if factor == 1 else f"{key} times {factor}")
+
+    @property
+    def uses_yarn(self) -> bool:
+        return any(kind in _YARN for kind, _ in self._ropes())
+
+    def _ropes(self) -> list[tuple[Any, Mapping[str, Any]]]:
+        rope = self.config.get("rope_scaling") or self.config.get("rope_parameters")
+        if not isinstance(rope, dict):
+            return []
+        # Either one set of parameters, or one for each kind of layer.
+        sets = [inner for inner in rope.values() if isinstance(inner, dict)] or [rope]
+        return [(inner.get("rope_type", inner.get("type")), inner) for inner in sets]
+
+    @property
+    def _window(self) -> int | None:
+        used = self.config.get("use_sliding_window", not self.type.startswith("qwen"))
+        return self._count("sliding_window") if used else None
+
+    def cached_numbers(self, tensor_parallel: int, pipeline_parallel: int) -> int:
+        """How many numbers one token adds to the cache of the fullest GPU."""
+        config = self.config
+        if not self.latent and self.type not in _FULL_ATTENTION:
+            raise UnknownError(f'launchspec cannot compute the cache of model type "{self.type}"')
+        kinds = config.get("layer_types") or []
+        mixed = not isinstance(kinds, list) or any(kind != "full_attention" for kind in kinds)
+        window_by_default = self.type == "mistral" and "sliding_window" not in config
+        if mixed or self._window or window_by_default or config.get("attention_chunk_size"):
+            raise UnknownError("some of the model's layers keep only a window of tokens")
+        if config.get("is_causal") is False or "index_topk" in config or "compress_ratios" in config:
+            raise UnknownError("the model's attention differs from that of its family")
+        layers = -(-self._need("num_hidden_layers") // pipeline_parallel)
+        if self.latent:
+            return layers * (self._need("kv_lora_rank") + self._need("qk_rope_head_dim"))
+        if self._count("head_dim") or self.type not in _DERIVED_HEAD_SIZE:
+            head_size = self._need("head_dim")
+        else:
+            head_size = self._need("hidden_size") // self._need("num_attention_heads")
+        # Llama's early configs have no num_key_value_heads.
+        early_llama = self.type == "llama" and config.get("num_key_value_heads") is None
+        kv_heads = self._need("num_attention_heads" if early_llama else "num_key_value_heads")
+        if not head_size:
+            raise UnknownError("the model's config has more heads than hidden_size")
+        return layers * 2 * max(1, kv_heads // tensor_parallel) * head_size
+
+
+def _overridden(
+    config: Mapping[str, Any], overrides: Mapping[str, Any], deep: bool = False
+) -> dict[str, Any]:
+    """--hf-overrides replaces top-level keys whole, but merges into a nested config such as text_config."""
+    merged = dict(config)
+    for key, value in overrides.items():
+        if key in ("rope_scaling", "rope_parameters"):
+            # Two names of one attribute.
+            old = merged.pop("rope_scaling", None) or merged.get("rope_parameters")
+            key = "rope_parameters"
+        else:
+            old = merged.get(key)
+        nested = isinstance(old, dict) and isinstance(value, dict) and (deep or key == "text_config")
+        merged[key] = _overridden(old, value, deep=True) if nested else value  # type: ignore[arg-type]
+    return merged
