@@ -22,7 +22,7 @@ _ESCAPES = dict(zip('abfnrtv"\\', '\a\b\f\n\r\t\v"\\', strict=True)) | {"$": "$$
 _DOLLAR = re.compile(rf"\$(?:(\$)|({NAME})|\{{({NAME})(\}}|:?[-+?])|\{{)")
 _BRACE = re.compile(r"\{.?|\}")
 _SHELL_ONLY = re.compile(r"(?<![$\\])\$\(|`.*`")
-_MEANT_TO_BE_READ = re.compile(r"""^(".*"|'.*')$|\$\{\w|\$\([a-z]|`.*`|(?<![\w$])\$\$?[A-Z]|\s#(\s|$)""")
+_MEANT_TO_BE_READ = re.compile(r"""^["']|\$\{\w|\$\([a-z]|`.*`|(?<![\w$])\$\$?[A-Z]|\s#(\s|$)""")
 
 
 def read_compose(file: SourceFile) -> Scope:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -31,8 +32,8 @@ class Command(NamedTuple):
                     yield from command.walk()
 
 
-def parse_script(scope: Scope) -> tuple[Command, ...]:
-    parser = _Parser(scope)
+def parse_script(scope: Scope, literal: re.Pattern[str] | None = None) -> tuple[Command, ...]:
+    parser = _Parser(Lexer(scope, literal))
     commands = parser.block()
     if parser.token.raw:
         raise parser.unexpected()
@@ -40,8 +41,8 @@ def parse_script(scope: Scope) -> tuple[Command, ...]:
 
 
 class _Parser:
-    def __init__(self, scope: Scope) -> None:
-        self.lexer = Lexer(scope)
+    def __init__(self, lexer: Lexer) -> None:
+        self.lexer = lexer
         self.token = self.lexer.next()
 
     def take(self) -> Token:

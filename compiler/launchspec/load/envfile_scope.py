@@ -16,11 +16,11 @@ MAX_EXPANDED = 32 * 2**20
 
 
 class Choice(NamedTuple):
-    """`on` while the variable is not empty, and otherwise `off`."""
+    """`on` while the variable is not empty, and otherwise `off`. None: nothing is assigned."""
 
     variable: Variable
-    on: Text
-    off: Text | None  # None: nothing is assigned
+    on: Text | None
+    off: Text | None
 
 
 Text = tuple[str | Variable | Choice, ...]
@@ -73,7 +73,9 @@ def known_text(text: Text) -> str | None:
 def spell_text(text: Text) -> str:
     """For messages."""
     return "".join(
-        f"${{{piece.variable.name}:+{spell_text(piece.on)}}}" if isinstance(piece, Choice) else str(piece)
+        f"${{{piece.variable.name}:+{spell_text(piece.on or ())}}}"
+        if isinstance(piece, Choice)
+        else str(piece)
         for piece in text
     )
 
@@ -84,7 +86,7 @@ def _size(text: Text, depth: int = 0) -> int:
     size = 0
     for piece in text:
         if isinstance(piece, Choice):
-            size += 200 + _size(piece.on, depth + 1) + _size(piece.off or (), depth + 1)
+            size += 200 + _size(piece.on or (), depth + 1) + _size(piece.off or (), depth + 1)
         else:
             size += len(piece) if isinstance(piece, str) else 200 + len(piece.default or "")
     return size
@@ -133,6 +135,11 @@ class Scope:
         )
         self.removed.discard(name)
 
+    def bounded(self, value: Text | SpecError, at: Position) -> Text | SpecError:
+        if isinstance(value, SpecError) or _size(value) < MAX_EXPANDED:
+            return value
+        return SpecError(f"this value depends on more than {MAX_NESTING} conditions", at)
+
     def attempt(self, segments: Iterable[Segment]) -> Text | SpecError:
         try:
             return self.expand(segments)
@@ -172,8 +179,8 @@ class Scope:
     def _substitute(self, reference: Reference) -> Text:
         name, operator = reference.name, reference.operator
         value = self.lookup(name)
-        if value and isinstance(first := value[0], Choice) and first.off is None:
-            value = (first._replace(off=(Variable(name, ""),)),)
+        if value is not None and (filled := _or_callers(value, name)) != value:
+            value = filled
             if operator and operator[0] != ":":
                 raise self.unknown(f"{name} is set on some starts only", reference.offset)
         if value is None and name not in self.removed:
@@ -223,9 +230,19 @@ class Scope:
         return (Choice(variable, value, word),)
 
 
+def _or_callers(value: Text | None, name: str) -> Text:
+    """Where the file assigns nothing, the caller's value stays."""
+    match value:
+        case None:
+            return (Variable(name, ""),)
+        case [Choice(variable, on, off)]:
+            return (Choice(variable, _or_callers(on, name), _or_callers(off, name)),)
+    return value
+
+
 def _never_empty(piece: str | Variable | Choice) -> bool:
     if isinstance(piece, Choice):
-        return (piece.on == (piece.variable,) or any(map(_never_empty, piece.on))) and any(
+        return (piece.on == (piece.variable,) or any(map(_never_empty, piece.on or ()))) and any(
             map(_never_empty, piece.off or ())
         )
     return isinstance(piece, str) or (piece.or_empty and piece.default != "")

@@ -33,7 +33,9 @@ class Token(NamedTuple):
 
 
 class Lexer:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, literal: re.Pattern[str] | None = None) -> None:
+        """What `literal` matches is text, though bash would take it for syntax: <HEAD_IP>, say."""
+        self._literal = literal or re.compile("(?!)")
         self.scope = scope
         self.text = scope.file.text
         self.position = 0
@@ -57,7 +59,8 @@ class Lexer:
             start = self.position
         if start >= len(text):
             return Token("", len(text))
-        if not text.startswith(("<(", ">("), start) and (operator := _OPERATOR.match(text, start)):
+        is_word = text.startswith(("<(", ">("), start) or self._literal.match(text, start)
+        if not is_word and (operator := _OPERATOR.match(text, start)):
             self.position = operator.end()
             if operator[0] == "\n":
                 self._skip_here_documents()
@@ -84,7 +87,14 @@ class Lexer:
         """Up to one of `stops` that is not quoted or escaped."""
         text = self.text
         segments: list[Segment] = []
-        while (start := self.position) < len(text) and (char := text[start]) not in stops:
+        while (start := self.position) < len(text):
+            char = text[start]
+            if literal := self._literal.match(text, start):
+                segments.append(Plain(literal[0]))
+                self.position = literal.end()
+                continue
+            if char in stops:
+                break
             self.position += 1
             if char == "\\":
                 escaped = text[start + 1 : start + 2]
