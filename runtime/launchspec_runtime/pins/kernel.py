@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "ir_override")
+_ROCM_OPTIONS = {"waves_per_eu", "matrix_instr_nonkdim", "kpack"}  # these travel among the kwargs
 
 
 def package_of(tuner: Any) -> str:
@@ -24,9 +25,14 @@ def package_of(tuner: Any) -> str:
 
 
 def name_of(tuner: Any) -> str:
-    """FLA's kernels have the bare names that FLA looks for. Others, such as vLLM's copies, get a prefix."""
+    """The bare name where FLA's loader looks for it. Others, such as vLLM's copies, get their package's."""
     package, name = package_of(tuner), str(tuner.base_fn.__name__)
-    return name if package == "fla" else f"{package}.{name}"
+    return name if has_loader(tuner) and package != "vllm" else f"{package}.{name}"
+
+
+def has_loader(tuner: Any) -> bool:
+    """Whether the kernel is under `fla_cache_autotune`, and so reads FLA_CONFIG_DIR itself."""
+    return hasattr(tuner, "maybe_load_cached_config")
 
 
 def tuning_key(tuner: Any, named: dict[str, Any]) -> tuple[Any, ...]:
@@ -60,7 +66,7 @@ def build_config(tuner: Any, pinned: dict[str, Any], args: tuple[Any, ...], kwar
     """A Config for this call. Raises ValueError with the reason when the kernel cannot take it."""
     config = own_config(tuner, pinned)
     if config is None:
-        alike = [own for own in tuner.configs if own.kwargs.keys() == pinned["kwargs"].keys()]
+        alike = [own for own in tuner.configs if own.kwargs.keys() ^ pinned["kwargs"].keys() <= _ROCM_OPTIONS]
         if not alike:
             takes, given = (
                 ", ".join(names) or "nothing" for names in (tuner.configs[0].kwargs, pinned["kwargs"])

@@ -64,7 +64,7 @@ def install(emit: Emit) -> None:
 def _loaded_by_fla(call: Call, decision: Decision) -> tuple[PinFolder, Pin] | None:
     """The pin that FLA's own loader took from FLA_CONFIG_DIR, if that is where the config came from."""
     path, mode = os.environ.get("FLA_CONFIG_DIR"), os.environ.get("FLA_CACHE_MODE", "disabled")
-    if not path or mode == "disabled" or not hasattr(call.tuner, "maybe_load_cached_config"):
+    if not path or mode == "disabled" or not kernel.has_loader(call.tuner):
         return None
     used = kernel.describe_config(decision.config)
     with suppress(PinError):

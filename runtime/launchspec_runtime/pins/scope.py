@@ -59,11 +59,14 @@ class Scope:
 
     def _pins(self, folder: PinFolder, call: Call) -> Iterator[Pin]:
         name, key = kernel.name_of(call.tuner), kernel.as_json(call.key)
+        package, bare = kernel.package_of(call.tuner), call.tuner.base_fn.__name__
         if name in folder.kernels:
             yield from folder.candidates(name, key)
-        elif name.startswith("vllm."):
+        elif package != "vllm":  # kernels come under FLA's loader, and so change name, between releases
+            yield from folder.candidates(bare if bare in folder.kernels else f"{package}.{bare}", key)
+        else:
             # Choices recorded with fla-core serve vLLM's copy of a kernel, but only those that it offers too.
-            for pin in folder.candidates(name.removeprefix("vllm."), key):
+            for pin in folder.candidates(bare, key):
                 if kernel.own_config(call.tuner, pin.config) is not None:
                     yield Pin("borrowed", None, pin.config)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 FORMAT = 1
-RECORD_FILE = ".recorded"  # not *.json: those names belong to kernels
+RECORD_FILE = ".recorded"  # a comment line, then JSON; names that end in .json belong to kernels
 
 
 class PinError(Exception):
@@ -60,7 +60,8 @@ def _similar(one: Any, other: Any) -> bool:
 
 def _read_object(file: Path) -> dict[str, Any]:
     try:
-        data = json.loads(file.read_bytes())
+        content = file.read_bytes()
+        data = json.loads(content.partition(b"\n")[2] if file.name == RECORD_FILE else content)
     except (OSError, ValueError, RecursionError) as error:
         raise PinError(f"cannot read {file}: {error}") from None
     if not isinstance(data, dict):

@@ -1,0 +1,57 @@
+"""The workload that a record or verify command runs: the built-in one, or any command."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from launchspec.commands.options import require_extra
+from launchspec.diagnostics import SpecError
+from launchspec_runtime.workloads import gated_delta
+
+
+def add_workload(parser: argparse.ArgumentParser) -> None:
+    """Call it after the parser's other positional arguments."""
+    group = parser.add_argument_group(
+        "workload", "FLA's gated delta rule with --config, or a command after --"
+    )
+    group.add_argument("--config", type=Path, metavar="FILE", help="a model's config.json, or its folder")
+    lengths = " ".join(map(str, gated_delta.LENGTHS))
+    group.add_argument(
+        "--lengths", type=_positive, nargs="+", metavar="N", help=f"tokens (default: {lengths})"
+    )
+    group.add_argument("--batches", type=_positive, nargs="+", metavar="N", help="batch sizes (default: 1)")
+    forms = "; ".join(f"{name}: {meaning}" for name, meaning in gated_delta.FORMS.items())
+    group.add_argument(
+        "--forms", choices=gated_delta.FORMS, nargs="+", metavar="FORM", help=f"{forms} (default: prefill)"
+    )
+    # PARSER takes every remaining word as it is, even a second "--".
+    command = group.add_argument(
+        "command", nargs=argparse.PARSER, metavar="-- COMMAND", help="any Python command"
+    )
+    command.required = False
+
+
+def workload_command(args: argparse.Namespace) -> list[str]:
+    command = list(args.command or ())
+    if command[:1] == ["--"]:
+        del command[0]
+    given = {name: getattr(args, name) for name in ("lengths", "batches", "forms") if getattr(args, name)}
+    if bool(command) == bool(args.config):
+        raise SpecError("give one workload", hint="either --config CONFIG.json, or a command after --")
+    if command:
+        if given:
+            raise SpecError(f"--{next(iter(given))} goes with --config, not with a command")
+        return command
+    try:
+        gated_delta.read_shapes(args.config)
+    except gated_delta.WorkloadError as error:
+        raise SpecError(str(error)) from None
+    require_extra("fla", "torch", "triton", "fla")
+    return gated_delta.command(args.config, **given)
+
+
+def _positive(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)

@@ -1,0 +1,1 @@
+"""Write and change spec files, keeping their comments. The pipeline never imports this."""

@@ -1,0 +1,1 @@
+"""Turn existing files into specs. The pipeline never imports this."""

@@ -1,0 +1,109 @@
+"""List the autotuned kernels of the installed FLA, for the compiler's checks. It needs no GPU.
+
+python -m launchspec_runtime.pins.survey > compiler/launchspec/check/kernels_fla/VERSION.json
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import inspect
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from launchspec_runtime.imports import when_imported
+from launchspec_runtime.pins.kernel import has_loader
+
+FORMAT = 1
+_DECORATED = re.compile(r"^@(?:fla_cache_autotune|triton\.autotune)\(.*?^def (\w+)", re.MULTILINE | re.DOTALL)
+_SIZES = (16, 32, 64, 128, 256)
+_ROOMY = 1024
+
+
+def survey() -> dict[str, list[dict[str, Any]]]:
+    """By name, each kernel that has it. The list is empty for one that only other hardware can import."""
+    # As on a large GPU, where the smallest block on offer is largest and so pruning is most lenient.
+    when_imported("fla.utils", lambda module: setattr(module, "check_shared_mem", lambda *_, **__: True))
+    import fla
+
+    root = Path(fla.__file__).parent
+    kernels: dict[str, list[dict[str, Any]]] = {}
+    for file in sorted(root.rglob("*.py")):
+        names = _DECORATED.findall(file.read_text(encoding="utf-8"))
+        for name in names:
+            kernels.setdefault(name, [])
+        module = ".".join(file.relative_to(root.parent).with_suffix("").parts)
+        for tuner in _tuners(module) if names else ():
+            found = kernels.setdefault(tuner.base_fn.__name__, [])
+            if (description := _describe(tuner)) not in found:
+                found.append(description)
+    return dict(sorted(kernels.items()))
+
+
+def _tuners(module: str) -> Iterator[Any]:
+    from triton.runtime.autotuner import Autotuner, Heuristics
+
+    try:
+        members = vars(importlib.import_module(module))
+    except (ImportError, AttributeError, RuntimeError):
+        return
+    for member in list(members.values()):
+        while isinstance(member, Heuristics):
+            member = member.fn
+        if isinstance(member, Autotuner) and member.base_fn.__module__ == module:
+            yield member
+
+
+def _describe(tuner: Any) -> dict[str, Any]:
+    names = sorted({name for config in tuner.configs for name in config.kwargs})
+    source = inspect.getsource(tuner.base_fn)
+    description = {
+        "loader": has_loader(tuner),
+        "key": [name for name in tuner.keys if name in tuner.arg_names],
+        "tunes": names,
+        "ranges": [name for name in names if f"arange(0, {name})" in source],
+    }
+    if has_loader(tuner) and "early_config_prune" in inspect.getsource(tuner.maybe_load_cached_config):
+        description["pruned"] = list(_pruned_blocks(tuner, names)) if tuner.early_config_prune else []
+    return {name: value for name, value in description.items() if value != []}
+
+
+def _pruned_blocks(tuner: Any, blocks: list[str]) -> Iterator[list[Any]]:
+    """[block, argument, size, limit]: up to that size of the argument, FLA drops any block over the limit."""
+    for block in blocks:
+        for argument in tuner.keys:
+            # A rule that needs tensors or a device cannot be probed, and is left to `kernels verify`.
+            with contextlib.suppress(KeyError, AttributeError, TypeError, RuntimeError):
+                roomy = _largest_kept(tuner, block, {})
+                for size in _SIZES:
+                    if 0 < (limit := _largest_kept(tuner, block, {argument: size})) < roomy:
+                        yield [block, argument, size, limit]
+
+
+def _largest_kept(tuner: Any, block: str, arguments: dict[str, int]) -> int:
+    offered = [
+        type(own)({**own.kwargs, block: size}, num_warps=own.num_warps, num_stages=own.num_stages)
+        for own in tuner.configs
+        for size in (*_SIZES, 512)
+    ]
+    named = {**dict.fromkeys(tuner.keys, _ROOMY), **arguments}
+    kept = [0]
+    for config in offered:  # one at a time beside the kernel's own, as FLA offers a pin
+        if config in tuner.early_config_prune([*tuner.configs, config], named):
+            kept.append(config.kwargs[block])
+    return int(max(kept))
+
+
+def main() -> None:
+    with contextlib.redirect_stdout(sys.stderr):
+        kernels = survey()
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(found)}" for name, found in kernels.items())
+    print(f'{{"format": {FORMAT}, "kernels": {{\n{lines}\n}}}}')
+
+
+if __name__ == "__main__":
+    main()
