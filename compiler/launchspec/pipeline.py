@@ -3,40 +3,101 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Problem, Report
-from launchspec.load.documents import load_documents
+from launchspec.check.launches import check_launches
+from launchspec.check.nodes import check_nodes
+from launchspec.diagnostics import Problem, Report, SourceFile
+from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Source
+from launchspec.render.launches import render_launches
 from launchspec.render.output import Output
 from launchspec.resolve.context import Context
+from launchspec.resolve.launches import LaunchResolver
+from launchspec.resolve.model import Launch
 from launchspec.validate.documents import validate_documents
+from launchspec.validate.references import validate_references
 
 
 class Project(NamedTuple):
+    source: Source
+    launches: Mapping[str, Launch]  # by stem
     kernels: Mapping[str, Any]
     warmup: Mapping[str, Any]
+    traces: Mapping[str, Any]
+    bundles: Mapping[str, Any]
+    files: Mapping[str, SourceFile]  # what the specs refer to, by path from the specs folder
     warnings: tuple[Problem, ...]
 
 
 def resolve_project(source: Source, allow_commands: bool = False) -> Project:
+    """Raises one SpecError with every problem found."""
     report = Report()
-    documents = validate_documents(load_documents(source, report), report)
-    context = Context(source, report, allow_commands)
-    resolved = []
-    for kind in "kernels", "warmup":
-        chosen = [document for document in documents if document.kind == kind]
-        resolved.append(
-            importlib.import_module(f"launchspec.resolve.{kind}").resolve_all(chosen, context)
-            if chosen
-            else {}
-        )
+    project = _resolve(Context(source, report, allow_commands))
     report.raise_if_errors()
-    return Project(resolved[0], resolved[1], tuple(report.problems))
+    return project._replace(warnings=tuple(report.problems))
 
 
-def render_project(project: Project) -> Iterator[Output]:
-    for kind, resolved in ("kernels", project.kernels), ("warmup", project.warmup):
+def render_project(project: Project) -> list[Output]:
+    report = Report()
+    outputs = list(_render(project, report))
+    report.raise_if_errors()
+    return outputs
+
+
+def compile_project(source: Source, allow_commands: bool = False) -> tuple[Project, list[Output]]:
+    """Resolve and render, with the problems of both in one SpecError."""
+    report = Report()
+    project = _resolve(Context(source, report, allow_commands))
+    # Other kinds are rendered only from faultless specs, and their rendering finds no new problem.
+    outputs = list(
+        _render(project._replace(kernels={}, warmup={}, traces={}) if report.failed else project, report)
+    )
+    report.raise_if_errors()
+    return project._replace(warnings=tuple(report.problems)), outputs
+
+
+def _resolve(context: Context) -> Project:
+    report = context.report
+    loaded = load_documents(context.source, report)
+    unread = [at.file.text for problem in report.problems for at in problem.positions[:1]]
+    documents = validate_documents(loaded, report)
+    validate_references(loaded, unread, report)
+    kernels = _resolve_kind("kernels", documents, context)
+    warmup = _resolve_kind("warmup", documents, context)
+    resolver = LaunchResolver(documents, context, kernels)
+    context.launches, context.derive = resolver.launches, resolver.derive
+    # These name launches, and would only report the faulty ones again as unknown.
+    whole = not report.failed
+    traces = _resolve_kind("trace", documents, context) if whole else {}
+    bundles = _resolve_kind("bundle", documents, context) if whole else {}
+    _check([*resolver.launches.values(), *resolver.derived], report)
+    check_nodes(resolver.launches.values(), report)
+    return Project(context.source, resolver.launches, kernels, warmup, traces, bundles, context.files, ())
+
+
+def _resolve_kind(kind: str, documents: Sequence[Document], context: Context) -> Mapping[str, Any]:
+    """A kind's code is imported only by a project that has such a document."""
+    resolved: Mapping[str, Any] = {}
+    if chosen := [document for document in documents if document.kind == kind]:
+        with context.report.catching():
+            resolved = importlib.import_module(f"launchspec.resolve.{kind}").resolve_all(chosen, context)
+    return resolved
+
+
+def _check(launches: Sequence[Launch], report: Report) -> None:
+    check_launches(launches, report)
+    for module, chosen in (
+        ("vllm", [launch for launch in launches if launch.vllm]),
+        ("fit", [launch for launch in launches if launch.model_config]),
+    ):
+        if chosen:
+            importlib.import_module(f"launchspec.check.{module}").check_launches(chosen, report)
+
+
+def _render(project: Project, report: Report) -> Iterator[Output]:
+    yield from render_launches(project.launches.values(), project.source, report)
+    for kind, resolved in ("kernels", project.kernels), ("warmup", project.warmup), ("trace", project.traces):
         if resolved:
             yield from importlib.import_module(f"launchspec.render.{kind}").render_all(resolved)

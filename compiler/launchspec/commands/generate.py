@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import os
 
-from launchspec.commands.options import add_format, add_out, add_specs, load_project
-from launchspec.commands.reporting import count, print_json
+from launchspec.commands.options import add_format, add_out, add_specs
+from launchspec.commands.reporting import count, print_json, print_problems
 from launchspec.diagnostics import SpecError
-from launchspec.pipeline import Project, render_project
+from launchspec.load.source import Folder, Source
+from launchspec.pipeline import compile_project
+from launchspec.render.output import Output
 from launchspec.write.compare import compare
 from launchspec.write.ownership import MARKER
 
@@ -35,13 +37,18 @@ def run(args: argparse.Namespace) -> int:
     if args.watch:
         from launchspec.commands.watch import watch
 
-        return watch(args, lambda project: _write(project, args))
-    project = load_project(args)
-    return _check(project, args) if args.check else _write(project, args)
+        return watch(args.specs, lambda source: _generate(source, args))
+    return _generate(Folder(args.specs), args)
 
 
-def _check(project: Project, args: argparse.Namespace) -> int:
-    comparison = compare(render_project(project), args.out)
+def _generate(source: Source, args: argparse.Namespace) -> int:
+    project, outputs = compile_project(source, args.allow_commands)
+    print_problems(project.warnings)
+    return _check(outputs, args) if args.check else _write(outputs, args)
+
+
+def _check(outputs: list[Output], args: argparse.Namespace) -> int:
+    comparison = compare(outputs, args.out)
     if comparison.drift or args.format == "json":
         from launchspec.commands.drift import print_drift
 
@@ -51,10 +58,10 @@ def _check(project: Project, args: argparse.Namespace) -> int:
     return 1 if comparison.drift else 0
 
 
-def _write(project: Project, args: argparse.Namespace) -> int:
+def _write(outputs: list[Output], args: argparse.Namespace) -> int:
     from launchspec.write.update import update
 
-    comparison = update(render_project(project), args.out, args.force)
+    comparison = update(outputs, args.out, args.force)
     changes = [drift for drift in comparison.drift if not drift.path.endswith(f"/{MARKER}")]
     written = [drift.path for drift in changes if drift.output]
     removed = [drift.path for drift in changes if not drift.output]

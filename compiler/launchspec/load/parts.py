@@ -16,7 +16,7 @@ class Variable(NamedTuple):
 
     def __str__(self) -> str:
         if self.default is None:
-            return f"${{{self.name}}}"
+            return f"${{{self.name}{':?' if self.or_empty else ''}}}"
         return f"${{{self.name}{':' if self.or_empty else ''}-{self.default}}}"
 
 

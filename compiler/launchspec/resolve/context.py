@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from launchspec.diagnostics import Position, Report, SourceFile, SpecError
 from launchspec.load.documents import Document
 from launchspec.load.source import Source
+from launchspec.load.tree import Map
 
 if TYPE_CHECKING:
     from launchspec.resolve.model import Launch
@@ -21,6 +23,9 @@ class Context:
         self.allow_commands = allow_commands
         self.launches: Mapping[str, Launch] = {}
         self.files: dict[str, SourceFile] = {}  # what the specs refer to, by path from the specs folder
+        self.command_output: dict[tuple[Path, tuple[str, ...]], str] = {}
+        # Set once launches resolve: the named launch with the sections of a mapping applied on top.
+        self.derive: Callable[[str, Map, Document], Launch] | None = None
 
     def read(self, document: Document, path: str, at: Position) -> SourceFile:
         """A file that a spec names at `at`, relative to that spec."""

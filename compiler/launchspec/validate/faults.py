@@ -115,7 +115,7 @@ def _types_missed(branch: list[ValidationError]) -> list[str]:
 def _wrong_type(where: str, at: Position, value: Any, types: list[str], hint: str) -> Problem:
     words = list(dict.fromkeys(_TYPE_WORDS[name] for name in types if name != "null")) or ["null"]
     if value == "":
-        hint = "give it a value, or remove the line"
+        hint = f"give it a value{', write {} for none' if 'object' in types else ''}, or remove the line"
     elif "boolean" in types and str(value).lower() in ("true", "false", "yes", "no", "on", "off"):
         hint = "only true and false, in lower case and without quotes, are booleans"
     elif "string" in types and not isinstance(value, list | dict):

@@ -31,7 +31,7 @@ def schema_of(kind: str) -> Schema:
     if not schema.get("x-layer"):
         return schema
     shared = _read("_layer")
-    definitions = shared["$defs"] | schema.get("$defs", {})
+    definitions = shared["$defs"] | _read("_deployment")["$defs"] | schema.get("$defs", {})
     whole = _with_sections(schema, shared["properties"])
     whole["$defs"] = {name: _with_sections(part, shared["properties"]) for name, part in definitions.items()}
     return whole

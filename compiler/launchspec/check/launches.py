@@ -1,0 +1,51 @@
+"""Rules that hold for a launch whatever its target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from launchspec.diagnostics import Report
+from launchspec.load.parts import Variable
+from launchspec.resolve.model import Launch, Setting
+
+
+def check_launches(launches: Iterable[Launch], report: Report) -> None:
+    for launch in launches:
+        for name, switch in launch.switches.items():
+            for section in launch.vars, launch.env:
+                if name in section and not _passes_through(section[name]):
+                    report.error(
+                        f"{name} is both a switch and a key with another value",
+                        switch.at,
+                        section[name].at,
+                        hint=f"use defaults: {{{name}: ...}} to change the switch",
+                        launch=launch.name,
+                    )
+        for _, setting in launch.reading:
+            for variable in setting.variables():
+                _check_read(launch, setting, variable.name, report)
+
+
+def _passes_through(setting: Setting) -> bool:
+    """Whether the key only ever gets the value of the variable with its name."""
+    values = [case.value.parts for case in setting.cases if case.value and case.value.parts]
+    return bool(values) and all(
+        len(parts) == 1 and isinstance(parts[0], Variable) and parts[0][:2] == (setting.key, None)
+        for parts in values
+    )
+
+
+def _check_read(launch: Launch, reader: Setting, name: str, report: Report) -> None:
+    """A shell would see the launch's own value, and Compose the caller's."""
+    if name in launch.switches:
+        return
+    for section, settings in ("vars", launch.vars), ("env", launch.env):
+        other = settings.get(name)
+        if other and other is not reader and not _passes_through(other):
+            report.error(
+                f"{reader.key} reads {name} at start, but this launch sets {name} itself",
+                reader.at,
+                other.at,
+                hint=f'to use that value, write {{$template: "{{{{ {section}.{name} }}}}"}}',
+                launch=launch.name,
+            )

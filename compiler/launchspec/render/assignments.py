@@ -1,0 +1,121 @@
+"""Settings as shell statements: a variable each, or many words in one variable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from launchspec.diagnostics import SpecError
+from launchspec.load.parts import Parts, literal_text
+from launchspec.render import shell
+from launchspec.resolve.model import Case, Setting, Value
+from launchspec.resolve.text import WHITESPACE, to_parts
+
+_WRAP_AT = 100
+
+
+def assign(name: str, setting: Setting, export: bool = False) -> str:
+    if name in shell.RESERVED:
+        raise SpecError(f"the shell keeps the name {name} for itself", setting.at, hint="rename the key")
+
+    def statement(case: Case) -> str:
+        if case.value is None:
+            return f"unset {name}"
+        return f"{'export ' if export else ''}{name}={_text(case.value)}"
+
+    return statement(setting.cases[0]) if setting.fixed else shell.branch(setting.cases, statement)
+
+
+def _text(value: Value) -> str:
+    text = shell.word(value.parts)
+    if (
+        len(text) > _WRAP_AT
+        and isinstance(value.data, list)
+        and not any(isinstance(item, list) for item in value.data)
+    ):
+        return shell.continued([shell.interpolate(to_parts(item)) for item in value.data])
+    return text
+
+
+class Assignments:
+    """A section's statements, each made once for all the launches that share it."""
+
+    def __init__(self, export: bool) -> None:
+        self._export = export
+        self._made: dict[int, str] = {}
+
+    def render(self, settings: Iterable[Setting]) -> str:
+        made = self._made.get
+        return "\n".join([made(id(setting)) or self._make(setting) for setting in settings])
+
+    def _make(self, setting: Setting) -> str:
+        statement = self._made[id(setting)] = assign(setting.key, setting, self._export)
+        return statement
+
+
+class Packing:
+    """Settings as the words of one variable. With `quoted`, they are quoted for a launcher's `eval`."""
+
+    def __init__(self, name: str, words_of: Callable[[str, Value], Sequence[Parts]], quoted: bool) -> None:
+        self.name = name
+        self._words_of = words_of
+        self._quoted = quoted
+        self._fixed: dict[int, str] = {}
+        self._switched: dict[tuple[int, bool], str] = {}
+
+    def render(self, settings: Iterable[Setting]) -> str:
+        statements: list[str] = []
+        run: list[str] = []  # fixed words that wait for a statement
+        filled = False
+        for setting in settings:
+            words = self._fixed.get(id(setting))
+            if words is None and (value := setting.fixed):
+                words = self._fixed[id(setting)] = self._words(setting.key, value)
+            if words is None:
+                filled = self._flush(statements, run, filled)
+                statements.append(self._when_on(setting, filled))
+            elif words:
+                run.append(words)
+        self._flush(statements, run, filled)
+        return "\n".join(filter(None, statements))
+
+    def _flush(self, statements: list[str], run: list[str], filled: bool) -> bool:
+        if not statements:
+            statements.append(f"{self.name}={shell.continued(run) if run else ''}" + ("" if run else "''"))
+        elif run:
+            statements.append(self._append(" \\\n".join(run), filled))
+        filled = filled or bool(run)
+        run.clear()
+        return filled
+
+    def _append(self, words: str, filled: bool) -> str:
+        before = f"${self.name} " if filled else f"${{{self.name}:+${self.name} }}"
+        return f'{self.name}="{before}{words}"' if words else ""
+
+    def _when_on(self, setting: Setting, filled: bool) -> str:
+        key = id(setting), filled
+        if key not in self._switched:
+            self._switched[key] = shell.branch(
+                setting.cases,
+                lambda case: self._append(self._words(setting.key, case.value), filled) if case.value else "",
+            )
+        return self._switched[key]
+
+    def _words(self, key: str, value: Value) -> str:
+        """Escaped for double quotes."""
+        words = self._words_of(key, value)
+        if self._quoted:
+            return " ".join(map(_for_eval, words))
+        for word in words:
+            if not word or any(isinstance(part, str) and WHITESPACE.search(part) for part in word):
+                raise SpecError(
+                    f"{key} {'holds whitespace' if word else 'is empty'}, "
+                    f"but the words of {self.name} are unquoted",
+                    value.at,
+                    hint="for a launcher that uses eval, write targets: {env: {quote: shell}}",
+                )
+        return " ".join(map(shell.interpolate, words))
+
+
+def _for_eval(word: Parts) -> str:
+    text = literal_text(word)
+    return f"$(_launchspec_quote {shell.word(word)})" if text is None else shell.escape(shell.quote(text))

@@ -1,0 +1,123 @@
+"""The `env` target: a file to source in a POSIX shell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from launchspec.diagnostics import SpecError
+from launchspec.load.parts import join_parts
+from launchspec.render import shell
+from launchspec.render.assignments import Assignments, Packing, assign
+from launchspec.render.comments import comment, header
+from launchspec.render.output import Output
+from launchspec.render.startup import Startup
+from launchspec.render.templates import Templates
+from launchspec.resolve.layers import serve_path
+from launchspec.resolve.model import Case, Launch, Setting, Target
+
+
+class Writer:
+    holds = ("vars", "env", "serve")
+
+    def __init__(self, target: Target, templates: Templates) -> None:
+        options = target.options
+        self._target = target
+        self._templates = templates
+        self._startup = Startup(templates, "return 1")
+        self._quoted = options.get("quote") == "shell"
+        self._vars = Assignments(export=False)
+        self._args = Packing(options.get("args", "SERVE_ARGS"), lambda _, value: value.words, self._quoted)
+        self._env: Assignments | Packing = Assignments(export=True)
+        self._mapped = {
+            name: serve_path(key.removeprefix("serve."))[0] for name, key in options.get("map", {}).items()
+        }
+        self._own = [self._args.name, *self._mapped]
+        if "pack" in options:
+            self._env = Packing(
+                options["pack"], lambda key, value: [join_parts((f"{key}=", *value.parts))], self._quoted
+            )
+            self._own.append(options["pack"])
+        for index, name in enumerate(self._own):
+            if name in shell.RESERVED or name in self._own[:index]:
+                raise SpecError(
+                    f"the env target cannot use the name {name} for this",
+                    target.at,
+                    hint="it is taken; choose another",
+                )
+
+    def render(self, launch: Launch) -> Iterator[Output]:
+        packed = isinstance(self._env, Packing)
+        self._check_names(launch, packed)
+        serve = launch.serve
+        mapped = [assign(name, _emptied(serve[key])) for name, key in self._mapped.items() if key in serve]
+        arguments = (
+            [s for key, s in serve.items() if key not in self._mapped.values()] if mapped else serve.values()
+        )
+        late = [
+            setting
+            for section, setting in launch.reading
+            if (
+                packed
+                if section == "env"
+                else section == "serve" and setting.key not in self._mapped.values()
+            )
+        ]
+        values = {
+            "launch": launch,
+            "header": header(launch.spec),
+            "doc": comment(launch.doc),
+            "checks": self._startup.checks(launch, () if self._quoted else late),
+            "switches": self._startup.switches(launch, self._own),
+            "quotes_at_start": self._quoted and bool(late),
+            # With no argument but the one that loads the runtime, the launcher may never read them.
+            "probe_runtime": launch.needs_runtime and len(serve) <= 1,
+            "vars": self._vars.render(launch.vars.values()),
+            "env": self._env.render(launch.env.values()),
+            "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
+        }
+        text = self._templates.render("env.j2", values)
+        yield Output(f"launch/{launch.stem}.env", text.encode(), launch.at)
+
+    def _check_names(self, launch: Launch, packed: bool) -> None:
+        """All of them are variables of one shell."""
+        if not packed and not launch.vars.keys().isdisjoint(launch.env):
+            for name, setting in launch.vars.items():
+                if name in launch.env and assign(name, setting) != assign(name, launch.env[name]):
+                    raise SpecError(
+                        f"vars and env give {name} different values, but a shell has only one",
+                        setting.at,
+                        launch.env[name].at,
+                        hint="keep it in env: the launcher can read it there too",
+                    )
+        for name in self._own:
+            other = (
+                launch.vars.get(name)
+                or launch.switches.get(name)
+                or (None if packed else launch.env.get(name))
+            )
+            other = other or next(
+                (s for _, s in launch.reading if any(v.name == name for v in s.variables())), None
+            )
+            if other and self._writes(name, launch):
+                raise SpecError(
+                    f"the env target writes {name} itself",
+                    other.at,
+                    hint="choose another name, or for a base's packed variable use from: {pack: ...}",
+                )
+
+    def _writes(self, name: str, launch: Launch) -> bool:
+        if name not in self._mapped:
+            return name != self._args.name or bool(launch.serve)
+        setting = launch.serve.get(self._mapped[name])
+        # A variable may well be the switch, or the start-time variable, that gives its own argument.
+        return setting is not None and (
+            name in launch.vars or not any(v.name == name for v in setting.variables())
+        )
+
+
+def _emptied(setting: Setting) -> Setting:
+    """As a variable, an argument that a switch leaves out is empty."""
+    if not setting.cases or not setting.cases[-1].when:
+        return setting
+    some = next((case.value for case in setting.cases if case.value), None)
+    return setting._replace(cases=(*setting.cases, Case((), some and some._replace(data="", parts=()))))

@@ -1,0 +1,185 @@
+"""Launch documents to launches: base, overlays, own sections, matrix options, nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from launchspec.diagnostics import Position, Report, SpecError, suggest
+from launchspec.load.documents import Document
+from launchspec.load.tree import Map
+from launchspec.resolve.ancestry import Ancestries
+from launchspec.resolve.assembly import Assembler, Identity, TooLarge
+from launchspec.resolve.conflicts import Conflict, find_conflicts, may_conflict
+from launchspec.resolve.context import Context
+from launchspec.resolve.edits import Layer
+from launchspec.resolve.layers import read_layer
+from launchspec.resolve.matrix import MAX_LAUNCHES, Matrix, Option, count_launches, option_value, read_doc
+from launchspec.resolve.merge import Merger, State
+from launchspec.resolve.model import Launch
+from launchspec.resolve.nodes import split_nodes
+from launchspec.resolve.template import Template
+from launchspec.validate.names import Names
+
+# Past this, a document's other launches are skipped: they would most likely repeat the same errors.
+_MAX_FAILURES = 1000
+
+
+class LaunchResolver:
+    def __init__(
+        self, documents: Sequence[Document], context: Context, kernel_sets: Mapping[str, Any]
+    ) -> None:
+        self.launches: dict[str, Launch] = {}
+        self.derived: list[Launch] = []
+        self._context = context
+        self._merger = Merger()
+        self._assembler = Assembler(self._merger, kernel_sets)
+        self._names = Names("launch")
+        own = [document for document in documents if document.kind == "launch"]
+        _check_count(own)
+        self._ancestries = Ancestries(documents, context, self._merger)
+        for document in own:
+            try:
+                self._expand(document)
+            except TooLarge:
+                raise
+            except SpecError as error:
+                context.report.absorb(error)
+
+    def derive(self, name: str, data: Map, document: Document) -> Launch:
+        """A launch with the sections of `data` applied on top."""
+        if name not in self.launches:
+            at = data.value_at("launch") if "launch" in data else document.at
+            raise SpecError(f'unknown launch "{name}"', at, hint=suggest(name, self.launches))
+        launch = self.launches[name]
+        kept = (layer for layer in launch.layers if layer.kind != "tables")
+        layers = (*kept, read_layer(document.kind, document.name, data, document, self._context))
+        names = _scope_names(launch)
+        self.derived.append(
+            self._assembler.assemble(Identity(*launch[:6]), names, layers, self._merger.apply({}, layers))
+        )
+        return self.derived[-1]
+
+    def _expand(self, document: Document) -> None:
+        data, at = document.data, document.at
+        report = Report()
+        with report.catching():
+            own = read_layer("launch", document.name, data, document, self._context)
+        with report.catching():
+            title, doc = Template(document.name, at), read_doc(data)
+        with report.catching():
+            matrix = Matrix(document, self._context)
+        report.raise_if_errors()
+        columns = matrix.columns()
+        contested = len(columns) > 1 and may_conflict(
+            [[option.layer for option in column] for column in columns]
+        )
+        branching = any(
+            "base" in option.data or "overlays" in option.data for column in columns for option in column
+        )
+        ancestry = self._ancestries.get(*_parents(data, ()))
+        hint = (
+            "put every axis of the matrix in the name, as in {{ axis }}" if columns else "rename one of them"
+        )
+        axes = list(matrix.axes)
+        failures = rows = 0
+        for options in matrix:
+            rows += 1
+            names: dict[str, Any] = {axis: option.value for axis, option in zip(axes, options, strict=True)}
+            name = title.render(names)
+            self._names.claim(name, at, hint)
+            names["name"] = name
+            try:
+                if branching:
+                    ancestry = self._ancestries.get(*_parents(data, options))
+                if ancestry is None:
+                    continue
+                chosen = tuple([option.layer for option in options])
+                docs = [doc, *[option.doc for option in options]]
+                text = "\n".join([part.render(names).rstrip("\n") for part in docs if part])
+                labels = {axis: option.name for axis, option in zip(axes, options, strict=True)}
+                conflicts = [c for c in ancestry.conflicts if not c.is_settled_by((own, *chosen))]
+                if contested:
+                    conflicts += find_conflicts(chosen)
+                layers = (own, *chosen)
+                state = self._merger.apply(ancestry.state, layers)
+                identity = Identity(name, None, text, document.path, at, labels)
+                self._add(identity, names, ancestry.layers + layers, state, conflicts)
+            except TooLarge:
+                raise
+            except SpecError as error:
+                self._context.report.absorb(error, name)
+                if (failures := failures + 1) == _MAX_FAILURES:
+                    return
+        if not rows:
+            raise SpecError("every combination of this matrix is excluded", data.key_at("exclude"))
+
+    def _add(
+        self,
+        identity: Identity,
+        names: dict[str, Any],
+        layers: tuple[Layer, ...],
+        state: State,
+        conflicts: list[Conflict],
+    ) -> None:
+        if "nodes" not in state or not state["nodes"].entries:
+            self._finish(identity.name, identity, names, layers, state, conflicts)
+            return
+        report = Report()
+        for node in split_nodes(state, self._merger, report):
+            stem = f"{identity.name}.{node.name}"
+            self._names.claim(stem, identity.at)
+            unsettled = [conflict for conflict in conflicts if not conflict.is_settled_by(node.layers)]
+            own_names = names | {"node": node.name}
+            self._finish(
+                stem,
+                identity._replace(node=node.name),
+                own_names,
+                layers + node.layers,
+                node.state,
+                unsettled,
+            )
+        self._context.report.absorb(SpecError.of(report.problems), identity.name)
+
+    def _finish(
+        self,
+        stem: str,
+        identity: Identity,
+        names: dict[str, Any],
+        layers: tuple[Layer, ...],
+        state: State,
+        conflicts: list[Conflict],
+    ) -> None:
+        for conflict in conflicts:
+            self._context.report.add(conflict.problem, identity.name)
+        self.launches[stem] = self._assembler.assemble(identity, names, layers, state)
+
+
+def _scope_names(launch: Launch) -> dict[str, Any]:
+    names = {axis: option_value(option) for axis, option in launch.axes.items()} | {"name": launch.name}
+    return names | ({"node": launch.node} if launch.node else {})
+
+
+def _check_count(documents: list[Document]) -> None:
+    if (total := sum(map(count_launches, documents))) > MAX_LAUNCHES:
+        largest = max(documents, key=count_launches)
+        amount = f"{total:,}" if total < 10**30 else "countless"
+        raise SpecError(
+            f"the specs make {amount} launches, and the limit is {MAX_LAUNCHES:,}",
+            largest.data.key_at("matrix") if "matrix" in largest.data else largest.at,
+            hint="drop an axis, or make it a switch",
+        )
+
+
+def _parents(data: Map, options: Sequence[Option]) -> tuple[str | None, tuple[str, ...]]:
+    """An option's base replaces the launch's, and its overlays join the launch's."""
+    givers = [option.data for option in options if "base" in option.data]
+    if len({giver["base"] for giver in givers}) > 1:
+        places: Iterator[Position] = (giver.value_at("base") for giver in givers)
+        raise SpecError(
+            "two matrix axes choose different bases", *places, hint="let one axis choose the base"
+        )
+    overlays = (
+        name for layer in (data, *(option.data for option in options)) for name in layer.get("overlays", ())
+    )
+    return (givers[0] if givers else data).get("base"), tuple(dict.fromkeys(overlays))

@@ -1,0 +1,68 @@
+"""Names that one document gives for another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from launchspec.diagnostics import Position, Report, suggest
+from launchspec.load.documents import Document
+from launchspec.load.tree import Map, Seq
+from launchspec.validate.schema import kinds
+
+_LAYERED = ("project", "base", "overlay", "launch")
+
+
+def validate_references(documents: Sequence[Document], unread: Sequence[str], report: Report) -> None:
+    """Takes invalid documents too, so that one run shows all errors.
+
+    A name that stands in an `unread` text may well be defined there, and is not reported.
+    """
+    names: dict[str, set[str]] = {kind: set() for kind in kinds()}
+    for document in documents:
+        for kind in [document.kind] if document.kind in names else names:
+            names[kind].add(document.name)
+    for document in documents:
+        for layer in _layers(document.data) if document.kind in _LAYERED else ():
+            for kind, name, at in _references(layer):
+                if name not in names[kind] and not any(name in text for text in unread):
+                    other = next((other for other in names if name in names[other]), None)
+                    hint = (
+                        f'"{name}" is of kind {other}'
+                        if other
+                        else suggest(name, names[kind], f"no document has kind: {kind}")
+                    )
+                    report.error(f'unknown {kind} "{name}"', at, hint=hint)
+    projects = [document.data.key_at("kind") for document in documents if document.kind == "project"]
+    if len(projects) > 1:
+        report.error("there is more than one project document", *projects, hint="merge them")
+
+
+def _layers(data: Any) -> Iterator[Map]:
+    if isinstance(data, Map):
+        yield data
+        included = (option for rule in _members(data.get("include")) for option in _members(rule))
+        for holder in (data.get("nodes"), *_members(data.get("matrix")), *included):
+            for inner in holder.values() if isinstance(holder, Map) else ():
+                yield from _layers(inner)
+
+
+def _members(data: Any) -> list[Any]:
+    return list(data.values()) if isinstance(data, Map) else data if isinstance(data, Seq) else []
+
+
+def _references(layer: Map) -> Iterator[tuple[str, str, Position]]:
+    if isinstance(layer.get("base"), str):
+        yield "base", layer["base"], layer.value_at("base")
+    kernels = layer.get("kernels")
+    holder, key = (kernels, "set") if isinstance(kernels, Map) else (layer, "kernels")
+    if isinstance(holder.get(key), str):
+        yield "kernels", holder[key], holder.value_at(key)
+    for key, kind in (
+        ("overlays", "overlay"),
+        ("warmup", "warmup"),
+        ("warmup+", "warmup"),
+        ("warmup-", "warmup"),
+    ):
+        if isinstance(layer.get(key), Seq):
+            yield from ((kind, name, at) for name, at in layer[key].located() if isinstance(name, str))
