@@ -1,5 +1,141 @@
-"""The entry point that vLLM loads in each of its processes."""
+"""Applies a launch's pins and warmup tables inside an unmodified vLLM worker.
+
+vLLM calls `register` in each of its processes. It does nothing unless the launch set one of VARIABLES.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import os
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from launchspec_runtime.imports import when_imported
+
+VARIABLES = ("LAUNCHSPEC_PINS", "LAUNCHSPEC_WARMUP")
+
+log = logging.getLogger("launchspec")
+
+_installed = False
+
+
+def is_wanted() -> bool:
+    # An observer needs to know when the engine is ready, also for a launch that has no table yet.
+    return any(os.environ.get(name) for name in (*VARIABLES, "LAUNCHSPEC_OBSERVE"))
 
 
 def register() -> None:
-    """Nothing to install yet."""
+    if is_wanted():
+        install()
+
+
+def install() -> None:
+    global _installed
+    if not _installed:
+        _installed = True
+        when_imported("vllm.v1.worker.worker_base", _wrap_init_device)
+
+
+def _wrap_init_device(module: ModuleType) -> None:
+    """Every executor starts its worker through this wrapper, whatever the worker's class."""
+    original = module.WorkerWrapperBase.init_device
+
+    @functools.wraps(original)
+    def init_device(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(wrapper, *args, **kwargs)
+        attach(wrapper.worker)
+        return result
+
+    module.WorkerWrapperBase.init_device = init_device
+
+
+def attach(worker: Any) -> None:
+    """Call when the worker has its device and no model yet: vLLM's first kernels run while it profiles."""
+    from launchspec_runtime.warmup import progress
+    from launchspec_runtime.warmup.model import Model, model_of
+    from launchspec_runtime.warmup.policy import Policy, tables_from_environment
+
+    _log_as_vllm_does()
+    if not is_wanted():
+        log.warning(
+            "launchspec: this worker has neither %s nor %s, so nothing is pinned or warmed; "
+            "under Ray, add LAUNCHSPEC_ to VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY",
+            *VARIABLES,
+        )
+    progress.enter("start")
+    workers = max(1, worker.vllm_config.parallel_config.local_world_size)
+    policy = Policy(place=(worker.local_rank, workers))
+    _activate_pins(policy.strict)
+    tables = policy.read(tables_from_environment())
+
+    # Recorded kernels need nothing from the model, so they compile while it loads.
+    always = [group for table in tables for group in table.unconditional()]
+    kernels = policy.start([group for group in always if group.kernel], Model())
+    cache_folder = os.environ.get("TRITON_CACHE_DIR")
+    load_model, warm_up_model = worker.load_model, worker.compile_or_warm_up_model
+
+    def load_and_wait(*args: Any, **kwargs: Any) -> Any:
+        result = load_model(*args, **kwargs)
+        kernels.finish()
+        return result
+
+    def warm_up(*args: Any, **kwargs: Any) -> Any:
+        groups, model = [group for group in always if group.adapter], Model()
+        if groups or any(table.rules for table in tables):
+            with policy.guarding():
+                model = model_of(worker)
+                groups += [group for table in tables for group in table.conditional(model.backends)]
+        with _triton_cache_at(cache_folder):
+            kernels.finish()
+            policy.start(groups, model).finish()
+        # Last, because it arms vLLM's monitor of late compiles.
+        result = warm_up_model(*args, **kwargs)
+        progress.enter("traffic")
+        return result
+
+    worker.load_model, worker.compile_or_warm_up_model = load_and_wait, warm_up
+
+
+def _activate_pins(strict: bool) -> None:
+    from launchspec_runtime import pins
+
+    folder = os.environ.get("LAUNCHSPEC_PINS")
+    if not folder:
+        return
+    try:
+        pins.activate(folder)
+    except pins.PinError as error:
+        if strict:
+            raise
+        log.warning("launchspec: kernels are not pinned: %s", error)
+    else:
+        log.info("launchspec: kernels are pinned to %s", folder)
+
+
+@contextlib.contextmanager
+def _triton_cache_at(folder: str | None) -> Iterator[None]:
+    """vLLM points TRITON_CACHE_DIR elsewhere once torch.compile starts, away from a shipped cache."""
+    current = os.environ.get("TRITON_CACHE_DIR")
+    _set_cache_folder(folder)
+    try:
+        yield
+    finally:
+        _set_cache_folder(current)
+
+
+def _set_cache_folder(folder: str | None) -> None:
+    if folder is None:
+        os.environ.pop("TRITON_CACHE_DIR", None)
+    else:
+        os.environ["TRITON_CACHE_DIR"] = folder
+
+
+def _log_as_vllm_does() -> None:
+    theirs = logging.getLogger("vllm")
+    if theirs.handlers and not log.handlers:
+        log.handlers = list(theirs.handlers)
+        log.setLevel(theirs.level)
+        log.propagate = False

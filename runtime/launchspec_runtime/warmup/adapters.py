@@ -1,0 +1,41 @@
+"""The adapters that a table may name, and the check of a case against one."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+
+from launchspec_runtime.warmup import sparse_mla
+from launchspec_runtime.warmup.table import Parameters, WarmupError
+
+ADAPTERS: dict[str, Callable[..., None]] = {
+    "sparse_mla.prefill_metadata": sparse_mla.prefill_metadata,
+    "sparse_mla.chunk_metadata": sparse_mla.chunk_metadata,
+    "sparse_mla.combine_indices": sparse_mla.combine_indices,
+}
+
+
+def checked_adapter(name: str, parameters: Parameters) -> Callable[..., None]:
+    if name not in ADAPTERS:
+        raise WarmupError(f'there is no adapter "{name}"; this runtime has {", ".join(ADAPTERS)}')
+    choices = _choices(name)
+    if parameters.keys() != choices.keys():
+        faults = [f'no parameter "{key}"' for key in parameters if key not in choices]
+        faults += [f'needs "{key}"' for key in choices if key not in parameters]
+        raise WarmupError(f"{name} takes {', '.join(choices)}: {', '.join(faults)}")
+    for key, value in parameters.items():
+        if choices[key] and value not in choices[key]:
+            raise WarmupError(f"{key} is {value!r}, and must be one of {', '.join(choices[key])}")
+        if not choices[key] and (type(value) is not int or value < 0):
+            raise WarmupError(f"{key} is {value!r}, and must be a whole number from 0")
+    return ADAPTERS[name]
+
+
+@functools.cache
+def _choices(name: str) -> dict[str, tuple[str, ...]]:
+    """Each parameter's words, or none where it is a number."""
+    hints = typing.get_type_hints(ADAPTERS[name])
+    parameters = inspect.signature(ADAPTERS[name]).parameters.values()
+    return {p.name: typing.get_args(hints[p.name]) for p in parameters if p.kind is p.KEYWORD_ONLY}

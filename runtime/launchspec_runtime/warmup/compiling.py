@@ -1,0 +1,170 @@
+"""Compiles specializations into Triton's disk cache across cores, then loads them into this process."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from launchspec_runtime.warmup.pool import Pool, summary
+
+
+class Job(NamedTuple):
+    kernel: Any
+    arguments: dict[str, Any]
+
+    def compile(self) -> Any:
+        return self.kernel.run(grid=None, warmup=True, **self.arguments)
+
+
+class Result(NamedTuple):
+    job: int
+    cached: bool
+    error: str | None
+
+
+class _NotCachedError(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+class Batch:
+    """Loads the jobs that are cached and starts on the others. `finish` waits for those."""
+
+    def __init__(self, jobs: Sequence[Job], processes: int, start: float = 0.0) -> None:
+        """`start` is the share of the jobs to leave for last, so that workers with one cache split them."""
+        self._jobs = jobs
+        self._results: list[Result] = []
+        self._missing: list[int] = []
+        self._pool: Pool | None = None
+        with _only_from_cache():
+            for index, job in enumerate(jobs):
+                try:
+                    self._results.append(Result(index, True, _load(job)))
+                except _NotCachedError:
+                    self._missing.append(index)
+        cut = int(len(self._missing) * start)
+        self._missing = self._missing[cut:] + self._missing[:cut]
+        if processes > 1 and self._missing:
+            # Without a fork, `finish` compiles them in turn.
+            with contextlib.suppress(OSError):
+                self._start(processes)
+
+    def _start(self, processes: int) -> None:
+        from triton.runtime import driver
+
+        missing = [self._jobs[index] for index in self._missing]
+        # Up to Triton 3.6 each signature has a launcher in C, which can be built beside its kernel.
+        launchers = {(id(job.kernel), _signature(job)): job for job in missing}.values()
+        tasks: list[Callable[[], None]] = [functools.partial(_build_launcher, job) for job in launchers]
+        self._first = len(tasks)
+        tasks += [functools.partial(_build_kernel, job) for job in missing]
+        prepare = functools.partial(_leave_the_gpu, _ForkedDriver(driver.active))
+        self._pool = Pool(lambda index: tasks[index](), len(tasks), processes, prepare)
+
+    def finish(self) -> list[Result]:
+        ended: Iterator[tuple[int, str | None]] = ((index, None) for index in self._missing)
+        if self._pool is not None:
+            results = self._pool.results()
+            ended = ((self._missing[n - self._first], error) for n, error in results if n >= self._first)
+        for index, error in ended:
+            self._results.append(Result(index, False, error or _load(self._jobs[index])))
+        return sorted(self._results)
+
+
+def _load(job: Job) -> str | None:
+    from triton.runtime.errors import OutOfResources
+
+    try:
+        # Reading `run` loads the binary and its launcher, which the first launch would otherwise wait for.
+        job.compile().run  # noqa: B018
+    except OutOfResources:
+        return None  # An autotuner's candidate that this GPU cannot run: compiled, as its timing needs.
+    except _NotCachedError:
+        raise
+    except Exception as error:
+        return summary(error)
+    return None
+
+
+@contextlib.contextmanager
+def _only_from_cache() -> Iterator[None]:
+    from triton.compiler import ASTSource
+
+    original, thread = ASTSource.make_ir, threading.get_ident()
+
+    def make_ir(*args: Any, **kwargs: Any) -> Any:
+        if threading.get_ident() == thread:
+            raise _NotCachedError
+        return original(*args, **kwargs)
+
+    with replaced(ASTSource, "make_ir", make_ir):
+        yield
+
+
+def _signature(job: Job) -> str:
+    """Equal for the jobs of a kernel that have the same launcher."""
+    variables = (job.arguments.get(p.name) for p in job.kernel.params if not p.is_constexpr)
+    return repr([(type(value), type(value) is int and value == 1) for value in variables])
+
+
+class _ForkedDriver:
+    """Answers in a fork, where CUDA cannot be used, what the driver answered before it."""
+
+    def __init__(self, real: Any) -> None:
+        device, target = real.get_current_device(), real.get_current_target()
+        self._real = real
+        self.get_current_device = lambda: device
+        self.get_current_target = lambda: target
+        self.get_current_stream = lambda _device: 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+
+def _leave_the_gpu(stand_in: _ForkedDriver) -> None:
+    from triton import knobs
+    from triton.runtime import driver
+
+    driver.set_active(stand_in)
+    knobs.runtime.jit_cache_hook = knobs.runtime.jit_post_compile_hook = None
+
+
+def _build_kernel(job: Job) -> None:
+    from triton.runtime import driver
+
+    compiled = job.compile()
+    driver.active.launcher_cls(compiled.src, compiled.metadata)
+
+
+def _build_launcher(job: Job) -> None:
+    """A head start only: if this fails, the kernel's own task builds the launcher."""
+    from triton import knobs
+    from triton.runtime import driver
+
+    def build(*, compile: dict[str, Any], **_: Any) -> bool:
+        source = SimpleNamespace(
+            fn=job.kernel, signature=compile["signature"], constants=compile["constants"]
+        )
+        driver.active.launcher_cls(source, _NoMetadata())
+        return True  # Tells Triton not to compile.
+
+    with replaced(knobs.runtime, "jit_cache_hook", build):
+        job.compile()
+
+
+class _NoMetadata:
+    def __getattr__(self, name: str) -> None:
+        return None

@@ -1,0 +1,85 @@
+"""From an observer's events to the compiles that came after warmup, each with what set it apart."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from launchspec_runtime.observation import Event
+from launchspec_runtime.warmup.arguments import OPTIONS
+from launchspec_runtime.warmup.table import Parameters
+
+
+class Difference(NamedTuple):
+    argument: str
+    launched: Any
+    nearest: Any  # in the warm specialization that is most like it
+
+    def __str__(self) -> str:
+        return f"{self.argument} is {_spell(self.launched)}, not {_spell(self.nearest)}"
+
+
+class Late(NamedTuple):
+    kernel: str
+    pid: int
+    differences: tuple[Difference, ...]
+    note: str  # said where there is nothing to compare with
+
+    def __str__(self) -> str:
+        return f"{self.kernel}: {self.note or '; '.join(map(str, self.differences))}"
+
+
+class Verdict(NamedTuple):
+    warmed: int
+    at_start: int  # not in a table, but compiled by the engine before it took traffic
+    used: int  # distinct specializations that traffic launched
+    late: list[Late]
+    failures: list[str]
+
+
+def judge(events: Iterable[Event]) -> Verdict:
+    warm: dict[tuple[int, str], list[Parameters]] = {}
+    seen: dict[str, set[str]] = {phase: set() for phase in ("replay", "start", "traffic")}
+    late, failures = [], []
+    for event in events:
+        if event["type"] == "failure":
+            failures.append(event["message"])
+        elif event["type"] == "launch":
+            known = warm.setdefault((event["pid"], event["kernel"]), [])
+            phase = "traffic" if event["phase"] == "cold" else event["phase"]
+            if phase != "start" or event["compiled"]:
+                seen[phase].add(json.dumps([event["kernel"], event.get("case")]))
+            if phase == "traffic" and event["compiled"]:
+                late.append(_explain(event, known))
+            elif phase != "traffic" and "case" in event:
+                known.append(event["case"])
+    warmed, at_start, used = map(len, seen.values())
+    return Verdict(warmed, at_start, used, late, list(dict.fromkeys(failures)))
+
+
+def _explain(event: Event, known: list[Parameters]) -> Late:
+    late = Late(event["kernel"], event["pid"], (), "")
+    if "case" not in event:
+        return late._replace(note=f"it cannot be recorded: {event['why']}")
+    if not known:
+        return late._replace(note="no case of this kernel was warmed")
+    differences = min((_differences(event["case"], other) for other in known), key=len)
+    note = (
+        "" if differences else "it has a warm case's arguments, on another device or with reordered options"
+    )
+    return late._replace(differences=differences, note=note)
+
+
+def _differences(launched: Parameters, other: Parameters) -> tuple[Difference, ...]:
+    ours, theirs = _flat(launched), _flat(other)
+    pairs = (Difference(name, ours.get(name, "unset"), theirs.get(name, "unset")) for name in ours | theirs)
+    return tuple(pair for pair in pairs if json.dumps(pair.launched) != json.dumps(pair.nearest))
+
+
+def _flat(case: Parameters) -> Parameters:
+    return {**{name: value for name, value in case.items() if name != OPTIONS}, **case.get(OPTIONS, {})}
+
+
+def _spell(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

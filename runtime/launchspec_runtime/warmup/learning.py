@@ -1,0 +1,132 @@
+"""From an observer's events to the cases worth warming: those seen, and the few others near them."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from launchspec_runtime.observation import Event
+from launchspec_runtime.warmup.arguments import INTEGERS, MULTIPLE, OFFSET, is_pointer
+from launchspec_runtime.warmup.table import Parameters
+
+MAX_GUESSES = 48
+# A kernel with this few specialized integers gets all their forms, even if none was seen to vary.
+_FEW_INTEGERS = 2
+
+# Cases, and the further values for each of them.
+_Part = tuple[list[Parameters], dict[str, list[Any]]]
+
+
+class Learned(NamedTuple):
+    kernel: str
+    cases: list[Parameters]
+    also: dict[str, list[Any]]  # further values for each case
+
+
+def identity(case: Parameters) -> str:
+    """Equal for equal cases, in whatever order their arguments are. True is not 1."""
+    return json.dumps(sorted(case.items()))
+
+
+def learn(events: Iterable[Event], max_guesses: int = MAX_GUESSES) -> list[Learned]:
+    kernels: dict[str, _Sightings] = {}
+    for event in events:
+        if "case" in event and event["phase"] != "replay":
+            kernels.setdefault(event["kernel"], _Sightings()).add(event["case"], event.get("values", {}))
+    return [
+        Learned(name, cases, also)
+        for name in sorted(kernels)
+        for cases, also in kernels[name].widen(max_guesses)
+    ]
+
+
+def widened(cases: Iterable[Parameters], also: dict[str, list[Any]]) -> Iterator[Parameters]:
+    for case in cases:
+        choices = (dict.fromkeys([case[name], *values]) for name, values in also.items())
+        for chosen in itertools.product(*choices):
+            yield {**case, **dict(zip(also, chosen, strict=True))}
+
+
+class _Sightings:
+    """One kernel's launches."""
+
+    def __init__(self) -> None:
+        self._cases: dict[str, Parameters] = {}
+        self._values: list[tuple[Parameters, dict[str, int]]] = []
+        self._integers: dict[str, set[int]] = {}
+
+    def add(self, case: Parameters, values: dict[str, int]) -> None:
+        self._cases.setdefault(identity(case), case)
+        self._values.append((case, values))
+        for name, value in values.items():
+            self._integers.setdefault(name, set()).add(value)
+
+    def widen(self, max_guesses: int) -> list[_Part]:
+        """The widest of four covers that stays within the limit."""
+        cases = [self._cases[key] for key in sorted(self._cases)]
+        integers, pointers = self._varying()
+        covers = [(integers, pointers, False), (integers, pointers, True), (integers, set(), True)]
+        if len(self._integers) <= _FEW_INTEGERS:
+            covers.insert(0, (set(self._integers), pointers, False))
+        for cover in covers:
+            parts = self._cover(cases, *cover)
+            if _count_guesses(parts, max_guesses) <= max_guesses:
+                return parts
+        return [(cases, {})]
+
+    def _varying(self) -> tuple[set[str], set[str]]:
+        """The arguments that changed while all constants and types stayed the same, so follow the traffic.
+
+        A stride that differs only between two call sites does not.
+        """
+        seen: dict[tuple[str, str], set[Any]] = {}
+        for case, values in self._values:
+            site = identity({name: self._general(name, value) for name, value in case.items()})
+            pointers = {name: value for name, value in case.items() if is_pointer(value)}
+            for name, value in {**pointers, **values}.items():
+                seen.setdefault((site, name), set()).add(value)
+        varying = {name for (_, name), values in seen.items() if len(values) > 1}
+        return varying & self._integers.keys(), varying - self._integers.keys()
+
+    def _general(self, name: str, value: Any) -> Any:
+        """An argument without what Triton specializes it on."""
+        if is_pointer(value):
+            return value.removesuffix(OFFSET)
+        if name in self._integers and value == 1:
+            return "i32"
+        return value.removesuffix(MULTIPLE) if name in self._integers and isinstance(value, str) else value
+
+    def _cover(
+        self, cases: list[Parameters], integers: set[str], pointers: set[str], by_divisor: bool
+    ) -> list[_Part]:
+        parts: dict[str, _Part] = {}
+        for case in cases:
+            also: dict[str, list[Any]] = {}
+            for name, value in case.items():
+                general = self._general(name, value)
+                if name in pointers and is_pointer(general):
+                    also[name] = [general, general + OFFSET]
+                elif name in integers and isinstance(general, str) and general in INTEGERS:
+                    # Values that all had a common factor, such as tokens times top-k, are taken to keep it.
+                    factor = math.gcd(*self._integers[name]) if by_divisor else 1
+                    forms = [1] * (factor == 1) + [general] * (factor % 16 != 0) + [general + MULTIPLE]
+                    if len(forms) > 1:
+                        also[name] = forms
+            parts.setdefault(identity(also), ([], also))[0].append(case)
+        return list(parts.values())
+
+
+def _count_guesses(parts: list[_Part], enough: int) -> int:
+    """Stops counting once past `enough`, since the product can be vast."""
+    seen = {identity(case) for cases, _ in parts for case in cases}
+    guessed = set()
+    for cases, also in parts:
+        for case in widened(cases, also):
+            if (key := identity(case)) not in seen:
+                guessed.add(key)
+            if len(guessed) > enough:
+                return len(guessed)
+    return len(guessed)

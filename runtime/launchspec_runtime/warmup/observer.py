@@ -1,0 +1,114 @@
+"""Reports each distinct Triton launch of an observed process. See `launchspec_runtime.observation`.
+
+Events have a "type":
+  launch   the first launch of a specialization in a phase: "kernel", "case", "phase", "timed" (by an
+           autotuner) and "compiled" (the process did not hold it yet). One that a table cannot hold has "why"
+           and no case.
+  values   the same, with "values": integer arguments that had a value not seen before.
+  failure  a warmup failure, as "message".
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any
+
+from launchspec_runtime.imports import when_imported
+from launchspec_runtime.observation import Emit, Event
+from launchspec_runtime.warmup import arguments, progress
+from launchspec_runtime.warmup.names import name_of
+from launchspec_runtime.warmup.table import WarmupError
+
+# Set to warm a process that never does so itself, just before its first launch.
+WARM_FIRST = "LAUNCHSPEC_OBSERVE_WARM"
+_VALUES_KEPT = 8
+
+_timing = ContextVar("launchspec_timing", default=False)
+
+
+def install(emit: Emit) -> None:
+    when_imported("triton.runtime.jit", _Observer(emit).patch)
+    when_imported("triton.runtime.autotuner", _mark_timing)
+
+
+def _mark_timing(module: ModuleType) -> None:
+    original = module.Autotuner._bench
+
+    @functools.wraps(original)
+    def bench(*args: Any, **kwargs: Any) -> Any:
+        token = _timing.set(True)
+        try:
+            return original(*args, **kwargs)
+        finally:
+            _timing.reset(token)
+
+    module.Autotuner._bench = bench
+
+
+class _Observer:
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._held: dict[int, Any] = {}
+        self._events: dict[tuple[int, str, bool], Event] = {}
+        self._values: dict[tuple[int, str, bool, str], set[int]] = {}
+
+    def patch(self, module: ModuleType) -> None:
+        from launchspec_runtime.warmup import policy
+
+        original = module.JITFunction.run
+        policy.listeners.append(lambda message: self._emit({"type": "failure", "message": message}))
+
+        @functools.wraps(original)
+        def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+            if progress.phase == "cold" and os.environ.get(WARM_FIRST):
+                from launchspec_runtime import warmup as api
+
+                api.run(*policy.tables_from_environment())
+                progress.enter("traffic")
+            try:
+                compiled = original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+            except Exception as error:
+                # An autotuner's candidate that compiles and is too large to launch.
+                if type(error).__name__ == "OutOfResources":
+                    self._note(
+                        kernel, original(kernel, *args, grid=grid, warmup=True, **kwargs), args, kwargs
+                    )
+                raise
+            if compiled is not None:
+                self._note(kernel, compiled, args, kwargs)
+            return compiled
+
+        module.JITFunction.run = run
+
+    def _note(self, kernel: Any, compiled: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        key = (id(compiled), progress.phase, _timing.get())
+        event = self._events.get(key)
+        if event is None:
+            event = self._events[key] = _describe(kernel, args, kwargs)
+            self._emit({"type": "launch", **event, "compiled": id(compiled) not in self._held})
+            self._held[id(compiled)] = compiled
+        if "case" not in event or progress.phase == "replay" or event["timed"]:
+            return
+        fresh = {}
+        for name, value in arguments.specialized_integers(kernel, args, kwargs):
+            seen = self._values.setdefault((*key, name), set())
+            if value not in seen and len(seen) < _VALUES_KEPT:
+                seen.add(value)
+                fresh[name] = value
+        if fresh:
+            self._emit({"type": "values", **event, "values": fresh})
+
+
+def _describe(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Event:
+    event: Event = {"kernel": f"{kernel.__module__}:{kernel.__qualname__}", "phase": progress.phase}
+    event["timed"] = _timing.get()
+    try:
+        event["kernel"] = name_of(kernel)
+        event["case"] = arguments.describe(kernel, args, kwargs)
+    except WarmupError as error:
+        event["why"] = str(error)
+    return event

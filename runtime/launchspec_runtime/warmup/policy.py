@@ -1,0 +1,88 @@
+"""How a serving process warms up: on how many cores, and whether a failure warns or stops it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from launchspec_runtime.warmup.model import Model
+from launchspec_runtime.warmup.pool import MAX_PROCESSES, summary, usable_cores
+from launchspec_runtime.warmup.runner import Outcome, Warmup
+from launchspec_runtime.warmup.table import Group, Table, WarmupError, read_table
+
+log = logging.getLogger("launchspec")
+
+# Each hears of every failure, whether it then warns or raises.
+listeners: list[Callable[[str], None]] = []
+
+
+def tables_from_environment() -> list[str]:
+    return [path for path in os.environ.get("LAUNCHSPEC_WARMUP", "").split(":") if path]
+
+
+class Policy:
+    def __init__(
+        self, strict: bool | None = None, processes: int | None = None, place: tuple[int, int] = (0, 1)
+    ):
+        """`place` is this worker's rank among those that share the machine, and their number."""
+        self.strict = os.environ.get("LAUNCHSPEC_STRICT", "") not in ("", "0") if strict is None else strict
+        rank, workers = place
+        self.processes = processes or self._jobs() or max(1, min(usable_cores() // workers, MAX_PROCESSES))
+        self._start = rank % workers / workers
+
+    def _jobs(self) -> int | None:
+        text = os.environ.get("LAUNCHSPEC_JOBS", "").strip()
+        if text.isdecimal() and int(text) > 0:
+            return int(text)
+        if text:
+            self.fail(f"LAUNCHSPEC_JOBS is {text!r}, and must be a whole number from 1")
+        return None
+
+    def fail(self, *messages: str) -> None:
+        for message in messages:
+            for listener in listeners:
+                listener(message)
+            if not self.strict:
+                log.warning("launchspec: warmup: %s", message)
+        if messages and self.strict:
+            raise WarmupError("; ".join(messages))
+
+    @contextlib.contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Whatever goes wrong in the block counts as one failure."""
+        try:
+            yield
+        except Exception as error:
+            log.debug("launchspec: warmup failed", exc_info=True)
+            self.fail(str(error) if isinstance(error, WarmupError) else summary(error))
+
+    def read(self, paths: Iterable[str | os.PathLike[str]]) -> list[Table]:
+        tables = []
+        for path in paths:
+            with self.guarding():
+                tables.append(read_table(path))
+        return tables
+
+    def start(self, groups: Sequence[Group], model: Model) -> Started:
+        with self.guarding():
+            return Started(self, Warmup(groups, model, self.processes, self._start))
+        return Started(self, None)
+
+
+class Started:
+    def __init__(self, policy: Policy, warmup: Warmup | None) -> None:
+        self._policy, self._warmup = policy, warmup
+        self._outcome = Outcome(0, 0, 0, 0.0, ())
+
+    def finish(self) -> Outcome:
+        """Wait for the compiles and load them. A second call only repeats the outcome."""
+        warmup, self._warmup = self._warmup, None
+        if warmup is not None:
+            with self._policy.guarding():
+                self._outcome = warmup.finish()
+            self._policy.fail(*map(str, self._outcome.failures))
+            if self._outcome.cases:
+                log.info("launchspec: %s", self._outcome)
+        return self._outcome

@@ -1,0 +1,134 @@
+"""Runs numbered tasks in forked processes while the caller goes on.
+
+A fork already holds the kernels' modules, which take vLLM many seconds to import. `multiprocessing` would
+not do: vLLM's workers are daemons, which it denies children, and one crash breaks its whole pool.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import math
+import os
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from typing import NoReturn
+
+TASK_SECONDS = 600
+MAX_PROCESSES = 32
+_INDEX_BYTES = 4
+# Escaped as JSON, this stays within the 4096 bytes that a pipe writes in one piece.
+_MESSAGE_CHARACTERS = 300
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
+        quota, period = file.read().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def summary(error: BaseException) -> str:
+    """An error on one line. Triton's own begin with a source listing and end with the cause."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    text = getattr(error, "error_message", None) or str(error)
+    return f"{type(error).__name__}: {' '.join(str(text).split())}"[:_MESSAGE_CHARACTERS]
+
+
+class Pool:
+    """Starts at once. `prepare` runs once in the copy of this process, before any task."""
+
+    def __init__(
+        self, task: Callable[[int], None], count: int, processes: int, prepare: Callable[[], None]
+    ) -> None:
+        self._task, self._count = task, count
+        self._results, self._report = os.pipe()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(AttributeError, OSError, ValueError):
+                stream.flush()
+        try:
+            with warnings.catch_warnings():
+                # The copy runs only the compiler, and an alarm ends it if it waits on another thread's lock.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                self._leader = _fork(lambda: self._lead(min(processes, count), prepare))
+        except OSError:
+            os.close(self._results)
+            raise
+        finally:
+            os.close(self._report)
+
+    def results(self) -> Iterator[tuple[int, str | None]]:
+        """Each task's number and its error, if any, as it ends."""
+        pending = set(range(self._count))
+        try:
+            with open(self._results, "rb") as lines:
+                for line in lines:
+                    index, error = json.loads(line)
+                    pending.discard(index)
+                    yield index, error
+                    if not pending:
+                        break
+        finally:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self._leader, 0)
+        for index in sorted(pending):
+            yield index, f"its process crashed, or took more than {TASK_SECONDS} s"
+
+    def _lead(self, processes: int, prepare: Callable[[], None]) -> None:
+        # The server's objects and signal handlers are not this copy's to finalize or run.
+        gc.freeze()
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
+        os.close(self._results)
+        signal.alarm(TASK_SECONDS)
+        prepare()
+        signal.alarm(0)
+
+        # The forks share one offset in this file, so each number is read by exactly one of them.
+        self._queue = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._queue.write(b"".join(index.to_bytes(_INDEX_BYTES, "big") for index in range(self._count)))
+        self._queue.seek(0)
+        for _ in range(processes):
+            _fork(self._work)
+        while processes:
+            if os.WIFSIGNALED(os.wait()[1]):
+                _fork(self._work)
+            else:
+                processes -= 1
+
+    def _work(self) -> None:
+        while number := self._queue.read(_INDEX_BYTES):
+            index = int.from_bytes(number, "big")
+            signal.alarm(TASK_SECONDS)
+            error = None
+            try:
+                self._task(index)
+            except Exception as caught:
+                error = summary(caught)
+            signal.alarm(0)
+            # Raises once the caller is gone, which ends this process.
+            os.write(self._report, json.dumps([index, error]).encode() + b"\n")
+
+
+def _fork(body: Callable[[], None]) -> int:
+    pid = os.fork()
+    if pid == 0:
+        _run_and_exit(body)
+    return pid
+
+
+def _run_and_exit(body: Callable[[], None]) -> NoReturn:
+    status = 1
+    try:
+        body()
+        status = 0
+    finally:
+        os._exit(status)

@@ -1,0 +1,26 @@
+"""How far this process is with its warmup, by which an observer tells a late compile from an early one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Literal
+
+Phase = Literal["cold", "replay", "start", "traffic"]
+
+phase: Phase = "cold"
+
+
+def enter(new: Phase) -> None:
+    global phase
+    phase = new
+
+
+@contextlib.contextmanager
+def replaying() -> Iterator[None]:
+    before = phase
+    enter("replay")
+    try:
+        yield
+    finally:
+        enter("traffic" if before == "cold" else before)

@@ -1,0 +1,180 @@
+"""Warms groups: finds each case's specializations, compiles them together, launches the adapters."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from launchspec_runtime.warmup import arguments, cache, offline, progress, twins
+from launchspec_runtime.warmup.adapters import checked_adapter
+from launchspec_runtime.warmup.compiling import Batch, Job, replaced
+from launchspec_runtime.warmup.model import Model
+from launchspec_runtime.warmup.names import find_kernel, release_of
+from launchspec_runtime.warmup.pool import summary
+from launchspec_runtime.warmup.table import Case, Group, NoDeviceError, Parameters, WarmupError
+
+
+class Failure(NamedTuple):
+    """One cause, with the cases of a group that it stopped."""
+
+    group: str
+    message: str
+    cases: tuple[Parameters, ...]
+
+    def __str__(self) -> str:
+        count = len(self.cases)
+        return f"{count} case{'s' * (count != 1)} of {self.group} failed: {self.message}"
+
+
+class Outcome(NamedTuple):
+    cases: int  # that were warmed
+    compiled: int  # distinct kernels that had to be compiled
+    cached: int  # and those that Triton already had
+    seconds: float
+    failures: tuple[Failure, ...]
+
+    def __str__(self) -> str:
+        return (
+            f"warmed {self.cases} case{'s' * (self.cases != 1)} in {self.seconds:.1f} s: "
+            f"{self.compiled} compiled, {self.cached} cached"
+        )
+
+
+class _Item:
+    def __init__(self, group: Group, case: Case) -> None:
+        self.group, self.case = group, case
+        self.jobs: list[int] = []
+        self.error: str | None = None
+
+    @contextlib.contextmanager
+    def failing_alone(self) -> Iterator[None]:
+        try:
+            yield
+        except WarmupError as error:
+            self.error = str(error)
+        except Exception as error:
+            self.error = summary(error)
+
+
+class Warmup:
+    """Starts compiling in the background. `finish` waits, and the caller is free in between."""
+
+    def __init__(self, groups: Sequence[Group], model: Model, processes: int, start: float = 0.0) -> None:
+        self._began = time.perf_counter()
+        self._model = model
+        self._items = [
+            _Item(group, case)
+            for group in groups
+            if group.kernel or model.generates()
+            for case in group.cases
+        ]
+        self._jobs: list[Job] = []
+        self._numbers: dict[tuple[int, str], int] = {}
+        self._batch: Batch | None = None
+        if self._items:
+            with progress.replaying():
+                self._plan(processes, start)
+
+    def _plan(self, processes: int, start: float) -> None:
+        from triton import knobs
+
+        self._launches = True
+        if knobs.runtime.interpret:
+            for item in self._items:
+                if item.group.kernel:
+                    item.error = "Triton's interpreter compiles nothing; unset TRITON_INTERPRET"
+            self._model = self._model._replace(device=self._model.device or "cpu")
+            return
+        cache.install()
+        driver = _driver()
+        self._launches = not offline.is_pretending()
+        if self._model.device is None and any(item.group.adapter for item in self._items):
+            self._model = self._model._replace(device=driver.get_active_torch_device())
+        for item in self._items:
+            with item.failing_alone():
+                if item.group.kernel:
+                    self._add(item, find_kernel(item.group.kernel), item.case.parameters)
+                else:
+                    self._rehearse(item)
+        self._batch = Batch(self._jobs, processes, start)
+
+    def _add(self, item: _Item, kernel: Any, described: Parameters) -> None:
+        try:
+            job = Job(kernel, arguments.stand_ins(kernel, described))
+        except WarmupError as error:
+            raise WarmupError(f"{kernel.__name__}{release_of(kernel.__module__)}: {error}") from None
+        unread = twins.share(kernel)
+        read = [pair for pair in described.items() if pair[0] not in unread or type(pair[1]) is not int]
+        number = self._numbers.setdefault((id(kernel), json.dumps(sorted(read))), len(self._jobs))
+        if number == len(self._jobs):
+            self._jobs.append(job)
+        item.jobs.append(number)
+
+    def _rehearse(self, item: _Item) -> None:
+        """Runs an adapter with its launches held back, to learn what they would compile."""
+
+        def note(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+            self._add(item, kernel, arguments.describe(kernel, args, kwargs))
+
+        with _launches_go_to(note):
+            self._call_adapter(item)
+
+    def _call_adapter(self, item: _Item) -> None:
+        import torch
+
+        adapter = checked_adapter(item.group.adapter or "", item.case.parameters)
+        with torch.inference_mode():
+            adapter(self._model, **item.case.parameters)
+
+    def finish(self) -> Outcome:
+        with progress.replaying():
+            results = self._batch.finish() if self._batch else []
+            for item in self._items:
+                errors = (results[number].error for number in item.jobs)
+                item.error = item.error or next(filter(None, errors), None)
+                if item.group.adapter and not item.error and self._launches:
+                    with item.failing_alone():
+                        self._call_adapter(item)
+
+        failed: dict[tuple[str, str], list[Parameters]] = {}
+        for item in self._items:
+            if item.error and not item.case.guessed:
+                failed.setdefault((item.group.name, item.error), []).append(item.case.parameters)
+        return Outcome(
+            cases=sum(item.error is None for item in self._items),
+            compiled=sum(not result.cached and not result.error for result in results),
+            cached=sum(result.cached and not result.error for result in results),
+            seconds=time.perf_counter() - self._began,
+            failures=tuple(
+                Failure(group, message, tuple(cases)) for (group, message), cases in failed.items()
+            ),
+        )
+
+
+def _driver() -> Any:
+    from triton.runtime import driver
+
+    try:
+        driver.active.get_current_target()
+    except RuntimeError as error:
+        raise NoDeviceError(f"Triton finds no GPU: {error}") from None
+    return driver.active
+
+
+@contextlib.contextmanager
+def _launches_go_to(note: Callable[[Any, Sequence[Any], dict[str, Any]], None]) -> Iterator[None]:
+    from triton.runtime.jit import JITFunction
+
+    original, thread = JITFunction.run, threading.get_ident()
+
+    def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        if threading.get_ident() == thread:
+            return note(kernel, args, kwargs)
+        return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+
+    with replaced(JITFunction, "run", run):
+        yield

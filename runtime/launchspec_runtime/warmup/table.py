@@ -1,0 +1,120 @@
+"""Reads a generated warmup table and picks the groups that apply."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+FORMAT = 1
+MAX_BYTES = 64 * 2**20
+
+Parameters = dict[str, Any]
+
+
+class WarmupError(Exception):
+    """A table cannot be read, or a case cannot be warmed."""
+
+
+class NoDeviceError(WarmupError):
+    """There is no GPU to compile for."""
+
+
+class Case(NamedTuple):
+    parameters: Parameters
+    # Not seen in a recording but near to what was, so it may be one that the kernel cannot take.
+    guessed: bool = False
+
+
+class Group(NamedTuple):
+    name: str
+    cases: tuple[Case, ...]
+    # One of the two: the runtime's function that launches a case, or the `module:name` of a Triton kernel.
+    adapter: str | None = None
+    kernel: str | None = None
+
+
+class Rule(NamedTuple):
+    backends: tuple[str, ...]
+    groups: tuple[str, ...]
+
+
+class Table(NamedTuple):
+    name: str
+    groups: tuple[Group, ...]
+    rules: tuple[Rule, ...]
+
+    def unconditional(self) -> list[Group]:
+        """The groups that no rule names, which run whatever the backend."""
+        ruled = {name for rule in self.rules for name in rule.groups}
+        return [group for group in self.groups if group.name not in ruled]
+
+    def conditional(self, backends: Collection[str]) -> list[Group]:
+        """The groups of the first rule that matches any of these attention backends."""
+        by_name = {group.name: group for group in self.groups}
+        for rule in self.rules:
+            if any(backend in backends for backend in rule.backends):
+                return [by_name[name] for name in rule.groups]
+        return []
+
+    def select(self, backends: Collection[str]) -> list[Group]:
+        return self.unconditional() + self.conditional(backends)
+
+
+def read_table(path: str | os.PathLike[str]) -> Table:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise WarmupError(f"cannot read {path}: {error.strerror}; `launchspec generate` writes it") from None
+    if len(content) > MAX_BYTES:
+        raise WarmupError(f"{path} is larger than {MAX_BYTES // 2**20} MiB, the limit for a warmup table")
+    return parse_table(content, str(path))
+
+
+def parse_table(content: bytes, origin: str) -> Table:
+    try:
+        data = json.loads(content)
+        version = _field(data, "format", int)
+        if version > FORMAT:
+            raise WarmupError(
+                f"{origin} has format {version}, and this runtime reads up to {FORMAT}; upgrade launchspec"
+            )
+        groups = tuple(_group(entry) for entry in _items(data, "groups", dict))
+        rules = tuple(
+            Rule(tuple(_items(rule, "match", str)), tuple(_items(rule, "run", str)))
+            for rule in _items(data, "backends", dict)
+        )
+        unknown = {name for rule in rules for name in rule.groups} - {group.name for group in groups}
+        if unknown:
+            raise ValueError(f'a rule runs "{min(unknown)}", which is no group')
+        return Table(_field(data, "name", str), groups, rules)
+    except (ValueError, RecursionError) as error:
+        raise WarmupError(
+            f"{origin} is not a warmup table ({error}); `launchspec generate` writes one from a spec"
+        ) from None
+
+
+def _group(data: Parameters) -> Group:
+    shared = _field(data, "shared", dict)
+
+    def cases(key: str, guessed: bool) -> Iterator[Case]:
+        return (Case({**shared, **own}, guessed) for own in _items(data, key, dict))
+
+    kind = "kernel" if "kernel" in data else "adapter"
+    listed = (*cases("cases", False), *cases("guesses", True))
+    return Group(_field(data, "name", str), listed, **{kind: _field(data, kind, str)})
+
+
+def _field(data: Any, key: str, expected: type) -> Any:
+    if not isinstance(data, dict) or type(data.get(key)) is not expected:
+        raise ValueError(f'"{key}" is missing or has the wrong type')
+    return data[key]
+
+
+def _items(data: Any, key: str, expected: type) -> list[Any]:
+    items: list[Any] = _field(data, key, list)
+    if any(type(item) is not expected for item in items):
+        raise ValueError(f'an item of "{key}" has the wrong type')
+    return items

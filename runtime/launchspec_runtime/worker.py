@@ -1,0 +1,27 @@
+"""Names for vLLM's command line. vLLM stops if it cannot import them, so a missing runtime is noticed.
+
+    --worker-extension-cls launchspec_runtime.worker.Extension
+    --worker-cls launchspec_runtime.worker.Worker        (where the extension's place is taken)
+
+Importing this module installs the plugin, so it also works where the package is only on PYTHONPATH.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from launchspec_runtime import plugin
+
+plugin.install()
+
+
+class Extension:
+    """Adds nothing to the worker: vLLM refuses an extension that overrides any of its methods."""
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Worker":
+        from vllm.v1.worker.gpu_worker import Worker
+
+        return Worker
+    raise AttributeError(name)
