@@ -1,8 +1,8 @@
 import pytest
-import vllm_parser
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import vllm_parser
 from launchspec.catalog import env_properties, load_catalog, releases, serve_properties
 from launchspec.catalog.replacements import REPLACEMENTS, has_name, replacement_in
 from launchspec.diagnostics import SpecError

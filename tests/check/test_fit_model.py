@@ -1,8 +1,8 @@
 import pytest
-import vllm_parser
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import vllm_parser
 from launchspec.catalog.store import release_order
 from launchspec.check import fit_model
 from launchspec.check.fit_model import Model, UnknownError

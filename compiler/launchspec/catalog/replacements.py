@@ -1,7 +1,7 @@
 """What took the place of names that vLLM dropped, including those dropped before the oldest catalog.
 
-A parser cannot tell this, so it is read from vLLM's source and deprecation notices. A name is a flag, a dotted
-path into a JSON flag, or a VLLM_* variable.
+A parser cannot tell this, so it is read from vLLM's source and deprecation notices. A name is a flag, a
+dotted path into a JSON flag, or a VLLM_* variable.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any, get_args
 
@@ -114,6 +114,7 @@ def read_catalog(file: SourceFile, release: str | None = None, *at: Position) ->
     return history.catalog(found)
 
 
+@lru_cache(maxsize=16)
 def read_history(file: SourceFile) -> History:
     hint = "write it with `launchspec catalog build`"
     try:

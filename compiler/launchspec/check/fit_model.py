@@ -46,14 +46,14 @@ class Model:
         whole = _overridden(config, overrides)
         text = whole.get("text_config")
         self.config: Mapping[str, Any] = text if isinstance(text, dict) else whole
-        self.quantization = whole.get("quantization_config") or self.config.get("quantization_config")
+        self._quantization = whole.get("quantization_config") or self.config.get("quantization_config")
         self.type = str(self.config.get("model_type") or whole.get("model_type") or "")
         # transformers splits such a file into parts, and an override may or may not reach the text part.
-        self._reach_unknown = bool(overrides) and "vision_config" in whole and self.config is whole
-        self._overrides_shape = self._reach_unknown and any(k in config or "rope" in k for k in overrides)
+        flat_multimodal = "vision_config" in whole and self.config is whole
+        self._unsettled = flat_multimodal and any(key in config or "rope" in key for key in overrides)
 
     def _count(self, *keys: str) -> int | None:
-        if self._overrides_shape:
+        if self._unsettled:
             return None
         values = (self.config.get(key) for key in keys)
         return next((value for value in values if type(value) is int and value > 0), None)
@@ -76,8 +76,14 @@ class Model:
     def latent(self) -> bool:
         return self.type in _LATENT_ATTENTION
 
+    @property
+    def may_quantize_cache(self) -> bool:
+        settings = self._quantization if isinstance(self._quantization, dict) else {}
+        # ModelOpt checkpoints may say so in a file of their own.
+        return "modelopt" in str(settings) or any("kv_cache" in key and settings[key] for key in settings)
+
     def context(self, applies_yarn: bool, window_disabled: bool) -> Context | None:
-        lengths = [(length, key) for key in _LENGTH_KEYS if (length := self._count(key))]
+        lengths = [(count, name) for name in _LENGTH_KEYS if (count := self._count(name))]
         stated = self._count("model_max_length")
         if not lengths and not stated:
             return None
@@ -161,6 +167,7 @@ def _overridden(
             key = "rope_parameters"
         else:
             old = merged.get(key)
-        nested = isinstance(old, dict) and isinstance(value, dict) and (deep or key == "text_config")
-        merged[key] = _overridden(old, value, deep=True) if nested else value  # type: ignore[arg-type]
+        if isinstance(old, dict) and isinstance(value, dict) and (deep or key == "text_config"):
+            value = _overridden(old, value, deep=True)
+        merged[key] = value
     return merged

@@ -1,0 +1,103 @@
+"""`launchspec upgrade`: what another vLLM release breaks or changes, and the renames that are safe."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+
+from launchspec.catalog.store import load_catalog
+from launchspec.catalog.wording import describe_default
+from launchspec.check.vllm_upgrade import Change, has_own_catalog, review
+from launchspec.commands.options import add_format, add_specs
+from launchspec.commands.reporting import count, print_json
+from launchspec.editing.upgrade import Upgrade
+from launchspec.write.atomic import replace_file
+
+_NAMED = 8
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--to", required=True, metavar="VERSION", help="the vLLM release to move to")
+    parser.add_argument("--write", action="store_true", help="make the safe renames and set the release")
+    add_specs(parser)
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    target = load_catalog(args.to)
+    upgrade = Upgrade(args.specs, target, args.allow_commands)
+    upgrade.plan()
+    changes = review(upgrade.before.values(), target)
+    files = {os.path.join(args.specs, path): content for path, content in sorted(upgrade.changed.items())}
+    if args.write:
+        for path, content in files.items():
+            replace_file(path, content)
+        # The problems that are left, at their new lines.
+        left = {change.launch: change.problems for change in review(upgrade.after.values(), target)}
+        changes = [change._replace(problems=left[change.launch]) for change in changes]
+    skipped = [name for name, launch in upgrade.before.items() if has_own_catalog(launch)]
+    broken = sum(any(problem.severity == "error" for problem in change.problems) for change in changes)
+
+    if args.format == "json":
+        print_json(
+            {
+                "to": target.release,
+                "launches": [_to_json(change) for change in changes],
+                "skipped": skipped,
+                "renames": [
+                    rename._asdict() | {"withheld": rename.withheld or None} for rename in upgrade.renames
+                ],
+                "files": list(files),
+                "written": args.write,
+            }
+        )
+        return 1 if broken else 0
+
+    for line in _describe(changes, target.release):
+        print(line)
+    if skipped:
+        print(f"skipped for having a catalog file: {_some(skipped)}")
+    for old, new, withheld in upgrade.renames:
+        done = "renamed" if args.write else "--write renames"
+        print(f"change {old} to {new} yourself: {withheld}" if withheld else f"{done} {old} to {new}")
+    if files:
+        names = ", ".join(files)
+        print(f"wrote {names}; now run launchspec generate" if args.write else f"--write changes {names}")
+    total = f"{len(changes)} launch{'' if len(changes) == 1 else 'es'}"
+    print(f"vLLM {target.release} breaks {broken} of {total}")
+    return 1 if broken else 0
+
+
+def _to_json(change: Change) -> dict[str, object]:
+    return {
+        "name": change.launch,
+        "from": change.release,
+        "problems": [problem.to_json() for problem in change.problems],
+        "new_defaults": [default._asdict() for default in change.new_defaults],
+    }
+
+
+def _describe(changes: list[Change], release: str) -> Iterator[str]:
+    """Launches with the same report share it."""
+    groups: dict[tuple[object, ...], list[Change]] = {}
+    for change in changes:
+        key = change.release, change.problems, *(default.name for default in change.new_defaults)
+        groups.setdefault(key, []).append(change)
+    for group in groups.values():
+        first = group[0]
+        origin = f"from {first.release}" if first.release else "no release named, so no defaults compared;"
+        yield f"{_some([change.launch for change in group])} ({origin} to {release})"
+        for problem in first.problems:
+            yield "  " + str(problem).replace("\n", "\n  ")
+        if first.new_defaults:
+            yield f"  {count(len(first.new_defaults), 'new default')}:"
+        for name, old, new in first.new_defaults:
+            yield f"    {name}: {describe_default(old)} -> {describe_default(new)}"
+        if not first.problems and not first.new_defaults:
+            yield "  nothing changes"
+        yield ""
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

@@ -1,0 +1,155 @@
+"""The edits that move a project to another vLLM release. Each is tried in memory, and kept only if proved."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.replacements import Replacement, replacement_in
+from launchspec.check.vllm_upgrade import has_own_catalog, review
+from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.editing import renames
+from launchspec.load.source import Folder, decode
+from launchspec.pipeline import resolve_project
+from launchspec.resolve.evaluate import choose
+from launchspec.resolve.model import Launch
+from launchspec.resolve.text import to_parts
+
+Launches = Mapping[str, Launch]
+_Meaning = dict[renames.Path, str]
+_NOT_PLAIN = "it comes from a file, from JSON text or from a value that cannot be edited"
+
+
+class Rename(NamedTuple):
+    old: str
+    new: str
+    # Why it is left to the user. Empty where it is made.
+    withheld: str = ""
+
+
+class _Draft(Folder):
+    """The specs, with some files' content replaced."""
+
+    def __init__(self, root: str | Path, changed: Mapping[str, bytes]) -> None:
+        super().__init__(root)
+        self.changed = changed
+
+    def read(self, path: str) -> SourceFile:
+        saved = super().read(path)
+        return decode(saved.name, self.changed[path]) if path in self.changed else saved
+
+
+class Upgrade:
+    def __init__(self, specs: str, target: Catalog, allow_commands: bool) -> None:
+        self._specs = specs
+        self._target = target
+        self._allow_commands = allow_commands
+        # New content by path from the specs folder.
+        self.changed: dict[str, bytes] = {}
+        self.before = self.after = self._resolve({})
+        self.renames: list[Rename] = []
+
+    def plan(self) -> None:
+        names = (name for change in review(self.before.values(), self._target) for name in change.missing)
+        for old in sorted(set(names)):
+            replacement = replacement_in(self._target, old)
+            if replacement and replacement.new and replacement.safe:
+                try:
+                    self._rename(old, replacement.new, replacement)
+                    self.renames.append(Rename(old, replacement.new))
+                except renames.NotEditable as error:
+                    self.renames.append(Rename(old, replacement.new, str(error)))
+        self._set_release()
+
+    def _resolve(self, changed: Mapping[str, bytes]) -> Launches:
+        return resolve_project(_Draft(self._specs, changed), self._allow_commands, check_vllm=False).launches
+
+    def _try(self, edit: Callable[[str], str]) -> tuple[dict[str, bytes], Launches]:
+        changed = dict(self.changed)
+        for path in Folder(self._specs).files():
+            if path.lower().endswith((".yaml", ".yml")):
+                content = changed.get(path) or Path(self._specs, path).read_bytes()
+                if (edited := _edit_bytes(content, edit)) != content:
+                    changed[path] = edited
+        try:
+            return changed, self._resolve(changed)
+        except SpecError as error:
+            raise renames.NotEditable(f"it would cause an error: {error.problems[0].message}") from None
+
+    def _rename(self, old: str, new: str, replacement: Replacement) -> None:
+        changed, launches = self._try(lambda text: renames.rename(text, old, new, replacement.opposite))
+        source, goal = renames.path_of(old), renames.path_of(new)
+        for name, launch in self.after.items():
+            for was, now in zip(_meanings(launch), _meanings(launches[name]), strict=True):
+                moved = {path: was.pop(path) for path in list(was) if path[: len(source)] == source}
+                if moved:
+                    _check_movable(launch, was, source, goal)
+                for path, text in moved.items():
+                    was[goal + path[len(source) :]] = (
+                        renames.OPPOSITE.get(text, "") if replacement.opposite else text
+                    )
+                if was != now:
+                    raise renames.NotEditable(_NOT_PLAIN)
+        for change in review(launches.values(), self._target):
+            if old in change.missing:
+                raise renames.NotEditable(_NOT_PLAIN)
+            if new in change.refused:
+                raise renames.NotEditable(f"{new} does not take its value")
+        self.changed, self.after = changed, launches
+
+    def _set_release(self) -> None:
+        release = self._target.release
+        try:
+            changed, launches = self._try(lambda text: renames.set_release(text, release))
+            for name, launch in launches.items():
+                old = self.after[name].vllm
+                wanted = old.release if old and has_own_catalog(self.after[name]) else release
+                if launch.vllm and launch.vllm.release != wanted:
+                    raise renames.NotEditable(f"{name} would be left on {launch.vllm.release}")
+        except renames.NotEditable as error:
+            self.renames.append(Rename("vllm", release, str(error)))
+        else:
+            self.changed, self.after = changed, launches
+
+
+def _check_movable(launch: Launch, others: _Meaning, source: renames.Path, goal: renames.Path) -> None:
+    if has_own_catalog(launch):
+        raise renames.NotEditable(f"{launch.stem} sets it too, and stays on its own catalog")
+    if any(path[: len(goal)] == goal for path in others):
+        raise renames.NotEditable(f"{launch.stem} sets both")
+    omitted = any("serve" in target.options.get("omit", ()) for target in launch.targets)
+    if source[0] != goal[0] and (omitted or not launch.serve):
+        raise renames.NotEditable(f"the launcher of {launch.stem} may not pass serve arguments on")
+
+
+def _meanings(launch: Launch) -> Iterator[_Meaning]:
+    """Every value by its path: with the default switches, and with each switch changed in turn."""
+    defaults = {name: switch.default for name, switch in launch.switches.items()}
+    states = [defaults]
+    for name, switch in launch.switches.items():
+        states += (defaults | {name: text} for text in ("", *(switch.guard.choices or ["on"])))
+    for state in states:
+        meaning: _Meaning = {}
+        for section in "vars", "env", "serve", "container":
+            for key, setting in getattr(launch, section).items():
+                if (case := choose(setting, state)) and case.value:
+                    meaning.update(_leaves((section, key), case.value.data))
+        yield meaning
+
+
+def _leaves(path: renames.Path, data: Any) -> Iterator[tuple[renames.Path, str]]:
+    if isinstance(data, dict):
+        for key, item in data.items():
+            yield from _leaves((*path, key), item)
+    else:
+        yield path, "".join(map(str, to_parts(data)))
+
+
+def _edit_bytes(content: bytes, edit: Callable[[str], str]) -> bytes:
+    encodings = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+    mark = next(filter(content.startswith, encodings), b"")
+    encoding = encodings.get(mark, "utf-8")
+    return mark + edit(content[len(mark) :].decode(encoding)).encode(encoding)

@@ -1,0 +1,181 @@
+import codecs
+import json
+
+import pytest
+
+from launchspec.catalog import Catalog, load_catalog
+from launchspec.catalog.store import write_history
+
+SPEC = """\
+kind: project
+vllm: 0.22.0   # what production runs
+---
+kind: base
+name: shared
+env:
+  VLLM_TRITON_ATTN_USE_TD: 1  # faster here
+serve:
+  model: m
+  pooler-config: {logit_bias: 0.5}
+---
+kind: launch
+name: a
+base: shared
+"""
+UPGRADED = SPEC.replace("0.22.0", "0.35.0").replace("_ATTN", "").replace("logit_bias", "logit_mean")
+
+
+def upgrade(project, *options, to="0.35.0"):
+    return project.run("upgrade", "--to", to, *options)
+
+
+def test_the_report_changes_nothing(project):
+    project.write("specs/a.yaml", SPEC)
+    result = upgrade(project)
+    assert result.code == 1
+    for text in (
+        "a (from 0.22.0 to 0.35.0)",
+        'pooler-config has no key "logit_bias" in vLLM 0.35.0',
+        "specs/a.yaml:7:3",
+        'allowed-origins: ["*"] -> []',
+        "--write renames VLLM_TRITON_ATTN_USE_TD to VLLM_TRITON_USE_TD",
+        "vLLM 0.35.0 breaks 1 of 1 launch",
+    ):
+        assert text in result.out
+    assert project.read("specs/a.yaml") == SPEC
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        str.encode,
+        lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n", 7).rstrip("\n").encode(),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    ],
+    ids=["plain", "bom-and-mixed-line-ends", "utf-16"],
+)
+def test_write_keeps_every_other_byte(project, save):
+    file = project.write("specs/a.yaml", save(SPEC))
+    assert upgrade(project, "--write").code == 0
+    assert file.read_bytes() == save(UPGRADED)
+    assert project.run("generate").code == 0
+    assert upgrade(project, "--write", "--format", "json").json["files"] == []
+
+
+def test_new_defaults_are_those_that_a_launch_relies_on(project):
+    project.write(
+        "specs/a.yaml",
+        """
+        kind: launch
+        name: "{{ x }}"
+        vllm: 0.20.0
+        matrix:
+          x:
+            plain: {}
+            fixed: {serve: {gpu-memory: 0.8, eplb-config: {use_async: false}}}
+            switched: {switches: {S: {sets: serve.gpu-memory-utilization}}}
+            drafting: {serve: {speculative-config: {method: mtp}}}
+        """,
+    )
+    result = upgrade(project, "--format", "json")
+    assert result.code == 0
+    defaults = {
+        launch["name"]: {row["name"]: (row["old"], row["new"]) for row in launch["new_defaults"]}
+        for launch in result.json["launches"]
+    }
+    assert defaults["plain"]["gpu-memory-utilization"] == (0.92, None)
+    assert defaults["switched"] == defaults["plain"]
+    assert defaults["plain"].keys() - defaults["fixed"].keys() == {
+        "gpu-memory-utilization",
+        "eplb-config.use_async",
+    }
+    assert (
+        "speculative-config.rejection_sample_method" in defaults["drafting"].keys() - defaults["plain"].keys()
+    )
+    assert "plain, switched (from 0.20.0" in upgrade(project).out
+
+
+def test_specs_from_before_the_oldest_catalog(project):
+    before = """
+        kind: launch
+        name: a
+        env:
+          VLLM_ATTENTION_BACKEND: FLASHINFER
+          NCCL_DEBUG: WARN
+        serve:
+          disable-log-requests: true
+          swap-space: 16
+        switches:
+          FA: {choices: [2, 3], sets: env.VLLM_FLASH_ATTN_VERSION}
+    """
+    project.write("specs/a.yaml", before)
+    result = upgrade(project, "--write", to="0.25.0")
+    assert result.code == 1
+    assert result.out.count("error:") == 1
+    assert "specs/a.yaml:7:3   swap-space" in result.out
+    assert project.read("specs/a.yaml").splitlines()[2:] == [
+        "env:",
+        "  NCCL_DEBUG: WARN",
+        "serve:",
+        "  enable-log-requests: false",
+        "  swap-space: 16",
+        "  attention-backend: FLASHINFER",
+        "switches:",
+        "  FA: {choices: [2, 3], sets: serve.attention-config.flash_attn_version}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sections", "reason"),
+    [
+        ("env: {VLLM_ATTENTION_BACKEND: X}", "may not pass serve arguments on"),
+        ("from: old.env\nserve: {model: m}", "cannot be edited"),
+        ("""serve: {cc: '{"level":3}'}""", "cannot be edited"),
+        ("env: {VLLM_ALL2ALL_BACKEND: gone}\nserve: {model: m}", "does not take its value"),
+        ("base: b\nserve: {disable-log-requests: true}", "sets both"),
+        ("serve: {disable-log-requests: true, enable-log-requests: true}", "would cause an error"),
+        ("switches: {S: {type: flag, sets: serve.disable-log-requests}}", "cannot be edited"),
+        ("serve: {log-config-file: a, disable-log-requests: maybe}", "cannot be edited"),
+    ],
+)
+def test_unsafe_renames_are_left_to_the_user(project, sections, reason):
+    project.write("specs/old.env", "export VLLM_ATTENTION_BACKEND=FLASHINFER\n")
+    text = (
+        f"kind: base\nname: b\nserve: {{enable-log-requests: true}}\n---\nkind: launch\nname: a\n{sections}\n"
+    )
+    project.write("specs/a.yaml", text)
+    result = upgrade(project, "--write", "--format", "json", to="0.25.0")
+    assert result.code == 1
+    [rename] = result.json["renames"]
+    assert reason in rename["withheld"]
+    assert project.read("specs/a.yaml") == text
+
+
+def test_a_fork_stays_on_its_catalog(project):
+    stock = load_catalog("0.22.0")
+    project.write(
+        "specs/fork.json", write_history([Catalog("0.22.0", stock.flags, stock.keys, stock.variables)])
+    )
+    fork = "---\nkind: launch\nname: fork\nbase: shared\nvllm: {catalog: fork.json}\n"
+    project.write("specs/a.yaml", SPEC + fork)
+    result = upgrade(project, "--write")
+    assert "skipped for having a catalog file: fork" in result.out
+    assert "fork sets it too" in result.out
+    assert project.read("specs/a.yaml") == SPEC.replace("0.22.0", "0.35.0") + fork
+
+
+def test_a_context_that_the_new_release_refuses(project):
+    rope = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 1000}
+    config = {"model_type": "llama", "max_position_embeddings": 1000, "rope_parameters": rope}
+    project.write("specs/config.json", json.dumps(config))
+    project.generate(
+        "kind: launch\nname: a\nvllm: 0.29.0\nmodel-config: config.json\nserve: {max-model-len: 4k}"
+    )
+    assert "beyond the model's context of 1,000" in upgrade(project, to="0.30.0").out
+
+
+def test_an_unknown_release(project):
+    project.write("specs/a.yaml", SPEC)
+    result = upgrade(project, "--write", to="9.9")
+    assert (result.code, project.read("specs/a.yaml")) == (2, SPEC)
+    assert 'no catalog for vLLM "9.9"' in result.err
