@@ -142,3 +142,9 @@ def test_a_file_that_is_no_model_config(project, content, message):
     text = spec(project, "tp: 1")
     project.write("specs/config.json", content)
     assert message in project.refuse(text)
+
+
+@pytest.mark.parametrize("figure", ["1e-320", "1e999"])
+def test_an_absurd_measured_figure(project, figure):
+    model = f"{{path: config.json, kv-bytes-per-token: {figure}}}"
+    assert "kv-bytes-per-token" in project.refuse(spec(project, "kv-cache-memory-bytes: 1G", model=model))

@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -140,3 +142,32 @@ def test_newer_releases_leave_yarns_factor_out():
 )
 def test_context_without_sound_numbers_is_unknown(changes):
     assert Model(SHAPE | changes, {}).context(True, False) is None
+
+
+JUNK = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["yarn", "llama", "", 10**400]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from([*YARN, *SHAPE]), inner, max_size=3)
+    ),
+    max_leaves=4,
+)
+KEYS = [
+    *SHAPE,
+    "text_config",
+    "rope_scaling",
+    "layer_types",
+    "sliding_window",
+    "quantization_config",
+    "head_dim",
+]
+
+
+@settings(max_examples=300)
+@given(*[st.dictionaries(st.sampled_from(KEYS), JUNK, max_size=3)] * 2)
+def test_any_json_gives_a_sound_figure_or_none(changes, overrides):
+    model = Model(SHAPE | changes, overrides)
+    context = model.context(True, True)
+    assert context is None or 0 <= context.default <= context.limit < 2**106
+    assert model.may_quantize_cache in (True, False)
+    with contextlib.suppress(UnknownError):
+        assert 0 < model.cached_numbers(1, 1) < 2**160

@@ -195,7 +195,7 @@ def test_each_launch_has_its_own_release(project):
 
 
 def test_a_forks_extra_names(project):
-    extras = "{release: 0.25.0, extra-env: [VLLM_K1_*], extra-flags: [--pack_pages, speculative-config.own, dtype]}"
+    extras = "{release: 0.25, extra-env: [VLLM_K1_*], extra-flags: [--pack_pages, spec*.own, dtype]}"
     own = "env: {VLLM_K1_PAIR: 3}\nserve: {pack-pages: 1, dtype: fp4, speculative-config: {own: {a: 1}%s}}"
     assert project.generate(launch(own % "", extras)).err == ""
     assert 'no key "other"' in project.refuse(launch(own % ", other: 1", extras))

@@ -100,7 +100,9 @@ def _read_config(file: SourceFile, at: Position) -> dict[str, Any]:
         config = json.loads(file.text)
     except (ValueError, RecursionError) as error:
         place = file.at_offset(getattr(error, "pos", 0))
-        raise SpecError(f"{file.name} is not valid JSON", place, at, hint=hint) from None
+        raise SpecError(
+            f"{file.name} is not valid JSON: {getattr(error, 'msg', error)}", place, at, hint=hint
+        ) from None
     if not isinstance(config, dict) or not config.keys() & {"model_type", "architectures"}:
         raise SpecError(f"{file.name} has neither model_type nor architectures", at, hint=hint)
     return config
@@ -110,6 +112,8 @@ class _Start:
     """A launch under one set of switches."""
 
     def __init__(self, launch: Launch, config: ModelConfig, switches: Mapping[str, str]) -> None:
+        if not 1 <= (config.kv_bytes_per_token or 1) < 2**40:
+            raise SpecError(f"{config.kv_bytes_per_token} is no plausible kv-bytes-per-token", config.at)
         self._config = config
         self._release = release_order(launch.vllm.release) if launch.vllm else ()
         deciding = launch._replace(vars=_deciding_settings(launch), env={}, serve={}, container={})

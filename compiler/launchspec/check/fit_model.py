@@ -56,7 +56,7 @@ class Model:
         if self._unsettled:
             return None
         values = (self.config.get(key) for key in keys)
-        return next((value for value in values if type(value) is int and value > 0), None)
+        return next((value for value in values if type(value) is int and 0 < value < 2**40), None)
 
     def _need(self, key: str) -> int:
         if (value := self._count(key)) is None:

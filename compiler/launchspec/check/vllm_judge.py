@@ -41,7 +41,6 @@ class Judge:
         self._extra_flags = [_with_dashes(pattern) for pattern in extra_flags]
 
     def judge(self, section: str, key: str, data: Any) -> list[Fault]:
-        """`data` is None where only the name matters."""
         if section == "env":
             return list(self._variable(key, data))
         return [fault for fault in self._flag(key, data) if not self._is_extra(fault.path)]
@@ -57,7 +56,7 @@ class Judge:
         if values is None or not has_name(self.catalog, name):
             if name.startswith("VLLM_") or name.upper() in self.catalog.variables:
                 yield Fault("name", (name,))
-        elif data is not None and (text := literal_text(to_parts(data))) is not None:
+        elif (text := literal_text(to_parts(data))) is not None:
             yield from self._word((name,), values, text)
             if "text" in values.types and _is_yes_read_as_off(values, text):
                 yield Fault("doubt", (name,), f"is off when it is {_quote(text)}", "write 1")
@@ -69,7 +68,7 @@ class Judge:
         ):
             yield Fault("name", (key,))
             return
-        if data is None or key == "model":
+        if key == "model":
             return
         path = (flag.name,)
         if flag.values.deprecated:
