@@ -24,7 +24,7 @@ listeners: list[Callable[[Scope, Call, Decision], None]] = []
 
 _installed = False
 _stock_run: Callable[..., Any]
-_tuning_locks: dict[Any, Any] = {}
+_tuning = threading.RLock()
 
 
 def install() -> None:
@@ -78,8 +78,10 @@ def _first_run(scope: Scope, call: Call) -> tuple[Decision, Any]:
             return decision, _launch_pinned(tuner, decision, call.args, call.kwargs)
         except OutOfResources as error:  # raised before anything has run
             scope.refuse(call, f"it needs {error.required} of {error.name}, over {error.limit}", refusals)
-    # Triton keeps a call's arguments on the autotuner, so two threads cannot tune one kernel at once.
-    with _tuning_locks.setdefault(tuner, threading.RLock()):
+    # Triton keeps a call's arguments on the autotuner, and timings would disturb each other.
+    with _tuning:
+        if refusals:
+            tuner.cache.pop(call.key, None)  # FLA's loader may have put the refused pin there
         result = _stock_run(tuner, *call.args, **call.kwargs)
         return Decision(call.key, tuner.best_config, {}, None, {}, refusals), result
 

@@ -52,7 +52,8 @@ def read_shapes(path: Path) -> Shapes:
     bad = [name for name in _FIELDS if type(config.get(name)) is not int or config[name] < 1]
     if bad:
         raise WorkloadError(
-            f"{file} gives no positive {', '.join(bad)}; for other layers, give a command after --"
+            f"{file} needs a positive whole number for {', '.join(bad)}; "
+            "for a model with other layers, give a command after --"
         )
     dtype = config.get("dtype") or config.get("torch_dtype") or "bfloat16"
     if dtype not in _DTYPES:

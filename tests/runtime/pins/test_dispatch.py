@@ -177,6 +177,17 @@ def test_a_pin_that_cannot_run_gives_way_to_the_next_or_fails_when_strict(
         kernel()
 
 
+def test_a_refused_pin_does_not_come_back_through_flas_loader(folder, monkeypatch):
+    from fla.ops.utils import cache
+
+    choices = folder(([1, 1, INT], config(ROWS=64)), name="tell")
+    monkeypatch.setattr(cache, "FLA_CACHE_MODE", cache.FlaCacheMode.FULL)
+    monkeypatch.setenv("FLA_CONFIG_DIR", str(choices))
+    kernel = Kernel(cache.fla_cache_autotune)
+    pins.activate(choices)
+    assert ([kernel(), kernel()], kernel.timings) == ([16, 16], 3)
+
+
 @pytest.mark.parametrize(
     ("recorded", "message"),
     [

@@ -29,7 +29,7 @@ def test_shapes_come_from_a_models_config(project, config, dtype):
     ("text", "message"),
     [
         ("{", "is not JSON"),
-        ('{"hidden_size": 8}', "gives no positive linear_num_key_heads"),
+        ('{"hidden_size": 8}', "whole number for linear_num_key_heads"),
         (json.dumps({**HEADS, "dtype": "int4"}), "has dtype int4"),
     ],
 )
