@@ -1,0 +1,49 @@
+"""Opens a trace of any known format."""
+
+from pathlib import Path
+
+from launchspec.analysis.capture_report import read_report, report_beside, routes_of
+from launchspec.analysis.model import MAX_CELLS, Trace
+from launchspec.analysis.read_csv import read_csv
+from launchspec.analysis.read_npz import read_npz
+from launchspec.diagnostics import SpecError
+
+
+def read_trace(path: Path, experts: int | None = None) -> Trace:
+    """`path` is a capture's folder, its report, an NPZ of routes or an engine's CSV.
+
+    `experts` is the expert count of an NPZ that does not say it.
+    """
+    try:
+        trace = _read(path, experts)
+    except OSError as error:
+        raise SpecError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    if experts not in (None, trace.experts):
+        raise SpecError(f"{path} has {trace.experts} experts, not {experts}", hint="leave out --experts")
+    if len(trace.layers) * trace.experts > MAX_CELLS:
+        raise SpecError(f"{path} has {len(trace.layers)} layers of {trace.experts}: over {MAX_CELLS} experts")
+    return trace
+
+
+def _read(path: Path, experts: int | None) -> Trace:
+    name = path.resolve().name
+    if path.is_dir():
+        if (path / "partial").is_dir() and not (path / "report.json").exists():
+            raise SpecError(f"the capture in {path} is unfinished", hint="run it again, and it resumes")
+        if not (path / "report.json").exists():
+            raise SpecError(f"{path} has no report.json", hint="give a capture's folder, or the trace's file")
+        path = path / "report.json"
+    with path.open("rb") as file:
+        start = file.read(64)
+    if start.startswith(b"PK"):
+        beside = report_beside(path)
+        return read_npz(path, read_report(beside) if beside else {}, name, experts)
+    if start.startswith(b"\x80"):
+        raise SpecError(f"{path} looks like a pickle, and launchspec never unpickles")
+    if path.suffix.lower() == ".json" or start.lstrip().startswith(b"{"):
+        report = read_report(path)
+        routes = routes_of(report, path)
+        if not routes.is_file():
+            raise SpecError(f"{routes}, which holds the routes of {path.name}, is missing")
+        return read_npz(routes, report, name, experts)
+    return read_csv(path)

@@ -1,0 +1,168 @@
+"""Answers the sizing questions: curves, what a budget earns, and what a hit rate costs."""
+
+import math
+from bisect import bisect_left
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from launchspec.analysis.model import Ints, Trace
+from launchspec.analysis.policies import POLICIES, Outcome, Policy, Static
+from launchspec.analysis.split import Splitter
+from launchspec.analysis.stream import DECODE, PREFILL, build_stream, sample
+from launchspec.diagnostics import SpecError
+
+_PERCENTS = (1, 2, 3, 4, 6, 8, 10, 12.5, 15, 20, 25, 30, 35, 40, 50, 60, 70, 80, 90, 100)
+_CURVE_CELLS = 1 << 21
+
+Point = dict[str, Any]
+
+
+class Sizing:
+    """Sizes are in bytes where the experts' size is known, and otherwise in experts."""
+
+    def __init__(
+        self, trace: Trace, max_lookups: int, expert_bytes: int | None = None, bandwidth: float | None = None
+    ) -> None:
+        if expert_bytes:
+            trace = replace(trace, expert_bytes=(expert_bytes,) * len(trace.layers))
+        if bandwidth and not trace.expert_bytes:
+            raise SpecError("the trace does not say how large an expert is", hint="pass --expert-bytes")
+        self.trace, self.bandwidth = trace, bandwidth
+        self.in_bytes = trace.expert_bytes is not None
+        self.layer_sizes = np.array(trace.expert_bytes or [1] * len(trace.layers), np.int64)
+        self.total = int(self.layer_sizes.sum()) * trace.experts
+        replayed = sample(trace, max_lookups)
+        self.stream = build_stream(trace, replayed)
+        self.lookups = np.bincount(self.stream.phases, minlength=2)
+        self._scored = DECODE if self.lookups[DECODE] else PREFILL
+        self.notes = list(trace.notes)
+        if self._scored == PREFILL:
+            self.notes.append("The trace has no decode rows, so sizes are chosen for prefill.")
+        if sum(rows for _, rows in replayed) < sum(request.rows for request in trace.requests):
+            self.notes.append(
+                f"The caches replay a sample: {len(replayed):,} of {len(trace.requests):,} requests, "
+                f"{self.stream.decode_tokens:,} decode tokens. Raise --max-lookups for more."
+            )
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "format": 1,
+            "trace": self.trace.name,
+            "model": self.trace.model,
+            "unit": "bytes" if self.in_bytes else "experts",
+            "moe_layers": list(self.trace.layers),
+            "experts": self.trace.experts,
+            "total_size": self.total,
+            "widest_step_size": int(self.stream.widest_steps @ self.layer_sizes),
+            "lookups": int(self.lookups.sum()),
+            "decode_lookups": int(self.lookups[DECODE]),
+            "decode_tokens": self.stream.decode_tokens,
+            "bandwidth": self.bandwidth,
+            "notes": self.notes,
+        }
+
+    def curves(self, names: list[str]) -> dict[str, Any]:
+        """By policy: a shared cache and the best split at rising budgets, and each layer's own curve."""
+        smallest = int(self.layer_sizes.min())
+        budgets = np.unique([max(smallest, int(self.total * Fraction(share) / 100)) for share in _PERCENTS])
+        curves = {}
+        for name in names:
+            policy = self._policy(name)
+            shared, layered = policy.shared(budgets), policy.per_layer()
+            splitter = Splitter(
+                layered.hits[self._scored], self.layer_sizes, self._floors(policy), self.total, _CURVE_CELLS
+            )
+            lookups = [(self.stream.phases[at] == self._scored).sum() for at in self.stream.by_layer]
+            curves[name] = {
+                "shared": [self._shared_point(shared, at, int(size)) for at, size in enumerate(budgets)],
+                "split": [self._split_point(layered, splitter.within(int(size))) for size in budgets],
+                "layers": (layered.hits[self._scored] / np.maximum(lookups, 1)[:, None]).tolist(),
+            }
+        return {**self.facts(), "budgets": budgets.tolist(), "curves": curves}
+
+    def for_budget(self, name: str, budget: int) -> dict[str, Any]:
+        policy = self._policy(name)
+        layered = policy.per_layer()
+        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, self._floors(policy), budget)
+        return self._answer(name, policy, layered, budget, splitter.within(budget), splitter.minimum)
+
+    def for_target(self, name: str, rate: Fraction) -> dict[str, Any]:
+        policy = self._policy(name)
+        needed = math.ceil(rate * int(self.lookups[self._scored]))
+
+        def hits(budget: int) -> int:
+            return int(policy.shared(np.array([budget])).hits[self._scored, 0])
+
+        if (most := hits(self.total)) < needed:
+            ceiling = math.floor(most / self.lookups[self._scored] * 10000) / 100
+            raise SpecError(
+                f"no cache reaches {float(rate) * 100:g}% on this trace: with every expert resident, "
+                f"first loads still leave {ceiling:g}%",
+                hint="lower --target, or capture more tokens",
+            )
+        unit = max(int(np.gcd.reduce(self.layer_sizes)), self.total >> 20)
+        units = bisect_left(range(-(-self.total // unit)), needed, key=lambda count: hits(count * unit))
+        layered = policy.per_layer()
+        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, self._floors(policy), self.total)
+        answer = self._answer(
+            name, policy, layered, units * unit, splitter.reaching(needed), splitter.minimum
+        )
+        return {**answer, "target": float(rate)}
+
+    def _policy(self, name: str) -> Policy:
+        if name == "static" and len(self.stream.parts) == 1:
+            self.notes.append(
+                "With one prompt, the static hot set is chosen on one half of it and scored on the other, "
+                "which flatters it."
+            )
+        return POLICIES[name](self.stream, self.layer_sizes)
+
+    def _floors(self, policy: Policy) -> Ints:
+        return self.stream.widest_steps * policy.holds_step
+
+    def _answer(
+        self, name: str, policy: Policy, layered: Outcome, budget: int, slots: Ints | None, minimum: int
+    ) -> dict[str, Any]:
+        split = self._split_point(layered, slots)
+        if split and isinstance(policy, Static):
+            hottest = zip(policy.hottest(), split["slots"], strict=True)
+            split["pinned"] = [sorted(order[:count].tolist()) for order, count in hottest]
+        # The plain alternative, for comparison: as many slots in every layer as the same memory allows.
+        each = min(self.trace.experts, (split["size"] if split else 0) // int(self.layer_sizes.sum()))
+        even = np.full(len(self.layer_sizes), each) if split and each >= self._floors(policy).max() else None
+        return {
+            **self.facts(),
+            "policy": name,
+            **self._shared_point(policy.shared(np.array([budget])), 0, budget),
+            "split": split,
+            "even_split": self._split_point(layered, even),
+            "smallest_split_size": minimum,
+        }
+
+    def _shared_point(self, outcome: Outcome, column: int, size: int) -> Point:
+        return self._point(size, outcome.hits[:, column], outcome.moved[:, column])
+
+    def _split_point(self, layered: Outcome, slots: Ints | None) -> Point | None:
+        if slots is None:
+            return None
+        hits, moved = (column[:, np.arange(len(slots)), slots].sum(axis=1) for column in layered)
+        return {**self._point(int(slots @ self.layer_sizes), hits, moved), "slots": slots.tolist()}
+
+    def _point(self, size: int, hits: Ints, moved: Ints) -> Point:
+        decodes = self._scored == DECODE
+        per_token = int(moved[DECODE]) / self.stream.decode_tokens if decodes else None
+        timed = per_token is not None and self.bandwidth
+        return {
+            "size": size,
+            "gib": size / (1 << 30) if self.in_bytes else None,
+            "hits": int(hits.sum()),
+            "decode_hits": int(hits[DECODE]),
+            "hit_rate": int(hits.sum()) / int(self.lookups.sum()),
+            "decode_hit_rate": int(hits[DECODE]) / int(self.lookups[DECODE]) if decodes else None,
+            "moved": int(moved.sum()),
+            "moved_per_token": per_token,
+            "transfer_ms_per_token": 1000 * (per_token or 0) / (self.bandwidth or 1) if timed else None,
+        }

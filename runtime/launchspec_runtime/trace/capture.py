@@ -1,0 +1,189 @@
+"""Runs a table's prompts through a source and writes the trace."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from launchspec_runtime.trace import folder
+from launchspec_runtime.trace.journal import Journal, write_json
+from launchspec_runtime.trace.model import Array, CaptureError, Generation, Prompt, Source
+from launchspec_runtime.trace.prefixes import Prefixes
+from launchspec_runtime.trace.progress import Progress, say
+from launchspec_runtime.trace.records import record, save_records
+from launchspec_runtime.trace.routes import checked_arrays
+from launchspec_runtime.trace.synthetic import synthetic_text
+from launchspec_runtime.trace.table import Table, expand
+
+SCHEMA = "launchspec.trace.v1"
+_ENVIRONMENT = (
+    "vllm_version",
+    "vllm_source_commit",
+    "torch_version",
+    "torch_cuda",
+    "transformers_version",
+    "gpu",
+    "model",
+    "dtype",
+    "tensor_parallel_size",
+    "max_num_batched_tokens",
+    "max_num_seqs",
+    "prefix_caching",
+    "chunked_prefill",
+    "attention_backend",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    table: Table
+    prompts: Sequence[Prompt]
+    out: Path
+    fixture_sha256: str | None = None
+    keep_text: bool = False
+    restart: bool = False
+
+    @property
+    def inputs_sha256(self) -> str:
+        inputs = [asdict(self.table), [vars(prompt) for prompt in self.prompts], self.keep_text]
+        return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def capture(job: Job, open_source: Callable[[Table], Source]) -> None:
+    """Writes the routes and their report, which still lacks its statistics."""
+    with folder.locked(job.out):
+        folder.refuse_foreign_files(job.out)
+        journal, finished = Journal(job.out), folder.finished_report(job.out)
+        earlier = None if job.restart else finished or journal.header()
+        if earlier and earlier["capture_contract"]["inputs_sha256"] != job.inputs_sha256:
+            raise CaptureError(
+                f"{job.out} holds a capture of other prompts or settings", folder.ANOTHER_FOLDER
+            )
+        if earlier and finished:
+            say(f"{job.out} already holds this capture; pass --restart to repeat it")
+            journal.discard()
+            return
+        if job.table.source != "server":
+            os.environ.update({name: expand(value) for name, value in job.table.env.items()})
+        with closing(open_source(job.table)) as source:
+            header = _header(job, source)
+            if earlier:
+                _refuse_changes(job.out, earlier, header)
+            else:
+                # Only now that the model has loaded, so that a failed start costs nothing.
+                journal.start(header)
+                for name in folder.OUTPUTS:
+                    (job.out / name).unlink(missing_ok=True)
+            requests, pairs = _run(job, source, journal)
+        _write(job, journal, {**header, "requests": requests, "prefix_pairs": pairs})
+
+
+def _header(job: Job, source: Source) -> dict[str, Any]:
+    table = job.table
+    drafts = "captured" if source.sees_drafts else "absent" if table.speculative else "none"
+    return {
+        "schema_version": SCHEMA,
+        "environment": {**dict.fromkeys(_ENVIRONMENT), **source.environment},
+        "model": asdict(source.layout),
+        "capture_contract": {
+            "trace": table.name,
+            "launch": table.launch,
+            "source": table.source,
+            "api": source.api,
+            "enable_return_routed_experts": table.source != "transformers",
+            "route_shape": "(prompt_tokens + generated_tokens - 1, moe_layers, top_k); -1 where unfilled",
+            "decode_policy": table.decode_policy,
+            "draft_rows": drafts,
+            "contains_prompt_text": job.keep_text,
+            "fixture_sha256": job.fixture_sha256,
+            "inputs_sha256": job.inputs_sha256,
+            "routes_npz": folder.ROUTES,
+        },
+    }
+
+
+def _refuse_changes(out: Path, earlier: dict[str, Any], header: dict[str, Any]) -> None:
+    """Another precision or engine routes differently, so one trace must not mix them."""
+    for section in "environment", "model", "capture_contract":
+        for key, value in header[section].items():
+            if (before := earlier.get(section, {}).get(key)) != value:
+                raise CaptureError(
+                    f"the unfinished capture in {out} ran with {key} {before}, and this one has {value}",
+                    folder.ANOTHER_FOLDER,
+                )
+
+
+def _run(job: Job, source: Source, journal: Journal) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    prompts, prefixes = list(job.prompts), Prefixes(job.prompts)
+    requests = {}
+    for index, prompt in enumerate(prompts):
+        if facts := journal.facts(index):
+            requests[index] = facts["request"]
+            prefixes.restore(facts["prefixes"])
+        elif prompt.synthetic_tokens:
+            text = synthetic_text(prompt.id, prompt.synthetic_tokens, source.count_tokens)
+            prompts[index] = replace(prompt, text=text)
+    pending = [index for index in range(len(prompts)) if index not in requests]
+    if requests:
+        say(f"resuming: {len(requests)} of {len(prompts)} prompts are done")
+    progress = Progress(len(prompts), len(requests))
+
+    def keep(place: int, generation: Generation) -> None:
+        index = pending[place]
+        arrays = checked_arrays(prompts[index], generation, source.layout)
+        requests[index] = _request(index, prompts[index], generation, arrays["row"], job.keep_text)
+        facts = {"request": requests[index], "prefixes": prefixes.see(index, generation.prompt_ids)}
+        journal.add(index, facts, arrays)
+        progress.finished(requests[index])
+
+    if pending:
+        source.generate([prompts[index] for index in pending], keep)
+    if lost := [prompts[index].id for index in pending if index not in requests]:
+        raise CaptureError(f"row {lost[0]} came back without a result")
+    if unseen := prefixes.unseen():
+
+        def note(place: int, generation: Generation) -> None:
+            prefixes.see(unseen[place], generation.prompt_ids)
+
+        source.generate([replace(prompts[index], max_tokens=1) for index in unseen], note)
+    return [requests[index] for index in range(len(prompts))], prefixes.report()
+
+
+def _request(
+    index: int, prompt: Prompt, generation: Generation, routes: Array, keep_text: bool
+) -> dict[str, Any]:
+    row, tokens = prompt.fixture_row or {}, len(generation.prompt_ids)
+    return {
+        "fixture_index": row.get("fixture_index", index),
+        "row_id": row.get("row_id", prompt.id),
+        "label": prompt.label,
+        "turn": row.get("turn"),
+        "input_length_trace": row.get("input_length"),
+        "prompt_tokens_vllm": tokens,
+        "chat_wrapper_delta": tokens - row["input_length"] if row else None,
+        "generated_tokens": len(generation.output_ids),
+        "requested_decode_tokens": prompt.max_tokens,
+        "routed_shape": list(routes.shape),
+        "prompt_sha256": row.get("prompt_sha256") or hashlib.sha256(prompt.text.encode()).hexdigest(),
+        "trace_hash_blocks": len(row["hash_ids"]) if row else None,
+        **({"prompt": prompt.text, "output_token_ids": list(generation.output_ids)} if keep_text else {}),
+    }
+
+
+def _write(job: Job, journal: Journal, report: dict[str, Any]) -> None:
+    ids = [prompt.id for prompt in job.prompts]
+    journal.collect(job.out / folder.ROUTES, ids, ("row",))
+    if report["capture_contract"]["draft_rows"] == "captured":
+        journal.collect(job.out / folder.STEPS, ids, ("steps", "rejected"))
+    if ring := job.table.ring:
+        records = (record(one, journal.arrays(at), report, ring) for at, one in enumerate(report["requests"]))
+        save_records(job.out / folder.RECORDS, records)
+    # The report comes last: a folder that has one is complete.
+    write_json(job.out / folder.REPORT, report)
+    journal.discard()

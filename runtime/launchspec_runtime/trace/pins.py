@@ -1,0 +1,78 @@
+"""Finds the versions that a capture runs on, and holds them to the spec's pins."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from launchspec_runtime.trace.model import CaptureError
+
+_PINNED = {
+    "vllm": "vllm_version",
+    "vllm-commit": "vllm_source_commit",
+    "torch": "torch_version",
+    "transformers": "transformers_version",
+}
+
+
+def installed_versions(with_vllm: bool) -> dict[str, str | None]:
+    """Read without importing the packages, so that a mismatch is refused at once."""
+    versions = {f"{name}_version": _version(name) for name in ("torch", "transformers")}
+    if with_vllm:
+        version = _version("vllm")
+        versions |= {"vllm_version": version, "vllm_source_commit": _vllm_commit() or commit_in(version)}
+    return versions
+
+
+def commit_in(version: str | None) -> str | None:
+    """A build from source carries its commit, as in 0.20.1.dev3+g88d34c640."""
+    match = re.search(r"[+.]g([0-9a-f]{7,40})\b", version or "")
+    return match[1] if match else None
+
+
+def check_pins(pins: Mapping[str, str], versions: Mapping[str, str | None], source: str) -> None:
+    for pin, wanted in pins.items():
+        found = versions.get(_PINNED.get(pin, pin))
+        if found is None:
+            problem = f"the {source} source has none to compare"
+        elif _matches(pin, wanted.lower(), found.lower()):
+            continue
+        else:
+            problem = f"this is {found}"
+        raise CaptureError(
+            f"the trace pins {pin} {wanted}, but {problem}",
+            "run the pinned version, change the pin, or pass --ignore-pins",
+        )
+
+
+def _matches(pin: str, wanted: str, found: str) -> bool:
+    if pin == "vllm-commit":
+        return wanted.startswith(found) or found.startswith(wanted)
+    return wanted in (found, found.partition("+")[0])
+
+
+def _version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _vllm_commit() -> str | None:
+    spec = importlib.util.find_spec("vllm")
+    if spec is None or spec.origin is None:
+        return None
+    package = Path(spec.origin).parent
+    try:
+        # A checkout may have moved on since it was built.
+        if (package.parent / ".git").exists() and (package.parent / "csrc").is_dir():
+            command = ["git", "-C", str(package.parent), "rev-parse", "HEAD"]
+            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+        match = re.search(r"commit_id = ['\"]g([0-9a-f]+)", (package / "_version.py").read_text())
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return match[1] if match else None

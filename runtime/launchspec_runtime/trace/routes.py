@@ -1,0 +1,96 @@
+"""Checks what a source returned for one prompt, and brings it into the trace's form."""
+
+from __future__ import annotations
+
+from launchspec_runtime.trace.model import Array, CaptureError, Generation, Layout, Prompt
+
+
+def checked_arrays(prompt: Prompt, generation: Generation, layout: Layout) -> dict[str, Array]:
+    """`row`, the routes of the MoE layers; under speculative decoding also `steps` and `rejected`."""
+    import numpy as np
+
+    where = f"row {prompt.id}"
+    generated = len(generation.output_ids)
+    if generation.routes is None:
+        raise CaptureError(
+            f"{where} came back without routes: tracing is not active",
+            "a server needs --enable-return-routed-experts, and vLLM 0.25.0 or later",
+        )
+    if not (prompt.max_tokens if prompt.exact else 1) <= generated <= prompt.max_tokens:
+        raise CaptureError(
+            f"{where} decoded {generated} tokens, not {prompt.max_tokens}",
+            "the prompt and its output must fit max-model-len",
+        )
+    routes = np.asarray(generation.routes)
+    shape = (len(generation.prompt_ids) + generated - 1, layout.layers, layout.top_k)
+    if routes.shape != shape or routes.dtype.kind not in "iu":
+        raise CaptureError(
+            f"{where} has {routes.dtype} routes of shape {routes.shape}, not ids of shape {shape}"
+        )
+
+    dense = [layer for layer in range(layout.layers) if layer not in layout.moe_layers]
+    if routed := [layer for layer in dense if (routes[:, layer] > 0).any()]:
+        raise CaptureError(
+            f"{where} has routes in {_layers(routed)}, taken for dense",
+            "list the model's dense layers under `dense-layers` in the trace spec",
+        )
+    routes = _cleaned(routes, layout, where)
+    empty = (routes[:, :, 0] < 0).all(axis=0)
+    if empty.all():
+        raise CaptureError(
+            f"{where} has only unfilled routes: tracing is not active",
+            "some fused MoE kernels report nothing; choose another, such as --moe-backend triton",
+        )
+    if empty.any():
+        raise CaptureError(
+            f"{where} has no routes in {_layers(np.array(layout.moe_layers)[empty].tolist())}",
+            "if the model has no experts there, list them under `dense-layers` in the trace spec; "
+            "otherwise choose another MoE backend",
+        )
+    if generation.steps is None:
+        return {"row": routes}
+    return {"row": routes, **_verify_steps(generation, routes, layout, where)}
+
+
+def _layers(layers: list[int]) -> str:
+    return f"layer{'s' * (len(layers) > 1)} {', '.join(map(str, layers))}"
+
+
+def _cleaned(routes: Array, layout: Layout, where: str) -> Array:
+    """The MoE layers as int16, with -1 throughout each cell that lacks top-k distinct experts."""
+    import numpy as np
+
+    routes = routes[:, layout.moe_layers]
+    for value in int(routes.min(initial=0)), int(routes.max(initial=0)):
+        if not -1 <= value < layout.experts:
+            raise CaptureError(f"{where} names expert {value}, outside 0 to {layout.experts - 1}")
+    routes = np.ascontiguousarray(routes, np.int16)
+    ordered = np.sort(routes, axis=2)
+    routes[(ordered[:, :, 0] < 0) | (ordered[:, :, 1:] == ordered[:, :, :-1]).any(axis=2)] = -1
+    if layout.top_k == 1 and len(layout.moe_layers) >= 4:
+        # With top-1, expert 0 is a real choice in one layer, but not in all of them at once.
+        routes[~routes.any(axis=(1, 2))] = -1
+    return routes
+
+
+def _verify_steps(generation: Generation, routes: Array, layout: Layout, where: str) -> dict[str, Array]:
+    """A step's rows were accepted up to where the next step starts; the others were computed in vain."""
+    import numpy as np
+
+    steps: list[tuple[int, Array]] = []
+    for start, rows in generation.steps or ():
+        # A preempted request computes earlier positions again.
+        if (steps[-1][0] if steps else len(generation.prompt_ids) - 1) < start < len(routes):
+            steps.append((start, _cleaned(rows, layout, where)))
+    sizes, kept, rejected = [], [routes[:0]], [routes[:0]]
+    for index, (start, rows) in enumerate(steps):
+        accepted = (steps[index + 1][0] if index + 1 < len(steps) else len(routes)) - start
+        sizes.append((accepted, len(rows) - accepted))
+        kept.append(rows[:accepted])
+        rejected.append(rows[accepted:])
+    if not np.array_equal(np.concatenate(kept), routes[len(generation.prompt_ids) :]):
+        raise CaptureError(
+            f"{where}: the verify steps seen in the worker differ from the routes that vLLM returned",
+            "a draft model with experts of its own can overwrite vLLM's record; trace without it",
+        )
+    return {"steps": np.array(sizes, np.int16).reshape(-1, 2), "rejected": np.concatenate(rejected)}
