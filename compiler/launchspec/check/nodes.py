@@ -1,40 +1,175 @@
-"""The nodes of one launch run one engine, so they must agree on its settings."""
+"""The nodes of one launch run one engine, so they must agree on its settings and fill its ranks."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from itertools import pairwise
 
-from launchspec.diagnostics import Report
+from launchspec.diagnostics import Report, SpecError
 from launchspec.resolve.evaluate import evaluate
-from launchspec.resolve.model import Launch, Setting
+from launchspec.resolve.model import Launch, Value
+from launchspec.resolve.nodes import BACKEND_FLAGS, BALANCER_FLAGS
 
 # Flags that say where and how one machine takes part, not what the engine is.
 PER_NODE = {
-    "node-rank", "headless", "host", "port", "uds", "api-server-count", "api-key", "root-path",
+    "node-rank", "headless", "host", "port", "uds", "grpc-port", "api-server-count", "api-key", "root-path",
     "download-dir", "device-ids", "data-parallel-rank", "data-parallel-start-rank",
-    "data-parallel-size-local", "numa-bind", "numa-bind-nodes", "numa-bind-cpus", "kv-transfer-config",
-    "kv-events-config", "ssl-keyfile", "ssl-certfile", "ssl-ca-certs", "log-config-file",
-    "uvicorn-log-level",
+    "data-parallel-size-local", "data-parallel-supervisor-port", "numa-bind", "numa-bind-nodes",
+    "numa-bind-cpus", "kv-transfer-config", "kv-events-config", "https", "ssl-keyfile", "ssl-certfile",
+    "ssl-ca-certs", "log-config-file", "uvicorn-log-level",
 }  # fmt: skip
+
+# Only the API server reads these (vLLM's FrontendArgs, and its names for the model), so a headless node
+# may go without them.
+FRONTEND = {
+    "allow-credentials", "allowed-headers", "allowed-methods", "allowed-origins",
+    "anthropic-disabled-thinking-effort", "chat-template", "chat-template-content-format", "cohere-format",
+    "cohere-is-reasoning-model", "default-chat-template-kwargs", "disable-access-log-for-endpoints",
+    "disable-fastapi-docs", "disable-uvicorn-access-log", "dp-supervisor-probe-failure-threshold",
+    "dp-supervisor-probe-interval-s", "dp-supervisor-probe-timeout-s", "enable-auto-tool-choice",
+    "enable-flash-late-interaction", "enable-force-include-usage", "enable-log-deltas", "enable-log-outputs",
+    "enable-log-requests", "enable-offline-docs", "enable-per-request-metrics",
+    "enable-prompt-tokens-details", "enable-request-id-headers", "enable-scale-out",
+    "enable-server-load-tracking", "enable-ssl-refresh", "enable-tokenizer-info-endpoint",
+    "exclude-tools-when-tool-choice-none", "fingerprint-mode", "fingerprint-value", "grpc",
+    "log-error-stack", "lora-modules", "max-log-len", "max-tokenize-tokens", "middleware",
+    "reasoning-effort-map", "response-role", "return-tokens-as-token-ids", "served-model-name",
+    "sse-keep-alive-interval", "ssl-cert-reqs", "ssl-ciphers", "tool-call-parser", "tool-parser-plugin",
+    "tool-server", "tool-strict-level", "trust-request-chat-template", "trust-request-mm-kwargs",
+}  # fmt: skip
+
+_SIZES = "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size"
+
+
+class _Node:
+    """With its switches at their defaults."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.name = launch.node
+        self.serve: dict[str, Value] = evaluate(launch).serve
+        self.headless = self.is_on("headless")
+
+    def is_on(self, key: str) -> bool:
+        return key in self.serve and self.serve[key].data is True
+
+    def number(self, key: str, default: int | None = None) -> int | None:
+        """None where it is known only at start."""
+        if key not in self.serve:
+            return default
+        text = self.serve[key].text
+        return int(text) if text.isascii() and text.isdigit() else None
+
+    def ray_flag(self) -> Value | None:
+        return next((v for key in BACKEND_FLAGS if (v := self.serve.get(key)) and v.text == "ray"), None)
+
+    def meaning(self, key: str) -> object:
+        setting = self.launch.serve.get(key)
+        cases = setting and [(case.when, case.value and case.value.words) for case in setting.cases]
+        return cases, self.serve[key].words if key in self.serve else ()
 
 
 def check_nodes(launches: Iterable[Launch], report: Report) -> None:
-    firsts: dict[str, Launch] = {}
+    groups: dict[str, list[Launch]] = {}
     for launch in launches:
-        if not launch.node or (first := firsts.setdefault(launch.name, launch)) is launch:
-            continue
-        ours, theirs = evaluate(first).serve, evaluate(launch).serve
-        for key in {**first.serve, **launch.serve}:
-            one, other = first.serve.get(key), launch.serve.get(key)
-            at_start = [values[key].words if key in values else () for values in (ours, theirs)]
-            if key not in PER_NODE and (_meaning(one) != _meaning(other) or at_start[0] != at_start[1]):
+        if launch.node:
+            groups.setdefault(launch.name, []).append(launch)
+    for name, group in groups.items():
+        with report.catching(name):
+            nodes = list(map(_Node, group))
+            if _agree(nodes, report):
+                _check_size(nodes[0], report)
+                _check_replicas(nodes)
+                for node in nodes:
+                    _check_role(node)
+
+
+def _agree(nodes: list[_Node], report: Report) -> bool:
+    agreed = True
+    serving = [node for node in nodes if not node.headless]
+    for key in {key: None for node in nodes for key in node.launch.serve if key not in PER_NODE}:
+        concerned = serving if key in FRONTEND else nodes
+        for other in concerned[1:]:
+            if (first := concerned[0]).meaning(key) != other.meaning(key):
+                agreed = False
+                settings = (node.launch.serve.get(key) for node in (first, other))
                 report.error(
-                    f'nodes "{first.node}" and "{launch.node}" disagree on serve.{key}',
-                    *dict.fromkeys(setting.at for setting in (one, other) if setting),
+                    f'nodes "{first.name}" and "{other.name}" disagree on serve.{key}',
+                    *dict.fromkeys(setting.at for setting in settings if setting),
                     hint="they run one engine: set it once, outside nodes",
-                    launch=launch.name,
+                    launch=first.launch.name,
                 )
+    return agreed
 
 
-def _meaning(setting: Setting | None) -> object:
-    return setting and [(case.when, case.value and case.value.words) for case in setting.cases]
+def _check_size(node: _Node, report: Report) -> None:
+    count = node.number("nnodes") or 1
+    if count == 1:
+        return
+    if ray := node.ray_flag():
+        hint = "Ray places the workers itself: remove nnodes and node-rank, or use mp"
+        raise SpecError("vLLM refuses nnodes with Ray", ray.at, hint=hint)
+    # Releases differ on whether this one counts.
+    if "prefill-context-parallel-size" in node.serve:
+        return
+    ranks = math.prod(node.number(key, 1) or 0 for key in _SIZES)
+    if ranks % count:
+        message = f"{ranks} GPU{'s' if ranks > 1 else ''} cannot be spread evenly over {count} nodes"
+        hint = f"make the product of the tensor, pipeline and data parallel sizes a multiple of {count}"
+        if places := [node.serve[key].at for key in _SIZES if key in node.serve]:
+            raise SpecError(message, *places, hint=hint)
+        # The script's caller or a config file may still give a size.
+        report.warning(message, node.serve["nnodes"].at, hint=hint, launch=node.launch.name)
+
+
+def _check_role(node: _Node) -> None:
+    balanced = any(map(node.is_on, BALANCER_FLAGS))
+    if node.headless and node.number("api-server-count"):
+        at = node.serve["api-server-count"].at
+        raise SpecError(
+            f'the headless node "{node.name}" cannot have API servers', at, hint="set it on the head"
+        )
+    if node.number("node-rank") and not node.headless and not balanced:
+        at = (node.serve.get("headless") or node.serve["node-rank"]).at
+        raise SpecError(
+            f'node "{node.name}" is not rank 0, so it must be headless', at, hint="leave headless out"
+        )
+
+
+def _check_replicas(nodes: list[_Node]) -> None:
+    """Where replicas are placed by their own ranks, each must be on exactly one node."""
+    spans = []
+    for node in nodes:
+        single = "data-parallel-rank" in node.serve
+        key = "data-parallel-rank" if single else "data-parallel-start-rank"
+        start, size = node.number(key, 0), 1 if single else node.number("data-parallel-size-local")
+        if start is None or size is None or "nnodes" in node.serve or node.ray_flag():
+            return
+        if size:
+            spans.append(
+                (
+                    start,
+                    start + size,
+                    node.name,
+                    (node.serve.get(key) or node.serve["data-parallel-size-local"]).at,
+                )
+            )
+    spans.sort(key=lambda span: span[:2])
+    for (_, end, name, at), (start, _, other, other_at) in pairwise(spans):
+        if start < end:
+            raise SpecError(
+                f'nodes "{name}" and "{other}" both have data-parallel rank {start}',
+                *dict.fromkeys((at, other_at)),
+                hint="give each rank to one node",
+            )
+    wanted, placed = nodes[0].number("data-parallel-size", 1), sum(end - start for start, end, *_ in spans)
+    if spans and wanted is not None and (placed != wanted or spans[-1][1] != wanted):
+        size_at = [nodes[0].serve["data-parallel-size"].at] if "data-parallel-size" in nodes[0].serve else []
+        raise SpecError(
+            f"the nodes hold {placed} replicas, up to rank {spans[-1][1] - 1}, "
+            f"but data-parallel-size is {wanted}",
+            *size_at,
+            spans[-1][3],
+            hint="vLLM waits for every rank below that size",
+        )

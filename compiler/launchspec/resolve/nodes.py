@@ -12,6 +12,13 @@ from launchspec.validate.names import Names
 
 # With one of these, vLLM spreads replicas over the machines, and node ranks play no part.
 _REPLICA_FLAGS = ("data-parallel-size-local", "data-parallel-start-rank", "data-parallel-rank")
+BACKEND_FLAGS = ("distributed-executor-backend", "data-parallel-backend")
+BALANCER_FLAGS = (
+    "data-parallel-external-lb", "data-parallel-hybrid-lb", "data-parallel-multi-port-external-lb",
+)  # fmt: skip
+
+# What a node's place gives it. None takes a flag away.
+Flags = dict[str, Any]
 
 
 class Node(NamedTuple):
@@ -30,15 +37,20 @@ def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
         layers = (Layer("node", name, entry.data.edits),)
         nodes.append(Node(name, layers, merger.apply(state, layers)))
     serves = [node.state.get("serve", EMPTY).entries for node in nodes]
-    if len(nodes) < 2 or not all(map(_takes_ranks, serves)):
+    if len(nodes) < 2:
         return nodes
-    ranks = _ranks(nodes, serves)
-    if not any("master-addr" in serve for serve in serves):
-        hint = "set serve.master-addr to the address of the node with rank 0"
+    if all(map(_takes_ranks, serves)):
+        wanted = _node_places(nodes, serves)
+    elif all(map(_takes_replica_ranks, serves)):
+        wanted = _replica_places(serves)
+    else:
+        return nodes
+    if not any(flag in serve for serve in serves for flag in _addresses(wanted)):
+        hint = f"set serve.{_addresses(wanted)[0]} to the address of the node with rank 0"
         report.warning("these nodes will each look for rank 0 on themselves", places[0], hint=hint)
     ranked = []
-    for node, serve, rank, at in zip(nodes, serves, ranks, places, strict=True):
-        layer = Layer("ranks of node", node.name, _derived(serve, rank, len(nodes), at))
+    for node, serve, flags, at in zip(nodes, serves, wanted, places, strict=True):
+        layer = Layer("ranks of node", node.name, _derived(serve, flags, at))
         ranked.append(Node(node.name, (*node.layers, layer), merger.apply(node.state, (layer,))))
     return ranked
 
@@ -46,10 +58,62 @@ def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
 def _takes_ranks(serve: dict[str, Entry]) -> bool:
     if "nnodes" in serve or "node-rank" in serve:
         return True
-    backends = [
-        serve[key].data for key in ("distributed-executor-backend", "data-parallel-backend") if key in serve
+    return bool(serve) and not _uses_ray(serve) and not any(flag in serve for flag in _REPLICA_FLAGS)
+
+
+def _takes_replica_ranks(serve: dict[str, Entry]) -> bool:
+    local = serve.get("data-parallel-size-local")
+    if _uses_ray(serve) or "data-parallel-rank" in serve or _is_on(serve, "data-parallel-external-lb"):
+        return False
+    return local is not None and _whole_number(local) is not None
+
+
+def _uses_ray(serve: dict[str, Entry]) -> bool:
+    """Ray places the workers itself."""
+    return any(key in serve and serve[key].data == "ray" for key in BACKEND_FLAGS)
+
+
+def _is_on(serve: dict[str, Entry], flag: str) -> bool:
+    return flag in serve and serve[flag].data is True
+
+
+def _addresses(wanted: list[Flags]) -> tuple[str, ...]:
+    """The flags that can say where rank 0 is, the usual one first."""
+    return ("master-addr",) if "nnodes" in wanted[0] else ("data-parallel-address", "master-addr")
+
+
+def _node_places(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[Flags]:
+    count = len(nodes)
+    for serve in serves:
+        if "nnodes" in serve and _whole_number(serve["nnodes"]) != count:
+            raise SpecError(
+                f"nnodes must be {count}, the number of nodes", serve["nnodes"].at, hint="leave it out"
+            )
+    return [
+        {"nnodes": count, "node-rank": rank} | (_follower(serve) if rank else {})
+        for serve, rank in zip(serves, _ranks(nodes, serves), strict=True)
     ]
-    return bool(serve) and "ray" not in backends and not any(flag in serve for flag in _REPLICA_FLAGS)
+
+
+def _replica_places(serves: list[dict[str, Entry]]) -> list[Flags]:
+    """Each node's replicas follow those of the nodes before it."""
+    wanted: list[Flags] = []
+    start = 0
+    # Where the spec gives some ranks, the rest is its own affair.
+    given = any("data-parallel-start-rank" in serve for serve in serves)
+    for index, serve in enumerate(serves):
+        flags: Flags = {"data-parallel-start-rank": start} if start else {}
+        wanted.append({} if given else flags | (_follower(serve) if index else {}))
+        start += _whole_number(serve["data-parallel-size-local"]) or 0
+    return wanted
+
+
+def _follower(serve: dict[str, Entry]) -> Flags:
+    """Only rank 0 has an API server, unless a balancer outside spreads the requests over all nodes."""
+    if any(_is_on(serve, flag) for flag in BALANCER_FLAGS):
+        return {}
+    # vLLM refuses a count of API servers on a headless node.
+    return {"headless": True, "api-server-count": None}
 
 
 def _whole_number(entry: Entry) -> int | None:
@@ -81,10 +145,9 @@ def _ranks(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[int]:
     return [by_index[index] if index in by_index else next(free) for index in range(len(nodes))]
 
 
-def _derived(serve: dict[str, Entry], rank: int, count: int, at: Position) -> Iterator[Edit]:
-    if "nnodes" in serve and _whole_number(serve["nnodes"]) != count:
-        raise SpecError(
-            f"nnodes must be {count}, the number of nodes", serve["nnodes"].at, hint="leave it out"
-        )
-    wanted: dict[str, Any] = {"nnodes": count, "node-rank": rank} | ({"headless": True} if rank else {})
-    yield from (Edit(("serve", key), "set", data, at, at) for key, data in wanted.items() if key not in serve)
+def _derived(serve: dict[str, Entry], flags: Flags, at: Position) -> Iterator[Edit]:
+    for key, data in flags.items():
+        if data is None and key in serve:
+            yield Edit(("serve", key), "remove", None, at, at)
+        elif data is not None and key not in serve:
+            yield Edit(("serve", key), "set", data, at, at)

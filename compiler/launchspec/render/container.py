@@ -1,0 +1,55 @@
+"""What the targets that start a container ask of the `container` section."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from launchspec.diagnostics import Position, SpecError
+from launchspec.resolve.model import Launch, Target
+
+# The schema cannot tell: a form such as $template is a mapping, and may give anything.
+_SHAPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "volumes": ((list,), "a list"),
+    "ports": ((list,), "a list"),
+    "devices": ((list,), "a list"),
+    "cap_add": ((list,), "a list"),
+    "cap_drop": ((list,), "a list"),
+    "networks": ((list, dict), "a list or a mapping"),
+    "deploy": ((dict,), "a mapping"),
+    "ulimits": ((dict,), "a mapping"),
+    "healthcheck": ((dict,), "a mapping"),
+}
+
+
+def check_container(launch: Launch, target: Target, *image_keys: str) -> None:
+    container = launch.container
+    if container.keys().isdisjoint(image_keys):
+        raise SpecError(
+            f"the {target.name} target needs an image",
+            target.at,
+            hint="write container: {image: vllm/vllm-openai:VERSION}",
+        )
+    if "command" in container and launch.serve:
+        raise SpecError(
+            "container.command and serve both give the command",
+            container["command"].at,
+            next(iter(launch.serve.values())).at,
+            hint="to put the arguments after something other than `vllm serve`, set container.entrypoint",
+        )
+    for key, (types, shape) in _SHAPES.items():
+        value = container[key].fixed if key in container else None
+        if value and not isinstance(value.data, types):
+            raise SpecError(f"container.{key} must be {shape}", value.at)
+
+
+def read_gpus(data: Any, at: Position) -> Any:
+    """The text "all", a count, a list of ids as text, or Compose's own list of device requests."""
+    if isinstance(data, str) and data.isascii() and data.isdigit():
+        return int(data)
+    if data == "all" or (type(data) is int and data >= 0):
+        return data
+    if isinstance(data, list) and data and all(isinstance(item, dict) for item in data):
+        return data
+    if isinstance(data, list) and data and all(type(item) in (str, int) for item in data):
+        return list(map(str, data))
+    raise SpecError("container.gpus must be all, a count or a list of device ids", at, hint="such as [0, 1]")

@@ -1,0 +1,82 @@
+"""A launch with its switches at their defaults, for the targets that have no start-time logic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.diagnostics import Position, SpecError
+from launchspec.load.parts import Part, Parts, Variable, join_parts
+from launchspec.render.comments import comment, header
+from launchspec.resolve.evaluate import evaluate, needs_json_escape
+from launchspec.resolve.model import ROOT, Late, Launch, Target, Value
+from launchspec.resolve.text import from_parts
+
+
+class Snapshot:
+    """Whatever it decides in the user's place, it lists in the file's heading."""
+
+    def __init__(self, launch: Launch, target: Target, root: str | None = None) -> None:
+        self.launch = launch
+        self.target = target
+        values = evaluate(launch, variables={ROOT: root} if root else {})
+        self.vars, self.env, self.serve = values.vars, values.env, values.serve
+        self.container = values.container
+        self.arguments = values.arguments
+        self._defaults_taken: dict[str, None] = {}
+        for variable, value in self.reads() if launch.reading else ():
+            if variable.in_json and needs_json_escape(variable.default or ""):
+                raise SpecError(
+                    f"{variable.name} goes into JSON, so its default cannot hold a quote, a backslash "
+                    "or a control character",
+                    value.at,
+                )
+
+    def reads(self) -> Iterator[tuple[Variable, Value]]:
+        """The start-time variables that vars, env and serve still hold."""
+        for section in self.vars, self.env, self.serve:
+            for value in section.values():
+                yield from ((part, value) for part in value.parts if isinstance(part, Variable))
+
+    def literal(self, parts: Parts, at: Position, hint: str) -> str:
+        """Text for a place that can read no variable. `hint` is for a variable without a default."""
+        return "".join([self._literal(part, at, hint) for part in parts])
+
+    def literal_data(self, data: Any, at: Position, hint: str) -> Any:
+        if isinstance(data, dict):
+            return {key: self.literal_data(item, at, hint) for key, item in data.items()}
+        if isinstance(data, list):
+            return [self.literal_data(item, at, hint) for item in data]
+        return self.literal(data.parts, at, hint) if isinstance(data, Late) else data
+
+    def _literal(self, part: Part, at: Position, hint: str) -> str:
+        if isinstance(part, str):
+            return part
+        if part.default is None:
+            raise SpecError(
+                f"the {self.target.name} target cannot read {part.name} here at start", at, hint=hint
+            )
+        self._defaults_taken[f"{part.name}={part.default}"] = None
+        return part.default
+
+    def put_first_on_python_path(self, *folder: Part) -> None:
+        own = self.env.get("PYTHONPATH")
+        parts = join_parts((*folder, ":", *own.parts) if own and own.parts else folder)
+        self.env["PYTHONPATH"] = Value(from_parts(parts), parts, (), own.at if own else self.launch.at)
+
+    def heading(self, *usage: str) -> str:
+        """The comment that opens the file. Ask for it last, when every decision is made."""
+        notes = []
+        if self.launch.switches:
+            notes.append("This file has no switches. It takes their defaults:")
+            notes += (
+                f"  {name}={switch.default}" if switch.default else f"  {name} off"
+                for name, switch in self.launch.switches.items()
+            )
+        if self._defaults_taken:
+            notes.append("It cannot read these variables at start, and takes their defaults:")
+            notes += (f"  {taken}" for taken in self._defaults_taken)
+        if omitted := self.target.options.get("omit"):
+            notes.append(f"It leaves out: {', '.join(omitted)}.")
+        paragraphs = self.launch.doc, "\n".join(filter(None, usage)), "\n".join(notes)
+        return "\n#\n".join([header(self.launch.spec), *map(comment, filter(None, paragraphs))])

@@ -1,0 +1,120 @@
+"""The `compose` target: a Compose file with one service."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.diagnostics import SpecError
+from launchspec.render.compose_text import interpolate, interpolate_data
+from launchspec.render.container import check_container, read_gpus
+from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, RUNTIME_PACKAGE, Mounts
+from launchspec.render.output import Output
+from launchspec.render.snapshot import Snapshot
+from launchspec.render.templates import Templates
+from launchspec.render.yaml_text import merged, to_yaml
+from launchspec.resolve.model import Launch, Target
+
+_NAMED_VOLUME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]*):").match
+
+
+class Writer:
+    holds = ("env", "serve", "container")
+
+    def __init__(self, target: Target, templates: Templates) -> None:
+        self._target = target
+        self._templates = templates
+
+    def render(self, launch: Launch) -> Iterator[Output]:
+        target = self._target
+        check_container(launch, target, "image", "build")
+        mounts = Mounts(launch, target)
+        service = _service(mounts)
+        document = {
+            # Without a name, all launches would be one project, named after their folder.
+            "name": re.sub(r"[^a-z0-9_-]", "_", launch.stem.lower()).lstrip("_-") or "vllm",
+            "services": {target.options.get("service", "vllm"): service},
+        }
+        added = interpolate_data(target.options.get("top-level", {}), target.at)
+        for key, names in ("volumes", _named_volumes(service)), ("networks", _networks(service)):
+            # Under their own names, so that launches share a cache or a network.
+            if undeclared := {name: {"name": name} for name in names if name not in added.get(key, ())}:
+                document[key] = undeclared
+        name = f"{launch.stem}.compose.yaml"
+        usage = [f"docker compose -f {name} up"]
+        if mounts.runtime:
+            usage.append(
+                "Outside a bundle, set LAUNCHSPEC_RUNTIME to the installed launchspec_runtime folder."
+            )
+        values = {"header": mounts.snapshot.heading(*usage), "body": to_yaml(merged(document, added))}
+        yield Output(f"launch/{name}", self._templates.render("compose.j2", values).encode(), launch.at)
+
+
+def _service(mounts: Mounts) -> dict[str, Any]:
+    snapshot = mounts.snapshot
+    service = {key: interpolate_data(value.data, value.at) for key, value in snapshot.container.items()}
+    binds = [_bind(f"../{path}", path) for path in mounts.tables]
+    if mounts.runtime:
+        binds.append(_bind(f"${{LAUNCHSPEC_RUNTIME:-../{RUNTIME_PACKAGE}}}", RUNTIME_PACKAGE))
+        snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}")
+    if binds:
+        service["volumes"] = [*service.get("volumes", ()), *binds]
+    service = _with_gpus(service, snapshot)
+    if snapshot.env:
+        service["environment"] = {key: interpolate(v.parts, v.at) for key, v in snapshot.env.items()}
+    if snapshot.launch.serve:
+        service.setdefault("entrypoint", ["vllm", "serve"])
+        service["command"] = [interpolate(w, v.at) for v in snapshot.serve.values() for w in v.words]
+    return service
+
+
+def _bind(source: str, path: str) -> dict[str, Any]:
+    """Docker would otherwise mount a new, empty folder in place of a missing one."""
+    return {
+        "type": "bind",
+        "source": source,
+        "target": f"{CONTAINER_ROOT}/{path}",
+        "read_only": True,
+        "bind": {"create_host_path": False},
+    }
+
+
+def _with_gpus(service: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
+    """As a reservation, which Compose has read for much longer than its own `gpus` key."""
+    if "gpus" not in service:
+        return service
+    at = snapshot.container["gpus"].at
+    late = isinstance(service["gpus"], str) and "${" in service["gpus"]
+    gpus = service["gpus"] if late else read_gpus(service["gpus"], at)
+    if isinstance(gpus, list) and isinstance(gpus[0], dict):
+        return service
+    del service["gpus"]
+    reserved = service
+    for key in "deploy", "resources", "reservations", "devices":
+        reserved = reserved.get(key, {}) if isinstance(reserved, dict) else {}
+    if reserved:
+        raise SpecError(
+            "gpus and deploy both reserve devices", at, snapshot.container["deploy"].at, hint="keep one"
+        )
+    if not gpus:
+        return service
+    device = {
+        "driver": "nvidia",
+        "device_ids" if isinstance(gpus, list) else "count": gpus,
+        "capabilities": ["gpu"],
+    }
+    return merged(service, {"deploy": {"resources": {"reservations": {"devices": [device]}}}})
+
+
+def _named_volumes(service: dict[str, Any]) -> Iterator[str]:
+    for volume in service.get("volumes", ()):
+        if isinstance(volume, dict) and volume.get("type") == "volume":
+            volume = f"{volume.get('source', '')}:"
+        if isinstance(volume, str) and (found := _NAMED_VOLUME(volume)):
+            yield found[1]
+
+
+def _networks(service: dict[str, Any]) -> Iterator[str]:
+    names = service.get("networks", ())
+    return (name for name in names if isinstance(name, str) and name != "default" and "$" not in name)

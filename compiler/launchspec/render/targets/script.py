@@ -1,0 +1,66 @@
+"""The `script` target: a POSIX shell script that starts vLLM, and honours switches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from launchspec.render import shell
+from launchspec.render.assignments import Assignments
+from launchspec.render.comments import comment, header
+from launchspec.render.mounts import RUNTIME_FOLDER, RUNTIME_PACKAGE
+from launchspec.render.output import Output
+from launchspec.render.startup import Startup
+from launchspec.render.templates import Templates
+from launchspec.resolve.model import ROOT, Case, Launch, Setting, Target
+
+_NEXT_LINE = " \\\n  "
+
+
+class Writer:
+    holds = ("env", "serve")
+
+    def __init__(self, target: Target, templates: Templates) -> None:
+        self._templates = templates
+        self._command = " ".join(map(shell.quote, target.options.get("command", ("vllm", "serve"))))
+        self._startup = Startup(templates, "exit 1")
+        self._env = Assignments(export=True)
+
+    def render(self, launch: Launch) -> Iterator[Output]:
+        reads_root = any(v.name == ROOT for _, setting in launch.reading for v in setting.variables())
+        values = {
+            "header": header(launch.spec),
+            "doc": comment(launch.doc),
+            "reads_root": reads_root,
+            "checks": self._startup.checks(launch),
+            "switches": self._startup.switches(launch),
+            "env": self._env.render(launch.env.values()),
+            "runtime": (RUNTIME_FOLDER, RUNTIME_PACKAGE) if launch.needs_runtime and reads_root else None,
+            "start": "\n".join(self._start(launch.serve.values())),
+        }
+        text = self._templates.render("script.j2", values)
+        yield Output(f"launch/{launch.stem}.sh", text.encode(), launch.at, executable=True)
+
+    def _start(self, settings: Iterable[Setting]) -> Iterator[str]:
+        """sh has one list, "$@". It is filled from the back, so that the caller's words stay last."""
+        runs = [(fixed, list(run)) for fixed, run in groupby(settings, lambda s: s.fixed is not None)]
+        first = runs.pop(0)[1] if runs and runs[0][0] else []
+        for fixed, run in reversed(runs):
+            if fixed:
+                yield _with_arguments("set --", run)
+            else:
+                yield from filter(None, (shell.branch(setting.cases, _put_first) for setting in run[::-1]))
+        yield _with_arguments(f"exec {self._command}", first)
+
+
+def _words(case: Case) -> str:
+    return " ".join(map(shell.word, case.value.words)) if case.value else ""
+
+
+def _put_first(case: Case) -> str:
+    words = _words(case)
+    return words and f'set -- {words} "$@"'
+
+
+def _with_arguments(command: str, settings: list[Setting]) -> str:
+    return _NEXT_LINE.join([command, *filter(None, (_words(s.cases[0]) for s in settings)), '"$@"'])

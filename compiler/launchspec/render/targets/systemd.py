@@ -1,0 +1,138 @@
+"""The `systemd` target: a service unit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.diagnostics import SpecError
+from launchspec.load.parts import Parts, Variable, literal_text
+from launchspec.load.tree import spell
+from launchspec.render import shell
+from launchspec.render.mounts import RUNTIME_FOLDER, table_paths
+from launchspec.render.omissions import cannot_hold
+from launchspec.render.output import Output
+from launchspec.render.shell_required import checked_word
+from launchspec.render.snapshot import Snapshot
+from launchspec.render.systemd_text import argument, escape, quote
+from launchspec.render.templates import Templates
+from launchspec.resolve.model import ROOT, Launch, Target, Value
+
+_NEXT_LINE = " \\\n  "
+# The folder above the unit's real file, from systemd 251 on.
+_ABOVE_UNIT = "%Y/.."
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "unit": {"Wants": "network-online.target", "After": "network-online.target"},
+    # vLLM stops its workers itself, so only the main process gets the first signal.
+    "service": {"Restart": "on-failure", "RestartSec": 10, "KillMode": "mixed", "LimitNOFILE": 65535},
+    "install": {"WantedBy": "multi-user.target"},
+}
+
+
+class Writer:
+    holds = ("env", "serve")
+
+    def __init__(self, target: Target, templates: Templates) -> None:
+        self._target = target
+        self._templates = templates
+        self._command: list[str] = target.options.get("command", ["vllm", "serve"])
+        if "=" in self._command[0] or self._command[0].startswith("-"):
+            raise SpecError(f'"{self._command[0]}" cannot start a command', target.at, hint="name a program")
+
+    def render(self, launch: Launch) -> Iterator[Output]:
+        if "+" in launch.stem:
+            raise SpecError("the name of a systemd unit cannot hold +", launch.at, hint="rename the launch")
+        options = self._target.options
+        snapshot = Snapshot(launch, self._target)
+        if launch.needs_runtime:
+            snapshot.put_first_on_python_path(Variable(ROOT), f"/{RUNTIME_FOLDER}")
+        read = dict.fromkeys(variable.name for variable, _ in snapshot.reads())
+        root = escape(options["root"], '"', self._target.at) if "root" in options else _ABOVE_UNIT
+        environment = [f'"{ROOT}={root}"'] if ROOT in read else []
+        environment += (_assignment(k, v, root) for k, v in snapshot.env.items() if not _is_late(v.parts))
+        given = [name for name in read if name != ROOT]
+        file = options.get("environment-file", f"/etc/launchspec/{launch.name}.conf")
+        name = f"{launch.stem}.service"
+        usage = [f'systemctl enable --now "$PWD/{name}"']
+        if ROOT in read and "root" not in options:
+            usage.append("Never copy this file: it finds its tables from its place (systemd 251 or later).")
+        if given:
+            usage.append(f"It reads these from {file}: {', '.join(given)}.")
+        own = {"unit": {"Description": f"vLLM {launch.stem}"}, "service": {"SyslogIdentifier": launch.stem}}
+        values = {
+            **{
+                part: _directives(own.get(part, {}) | _DEFAULTS[part] | options.get(part, {}))
+                for part in _DEFAULTS
+            },
+            "environment": environment,
+            "environment_file": file if given else "",
+            "tables": table_paths(launch) if ROOT in read else [],
+            "start": self._through_shell(snapshot) if _needs_shell(snapshot) else self._direct(snapshot),
+            "header": snapshot.heading(*usage),
+        }
+        yield Output(f"launch/{name}", self._templates.render("systemd.j2", values).encode(), launch.at)
+
+    def _direct(self, snapshot: Snapshot) -> str:
+        """Through env, which looks on the launch's PATH. systemd itself looks in fixed places."""
+        command = " ".join(argument(word, self._target.at) for word in ("/usr/bin/env", *self._command))
+        return _NEXT_LINE.join([command, *_literal_arguments(snapshot.serve)])
+
+    def _through_shell(self, snapshot: Snapshot) -> str:
+        """systemd's own ${X} has no defaults, works in commands only, and is silently empty where unset."""
+        lines = [
+            escape(line, "'", value.at).replace("$", "$$")
+            for line, value in dict(self._statements(snapshot)).items()
+        ]
+        fixed = {
+            k: v for k, v in snapshot.serve.items() if k != "model" and literal_text(v.parts) is not None
+        }
+        return _NEXT_LINE.join(["/bin/sh -c '", *lines, "' sh", *_literal_arguments(fixed)])
+
+    def _statements(self, snapshot: Snapshot) -> Iterator[tuple[str, Value]]:
+        for variable, value in snapshot.reads():
+            if variable.in_json and variable.name != ROOT:
+                refusal = f'echo "launchspec: {variable.name} would break its JSON" >&2; exit 1'
+                yield f'case ${{{variable.name}-}} in *[\\"\\\\[:cntrl:]]*) {refusal};; esac;', value
+        for key, value in snapshot.env.items():
+            if _is_late(value.parts):
+                if key in shell.RESERVED:
+                    raise cannot_hold(self._target, f"env.{key}", value.at, "the shell keeps that name")
+                yield f"export {key}={checked_word(value.parts)};", value
+        model = snapshot.serve.get("model")
+        command = *map(shell.quote, self._command), *map(checked_word, model.words if model else ())
+        yield f'exec {" ".join(command)} "$@"', model or Value("", (), (), self._target.at)
+        for key, value in snapshot.serve.items():
+            if key != "model" and literal_text(value.parts) is None:
+                yield " ".join(map(checked_word, value.words)), value
+
+
+def _is_late(parts: Parts) -> bool:
+    return any(isinstance(part, Variable) and part.name != ROOT for part in parts)
+
+
+def _needs_shell(snapshot: Snapshot) -> bool:
+    return any(_is_late(value.parts) for value in snapshot.env.values()) or any(
+        literal_text(value.parts) is None for value in snapshot.serve.values()
+    )
+
+
+def _assignment(key: str, value: Value, root: str) -> str:
+    if (text := literal_text(value.parts)) is not None:
+        return quote(f"{key}={text}", value.at)
+    pieces = (escape(part, '"', value.at) if isinstance(part, str) else root for part in value.parts)
+    return f'"{key}={"".join(pieces)}"'
+
+
+def _literal_arguments(serve: dict[str, Value]) -> Iterator[str]:
+    for value in serve.values():
+        if value.words:
+            yield " ".join(argument(literal_text(word) or "", value.at) for word in value.words)
+
+
+def _directives(directives: dict[str, Any]) -> list[str]:
+    """As the user wrote them, in systemd's own syntax. A list repeats its directive."""
+    return [
+        f"{name}={spell(item)}"
+        for name, value in directives.items()
+        for item in (value if isinstance(value, list) else [value])
+    ]
