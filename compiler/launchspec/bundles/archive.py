@@ -1,0 +1,153 @@
+"""Read a .tar.gz that may be hostile. Nothing is written to disk.
+
+What is checked here is later unpacked by some tar, so anything on which two tars might disagree is
+refused. That is why the entries are walked here and not by TarFile, which reads an extended header of any
+size, expands sparse files, and stops in silence at a bad header that GNU tar would skip.
+"""
+
+from __future__ import annotations
+
+import gzip
+import re
+import tarfile
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from typing import NoReturn
+
+from launchspec.bundles.contents import MANIFEST, SUMS, Budget, File, Files, is_safe, printable
+from launchspec.diagnostics import SpecError
+
+_BLOCK = tarfile.BLOCKSIZE
+_MAX_EXTENSION_BYTES = 4096
+_MAX_PADDING_BYTES = 2**20
+_MAX_DEPTH = 32
+_HARMLESS_RECORDS = {b"mtime", b"atime", b"ctime", b"uid", b"gid", b"uname", b"gname", b"comment"}
+_RECORD = re.compile(rb"([1-9][0-9]{0,3}) ([^=\n]+)=([^\n]*)\n").fullmatch
+_KINDS = {
+    tarfile.SYMTYPE: "a symbolic link",
+    tarfile.LNKTYPE: "a hard link",
+    tarfile.CHRTYPE: "a device",
+    tarfile.BLKTYPE: "a device",
+    tarfile.FIFOTYPE: "a pipe",
+    tarfile.GNUTYPE_SPARSE: "a sparse file",
+}
+
+
+def read_archive(path: str) -> Files:
+    try:
+        with gzip.open(path) as stream:
+            return _Reader(path, stream).files()
+    except (gzip.BadGzipFile, EOFError, zlib.error, tarfile.HeaderError) as error:
+        raise SpecError(
+            f"{path} is not a whole .tar.gz: {printable(str(error))}",
+            hint="if it is a bundle, it was cut short or damaged: fetch it again",
+        ) from None
+
+
+class _Reader:
+    def __init__(self, name: str, stream: gzip.GzipFile) -> None:
+        self._name = name
+        self._stream = stream
+        self._budget = Budget(name)
+        self._is_folder: dict[str, bool] = {}  # by folded path, with the folders that entries imply
+        self._listed: set[str] = set()
+
+    def files(self) -> Files:
+        files = {}
+        tops = set()
+        for entry in self._entries():
+            path = entry.name.removeprefix("./")
+            self._check(path, entry)
+            self._budget.spend(path, entry.size)
+            tops.add(path.partition("/")[0])
+            if not entry.isdir():
+                files[path] = File(self._read(entry.size), bool(entry.mode & 0o100))
+        padding = self._stream.read(_MAX_PADDING_BYTES + 1)
+        if len(padding) > _MAX_PADDING_BYTES or padding.strip(b"\0"):
+            self._refuse("there is data after its last entry")
+        if MANIFEST in files or SUMS in files:
+            return files  # packed again from inside its folder
+        tops.discard(".")
+        if len(tops) > 1 or not tops.isdisjoint(files):
+            listed = ", ".join(map(printable, sorted(tops)[:4]))
+            self._refuse(f"a bundle is one folder, and this holds {listed}")
+        return {path.partition("/")[2]: file for path, file in files.items()}
+
+    def _entries(self) -> Iterator[tarfile.TarInfo]:
+        while entry := self._header():
+            if entry.type in (tarfile.XHDTYPE, tarfile.GNUTYPE_LONGNAME):
+                name = self._long_name(entry)
+                if not (entry := self._header()):
+                    self._refuse("it ends with an extended header")
+                if name is not None:
+                    entry.name = name.removesuffix("/") if entry.isdir() else name
+            yield entry
+
+    def _header(self) -> tarfile.TarInfo | None:
+        block = self._read(_BLOCK)
+        if not block.strip(b"\0"):
+            return None
+        entry = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+        # Tars differ on a path prefix outside the POSIX format, and on sizes that are not plain octal.
+        stray_prefix = block[345] and block[257:265] != tarfile.POSIX_MAGIC
+        if stray_prefix or not re.fullmatch(rb" *[0-7]+[ \0]*", block[124:136]):
+            self._refuse(f"the header of {printable(entry.name)} is irregular, or states a huge size")
+        return entry
+
+    def _long_name(self, header: tarfile.TarInfo) -> str | None:
+        if header.size > _MAX_EXTENSION_BYTES:
+            self._refuse(f"an extended header is larger than {_MAX_EXTENSION_BYTES} bytes")
+        data = self._read(header.size)
+        if header.type == tarfile.GNUTYPE_LONGNAME:
+            return data.removesuffix(b"\0").decode(errors="surrogateescape")
+        name = None
+        for line in data.splitlines(keepends=True):
+            record = _RECORD(line)
+            if not record or int(record[1]) != len(line):
+                self._refuse("an extended header is malformed")
+            if record[2] == b"path" and name is None:
+                name = record[3].decode(errors="surrogateescape")
+            elif record[2] not in _HARMLESS_RECORDS:
+                self._refuse(f"an extended header sets {printable(record[2].decode('latin-1'))}")
+        return name
+
+    def _check(self, path: str, entry: tarfile.TarInfo) -> None:
+        shown = printable(entry.name[:200])
+        if entry.type not in (tarfile.REGTYPE, tarfile.AREGTYPE, tarfile.DIRTYPE):
+            self._refuse(f"{shown} is {_KINDS.get(entry.type, 'neither a file nor a folder')}")
+        if entry.isdir() and entry.size:
+            self._refuse(f"the folder {shown} has content of its own")
+        if entry.isdir() and path == ".":
+            return
+        if path.startswith("/") or ".." in path.split("/"):
+            self._refuse(f"the path {shown} leaves the bundle")
+        if not is_safe(path) or path.count("/") > _MAX_DEPTH:
+            self._refuse(f"{shown} is no plain path")
+        if entry.mode & 0o6000 and not entry.isdir():
+            self._refuse(f"{shown} is set-user-ID or set-group-ID")
+        # Where a file system ignores case or accents' spelling, such entries overwrite each other too.
+        folded = unicodedata.normalize("NFC", path).casefold()
+        if folded in self._listed:
+            self._refuse(f"it holds {shown} twice")
+        self._listed.add(folded)
+        is_folder = entry.isdir()
+        while folded and folded not in self._is_folder:
+            self._is_folder[folded] = is_folder
+            folded, is_folder = folded.rpartition("/")[0], True
+            if folded and folded not in self._is_folder:
+                self._budget.spend(folded, 0)
+        if folded and self._is_folder[folded] != is_folder:
+            self._refuse(f"{printable(folded)} is both a file and a folder")
+
+    def _read(self, size: int) -> bytes:
+        padded = size + -size % _BLOCK
+        data = self._stream.read(padded)
+        if len(data) < padded:
+            raise EOFError("it ends in the middle")
+        return data[:size]
+
+    def _refuse(self, reason: str) -> NoReturn:
+        raise SpecError(
+            f"{self._name} is refused: {reason}", hint="launchspec writes no such archive; do not unpack it"
+        )

@@ -1,0 +1,102 @@
+"""What goes in a bundle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from launchspec import __version__
+from launchspec.bundles.contents import MANIFEST, RUNTIME, SUMS, File, Files, is_safe
+from launchspec.bundles.manifest import Manifest, sha256
+from launchspec.bundles.provenance import Provenance
+from launchspec.diagnostics import Report, SpecError
+from launchspec.load.parts import Variable
+from launchspec.load.source import Source
+from launchspec.render.launches import render_launches
+from launchspec.render.output import Output
+from launchspec.resolve.bundle import Bundle
+from launchspec.resolve.evaluate import evaluate
+from launchspec.resolve.kernels_model import ANY_DEVICE
+from launchspec.resolve.model import ROOT, Launch
+
+_PLUGIN = "[vllm.general_plugins]\nlaunchspec = launchspec_runtime.plugin:register\n"
+
+
+def generated_files(launches: Sequence[Launch], source: Source, outputs: Sequence[Output]) -> Files:
+    """Of a project's `outputs`, the files of these launches and the tables that they use."""
+    report = Report()
+    own = {output.path for output in render_launches(launches, source, report)}
+    report.raise_if_errors()
+    named = {path for launch in launches for path in _paths_under_root(launch)}
+    folders = tuple(f"{path}/" for path in named)
+    files = {}
+    for output in outputs:
+        if output.path in own or output.path in named or output.path.startswith(folders):
+            if not is_safe(output.path):
+                raise SpecError(f"a bundle cannot hold the path {output.path!r}", output.origin)
+            files[output.path] = File(output.content, output.executable)
+    return files
+
+
+def _paths_under_root(launch: Launch) -> Iterator[str]:
+    """From its values, so that a table that a spec names by ${LAUNCHSPEC_ROOT} comes along too."""
+    for _, setting in launch.reading:
+        for parts in (case.value.parts for case in setting.cases if case.value):
+            for part, following in pairwise(parts):
+                if isinstance(part, Variable) and part.name == ROOT and isinstance(following, str):
+                    yield following.replace('"', " ").replace(":", " ").split(" ")[0].strip("/")
+
+
+def runtime_files(package: Path) -> Files:
+    """The package with its entry point, so that vLLM finds the plugin once the folder is on PYTHONPATH."""
+    info = f"{RUNTIME}/{package.name}-{__version__}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: launchspec-runtime\nVersion: {__version__}\n"
+    return {
+        f"{info}/METADATA": File(metadata.encode()),
+        f"{info}/entry_points.txt": File(_PLUGIN.encode()),
+        **{
+            f"{RUNTIME}/{path.relative_to(package.parent).as_posix()}": File(path.read_bytes())
+            for path in package.rglob("[!.]*.py")
+        },
+    }
+
+
+def describe(bundle: Bundle, origin: Provenance, launches: Sequence[Launch], files: Files) -> Manifest:
+    dirty = bool(origin.uncommitted)
+    by_commit = f"{origin.commit[:12]}{'-dirty' if dirty else ''}" if origin.commit else "dirty"
+    return Manifest(
+        name=bundle.name,
+        version=bundle.version or by_commit,
+        doc=bundle.doc,
+        commit=origin.commit,
+        commit_time=origin.time,
+        dirty=dirty,
+        launchspec=__version__,
+        launches={launch.stem: _needs(launch) for launch in launches},
+        files={
+            path: {"sha256": sha256(file.content), "executable": file.executable}
+            for path, file in sorted(files.items())
+        },
+    )
+
+
+def manifest_files(manifest: Manifest) -> Files:
+    encoded = manifest.encode()
+    return {MANIFEST: File(encoded), SUMS: File(manifest.sums(encoded))}
+
+
+def _needs(launch: Launch) -> Mapping[str, Any]:
+    choice, serve = launch.kernels, evaluate(launch).serve
+    models = {choice.repo: choice.revision} if choice and choice.repo else {}
+    # vLLM loads the revision that it is given, whichever one the kernel choices were recorded with.
+    if "model" in serve and ("revision" in serve or serve["model"].text not in models):
+        models[serve["model"].text] = serve["revision"].text if "revision" in serve else None
+    return {
+        "vllm": launch.vllm.release if launch.vllm else choice and choice.vllm,
+        "fla": choice and choice.fla,
+        "triton": choice and choice.triton,
+        "device": choice.device if choice and choice.device != ANY_DEVICE else None,
+        "models": models,
+    }

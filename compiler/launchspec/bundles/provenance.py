@@ -1,0 +1,62 @@
+"""Whether the specs that were compiled are those of a commit.
+
+What the compiler read is compared with the commit itself. `git status` would pass an ignored file, a
+link out of the repository and a file marked assume-unchanged.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from launchspec.bundles.manifest import LATEST_TIME
+from launchspec.diagnostics import SpecError
+from launchspec.diffing.recording import RecordingSource
+from launchspec.load.revision import GitRevision, git
+from launchspec.load.source import decode
+
+
+class Provenance(NamedTuple):
+    commit: str | None
+    time: int | None
+    uncommitted: list[str]  # a line for people about each
+
+
+def provenance_of(specs: RecordingSource, outputs: Mapping[Path, bytes]) -> Provenance:
+    """`outputs` are the generated files that go in the bundle, by their place on disk."""
+    try:
+        head = GitRevision(specs.name, "HEAD")
+    except SpecError as error:
+        return Provenance(None, None, [f"{specs.name}: it is in no git commit ({error.problems[0].message})"])
+    texts = dict(specs.texts)
+    if specs.ran_commands:
+        # What a command printed is in the commit only as generated files.
+        top = Path(specs.name).resolve()
+        texts |= {
+            os.path.relpath(path.resolve(), top): decode(str(path), content).text
+            for path, content in outputs.items()
+        }
+    uncommitted = sorted(
+        f"{os.path.normpath(os.path.join(specs.name, path))}: {reason}"
+        for path, reason in _differences(texts, specs.listings, head)
+    )
+    stamp = git(specs.name, "log", "-1", "--no-show-signature", "--format=%ct", head.commit).strip()
+    return Provenance(head.commit, min(int(stamp) if stamp.isdigit() else 0, LATEST_TIME), uncommitted)
+
+
+def _differences(
+    texts: Mapping[str, str], listings: Mapping[str, list[str]], head: GitRevision
+) -> Iterator[tuple[str, str]]:
+    for path, text in texts.items():
+        try:
+            if head.read(path).text != text:
+                yield path, "it was changed since the commit"
+        except SpecError:
+            yield path, "the commit does not hold it"
+    for under, present in listings.items():
+        suffixes = (".j2",) if under else (".yaml", ".yml")
+        for path in set(head.files(under)).difference(present):
+            if path.lower().endswith(suffixes):
+                yield path, "it was deleted since the commit"

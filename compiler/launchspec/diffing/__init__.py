@@ -1,0 +1,1 @@
+"""Comparing launches, revisions and bundles by meaning. The pipeline never imports this."""

@@ -1,0 +1,39 @@
+"""A source that notes what a compile took from it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from launchspec.diagnostics import SourceFile
+from launchspec.load.source import Source
+
+
+class RecordingSource:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.name = source.name
+        self.texts: dict[str, str] = {}
+        self.listings: dict[str, list[str]] = {}
+        self.ran_commands = False
+
+    def files(self, under: str = "") -> list[str]:
+        self.listings[under] = self._source.files(under)
+        return self.listings[under]
+
+    def read(self, path: str) -> SourceFile:
+        file = self._source.read(path)
+        self.texts[path] = file.text
+        return file
+
+    def folder_of(self, path: str) -> Path:
+        self.ran_commands = True
+        return self._source.folder_of(path)
+
+    def templates(self) -> dict[str, str]:
+        """The text of each of the user's templates that was used, by its name."""
+        return {
+            path.removeprefix(f"{under}/"): self.texts[path]
+            for under, paths in self.listings.items()
+            for path in paths
+            if under and path.endswith(".j2") and path in self.texts
+        }

@@ -1,0 +1,149 @@
+"""A launch's meaning as plain JSON data. Bundles store it, so its shape is a format.
+
+Two spellings that give a process the same thing become the same data: 1 and "1", a list and its words,
+a mapping and its JSON text. What is read at start is spelled as in a spec, {"$expand": text}.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from launchspec.load.parts import Parts, literal_text
+from launchspec.load.tree import spell
+from launchspec.resolve.evaluate import evaluate
+from launchspec.resolve.layers import VALUE_SECTIONS
+from launchspec.resolve.model import Late, Launch, Setting, Switch, Value
+from launchspec.resolve.tables import TABLE_VARIABLES
+
+EXPAND = "$expand"
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?").fullmatch
+_MAX_NESTING = 100
+
+_CASE = {
+    "type": "object",
+    "required": ["when"],
+    "properties": {"when": {"type": "object", "additionalProperties": {"type": ["string", "null"]}}},
+}
+# What a comparison relies on. Everything else is compared as it comes.
+SHAPE = {
+    "type": "object",
+    "required": ["switches", "switched", "kernels", "warmup"],
+    "properties": {
+        "switches": {"type": "object"},
+        "switched": {
+            "type": "object",
+            "additionalProperties": {
+                "type": "object",
+                "additionalProperties": {"type": "array", "items": _CASE},
+            },
+        },
+        **{section: {"type": "object"} for section in (*VALUE_SECTIONS, "kernels")},
+        "warmup": {"type": "array", "items": {"type": "string"}},
+    },
+}
+
+
+def record_of(launch: Launch) -> dict[str, Any]:
+    """Each section as a start with no override gives it, and under "switched" every case of a key."""
+    started = evaluate(launch)
+    record: dict[str, Any] = {}
+    switched: dict[str, dict[str, Any]] = {}
+    for section in VALUE_SECTIONS:
+        values = getattr(started, section).items()
+        record[section] = {key: _value(section, value) for key, value in values if _counts(section, value)}
+        for key, setting in getattr(launch, section).items() if launch.switches else ():
+            if _is_switched(setting, launch.switches):
+                switched.setdefault(section, {})[key] = _cases(section, setting)
+    # These only repeat `kernels` and `warmup`.
+    for edit in (edit for layer in launch.layers if layer.kind == "tables" for edit in layer.edits):
+        if edit.path[1] in TABLE_VARIABLES:
+            record["env"].pop(edit.path[1], None)
+    choice, vllm = launch.kernels, launch.vllm
+    return record | {
+        "switches": {name: _switch(switch) for name, switch in launch.switches.items()},
+        "switched": switched,
+        "kernels": _given(folder=choice.folder, repo=choice.repo, revision=choice.revision) if choice else {},
+        "warmup": list(launch.warmup),
+        "vllm": _given(release=vllm.release) if vllm else {},
+        "targets": {target.name: _tree(_given(**target.options)) for target in launch.targets},
+    }
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _counts(section: str, value: Value) -> bool:
+    """An argument that makes no word, such as false for a flag that can only be on, is as good as absent."""
+    return section != "serve" or bool(value.words)
+
+
+def _is_switched(setting: Setting, switches: Mapping[str, Switch]) -> bool:
+    return any(case.when for case in setting.cases) or any(v.name in switches for v in setting.variables())
+
+
+def _cases(section: str, setting: Setting) -> list[dict[str, Any]]:
+    return [
+        {
+            "when": dict(when),
+            **({"value": _value(section, value)} if value and _counts(section, value) else {}),
+        }
+        for when, value in setting.cases
+    ]
+
+
+def _switch(switch: Switch) -> dict[str, Any]:
+    return {
+        "default": _text(switch.default),
+        **_given(
+            choices=[_text(choice) for choice in sorted(switch.guard.choices)] or None,
+            pattern=switch.guard.pattern,
+            needs=sorted(switch.needs) or None,
+        ),
+    }
+
+
+def _value(section: str, value: Value) -> Any:
+    data = value.data
+    if isinstance(data, dict) or (section == "container" and not isinstance(data, str)):
+        return _tree(data)
+    if section == "serve" and isinstance(data, bool):
+        return data
+    text = literal_text(value.parts)
+    if isinstance(data, list) and section == "serve":
+        items = [_tree(item) if isinstance(item, dict | list | Late) else _text(spell(item)) for item in data]
+        return items[0] if len(items) == 1 else items
+    return _expand(value.parts) if text is None else _text(text)
+
+
+def _text(text: str) -> Any:
+    """As a number only where that spells the same: to a shell, 1.10 is not 1.1."""
+    if _NUMBER(text) and repr(number := json.loads(text)) == text:
+        return number
+    if text.startswith("{") and text.count("{") + text.count("[") <= _MAX_NESTING:
+        try:
+            return _tree(json.loads(text))
+        except ValueError:
+            return text
+    return text
+
+
+def _tree(data: Any) -> Any:
+    if isinstance(data, Late):
+        return _expand(data.parts)
+    if isinstance(data, dict):
+        return {key: _tree(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_tree(item) for item in data]
+    if isinstance(data, float):
+        return float(data) if math.isfinite(data) else str(data)
+    return data
+
+
+def _expand(parts: Parts) -> dict[str, str]:
+    return {EXPAND: "".join(p.replace("$", "$$") if isinstance(p, str) else str(p) for p in parts)}

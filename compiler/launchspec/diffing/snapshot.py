@@ -1,0 +1,83 @@
+"""One side of a comparison, in the same terms whether it is a project or a bundle."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from launchspec.diagnostics import SpecError
+from launchspec.diffing import records, tables
+from launchspec.pipeline import Project
+from launchspec.render.output import Output
+from launchspec.resolve.model import Launch
+from launchspec.validate.quick import Acceptor
+
+FORMAT = 1
+
+_SHAPE = {
+    "type": "object",
+    "required": ["format", "launches", "templates"],
+    "properties": {
+        "format": {"const": FORMAT},
+        "launches": {"type": "object", "additionalProperties": records.SHAPE},
+        "templates": {"type": "object", "additionalProperties": {"type": "object"}},
+    },
+}
+
+
+class Snapshot(NamedTuple):
+    things: dict[str, dict[str, Any]]  # by kind and name
+    files: Mapping[str, bytes]  # the generated ones
+
+
+EMPTY = Snapshot({}, {})
+
+
+def of_project(project: Project, outputs: Sequence[Output], templates: Mapping[str, str]) -> Snapshot:
+    files = {output.path: output.content for output in outputs}
+    things = {
+        "launch": {stem: records.record_of(launch) for stem, launch in project.launches.items()},
+        **tables.read_tables(files),
+        "template": _digests(templates),
+        "bundle": {
+            name: {"version": bundle.version, "launches": list(bundle.launches)}
+            for name, bundle in project.bundles.items()
+        },
+    }
+    return Snapshot(things, files)
+
+
+def of_bundle(name: str, meaning: bytes, files: Mapping[str, bytes], runtime_version: str) -> Snapshot:
+    """`meaning` is what `encode_meaning` wrote."""
+    try:
+        data = json.loads(meaning)
+        if type(data["format"]) is int and data["format"] > FORMAT:
+            raise SpecError(
+                f"{name} has launches of format {data['format']}, and this launchspec reads format {FORMAT}",
+                hint="upgrade launchspec",
+            )
+        if not Acceptor(_SHAPE).accepts(data):
+            raise ValueError
+        things = {"launch": data["launches"], **tables.read_tables(files), "template": data["templates"]}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise SpecError(f"{name} holds launches or tables that launchspec did not write") from None
+    if code := [content for path, content in sorted(files.items()) if path.startswith("runtime/")]:
+        things["runtime"] = {"launchspec_runtime": {"version": runtime_version, **_digest(b"\0".join(code))}}
+    return Snapshot(things, files)
+
+
+def encode_meaning(launches: Iterable[Launch], templates: Mapping[str, str]) -> bytes:
+    """What a bundle's own files cannot tell without being run. One launch a line."""
+    lines = ",\n".join(f"{json.dumps(each.stem)}: {json.dumps(records.record_of(each))}" for each in launches)
+    digests = json.dumps(_digests(templates))
+    return f'{{"format": {FORMAT}, "templates": {digests}, "launches": {{\n{lines}\n}}}}\n'.encode()
+
+
+def _digests(templates: Mapping[str, str]) -> dict[str, Any]:
+    return {name: _digest(text.encode()) for name, text in sorted(templates.items())}
+
+
+def _digest(content: bytes) -> dict[str, str]:
+    return {"text": f"sha256:{hashlib.sha256(content).hexdigest()[:16]}"}
