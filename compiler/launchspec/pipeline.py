@@ -31,10 +31,10 @@ class Project(NamedTuple):
     warnings: tuple[Problem, ...]
 
 
-def resolve_project(source: Source, allow_commands: bool = False) -> Project:
-    """Raises one SpecError with every problem found."""
+def resolve_project(source: Source, allow_commands: bool = False, check_vllm: bool = True) -> Project:
+    """Raises one SpecError with every problem found. `check_vllm` covers the catalog and the model's fit."""
     report = Report()
-    project = _resolve(Context(source, report, allow_commands))
+    project = _resolve(Context(source, report, allow_commands), check_vllm)
     report.raise_if_errors()
     return project._replace(warnings=tuple(report.problems))
 
@@ -58,7 +58,7 @@ def compile_project(source: Source, allow_commands: bool = False) -> tuple[Proje
     return project._replace(warnings=tuple(report.problems)), outputs
 
 
-def _resolve(context: Context) -> Project:
+def _resolve(context: Context, check_vllm: bool = True) -> Project:
     report = context.report
     loaded = load_documents(context.source, report)
     unread = [at.file.text for problem in report.problems for at in problem.positions[:1]]
@@ -72,8 +72,11 @@ def _resolve(context: Context) -> Project:
     whole = not report.failed
     traces = _resolve_kind("trace", documents, context) if whole else {}
     bundles = _resolve_kind("bundle", documents, context) if whole else {}
-    _check([*resolver.launches.values(), *resolver.derived], report)
+    launches = [*resolver.launches.values(), *resolver.derived]
+    check_launches(launches, report)
     check_nodes(resolver.launches.values(), report)
+    if check_vllm:
+        _check_against_vllm(launches, report)
     return Project(context.source, resolver.launches, kernels, warmup, traces, bundles, context.files, ())
 
 
@@ -86,8 +89,7 @@ def _resolve_kind(kind: str, documents: Sequence[Document], context: Context) ->
     return resolved
 
 
-def _check(launches: Sequence[Launch], report: Report) -> None:
-    check_launches(launches, report)
+def _check_against_vllm(launches: Sequence[Launch], report: Report) -> None:
     for module, chosen in (
         ("vllm", [launch for launch in launches if launch.vllm]),
         ("fit", [launch for launch in launches if launch.model_config]),
@@ -97,7 +99,9 @@ def _check(launches: Sequence[Launch], report: Report) -> None:
 
 
 def _render(project: Project, report: Report) -> Iterator[Output]:
-    yield from render_launches(project.launches.values(), project.source, report)
+    tables: list[Output] = []
     for kind, resolved in ("kernels", project.kernels), ("warmup", project.warmup), ("trace", project.traces):
         if resolved:
-            yield from importlib.import_module(f"launchspec.render.{kind}").render_all(resolved)
+            tables += importlib.import_module(f"launchspec.render.{kind}").render_all(resolved)
+    yield from render_launches(project.launches.values(), project.source, report, tables)
+    yield from tables

@@ -7,11 +7,12 @@ import importlib.util
 from typing import TYPE_CHECKING
 
 from launchspec.commands.reporting import print_problems
-from launchspec.diagnostics import SpecError
+from launchspec.diagnostics import SpecError, suggest
 from launchspec.load.source import Folder
 
 if TYPE_CHECKING:
     from launchspec.pipeline import Project
+    from launchspec.resolve.model import Launch
 
 
 def add_specs(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +37,16 @@ def load_project(args: argparse.Namespace) -> Project:
     project = resolve_project(Folder(args.specs), allow_commands=args.allow_commands)
     print_problems(project.warnings)
     return project
+
+
+def find_launch(project: Project, name: str) -> Launch:
+    if name in project.launches:
+        return project.launches[name]
+    if nodes := [stem for stem, launch in project.launches.items() if launch.name == name]:
+        raise SpecError(f'the launch "{name}" has nodes', hint=f"name one: {', '.join(nodes)}")
+    raise SpecError(
+        f'unknown launch "{name}"', hint=suggest(name, project.launches, "the specs have no launch")
+    )
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -20,6 +20,7 @@ _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?").fullmatch
 _WORDS = {"true": True, "false": False, "null": None}
 _TEXT_TAG = "tag:yaml.org,2002:str"
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _QUOTE = 'put text that holds ": ", " #" or starts with a symbol in quotes, and check the indentation'
 
 
@@ -59,6 +60,8 @@ def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
     hint = "indent with spaces, not tabs" if "\t" in line[: len(line) - len(line.lstrip())] else _QUOTE
     if line.startswith(("<<<<<<<", "=======", ">>>>>>>")) or "\n<<<<<<< " in file.text:
         hint = "the file holds an unresolved merge conflict"
+    if "nesting depth" in (error.problem or ""):
+        return SpecError(_TOO_DEEP, *positions, hint="flatten the value")
     context = f" ({error.context})" if error.context else ""
     return SpecError(f"not valid YAML: {error.problem}{context}", *positions, hint=hint)
 
@@ -120,7 +123,7 @@ class _Builder:
 
     def reach(self, depth: int, event: Event) -> None:
         if depth > MAX_DEPTH:
-            raise self.fail(f"nested more than {MAX_DEPTH} levels deep", event, hint="flatten the value")
+            raise self.fail(_TOO_DEEP, event, hint="flatten the value")
         self.deepest = max(self.deepest, depth)
 
     def alias(self, event: Event, depth: int) -> Any:

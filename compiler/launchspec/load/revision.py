@@ -63,6 +63,9 @@ class GitRevision:
             )
         raise SpecError(f"cannot read {path} at {self.revision}: its links form a loop")
 
+    def _is_folder(self, located: str) -> bool:
+        return located == "." or any(path.startswith(f"{located}/") for path in self._blobs)
+
     def files(self, under: str = "") -> list[str]:
         return sorted(self._walk(under, frozenset()))
 
@@ -75,8 +78,8 @@ class GitRevision:
         for path, (mode, _, _) in self._blobs.items():
             if path.startswith(start) and "/." not in f"/{path[len(start) :]}":
                 relative = posixpath.join(under, path[len(start) :])
-                if mode == _LINK_MODE and self._locate(relative) not in self._blobs:
-                    found += self._walk(relative, above | {folder}) or [relative]
+                if mode == _LINK_MODE and self._is_folder(self._locate(relative)):
+                    found += self._walk(relative, above | {folder})
                 else:
                     found.append(relative)
         return found

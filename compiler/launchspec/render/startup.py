@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from launchspec.diagnostics import SpecError
-from launchspec.load.parts import Variable
+from launchspec.load.parts import Part, Variable
 from launchspec.render import shell
 from launchspec.render.templates import Templates
 from launchspec.resolve.evaluate import needs_json_escape
@@ -54,7 +54,7 @@ class Startup:
         return str(self._blocks[key])
 
     def switches(self, launch: Launch, assigned: Iterable[str] = ()) -> str:
-        """Gives each switch its value in effect, and reports. `assigned`: other variables that the file sets."""
+        """Gives each switch its value in effect, and reports. `assigned`: what else the file sets."""
         if not launch.switches and not launch.prefixes:
             return ""
         known: tuple[str, ...] = ()
@@ -104,6 +104,15 @@ class Startup:
             for part in case.value.parts if case.value else ():
                 if isinstance(part, Variable) and (part.name in switches) == of_switches:
                     yield from self._variable(part, setting, bare, switches.get(part.name))
+            for word in case.value.words if case.value and bare and not of_switches else ():
+                if all(_may_be_empty(part, switches) for part in word):
+                    given = [
+                        part._replace(default=part.default or "")
+                        for part in word
+                        if isinstance(part, Variable)
+                    ]
+                    refuse = shell.say(f"{setting.key} becomes an unquoted word, so it cannot be empty")
+                    yield f"[ -n {shell.word(tuple(given))} ] ||\n  {{ {refuse}; {self._stop}; }}"
 
         for case in setting.cases:
             yield from guards(case, True)
@@ -125,7 +134,7 @@ class Startup:
             needed = shell.say(
                 f"this launch needs {name} to be set{' and not empty' if variable.or_empty else ''}"
             )
-            yield f"[ -n {given} ] || {{ {needed}; {self._stop}; }}"
+            yield f"[ -n {given} ] ||\n  {{ {needed}; {self._stop}; }}"
         known = [variable.default or "", *((switch.default, *switch.guard.choices) if switch else ())]
         for applies, is_bad, pattern, reason in (
             (bare, WHITESPACE.search, _SPACES, "becomes an unquoted word, so it cannot hold whitespace"),
@@ -141,6 +150,12 @@ class Startup:
             if applies and not (switch and (switch.guard.choices or switch.guard is INTEGER)):
                 refuse = shell.say(f"{name} is refused: it {reason}")
                 yield f"case ${{{name}-}} in {pattern})\n  {refuse}; {self._stop} ;;\nesac"
+
+
+def _may_be_empty(part: Part, switches: Mapping[str, Switch]) -> bool:
+    if isinstance(part, str) or part.name in switches:
+        return False
+    return not part.or_empty or part.default == ""
 
 
 def _case_pattern(text: str) -> str:

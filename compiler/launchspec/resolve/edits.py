@@ -27,7 +27,7 @@ class Edit(NamedTuple):
 
     @property
     def name(self) -> str:
-        return ".".join(self.path)
+        return ".".join(self.path).rstrip(".")
 
 
 class Layer:

@@ -83,7 +83,7 @@ class _Reader:
                     yield from self.member(name, value, key)
             elif name == "targets" and value is not None:
                 # Listing targets replaces them. The empty name keeps "none" apart from "not said".
-                yield Edit((name, ""), "set", None, key_at, key_at)
+                yield Edit((name, ""), "set", sorted(value), key_at, key_at)
                 yield from (Edit((name, target), "open", None, at, at) for target, at in value.located())
             elif value is not None:
                 yield from self.option((name, _SHORT_FORMS[name]), data, written)

@@ -69,12 +69,13 @@ class Setting(NamedTuple):
 
     def position(self, *inside: str) -> Position:
         """Where a key inside the value was last written, or else the nearest key around it."""
-        for depth in range(len(inside), 0, -1):
+        edit: Edit
+        for depth in range(len(inside), -1, -1):
             for edit in reversed(self.edits):
                 if edit.path[2:] == inside[:depth]:
                     return edit.key_at
-        own = [edit for edit in self.edits if len(edit.path) == 2]
-        return (own or self.edits)[-1].key_at
+        edit = self.edits[-1]
+        return edit.key_at
 
 
 class Guard(NamedTuple):

@@ -41,8 +41,10 @@ def concatenate(values: Iterable[Any], separator: str = "") -> str:
 def bounded_list(values: Iterable[Any]) -> list[Any]:
     items, size = [], 0
     for value in values:
+        if isinstance(value, list | dict):
+            raise Refusal("a list that a template builds holds only plain values")
         items.append(value)
-        _fit(size := size + len(text([value])) + 3)
+        _fit(size := size + len(text(value)) + 3)
     return items
 
 

@@ -37,7 +37,7 @@ def read_options(vllm: Section, model_config: Section, targets: Section, prefix:
         from launchspec.catalog import load_catalog
 
         flag = (release.catalog if release else load_catalog()).flag(name)
-        return flag.style if flag else None
+        return None if flag is None else "optional" if flag.nargs == "?" else flag.style
 
     return Options(
         release,

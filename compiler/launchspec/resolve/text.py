@@ -13,7 +13,7 @@ from launchspec.resolve.model import Late
 
 WHITESPACE = re.compile(r"[ \t\n\r\f\v]+")
 
-# A flag's name to its style in the catalog, or None where that has no such flag.
+# A flag's name to its style in the catalog: "optional" where its value may be left out, None if unknown.
 StyleOf = Callable[[str], str | None]
 
 
@@ -91,10 +91,10 @@ def to_words(key: str, data: Any, style_of: StyleOf) -> tuple[Parts, ...]:
         return (to_parts(data),)
     flag = f"--{key}"
     style = style_of(key) if isinstance(data, bool | list) else None
-    if isinstance(data, bool) and style in (None, "negatable", "store_true"):
+    if isinstance(data, bool) and style in (None, "negatable", "store_true", "optional"):
         if data:
             return ((flag,),)
-        return () if style == "store_true" else ((f"--no-{key}",),)
+        return () if style in ("store_true", "optional") else ((f"--no-{key}",),)
     if not isinstance(data, list):
         return _with_flag(flag, to_parts(data))
     if style == "json":
@@ -105,12 +105,7 @@ def to_words(key: str, data: Any, style_of: StyleOf) -> tuple[Parts, ...]:
 
 
 def _with_flag(flag: str, value: Parts) -> tuple[Parts, ...]:
-    # argparse would take a separate word that starts with a dash for a flag, unless it is a plain number.
-    if (
-        value
-        and isinstance(value[0], str)
-        and value[0][0] == "-"
-        and not re.fullmatch(r"-\d*\.?\d+", value[0])
-    ):
+    # vLLM takes a separate word that starts with a dash for a flag, unless it is a whole number.
+    if value and isinstance(value[0], str) and value[0][0] == "-" and not re.fullmatch(r"-\d+", value[0]):
         return (join_parts((f"{flag}=", *value)),)
     return (flag,), value

@@ -12,7 +12,7 @@ from launchspec.load.tree import Map, spell
 from launchspec.validate.quick import IS_TYPE, searcher
 from launchspec.validate.schema import Schema
 
-_TYPE_WORDS = {
+TYPE_WORDS = {
     "object": "a mapping",
     "array": "a list",
     "string": "text",
@@ -113,7 +113,7 @@ def _types_missed(branch: list[ValidationError]) -> list[str]:
 
 
 def _wrong_type(where: str, at: Position, value: Any, types: list[str], hint: str) -> Problem:
-    words = list(dict.fromkeys(_TYPE_WORDS[name] for name in types if name != "null")) or ["null"]
+    words = list(dict.fromkeys(TYPE_WORDS[name] for name in types if name != "null")) or ["null"]
     if value == "":
         hint = f"give it a value{', write {} for none' if 'object' in types else ''}, or remove the line"
     elif "boolean" in types and str(value).lower() in ("true", "false", "yes", "no", "on", "off"):

@@ -30,18 +30,26 @@ def schema_of(kind: str) -> Schema:
     schema = _read(kind)
     if not schema.get("x-layer"):
         return schema
-    shared = _read("_layer")
-    definitions = shared["$defs"] | _read("_deployment")["$defs"] | schema.get("$defs", {})
-    whole = _with_sections(schema, shared["properties"])
-    whole["$defs"] = {name: _with_sections(part, shared["properties"]) for name, part in definitions.items()}
-    return whole
+    own = {name: _with_sections(part) for name, part in schema.get("$defs", {}).items()}
+    return _with_sections(schema) | {"$defs": layer_definitions() | own}
 
 
-def _with_sections(schema: Schema, sections: Schema) -> Schema:
+def layer_sections() -> Schema:
+    sections: Schema = _read("_layer")["properties"]
+    return sections
+
+
+@cache
+def layer_definitions() -> Schema:
+    definitions = _read("_layer")["$defs"] | _read("_deployment")["$defs"]
+    return {name: _with_sections(part) for name, part in definitions.items()}
+
+
+def _with_sections(schema: Schema) -> Schema:
     """`x-layer` stands for the sections that every layer has, less those it lists under `without`."""
     if "x-layer" not in schema:
         return schema
     without = schema["x-layer"]["without"]
-    kept = {name: section for name, section in sections.items() if name not in without}
+    kept = {name: section for name, section in layer_sections().items() if name not in without}
     rest = {key: value for key, value in schema.items() if key != "x-layer"}
     return rest | {"properties": schema.get("properties", {}) | kept}

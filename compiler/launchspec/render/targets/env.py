@@ -13,7 +13,7 @@ from launchspec.render.output import Output
 from launchspec.render.startup import Startup
 from launchspec.render.templates import Templates
 from launchspec.resolve.layers import serve_path
-from launchspec.resolve.model import Case, Launch, Setting, Target
+from launchspec.resolve.model import Case, Launch, Setting, Target, Value
 
 
 class Writer:
@@ -71,6 +71,7 @@ class Writer:
             "quotes_at_start": self._quoted and bool(late),
             # With no argument but the one that loads the runtime, the launcher may never read them.
             "probe_runtime": launch.needs_runtime and len(serve) <= 1,
+            "bundled_runtime": launch.needs_runtime and not packed,
             "vars": self._vars.render(launch.vars.values()),
             "env": self._env.render(launch.env.values()),
             "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
@@ -117,7 +118,8 @@ class Writer:
 
 def _emptied(setting: Setting) -> Setting:
     """As a variable, an argument that a switch leaves out is empty."""
-    if not setting.cases or not setting.cases[-1].when:
+    if setting.fixed:
         return setting
-    some = next((case.value for case in setting.cases if case.value), None)
-    return setting._replace(cases=(*setting.cases, Case((), some and some._replace(data="", parts=()))))
+    empty = Value("", (), (), setting.at)
+    cases = [Case(when, value or empty) for when, value in setting.cases]
+    return setting._replace(cases=(*cases, Case((), empty)) if not cases or cases[-1].when else tuple(cases))

@@ -1,0 +1,114 @@
+"""launchspec show"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.commands.options import add_format, add_specs, find_launch, load_project
+from launchspec.commands.reporting import print_json, print_problems
+from launchspec.diagnostics import Problem, SpecError
+from launchspec.render import shell
+from launchspec.resolve.evaluate import Evaluated, evaluate
+from launchspec.resolve.model import Late, Launch
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("launch", metavar="LAUNCH")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="SWITCH=VALUE", help="override a switch; empty is off"
+    )
+    add_specs(parser)
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    overrides = dict(map(_override, args.set))
+    launch = find_launch(load_project(args), args.launch)
+    values = evaluate(launch, overrides)
+    print_problems(list(_unmet_needs(launch, values)))
+    pool = None
+    if launch.model_config:
+        from launchspec.check.fit import predict_pool
+
+        pool = predict_pool(launch, overrides)
+    if args.format == "json":
+        print_json(_as_json(launch, values) | {"kv_pool": pool.to_json() if pool else None})
+    else:
+        print("\n".join(_as_text(launch, values)))
+        if pool:
+            print(f"KV pool: {pool}")
+    return 0
+
+
+def one_line(text: str) -> str:
+    """Quoted where it would otherwise be invisible, or span lines."""
+    return (
+        text if text and text.isprintable() and text == text.strip() else json.dumps(text, ensure_ascii=False)
+    )
+
+
+def _override(word: str) -> tuple[str, str]:
+    name, equals, value = word.partition("=")
+    if not equals:
+        raise SpecError(f'--set needs SWITCH=VALUE, not "{word}"', hint=f"--set {word}= turns it off")
+    return name, value
+
+
+def _unmet_needs(launch: Launch, values: Evaluated) -> Iterator[Problem]:
+    for name, switch in launch.switches.items():
+        for needed in switch.needs:
+            if values.switches[name] and not values.switches[needed]:
+                yield Problem(f"{name} needs {needed}, which is off", severity="warning")
+
+
+def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:
+    return {
+        "name": launch.name,
+        "node": launch.node,
+        "doc": launch.doc,
+        "axes": dict(launch.axes),
+        "switches": values.switches,
+        "vars": {key: value.text for key, value in values.vars.items()},
+        "env": {key: value.text for key, value in values.env.items()},
+        "serve": {key: _plain(value.data) for key, value in values.serve.items()},
+        "arguments": ["".join(map(str, word)) for word in values.arguments],
+        "container": {key: _plain(value.data) for key, value in values.container.items()},
+        "kernels": launch.kernels.folder if launch.kernels else None,
+        "warmup": list(launch.warmup),
+        "vllm": launch.vllm.release if launch.vllm else None,
+        "targets": [target.name for target in launch.targets],
+    }
+
+
+def _plain(data: Any) -> Any:
+    if isinstance(data, Late):
+        return "".join(map(str, data.parts))
+    if isinstance(data, dict):
+        return {key: _plain(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return list(map(_plain, data))
+    return str(data) if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def _as_text(launch: Launch, values: Evaluated) -> Iterator[str]:
+    yield f"launch {launch.stem}, from {launch.at}"
+    yield from (f"  {line}" for line in launch.doc.splitlines())
+    if values.switches:
+        yield "switches:"
+    for name, text in values.switches.items():
+        default = launch.switches[name].default
+        note = "" if text == default else f"   (default: {default or 'off'})"
+        yield f"  {name} = {one_line(text) if text else '(off)'}{note}"
+    for section in "vars", "env", "serve", "container":
+        if settings := getattr(values, section):
+            yield f"{section}:"
+            yield from (f"  {key} = {one_line(value.text)}" for key, value in settings.items())
+    if values.serve:
+        yield f"command: vllm serve {' '.join(map(shell.word, values.arguments))}"
+    if launch.vllm:
+        yield f"checked against: vLLM {launch.vllm.release}"
+    yield f"targets: {', '.join(target.name for target in launch.targets) or '(none)'}"

@@ -1,0 +1,97 @@
+"""The schemas as a Markdown reference page."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from launchspec.validate.faults import TYPE_WORDS
+from launchspec.validate.schema import Schema, kinds, layer_sections, schema_of
+
+_INTRODUCTION = """\
+# Spec reference
+
+<!-- Written by `make docs` from the JSON Schemas. Edit those, not this page. -->
+
+Every key of every kind. [The spec language](specs.md) says how they work together. In a key, `*` stands for
+a name that you choose and `[]` for each item of a list. A later layer removes a key by setting it to null.
+"""
+_FIRST = ("project", "base", "overlay", "launch")
+
+
+def reference_page() -> str:
+    pages = [_INTRODUCTION]
+    for kind in (*_FIRST, *(kind for kind in kinds() if kind not in _FIRST)):
+        schema = schema_of(kind)
+        pages.append(_section(f"`kind: {kind}`", schema["description"], schema, schema))
+    launch = schema_of("launch")
+    sections = {name: dict(part) for name, part in layer_sections().items()}
+    pages.append(_section("Layer sections", "What any layer may hold.", {"properties": sections}, launch))
+    value = launch["$defs"]["value"]
+    pages.append(
+        _section("Computed values", value["description"], {"properties": value["properties"]}, launch)
+    )
+    return "\n".join(pages)
+
+
+def _section(title: str, about: str, schema: Schema, root: Schema) -> str:
+    rows = dict.fromkeys(_rows("", schema, root, {}))
+    return "\n".join(
+        [f"## {title}", "", about, "", "| key | takes | meaning |", "| --- | --- | --- |", *rows, ""]
+    )
+
+
+def _alternatives(schema: Schema, root: Schema) -> Iterator[Schema]:
+    yield schema
+    if "$ref" in schema:
+        yield from _alternatives(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
+    for keyword in "anyOf", "oneOf", "allOf":
+        for part in schema.get(keyword, ()):
+            yield from _alternatives(part, root)
+
+
+def _rows(path: str, schema: Schema, root: Schema, seen: dict[int, str]) -> Iterator[str]:
+    for part in _alternatives(schema, root):
+        if part is root.get("$defs", {}).get("value") and "$template" in part.get("properties", ()):
+            continue
+        properties = part.get("properties", {})
+        if properties and seen.setdefault(id(part), path) != path:
+            yield f"| `{path}.…` | | The keys of `{seen[id(part)]}`. |"
+            continue
+        inherited = [name for name, inner in properties.items() if inner is layer_sections().get(name)]
+        for name, inner in properties.items():
+            if name not in inherited and (path or name != "kind"):
+                key = f"{path}.{name}".lstrip(".")
+                yield _row(key, inner, root, name in part.get("required", ()))
+                yield from _rows(key, inner, root, seen)
+        if inherited:
+            listed = ", ".join(f"`{name}`" for name in inherited)
+            yield f"| `{f'{path}.' if path else ''}…` | | The [layer sections](#layer-sections) {listed}. |"
+        nested = [("[]", part.get("items")), (".*", part.get("additionalProperties"))]
+        for step, inner in (
+            *nested,
+            *((".*", inner) for inner in part.get("patternProperties", {}).values()),
+        ):
+            if isinstance(inner, dict) and len(path) < 80:
+                yield from _rows(path + step, inner, root, seen)
+
+
+def _row(key: str, schema: Schema, root: Schema, required: bool) -> str:
+    parts = list(_alternatives(schema, root))
+    takes: list[str] = []
+    for part in parts:
+        types = part.get("type", ())
+        choices = [part["const"]] if "const" in part else part.get("enum", ())
+        takes += [f"`{c if isinstance(c, str) else json.dumps(c)}`" for c in choices if c is not None]
+        takes += [
+            TYPE_WORDS[name]
+            for name in ([types] if isinstance(types, str) else types)
+            if name != "null" and not choices
+        ]
+    about = next((part["description"] for part in parts if "description" in part), "")
+    cells = (
+        f"`{key}`",
+        ", ".join(dict.fromkeys(takes)) or "any value",
+        f"{'Required. ' if required else ''}{about}",
+    )
+    return "| " + " | ".join(" ".join(cell.replace("|", "\\|").split()) for cell in cells) + " |"
