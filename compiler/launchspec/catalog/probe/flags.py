@@ -37,7 +37,7 @@ def describe_flags(parser: Any) -> tuple[dict[str, Facts], dict[str, Facts]]:
                     facts["types"] = ["object", *(["null"] if "null" in facts["types"] else [])]
                     facts |= describe_keys(config, name, keys)
             facts["style"] = _style(action, facts)
-            if action.default is not argparse.SUPPRESS:
+            if action.default is not argparse.SUPPRESS and "computed" not in facts:
                 facts |= default_of(action.default)
             if getattr(action, "deprecated", False) or action in getattr(parser, "_deprecated", ()):
                 facts["deprecated"] = True
@@ -134,6 +134,8 @@ def _later_checks(name: str, facts: Facts, group: str, destination: str) -> Fact
     short = destination.removeprefix(group.removesuffix("Config").lower() + "_")
     field = describe_field(owner, destination) or describe_field(owner, short) or {}
     later = {bound: field[bound] for bound in _BOUNDS if bound in field}
+    if field.get("computed") and field["types"] == ["text"]:
+        later["computed"] = True  # such as a random name
     if (
         "text" in facts["types"]
         and "known" not in facts

@@ -18,7 +18,7 @@ def main(output: str) -> None:
     if os.environ.get("VLLM_TARGET_DEVICE") == "cpu" or platforms.current_platform.is_unspecified():
         platforms.current_platform = import_module("vllm.platforms.cpu").CpuPlatform()
     flags, keys = describe_flags(_serve_parser())
-    _drop_what_varies(flags, platforms.current_platform)
+    _open_device_choices(flags, platforms.current_platform)
     if _speculative_keys_take_dashes() and "speculative-config" in flags:
         flags["speculative-config"]["fold"] = "dashes"
     variables = describe_variables(import_module("vllm.envs"), _package())
@@ -42,15 +42,11 @@ def _serve_parser() -> Any:
     raise ImportError("no vllm/entrypoints/*/cli_args.py defines make_arg_parser")
 
 
-def _drop_what_varies(flags: dict[str, Facts], platform: Any) -> None:
-    """Builds the parser again for another device: some choices follow it, and some defaults are random."""
+def _open_device_choices(flags: dict[str, Facts], platform: Any) -> None:
+    """Builds the parser again for another device, since some choices follow the one at hand."""
     platform.device_type = "cuda" if platform.device_type == "cpu" else "cpu"
-    attempt(lambda: import_module("vllm.engine.arg_utils")._compute_kwargs.cache_clear())
     for name, again in describe_flags(_serve_parser())[0].items():
         facts = flags.get(name, again)
-        if again.get("default") != facts.get("default"):
-            facts.pop("default", None)
-            facts["computed"] = True
         if again.get("choices") != facts.get("choices"):
             facts["known"] = sorted({*facts.pop("choices", ()), *again.get("choices", ())})
             facts["types"].append("text")
