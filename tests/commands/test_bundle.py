@@ -248,3 +248,12 @@ def test_the_bundle_of_this_repository(project, repo):
     archive = bundle(project, "k1", "--specs", repo / "specs", "--allow-dirty")
     assert len(manifest_of(archive)["launches"]) == 6
     assert project.run("verify", archive).code == 0
+
+
+def test_a_start_script_runs_from_a_bundle(release, tmp_path_factory):
+    edit(release, "specs/a.yaml", "name: pinned", "name: pinned\ntargets: {script: {omit: [vars]}}")
+    commit(release)
+    top = unpack(bundle(release), tmp_path_factory.mktemp("host") / "a b").resolve()
+    release.write("bin/vllm", '#!/bin/sh\nprintf "%s\\n" "$PYTHONPATH" "$LAUNCHSPEC_PINS"\n').chmod(0o755)
+    printed = shell("/", top / "launch/pinned.sh", env={"PATH": f"{release.root}/bin:{os.defpath}"})
+    assert printed.splitlines() == [f"{top}/runtime", f"{top}/fla/cuda-sm90/qwen"]

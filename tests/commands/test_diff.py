@@ -178,6 +178,7 @@ def test_names_of_both_launches_and_branches_need_as(release):
     ("argv", "words"),
     [
         (["plain", "pined"], 'did you mean "pinned"?'),
+        (["plain", "x"], "choose from: pinned, plain"),
         (["plain"], "name two launches"),
         (["plain", "HEAD"], "plain is a launch, and HEAD is a git revision"),
         (["HEAD", "b.tar.gz"], "HEAD is a git revision, and b.tar.gz is a bundle"),

@@ -166,6 +166,8 @@ class _Operands:
         if None in found:
             word = self._words[found.index(None)]
             hint = did_you_mean(word, launches) or "in a shallow clone, a revision may need fetching first"
+            if "a launch" in found:
+                hint = suggest(word, launches)
             raise SpecError(
                 f'"{word}" is no bundle' if bundles else f'"{word}" is no launch, git revision or bundle',
                 hint="a bundle is compared only with another bundle" if bundles else hint,

@@ -41,6 +41,8 @@ def compare_snapshots(old: Snapshot, new: Snapshot) -> Comparison:
         for names, changes in _share(changed):
             groups.append(Group(kind, "changed", names, changes, _users(kind, names, launches)))
     explained = {name for group in groups if group.kind == "launch" for name in group.names}
+    # Some targets hold a launch's tables in its own file.
+    explained.update(name for group in groups for name in group.used_by)
     return Comparison(groups, sorted(_with_other_files(old, new) - explained))
 
 
