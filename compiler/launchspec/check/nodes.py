@@ -16,7 +16,7 @@ PER_NODE = {
     "node-rank", "headless", "host", "port", "uds", "grpc-port", "api-server-count", "api-key", "root-path",
     "download-dir", "device-ids", "data-parallel-rank", "data-parallel-start-rank",
     "data-parallel-size-local", "data-parallel-supervisor-port", "numa-bind", "numa-bind-nodes",
-    "numa-bind-cpus", "kv-transfer-config", "kv-events-config", "https", "ssl-keyfile", "ssl-certfile",
+    "numa-bind-cpus", "kv-transfer-config", "kv-events-config", "ssl-keyfile", "ssl-certfile",
     "ssl-ca-certs", "log-config-file", "uvicorn-log-level",
 }  # fmt: skip
 
@@ -33,6 +33,7 @@ FRONTEND = {
     "enable-prompt-tokens-details", "enable-request-id-headers", "enable-scale-out",
     "enable-server-load-tracking", "enable-ssl-refresh", "enable-tokenizer-info-endpoint",
     "exclude-tools-when-tool-choice-none", "fingerprint-mode", "fingerprint-value", "grpc",
+    "h11-max-header-count", "h11-max-incomplete-event-size",
     "log-error-stack", "lora-modules", "max-log-len", "max-tokenize-tokens", "middleware",
     "reasoning-effort-map", "response-role", "return-tokens-as-token-ids", "served-model-name",
     "sse-keep-alive-interval", "ssl-cert-reqs", "ssl-ciphers", "tool-call-parser", "tool-parser-plugin",

@@ -7,6 +7,7 @@ from typing import Any
 
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Part, Parts, literal_text
+from launchspec.load.tree import Real
 from launchspec.resolve.model import Late
 
 _BARE = re.compile(r"[A-Za-z0-9_@%+=:,./-]*").fullmatch
@@ -42,6 +43,9 @@ def interpolate_data(data: Any, at: Position) -> Any:
         return [interpolate_data(item, at) for item in data]
     if isinstance(data, Late):
         return interpolate(data.parts, at)
+    # Compose would make 1.1 of a label 1.10, and takes text wherever it takes a number.
+    if isinstance(data, Real) and data.text != repr(float(data)):
+        return data.text
     return _part(data, at) if isinstance(data, str) else data
 
 

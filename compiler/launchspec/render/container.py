@@ -29,6 +29,12 @@ def check_container(launch: Launch, target: Target, *image_keys: str) -> None:
             target.at,
             hint="write container: {image: vllm/vllm-openai:VERSION}",
         )
+    if launch.needs_runtime and len(launch.serve) == 1:
+        raise SpecError(
+            f"the {target.name} target loads the runtime through vLLM's arguments, but there are none",
+            next(iter(launch.serve.values())).at,
+            hint="give the model in serve; an entrypoint of your own must pass its arguments on",
+        )
     if "command" in container and launch.serve:
         raise SpecError(
             "container.command and serve both give the command",

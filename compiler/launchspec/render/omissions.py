@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from launchspec.diagnostics import Position, Report, SpecError
+from launchspec.diagnostics import Position, Problem, Report, SpecError
 from launchspec.resolve.layers import VALUE_SECTIONS, serve_path
 from launchspec.resolve.model import Launch, Target
 from launchspec.resolve.tables import RUNTIME_FLAGS, TABLE_VARIABLES
@@ -20,23 +20,29 @@ def held(launch: Launch, target: Target, holds: Collection[str]) -> Launch:
         }
         reading = tuple((name, s) for name, s in launch.reading if not _is_in(omitted, name, s.key))
         launch = launch._replace(reading=reading, **sections)  # type: ignore[arg-type]
-    for name in VALUE_SECTIONS:
-        if name not in holds and (settings := getattr(launch, name)):
-            raise cannot_hold(target, name, next(iter(settings.values())).at)
+    if foreign := [name for name in VALUE_SECTIONS if name not in holds and getattr(launch, name)]:
+        raise SpecError.of(
+            Problem(
+                f"the {target.name} target cannot hold {name}",
+                (next(iter(getattr(launch, name).values())).at,),
+                omit_hint(target, *foreign),
+            )
+            for name in foreign
+        )
     return launch
 
 
-def cannot_hold(target: Target, name: str, at: Position, why: str = "") -> SpecError:
-    """`name` is a section, or a key as `section.key`."""
+def cannot_hold(target: Target, name: str, at: Position, why: str) -> SpecError:
+    """For one key, named as `section.key`."""
     return SpecError(
-        f"the {target.name} target cannot hold {name}{f': {why}' if why else ''}",
+        f"the {target.name} target cannot hold {name}: {why}",
         at,
         hint=omit_hint(target, name),
     )
 
 
-def omit_hint(target: Target, name: str) -> str:
-    names = ", ".join([*target.options.get("omit", ()), name])
+def omit_hint(target: Target, *more: str) -> str:
+    names = ", ".join([*target.options.get("omit", ()), *more])
     return f"to leave it out, write targets: {{{target.name}: {{omit: [{names}]}}}}"
 
 

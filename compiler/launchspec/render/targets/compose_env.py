@@ -45,6 +45,8 @@ class Writer:
         if mounts.paths:
             usage.append(f"Mount these, from the folder above this file, under {CONTAINER_ROOT}:")
             usage += (f"  {path}" for path in mounts.paths)
+        if launch.needs_runtime and launch.serve:
+            usage.append("Give vLLM the arguments below: one of them loads the runtime.")
         lines = [
             f"{line.name}={compose_text.env_value(line.parts, line.at)}"
             for line in _distinct(self._lines(snapshot))

@@ -8,7 +8,6 @@ from itertools import groupby
 from launchspec.render import shell
 from launchspec.render.assignments import Assignments
 from launchspec.render.comments import comment, header
-from launchspec.render.mounts import RUNTIME_FOLDER, RUNTIME_PACKAGE
 from launchspec.render.output import Output
 from launchspec.render.startup import Startup
 from launchspec.render.templates import Templates
@@ -35,7 +34,7 @@ class Writer:
             "checks": self._startup.checks(launch),
             "switches": self._startup.switches(launch),
             "env": self._env.render(launch.env.values()),
-            "runtime": (RUNTIME_FOLDER, RUNTIME_PACKAGE) if launch.needs_runtime and reads_root else None,
+            "runtime": launch.needs_runtime and reads_root,
             "start": "\n".join(self._start(launch.serve.values())),
         }
         text = self._templates.render("script.j2", values)
