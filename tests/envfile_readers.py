@@ -12,8 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from launchspec.load.envfile_scope import Choice
-
 _DUMP = r"""
 __before=" $(compgen -v) "; __before=${__before//$'\n'/ }
 set -r
@@ -41,12 +39,14 @@ def _folder_with(text):
 
 
 def source_in_bash(text, environment=None):
-    """The status, the variables and the exported names. The shell is restricted and finds no programs."""
+    """The status, the variables and the exported names. The shell is restricted, and has few programs."""
     environment = environment or {}
     with _folder_with(text) as folder:
+        for program in "grep", "head":
+            (folder / program).symlink_to(tool(program))
         done = subprocess.run(
             [tool("bash"), "--norc", "-c", _DUMP, "bash", *environment],
-            env={**environment, "PATH": str(folder / "none")},
+            env={**environment, "PATH": str(folder)},
             cwd=folder,
             capture_output=True,
             stdin=subprocess.DEVNULL,
@@ -118,24 +118,3 @@ def read_with_docker(text, environment=None):
         finally:
             daemon.shutdown()
     return None if done.returncode else dict(entry.split("=", 1) for entry in daemon.created["Env"] or ())
-
-
-def value_at_start(text, environment):
-    """A parsed value in one environment. None where nothing is assigned; KeyError where the start stops."""
-    value = ""
-    for piece in text:
-        if isinstance(piece, Choice):
-            branch = piece.on if value_at_start((piece.variable,), environment) else piece.off
-            chosen = None if branch is None else value_at_start(branch, environment)
-            if chosen is None:
-                return None
-            value += chosen
-        elif isinstance(piece, str):
-            value += piece
-        elif piece.name in environment and (environment[piece.name] or not piece.or_empty):
-            value += environment[piece.name]
-        elif piece.default is None:
-            raise KeyError(piece.name)
-        else:
-            value += piece.default
-    return value

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from envfile_readers import read_with_compose, read_with_docker, source_in_bash, value_at_start
+from envfile_readers import read_with_compose, read_with_docker, source_in_bash
 from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.importing.draft import value_at_start
 from launchspec.load.envfile import DIALECTS, likely_readings, read_variables
 from launchspec.load.source import read_file
 
@@ -71,6 +72,8 @@ def stops(text):
 @given(st.lists(STATEMENTS, min_size=1, max_size=3).map("\n".join), ENVIRONMENTS)
 @example("A=${X:-~/a}:~\nB=\"${Y:+ $Y}\"'$A'\\ \\\nc", {"Y": "y"})
 @example("B=${A:=$$}; B=a", {})
+@example("A+=${A:=a}", {})
+@example('B="${A-\'}"\nB=a', {})
 @example('if [ -n "$X" ]; then B=a; fi\nif [ -n "$Y" ]; then B=b; fi', {})
 @example('if [ -z "$X" ]; then A=a; fi', {"X": "x"})
 def test_against_bash(text, environment):

@@ -27,6 +27,7 @@ from launchspec.load.envfile_scope import (
     Scope,
     Segment,
     Text,
+    join_text,
     known_text,
 )
 from launchspec.load.envfile_words import ASSIGNMENT, NAME, Token
@@ -71,8 +72,11 @@ class Shell:
             hint = "put the value in single quotes"
             return self.scope.error("bash expands these braces", word.offset, len(word.raw), hint)
         rest = [first._replace(text=first.text[head.end() :]), *word.segments[1:]]
-        earlier = [Reference(head[1], word.offset)] if head[3] else []
-        return self._expand([*earlier, *with_home(rest, word.offset, True)])
+        value = self._expand(list(with_home(rest, word.offset, True)))
+        if not head[3] or isinstance(value, SpecError):
+            return value
+        earlier = self.scope.attempt([Reference(head[1], word.offset)])
+        return earlier if isinstance(earlier, SpecError) else join_text((*earlier, *value))
 
     def _expand(self, segments: Sequence[Segment]) -> Text | SpecError:
         self._forget_side_effects(segments)
@@ -230,9 +234,8 @@ class Shell:
         if reach.lasting:
             self._stuck.update(dict.fromkeys(reach.names, error))
         if reach.anything:
-            self.scope.doubt = error
-            self.scope.removed.clear()
-        for name in [*self.scope.entries, *reach.names] if reach.anything else reach.names:
+            self.scope.doubt_all(error, command.start.offset)
+        for name in reach.names:
             self._assign(Token(name, command.start.offset), error)
 
     def _forget_side_effects(self, segments: Sequence[Segment], error: SpecError | None = None) -> None:

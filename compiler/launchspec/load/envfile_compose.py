@@ -30,7 +30,7 @@ def read_compose(file: SourceFile) -> Scope:
     while (position := _skip(_GAP, text, position)) < len(text):
         if text[position] == "#":
             start, position = position, _skip(_LINE, text, position)
-            scope.comments.append(scope.at(start, position - start))
+            scope.note_comment(start, position)
             continue
         key = _KEY.match(text, position)
         if not key:
@@ -58,7 +58,7 @@ def _value(scope: Scope, start: int) -> tuple[Text | SpecError, int]:
     if quote not in ("'", '"'):
         cut = text.find(" #", start, end := _skip(_LINE, text, start))
         if cut >= 0:
-            scope.comments.append(scope.at(cut + 1, end - cut - 1))
+            scope.note_comment(cut + 1, end)
         body = text[start : end if cut < 0 else cut].rstrip(_SPACE)
         if body.startswith("#") and text[start - 1] in " \t":
             hint = 'Compose takes it as the value; write ="" before the comment, or quote the value'
@@ -129,7 +129,7 @@ def read_docker(file: SourceFile) -> Scope:
         start = end - len(line)
         name, equals, value = line.removesuffix("\r").partition("=")
         if line.startswith("#"):
-            scope.comments.append(scope.at(start, len(line)))
+            scope.note_comment(start, end)
         elif len(whole.encode()) >= 2**16:
             raise scope.error("Docker cannot read this: the line is longer than 64 KiB", start)
         elif line and (not name or " " in name or "\t" in name):

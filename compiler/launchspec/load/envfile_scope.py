@@ -52,6 +52,13 @@ class Opaque(NamedTuple):
 Segment = Plain | Reference | Opaque
 
 
+class Comment(NamedTuple):
+    text: str  # from its # on
+    at: Position
+    # It stands for its whole line, even if that holds more.
+    alone: bool = False
+
+
 class Entry(NamedTuple):
     value: Text | SpecError  # the error says why it is not known
     at: Position
@@ -106,10 +113,13 @@ class Scope:
         self.effects: list[SpecError] = []
         # Lines that nobody would write on purpose in this dialect.
         self.oddities: list[Position] = []
-        self.comments: list[Position] = []
+        self.comments: list[Comment] = []
+        # The variables that later lines refer to.
+        self.read: dict[str, None] = {}
         self._anchor = anchor
         self._starts = [0, *accumulate(len(line) + 1 for line in file.lines)]
         self._expanded = 0
+        self._since_doubt: set[str] = set()
 
     def at(self, offset: int, length: int = 1) -> Position:
         line = min(bisect_right(self._starts, offset), len(self.file.lines))
@@ -125,6 +135,9 @@ class Scope:
                 return Position(outer, number, found + 1, length)
         return self._anchor
 
+    def note_comment(self, start: int, end: int) -> None:
+        self.comments.append(Comment(self.file.text[start:end], self.at(start, end - start)))
+
     def error(self, message: str, offset: int, length: int = 1, hint: str = "") -> SpecError:
         return SpecError(message, self.at(offset, length), hint=hint)
 
@@ -134,6 +147,14 @@ class Scope:
             value, self.at(offset, len(name)), exported or bool(earlier and earlier[2])
         )
         self.removed.discard(name)
+        self._since_doubt.add(name)
+
+    def doubt_all(self, reason: SpecError, offset: int) -> None:
+        for name in [name for name in self._since_doubt if name in self.entries]:
+            self.assign(name, reason, offset)
+        self.doubt = reason
+        self.removed.clear()
+        self._since_doubt.clear()
 
     def bounded(self, value: Text | SpecError, at: Position) -> Text | SpecError:
         if isinstance(value, SpecError) or _size(value) < MAX_EXPANDED:
@@ -179,6 +200,8 @@ class Scope:
     def _substitute(self, reference: Reference) -> Text:
         name, operator = reference.name, reference.operator
         value = self.lookup(name)
+        if value is not None:
+            self.read[name] = None
         if value is not None and (filled := _or_callers(value, name)) != value:
             value = filled
             if operator and operator[0] != ":":

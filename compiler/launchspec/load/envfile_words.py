@@ -55,7 +55,7 @@ class Lexer:
         start = self.position = _end(_BLANK, text, self.position)
         if text.startswith("#", start):
             self.position = _line_end(text, start)
-            self.scope.comments.append(self.scope.at(start, self.position - start))
+            self.scope.note_comment(start, self.position)
             start = self.position
         if start >= len(text):
             return Token("", len(text))
@@ -102,7 +102,7 @@ class Lexer:
                     escaped = char + escaped
                 self.position = min(start + 2, len(text))
                 segments += [Plain(escaped or char)] if escaped != "\n" else []
-            elif char == "'" and not quoted:
+            elif char == "'" and (not quoted or stops == "}"):
                 self.position = text.find("'", start + 1) + 1
                 if not self.position:
                     raise self.fail("the quote is never closed", start)

@@ -1,0 +1,116 @@
+"""What one input says, in terms common to every kind of input and before any spec is shaped from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from launchspec.diagnostics import Position, Problem
+from launchspec.load.envfile_compose import passed_through
+from launchspec.load.envfile_scope import Choice, Comment, Text
+from launchspec.load.parts import Variable
+
+# A section, and a key of it.
+Key = tuple[str, str]
+
+
+class Item(NamedTuple):
+    # Text; in `container`, also lists, mappings and other scalars around it.
+    data: Any
+    at: Position
+
+
+class Word(NamedTuple):
+    """One command-line argument."""
+
+    text: Text
+    at: Position
+    # It is there only while this is not empty.
+    when: Variable | None = None
+
+
+@dataclass
+class Draft:
+    name: str
+    # What the input was taken for, in words.
+    kind: str
+    at: Position
+    target: str
+    options: dict[str, Any] = field(default_factory=dict)
+    # Of `vars`, `env` and `container`.
+    items: dict[Key, Item] = field(default_factory=dict)
+    # What follows `vllm serve`.
+    words: list[Word] = field(default_factory=list)
+    # By switch: its `choices`, or its `pattern` and `hint`.
+    guards: dict[Variable, Item] = field(default_factory=dict)
+    doc: list[str] = field(default_factory=list)
+    comments: list[Comment] = field(default_factory=list)
+    # Lines whose value lives on under another key, as a recipe's default does in its flag.
+    moved: dict[int, Key] = field(default_factory=dict)
+    # A Compose override file only amends a service, so it becomes an overlay.
+    is_overlay: bool = False
+    warnings: list[Problem] = field(default_factory=list)
+
+    def warn(self, message: str, *positions: Position, hint: str = "") -> None:
+        self.warnings.append(Problem(message, positions, hint, "warning"))
+
+    def settle_pass_throughs(self) -> None:
+        """A bare NAME hands on the caller's value. The docker-env target writes ${NAME} just so."""
+        for key, (data, at) in self.items.items():
+            if data == passed_through(key[1]):
+                self.items[key] = Item((Variable(key[1], None if self.target == "docker-env" else ""),), at)
+                if self.target != "docker-env":
+                    self.warn(f"where the caller has no {key[1]}, it will now be empty rather than unset", at)
+
+    def texts(self) -> Iterator[tuple[Text, Position]]:
+        for data, at in self.items.values():
+            yield from ((text, at) for text in texts_in(data))
+        for word in self.words:
+            yield ((Choice(word.when, word.text, ()),) if word.when else word.text), word.at
+
+
+def texts_in(data: Any) -> Iterator[Text]:
+    if isinstance(data, tuple):
+        yield data
+    elif isinstance(data, list | dict):
+        for inner in data.values() if isinstance(data, dict) else data:
+            yield from texts_in(inner)
+
+
+def map_texts(data: Any, change: Callable[[Text], Any]) -> Any:
+    if isinstance(data, tuple):
+        return change(data)
+    if isinstance(data, dict):
+        return {key: map_texts(inner, change) for key, inner in data.items()}
+    return [map_texts(inner, change) for inner in data] if isinstance(data, list) else data
+
+
+def variables_in(text: Text | None) -> Iterator[Variable]:
+    for piece in text or ():
+        if isinstance(piece, Choice):
+            yield from (piece.variable, *variables_in(piece.on), *variables_in(piece.off))
+        elif isinstance(piece, Variable):
+            yield piece
+
+
+def value_at_start(text: Text | None, environment: Mapping[str, str]) -> str | None:
+    """None where nothing is assigned. A KeyError where a required variable stops the start."""
+    if text is None:
+        return None
+    value = ""
+    for piece in text:
+        if isinstance(piece, Choice):
+            branch = piece.on if value_at_start((piece.variable,), environment) else piece.off
+            if (chosen := value_at_start(branch, environment)) is None:
+                return None
+            value += chosen
+        elif isinstance(piece, str):
+            value += piece
+        elif piece.name in environment and (environment[piece.name] or not piece.or_empty):
+            value += environment[piece.name]
+        elif piece.default is None:
+            raise KeyError(piece.name)
+        else:
+            value += piece.default
+    return value

@@ -1,0 +1,112 @@
+"""Tell what kind of file each input is, and read it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.importing.draft import Draft
+from launchspec.importing.from_compose import read_compose_file
+from launchspec.importing.from_recipe import is_recipe, read_recipe
+from launchspec.importing.from_serve_config import is_serve_config, read_serve_config
+from launchspec.importing.from_shell import read_script
+from launchspec.importing.from_variables import choose_dialect, possible_dialects, read_variable_file
+from launchspec.importing.yaml_input import yaml_comments
+from launchspec.load.envfile_scope import Scope
+from launchspec.load.reader import read_located
+from launchspec.load.tree import Map
+
+MAX_INPUT = 2**20
+
+_KINDS = (
+    "import reads .env files, vllm serve commands and --config files, recipes, Compose files "
+    "and kernel choices"
+)
+# Outside quotes and comments, and not as the value of a variable in Compose's dialect.
+_COMMAND = re.compile(
+    r"""^(?![ \t]*#|\w+=\S*(?:vllm|python)\S* (?:serve|-m) )(?:[^\n'"]|'[^\n']*+'|"[^\n"]*+")*?"""
+    r"(?<![\w.-])vllm(?:[ \t\\\n]{1,40}serve\b|\.entrypoints\.)",
+    re.MULTILINE,
+)
+_CONTAINER_COMMAND = re.compile(r"^[$ \t]*(?:sudo |exec )?((?:docker|podman) (?:run|exec))\b", re.MULTILINE)
+_YAML_START = re.compile(
+    r"(?:[ \t]*(?:#.*)?\n)*+(?:---|%YAML|\{\s*\"|[ \t]*['\"]?[a-z][\w.-]*['\"]?:(?:\s|$))"
+)
+
+
+def read_inputs(
+    files: Sequence[tuple[SourceFile, str]], dialect: str | None
+) -> list[list[Draft] | SpecError]:
+    """For each file and the name that it is to get: its drafts, or why it has none."""
+    results: dict[int, list[Draft] | SpecError] = {}
+    variable_files: dict[int, Mapping[str, Scope]] = {}
+    files = [(_unfenced(file), name) for file, name in files]
+    for index, (file, name) in enumerate(files):
+        try:
+            if len(file.text) > MAX_INPUT:
+                raise SpecError(f"{file.name} is larger than {MAX_INPUT >> 20} MiB", hint=_KINDS)
+            if file.name.lower().endswith((".yaml", ".yml", ".json")) or (
+                not dialect and _YAML_START.match(file.text)
+            ):
+                results[index] = read_yaml(file, name)
+            elif dialect in (None, "bash") and (draft := _read_command(file, name)):
+                results[index] = [draft]
+            else:
+                variable_files[index] = possible_dialects(file, dialect)
+        except SpecError as error:
+            results[index] = error
+    for index, readings in variable_files.items():
+        try:
+            chosen = choose_dialect(readings, list(variable_files.values()))
+            results[index] = [read_variable_file(*files[index], readings, chosen)]
+        except SpecError as error:
+            results[index] = error
+    return [results[index] for index in range(len(files))]
+
+
+def _unfenced(file: SourceFile) -> SourceFile:
+    """Text copied from Markdown may bring its fence along."""
+    fenced = re.fullmatch(r"(\s*+)```\w*(\n.*\n)```\s*", file.text, re.DOTALL)
+    return SourceFile(file.name, fenced[1] + fenced[2]) if fenced else file
+
+
+def _read_command(file: SourceFile, name: str) -> Draft | None:
+    if container := _CONTAINER_COMMAND.search(file.text):
+        hint = "import the `vllm serve` part alone, and put the image and its options under container"
+        raise SpecError(
+            f"import does not read `{container[1]}`", file.at_offset(container.start(1)), hint=hint
+        )
+    if not _COMMAND.search(file.text):
+        return None
+    draft = Draft(name, "a vllm serve command", Position(file), "script")
+    return draft if read_script(Scope(file), draft) else None
+
+
+def read_yaml(file: SourceFile, name: str) -> list[Draft]:
+    documents = read_located(file)
+    if not documents:
+        raise SpecError(f"{file.name} is empty", hint=_KINDS)
+    data, at = documents[0]
+    if isinstance(data, Map) and "kind" in data:
+        what = "a Kubernetes manifest" if "apiVersion" in data else "a spec already"
+        raise SpecError(f"this is {what}", data.key_at("kind"), hint=_KINDS)
+    if len(documents) > 1:
+        raise SpecError(
+            "this file holds a second YAML document", documents[1][1], hint="give each a file of its own"
+        )
+    if not isinstance(data, Map):
+        raise SpecError("import does not know this kind of file", at, hint=_KINDS)
+    if "services" in data:
+        return read_compose_file(data, name)
+    if is_recipe(data):
+        draft = read_recipe(data, name)
+    elif {"meta", "model"} <= data.keys() or "deploy_type" in data:
+        hint = "it has a command for each choice of hardware and features: import the one that you use"
+        raise SpecError("this is an entry of the vllm-project/recipes site, not one launch", at, hint=hint)
+    elif is_serve_config(data):
+        draft = read_serve_config(data, name)
+    else:
+        raise SpecError("import does not know this kind of file", at, hint=_KINDS)
+    draft.comments += yaml_comments(file)
+    return [draft]

@@ -1,0 +1,236 @@
+"""A draft in the spec language: start-time variables become switches or $expand."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.diagnostics import Position, Report, SpecError
+from launchspec.importing.arguments import read_arguments
+from launchspec.importing.draft import Draft, Item, Key, Word, map_texts, texts_in, variables_in
+from launchspec.importing.spec import Line, Spec
+from launchspec.importing.yaml_input import embedded
+from launchspec.load.envfile_scope import Choice, Text, join_text, known_text
+from launchspec.load.parts import Variable
+from launchspec.load.reader import plain_scalar
+from launchspec.load.tree import spell
+
+# The others would fix a switch at its default, where $expand keeps it open.
+TARGETS_WITH_SWITCHES = ("env", "script")
+
+_LONG = 100
+
+
+def lower(draft: Draft) -> tuple[Spec, dict[int, Key]]:
+    """The spec, and the key that each line of the input went to."""
+    lowering = _Lowering(draft)
+    report = Report()
+    for key, item in draft.items.items():
+        with report.catching():
+            lowering.add(key, item)
+    report.raise_if_errors()
+    for name, item in read_arguments([word for word in draft.words if not word.when], draft.warn).items():
+        lowering.add(("serve", name), item)
+    for variable in dict.fromkeys(word.when for word in draft.words if word.when):
+        words = [Word(("model",), draft.at), *(word for word in draft.words if word.when == variable)]
+        for name, item in list(read_arguments(words, draft.warn).items())[1:]:
+            lowering.add_while_on(variable, ("serve", name), item)
+    unheld = [
+        section for section in ("vars", "container") if any(key[0] == section for key in lowering.spec.lines)
+    ]
+    if draft.target == "script" and unheld:
+        lowering.spec.lines["targets", "script"].data["omit"] = unheld
+    return lowering.spec, draft.moved | lowering.went_to
+
+
+def _find_switches(draft: Draft) -> dict[str, Item]:
+    """Those variables that are read as ${NAME-default} with one default, or are tested for being empty."""
+    if draft.target not in TARGETS_WITH_SWITCHES:
+        return {}
+    uses: dict[str, dict[Variable, Position]] = {}
+    wanted = {variable.name for variable in draft.guards}
+    for text, at in [*draft.texts(), *(((variable,), guard.at) for variable, guard in draft.guards.items())]:
+        wanted.update(piece.variable.name for piece in text if isinstance(piece, Choice))
+        for variable in variables_in(text):
+            uses.setdefault(variable.name, {}).setdefault(variable, at)
+    switches = {}
+    for name, ways in uses.items():
+        (variable, at), *others = ways.items()
+        declared = any(draft.items.get((section, name)) == ((variable,), at) for section in ("vars", "env"))
+        explicit = declared and f"${{{name}-" in at.file.lines[at.line - 1]
+        if (
+            not others
+            and variable.default is not None
+            and not variable.or_empty
+            and (variable.default or name in wanted or explicit)
+        ):
+            switches[name] = Item(variable, at)
+    return switches
+
+
+class _Lowering:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.went_to: dict[int, Key] = {}
+        ordered = {"serve"} if "args" in draft.options else set()
+        ordered |= {"env", "switches"} if "pack" in draft.options else set()
+        self.spec = Spec(
+            "overlay" if draft.is_overlay else "launch", draft.name, draft.at, ordered=frozenset(ordered)
+        )
+        if not draft.is_overlay:
+            self.spec.lines["targets", draft.target] = Line(map_texts(draft.options, self._scalar), draft.at)
+        self.switches: dict[str, dict[str, Any]] = {}
+        for name, (variable, at) in _find_switches(draft).items():
+            self.switches[name] = {"default": _typed(variable.default)} if variable.default else {}
+            self.spec.lines["switches", name] = Line(self.switches[name], at)
+        for variable, guard in draft.guards.items():
+            fields = self._switch(variable, guard.at)
+            fields |= {
+                name: list(map(_typed, data)) if name == "choices" else data
+                for name, data in guard.data.items()
+            }
+            self.went_to[guard.at.line] = "switches", variable.name
+
+    def add(self, key: Key, item: Item) -> None:
+        data, at = item
+        match data:
+            case (Variable(name),) if (
+                isinstance(data, tuple) and name in self.switches and key[0] != "container"
+            ):
+                self.went_to.setdefault(at.line, ("switches", name))
+                # Off, a switch would unset an `env` key, where the input leaves it empty.
+                if key[0] != "env":
+                    if key != ("vars", name):
+                        self._sets(name, key)
+                    return
+        choices = [piece for text in texts_in(data) for piece in text if isinstance(piece, Choice)]
+        if choices:
+            self._add_choices(key, item, choices)
+        else:
+            self.spec.lines[key] = Line(self._value(key, data, at), at)
+            self.went_to.setdefault(at.line, key)
+
+    def add_while_on(self, variable: Variable, key: Key, item: Item, suffix: str = "") -> None:
+        fields = self._switch(variable, item.at)
+        if (
+            item.data == (variable,)
+            and not suffix
+            and key not in self.spec.lines
+            and key != ("vars", variable.name)
+        ):
+            self._sets(variable.name, key)
+        else:
+            value = self._value(key, item.data, item.at)
+            fields.setdefault("also", {}).setdefault(key[0], {})[key[1] + suffix] = value
+        self.went_to.setdefault(item.at.line, ("switches", variable.name))
+
+    def _sets(self, name: str, key: Key) -> None:
+        fields, path = self.switches[name], ".".join(key)
+        earlier = fields.get("sets", [])
+        fields["sets"] = [*([earlier] if isinstance(earlier, str) else earlier), path] if earlier else path
+
+    def _switch(self, variable: Variable, at: Position) -> dict[str, Any]:
+        if variable.name in self.switches:
+            return self.switches[variable.name]
+        scope = embedded(f"${{{variable.name}", at)
+        at = scope.at(0, len(scope.file.text))
+        message = f"this depends on whether {variable.name} is empty, "
+        if self.draft.target in TARGETS_WITH_SWITCHES:
+            hint = f"read it everywhere as ${{{variable.name}-default}}, with one default"
+            raise SpecError(message + "but that cannot be a switch", at, hint=hint)
+        hint = "write a plain default, as in ${NAME:-text}, with no variable inside it and no :+"
+        raise SpecError(message + f"and the {self.draft.target} target has no switches", at, hint=hint)
+
+    def _add_choices(self, key: Key, item: Item, choices: list[Choice]) -> None:
+        data, at = item
+        variable = choices[0].variable
+        for choice in choices:
+            self._switch(choice.variable, at)
+        nested = any(
+            isinstance(piece, Choice)
+            for choice in choices
+            for piece in (*(choice.on or ()), *(choice.off or ()))
+        )
+        if not nested and key[0] != "container" and all(choice.on is not None for choice in choices):
+            if all(choice.variable == variable for choice in choices):
+                if choices[0].off is not None:
+                    self.add(key, Item(map_texts(data, lambda text: join_text(_branch(text, False))), at))
+                self.add_while_on(
+                    variable, key, Item(map_texts(data, lambda text: join_text(_branch(text, True))), at)
+                )
+                return
+            if (
+                key[0] != "serve"
+                and data[-len(choices) :] == tuple(choices)
+                and not any(c.off for c in choices)
+            ):
+                self.add(key, Item(data[: -len(choices)], at))
+                for choice in choices:
+                    self.add_while_on(choice.variable, key, Item(_trimmed(choice.on or ()), at), "+")
+                return
+        hint = "a switch can replace a value while it is on, or add words to its end"
+        raise SpecError(f"no switch can express how {key[1]} depends on {variable.name}", at, hint=hint)
+
+    def _value(self, key: Key, data: Any, at: Position) -> Any:
+        section = key[0]
+        if section == "serve" and isinstance(data, dict | list) and not any(True for _ in texts_in(data)):
+            return {"$literal": data} if _needs_literal(data) else data
+        text = known_text(data) if isinstance(data, tuple) else None
+        if (
+            section in ("vars", "env")
+            and text
+            and len(text) > _LONG
+            and " " in text
+            and text.split() == text.split(" ")
+        ):
+            return list(map(_typed, text.split()))
+        for variable in (variable for inner in texts_in(data) for variable in variables_in(inner)):
+            if "}" in (variable.default or "") and variable.name not in self.switches:
+                hint = f"write it as ${{{variable.name}-...}} in a bash file, which becomes a switch"
+                raise SpecError(
+                    f"$expand cannot hold the }} in the default of {variable.name}", at, hint=hint
+                )
+
+        def typed(inner: Text) -> Any:
+            scalar = self._scalar(inner)
+            return _typed(scalar, booleans=section != "serve") if isinstance(scalar, str) else scalar
+
+        return map_texts(data, self._scalar if section == "container" else typed)
+
+    def _scalar(self, text: Text) -> Any:
+        literal = known_text(text)
+        return {"$expand": "".join(map(self._spelled, text))} if literal is None else literal
+
+    def _spelled(self, piece: str | Variable | Choice) -> str:
+        if not isinstance(piece, Variable):
+            return str(piece).replace("$", "$$")
+        if piece.name in self.switches or piece.default is None:
+            return f"${{{piece.name}{':?' if piece.or_empty else ''}}}"
+        return f"${{{piece.name}{':' if piece.or_empty else ''}-{piece.default.replace('$', '$$')}}}"
+
+
+def _typed(text: str, booleans: bool = False) -> Any:
+    """Text that YAML can hold without quotes and give back as spelled."""
+    value = plain_scalar(text)
+    return (
+        text if value is None or (isinstance(value, bool) and not booleans) or spell(value) != text else value
+    )
+
+
+def _branch(text: Text, on: bool) -> Iterator[str | Variable | Choice]:
+    for piece in text:
+        yield from ((piece.on if on else piece.off) or ()) if isinstance(piece, Choice) else (piece,)
+
+
+def _trimmed(text: Text) -> Text:
+    return join_text((text[0].lstrip(" "), *text[1:])) if text and isinstance(text[0], str) else text
+
+
+def _needs_literal(data: Any) -> bool:
+    """Whether the spec language would take something in this JSON for an instruction."""
+    if isinstance(data, dict):
+        return any(
+            item is None or re.search(r"^\$|[+-]$", key) or _needs_literal(item) for key, item in data.items()
+        )
+    return isinstance(data, list) and any(map(_needs_literal, data))

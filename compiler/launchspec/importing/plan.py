@@ -1,0 +1,175 @@
+"""From input files to the texts of proven specs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from launchspec.diagnostics import Position, Problem, SourceFile, SpecError
+from launchspec.importing.commenting import add_comments
+from launchspec.importing.draft import Draft
+from launchspec.importing.factoring import factor
+from launchspec.importing.inputs import read_inputs
+from launchspec.importing.lowering import lower
+from launchspec.importing.secrets import Screen
+from launchspec.importing.spec import Line, Spec, write_spec
+from launchspec.importing.trial import Existing, try_out
+from launchspec.importing.unpacking import unpack_arguments, unpack_environment
+from launchspec.load.envfile_scope import known_text
+from launchspec.validate.names import check_name
+
+
+class NewSpec(NamedTuple):
+    kind: str
+    name: str
+    text: str
+    source: str = ""  # a base has none
+    read_as: str = ""
+    target: str = ""
+    base: str = ""
+
+
+@dataclass
+class Plan:
+    specs: list[NewSpec] = field(default_factory=list)
+    refused: dict[str, list[Problem]] = field(default_factory=dict)
+    warnings: list[Problem] = field(default_factory=list)
+
+
+def name_for(path: str) -> str:
+    """The file's name without its suffixes or, where that says nothing, its folder's."""
+    folder, base = os.path.split(os.path.abspath(path))
+    stem = re.sub(r"(?i)(\.(compose|docker|serve))?(\.(env|ya?ml|sh|bash|txt|json|list|example))+$", "", base)
+    stem = re.sub(r"(?i)^(\.?env|(docker-)?compose|kernel_choices)([.-]|$)", "", stem) or os.path.basename(
+        folder
+    )
+    return _safe(stem)
+
+
+def names_for(paths: Sequence[str]) -> dict[str, str]:
+    """Files that would get one name are told apart by their folder or, failing that, by their suffix."""
+    names = {path: name_for(path) for path in paths}
+    alike: dict[str, list[str]] = {}
+    for path, name in names.items():
+        alike.setdefault(name.lower(), []).append(path)
+    for group in alike.values():
+        folders = [os.path.basename(os.path.dirname(os.path.abspath(path))) for path in group]
+        for path, folder in zip(group, folders, strict=True) if len(group) > 1 else ():
+            apart = len(set(folders)) == len(group)
+            names[path] = _safe(
+                f"{folder}-{names[path]}" if apart else f"{names[path]}-{path.rpartition('.')[2]}"
+            )
+    return names
+
+
+def _safe(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._+-]+", "-", text).strip(".+-")[:120] or "imported"
+
+
+class Planner:
+    def __init__(self, folder: str, allow_commands: bool = False) -> None:
+        self.plan = Plan()
+        self._existing = Existing(folder)
+        self._allow_commands = allow_commands
+        self._screen = Screen()
+        self._claimed: dict[str, str] = {}
+
+    def refuse(self, source: str, error: SpecError) -> None:
+        self.plan.refused.setdefault(source, []).extend(self._screen.hide_in(error.problems))
+
+    def claim(self, name: str, kind: str, source: str) -> None:
+        at = Position(SourceFile(source, ""))
+        check_name(kind, name, at)
+        hint = "import it alone with another --name"
+        if name.lower() in self._claimed:
+            raise SpecError(
+                f'{self._claimed[name.lower()]} and {source} would both be named "{name}"', hint=hint
+            )
+        path = os.path.join(self._existing.folder.name, f"{name}.yaml")
+        if os.path.lexists(path):
+            raise SpecError(
+                f"{path} is there already, and import never overwrites", hint=f"remove it, or {hint}"
+            )
+        for document in self._existing.documents:
+            if document.kind == kind and document.name.lower() == name.lower():
+                raise SpecError(f'there is a {kind} named "{document.name}" already', document.at, hint=hint)
+        self._claimed[name.lower()] = source
+
+    def add_launches(self, files: Sequence[tuple[SourceFile, str]], dialect: str | None) -> None:
+        accepted: list[tuple[Draft, Spec]] = []
+        for (file, _), drafts in zip(files, read_inputs(files, dialect), strict=True):
+            try:
+                if isinstance(drafts, SpecError):
+                    raise drafts
+                shaped = [self._shape(draft) for draft in drafts]
+                for spec, _ in shaped:
+                    self.claim(spec.name, spec.kind, file.name)
+            except SpecError as error:
+                self.refuse(file.name, error)
+                continue
+            for draft, (spec, warnings) in zip(drafts, shaped, strict=True):
+                accepted.append((draft, spec))
+                self.plan.warnings += self._screen.hide_in(warnings)
+        specs = [spec for _, spec in accepted]
+        if bases := factor(specs, self._free_name):
+            try_out([*bases, *specs], [draft for draft, _ in accepted], self._existing, self._allow_commands)
+        self.plan.specs += [NewSpec("base", base.name, write_spec(base)[0]) for base in bases]
+        for draft, spec in accepted:
+            target = "" if draft.is_overlay else draft.target
+            self.plan.specs.append(
+                NewSpec(
+                    spec.kind,
+                    spec.name,
+                    write_spec(spec)[0],
+                    draft.at.file.name,
+                    draft.kind,
+                    target,
+                    spec.base,
+                )
+            )
+
+    def _shape(self, draft: Draft) -> tuple[Spec, list[Problem]]:
+        """The most structured spec that still gives back exactly what the draft says."""
+        check_name("launch", draft.name, draft.at)
+        self._screen.apply(draft)
+        draft.settle_pass_throughs()
+        if draft.target == "serve" and any(known_text(word.text) is None for word in draft.words):
+            draft.target = "script"
+            draft.warn(
+                "a --config file cannot read variables, so this launch is generated as a script", draft.at
+            )
+        packed = unpack_environment(draft)
+        for shape in filter(None, (packed and unpack_arguments(packed), packed, unpack_arguments(draft))):
+            try:
+                return self._prove(shape, draft)
+            except SpecError:
+                continue
+        return self._prove(draft, draft)
+
+    def _prove(self, shape: Draft, draft: Draft) -> tuple[Spec, list[Problem]]:
+        spec, went_to = lower(shape)
+        add_comments(spec, shape, went_to, self._screen.hide)
+        spec.header.insert(
+            0, f"# Imported from {' '.join(os.path.basename(draft.at.file.name).split())}: {draft.kind}."
+        )
+        if self._existing.project and not draft.is_overlay and spec.lines["targets", draft.target].data:
+            # Targets with options add to the project's, where a list would replace them.
+            others = [
+                name for name in self._existing.project.data.get("targets") or () if name != draft.target
+            ]
+            spec.lines |= {("targets", name): Line(None, draft.at) for name in others}
+        warnings = try_out([spec], [draft], self._existing, self._allow_commands)
+        return spec, [*shape.warnings, *warnings]
+
+    def _free_name(self, wanted: str) -> str:
+        name, number = wanted, 1
+        while True:
+            try:
+                self.claim(name, "base", "")
+            except SpecError:
+                name = f"{wanted}-{(number := number + 1)}"
+            else:
+                return name

@@ -1,0 +1,144 @@
+"""Whether a compiled launch means what its input meant, however it is started."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from launchspec.diagnostics import Position, SpecError
+from launchspec.importing.arguments import parse_json, read_arguments
+from launchspec.importing.draft import Draft, Key, Word, map_texts, value_at_start, variables_in
+from launchspec.load.envfile_scope import Text
+from launchspec.load.tree import spell
+from launchspec.resolve.evaluate import evaluate
+from launchspec.resolve.model import Guard, Late, Launch
+
+Start = Mapping[str, str]
+Meaning = dict[Key, Any]
+
+
+def prove(draft: Draft, launch: Launch) -> None:
+    """Against the resolved launch, which is all that a target with shell logic quotes."""
+    _compare(draft, launch, lambda start: _of_launch(launch, start, draft))
+
+
+def prove_output(draft: Draft, launch: Launch, reread: Draft) -> None:
+    """Against the generated file, read again as the same kind of input."""
+    # The compose target writes `gpus` as a reservation under `deploy`.
+    for key in (
+        [("container", "gpus"), ("container", "deploy")] if ("container", "gpus") in draft.items else ()
+    ):
+        reread.items.pop(key, None)
+        reread.items |= {key: draft.items[key]} if key in draft.items else {}
+    _compare(draft, launch, lambda start: _of_draft(reread, start))
+
+
+def _compare(draft: Draft, launch: Launch, actual: Callable[[Start], Meaning]) -> None:
+    for label, start in _starts(draft, launch):
+        wanted = _of_draft(draft, start)
+        try:
+            found = actual(start)
+        except KeyError as missing:
+            raise SpecError(f"the spec would need {missing} set, and this does not", draft.at) from None
+        for key in {**wanted, **found}:
+            if wanted.get(key) != found.get(key):
+                was, now = (_shown(meaning.get(key)) for meaning in (wanted, found))
+                raise SpecError(
+                    f"no spec can express this: {label}{key[1]} is {was} here, "
+                    f"but would be generated as {now}",
+                    _position(draft, key),
+                    hint="simplify the line, or import the file without it and add it to the spec",
+                )
+
+
+def _starts(draft: Draft, launch: Launch) -> Iterator[tuple[str, Start]]:
+    """Switches interact, so each is tried alone as well. Other variables only fill their own places."""
+    variables = [variable for text, _ in draft.texts() for variable in variables_in(text)]
+    samples = {variable.name: str(7000 + index) for index, variable in enumerate(variables)}
+    required = {variable.name: samples[variable.name] for variable in variables if variable.default is None}
+    yield "", required
+    if samples:
+        yield "with its variables set, ", samples
+        yield "with its variables empty, ", dict.fromkeys(samples, "") | required
+    for name in list(launch.switches)[:100]:
+        yield f"with {name} set, ", required | {name: "7"}
+        yield f"with {name} empty, ", required | {name: ""}
+
+
+def _of_draft(draft: Draft, start: Start) -> Meaning:
+    meaning = {key: _settled(item.data, start) for key, item in draft.items.items()}
+    words = [word for word in draft.words if not word.when or value_at_start((word.when,), start)]
+    return {key: value for key, value in meaning.items() if value is not None} | _of_words(words, start)
+
+
+def _of_launch(launch: Launch, start: Start, draft: Draft) -> Meaning:
+    # The guards are left out, so that any sample passes.
+    unguarded = {name: switch._replace(guard=Guard()) for name, switch in launch.switches.items()}
+    values = evaluate(
+        launch._replace(switches=unguarded), {name: start[name] for name in unguarded if name in start}
+    )
+    options = launch.targets[0].options if launch.targets else {}
+    shell = {**start, **values.switches}
+    # A switch is a variable of the shell too.
+    meaning: Meaning = {("vars", name): shell[name] for name in unguarded if ("vars", name) in draft.items}
+    for section in "vars", "env":
+        for name, value in getattr(values, section).items():
+            meaning[section, name] = _settled(value.parts, shell)
+    if "pack" in options:
+        meaning["vars", options["pack"]] = " ".join(
+            f"{name}={meaning.pop(('env', name))}" for name in values.env
+        )
+    if "args" in options:
+        meaning["vars", options["args"]] = " ".join(_settled(word, shell) for word in values.arguments)
+    else:
+        meaning |= _of_words([Word(word, launch.at) for word in values.arguments], shell)
+    return meaning | {
+        ("container", name): _settled(_texts(value.data), start) for name, value in values.container.items()
+    }
+
+
+def _of_words(words: list[Word], start: Start) -> Meaning:
+    settings = {name: _settled(item.data, start, _canonical) for name, item in read_arguments(words).items()}
+    # A switch that is off leaves its flag out, where a shell would leave it without a value.
+    return {("serve", name): value for name, value in settings.items() if value != ""}
+
+
+def _settled(data: Any, start: Start, finish: Callable[[str], Any] = str) -> Any:
+    def settle(text: Text) -> Any:
+        value = value_at_start(text, start)
+        return None if value is None else finish(value)
+
+    value = map_texts(data, settle)
+    return (
+        json.dumps(value)
+        if isinstance(value, dict | list | bool)
+        else value
+        if value is None
+        else spell(value)
+    )
+
+
+def _canonical(text: str) -> Any:
+    """JSON means the same however it is spaced."""
+    with contextlib.suppress(ValueError):
+        return parse_json(text) if text.lstrip()[:1] in ("{", "[") else text
+    return text
+
+
+def _texts(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _texts(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return list(map(_texts, data))
+    return data.parts if isinstance(data, Late) else data
+
+
+def _shown(value: str | None) -> str:
+    return "not set" if value is None else repr(value if len(value) <= 200 else f"{value[:200]}...")
+
+
+def _position(draft: Draft, key: Key) -> Position:
+    item = read_arguments(draft.words).get(key[1]) if key[0] == "serve" else draft.items.get(key)
+    return item.at if item else draft.at

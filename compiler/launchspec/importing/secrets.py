@@ -1,0 +1,190 @@
+"""Secrets and placeholders become variables that are required at start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from launchspec.diagnostics import Position, Problem, SourceFile
+from launchspec.importing.draft import Draft, map_texts
+from launchspec.load.envfile_scope import Choice, Text, join_text, known_text
+from launchspec.load.parts import Variable
+from launchspec.load.tree import spell
+
+# In capitals, or speaking to the reader. A model's own tags, such as <think>, are neither.
+PLACEHOLDER = re.compile(
+    r"<(?:[A-Z][A-Z0-9]*(?:[_-][A-Z0-9]+)+|IP|HOST|HOSTNAME|PORT|MODEL|TOKEN|KEY|PATH|USER|USERNAME|PASSWORD"
+    r"|(?i:(?:your|my|insert|enter|path[ _-]to)[ _-][\w ./-]{1,60}|(?:[a-z]{1,20}[ _-]){0,4}"
+    r"(?:ip|host|hostname|addr|address|port|token|key|path|dir|name|password|secret|model)))>"
+)
+
+_TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{16,}|(?:sk|nvapi|glpat|xox[abp])-[\w-]{16,}|gh[opsu]_[A-Za-z0-9]{20,}"
+    r"|github_pat_\w{20,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"
+)
+_SECRET_NAME = (
+    r"(?i:(?:[a-z0-9]{1,30}[_-]){0,6}"
+    r"(?:token|secret|password|passwd|(?:api|access|secret|private|master)[_-]?key))"
+)
+_SPECIAL_TOKEN = re.compile(
+    r"(?i)(^|[_-])(bos|eos|pad|unk|sep|mask|stop|start|end|per|first|last|image)[_-]token"
+)
+# A secret within a longer text: after its name, or as the password of an address.
+_WITHIN = re.compile(
+    rf"(?:(?<![\w-])(?:--(?P<flag>{_SECRET_NAME})[ =]"
+    rf"""|(?P<name>{_SECRET_NAME})(?:=|"?: ?(?=["'])))["']?"""
+    r"|://[^/:@\s]{0,80}:(?=[^/@\s]{1,200}@))"
+    r"""(?P<value>(?(flag)[^\s"']|(?(name)[^\s"'&]|[^/@\s]))+)"""
+)
+_HARMLESS = re.compile(r"(?i)\d{0,3}|true|false|yes|no|on|off|none|null|empty|\.{0,2}/\S*|[-$<{].*")
+_UNFILLED = re.compile(r"(?i)^\[[a-z]+(_[a-z]+)+\]|^/path/to/|^(changeme|replace_?me|todo)$")
+_HIDDEN = "(hidden)"
+
+
+class Screen:
+    """Takes the secrets out of drafts, and keeps them out of comments and messages."""
+
+    def __init__(self) -> None:
+        self._secrets: set[str] = set()
+
+    def apply(self, draft: Draft) -> None:
+        names: dict[str, str] = {}
+        for key, item in draft.items.items():
+            data = item.data
+            if key[1] in ("entrypoint", "command") and isinstance(data, list):
+                words = [(word if isinstance(word, tuple) else (spell(word),), item.at) for word in data]
+                data = list(self._arguments(words, draft, names))
+            else:
+                data = map_texts(data, partial(self._text, key=key[1], at=item.at, draft=draft, names=names))
+            # A Docker env file can only pass a variable on whole, and under its own name.
+            if draft.target == "docker-env" and data != item.data:
+                data = (Variable(key[1]),)
+            draft.items[key] = item._replace(data=data)
+        texts = self._arguments([(word.text, word.at) for word in draft.words], draft, names)
+        draft.words = [word._replace(text=text) for word, text in zip(draft.words, texts, strict=True)]
+
+    def _arguments(
+        self, words: Sequence[tuple[Text, Position]], draft: Draft, names: dict[str, str]
+    ) -> Iterator[Text]:
+        """A word is known by the flag before it."""
+        flag = "model"
+        for text, at in words:
+            first = text[0] if text and isinstance(text[0], str) else ""
+            head = re.match(r"--?([A-Za-z][\w.-]*)(=|$)", first)
+            flag, lead = (head[1], head[0]) if head else (flag, "")
+            value = join_text((first[len(lead) :], *text[1:])) if head else text
+            yield join_text((lead, *self._text(value, flag, at, draft, names)))
+
+    def hide(self, text: str) -> str:
+        """For comments and messages, in which a secret is never needed."""
+        for start, end, _ in reversed(list(_secrets_in(text))):
+            text = text[:start] + _HIDDEN + text[end:]
+        for secret in self._secrets:
+            text = text.replace(secret, _HIDDEN)
+        return text
+
+    def hide_in(self, problems: Iterable[Problem]) -> list[Problem]:
+        return [
+            problem._replace(
+                message=self.hide(problem.message), positions=tuple(map(self._at, problem.positions))
+            )
+            for problem in problems
+        ]
+
+    def _at(self, at: Position) -> Position:
+        line = at.file.lines[min(at.line, len(at.file.lines)) - 1]
+        hidden = self.hide(line)
+        if hidden == line:
+            return at
+        return at._replace(file=SourceFile(at.file.name, "\n" * (at.line - 1) + hidden))
+
+    def _text(self, text: Text, key: str, at: Position, draft: Draft, names: dict[str, str]) -> Text:
+        """`names` holds what each new variable stands for, so that two values never share one."""
+
+        def required(wanted: str, value: str, what: str) -> Variable:
+            name = base = (
+                re.sub(r"\W+", "_", wanted, flags=re.ASCII).strip("_").upper().lstrip("0123456789") or "VALUE"
+            )
+            number = 1
+            while names.setdefault(name, value) != value or _is_taken(name, key, value, draft):
+                name = f"{base}_{(number := number + 1)}"
+            if what == "a secret" and len(value) > 5:
+                self._secrets.add(value)
+            shown = "" if what == "a secret" else f" {value}"
+            name = key if draft.target == "docker-env" else name
+            draft.warn(f"{key} holds {what}{shown}, so the launch needs {name} set when it starts", at)
+            return Variable(name)
+
+        whole = known_text(text)
+        if whole and _is_secret(key, whole):
+            return (required(key, whole, "a secret"),)
+        if whole and _UNFILLED.search(whole):
+            hint = "fill it in, or read it at start with $expand"
+            draft.warn(f"{key} looks unfinished; the spec has it as written", at, hint=hint)
+        pieces: list[str | Variable | Choice] = []
+        for piece in text:
+            if isinstance(piece, Choice):
+                on, off = (side and self._text(side, key, at, draft, names) for side in piece[1:])
+                pieces.append(Choice(piece.variable, on, off))
+            elif isinstance(piece, Variable):
+                default = piece.default or ""
+                secret = (
+                    _is_secret(key, default) or _is_secret(piece.name, default) or any(_secrets_in(default))
+                )
+                if secret or PLACEHOLDER.search(default):
+                    self._secrets.update([default] if secret and len(default) > 5 else [])
+                    draft.warn(f"the default of {piece.name} is left out, so it is required at start", at)
+                    piece = Variable(piece.name)
+                pieces.append(piece)
+            else:
+                position = 0
+                for start, end, name, what in _found_in(piece, key):
+                    if start >= position:
+                        pieces += piece[position:start], required(name, piece[start:end], what)
+                        position = end
+                pieces.append(piece[position:])
+        return join_text(pieces)
+
+
+def _is_taken(name: str, key: str, value: str, draft: Draft) -> bool:
+    """Whether the input sets this variable itself, to something else."""
+    items = [item for section in ("vars", "env") if (item := draft.items.get((section, name)))]
+    return any(item.data not in ((value,), (Variable(name),)) for item in items)
+
+
+def _is_secret(name: str, value: str) -> bool:
+    named = re.search(rf"(^|[._-]){_SECRET_NAME}$", name[-80:]) and not _SPECIAL_TOKEN.search(name)
+    return bool((named and not _HARMLESS.fullmatch(value)) or _TOKEN.fullmatch(value))
+
+
+def _secrets_in(text: str) -> Iterator[tuple[int, int, str]]:
+    """Each with its own name, where it has one."""
+    found = [
+        (*match.span(), "HF_TOKEN" if match[0].startswith("hf_") else "") for match in _TOKEN.finditer(text)
+    ]
+    for match in _WITHIN.finditer(text):
+        name = match["flag"] or match["name"] or ""
+        is_port = not name and match["value"].isdigit()
+        if not is_port and _is_secret(name or "password", match["value"]):
+            found.append((*match.span("value"), name))
+    position = 0
+    for start, end, name in sorted(found, key=lambda span: (span[0], -span[1], not span[2])):
+        if start >= position:
+            position = end
+            yield start, end, name
+
+
+def _found_in(text: str, key: str) -> list[tuple[int, int, str, str]]:
+    found = [(start, end, name or f"{key}_SECRET", "a secret") for start, end, name in _secrets_in(text)]
+    for match in PLACEHOLDER.finditer(text):
+        name = re.sub(r"(?i)^<((your|my|insert|enter)[ _-])*|([ _-]here)?>$", "", match[0])
+        vague = not match[0].isupper() or name in ("PATH", "USER", "HOSTNAME")
+        found.append(
+            (
+                *match.span(),
+                (key if match[0] == text else f"{key}_{name}") if vague else name,
+                "the placeholder",
+            )
+        )
+    return sorted(found)

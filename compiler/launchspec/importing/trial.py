@@ -1,0 +1,107 @@
+"""New specs compiled in memory, beside the project's own defaults, before anything is written."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from launchspec.diagnostics import Position, Problem, Report, SourceFile, SpecError
+from launchspec.importing.draft import Draft
+from launchspec.importing.from_variables import TARGETS, possible_dialects, read_variable_file
+from launchspec.importing.inputs import read_yaml
+from launchspec.importing.proof import prove, prove_output
+from launchspec.importing.spec import Spec, write_spec
+from launchspec.load.documents import Document, load_documents
+from launchspec.load.source import Folder
+from launchspec.pipeline import compile_project
+
+
+class Existing:
+    """What the specs folder holds already."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = Folder(folder)
+        self.documents: list[Document] = []
+        if any(path.lower().endswith((".yaml", ".yml")) for path in self.folder.files()):
+            report = Report()
+            self.documents = load_documents(self.folder, report)
+            report.raise_if_errors()
+        self.project = next((document for document in self.documents if document.kind == "project"), None)
+
+    def project_text(self) -> str:
+        """Its file with the other documents blanked out, so that lines keep their numbers."""
+        if self.project is None:
+            return ""
+        lines, first = self.project.data.file.lines, self.project.data.at.line - 1
+        breaks = [number for number, line in enumerate(lines) if line.startswith("---")]
+        end = next((number for number in breaks if number > first), len(lines))
+        return "\n" * first + "\n".join(lines[first:end]) + "\n"
+
+
+class _Trial:
+    """A source that holds the new specs and the project document."""
+
+    def __init__(self, existing: Existing, texts: dict[str, str]) -> None:
+        self.name = existing.folder.name
+        self._folder = existing.folder
+        self.specs = {path: SourceFile(os.path.join(self.name, path), text) for path, text in texts.items()}
+
+    def files(self, under: str = "") -> list[str]:
+        return self._folder.files(under) if under else sorted(self.specs)
+
+    def read(self, path: str) -> SourceFile:
+        return self.specs.get(path) or self._folder.read(path)
+
+    def folder_of(self, path: str) -> Path:
+        return self._folder.folder_of(path)
+
+
+def try_out(
+    specs: Sequence[Spec], drafts: Sequence[Draft], existing: Existing, allow_commands: bool
+) -> list[Problem]:
+    """The compiler's warnings, once each spec is shown to mean its draft. Problems point at the inputs."""
+    written = {f"{spec.name}.yaml": write_spec(spec) for spec in specs}
+    texts = {path: text for path, (text, _) in written.items()}
+    for draft in drafts:
+        if draft.is_overlay:
+            texts[f"{draft.name}.yaml"] += (
+                f'---\n{{kind: launch, name: "{draft.name}", overlays: ["{draft.name}"], targets: []}}\n'
+            )
+    source = _Trial(
+        existing, texts | ({existing.project.path: existing.project_text()} if existing.project else {})
+    )
+    origins = {source.specs[path]: positions for path, (_, positions) in written.items()}
+
+    def at_inputs(problem: Problem) -> Problem:
+        def origin(at: Position) -> Position:
+            return origins[at.file][min(at.line, len(origins[at.file])) - 1] if at.file in origins else at
+
+        return problem._replace(positions=tuple(dict.fromkeys(map(origin, problem.positions))), launches=())
+
+    try:
+        project, outputs = compile_project(source, allow_commands)
+    except SpecError as error:
+        raise SpecError.of(map(at_inputs, error.problems)) from None
+    for draft in drafts:
+        launch = project.launches[draft.name]
+        prove(draft, launch)
+        for output in outputs:
+            if output.origin == launch.at and (
+                reread := _reread(draft, output.path, output.content.decode())
+            ):
+                reread.settle_pass_throughs()
+                prove_output(draft, launch, reread)
+    return list(map(at_inputs, project.warnings))
+
+
+def _reread(draft: Draft, path: str, text: str) -> Draft | None:
+    file = SourceFile(path, text)
+    if draft.target in ("serve", "compose"):
+        return read_yaml(file, draft.name)[0]
+    dialect = next((dialect for dialect, target in TARGETS.items() if target == draft.target), "bash")
+    return (
+        None
+        if dialect == "bash"
+        else read_variable_file(file, draft.name, possible_dialects(file, dialect), dialect)
+    )

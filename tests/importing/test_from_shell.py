@@ -1,0 +1,136 @@
+import io
+import sys
+
+import pytest
+
+import vllm_parser
+from import_runs import imported, refused, spec, started
+
+SCRIPT = """\
+#!/bin/bash
+set -euo pipefail
+# Fits one GPU.
+LENGTH=8192
+export NCCL_DEBUG=WARN  # INFO is noisy
+TOPIC=1 exec vllm serve Qwen/Qwen3-8B \\
+  --max_model_len $LENGTH -tp 2 \\
+  --port ${PORT-8000} `# the proxy expects it` \\
+  --download-dir ~/models \\
+  ${EAGER:+--enforce-eager} \\
+  --no-enable-prefix-caching \\
+  --speculative-config '{"method": "mtp", "num_speculative_tokens": 2}' "$@"
+"""
+
+
+def test_a_start_script(project):
+    imported(project, {"start.sh": SCRIPT})
+    assert (
+        project.read("specs/start.yaml")
+        == """\
+# Imported from start.sh: a vllm serve command.
+kind: launch
+name: start
+targets: [script]
+
+switches:
+  PORT:
+    doc: the proxy expects it
+    default: 8000
+    sets: serve.port
+  EAGER: {also: {serve: {enforce-eager: true}}}
+
+env:
+  NCCL_DEBUG: WARN  # INFO is noisy
+  TOPIC: 1
+
+serve:
+  model: Qwen/Qwen3-8B
+  # Fits one GPU.
+  max-model-len: 8192
+  tensor-parallel-size: 2
+  download-dir: {$expand: "${HOME-}/models"}
+  enable-prefix-caching: false
+  speculative-config: {method: mtp, num_speculative_tokens: 2}
+"""
+    )
+    for environment in {"HOME": "/h"}, {"HOME": "/a b", "PORT": "9000", "EAGER": "1"}:
+        (before, _), (after, variables) = (
+            started(project, s, environment) for s in ("start.sh", "generated/launch/start.sh")
+        )
+        assert vllm_parser.parse(after[1:]) == vllm_parser.parse(before[1:])
+        assert (variables["NCCL_DEBUG"], variables["TOPIC"]) == ("WARN", "1")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "m --served-model-name a b --api-key=EMPTY --gpu-memory-utilization 0.90",
+        "--model m --max-model-len 8k --seed -1",
+        "m -O3 -cc.pass_config.fuse_norm_quant=true --compilation_config.custom_ops+ all,-rms_norm",
+        "m --hf-overrides.a.b 2k --hf-overrides.a.c x --hf-overrides.d=1.50",
+        """m --hf-overrides '{"a": null, "$b": "no", "c+": ["1", 1, 1.0], "<<": {}}'""",
+        """m --allowed-origins '["*"]' --middleware a.b --middleware c.d""",
+        """m --lora-modules a=/x '{"name": "b", "path": "/y"}' --chat-template '{{ a }} $b `c`'""",
+        "m --max-num-s 4 --port 8001 --port 8002 --enforce-eager --no-enforce-eager",
+        "m --tokenizer true --revision 010 --disable-custom-all-reduce",
+    ],
+)
+def test_vllm_reads_the_same_settings(project, arguments):
+    imported(project, {"a.sh": f"vllm serve {arguments}"})
+    before, after = (started(project, script)[0] for script in ("a.sh", "generated/launch/a.sh"))
+    assert vllm_parser.parse(after[1:]) == vllm_parser.parse(before[1:])
+
+
+def test_pasted_on_standard_input_or_as_an_argument(project, monkeypatch):
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(b"$ vllm serve m \\\r\n  --fork-flag a b\r\n"))
+    )
+    assert project.run("import", "-", "--name", "one").code == 0
+    assert spec(project, "one")["serve"] == {"model": "m", "fork-flag": ["a", "b"]}
+    result = project.run("import", "python3 -m vllm.entrypoints.openai.api_server --model m")
+    assert "starts this server as `vllm serve`" in result.err
+    assert spec(project, "imported")["serve"] == {"model": "m"}
+
+
+def test_copied_with_its_markdown_fence(project):
+    imported(project, {"a.txt": "```bash\nvllm serve m\n```\n"})
+    assert spec(project, "a")["serve"] == {"model": "m"}
+
+
+def test_config_with_an_equals_sign(project):
+    result = imported(project, {"a.sh": "vllm serve m --config=serve.yaml"})
+    assert "warning: vLLM ignores a file given as --config=FILE\n  a.sh:1:14" in result.err
+    assert started(project, "generated/launch/a.sh")[0] == ["serve", "m", "--config", "serve.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            'vllm serve m --hf-overrides {"a":1,"b":2}',
+            "bash splits this at its commas and removes its quotes",
+        ),
+        ('vllm serve m --hf-overrides={"a":1}', "bash changes this and removes its quotes"),
+        ('vllm serve m --hf-overrides "{"a":1}"', "--hf-overrides gets {a:1}, which is not JSON"),
+        (
+            "vllm serve m \\\n  # why\n  --port 8001",
+            "the vllm command has ended before this line\n  a.sh:3:3",
+        ),
+        ("vllm serve m \\ \n  --port 8001", "the vllm command has ended before this line\n  a.sh:2:3"),
+        ("vllm serve m \u2013-port 8001", "a flag starts with two plain dashes"),
+        ("vllm serve m $EXTRA", "cannot tell which arguments ${EXTRA-} will hold\n  a.sh:1:14"),
+        ("vllm serve m\xa0--port 8001", "a no-break space or a curly quote"),
+        ("vllm serve m --host \u201ch\u201d", "a no-break space or a curly quote"),
+        ("vllm serve m --port", "--port needs a value"),
+        ("vllm serve m --enforce-eager true", "--enforce-eager takes no value"),
+        ("vllm serve m --chat-template a b", "these two words both name the model"),
+        ("vllm serve m --host $(hostname)", "$(...) runs a command"),
+        ("vllm serve m > log &", "cannot say where the server's output goes"),
+        ("vllm serve a\nvllm serve b", "nothing may follow the vllm command\n  a.sh:2:1"),
+        ("cd /models\nvllm serve m", "this is a command, and launch files are never run\n  a.sh:1:1"),
+        ("docker run image \\\n vllm serve m", "import does not read `docker run`"),
+        ("docker run --gpus all vllm/vllm-openai --model m", "import does not read `docker run`"),
+    ],
+)
+def test_refusals(project, text, expected):
+    assert expected in refused(project, "a.sh", text)

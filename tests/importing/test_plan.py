@@ -1,0 +1,122 @@
+import errno
+import json
+
+import pytest
+
+from import_runs import imported, refused, spec
+from launchspec.commands import importing
+from launchspec.importing import lowering
+from launchspec.importing.plan import name_for
+from launchspec.write import atomic
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("presets/qwen3.5-fp8.env", "qwen3.5-fp8"),
+        ("chat/.env", "chat"),
+        ("chat/.env.dspark.example", "dspark"),
+        ("chat/docker-compose.yml", "chat"),
+        ("docker-compose.big.YML", "big"),
+        ("my {{ model }}.sh", "my-model"),
+    ],
+)
+def test_names(path, name):
+    assert name_for(path) == name
+
+
+def test_never_overwrites(project):
+    imported(project, {"a.env": "A=1"})
+    before = project.read("specs/a.yaml")
+    project.write("a.env", "A=2")
+    result = project.run("import", "a.env")
+    assert (result.code, project.read("specs/a.yaml")) == (2, before)
+    assert "specs/a.yaml is there already" in result.err
+
+
+def test_names_that_are_taken(project):
+    project.write("specs/x.yaml", "kind: launch\nname: A\n---\nkind: base\nname: common\n")
+    project.write("a.env", "A=1")
+    assert 'a launch named "A" already\n  specs/x.yaml:2:7' in project.run("import", "a.env").err
+    imported(project, {"b.env": "A=1", "c.env": "A=1"})
+    assert spec(project, "b")["base"] == "common-2"
+
+
+def test_inputs_with_one_name_are_told_apart(project):
+    imported(project, {"dev/a.env": "A=1", "prod/a.env": "A=2", "b.env": "B=1", "b.sh": "vllm serve m"})
+    assert sorted(path.stem for path in (project.root / "specs").iterdir()) == [
+        "b-env",
+        "b-sh",
+        "dev-a",
+        "prod-a",
+    ]
+
+
+def test_one_refusal_holds_back_all_unless_asked(project):
+    project.write("good.env", "A=1")
+    assert "--keep-going imports all but bad.env" in refused(project, "bad.env", "A=$(id)", "good.env")
+    result = project.run("import", "bad.env", "good.env", "--keep-going", "--format", "json")
+    assert result.code == 2
+    assert [one["path"] for one in result.json["specs"]] == ["specs/good.yaml"]
+    assert result.json["refused"] == ["bad.env"]
+    assert result.json["problems"][0]["positions"] == [{"file": "bad.env", "line": 1, "column": 3}]
+    assert spec(project, "good")["vars"] == {"A": 1}
+
+
+def test_dry_run(project):
+    project.write("a.env", "A=1")
+    assert project.run("import", "a.env", "--dry-run").out.endswith("vars:\n  A: 1\n")
+    assert not (project.root / "specs").exists()
+
+
+def test_a_spec_that_would_change_the_meaning_is_not_written(project, monkeypatch):
+    monkeypatch.setattr(lowering, "_typed", lambda text, booleans=False: float(text))
+    assert "A is '1.10' here, but would be generated as '1.1'\n  a.env:1:1" in refused(
+        project, "a.env", "A=1.10"
+    )
+
+
+def test_the_projects_defaults_apply(project):
+    project.write("specs/p.yaml", "kind: base\nname: b\n---\nkind: project\nvllm: 0.25.0\ntargets: [env]\n")
+    project.write("a.sh", "vllm serve m \\\n  --max-modle-len 8")
+    result = project.run("import", "a.sh")
+    assert result.code == 2
+    assert "a.sh:2:3" in result.err
+    assert "max-model-len" in result.err
+    imported(project, {"r.yaml": "recipe_version: '2'\nmodel: m\ncontainer: image\n"})
+    assert [path.name for path in (project.root / "generated/launch").iterdir()] == ["r.sh"]
+
+
+def test_paths_that_are_no_input(project):
+    project.write("folder/a.txt", "x")
+    project.write("large.env", "A=1\n" * 300_000)
+    for path, expected in (
+        ("folder", "is a folder"),
+        ("none.env", "No such file"),
+        ("large.env", "than 1 MiB"),
+    ):
+        result = project.run("import", path)
+        assert (result.code, expected in result.err) == (2, True)
+
+
+def test_kernel_choices_beside_a_launch(project):
+    config = {"kwargs": {"BT": 64}, "num_warps": 4, "num_stages": 3, "num_ctas": 1}
+    kernels = {"some_kernel": [{"key": [128], "config": config}]}
+    choices = {"org/m": {"revision": "r", "choices": {"cuda:sm90": {"kernels": kernels}}}}
+    imported(project, {"release/kernel_choices.json": json.dumps(choices), "a.env": "A=1"})
+    assert spec(project, "release")["kind"] == "kernels"
+    [path] = (project.root / "generated/fla").rglob("some_kernel.json")
+    assert json.loads(path.read_text())["default_config"] == config
+
+
+def test_a_failed_write_leaves_nothing(project, monkeypatch):
+    def write_new(path, content):
+        if b"name: b" in content:
+            raise OSError(errno.ENOSPC, "No space left on device", str(path))
+        atomic.write_new(path, content)
+
+    monkeypatch.setattr(importing, "write_new", write_new)
+    project.write("a.env", "A=1")
+    project.write("b.env", "B=1")
+    assert "No space left on device" in project.run("import", "a.env", "b.env").err
+    assert list((project.root / "specs").iterdir()) == []
