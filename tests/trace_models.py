@@ -43,6 +43,12 @@ FAMILIES = {
         "topk_group": 2,
         "first_k_dense_replace": 2,
     },
+    "glm4_moe": {
+        "n_routed_experts": 8,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 16,
+        "head_dim": 16,
+    },
     "qwen3": {"head_dim": 16},
 }
 

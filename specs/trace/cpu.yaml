@@ -1,6 +1,7 @@
 kind: launch
 name: granite-moe
 doc: A small real MoE model, with 24 layers of 32 experts.
+vllm: 0.25.0
 serve:
   model: ibm-granite/granite-3.1-1b-a400m-instruct
   max-model-len: 8192

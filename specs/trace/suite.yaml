@@ -1,6 +1,7 @@
 kind: launch
 name: qwen3-next-gguf
 doc: A GGUF model on four GPUs, with four MTP draft tokens a step.
+vllm: 0.20.0
 serve:
   model: {$expand: "${MODEL_GGUF:-/models/Qwen3-Next-80B-A3B-Q4_K_M.gguf}"}
   tokenizer: Qwen/Qwen3-Next-80B-A3B-Instruct

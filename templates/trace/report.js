@@ -12,7 +12,7 @@ const percent = (share, digits = 1) => (share === null ? "–" : `${(100 * share
 
 function unitOf(size) {
   if (sizing.unit !== "bytes") return [1, "experts"];
-  return [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"]].find(([scale]) => size >= 2 * scale) ?? [1, "B"];
+  return [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"]].find(([scale]) => size >= scale) ?? [1, "B"];
 }
 
 function sizeText(size) {

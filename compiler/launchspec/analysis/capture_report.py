@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from launchspec.analysis.model import MAX_EXPERTS, MAX_LAYERS
+from launchspec.analysis.units import MAX_EXPERT_BYTES
 from launchspec.diagnostics import SpecError
 
 SCHEMA = "launchspec.trace.v1"
@@ -89,6 +90,6 @@ def _model_fault(model: object) -> str | None:
     if not layers or not _counts(layers, 0, model["layers"] - 1) or layers != sorted(set(layers)):
         return "model.moe_layers"
     sizes = model.get("expert_bytes")
-    if sizes is not None and not (_counts(sizes, 1, 1 << 40) and len(sizes) == len(layers)):
+    if sizes is not None and not (_counts(sizes, 1, MAX_EXPERT_BYTES) and len(sizes) == len(layers)):
         return "model.expert_bytes"
     return None

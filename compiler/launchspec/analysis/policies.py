@@ -30,6 +30,9 @@ class Policy(ABC):
     holds_step = True
     """Whether misses load into the cache, which must then have room for a whole step."""
 
+    one_pass = True
+    """Whether one replay gives a shared cache of every size."""
+
     def __init__(self, stream: Stream, layer_sizes: Ints) -> None:
         self.stream = stream
         self.layer_sizes = layer_sizes
@@ -110,6 +113,7 @@ def _seed_traffic(keys: Ints, batches: Ints, depths: Ints, sizes: Ints, budgets:
 
 
 class _ByPriority(Policy):
+    one_pass = False
     _priorities: Callable[[Ints, int], Ints]
 
     @cached_property

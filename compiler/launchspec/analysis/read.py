@@ -33,6 +33,8 @@ def _read(path: Path, experts: int | None) -> Trace:
         if not (path / "report.json").exists():
             raise SpecError(f"{path} has no report.json", hint="give a capture's folder, or the trace's file")
         path = path / "report.json"
+    if path.exists() and not path.is_file():
+        raise SpecError(f"cannot read {path}: it is not a regular file")
     with path.open("rb") as file:
         start = file.read(64)
     if start.startswith(b"PK"):

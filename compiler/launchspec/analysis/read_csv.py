@@ -12,6 +12,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from launchspec.analysis.model import MAX_EXPERTS, MAX_LAYERS, Ints, Request, Trace, blank_unfilled
+from launchspec.analysis.units import MAX_EXPERT_BYTES
 from launchspec.diagnostics import SpecError
 
 _COLUMNS = ("turn", "phase", "step", "layer", "slot", "expert")
@@ -75,7 +76,7 @@ def _read_preamble(path: Path, file: TextIO) -> _Preamble:
     facts: dict[str, str] = {}
     sizes = {}
     for comment in comments:
-        if size := re.search(r"\blayer=(\d{1,9})\s+expert_bytes=(\d{1,12})\b", comment):
+        if size := re.search(r"\blayer=(\d{1,9})\s+expert_bytes=(\d{1,30})\b", comment):
             sizes[int(size[1])] = int(size[2])
         else:
             facts.update(re.findall(r"(\w+)=(\S+)", comment))
@@ -88,6 +89,8 @@ def _read_preamble(path: Path, file: TextIO) -> _Preamble:
         raise SpecError(f"{path} holds no routes", hint=_TRUNCATED)
     if sizes and max(sizes) >= shape[0]:
         raise SpecError(f"{path} gives a size for layer {max(sizes)}, but n_layer is {shape[0]}")
+    if max(sizes.values(), default=0) > MAX_EXPERT_BYTES:
+        raise SpecError(f"{path} gives an expert of over {MAX_EXPERT_BYTES >> 30} GiB")
     model = facts.get("model", "").rpartition("/")[2] or None
     return _Preamble(model, shape[0], shape[1], shape[2], sizes, line, number)
 

@@ -64,7 +64,7 @@ class Sizing:
             "notes": self.notes,
         }
 
-    def curves(self, names: list[str]) -> dict[str, Any]:
+    def curves(self, names: list[str], every_size: bool = False) -> dict[str, Any]:
         """By policy: a shared cache and the best split at rising budgets, and each layer's own curve."""
         smallest = int(self.layer_sizes.min())
         budgets = np.unique([max(smallest, int(self.total * Fraction(share) / 100)) for share in _PERCENTS])
@@ -81,6 +81,8 @@ class Sizing:
                 "split": [self._split_point(layered, splitter.within(int(size))) for size in budgets],
                 "layers": (layered.hits[self._scored] / np.maximum(lookups, 1)[:, None]).tolist(),
             }
+            if every_size and policy.one_pass:
+                curves[name]["every_size"] = self._every_size(policy)
         return {**self.facts(), "budgets": budgets.tolist(), "curves": curves}
 
     def for_budget(self, name: str, budget: int) -> dict[str, Any]:
@@ -111,6 +113,13 @@ class Sizing:
             name, policy, layered, units * unit, splitter.reaching(needed), splitter.minimum
         )
         return {**answer, "target": float(rate)}
+
+    def _every_size(self, policy: Policy) -> dict[str, Any]:
+        """The hits of a shared cache of 0, 1, 2, ... experts of the mean size."""
+        count = len(policy.sizes)
+        step = -(-self.total // count)
+        hits = policy.shared(np.arange(count + 1) * step).hits
+        return {"step": step, "hits": hits.sum(axis=0).tolist(), "decode_hits": hits[DECODE].tolist()}
 
     def _policy(self, name: str) -> Policy:
         if name == "static" and len(self.stream.parts) == 1:

@@ -10,6 +10,7 @@ _BYTES = {"b": 1} | {
     for power, prefix in enumerate("kmgt")
     for kind, base in (("", 1000), ("i", 1024))
 }
+MAX_EXPERT_BYTES = 1 << 34
 _LARGEST = 1 << 56
 
 
@@ -23,8 +24,8 @@ def parse_bytes(text: str, option: str) -> int:
     if number is None or (unit or "b").lower() not in _BYTES:
         raise SpecError(f"{option} {text!r} is not a size", hint="write it like 9437184, 9MiB or 1.5GB")
     size = int(number * _BYTES[(unit or "b").lower()])
-    if not 0 < size <= 1 << 40:
-        raise SpecError(f"{option} {text!r} must be between 1 byte and 1 TiB")
+    if not 0 < size <= MAX_EXPERT_BYTES:
+        raise SpecError(f"{option} {text!r} must be between 1 byte and 16 GiB")
     return size
 
 

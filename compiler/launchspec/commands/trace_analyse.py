@@ -110,7 +110,7 @@ def size(args: argparse.Namespace) -> int:
         read_trace(args.trace, args.experts), args, _ANSWER_LOOKUPS if has_goal else _CURVE_LOOKUPS
     )
     if not has_goal:
-        result = sizing.curves([args.policy] if args.policy else list(POLICIES))
+        result = sizing.curves([args.policy] if args.policy else list(POLICIES), args.format == "json")
     elif target:
         result = sizing.for_target(args.policy or "lru", target)
     else:

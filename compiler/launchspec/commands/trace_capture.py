@@ -50,8 +50,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         path = _table_path(args.name, Path(args.out))
         job = _job(_with_options(read_table(path), args), args)
-        os.environ.setdefault("LAUNCHSPEC_ROOT", str(path.resolve().parent.parent))
-        with _engine_logs_on_stderr():
+        with _launch_environment(path.resolve().parent.parent), _engine_logs_on_stderr():
             capture(job, lambda table: _open_source(table, args.url))
     except CaptureError as error:
         raise SpecError(str(error), hint=error.hint) from None
@@ -135,6 +134,19 @@ def _open_source(table: Table, url: str) -> Source:
     if table.source == "server":
         return ServerSource(table, url)
     return VllmSource(table) if table.source == "vllm" else TransformersSource(table)
+
+
+@contextlib.contextmanager
+def _launch_environment(root: Path) -> Iterator[None]:
+    """The capture adds the launch's variables, which may refer to the tables under `root`."""
+    saved = dict(os.environ)
+    os.environ["LAUNCHSPEC_ROOT"] = str(root)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - saved.keys():
+            del os.environ[name]
+        os.environ.update(saved)
 
 
 @contextlib.contextmanager

@@ -51,7 +51,7 @@ class Job:
 
     @property
     def inputs_sha256(self) -> str:
-        inputs = [asdict(self.table), [vars(prompt) for prompt in self.prompts], self.keep_text]
+        inputs = [asdict(self.table), self.table.model, list(map(vars, self.prompts)), self.keep_text]
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 

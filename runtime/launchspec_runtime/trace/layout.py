@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from launchspec_runtime.trace.model import CaptureError, Layout
+from launchspec_runtime.trace.model import CaptureError, Layout, brief
 from launchspec_runtime.trace.table import Table
 
 _EXPERTS = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
@@ -72,8 +72,3 @@ def fetch_config(table: Table) -> dict[str, Any]:
             f"cannot read the config.json of {home}, which says which layers have experts: {brief(error)}",
             "pass --model with a folder that holds a copy",
         ) from None
-
-
-def brief(error: BaseException) -> str:
-    """A library's message, without the pages of advice that some add."""
-    return " ".join(str(error).split())[:400] or type(error).__name__

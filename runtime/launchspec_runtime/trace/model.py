@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,6 +14,22 @@ class CaptureError(Exception):
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
         self.hint = hint
+
+
+def brief(error: BaseException) -> str:
+    """A library's message, without the pages of advice that some add."""
+    return " ".join(str(error).split())[:400] or type(error).__name__
+
+
+@contextmanager
+def explaining(what: str, hint: str = "") -> Iterator[None]:
+    """Neither vLLM's errors nor transformers' have a common base, so any is caught and told in a line."""
+    try:
+        yield
+    except CaptureError:
+        raise
+    except Exception as error:
+        raise CaptureError(f"{what}: {brief(error)}", hint) from error
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ import urllib.request
 from collections.abc import Sequence
 from typing import Any
 
-from launchspec_runtime.trace.layout import brief, fetch_config, read_layout
-from launchspec_runtime.trace.model import CaptureError, Deliver, Generation, Prompt
+from launchspec_runtime.trace.layout import fetch_config, read_layout
+from launchspec_runtime.trace.model import CaptureError, Deliver, Generation, Prompt, brief
 from launchspec_runtime.trace.pins import check_pins, commit_in
+from launchspec_runtime.trace.progress import say
 from launchspec_runtime.trace.table import Table
 
 _QUICK_SECONDS, _GENERATE_SECONDS = 60, 4 * 3600
@@ -40,6 +41,8 @@ class ServerSource:
             raise CaptureError(f"{self._url} does not answer as a vLLM server does") from None
         versions = {"vllm_version": version, "vllm_source_commit": commit_in(version)}
         check_pins(table.pins, versions, "server")
+        if root != table.model:
+            say(f"the server runs {root}; its layers and experts are taken to be those of {table.model}")
         config = fetch_config(table)
         self.layout = read_layout(config, table.model, table.dense_layers)
         dtype = table.option("dtype")

@@ -9,8 +9,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from launchspec_runtime.trace.layout import brief, read_layout
-from launchspec_runtime.trace.model import Array, CaptureError, Deliver, Generation, Layout, Prompt
+from launchspec_runtime.trace.layout import read_layout
+from launchspec_runtime.trace.model import (
+    Array,
+    CaptureError,
+    Deliver,
+    Generation,
+    Layout,
+    Prompt,
+    explaining,
+)
 from launchspec_runtime.trace.pins import check_pins, installed_versions
 from launchspec_runtime.trace.table import Table
 
@@ -30,10 +38,8 @@ class TransformersSource:
         import torch
 
         self._table = table
-        try:
+        with explaining(f"transformers cannot load {table.model}"):
             self._load(table)
-        except (OSError, ValueError, ImportError) as error:
-            raise CaptureError(f"transformers cannot load {table.model}: {brief(error)}") from None
         self._experts = _expert_modules(self.model)
         if not self._experts:
             raise CaptureError(
@@ -101,10 +107,11 @@ class TransformersSource:
         import torch
 
         # Every prompt is checked before the first one takes its minutes.
-        encoded = [self._encode(prompt) for prompt in prompts]
+        with explaining("the chat template failed"):
+            encoded = [self._encode(prompt) for prompt in prompts]
         for index, (prompt, (ids, length)) in enumerate(zip(prompts, encoded, strict=True)):
             inputs = torch.tensor([ids], device=self.model.device)
-            with self._recording() as seen, torch.inference_mode():
+            with explaining(f"row {prompt.id} failed"), self._recording() as seen, torch.inference_mode():
                 output = self.model.generate(
                     inputs,
                     attention_mask=torch.ones_like(inputs),

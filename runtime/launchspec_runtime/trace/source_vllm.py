@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
-import argparse
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from launchspec_runtime.trace.layout import brief, read_layout
-from launchspec_runtime.trace.model import Array, CaptureError, Deliver, Generation, Prompt
+from launchspec_runtime.trace.layout import read_layout
+from launchspec_runtime.trace.model import Array, CaptureError, Deliver, Generation, Prompt, explaining
 from launchspec_runtime.trace.pins import check_pins, installed_versions
-from launchspec_runtime.trace.progress import say
 from launchspec_runtime.trace.table import Table
 
 EXTENSION = "launchspec_runtime.trace.vllm_extension.Extension"
 _RUNTIME = "launchspec_runtime.worker"
-_APPLIED_HERE = ("chat-template", "default-chat-template-kwargs")
 
 
 def engine_arguments(table: Table) -> Any:
-    """vLLM's own reading of the launch, without the arguments that only a server has."""
+    """The launch as `vllm serve` reads it, less the settings that only a server has."""
     from vllm.engine.arg_utils import EngineArgs
     from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    try:
+        from vllm.entrypoints.common.cli_args import make_arg_parser
+    except ModuleNotFoundError:
+        from vllm.entrypoints.openai.cli_args import make_arg_parser
 
     class Parser(FlexibleArgumentParser):  # type: ignore[misc]
         def error(self, message: str) -> NoReturn:
             raise CaptureError(f"vLLM refuses the arguments of launch {table.launch}: {message}")
 
-    parser: argparse.ArgumentParser = EngineArgs.add_cli_args(Parser())
-    known = [
-        name for name in table.arguments if f"--{name.partition('.')[0]}" in parser._option_string_actions
-    ]
-    if unused := [name for name in table.arguments if name not in (*known, *_APPLIED_HERE)]:
-        say(f"not arguments of this vLLM's engine, so left out: {', '.join(unused)}")
-    arguments = EngineArgs.from_cli_args(parser.parse_args([w for name in known for w in table.words(name)]))
+    words = [word for name in table.arguments for word in table.words(name)]
+    arguments = EngineArgs.from_cli_args(make_arg_parser(Parser()).parse_args(words))
     arguments.enable_return_routed_experts = True
     if (arguments.worker_extension_cls, arguments.worker_cls) == (f"{_RUNTIME}.Extension", "auto"):
         # Pins and warmup load through either flag, which frees the extension's place.
@@ -53,16 +50,15 @@ class VllmSource:
         versions = installed_versions(with_vllm=True)
         check_pins(table.pins, versions, "vllm")
         import torch
-        import vllm
 
         self._table, self._template, self._submitted = table, table.chat_template, 0
-        try:
+        with explaining(f"vLLM cannot start {table.model}"):
+            import vllm
+
             arguments = engine_arguments(table)
             config = arguments.create_model_config().hf_text_config.to_dict()
             self.layout = read_layout(config, table.model, table.dense_layers)
             self._llm = vllm.LLM(**vars(arguments))
-        except (OSError, ValueError, RuntimeError, ImportError) as error:
-            raise CaptureError(f"vLLM cannot start {table.model}: {brief(error)}") from None
         self.sees_drafts = False
         if arguments.worker_extension_cls == EXTENSION:
             self.layout = replace(self.layout, expert_bytes=self._expert_bytes())
@@ -109,17 +105,14 @@ class VllmSource:
         ]
         engine.step = step_and_deliver
         try:
-            self._llm.chat(
-                [[{"role": "user", "content": prompt.text}] for prompt in prompts],
-                sampling,
-                use_tqdm=False,
-                chat_template=self._template,
-                chat_template_kwargs=self._table.template_kwargs,
-            )
-        except (CaptureError, OSError):
-            raise
-        except Exception as error:  # vLLM's errors have no common base
-            raise CaptureError(f"vLLM stopped: {brief(error)}", "finished prompts are kept") from None
+            with explaining("the capture stopped", "finished prompts are kept"):
+                self._llm.chat(
+                    [[{"role": "user", "content": prompt.text}] for prompt in prompts],
+                    sampling,
+                    use_tqdm=False,
+                    chat_template=self._template,
+                    chat_template_kwargs=self._table.template_kwargs,
+                )
         finally:
             engine.step = step
 

@@ -62,6 +62,14 @@ serve:
 decode: {tokens: 48}
 chat-template-kwargs: {enable_thinking: false}
 prompts: [{label: chat, text: Hello there}, {label: long, synthetic-tokens: 1200}]
+---
+kind: trace
+name: mtp
+launch: tiny
+fixture: rows.jsonl
+serve: {model: drafter, load-format: dummy, speculative-config: {method: mtp, num_speculative_tokens: 4}}
+---
+{kind: trace, name: slow, launch: tiny, fixture: rows.jsonl, serve: {max-num-seqs: 1}, decode: {tokens: 200}}
 """
 
 
@@ -83,6 +91,16 @@ class Rig:
         options = ("-o", case, "--keep-text", "--format", "json")
         child = self.start(case, "launchspec", "trace", "capture", *argv, *options)
         return child.wait(max(1, self.deadline - time.monotonic()))
+
+    def kill_and_resume(self):
+        argv = "slow", "--source", "vllm"
+        child = self.start("resumed", "launchspec", "trace", "capture", *argv, "-o", "resumed", "--keep-text")
+        first = self.root / "resumed/partial/0.npz"
+        while child.poll() is None and not first.exists() and time.monotonic() < self.deadline:
+            time.sleep(0.05)
+        os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+        return self.capture("resumed", *argv)
 
     def serve_and_capture(self):
         with socket.socket() as probe:
@@ -108,8 +126,8 @@ class Rig:
 
 
 @pytest.fixture(scope="module")
-def captured(tmp_path_factory):
-    """A function from a case to its report, routes and folder."""
+def captured(request, tmp_path_factory):
+    """A function from a case to its report, routes and folder. Only the selected tests' cases run."""
     root = tmp_path_factory.mktemp("engine")
     rig = Rig(root)
     (root / "specs").mkdir()
@@ -117,6 +135,8 @@ def captured(tmp_path_factory):
     (root / "specs/rows.jsonl").write_text(trace_models.jsonl(ROWS))
     subprocess.run([sys.executable, "-m", "launchspec", "generate"], cwd=root, check=True)
     trace_models.save_model(root / "model", dtype="bfloat16", **SIZES, **SHAPE)
+    drafter = {"num_attention_heads": 4, "num_nextn_predict_layers": 1}
+    trace_models.save_model(root / "drafter", "glm4_moe", "bfloat16", **SIZES, **drafter)
 
     def result(case):
         assert runs[case].result() == 0, (root / f"{case}.log").read_text()[-3000:]
@@ -126,14 +146,16 @@ def captured(tmp_path_factory):
             root / case,
         )
 
-    with ThreadPoolExecutor(5) as pool:
-        runs = {
-            "transformers": pool.submit(rig.capture, "transformers", "plain"),
-            "vllm": pool.submit(rig.capture, "vllm", "plain", "--source", "vllm"),
-            "server": pool.submit(rig.serve_and_capture),
-            "drafts": pool.submit(rig.capture, "drafts", "drafts", "--source", "vllm"),
-            "graphs": pool.submit(rig.capture, "graphs", "graphs", "--source", "vllm"),
-        }
+    cases = {
+        "transformers": (rig.capture, "transformers", "plain"),
+        "vllm": (rig.capture, "vllm", "plain", "--source", "vllm"),
+        "server": (rig.serve_and_capture,),
+        "resumed": (rig.kill_and_resume,),
+        **{name: (rig.capture, name, name, "--source", "vllm") for name in ("drafts", "graphs", "mtp")},
+    }
+    chosen = {item.callspec.params["case"] for item in request.session.items if item.path == request.path}
+    with ThreadPoolExecutor(len(cases)) as pool:
+        runs = {case: pool.submit(*cases[case]) for case in {"transformers", *chosen}}
         yield result
         rig.stop()
 
@@ -162,11 +184,12 @@ def test_the_dense_layer_is_left_out(captured, case):
     assert [phase["unfilled_cells"] for phase in report["phases"].values()] == [0, 0]
 
 
-def test_the_worker_measures_an_expert(captured):
-    assert captured("vllm")[0]["model"]["expert_bytes"] == [3 * 256 * 128 * 2] * 3
+@pytest.mark.parametrize("case", ["vllm", "drafts"])
+def test_the_worker_measures_an_expert(captured, case):
+    assert captured(case)[0]["model"]["expert_bytes"] == [3 * 256 * 128 * 2] * 3
 
 
-@pytest.mark.parametrize("case", ["drafts", "graphs"])
+@pytest.mark.parametrize("case", ["drafts", "graphs", "mtp"])
 def test_rejected_drafts_are_kept_with_their_step(captured, case):
     report, _, folder = captured(case)
     assert report["capture_contract"]["draft_rows"] == "captured"
@@ -176,6 +199,15 @@ def test_rejected_drafts_are_kept_with_their_step(captured, case):
     print(f"{case}: {len(sizes)} steps, {sizes[:, 0].sum()} accepted and {len(rejected)} rejected rows")
     assert sizes[:, 0].sum() == report["phases"]["decode"]["token_count"]
     assert sizes.sum(axis=1).max() == 5
-    assert sizes[:, 0].max() > 1
+    # A draft head with random weights is never right.
+    assert case == "mtp" or sizes[:, 0].max() > 1
     assert len(rejected) == sizes[:, 1].sum() > 0
     assert rejected.min() >= 0
+
+
+@pytest.mark.parametrize("case", ["resumed"])
+def test_a_killed_capture_resumes(captured, case):
+    report, _, folder = captured(case)
+    assert "resuming: 1 of 5" in folder.with_suffix(".log").read_text()
+    assert [request["generated_tokens"] for request in report["requests"]] == [200] * 5
+    assert report["prefix_pairs"] == captured("transformers")[0]["prefix_pairs"]
