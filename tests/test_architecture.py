@@ -81,7 +81,8 @@ launchspec_runtime.plugin.register()
 
 
 def test_a_check_loads_nothing_that_it_does_not_need():
-    code = "import sys; from launchspec.commands.cli import main; main(['generate', '--check']); print(*sys.modules)"
+    code = "import sys; from launchspec.commands.cli import main; main(['generate', '--check'])\n"
+    code += "print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], cwd=REPO, capture_output=True, text=True
     ).stdout.split()

@@ -216,6 +216,23 @@ def test_a_variable_is_needed_only_while_its_switch_is_on(project):
     assert start(project, 'switches: {S: {also: {env: {A: {$expand: "${TOKEN}"}}}}}') == (0, {}, {}, "")
 
 
+@pytest.mark.parametrize(
+    ("own", "read", "agree"),
+    [
+        ("${X}", "${X-d}", True),
+        ("${X:-8}", "${X:-8}", True),
+        ("${X:-}", "${X:-d}", True),
+        ("${X-}", "${X-d}", False),
+        ("${X:-8}", "${X}", False),
+    ],
+)
+def test_a_key_may_be_read_where_setting_it_changes_nothing(project, own, read, agree):
+    project.write(
+        "specs/a.yaml", f"kind: launch\nname: a\nenv: {{X: {{$expand: '{own}'}}, Y: {{$expand: '{read}'}}}}"
+    )
+    assert ("sets X itself" not in project.run("generate").err) == agree
+
+
 def test_expand_extends_the_callers_value(project):
     body = 'env: {LIBS: {$expand: "/opt:${LIBS}"}, A: {$expand: "${E-d}|${E:-d}|$$E"}}'
     assert start(project, body, env={"LIBS": "/lib", "E": ""}).exported == {"LIBS": "/opt:/lib", "A": "|d|$E"}

@@ -21,9 +21,12 @@ def check_launches(launches: Iterable[Launch], report: Report) -> None:
                         hint=f"use defaults: {{{name}: ...}} to change the switch",
                         launch=launch.name,
                     )
+        # Compose reads every variable before it sets any, so alone it leaves no doubt.
+        if not launch.reading or all(target.name == "compose" for target in launch.targets):
+            continue
         for _, setting in launch.reading:
             for variable in setting.variables():
-                _check_read(launch, setting, variable.name, report)
+                _check_read(launch, setting, variable, report)
 
 
 def _passes_through(setting: Setting) -> bool:
@@ -35,13 +38,28 @@ def _passes_through(setting: Setting) -> bool:
     )
 
 
-def _check_read(launch: Launch, reader: Setting, name: str, report: Report) -> None:
+def _read(variable: Variable, given: str | None) -> str | None:
+    """None stands for unset, and as a result for a start that stops."""
+    return variable.default if given is None or (variable.or_empty and not given) else given
+
+
+def _reads_the_same(variable: Variable, setting: Setting) -> bool:
+    """Whether the variable reads the same before and after the launch has set it."""
+    parts = setting.fixed.parts if setting.fixed else ()
+    if len(parts) != 1 or not isinstance(own := parts[0], Variable) or own.name != variable.name:
+        return False
+    results = ((given, _read(own, given)) for given in (None, ""))
+    return all(after is None or _read(variable, after) == _read(variable, given) for given, after in results)
+
+
+def _check_read(launch: Launch, reader: Setting, variable: Variable, report: Report) -> None:
     """A shell would see the launch's own value, and Compose the caller's."""
+    name = variable.name
     if name in launch.switches:
         return
     for section, settings in ("vars", launch.vars), ("env", launch.env):
         other = settings.get(name)
-        if other and other is not reader and not _passes_through(other):
+        if other and other is not reader and not _reads_the_same(variable, other):
             report.error(
                 f"{reader.key} reads {name} at start, but this launch sets {name} itself",
                 reader.at,

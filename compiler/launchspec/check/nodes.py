@@ -9,7 +9,7 @@ from itertools import pairwise
 from launchspec.diagnostics import Report, SpecError
 from launchspec.resolve.evaluate import evaluate
 from launchspec.resolve.model import Launch, Value
-from launchspec.resolve.nodes import BACKEND_FLAGS, BALANCER_FLAGS
+from launchspec.resolve.nodes import BACKEND_FLAGS, BALANCER_FLAGS, whole_number
 
 # Flags that say where and how one machine takes part, not what the engine is.
 PER_NODE = {
@@ -57,10 +57,7 @@ class _Node:
 
     def number(self, key: str, default: int | None = None) -> int | None:
         """None where it is known only at start."""
-        if key not in self.serve:
-            return default
-        text = self.serve[key].text
-        return int(text) if text.isascii() and text.isdigit() else None
+        return whole_number(self.serve[key].text) if key in self.serve else default
 
     def ray_flag(self) -> Value | None:
         return next((v for key in BACKEND_FLAGS if (v := self.serve.get(key)) and v.text == "ray"), None)

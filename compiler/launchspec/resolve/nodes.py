@@ -65,7 +65,7 @@ def _takes_replica_ranks(serve: dict[str, Entry]) -> bool:
     local = serve.get("data-parallel-size-local")
     if _uses_ray(serve) or "data-parallel-rank" in serve or _is_on(serve, "data-parallel-external-lb"):
         return False
-    return local is not None and _whole_number(local) is not None
+    return local is not None and whole_number(local.data) is not None
 
 
 def _uses_ray(serve: dict[str, Entry]) -> bool:
@@ -85,7 +85,7 @@ def _addresses(wanted: list[Flags]) -> tuple[str, ...]:
 def _node_places(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[Flags]:
     count = len(nodes)
     for serve in serves:
-        if "nnodes" in serve and _whole_number(serve["nnodes"]) != count:
+        if "nnodes" in serve and whole_number(serve["nnodes"].data) != count:
             raise SpecError(
                 f"nnodes must be {count}, the number of nodes", serve["nnodes"].at, hint="leave it out"
             )
@@ -104,7 +104,7 @@ def _replica_places(serves: list[dict[str, Entry]]) -> list[Flags]:
     for index, serve in enumerate(serves):
         flags: Flags = {"data-parallel-start-rank": start} if start else {}
         wanted.append({} if given else flags | (_follower(serve) if index else {}))
-        start += _whole_number(serve["data-parallel-size-local"]) or 0
+        start += whole_number(serve["data-parallel-size-local"].data) or 0
     return wanted
 
 
@@ -116,9 +116,10 @@ def _follower(serve: dict[str, Entry]) -> Flags:
     return {"headless": True, "api-server-count": None}
 
 
-def _whole_number(entry: Entry) -> int | None:
-    text = str(entry.data)
-    return int(text) if text.isascii() and text.isdigit() else None
+def whole_number(data: object) -> int | None:
+    """A rank, a count or a port, whether it is written as a number or as text."""
+    text = str(data)
+    return int(text) if len(text) < 10 and text.isascii() and text.isdigit() else None
 
 
 def _ranks(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[int]:
@@ -126,7 +127,7 @@ def _ranks(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[int]:
     for index, serve in enumerate(serves):
         if "node-rank" not in serve:
             continue
-        rank, at = _whole_number(serve["node-rank"]), serve["node-rank"].at
+        rank, at = whole_number(serve["node-rank"].data), serve["node-rank"].at
         if rank is None or rank >= len(nodes):
             raise SpecError(
                 f"node-rank must be a number from 0 to {len(nodes) - 1}",

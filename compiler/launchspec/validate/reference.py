@@ -35,7 +35,7 @@ def reference_page() -> str:
 
 
 def _section(title: str, about: str, schema: Schema, root: Schema) -> str:
-    rows = dict.fromkeys(_rows("", schema, root, {}))
+    rows = dict.fromkeys(_rows("", schema, root, {}, set()))
     return "\n".join(
         [f"## {title}", "", about, "", "| key | takes | meaning |", "| --- | --- | --- |", *rows, ""]
     )
@@ -50,10 +50,11 @@ def _alternatives(schema: Schema, root: Schema) -> Iterator[Schema]:
             yield from _alternatives(part, root)
 
 
-def _rows(path: str, schema: Schema, root: Schema, seen: dict[int, str]) -> Iterator[str]:
+def _rows(path: str, schema: Schema, root: Schema, seen: dict[int, str], above: set[int]) -> Iterator[str]:
     for part in _alternatives(schema, root):
-        if part is root.get("$defs", {}).get("value") and "$template" in part.get("properties", ()):
+        if id(part) in above or "$template" in part.get("properties", ()):
             continue
+        inside = above | {id(part)}
         properties = part.get("properties", {})
         if properties and seen.setdefault(id(part), path) != path:
             yield f"| `{path}.…` | | The keys of `{seen[id(part)]}`. |"
@@ -63,7 +64,7 @@ def _rows(path: str, schema: Schema, root: Schema, seen: dict[int, str]) -> Iter
             if name not in inherited and (path or name != "kind"):
                 key = f"{path}.{name}".lstrip(".")
                 yield _row(key, inner, root, name in part.get("required", ()))
-                yield from _rows(key, inner, root, seen)
+                yield from _rows(key, inner, root, seen, inside)
         if inherited:
             listed = ", ".join(f"`{name}`" for name in inherited)
             yield f"| `{f'{path}.' if path else ''}…` | | The [layer sections](#layer-sections) {listed}. |"
@@ -72,8 +73,8 @@ def _rows(path: str, schema: Schema, root: Schema, seen: dict[int, str]) -> Iter
             *nested,
             *((".*", inner) for inner in part.get("patternProperties", {}).values()),
         ):
-            if isinstance(inner, dict) and len(path) < 80:
-                yield from _rows(path + step, inner, root, seen)
+            if isinstance(inner, dict):
+                yield from _rows(path + step, inner, root, seen, inside)
 
 
 def _row(key: str, schema: Schema, root: Schema, required: bool) -> str:
