@@ -6,6 +6,7 @@ from typing import Any
 
 from launchspec.diagnostics import Position, SpecError
 from launchspec.resolve.model import Launch, Target
+from launchspec.resolve.nodes import whole_number
 
 # The schema cannot tell: a form such as $template is a mapping, and may give anything.
 _SHAPES: dict[str, tuple[tuple[type, ...], str]] = {
@@ -50,9 +51,9 @@ def check_container(launch: Launch, target: Target, *image_keys: str) -> None:
 
 def read_gpus(data: Any, at: Position) -> Any:
     """The text "all", a count, a list of ids as text, or Compose's own list of device requests."""
-    if isinstance(data, str) and data.isascii() and data.isdigit():
-        return int(data)
-    if data == "all" or (type(data) is int and data >= 0):
+    if (count := whole_number(data)) is not None:
+        return count
+    if data == "all":
         return data
     if isinstance(data, list) and data and all(isinstance(item, dict) for item in data):
         return data

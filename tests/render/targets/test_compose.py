@@ -112,6 +112,11 @@ def test_a_runtime_in_the_image_is_not_mounted_but_still_demanded(project, repo)
     assert "--worker-extension-cls" in started.argv
 
 
+@pytest.mark.parametrize("top", [{"$literal": None}, {"volumes": expand("${X}")}], ids=str)
+def test_the_top_level_is_a_mapping(project, top):
+    assert "write a mapping" in refuse(project, "compose", {"top-level": top}, container=IMAGE)
+
+
 def test_an_image_that_starts_vllm_by_itself_would_skip_the_runtime(project, repo):
     error = refuse(project, "compose", container=IMAGE, **with_tables(project, repo))
     assert "loads the runtime through vLLM's arguments" in error

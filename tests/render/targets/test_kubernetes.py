@@ -192,8 +192,9 @@ def test_tables_past_a_config_maps_size_are_refused(project, repo, monkeypatch):
     ]
 
 
-def test_only_the_head_of_two_nodes_has_probes_and_services(project):
-    serve = MODEL | {"tp": 4, "master-addr": "a-head-peers"}
+@pytest.mark.parametrize("sizes", [{"tp": 4}, {"dp": 4, "data-parallel-size-local": 2}], ids=str)
+def test_only_the_head_of_two_nodes_has_probes_and_services(project, sizes):
+    serve = MODEL | sizes | {"master-addr": "a-head-peers"}
     project.generate(spec(serve=serve, container=IMAGE, nodes={"head": {}, "w": {}}, targets=["kubernetes"]))
     head, worker = (
         kube_cluster.apply(project.root / f"generated/launch/a.{node}.kubernetes.yaml")
@@ -248,6 +249,7 @@ def test_a_key_that_a_pod_cannot_have_is_refused_until_omitted(project, keys):
         ({}, {"serve": {"host": "127.0.0.1"}}, "no probe or Service would reach it"),
         ({}, {"serve": {"uds": "/s"}}, "a Service needs a port"),
         ({}, {"serve": {"port": expand("${PORT}")}}, "needs serve.port as a number"),
+        ({}, {"serve": {"port": "9" * 5000}}, "needs serve.port as a number"),
         ({}, {"serve": {"port": 0}}, "from 1 to 65535"),
         ({}, {"serve": {}}, "needs a number of GPUs"),
         ({}, {"env": {"A": expand("${X-1}"), "B": expand("${X-2}")}}, "X has two defaults"),

@@ -70,7 +70,7 @@ def test_shell_and_compose_keep_variables(project, suffix):
         "env.A | systemd",
         "'x' ~ env.A",
         "env.A | comment",
-        "env.A | tojson",
+        "env.A.upper()",
     ],
 )
 def test_a_variable_is_never_written_as_plain_text(project, way):
@@ -125,6 +125,11 @@ def test_the_template_in_the_manual(project, repo):
     file = generate(project, "slurm.sbatch", "slurm", {"partition": "gpu"}, serve={"model": "a b"})
     assert start.script(file).argv == ["vllm", "serve", "a b"]
     assert "\n#SBATCH --job-name=a --partition=gpu\n" in file.read_text()
+
+
+def test_options_are_a_mapping(project):
+    project.write("templates/mine.j2", "{{ header }}")
+    assert "write a mapping" in refuse(project, "mine", expand("${X}"))
 
 
 def test_each_suffix_is_a_file_and_goes_with_its_template(project):

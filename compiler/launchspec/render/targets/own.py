@@ -33,9 +33,16 @@ class StartTimeText:
         self.parts = parts
         self.at = at
 
+    def __getattr__(self, name: str) -> Any:
+        """A method of text fails as printing does."""
+        raise self._refusal() if hasattr(str, name) else AttributeError(name)
+
     def __repr__(self) -> str:
+        raise self._refusal()
+
+    def _refusal(self) -> SpecError:
         name = next(part.name for part in self.parts if not isinstance(part, str))
-        raise SpecError(
+        return SpecError(
             f"this value reads {name} at start, and the template writes it as plain text",
             self.at,
             hint="in the template, write it with the filter shell or compose",

@@ -14,7 +14,7 @@ from launchspec.render.targets.kubernetes.process import escape
 from launchspec.render.targets.kubernetes.server import Server
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", re.ASCII | re.IGNORECASE).fullmatch
-_DURATION = re.compile(r"(?=.)(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?", re.ASCII).fullmatch
+_DURATION = re.compile(r"(?=.)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s)?", re.ASCII).fullmatch
 _CLAIM = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?").fullmatch
 _PULL_POLICIES = {
     "always": "Always",
@@ -91,7 +91,7 @@ class Pod:
                 self.container["workingDir"] = data
             case "pull_policy", str() if data in _PULL_POLICIES:
                 self.container["imagePullPolicy"] = _PULL_POLICIES[data]
-            case "user", _ if found := re.fullmatch(r"([0-9]+)(?::([0-9]+))?", str(data)):
+            case "user", _ if found := re.fullmatch(r"([0-9]{1,10})(?::([0-9]{1,10}))?", str(data)):
                 ids = zip(("runAsUser", "runAsGroup"), found.groups(), strict=True)
                 self._security |= {field: int(number) for field, number in ids if number}
             case "privileged", bool():

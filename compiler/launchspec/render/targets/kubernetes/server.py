@@ -7,12 +7,13 @@ import re
 from typing import Any
 
 from launchspec.diagnostics import SpecError
-from launchspec.load.parts import literal_text
 from launchspec.render.omissions import cannot_hold
 from launchspec.render.snapshot import Snapshot
+from launchspec.resolve.nodes import whole_number
 
 _PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
 _PROBE_SECONDS = 10
+_RANKS = "node-rank", "data-parallel-rank", "data-parallel-start-rank"
 
 
 class Server:
@@ -20,7 +21,8 @@ class Server:
         self._snapshot = snapshot
         self._published = self._read_ports()
         self.headless = self._is_on("headless")
-        self.leads = self._number("nnodes", 1) > 1 and self._number("node-rank", 0) == 0
+        among_others = bool(snapshot.launch.node) or self._number("nnodes", 1) > 1
+        self.leads = among_others and not any(self._number(key, 0) for key in _RANKS)
         # A launch without arguments runs the image's own command, on a port that only `ports` tells.
         usual = next(iter(self._published.values()), 8000) if not snapshot.launch.serve else 8000
         self.port = 0 if self.headless else self._number("port", usual)
@@ -82,14 +84,14 @@ class Server:
         if key not in self._snapshot.serve:
             return default
         value = self._snapshot.serve[key]
-        text = literal_text(value.parts) or ""
-        if not (text.isascii() and text.isdigit()):
+        number = whole_number(value.text)
+        if number is None:
             raise SpecError(
                 f"the kubernetes target needs serve.{key} as a number, to write the manifest",
                 value.at,
                 hint="write the number, or make it a switch",
             )
-        return int(text)
+        return number
 
     def _check_reachable(self) -> None:
         serve, target = self._snapshot.serve, self._snapshot.target
