@@ -12,7 +12,7 @@ max_model_len: 010   # YAML 1.1 reads this as octal
 trust-remote-code: yes
 no-enable-prefix-caching: true
 # Meant to turn it off.
-enable-flashinfer-autotune: false
+disable-log-stats: false
 served-model-name: [a, b]
 gpu-memory-utilization: 0.90
 compilation-config: '{"pass_config": {"fuse_norm_quant": true}}'
@@ -25,18 +25,25 @@ chat-template: |
 
 
 def test_vllm_reads_the_same_settings(project):
-    result = imported(project, {"a.yaml": CONFIG})
+    imported(project, {"a.yaml": CONFIG})
     after = vllm_parser.parse(["--config", "generated/launch/a.serve.yaml"], cwd=project.root)
     assert after == vllm_parser.parse(["--config", "a.yaml"], cwd=project.root)
     assert after["max_model_len"] == 8
-    assert "vLLM drops enable-flashinfer-autotune: false" in result.err
+
+
+def test_false_really_turns_a_flag_off(project):
+    result = imported(project, {"a.yaml": "model: m\nenable-prefix-caching: false\nfork-flag: false\n"})
+    assert "vLLM before 0.28.0 ignores enable-prefix-caching: false" in result.err
+    assert "vLLM ignores fork-flag: false, so the spec has it as a comment" in result.err
+    after = vllm_parser.parse(["--config", "generated/launch/a.serve.yaml"], cwd=project.root)
+    assert after == {"model": "m", "enable_prefix_caching": False}
 
 
 def test_comments_and_nested_json(project):
     imported(project, {"a.yaml": CONFIG})
     text = project.read("specs/a.yaml")
     assert "  max-model-len: 8  # YAML 1.1 reads this as octal\n" in text
-    assert "  # Meant to turn it off.\n  # enable-flashinfer-autotune: false had no effect in vLLM.\n" in text
+    assert "  # Meant to turn it off.\n  # disable-log-stats: false had no effect in vLLM.\n" in text
     assert text.count("not a comment") == 1
     assert spec(project, "a")["doc"] == "For one H100 (설정 ✅)."
     assert spec(project, "a")["serve"]["compilation-config"] == {"pass_config": {"fuse_norm_quant": True}}

@@ -78,22 +78,27 @@ def test_a_spec_that_would_change_the_meaning_is_not_written(project, monkeypatc
 
 def test_the_projects_defaults_apply(project):
     project.write("specs/p.yaml", "kind: base\nname: b\n---\nkind: project\nvllm: 0.25.0\ntargets: [env]\n")
-    project.write("a.sh", "vllm serve m \\\n  --max-modle-len 8")
-    result = project.run("import", "a.sh")
-    assert result.code == 2
-    assert "a.sh:2:3" in result.err
-    assert "max-model-len" in result.err
-    imported(project, {"r.yaml": "recipe_version: '2'\nmodel: m\ncontainer: image\n"})
-    assert [path.name for path in (project.root / "generated/launch").iterdir()] == ["r.sh"]
+    files = {
+        "a.sh": "vllm serve m \\\n  --max-modle-len 8",
+        "r.yaml": "runtime: vllm\nmodel: m\ncontainer: c\n",
+    }
+    result = imported(project, files)
+    assert 'warning: vLLM 0.25.0 has no flag "max-modle-len"\n  a.sh:2:3' in result.err
+    assert "a fails the checks for the project's vLLM, so its spec turns them off" in result.err
+    assert spec(project, "a")["vllm"] is None
+    assert "vllm" not in spec(project, "r")
+    assert sorted(path.name for path in (project.root / "generated/launch").iterdir()) == ["a.sh", "r.sh"]
 
 
 def test_paths_that_are_no_input(project):
     project.write("folder/a.txt", "x")
+    project.write("many.env", "".join(f"A{n}=1\n" for n in range(1001)))
     project.write("large.env", "A=1\n" * 300_000)
     for path, expected in (
         ("folder", "is a folder"),
         ("none.env", "No such file"),
-        ("large.env", "than 1 MiB"),
+        ("large.env", "is too large"),
+        ("many.env", "1,000 variables"),
     ):
         result = project.run("import", path)
         assert (result.code, expected in result.err) == (2, True)

@@ -47,6 +47,7 @@ def test_required_at_start(project, line, secret, variable):
         "HF_TOKEN_PATH=/run/token",
         "PAD_TOKEN=endoftext",
         "TAGS='<think></think>'",
+        "TAGS='<name>x</name>'",
         "PEER=rdma://10.0.0.1:18610@10.0.0.2",
         "REVISION=9e165c30e2704aec5d9d593cce3eebd58bbef1cb",
     ],
@@ -80,6 +81,10 @@ def test_compose_and_docker_dialects(project):
 
 def test_a_refusal_does_not_print_the_secret(project):
     assert TOKEN not in refused(project, "a.sh", f"HF_TOKEN={TOKEN} vllm serve $(pick)")
+
+
+def test_nor_does_one_in_yaml(project):
+    assert "hunter-22" not in refused(project, "a.yaml", "api-key: hunter-22\napi-key: hunter-22\n")
 
 
 def test_unclear_placeholders_only_warn(project):

@@ -20,10 +20,25 @@ def add_comments(spec: Spec, draft: Draft, went_to: Mapping[int, Key], hide: Cal
     header = _header(comments, draft.at.file.lines)
     described = [row for text in draft.doc for row in hide(text).split("\n")]
     _set_doc(spec, [*described, *([""] if described and header else []), *map(_prose, header)])
+    for key, group in _by_key(comments[len(header) :], spec, went_to).items():
+        if key is None:
+            spec.footer += _block(group)[_follows_blank(group[0]) :]
+        elif key[0] == "switches":
+            doc = "\n".join(_prose(comment).strip() for comment in group)
+            spec.lines[key] = spec.lines[key]._replace(data={"doc": doc, **spec.lines[key].data})
+        else:
+            beside = group.pop().text if _is_beside(group[-1]) and group[-1].at.line in went_to else ""
+            spec.lines[key] = spec.lines[key]._replace(above=tuple(_block(group)), beside=beside)
+
+
+def _by_key(
+    comments: Sequence[Comment], spec: Spec, went_to: Mapping[int, Key]
+) -> dict[Key | None, list[Comment]]:
+    """A comment goes with its own line, or else with the next. Those after the last have no key."""
     anchors = sorted(went_to)
     groups: dict[Key | None, list[Comment]] = {}
     previous: tuple[Comment, Key | None] | None = None
-    for comment in comments[len(header) :]:
+    for comment in comments:
         line = comment.at.line
         index = bisect_left(anchors, line)
         key = went_to[anchors[index]] if index < len(anchors) else None
@@ -35,17 +50,7 @@ def add_comments(spec: Spec, draft: Draft, went_to: Mapping[int, Key], hide: Cal
             key = previous[1]
         groups.setdefault(key, []).append(comment)
         previous = comment, key
-    for key, group in groups.items():
-        if key is None:
-            spec.footer += _block(group)[1:] if _follows_blank(group[0]) else _block(group)
-        elif key[0] == "switches":
-            line_ = spec.lines[key]
-            spec.lines[key] = line_._replace(
-                data={"doc": "\n".join(_prose(c).strip() for c in group), **line_.data}
-            )
-        else:
-            beside = group.pop().text if _is_beside(group[-1]) and group[-1].at.line in went_to else ""
-            spec.lines[key] = spec.lines[key]._replace(above=tuple(_block(group)), beside=beside)
+    return groups
 
 
 def _header(comments: Sequence[Comment], lines: Sequence[str]) -> Sequence[Comment]:

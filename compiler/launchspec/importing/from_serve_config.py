@@ -27,15 +27,17 @@ def read_serve_config(data: Map, name: str) -> Draft:
         if value is None:
             hint = "give it a value, or remove the line"
             raise SpecError(f'vLLM reads the empty {key} as the text "None"', at, hint=hint)
-        if value is False or value == []:
-            draft.comments.append(
-                Comment(f"# {key}: {json.dumps(value)} had no effect in vLLM.", at._replace(column=1), True)
+        if value is False and flag and flag.style == "negatable":
+            hint = "remove the line to keep vLLM's default"
+            draft.warn(
+                f"vLLM before 0.28.0 ignores {key}: false; the spec turns it off in all", at, hint=hint
             )
-            if value is False and not (flag and flag.style == "store_true"):
-                hint = "to really turn it off, write the same line under serve in the spec"
-                draft.warn(
-                    f"before 0.35.0, vLLM drops {key}: false, so the spec has it as a comment", at, hint=hint
-                )
+            draft.words.append(Word((f"--no-{flag.name}",), at))
+            continue
+        if value is False or value == []:
+            draft.comments.append(Comment(f"# {key}: {json.dumps(value)} had no effect in vLLM.", at, True))
+            if not (flag and flag.style == "store_true"):
+                draft.warn(f"vLLM ignores {key}: {json.dumps(value)}, so the spec has it as a comment", at)
             continue
         values = [] if value is True else value if isinstance(value, list) else [value]
         if len(values) > 1 and flag and flag.style != "many":

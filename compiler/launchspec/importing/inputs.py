@@ -17,7 +17,8 @@ from launchspec.load.envfile_scope import Scope
 from launchspec.load.reader import read_located
 from launchspec.load.tree import Map
 
-MAX_INPUT = 2**20
+MAX_INPUT = 2**18
+MAX_LINES = 10_000
 
 _KINDS = (
     "import reads .env files, vllm serve commands and --config files, recipes, Compose files "
@@ -44,8 +45,9 @@ def read_inputs(
     files = [(_unfenced(file), name) for file, name in files]
     for index, (file, name) in enumerate(files):
         try:
-            if len(file.text) > MAX_INPUT:
-                raise SpecError(f"{file.name} is larger than {MAX_INPUT >> 20} MiB", hint=_KINDS)
+            if len(file.text) > MAX_INPUT or len(file.lines) > MAX_LINES:
+                limits = f"{MAX_INPUT >> 10} KiB and {MAX_LINES:,} lines"
+                raise SpecError(f"{file.name} is too large: an input may have {limits}", hint=_KINDS)
             if file.name.lower().endswith((".yaml", ".yml", ".json")) or (
                 not dialect and _YAML_START.match(file.text)
             ):

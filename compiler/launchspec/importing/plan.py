@@ -21,6 +21,8 @@ from launchspec.importing.unpacking import unpack_arguments, unpack_environment
 from launchspec.load.envfile_scope import known_text
 from launchspec.validate.names import check_name
 
+MAX_SETTINGS = 1000
+
 
 class NewSpec(NamedTuple):
     kind: str
@@ -43,10 +45,8 @@ def name_for(path: str) -> str:
     """The file's name without its suffixes or, where that says nothing, its folder's."""
     folder, base = os.path.split(os.path.abspath(path))
     stem = re.sub(r"(?i)(\.(compose|docker|serve))?(\.(env|ya?ml|sh|bash|txt|json|list|example))+$", "", base)
-    stem = re.sub(r"(?i)^(\.?env|(docker-)?compose|kernel_choices)([.-]|$)", "", stem) or os.path.basename(
-        folder
-    )
-    return _safe(stem)
+    stem = re.sub(r"(?i)^(\.?env|(docker-)?compose|kernel_choices)([.-]|$)", "", stem)
+    return _safe(stem or os.path.basename(folder))
 
 
 def names_for(paths: Sequence[str]) -> dict[str, str]:
@@ -119,21 +119,14 @@ class Planner:
         self.plan.specs += [NewSpec("base", base.name, write_spec(base)[0]) for base in bases]
         for draft, spec in accepted:
             target = "" if draft.is_overlay else draft.target
-            self.plan.specs.append(
-                NewSpec(
-                    spec.kind,
-                    spec.name,
-                    write_spec(spec)[0],
-                    draft.at.file.name,
-                    draft.kind,
-                    target,
-                    spec.base,
-                )
-            )
+            described = draft.at.file.name, draft.kind, target, spec.base
+            self.plan.specs.append(NewSpec(spec.kind, spec.name, write_spec(spec)[0], *described))
 
     def _shape(self, draft: Draft) -> tuple[Spec, list[Problem]]:
         """The most structured spec that still gives back exactly what the draft says."""
         check_name("launch", draft.name, draft.at)
+        if len(draft.items) + len(draft.words) > MAX_SETTINGS:
+            raise SpecError(f"a launch may have {MAX_SETTINGS:,} variables and arguments to import", draft.at)
         self._screen.apply(draft)
         draft.settle_pass_throughs()
         if draft.target == "serve" and any(known_text(word.text) is None for word in draft.words):
@@ -161,8 +154,21 @@ class Planner:
                 name for name in self._existing.project.data.get("targets") or () if name != draft.target
             ]
             spec.lines |= {("targets", name): Line(None, draft.at) for name in others}
-        warnings = try_out([spec], [draft], self._existing, self._allow_commands)
-        return spec, [*shape.warnings, *warnings]
+        return spec, [*shape.warnings, *self._try_out(spec, draft)]
+
+    def _try_out(self, spec: Spec, draft: Draft) -> list[Problem]:
+        """An old file may be for another release than the project's, or for a fork."""
+        project = self._existing.project
+        try:
+            return try_out([spec], [draft], self._existing, self._allow_commands)
+        except SpecError as error:
+            if project is None or "vllm" not in project.data:
+                raise
+            faults = [problem._replace(severity="warning") for problem in error.problems]
+        spec.unchecked = True
+        message = f"{spec.name} fails the checks for the project's vLLM, so its spec turns them off"
+        note = Problem(message, (), "fix it or name its own release, in place of vllm: null", "warning")
+        return [*faults, note, *try_out([spec], [draft], self._existing, self._allow_commands)]
 
     def _free_name(self, wanted: str) -> str:
         name, number = wanted, 1

@@ -33,7 +33,7 @@ _SPECIAL_TOKEN = re.compile(
 # A secret within a longer text: after its name, or as the password of an address.
 _WITHIN = re.compile(
     rf"(?:(?<![\w-])(?:--(?P<flag>{_SECRET_NAME})[ =]"
-    rf"""|(?P<name>{_SECRET_NAME})(?:=|"?: ?(?=["'])))["']?"""
+    rf"""|(?P<name>{_SECRET_NAME})(?:=|"?: ?(?=["']|\S{{1,200}}$)))["']?"""
     r"|://[^/:@\s]{0,80}:(?=[^/@\s]{1,200}@))"
     r"""(?P<value>(?(flag)[^\s"']|(?(name)[^\s"'&]|[^/@\s]))+)"""
 )
@@ -103,11 +103,10 @@ class Screen:
         """`names` holds what each new variable stands for, so that two values never share one."""
 
         def required(wanted: str, value: str, what: str) -> Variable:
-            name = base = (
-                re.sub(r"\W+", "_", wanted, flags=re.ASCII).strip("_").upper().lstrip("0123456789") or "VALUE"
-            )
+            wanted = re.sub(r"\W+", "_", wanted, flags=re.ASCII).upper()
+            name = base = wanted.strip("_").lstrip("0123456789") or "VALUE"
             number = 1
-            while names.setdefault(name, value) != value or _is_taken(name, key, value, draft):
+            while names.setdefault(name, value) != value or _is_taken(name, value, draft):
                 name = f"{base}_{(number := number + 1)}"
             if what == "a secret" and len(value) > 5:
                 self._secrets.add(value)
@@ -147,7 +146,7 @@ class Screen:
         return join_text(pieces)
 
 
-def _is_taken(name: str, key: str, value: str, draft: Draft) -> bool:
+def _is_taken(name: str, value: str, draft: Draft) -> bool:
     """Whether the input sets this variable itself, to something else."""
     items = [item for section in ("vars", "env") if (item := draft.items.get((section, name)))]
     return any(item.data not in ((value,), (Variable(name),)) for item in items)
@@ -180,11 +179,9 @@ def _found_in(text: str, key: str) -> list[tuple[int, int, str, str]]:
     for match in PLACEHOLDER.finditer(text):
         name = re.sub(r"(?i)^<((your|my|insert|enter)[ _-])*|([ _-]here)?>$", "", match[0])
         vague = not match[0].isupper() or name in ("PATH", "USER", "HOSTNAME")
-        found.append(
-            (
-                *match.span(),
-                (key if match[0] == text else f"{key}_{name}") if vague else name,
-                "the placeholder",
-            )
-        )
+        if vague:
+            name = key if match[0] == text else f"{key}_{name}"
+        # With a closing tag, it is markup.
+        if f"</{match[0][1:]}" not in text:
+            found.append((*match.span(), name, "the placeholder"))
     return sorted(found)

@@ -42,6 +42,7 @@ class Spec:
     header: list[str] = field(default_factory=list)
     doc: str = ""
     base: str = ""
+    unchecked: bool = False
     lines: dict[Key, Line] = field(default_factory=dict)
     footer: list[str] = field(default_factory=list)
     # Sections whose order shows in the output.
@@ -53,6 +54,7 @@ def write_spec(spec: Spec) -> tuple[str, list[Position]]:
     top = [*spec.header, f"kind: {spec.kind}", f"name: {_scalar(spec.name)}"]
     top += _entry("doc", spec.doc, "") if spec.doc else ()
     top += [f"base: {_scalar(spec.base)}"] if spec.base else []
+    top += ["vllm: null  # It fails the checks for the project's release."] if spec.unchecked else []
     rows = [(row, spec.at) for row in top]
     for section in SECTIONS:
         lines = {key: line for (inside, key), line in spec.lines.items() if inside == section}

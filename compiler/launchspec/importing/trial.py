@@ -11,7 +11,7 @@ from launchspec.importing.draft import Draft
 from launchspec.importing.from_variables import TARGETS, possible_dialects, read_variable_file
 from launchspec.importing.inputs import read_yaml
 from launchspec.importing.proof import prove, prove_output
-from launchspec.importing.spec import Spec, write_spec
+from launchspec.importing.spec import Spec, flow, write_spec
 from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder
 from launchspec.pipeline import compile_project
@@ -63,11 +63,10 @@ def try_out(
     """The compiler's warnings, once each spec is shown to mean its draft. Problems point at the inputs."""
     written = {f"{spec.name}.yaml": write_spec(spec) for spec in specs}
     texts = {path: text for path, (text, _) in written.items()}
-    for draft in drafts:
-        if draft.is_overlay:
-            texts[f"{draft.name}.yaml"] += (
-                f'---\n{{kind: launch, name: "{draft.name}", overlays: ["{draft.name}"], targets: []}}\n'
-            )
+    # An overlay is proven through a launch that has nothing else.
+    for name in [draft.name for draft in drafts if draft.is_overlay]:
+        launch_of_it = {"kind": "launch", "name": name, "overlays": [name], "targets": [], "vllm": None}
+        texts[f"{name}.yaml"] += f"---\n{flow(launch_of_it)}\n"
     source = _Trial(
         existing, texts | ({existing.project.path: existing.project_text()} if existing.project else {})
     )
