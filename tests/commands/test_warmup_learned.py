@@ -88,6 +88,37 @@ def test_kernels_are_found_in_scripts_wrappers_and_factories_and_the_rest_are_na
     assert ["cannot be recorded" in late["note"] for late in report["late"]] == [True]
 
 
+def test_pins_and_table_recorded_in_one_run_hold_only_the_winner(rig):
+    script = rig.script("""
+        import triton
+        from warmup_kernels import fill
+
+        def stopwatch(launch, quantiles, times=iter([2, 1, 3])):
+            launch()
+            return [next(times)] * 3
+
+        configs = [triton.Config({"BLOCK": block}) for block in (16, 32, 64)]
+        tuned = triton.autotune(configs, key=[], do_bench=stopwatch)(fill)
+
+        if __name__ == "__main__":
+            from fake_launches import Tensor
+
+            tuned[(1,)](Tensor(), 5)
+    """)
+    inner = [sys.executable, "-m", "launchspec", "warmup", "record", "--table", "t", "--guesses", "0"]
+    done = rig.launchspec("kernels", "record", "--model", "m", "--", *inner, "--chosen-only", "--", *script)
+    assert (done.returncode, rig.project.run("generate").code) == (0, 0), done.stderr
+    (case,) = rig.project.run("warmup", "plan", "--format", "json").json
+    assert case["parameters"]["BLOCK"] == 32
+    assert [late["differences"] for late in verify(rig, *script)[1]["late"]] == [
+        [{"argument": "BLOCK", "launched": block, "nearest": 32}] for block in (16, 64)
+    ]
+    pinned = rig.launchspec(
+        "warmup", "verify", "--table", "t", "--pins", "generated/fla/cuda-sm90/m", "--", *script
+    )
+    assert pinned.returncode == 0, pinned.stdout
+
+
 def test_a_cache_filled_with_no_gpu_hits_after_a_move(rig):
     record(rig, [*rig.script(FILL), 64, 300])
     run = ["warmup", "run", "t", "--device", "cuda:sm90", "--format", "json", "--cache"]

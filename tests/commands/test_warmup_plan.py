@@ -68,6 +68,7 @@ def test_a_table_without_rules_is_listed_by_name_and_not_for_a_backend(project):
     ("old", "new", "said"),
     [
         ("sparse_mla.prefill_metadata", "prefill", 'there is no adapter "prefill"'),
+        ("kind: warmup", "kind: Warmup", 'did you mean "warmup"'),
         ("decodes:", "decode:", 'no parameter "decode", needs "decodes"'),
         ("[sequence, width]", "[sequence, wide]", "m is 'wide', and must be one of sequence, width"),
         ("[1, 2, 4, 8]", "[1, two]", "prefills is 'two', and must be a whole number"),

@@ -6,7 +6,9 @@ from launchspec.editing.warmup import SpecFile, factor
 from launchspec_runtime.warmup.learning import identity
 
 scalars = st.one_of(
-    st.sampled_from(["bf16*", "i32/16", "i32* offset", "null", "1e5", "no", "a: b", "a:b", "<<", "", "#"]),
+    st.sampled_from(
+        ["bf16*", "i32/16", "i32* offset", "null", "1e5", "no", "a: b", "a:b", "<<", 'a"b*', "", "#"]
+    ),
     st.text(max_size=4),
     st.integers(-2, 2),
     st.floats(allow_nan=False, allow_infinity=False),
@@ -41,6 +43,6 @@ def test_adding_keeps_every_line_and_the_line_ends(project):
     old = "kind: warmup\nname: t\ngroups:  # ours\n    # why\n    c: {kernel: 'a:c'}\n---\n{kind: base}\n"
     path = project.write("specs/t.yaml", old.replace("\n", "\r\n").encode())
     document, _ = specified_tables(str(path.parent))["t"]
-    SpecFile(path, "t", document, False).add([("a:c", [{"n": "i32"}], {"n": [1]})])
-    added = "    c-2:\n      kernel: a:c\n      axes: {n: i32}\n      also: {n: [1]}\n\n"
+    SpecFile(path, "t", document, False).add([("a:c", [{"k": "i32"}], {"k": [1]})])
+    added = "    c-2:\n      kernel: a:c\n      axes: {k: i32}\n      also: {k: [1]}\n\n"
     assert project.read("specs/t.yaml") == old.replace("    # why", added + "    # why").replace("\n", "\r\n")

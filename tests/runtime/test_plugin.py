@@ -79,6 +79,9 @@ START = """
     wrapper.load_model()
     wrapper.determine_available_memory()
     assert wrapper.compile_or_warm_up_model() == "its result"
+    if "EXTENSION" in os.environ:
+        other_flag = worker_base.resolve_obj_by_qualname("launchspec_runtime.worker.Worker")
+        assert other_flag is worker_base.resolve_obj_by_qualname("vllm.v1.worker.gpu_worker.Worker")
     print(json.dumps(wrapper.story))
 """
 

@@ -75,6 +75,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TABLE",
         help="a name or a .json path; may be repeated (default: the workload's own LAUNCHSPEC_WARMUP)",
     )
+    _add_backend(verify)
     add_out(verify)
 
     for observing in record, verify:

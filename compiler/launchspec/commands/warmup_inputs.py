@@ -13,9 +13,10 @@ from launchspec.load.source import Folder
 from launchspec.render.warmup import render_table
 from launchspec.resolve.warmup import resolve_table
 from launchspec.validate.documents import validate_documents
+from launchspec.validate.schema import kinds
 from launchspec_runtime.observation import Event, ObservationError, observe
 from launchspec_runtime.warmup.adapters import checked_adapter
-from launchspec_runtime.warmup.table import Group, Table, WarmupError, parse_table, read_table
+from launchspec_runtime.warmup.table import Table, WarmupError, parse_table, read_table
 
 OBSERVER = "launchspec_runtime.warmup.observer"
 
@@ -23,7 +24,11 @@ OBSERVER = "launchspec_runtime.warmup.observer"
 def specified_tables(specs: str) -> dict[str, tuple[Document, Table]]:
     """Each table as the runtime would read it. Launches are skipped: one may name a table yet to come."""
     report = Report()
-    documents = [document for document in load_documents(Folder(specs), report) if document.kind == "warmup"]
+    # A document of no known kind may be a misspelt table, so validation must see it.
+    others = set(kinds()) - {"warmup"}
+    documents = [
+        document for document in load_documents(Folder(specs), report) if document.kind not in others
+    ]
     tables = {}
     for document in validate_documents(documents, report):
         resolved = resolve_table(document, report)
@@ -57,10 +62,6 @@ def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
         except WarmupError as error:
             raise SpecError(str(error)) from None
     return tables
-
-
-def chosen_groups(table: Table, backends: Sequence[str]) -> list[Group]:
-    return table.select(backends) if backends else list(table.groups)
 
 
 def no_rule_for(backends: Sequence[str], tables: Sequence[Table]) -> str:

@@ -7,7 +7,7 @@ import json
 import sys
 
 from launchspec.commands.reporting import count, print_json
-from launchspec.commands.warmup_inputs import chosen_groups, no_rule_for, specified_tables
+from launchspec.commands.warmup_inputs import no_rule_for, specified_tables
 from launchspec.diagnostics import SpecError, suggest
 from launchspec_runtime.warmup.table import Group, Parameters
 
@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     # A recorded table belongs to one model, and says nothing about a backend.
     names = args.tables or [name for name, table in known.items() if table.rules or not args.backends]
     tables = [known[name] for name in dict.fromkeys(names)]
-    groups = [(table.name, group) for table in tables for group in chosen_groups(table, args.backends)]
+    groups = [(table.name, group) for table in tables for group in table.select_or_all(args.backends)]
 
     if args.format == "json":
         print_json([entry for name, group in groups for entry in _entries(name, group)])

@@ -9,7 +9,7 @@ import sys
 
 from launchspec.commands.options import require_extra
 from launchspec.commands.reporting import print_json
-from launchspec.commands.warmup_inputs import chosen_groups, generated_tables, no_rule_for
+from launchspec.commands.warmup_inputs import generated_tables, no_rule_for
 from launchspec.diagnostics import SpecError
 from launchspec_runtime.warmup import offline
 from launchspec_runtime.warmup.model import Model
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     # As under `python -m`, but last, so that a user's own kernels are found and hide nothing.
     sys.path.append(os.getcwd())
 
-    groups = [group for table in tables for group in chosen_groups(table, args.backends)]
+    groups = [group for table in tables for group in table.select_or_all(args.backends)]
     model = Model(tuple(args.backends), args.max_num_batched_tokens, args.sliding_window)
     try:
         # vLLM logs to stdout while it is imported.

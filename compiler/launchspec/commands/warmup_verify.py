@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 
 from launchspec.commands.reporting import count, print_json
 from launchspec.commands.warmup_inputs import generated_tables, observe_workload
@@ -18,7 +19,9 @@ def run(args: argparse.Namespace) -> int:
             raise SpecError(
                 f'{path} holds a ":", which separates the paths in LAUNCHSPEC_WARMUP', hint="move it"
             )
-    variables = {WARM_FIRST: "1"} | ({"LAUNCHSPEC_WARMUP": ":".join(paths)} if paths else {})
+    variables = {WARM_FIRST: json.dumps(args.backends)} | (
+        {"LAUNCHSPEC_WARMUP": ":".join(paths)} if paths else {}
+    )
     verdict = judge(observe_workload(args, variables))
 
     problems = [f"warmup failed: {message}" for message in verdict.failures]

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.editing.layout import inline
+from launchspec.editing.splice import encode_like
 from launchspec.load.documents import Document
-from launchspec.load.reader import plain_scalar, read_documents
+from launchspec.load.reader import read_documents
 from launchspec.write.atomic import replace_file
 
 WIDTH = 110
@@ -22,7 +22,8 @@ Parameters = Mapping[str, Any]
 # A kernel, the cases that were seen, and further values to try.
 Recorded = tuple[str, Sequence[Parameters], Parameters]
 
-_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_./*+-]*(?:[ :][A-Za-z_][A-Za-z0-9_.]*)*").fullmatch
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_POINTER = re.compile(r"\w+\*(?: [a-z]+)*", re.ASCII).fullmatch
 _NEW = """\
 # Written by `launchspec warmup record`. bf16* is a pointer aligned to 16 bytes, and "bf16* offset" one that
 # is not. i32/16 is a multiple of 16, and i32 any other integer but 1. Constants stand as they are.
@@ -66,10 +67,8 @@ class SpecFile:
     def add(self, recorded: Iterable[Recorded]) -> None:
         blocks = ("".join(f"{line}\n" for line in self._group(*entry)) for entry in recorded)
         text = self._head + "\n".join(blocks) + self._tail
-        read_documents(SourceFile(str(self.path), text))
-        if self.path.exists() and b"\r\n" in self.path.read_bytes():
-            text = text.replace("\n", "\r\n")
-        replace_file(self.path, text.encode())
+        read_documents(SourceFile(str(self.path), text))  # Raises, rather than leave a spec unreadable.
+        replace_file(self.path, encode_like(self.path.read_bytes() if self.path.exists() else b"", text))
 
     def _group(self, kernel: str, cases: Sequence[Parameters], also: Parameters) -> Iterator[str]:
         base = kernel.partition(":")[2]
@@ -127,12 +126,5 @@ def _wrapped(lead: str, mapping: Parameters) -> Iterator[str]:
 
 
 def _flow(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if _PLAIN(value) and plain_scalar(value) == value:
-        return value
-    return yaml.safe_dump(value, default_style='"', width=2**30).rstrip("\n")
+    """Pointer types are a third of a recording, and need no quotes."""
+    return _QUOTED.sub(lambda text: text[1] if _POINTER(text[1]) else text[0], inline(value))

@@ -76,6 +76,8 @@ def stand_ins(kernel: Any, described: Parameters) -> dict[str, Any]:
     if unknown or missing:
         faults = [f"no parameter {name}" for name in unknown] + [f"needs {name}" for name in missing]
         raise WarmupError(f"the kernel has another signature ({', '.join(faults)})")
+    if not isinstance(described.get(OPTIONS, {}), dict):
+        raise WarmupError(f"{OPTIONS} must be a mapping, such as {{num_warps: 4}}")
     built = {
         name: _build(value, declared[name].is_constexpr)
         for name, value in described.items()

@@ -40,6 +40,19 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
         setattr(owner, name, original)
 
 
+@contextlib.contextmanager
+def hashing_triton() -> Iterator[None]:
+    """Triton hashes its 400 MB library before its first look at the cache. That goes on beside the block."""
+    from triton.runtime.cache import triton_key
+
+    thread = threading.Thread(target=triton_key)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+
+
 class Batch:
     """Loads the jobs that are cached and starts on the others. `finish` waits for those."""
 
@@ -49,6 +62,7 @@ class Batch:
         self._results: list[Result] = []
         self._missing: list[int] = []
         self._pool: Pool | None = None
+        self._launchers = 0
         with _only_from_cache():
             for index, job in enumerate(jobs):
                 try:
@@ -63,25 +77,37 @@ class Batch:
                 self._start(processes)
 
     def _start(self, processes: int) -> None:
+        import triton.compiler.code_generator  # noqa: F401  (once here, and not in every fork)
         from triton.runtime import driver
 
         missing = [self._jobs[index] for index in self._missing]
         # Up to Triton 3.6 each signature has a launcher in C, which can be built beside its kernel.
         launchers = {(id(job.kernel), _signature(job)): job for job in missing}.values()
-        tasks: list[Callable[[], None]] = [functools.partial(_build_launcher, job) for job in launchers]
-        self._first = len(tasks)
-        tasks += [functools.partial(_build_kernel, job) for job in missing]
+        tasks: list[Callable[[], object]] = [functools.partial(_build_launcher, job) for job in launchers]
+        self._launchers = len(tasks)
+        tasks += [job.compile for job in missing]
         prepare = functools.partial(_leave_the_gpu, _ForkedDriver(driver.active))
         self._pool = Pool(lambda index: tasks[index](), len(tasks), processes, prepare)
 
     def finish(self) -> list[Result]:
-        ended: Iterator[tuple[int, str | None]] = ((index, None) for index in self._missing)
-        if self._pool is not None:
-            results = self._pool.results()
-            ended = ((self._missing[n - self._first], error) for n, error in results if n >= self._first)
-        for index, error in ended:
+        for index, error in self._ended():
             self._results.append(Result(index, False, error or _load(self._jobs[index])))
         return sorted(self._results)
+
+    def _ended(self) -> Iterator[tuple[int, str | None]]:
+        if self._pool is None:
+            yield from ((index, None) for index in self._missing)
+            return
+        # Loading a kernel whose launcher is still being built would build that a second time.
+        building, held = self._launchers, []
+        for number, error in self._pool.results():
+            if number < self._launchers:
+                building -= 1
+            else:
+                held.append((self._missing[number - self._launchers], error))
+            if not building:
+                yield from held
+                held.clear()
 
 
 def _load(job: Job) -> str | None:
@@ -142,15 +168,8 @@ def _leave_the_gpu(stand_in: _ForkedDriver) -> None:
     knobs.runtime.jit_cache_hook = knobs.runtime.jit_post_compile_hook = None
 
 
-def _build_kernel(job: Job) -> None:
-    from triton.runtime import driver
-
-    compiled = job.compile()
-    driver.active.launcher_cls(compiled.src, compiled.metadata)
-
-
 def _build_launcher(job: Job) -> None:
-    """A head start only: if this fails, the kernel's own task builds the launcher."""
+    """A head start only: if this fails, loading the kernel builds the launcher."""
     from triton import knobs
     from triton.runtime import driver
 

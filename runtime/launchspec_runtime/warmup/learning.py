@@ -74,7 +74,7 @@ class _Sightings:
         for cover in covers:
             parts = self._cover(cases, *cover)
             if _count_guesses(parts, max_guesses) <= max_guesses:
-                return parts
+                return [part if _count_guesses([part], 0) else (part[0], {}) for part in parts]
         return [(cases, {})]
 
     def _varying(self) -> tuple[set[str], set[str]]:

@@ -11,6 +11,7 @@ Events have a "type":
 from __future__ import annotations
 
 import functools
+import json
 import os
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -19,11 +20,12 @@ from typing import Any
 
 from launchspec_runtime.imports import when_imported
 from launchspec_runtime.observation import Emit, Event
-from launchspec_runtime.warmup import arguments, progress
+from launchspec_runtime.warmup import arguments, policy, progress
+from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.names import name_of
 from launchspec_runtime.warmup.table import WarmupError
 
-# Set to warm a process that never does so itself, just before its first launch.
+# A JSON list of backends. Set to warm a process that has not done so itself, just before its first launch.
 WARM_FIRST = "LAUNCHSPEC_OBSERVE_WARM"
 _VALUES_KEPT = 8
 
@@ -57,18 +59,13 @@ class _Observer:
         self._values: dict[tuple[int, str, bool, str], set[int]] = {}
 
     def patch(self, module: ModuleType) -> None:
-        from launchspec_runtime.warmup import policy
-
         original = module.JITFunction.run
         policy.listeners.append(lambda message: self._emit({"type": "failure", "message": message}))
 
         @functools.wraps(original)
         def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
             if progress.phase == "cold" and os.environ.get(WARM_FIRST):
-                from launchspec_runtime import warmup as api
-
-                api.run(*policy.tables_from_environment())
-                progress.enter("traffic")
+                _warm(json.loads(os.environ[WARM_FIRST]))
             try:
                 compiled = original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
             except Exception as error:
@@ -101,6 +98,13 @@ class _Observer:
                 fresh[name] = value
         if fresh:
             self._emit({"type": "values", **event, "values": fresh})
+
+
+def _warm(backends: list[str]) -> None:
+    how = policy.Policy()
+    tables = how.read(policy.tables_from_environment())
+    how.start([group for table in tables for group in table.select_or_all(backends)], Model()).finish()
+    progress.enter("traffic")
 
 
 def _describe(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Event:

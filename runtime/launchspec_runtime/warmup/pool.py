@@ -7,6 +7,7 @@ not do: vLLM's workers are daemons, which it denies children, and one crash brea
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import json
 import math
@@ -14,12 +15,14 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 TASK_SECONDS = 600
 MAX_PROCESSES = 32
+_FORKS_EACH = 4
 _INDEX_BYTES = 4
 # Escaped as JSON, this stays within the 4096 bytes that a pipe writes in one piece.
 _MESSAGE_CHARACTERS = 300
@@ -46,7 +49,7 @@ class Pool:
     """Starts at once. `prepare` runs once in the copy of this process, before any task."""
 
     def __init__(
-        self, task: Callable[[int], None], count: int, processes: int, prepare: Callable[[], None]
+        self, task: Callable[[int], object], count: int, processes: int, prepare: Callable[[], None]
     ) -> None:
         self._task, self._count = task, count
         self._results, self._report = os.pipe()
@@ -76,10 +79,14 @@ class Pool:
                     if not pending:
                         break
         finally:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(self._leader, 0)
+            # Copies of a large process take a while to exit, which nobody needs to wait for.
+            threading.Thread(target=self._reap, daemon=True).start()
         for index in sorted(pending):
             yield index, f"its process crashed, or took more than {TASK_SECONDS} s"
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self._leader, 0)
 
     def _lead(self, processes: int, prepare: Callable[[], None]) -> None:
         # The server's objects and signal handlers are not this copy's to finalize or run.
@@ -96,13 +103,20 @@ class Pool:
         self._queue = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._queue.write(b"".join(index.to_bytes(_INDEX_BYTES, "big") for index in range(self._count)))
         self._queue.seek(0)
-        for _ in range(processes):
-            _fork(self._work)
-        while processes:
-            if os.WIFSIGNALED(os.wait()[1]):
+        self._keep_running(processes)
+
+    def _keep_running(self, processes: int) -> None:
+        """A large process is slow to fork, so many workers are started by several parents at once."""
+        if processes > _FORKS_EACH:
+            for first in range(_FORKS_EACH):
+                _fork(functools.partial(self._keep_running, len(range(first, processes, _FORKS_EACH))))
+        else:
+            for _ in range(processes):
                 _fork(self._work)
-            else:
-                processes -= 1
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                if os.WIFSIGNALED(os.wait()[1]):
+                    _fork(self._work)
 
     def _work(self) -> None:
         while number := self._queue.read(_INDEX_BYTES):

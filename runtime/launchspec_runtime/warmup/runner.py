@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from launchspec_runtime.warmup import arguments, cache, offline, progress, twins
 from launchspec_runtime.warmup.adapters import checked_adapter
-from launchspec_runtime.warmup.compiling import Batch, Job, replaced
+from launchspec_runtime.warmup.compiling import Batch, Job, hashing_triton, replaced
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.names import find_kernel, release_of
 from launchspec_runtime.warmup.pool import summary
@@ -75,6 +75,7 @@ class Warmup:
         self._jobs: list[Job] = []
         self._numbers: dict[tuple[int, str], int] = {}
         self._batch: Batch | None = None
+        self._launches = True
         if self._items:
             with progress.replaying():
                 self._plan(processes, start)
@@ -82,7 +83,6 @@ class Warmup:
     def _plan(self, processes: int, start: float) -> None:
         from triton import knobs
 
-        self._launches = True
         if knobs.runtime.interpret:
             for item in self._items:
                 if item.group.kernel:
@@ -94,12 +94,13 @@ class Warmup:
         self._launches = not offline.is_pretending()
         if self._model.device is None and any(item.group.adapter for item in self._items):
             self._model = self._model._replace(device=driver.get_active_torch_device())
-        for item in self._items:
-            with item.failing_alone():
-                if item.group.kernel:
-                    self._add(item, find_kernel(item.group.kernel), item.case.parameters)
-                else:
-                    self._rehearse(item)
+        with hashing_triton():
+            for item in self._items:
+                with item.failing_alone():
+                    if item.group.kernel:
+                        self._add(item, find_kernel(item.group.kernel), item.case.parameters)
+                    else:
+                        self._rehearse(item)
         self._batch = Batch(self._jobs, processes, start)
 
     def _add(self, item: _Item, kernel: Any, described: Parameters) -> None:

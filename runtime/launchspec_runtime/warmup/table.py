@@ -61,6 +61,10 @@ class Table(NamedTuple):
     def select(self, backends: Collection[str]) -> list[Group]:
         return self.unconditional() + self.conditional(backends)
 
+    def select_or_all(self, backends: Collection[str]) -> list[Group]:
+        """For a command line, where naming no backend asks for everything."""
+        return self.select(backends) if backends else list(self.groups)
+
 
 def read_table(path: str | os.PathLike[str]) -> Table:
     try:

@@ -22,9 +22,8 @@ def share(kernel: Any) -> frozenset[str]:
         return frozenset()
     read = {node.id for node in ast.walk(kernel.parse()) if isinstance(node, ast.Name)}
     names = frozenset(p.name for p in kernel.params if p.is_constexpr and p.name not in read)
-    if names:
-        # Triton calls this only on a miss, so a warm launch pays nothing.
-        kernel._do_compile = _Sharing(kernel, original, names)
+    # Triton calls this only on a miss, so a warm launch pays nothing.
+    kernel._do_compile = _Sharing(kernel, original, names)
     return names
 
 
@@ -39,6 +38,8 @@ class _Sharing:
     def __call__(
         self, key: str, signature: Any, device: int, constexprs: Any, options: Any, attrs: Any, warmup: bool
     ) -> Any:
+        if not self.names:
+            return self._compile_anew(key, signature, device, constexprs, options, attrs, warmup)
         read = {
             path: getattr(value, "cache_key", value)
             for path, value in constexprs.items()

@@ -35,13 +35,11 @@ def test_past_the_limit_a_common_factor_is_kept_and_then_only_what_was_seen():
 
 def test_a_pointer_seen_both_ways_is_widened_only_where_it_is_a_pointer():
     cases = [{"p": "i32*", "B": 1}, {"p": "i32* offset", "B": 1}, {"p": "i64*", "B": 2}, {"p": None, "B": 3}]
-    parts = {
-        len(part.cases): part
-        for part in learn(map(launch, cases))
-        if part.also.get("p") != ["i64*", "i64* offset"]
-    }
-    assert parts[2].also == {"p": ["i32*", "i32* offset"]}
-    assert parts[1] == ("m:k", [{"p": None, "B": 3}], {})
+    assert [(part.cases, part.also) for part in learn(map(launch, cases))] == [
+        (cases[1::-1], {}),
+        (cases[2:3], {"p": ["i64*", "i64* offset"]}),
+        (cases[3:], {}),
+    ]
 
 
 def test_a_vast_product_is_not_built_and_replayed_cases_are_not_learned():

@@ -2,6 +2,7 @@ import json
 import sys
 
 import pytest
+
 from warmup_rig import Rig
 
 pytestmark = pytest.mark.gpu
@@ -34,6 +35,29 @@ def test_a_kernel_compiled_in_a_fork_from_stand_ins_computes_the_right_values(pr
     """) == [6, [], [1, 7, 32] * 2]
 
 
+def test_the_committed_table_covers_other_lengths_and_batches_under_the_committed_pins(project, repo):
+    pytest.importorskip("fla")
+    if pytest.importorskip("torch").cuda.get_device_capability() != (9, 0):
+        pytest.skip("the committed pins are for cuda:sm90")
+    done = Rig(project).launchspec(
+        *("warmup", "verify", "--out", repo / "generated", "--table", "gated-delta-16x128"),
+        *("--pins", repo / "generated/fla/cuda-sm90/gated-delta-16x128"),
+        *(
+            "--config",
+            repo / "specs/kernels/shapes/16x128.json",
+            "--lengths",
+            1,
+            64,
+            777,
+            13000,
+            "--batches",
+            1,
+            3,
+        ),
+    )
+    assert (done.returncode, done.stdout[:15]) == (0, "0 late compiles"), done.stdout + done.stderr
+
+
 def test_a_served_model_compiles_nothing_late_in_a_worker_process(project, repo):
     """With vLLM's monitor raising on any late compile, and the runtime reached only by the launch's flag."""
     pytest.importorskip("vllm")
@@ -41,8 +65,13 @@ def test_a_served_model_compiles_nothing_late_in_a_worker_process(project, repo)
         "architectures": ["Qwen3ForCausalLM"],
         "model_type": "qwen3",
         "dtype": "bfloat16",
-        **{"vocab_size": 1024, "hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 2},
-        **{"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 64},
+        "vocab_size": 1024,
+        "hidden_size": 256,
+        "intermediate_size": 512,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 64,
     }
     project.write("model/config.json", json.dumps(model))
     base = """

@@ -3,7 +3,7 @@ from warmup_rig import Rig
 
 def test_every_task_runs_once_and_a_crash_or_a_hang_costs_only_its_own(project):
     results, runs, children = Rig(project).python("""
-        import json, multiprocessing, os, signal, time
+        import json, multiprocessing, os, signal, threading, time
         from launchspec_runtime.warmup import pool
 
         def task(index):
@@ -19,7 +19,9 @@ def test_every_task_runs_once_and_a_crash_or_a_hang_costs_only_its_own(project):
 
         def worker():
             signal.signal(signal.SIGALRM, signal.SIG_IGN)
-            results = dict(pool.Pool(task, 300, 4, lambda: None).results())
+            results = dict(pool.Pool(task, 300, 6, lambda: None).results())
+            for thread in threading.enumerate()[1:]:
+                thread.join()
             try:
                 children = os.wait()
             except ChildProcessError:
