@@ -43,6 +43,7 @@ $(VENV)/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("launchspec needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) --editable .
+	$(BIN)/python -m compileall -q compiler runtime
 	touch $@
 
 $(VENV)/.trace: $(VENV)/.base requirements/torch.txt

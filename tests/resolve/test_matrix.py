@@ -103,6 +103,16 @@ def test_names_that_differ_only_in_case(project, kind):
     assert "a.yaml:5:7" in error
 
 
+@pytest.mark.parametrize(
+    "limit",
+    ["resolve.assembly.MAX_KEYS", "resolve.assembly.MAX_TEMPLATE_TEXT", "render.launches.MAX_OUTPUT_BYTES"],
+)
+def test_totals_over_all_launches_are_limited(project, monkeypatch, limit):
+    monkeypatch.setattr(f"launchspec.{limit}", 2)
+    error = project.refuse(GRID)
+    assert (error.count("error:"), "more than" in error) == (1, True)
+
+
 def test_a_change_to_one_launch_changes_only_its_file(project):
     project.generate(GRID)
     changed = project.generate("# moved down\n{kind: launch, name: new}\n---" + GRID, "--format", "json").json

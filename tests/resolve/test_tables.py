@@ -30,9 +30,10 @@ def start(project, body, **options):
     return shells.source(project.root / "generated/launch/a.env", ["SERVE_ARGS"], **options)
 
 
-def test_a_kernel_set_gives_flas_two_variables(project):
+@pytest.mark.parametrize("choice", ["k", "{set: k}", "{model: m}", "{}"])
+def test_a_kernel_set_gives_flas_two_variables(project, choice):
     folder = project.root / "generated/fla/cuda-sm90/m"
-    assert start(project, "kernels: {set: k}") == (
+    assert start(project, f"kernels: {choice}") == (
         0,
         {},
         {"FLA_CONFIG_DIR": str(folder), "FLA_CACHE_MODE": "full"},

@@ -45,6 +45,12 @@ def test_only_owned_files_are_removed(project):
     assert project.run("generate", "--check").code == 0
 
 
+def test_another_projects_output_inside_the_folder_is_left_alone(project):
+    project.generate(TWO, "--out", "generated/team")
+    project.generate(ONE)
+    assert tree(project).keys() == {"launch/one.env", "team/launch/two.env"}
+
+
 def test_emptied_folders_go(project):
     project.generate(f"{ONE}---\n{TABLE}")
     project.generate(ONE)

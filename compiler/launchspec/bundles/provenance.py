@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from launchspec.bundles.manifest import LATEST_TIME
 from launchspec.diagnostics import SpecError
-from launchspec.diffing.recording import RecordingSource
+from launchspec.load.recording import RecordingSource
 from launchspec.load.revision import GitRevision, git
 from launchspec.load.source import decode
 

@@ -15,8 +15,8 @@ from launchspec.commands.drift import print_drift
 from launchspec.commands.options import add_format, add_out, add_specs
 from launchspec.commands.reporting import count, print_json, print_problems
 from launchspec.diagnostics import Problem, SpecError, suggest
-from launchspec.diffing.recording import RecordingSource
 from launchspec.diffing.snapshot import encode_meaning
+from launchspec.load.recording import RecordingSource
 from launchspec.load.source import Folder
 from launchspec.pipeline import Project, compile_project
 from launchspec.resolve.bundle import Bundle, check_version

@@ -15,9 +15,9 @@ from launchspec.commands.reporting import print_json
 from launchspec.diagnostics import SpecError, did_you_mean, suggest
 from launchspec.diffing import snapshot
 from launchspec.diffing.comparison import compare_snapshots, compare_two_launches
-from launchspec.diffing.recording import RecordingSource
 from launchspec.diffing.snapshot import Snapshot
 from launchspec.diffing.wording import Diff, Side, as_json, as_markdown, as_text
+from launchspec.load.recording import RecordingSource
 from launchspec.load.revision import GitRevision, git
 from launchspec.load.source import Folder
 from launchspec.pipeline import compile_project

@@ -14,6 +14,7 @@ from launchspec.render.templates import Templates
 from launchspec.resolve.model import Launch, Target
 from launchspec.write.ownership import has_header
 
+MAX_OUTPUT_BYTES = 2**30
 BUILT_IN_TARGETS = (
     "env", "serve", "script", "docker-env", "compose-env", "compose", "kubernetes", "systemd",
 )  # fmt: skip
@@ -33,7 +34,11 @@ def render_launches(
 ) -> Iterator[Output]:
     """`tables` are the kernel and warmup files, for the targets that carry a copy."""
     writers = _Writers(Templates(source), tables)
+    size = 0
     for launch in launches:
+        if size > MAX_OUTPUT_BYTES:
+            report.error(f"the launch files come to more than {MAX_OUTPUT_BYTES >> 20} MiB", launch.at)
+            return
         if launch.needs_runtime:
             check_runtime_is_kept(launch, report)
         for target in launch.targets:
@@ -46,6 +51,7 @@ def render_launches(
                             *_places(target),
                             hint="begin it with {{ header }}: that is how launchspec knows its files",
                         )
+                    size += len(output.content)
                     yield output
             except SpecError as error:
                 report.absorb(error, launch.name)

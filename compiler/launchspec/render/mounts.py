@@ -15,20 +15,12 @@ RUNTIME_FOLDER = "runtime"
 RUNTIME_PACKAGE = f"{RUNTIME_FOLDER}/launchspec_runtime"
 
 
-def table_paths(launch: Launch) -> list[str]:
-    """From the output folder."""
-    return [
-        *([launch.kernels.folder] if launch.kernels else []),
-        *(f"warmup/{name}.json" for name in launch.warmup),
-    ]
-
-
 class Mounts:
     """What a container needs under /opt/launchspec, less what the target says that its image has."""
 
     def __init__(self, launch: Launch, target: Target) -> None:
         in_image = target.options.get("in-image", ())
-        self.tables = [] if "tables" in in_image else table_paths(launch)
+        self.tables = [] if "tables" in in_image else launch.table_paths
         self.runtime = launch.needs_runtime and "runtime" not in in_image
         self.paths = [*self.tables, RUNTIME_PACKAGE] if self.runtime else self.tables
         if "tables" not in in_image:

@@ -46,7 +46,7 @@ class Startup:
             values = {
                 "switches": [(switch, self._refusal(switch)) for switch in launch.switches.values()],
                 "root": ROOT in variables,
-                "tables": _tables(launch),
+                "tables": launch.table_paths,
                 "guards": list(dict.fromkeys(filter(None, lines))),
                 "stop": self._stop,
             }
@@ -160,13 +160,6 @@ def _may_be_empty(part: Part, switches: Mapping[str, Switch]) -> bool:
 
 def _case_pattern(text: str) -> str:
     return "'esac'" if text == "esac" else shell.quote(text)
-
-
-def _tables(launch: Launch) -> list[str]:
-    return [
-        *([launch.kernels.folder] if launch.kernels else []),
-        *(f"warmup/{name}.json" for name in launch.warmup),
-    ]
 
 
 def _reports(switch: Switch) -> Iterator[str]:

@@ -17,6 +17,7 @@ from launchspec.resolve.switches import Switchboard
 from launchspec.resolve.tables import Tables, TableWiring
 
 MAX_TEMPLATE_TEXT = 256 * 2**20
+MAX_KEYS = 20_000_000
 
 
 class Identity(NamedTuple):
@@ -28,6 +29,13 @@ class Identity(NamedTuple):
     spec: str
     at: Position
     axes: Mapping[str, str]
+
+
+class Merged(NamedTuple):
+    identity: Identity
+    names: dict[str, Any]  # what its templates see besides the sections
+    layers: tuple[Layer, ...]
+    state: State
 
 
 class TooLarge(SpecError):
@@ -47,11 +55,10 @@ class Assembler:
         self._setups: dict[tuple[Section, ...], _Setup] = {}
         self._boards: dict[Section, Switchboard] = {}
         self._template_text = 0
+        self._keys = 0
 
-    def assemble(
-        self, identity: Identity, names: dict[str, Any], layers: tuple[Layer, ...], state: State
-    ) -> Launch:
-        """`names` is what its templates see besides the sections."""
+    def assemble(self, merged: Merged) -> Launch:
+        identity, names, layers, state = merged
         tables = _NO_TABLES
         if "kernels" in state or "warmup" in state:
             tables = self._wiring.tables(state)
@@ -96,6 +103,11 @@ class Assembler:
             problems += error.problems
         if problems:
             raise SpecError.of(problems)
+        self._keys += 1 + sum(map(len, sections))
+        if self._keys > MAX_KEYS:
+            raise TooLarge(
+                f"the launches have more than {MAX_KEYS:,} keys in all", identity.at, hint="drop an axis"
+            )
         variables, env, serve, container = sections
         return Launch(
             *identity,

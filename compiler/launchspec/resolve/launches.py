@@ -9,13 +9,12 @@ from launchspec.diagnostics import Position, Report, SpecError, suggest
 from launchspec.load.documents import Document
 from launchspec.load.tree import Map
 from launchspec.resolve.ancestry import Ancestries
-from launchspec.resolve.assembly import Assembler, Identity, TooLarge
+from launchspec.resolve.assembly import Assembler, Identity, Merged, TooLarge
 from launchspec.resolve.conflicts import Conflict, find_conflicts, may_conflict
 from launchspec.resolve.context import Context
-from launchspec.resolve.edits import Layer
 from launchspec.resolve.layers import read_layer
 from launchspec.resolve.matrix import MAX_LAUNCHES, Matrix, Option, count_launches, option_value, read_doc
-from launchspec.resolve.merge import Merger, State
+from launchspec.resolve.merge import EMPTY, Merger
 from launchspec.resolve.model import Launch
 from launchspec.resolve.nodes import split_nodes
 from launchspec.resolve.template import Template
@@ -54,10 +53,8 @@ class LaunchResolver:
         launch = self.launches[name]
         kept = (layer for layer in launch.layers if layer.kind != "tables")
         layers = (*kept, read_layer(document.kind, document.name, data, document, self._context))
-        names = _scope_names(launch)
-        self.derived.append(
-            self._assembler.assemble(Identity(*launch[:6]), names, layers, self._merger.apply({}, layers))
-        )
+        merged = Merged(Identity(*launch[:6]), _scope_names(launch), layers, self._merger.apply({}, layers))
+        self.derived.append(self._assembler.assemble(merged))
         return self.derived[-1]
 
     def _expand(self, document: Document) -> None:
@@ -104,7 +101,8 @@ class LaunchResolver:
                 layers = (own, *chosen)
                 state = self._merger.apply(ancestry.state, layers)
                 identity = Identity(name, None, text, document.path, at, labels)
-                self._add(identity, names, ancestry.layers + layers, state, conflicts)
+                add = self._add_nodes if state.get("nodes", EMPTY).entries else self._add
+                add(Merged(identity, names, ancestry.layers + layers, state), conflicts)
             except TooLarge:
                 raise
             except SpecError as error:
@@ -114,45 +112,21 @@ class LaunchResolver:
         if not rows:
             raise SpecError("every combination of this matrix is excluded", data.key_at("exclude"))
 
-    def _add(
-        self,
-        identity: Identity,
-        names: dict[str, Any],
-        layers: tuple[Layer, ...],
-        state: State,
-        conflicts: list[Conflict],
-    ) -> None:
-        if "nodes" not in state or not state["nodes"].entries:
-            self._finish(identity.name, identity, names, layers, state, conflicts)
-            return
+    def _add_nodes(self, merged: Merged, conflicts: list[Conflict]) -> None:
+        identity, names, layers, state = merged
         report = Report()
         for node in split_nodes(state, self._merger, report):
-            stem = f"{identity.name}.{node.name}"
-            self._names.claim(stem, identity.at)
+            self._names.claim(f"{identity.name}.{node.name}", identity.at)
+            own = identity._replace(node=node.name)
             unsettled = [conflict for conflict in conflicts if not conflict.is_settled_by(node.layers)]
-            own_names = names | {"node": node.name}
-            self._finish(
-                stem,
-                identity._replace(node=node.name),
-                own_names,
-                layers + node.layers,
-                node.state,
-                unsettled,
-            )
+            self._add(Merged(own, names | {"node": node.name}, layers + node.layers, node.state), unsettled)
         self._context.report.absorb(SpecError.of(report.problems), identity.name)
 
-    def _finish(
-        self,
-        stem: str,
-        identity: Identity,
-        names: dict[str, Any],
-        layers: tuple[Layer, ...],
-        state: State,
-        conflicts: list[Conflict],
-    ) -> None:
+    def _add(self, merged: Merged, conflicts: list[Conflict]) -> None:
         for conflict in conflicts:
-            self._context.report.add(conflict.problem, identity.name)
-        self.launches[stem] = self._assembler.assemble(identity, names, layers, state)
+            self._context.report.add(conflict.problem, merged.identity.name)
+        launch = self._assembler.assemble(merged)
+        self.launches[launch.stem] = launch
 
 
 def _scope_names(launch: Launch) -> dict[str, Any]:

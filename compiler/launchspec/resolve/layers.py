@@ -78,7 +78,10 @@ class _Reader:
                 yield Edit((name,), "remove", None, key_at, key_at)
             else:
                 yield Edit((name,), "open", None, key_at, key_at)
-            if isinstance(value, Map):
+            if name == "kernels" and value == {}:
+                # It still asks for kernel choices: the only ones there are.
+                yield Edit((name, ""), "set", None, key_at, key_at)
+            elif isinstance(value, Map):
                 for key in value:
                     yield from self.member(name, value, key)
             elif name == "targets" and value is not None:

@@ -69,13 +69,11 @@ class Setting(NamedTuple):
 
     def position(self, *inside: str) -> Position:
         """Where a key inside the value was last written, or else the nearest key around it."""
-        edit: Edit
         for depth in range(len(inside), -1, -1):
-            for edit in reversed(self.edits):
+            for edit in self.edits[::-1]:
                 if edit.path[2:] == inside[:depth]:
                     return edit.key_at
-        edit = self.edits[-1]
-        return edit.key_at
+        return self.edits[-1].key_at
 
 
 class Guard(NamedTuple):
@@ -142,3 +140,9 @@ class Launch(NamedTuple):
     def stem(self) -> str:
         """Its key in a project, and its files' name before the suffix."""
         return f"{self.name}.{self.node}" if self.node else self.name
+
+    @property
+    def table_paths(self) -> list[str]:
+        """Its kernel folder and warmup tables, from the output folder."""
+        folders = [self.kernels.folder] if self.kernels else []
+        return folders + [f"warmup/{name}.json" for name in self.warmup]

@@ -45,14 +45,12 @@ class TableWiring:
         )
         key = (kernels, warmup, bool(serve.entries), *taken)
         if key not in self._known:
-            self._known[key] = self._wire(
-                kernels.entries if "kernels" in state else None, warmup.entries, env.entries, serve.entries
-            )
+            self._known[key] = self._wire(kernels.entries, warmup.entries, env.entries, serve.entries)
         return self._known[key]
 
     def _wire(
         self,
-        kernels: dict[str, Entry] | None,
+        kernels: dict[str, Entry],
         warmup: dict[str, Entry],
         env: dict[str, Entry],
         serve: dict[str, Entry],

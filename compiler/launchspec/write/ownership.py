@@ -13,6 +13,8 @@ MARKER = ".launchspec"
 MARKER_CONTENT = f"# {HEADER}, which overwrites and removes the *.json files in this folder.\n".encode()
 STAGING = ".launchspec-staging"
 HEAD_BYTES = 512
+# The rest of the output folder is never looked at: it may hold another project's output.
+FOLDERS = ("launch", "fla", "warmup", "trace")
 
 # On the first line, or after a line such as #! that has to come first. An editor may have added a BOM.
 _has_header = re.compile(rb"(?:\xef\xbb\xbf)?(?:#![^\n]*\n)?# " + re.escape(HEADER.encode()) + rb"\b").match
@@ -35,12 +37,14 @@ def with_markers(outputs: Iterable[Output]) -> Iterator[Output]:
 
 
 def list_files(root: str, prefix: str = "") -> Iterator[str]:
-    """Every file and link under the output folder, but for hidden folders such as .git."""
+    """Every file and link in the folders that launchspec writes to."""
     try:
         entries = list(os.scandir(os.path.join(root, prefix)))
     except FileNotFoundError:
         return
     for entry in entries:
+        if not prefix and entry.name not in FOLDERS:
+            continue
         if not entry.is_dir(follow_symlinks=False):
             yield prefix + entry.name
         elif not entry.name.startswith("."):

@@ -12,7 +12,6 @@ from jinja2 import TemplateSyntaxError, Undefined, meta, nodes
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Parts, literal_text
 from launchspec.render import compose_text, systemd_text
-from launchspec.render.mounts import table_paths
 from launchspec.render.output import Output
 from launchspec.render.shell_required import checked_word
 from launchspec.render.snapshot import Snapshot
@@ -85,7 +84,7 @@ class Writer:
             "serve": {key: _data(value.data, value.at) for key, value in snapshot.serve.items()},
             "args": [_value(word, value.at) for value in snapshot.serve.values() for word in value.words],
             "container": {key: _data(value.data, value.at) for key, value in snapshot.container.items()},
-            "tables": table_paths(launch),
+            "tables": launch.table_paths,
             "needs_runtime": launch.needs_runtime,
         }
         self._templates.environment.filters.update(self._filters)

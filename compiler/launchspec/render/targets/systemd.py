@@ -9,7 +9,7 @@ from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Parts, Variable, literal_text
 from launchspec.load.tree import spell
 from launchspec.render import shell
-from launchspec.render.mounts import RUNTIME_FOLDER, table_paths
+from launchspec.render.mounts import RUNTIME_FOLDER
 from launchspec.render.omissions import cannot_hold
 from launchspec.render.output import Output
 from launchspec.render.shell_required import checked_word
@@ -66,7 +66,7 @@ class Writer:
             },
             "environment": environment,
             "environment_file": file if given else "",
-            "tables": table_paths(launch) if ROOT in read else [],
+            "tables": launch.table_paths if ROOT in read else [],
             "start": self._through_shell(snapshot) if _needs_shell(snapshot) else self._direct(snapshot),
             "header": snapshot.heading(*usage),
         }
