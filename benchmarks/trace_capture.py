@@ -31,6 +31,17 @@ class Loaded(TransformersSource):
         """The model stays for the next round."""
 
 
+def timed(function, spent: list[float]):
+    def wrapper(*args, **kwargs):
+        start = time.process_time()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            spent.append(time.process_time() - start)
+
+    return wrapper
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10)
@@ -65,9 +76,16 @@ def main() -> int:
             times[side].append(time.process_time() - start)
     ratios = [ours / theirs for ours, theirs in zip(times[traced], times[plain], strict=True)]
     ratio = statistics.median(ratios)
+
+    # That ratio is noisy on a shared machine, so the capture's own work is also timed directly.
+    whole, generating, hooks = [], [], []
+    source.model.generate, source._note = timed(source.model.generate, generating), timed(source._note, hooks)
+    timed(traced, whole)(prompts[0])
+    own = (sum(whole) - sum(generating) + sum(hooks)) / (sum(generating) - sum(hooks))
     print(f"{table.model}, {args.rounds} prompts of {args.tokens} tokens")
     print(f"plain {sum(times[plain]):.1f} s, capture {sum(times[traced]):.1f} s")
     print(f"median ratio {ratio:.3f}, from {min(ratios):.3f} to {max(ratios):.3f} (target: under {TARGET})")
+    print(f"hooks and everything outside `generate`, timed directly: {own:.1%}")
     return 0 if ratio < TARGET else 1
 
 

@@ -49,6 +49,7 @@ FAMILIES = {
         "moe_intermediate_size": 16,
         "head_dim": 16,
     },
+    "llama4_text": {"num_local_experts": 8, "intermediate_size_mlp": 16, "head_dim": 16},
     "qwen3": {"head_dim": 16},
 }
 

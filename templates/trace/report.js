@@ -90,7 +90,7 @@ function drawLayers(chosen) {
   });
   const split = curves.split[chosen];
   const budget = sizeText(sizing.budgets[chosen]);
-  byId("slots-title").textContent = split ? `Best split of ${budget}, in slots` : `${budget} cannot hold one step in each layer`;
+  byId("slots-title").textContent = split ? `Best split of ${budget}, in slots` : `${budget} cannot hold one step`;
   const bars = axes(byId("slots"), {
     xLimit: layers.length,
     xTicks: ticks(layers.length, 1).filter((row) => row < layers.length).map((row) => row + 0.5),

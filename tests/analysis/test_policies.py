@@ -114,14 +114,15 @@ def test_a_hot_set_is_never_scored_on_the_prompts_that_chose_it():
     alike = stream_of([([], [(0, [3])] * 10), ([], [(0, [3])] * 10)], 1)
     for stream, hits in (apart, 0), (alike, 19):
         policy = Static(stream, np.array([1]))
-        assert policy.shared(np.array([1])).hits[DECODE, 0] == hits
+        # One slot goes to the misses of a step.
+        assert policy.shared(np.array([1, 2])).hits[DECODE].tolist() == [0, hits]
         assert policy.per_layer().hits[DECODE, 0, 1] == hits
     assert Static(alike, np.array([1])).hottest()[0, 0] == 3
 
 
 def test_a_shared_hot_set_prefers_hits_for_each_byte():
     both = ([], [(0, [0])] * 3 + [(1, [0]), (1, [1])] * 2)
-    outcome = Static(stream_of([both, both], 2), np.array([2, 1])).shared(np.array([2]))
+    outcome = Static(stream_of([both, both], 2), np.array([2, 1])).shared(np.array([2 + 2]))
     assert outcome.hits[DECODE, 0] == 8 - 2
 
 

@@ -46,6 +46,7 @@ def refusal(path):
     "saved",
     [
         CSV.encode(),
+        CSV.replace(",3,", ",3.0,").encode(),
         CSV.replace("\n", "\r\n").encode("utf-8-sig"),
         CSV.replace(",", "\t").encode("utf-16"),
         CSV.replace(",", ";").replace("0.5", "0,5").replace("=9\n", "=9;;;;;;;;\n").encode(),
@@ -70,6 +71,7 @@ def test_an_engines_csv_as_people_save_it(tmp_path, saved):
         (CSV + "0,1,2,2,1,6,0.5,1,0\n", "lists layer 2 of step 2 twice"),
         (CSV.replace("1,1,5,", "1,1,8,"), "t.csv:10: expert 8 is outside 0 to 7"),
         (CSV.replace("1,1,5,", "1,1,x,"), "t.csv:10: expert is 'x', not a whole number"),
+        (CSV.replace("0,0,1,1,1", "#N/A,0,1,1,1"), "t.csv:10: turn is '#N/A'"),
         (CSV.replace(",slot", ",place"), "t.csv:6: the header needs one column named slot"),
         (CSV.replace("n_expert=8", ""), "must give n_expert"),
         (CSV.replace("v1", "v2"), "is route_trace v2"),
@@ -200,3 +202,12 @@ def test_a_report_that_does_not_fit(tmp_path, old, new, message):
     report.write_text(report.read_text().replace(old, new))
     assert message in refusal(tmp_path)
     assert message in refusal(tmp_path / "routes.npz")
+
+
+def test_each_turn_of_a_csv_is_a_request(tmp_path):
+    (tmp_path / "t.csv").write_text(CSV + "".join(f"4{line[1:]}\n" for line in CSV.splitlines()[-4:]))
+    requests = read_trace(tmp_path / "t.csv").requests
+    assert [(one.label, one.prefill_rows, one.rows) for one in requests] == [
+        ("turn 0", 2, 3),
+        ("turn 4", 0, 1),
+    ]

@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+from launchspec.analysis import archive
 from launchspec.analysis.read import read_trace
 from launchspec.analysis.stream import DECODE, build_stream, sample
 from trace_models import random_routes, save_trace
@@ -45,3 +47,14 @@ def test_a_long_trace_is_sampled_down_to_the_limit(tmp_path):
     assert (len(stream.parts), len(stream.keys)) == (5, 1500)
     stream = replay(save_trace(tmp_path / "one", [("x", 1, random_routes(1000))]), max_lookups=600)
     assert (stream.phases == DECODE).sum() == 600
+
+
+@pytest.mark.parametrize("chunk", [None, 4, 7, 50])
+def test_lookups_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch, chunk):
+    save_trace(tmp_path, [("x", 21, random_routes(40))], environment={"max_num_batched_tokens": chunk})
+    whole = replay(tmp_path)
+    monkeypatch.setattr(archive, "BLOCK_VALUES", 3 * 6)
+    pieces = replay(tmp_path)
+    assert batches(pieces) == batches(whole)
+    assert len(batches(whole)) == 3 * (19 + -(-21 // (chunk or 21)))
+    assert pieces.parts[0].prefill_counts.tolist() == whole.parts[0].prefill_counts.tolist()

@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -58,13 +59,14 @@ def test_a_target_gets_the_smallest_cache_that_reaches_it(project, policy):
 def test_the_split_is_an_overlay_that_the_compiler_accepts(project, trace):
     answer = size(project, trace, "--target", "90%", "--overlay", "specs/cache.yaml")
     assert answer["split"]["slots"] == [2, 8]
-    project.generate("{kind: launch, name: served, overlays: [cache]}")
-    script = (
-        '. generated/launch/served.env; echo "$EXPERT_CACHE_SLOTS $EXPERT_CACHE_BYTES $EXPERT_CACHE_PINNED"'
+    project.generate(
+        "{kind: launch, name: served, overlays: [cache], "
+        "env: {MINE: {$template: '{{ env.EXPERT_CACHE_SLOTS }}'}}}"
     )
+    script = '. generated/launch/served.env; echo "$MINE $EXPERT_CACHE_BYTES $EXPERT_CACHE_PINNED"'
     assert subprocess.check_output(["bash", "-c", script], cwd=project.root, text=True) == "0,2,8 10485760 \n"
 
-    size(project, trace, "--policy", "static", "--budget", "2MiB", "--overlay", "specs/cache.yaml")
+    size(project, trace, "--policy", "static", "--budget", "4MiB", "--overlay", "specs/cache.yaml")
     assert project.run("generate").code == 0
     assert subprocess.check_output(["bash", "-c", script], cwd=project.root, text=True).endswith(
         " [[],[0,1],[]]\n"
@@ -97,7 +99,7 @@ def test_a_trace_of_prefill_alone(project):
         (["--target", "100%"], "first loads still leave 98.12%"),
         (
             ["--budget", "3MiB", "--overlay", "c.yaml"],
-            "each layer must hold one step's experts, 4.00 MiB in all",
+            "the experts of one step need 4.00 MiB",
         ),
         (["--overlay", "c.yaml"], "--overlay needs --budget or --target"),
         (
@@ -132,3 +134,18 @@ def test_a_report_as_json_needs_no_torch_and_writes_nothing(project, trace):
     )
     assert json.loads(output)["phases"]["decode"]["per_layer"][0]["hottest_counts"][:3] == [80, 80, 0]
     assert not (trace / "report.html").exists()
+
+
+def test_a_stored_capture_still_reads_and_gives_its_own_statistics(project, repo):
+    folder = repo / "docs/granite-trace"
+    report = project.run("trace", "report", folder, "--format", "json").json
+    assert report == json.loads((folder / "report.json").read_text()) | {"notes": []}
+
+
+def test_belady_bounds_every_policy_on_a_real_capture(project, repo):
+    curves = size(project, repo / "docs/granite-trace")["curves"]
+    bound = [point["decode_hit_rate"] for point in curves["belady"]["shared"]]
+    for name, scope in itertools.product(curves, ("shared", "split")):
+        rates = [point["decode_hit_rate"] if point else 0 for point in curves[name][scope]]
+        # Seeding loads ahead, which wins a few hits even in a cache too small for a step.
+        assert max(np.subtract(rates, bound)) <= (0.001 if name == "seeded" else 0), (name, scope)

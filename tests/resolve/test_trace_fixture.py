@@ -48,7 +48,7 @@ def test_a_bad_fixture(text, message):
 
 
 def test_blank_lines_other_fields_and_whole_floats_are_fine():
-    row = FIRST | {"prompt": "one\u2028line", "parent_chat_id": 3.0, "timestamp": 1.5}
+    row = FIRST | {"prompt": "one\u2028line", "parent_chat_id": 3.0, "hash_ids": [0.0], "timestamp": 1.5}
     (read,) = read_fixture("rows.jsonl", ["", json.dumps(row, ensure_ascii=False) + "\r", "  "])
     assert read == FIRST | {"prompt": "one\u2028line", "parent_chat_id": 3}
     assert str(read["parent_chat_id"]) == "3"

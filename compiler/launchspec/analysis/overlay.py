@@ -24,8 +24,8 @@ def render_overlay(name: str, trace: Trace, answer: dict[str, Any]) -> str:
     if split is None:
         least = format_size(answer["smallest_split_size"], answer)
         raise SpecError(
-            f"this budget cannot be split: each layer must hold one step's experts, {least} in all",
-            hint="raise --budget, or use --policy static",
+            f"this budget cannot be split: the experts of one step need {least}",
+            hint="raise --budget",
         )
 
     def by_model_layer(values: list[Any], dense: object) -> list[Any]:

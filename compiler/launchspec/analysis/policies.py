@@ -27,9 +27,6 @@ def _outcome(keys: Ints, phases: Ints, depths: Ints, sizes: Ints, budgets: Ints)
 
 
 class Policy(ABC):
-    holds_step = True
-    """Whether misses load into the cache, which must then have room for a whole step."""
-
     one_pass = True
     """Whether one replay gives a shared cache of every size."""
 
@@ -37,6 +34,16 @@ class Policy(ABC):
         self.stream = stream
         self.layer_sizes = layer_sizes
         self.sizes = np.repeat(layer_sizes, stream.experts)
+
+    @property
+    def floors(self) -> Ints:
+        """The least slots of each layer's own cache: misses load into it, so it must hold a whole step."""
+        return self.stream.widest_steps
+
+    @property
+    def buffer(self) -> int:
+        """Memory that the policy needs beside its slots."""
+        return 0
 
     @abstractmethod
     def shared(self, budgets: Ints) -> Outcome:
@@ -150,7 +157,14 @@ class Static(Policy):
     An expert's first lookup is a miss, as with the other policies: it crosses the link once.
     """
 
-    holds_step = False
+    @property
+    def floors(self) -> Ints:
+        return np.zeros(self.stream.layers, np.int64)
+
+    @property
+    def buffer(self) -> int:
+        """Misses never enter the hot set: they pass through shared room for one layer's step."""
+        return int((self.stream.widest_steps * self.layer_sizes).max())
 
     def shared(self, budgets: Ints) -> Outcome:
         return _outcome(self.stream.keys, self.stream.phases, self._shared_depths, self.sizes, budgets)
@@ -171,6 +185,8 @@ class Static(Policy):
         order = np.argsort(-self._training_scores / self.sizes, axis=1, kind="stable")
         depths = np.empty_like(order)
         np.put_along_axis(depths, order, np.cumsum(self.sizes[order], axis=1), axis=1)
+        # With every expert resident there is nothing to buffer.
+        depths = np.minimum(depths + self.buffer, self.sizes.sum())
         return _after_first_load(self.stream.keys, depths[self._folds, self.stream.keys])
 
     def _spans(self) -> Iterator[tuple[int, int]]:

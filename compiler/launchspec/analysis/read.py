@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from launchspec.analysis.capture_report import read_report, report_beside, routes_of
-from launchspec.analysis.model import MAX_CELLS, Trace
+from launchspec.analysis.model import MAX_CELLS, MAX_EXPERTS, Trace
 from launchspec.analysis.read_csv import read_csv
 from launchspec.analysis.read_npz import read_npz
 from launchspec.diagnostics import SpecError
@@ -20,8 +20,11 @@ def read_trace(path: Path, experts: int | None = None) -> Trace:
         raise SpecError(f"cannot read {error.filename or path}: {error.strerror}") from None
     if experts not in (None, trace.experts):
         raise SpecError(f"{path} has {trace.experts} experts, not {experts}", hint="leave out --experts")
-    if len(trace.layers) * trace.experts > MAX_CELLS:
-        raise SpecError(f"{path} has {len(trace.layers)} layers of {trace.experts}: over {MAX_CELLS} experts")
+    if trace.experts > MAX_EXPERTS or len(trace.layers) * trace.experts > MAX_CELLS:
+        raise SpecError(
+            f"{path} has {len(trace.layers)} layers of {trace.experts} experts, which is too many",
+            hint=f"the limits are {MAX_EXPERTS} in a layer and {MAX_CELLS} in all",
+        )
     return trace
 
 

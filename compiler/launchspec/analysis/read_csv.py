@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import math
 import re
 from array import array
 from collections.abc import Iterator
@@ -43,7 +44,8 @@ def read_csv(path: Path) -> Trace:
         raise SpecError(f"{path} holds no routes", hint=_TRUNCATED)
     sizes = {layer: size for layer, size in preamble.expert_bytes.items() if size}
     layers = sorted(set(np.unique(table[:, 3]).tolist()) | set(sizes))
-    turns = np.unique(table[:, 0]).tolist()
+    table = table[np.argsort(table[:, 0], kind="stable")]
+    turns = np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1)
     return Trace(
         name=path.name,
         model=preamble.model,
@@ -51,7 +53,7 @@ def read_csv(path: Path) -> Trace:
         total_layers=preamble.layers,
         experts=preamble.experts,
         top_k=preamble.top_k,
-        requests=tuple(_request(path, table[table[:, 0] == turn], layers, preamble.top_k) for turn in turns),
+        requests=tuple(_request(path, turn, layers, preamble.top_k) for turn in turns),
         expert_bytes=tuple(sizes[layer] for layer in layers) if len(sizes) == len(layers) else None,
     )
 
@@ -106,7 +108,7 @@ def _rows(path: Path, file: TextIO, preamble: _Preamble) -> Iterator[list[int]]:
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
     try:
         for fields in reader:
-            if not "".join(fields).strip() or fields[0].startswith("#"):
+            if not "".join(fields).strip() or fields[0].startswith("# "):
                 continue
             if len(fields) < width:
                 raise ValueError(f"{len(fields)} of {width} fields; is the file truncated?")
@@ -121,9 +123,12 @@ def _rows(path: Path, file: TextIO, preamble: _Preamble) -> Iterator[list[int]]:
 
 def _integer(text: str, column: str) -> int:
     try:
-        return int(text)
+        number = float(text)
     except ValueError:
-        raise ValueError(f"{column} is {text[:40]!r}, not a whole number") from None
+        number = math.nan
+    if not number.is_integer():
+        raise ValueError(f"{column} is {text[:40]!r}, not a whole number")
+    return int(number)
 
 
 def _request(path: Path, table: Ints, layers: list[int], top_k: int) -> Request:

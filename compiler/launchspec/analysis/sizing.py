@@ -73,12 +73,15 @@ class Sizing:
             policy = self._policy(name)
             shared, layered = policy.shared(budgets), policy.per_layer()
             splitter = Splitter(
-                layered.hits[self._scored], self.layer_sizes, self._floors(policy), self.total, _CURVE_CELLS
+                layered.hits[self._scored], self.layer_sizes, policy.floors, self.total, _CURVE_CELLS
             )
             lookups = [(self.stream.phases[at] == self._scored).sum() for at in self.stream.by_layer]
             curves[name] = {
                 "shared": [self._shared_point(shared, at, int(size)) for at, size in enumerate(budgets)],
-                "split": [self._split_point(layered, splitter.within(int(size))) for size in budgets],
+                "split": [
+                    self._split_point(policy, layered, splitter.within(self._for_slots(policy, int(size))))
+                    for size in budgets
+                ],
                 "layers": (layered.hits[self._scored] / np.maximum(lookups, 1)[:, None]).tolist(),
             }
             if every_size and policy.one_pass:
@@ -88,8 +91,8 @@ class Sizing:
     def for_budget(self, name: str, budget: int) -> dict[str, Any]:
         policy = self._policy(name)
         layered = policy.per_layer()
-        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, self._floors(policy), budget)
-        return self._answer(name, policy, layered, budget, splitter.within(budget), splitter.minimum)
+        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, policy.floors, budget)
+        return self._answer(name, policy, layered, budget, splitter.within(self._for_slots(policy, budget)))
 
     def for_target(self, name: str, rate: Fraction) -> dict[str, Any]:
         policy = self._policy(name)
@@ -108,10 +111,8 @@ class Sizing:
         unit = max(int(np.gcd.reduce(self.layer_sizes)), self.total >> 20)
         units = bisect_left(range(-(-self.total // unit)), needed, key=lambda count: hits(count * unit))
         layered = policy.per_layer()
-        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, self._floors(policy), self.total)
-        answer = self._answer(
-            name, policy, layered, units * unit, splitter.reaching(needed), splitter.minimum
-        )
+        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, policy.floors, self.total)
+        answer = self._answer(name, policy, layered, units * unit, splitter.reaching(needed))
         return {**answer, "target": float(rate)}
 
     def _every_size(self, policy: Policy) -> dict[str, Any]:
@@ -129,36 +130,37 @@ class Sizing:
             )
         return POLICIES[name](self.stream, self.layer_sizes)
 
-    def _floors(self, policy: Policy) -> Ints:
-        return self.stream.widest_steps * policy.holds_step
+    def _for_slots(self, policy: Policy, budget: int) -> int:
+        return budget if budget >= self.total else budget - policy.buffer
 
     def _answer(
-        self, name: str, policy: Policy, layered: Outcome, budget: int, slots: Ints | None, minimum: int
+        self, name: str, policy: Policy, layered: Outcome, budget: int, slots: Ints | None
     ) -> dict[str, Any]:
-        split = self._split_point(layered, slots)
+        split = self._split_point(policy, layered, slots)
         if split and isinstance(policy, Static):
             hottest = zip(policy.hottest(), split["slots"], strict=True)
             split["pinned"] = [sorted(order[:count].tolist()) for order, count in hottest]
         # The plain alternative, for comparison: as many slots in every layer as the same memory allows.
-        each = min(self.trace.experts, (split["size"] if split else 0) // int(self.layer_sizes.sum()))
-        even = np.full(len(self.layer_sizes), each) if split and each >= self._floors(policy).max() else None
+        each = self._for_slots(policy, split["size"] if split else 0) // int(self.layer_sizes.sum())
+        even = np.full(len(self.layer_sizes), each) if split and each >= policy.floors.max() else None
         return {
             **self.facts(),
             "policy": name,
             **self._shared_point(policy.shared(np.array([budget])), 0, budget),
             "split": split,
-            "even_split": self._split_point(layered, even),
-            "smallest_split_size": minimum,
+            "even_split": self._split_point(policy, layered, even),
+            "smallest_split_size": int(policy.floors @ self.layer_sizes) + policy.buffer,
         }
 
     def _shared_point(self, outcome: Outcome, column: int, size: int) -> Point:
         return self._point(size, outcome.hits[:, column], outcome.moved[:, column])
 
-    def _split_point(self, layered: Outcome, slots: Ints | None) -> Point | None:
+    def _split_point(self, policy: Policy, layered: Outcome, slots: Ints | None) -> Point | None:
         if slots is None:
             return None
         hits, moved = (column[:, np.arange(len(slots)), slots].sum(axis=1) for column in layered)
-        return {**self._point(int(slots @ self.layer_sizes), hits, moved), "slots": slots.tolist()}
+        size = min(self.total, int(slots @ self.layer_sizes) + policy.buffer)
+        return {**self._point(size, hits, moved), "slots": slots.tolist()}
 
     def _point(self, size: int, hits: Ints, moved: Ints) -> Point:
         decodes = self._scored == DECODE

@@ -81,23 +81,38 @@ def build_stream(trace: Trace, requests: Sequence[tuple[Request, int]]) -> Strea
     """Replays the requests one after another. Prefill runs in chunks of the engine's batch size."""
     keys, batches, phases, parts = [], [], [], []
     position = first_batch = decode_tokens = 0
+
+    def add(phase: int, found: Ints, batch: Ints, steps: int) -> None:
+        nonlocal position, first_batch
+        keys.append(found)
+        batches.append(batch + first_batch)
+        phases.append(np.full(len(found), phase, np.int8))
+        position += len(found)
+        first_batch += steps * len(trace.layers)
+
     for request, rows in requests:
-        routes = _first_rows(request, rows)
-        prefill, decode = routes[: request.prefill_rows], routes[request.prefill_rows :]
-        chunk = trace.prefill_chunk or max(1, len(prefill))
-        chunk_ends = np.minimum(np.arange(chunk, len(prefill) + chunk, chunk), len(prefill))
-        marks = [position]
-        for phase, (block, ends) in enumerate(((prefill, chunk_ends), _decode_steps(request, decode))):
-            found, batch = _lookups(np.ascontiguousarray(block), ends.astype(np.int64), trace.experts)
-            keys.append(found)
-            batches.append(batch + first_batch)
-            phases.append(np.full(len(found), phase, np.int8))
-            first_batch += len(ends) * len(trace.layers)
-            position += len(found)
-            marks.append(position)
-        counts = histogram(prefill, trace.experts).ravel().astype(np.int32)
-        parts.append(Part(marks[0], marks[1], marks[2], counts))
-        decode_tokens += len(decode)
+        start, decode = position, []
+        counts = np.zeros((len(trace.layers), trace.experts), np.int32)
+        # A prompt can be far longer than memory allows, but a chunk's lookups need only each last use.
+        last_use = np.full(counts.shape, -1, np.int64)
+        for first_row, block, ends_chunk in _pieces(request, rows, trace.prefill_chunk):
+            if first_row >= request.prefill_rows:
+                decode.append(block)
+                continue
+            counts += histogram(block, trace.experts)
+            _note_uses(np.ascontiguousarray(block), first_row, last_use)
+            if ends_chunk:
+                order = np.argsort(last_use, axis=1).astype(np.int32)
+                layers, places = np.nonzero(np.take_along_axis(last_use, order, axis=1) >= 0)
+                layers = layers.astype(np.int32)
+                add(PREFILL, layers * trace.experts + order[layers, places], layers, 1)
+                last_use[:] = -1
+        decode_start = position
+        if decode:
+            routes, ends = _decode_steps(request, np.concatenate(decode))
+            add(DECODE, *_lookups(np.ascontiguousarray(routes), ends, trace.experts), len(ends))
+            decode_tokens += rows - request.prefill_rows
+        parts.append(Part(start, decode_start, position, counts.ravel()))
     if not position:
         raise SpecError(f"{trace.name} holds no routes: every row is unfilled")
     columns = np.concatenate(keys), np.concatenate(batches), np.concatenate(phases)
@@ -125,16 +140,19 @@ def with_seeds(stream: Stream) -> Stream:
     )
 
 
-def _first_rows(request: Request, rows: int) -> Ints:
-    def blocks() -> Iterator[Ints]:
-        left = rows
-        for block in request.blocks():
-            yield block[:left]
-            left -= len(block)
-            if left <= 0 and rows < request.rows:
+def _pieces(request: Request, rows: int, chunk: int | None) -> Iterator[tuple[int, Ints, bool]]:
+    """The first `rows` rows, cut also where a prefill chunk ends: first row, routes, and whether one ends."""
+    row = 0
+    for block in request.blocks():
+        while len(block):
+            if row == rows:
                 return
-
-    return np.concatenate([*blocks()]) if rows else np.zeros((0, 1, 1), np.int16)
+            stop = rows
+            if row < request.prefill_rows:
+                stop = min(request.prefill_rows, row - row % chunk + chunk if chunk else rows)
+            piece, block = block[: stop - row], block[stop - row :]
+            yield row, piece, row + len(piece) == stop
+            row += len(piece)
 
 
 def _decode_steps(request: Request, decode: Ints) -> tuple[Ints, Ints]:
@@ -142,10 +160,20 @@ def _decode_steps(request: Request, decode: Ints) -> tuple[Ints, Ints]:
     if request.steps is None:
         return decode, np.arange(1, len(decode) + 1)
     steps = request.steps()
-    count = int(np.searchsorted(np.cumsum(steps.accepted), len(decode))) + 1 if len(decode) else 0
+    count = int(np.searchsorted(np.cumsum(steps.accepted), len(decode))) + 1
     ends, rejected = np.minimum(np.cumsum(steps.accepted[:count]), len(decode)), steps.rejected[:count]
     routes = np.insert(decode, np.repeat(ends, rejected), steps.rejected_routes[: rejected.sum()], axis=0)
     return routes, ends + np.cumsum(rejected)
+
+
+@compiled
+def _note_uses(routes: Ints, first_row: int, last_use: Ints) -> None:
+    rows, layers, top_k = routes.shape
+    for row in range(rows):
+        for layer in range(layers):
+            for slot in range(top_k):
+                if routes[row, layer, slot] >= 0:
+                    last_use[layer, routes[row, layer, slot]] = (first_row + row) * top_k + slot
 
 
 @compiled

@@ -88,7 +88,7 @@ def answer_table(result: dict[str, Any]) -> Iterator[str]:
         )
     else:
         least = format_size(result["smallest_split_size"], result)
-        yield f"No split: each layer must hold one step's experts, {least} in all."
+        yield f"No split: the experts of one step need {least}."
 
 
 def _heading(result: dict[str, Any]) -> Iterator[str]:

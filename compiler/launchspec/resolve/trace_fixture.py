@@ -69,10 +69,16 @@ def read_fixture(name: str, lines: Iterable[str]) -> list[dict[str, Any]]:
     return rows
 
 
+def _number(text: str) -> float:
+    """Data frames write a column of integers with a gap in it as 3.0."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
 def _read_row(line: str, at: Position) -> dict[str, Any]:
     one_a_line = "a fixture has one JSON object on each line"
     try:
-        row = json.loads(line)
+        row = json.loads(line, parse_float=_number)
     except json.JSONDecodeError as error:
         at = at._replace(column=error.pos + 1)
         raise SpecError(f"this line is not JSON: {error.msg}", at, hint=one_a_line) from None
@@ -84,9 +90,6 @@ def _read_row(line: str, at: Position) -> dict[str, Any]:
     if missing := [field for field in _FIELDS if field not in row]:
         raise SpecError(f"{which} lacks {', '.join(missing)}", at, hint=next(_misspelt(row, missing), ""))
     for field, (accepts, expected) in _FIELDS.items():
-        # Data frames write a column of integers with a gap in it as 3.0.
-        if isinstance(row[field], float) and row[field].is_integer():
-            row[field] = int(row[field])
         if not accepts(row[field]):
             raise SpecError(f"{field} of {which} must be {expected}", at)
     if row.get("label") is not None and not (_is_text(row["label"]) and len(row["label"]) <= 100):

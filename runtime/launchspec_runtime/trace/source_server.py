@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from launchspec_runtime.trace.layout import fetch_config, read_layout
-from launchspec_runtime.trace.model import CaptureError, Deliver, Generation, Prompt, brief
+from launchspec_runtime.trace.model import CaptureError, Deliver, Generation, Prompt, brief, explaining
 from launchspec_runtime.trace.pins import check_pins, commit_in
 from launchspec_runtime.trace.progress import say
 from launchspec_runtime.trace.table import Table
@@ -61,7 +61,8 @@ class ServerSource:
 
     def count_tokens(self, text: str) -> int:
         body = {"model": self._served, "prompt": text, "add_special_tokens": False}
-        return int(self._call("/tokenize", body)["count"])
+        with explaining(f"{self._url}/tokenize gave no count"):
+            return int(self._call("/tokenize", body)["count"])
 
     def generate(self, prompts: Sequence[Prompt], deliver: Deliver) -> None:
         waiting = list(enumerate(prompts))[::-1]

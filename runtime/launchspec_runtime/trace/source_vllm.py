@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,20 @@ from launchspec_runtime.trace.pins import check_pins, installed_versions
 from launchspec_runtime.trace.table import Table
 
 EXTENSION = "launchspec_runtime.trace.vllm_extension.Extension"
+# The module moved in 0.29 and again in 0.33.
+_PARSER_HOMES = ("common", "launchers", "openai")
 _RUNTIME = "launchspec_runtime.worker"
+
+
+def _serve_parser(parser: Any) -> Any:
+    for home in _PARSER_HOMES:
+        name = f"vllm.entrypoints.{home}.cli_args"
+        try:
+            return importlib.import_module(name).make_arg_parser(parser)
+        except ModuleNotFoundError as error:
+            if not name.startswith(error.name or " "):
+                raise
+    raise CaptureError("cannot find this vLLM's argument parser", "serve the launch, and capture with --url")
 
 
 def engine_arguments(table: Table) -> Any:
@@ -21,17 +35,12 @@ def engine_arguments(table: Table) -> Any:
     from vllm.engine.arg_utils import EngineArgs
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-    try:
-        from vllm.entrypoints.common.cli_args import make_arg_parser
-    except ModuleNotFoundError:
-        from vllm.entrypoints.openai.cli_args import make_arg_parser
-
     class Parser(FlexibleArgumentParser):  # type: ignore[misc]
         def error(self, message: str) -> NoReturn:
             raise CaptureError(f"vLLM refuses the arguments of launch {table.launch}: {message}")
 
     words = [word for name in table.arguments for word in table.words(name)]
-    arguments = EngineArgs.from_cli_args(make_arg_parser(Parser()).parse_args(words))
+    arguments = EngineArgs.from_cli_args(_serve_parser(Parser()).parse_args(words))
     arguments.enable_return_routed_experts = True
     if (arguments.worker_extension_cls, arguments.worker_cls) == (f"{_RUNTIME}.Extension", "auto"):
         # Pins and warmup load through either flag, which frees the extension's place.
@@ -132,9 +141,13 @@ class VllmSource:
 
         completion, steps = output.outputs[0], None
         routes: Array = getattr(completion, "routed_experts", None)
-        # 0.21 returns the prompt's rows apart.
-        if routes is not None and (prefill := getattr(output, "prompt_routed_experts", None)) is not None:
-            routes = np.concatenate([prefill, routes])
+        # 0.21 returns the prompt's rows apart, and under MTP may add a row for the last token.
+        if (prefill := getattr(output, "prompt_routed_experts", None)) is not None:
+            routes = (
+                prefill
+                if routes is None
+                else np.concatenate([prefill, routes[: len(completion.token_ids) - 1]])
+            )
         if self.sees_drafts:
             shape = (-1, self.layout.layers, self.layout.top_k)
             taken = self._llm.collective_rpc("launchspec_take_steps", args=(output.request_id,))[0]

@@ -28,6 +28,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path == "/tokenize":
+            return self.answer(200, {"count": len(body["prompt"].encode())})
         self.server.seen.append((body, self.headers["Authorization"]))
         if len(self.server.seen) == self.server.fail_at:
             return self.answer(500, {"error": {"message": "the engine died"}})
@@ -146,3 +148,9 @@ def test_an_output_folder_is_never_overwritten_unasked(project, server):
     assert server.capture("--restart").code == 2
     assert len(json.loads(project.read("traces/t/report.json"))["requests"]) == 3
     assert len(server.capture("--restart", "--ignore-pins").json["requests"]) == 1
+
+
+def test_a_synthetic_prompt_is_sized_by_the_servers_tokenizer(project, server):
+    project.generate(SPEC.replace("fixture: rows.jsonl", "prompts: [{label: long, synthetic-tokens: 3000}]"))
+    assert server.capture().json["requests"][0]["prompt_tokens_vllm"] == pytest.approx(3000, rel=0.03)
+    assert (server.seen[0][0]["min_tokens"], server.seen[0][0]["max_tokens"]) == (0, 512)

@@ -7,7 +7,7 @@ import pytest
 
 import trace_models
 from launchspec_runtime.trace.layout import read_layout
-from launchspec_runtime.trace.model import Prompt
+from launchspec_runtime.trace.model import CaptureError, Prompt
 from launchspec_runtime.trace.source_transformers import TransformersSource
 from launchspec_runtime.trace.table import Table
 
@@ -30,7 +30,9 @@ def run(source, text="Which experts?", tokens=6, exact=True):
     return results[0]
 
 
-@pytest.mark.parametrize("family", [family for family in trace_models.FAMILIES if family != "qwen3"])
+@pytest.mark.parametrize(
+    "family", [family for family in trace_models.FAMILIES if family not in ("qwen3", "llama4_text")]
+)
 def test_the_recorded_experts_are_those_that_shaped_each_token(tmp_path, family):
     source = source_for(trace_models.save_model(tmp_path, family))
     generation, layout = run(source), source.layout
@@ -73,3 +75,8 @@ def test_an_exact_length_holds_the_end_token_back_and_ignores_the_models_penalti
     exact = run(source, tokens=12).output_ids
     assert len(exact) == 12
     assert free[2] not in exact
+
+
+def test_a_family_that_hands_its_experts_no_ids_is_refused(tmp_path):
+    with pytest.raises(CaptureError, match="is not given expert ids"):
+        run(source_for(trace_models.save_model(tmp_path, "llama4_text")))
