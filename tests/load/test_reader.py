@@ -105,6 +105,8 @@ DEEP_ALIASES = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n i
         ("a: 1\nb: 'x\n", "not valid YAML", [3, 2]),
         ("a: é\nb: \x1b", "not valid YAML", [2]),
         ("a: 1\n<<<<<<< HEAD\nb: 2\n=======\n", "merge conflict", [3, 2]),
+        ("```yaml\na: 1\n```", "Markdown fence", [1]),
+        ("a:\xa01\nb: 2", "no-break space", [2]),
         ("a: {<<: 1}", "merges only mappings", [1]),
     ],
     ids=lambda value: str(value)[:24],

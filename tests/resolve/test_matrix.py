@@ -1,5 +1,9 @@
 import pytest
 
+from launchspec.load.source import Folder
+from launchspec.pipeline import resolve_project
+from launchspec.resolve.evaluate import evaluate
+
 GRID = """
 kind: launch
 name: "m-{{ tp }}-{{ length }}"
@@ -117,3 +121,30 @@ def test_a_change_to_one_launch_changes_only_its_file(project):
     project.generate(GRID)
     changed = project.generate("# moved down\n{kind: launch, name: new}\n---" + GRID, "--format", "json").json
     assert changed == {"written": ["launch/new.env"], "removed": [], "unchanged": 4}
+
+
+def test_sharing_never_mixes_launches_up(project):
+    """More options than the merger remembers, with every axis changing the same keys' section."""
+    first = {
+        n: f"{{vars: {{A: {n}, GONE: {n}, W+: a{n}}}, serve: {{enforce-eager: yes}}}}" for n in range(40)
+    }
+    second = {"x": "{vars: {LATE: {$expand: '${X}'}}}", "y": "{vars: {LATE: 1, L: plain}}"}
+    project.write(
+        "specs/a.yaml",
+        f"""
+        kind: launch
+        name: "{{{{ a }}}}{{{{ b }}}}"
+        vars: {{L: {{$template: "{{{{ name }}}}"}}}}
+        nodes: {{n: {{vars: {{GONE: null}}, serve: {{enforce-eager: true}}}}}}
+        matrix:
+          a: {{{", ".join(f"{name}: {layer}" for name, layer in first.items())}}}
+          b: {{{", ".join(f"{name}: {layer}" for name, layer in second.items())}}}
+        """,
+    )
+    launches = resolve_project(Folder(project.root / "specs")).launches
+    for n in first:
+        for b, label, late in ("x", f"{n}x", "${X}"), ("y", "plain", "1"):
+            launch = launches[f"{n}{b}.n"]
+            found = [(key, value.text) for key, value in evaluate(launch).vars.items()]
+            assert found == [("L", label), ("A", str(n)), ("W", f"a{n}"), ("LATE", late)]
+            assert [setting.key for _, setting in launch.reading] == (["LATE"] if b == "x" else [])

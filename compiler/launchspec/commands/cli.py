@@ -83,8 +83,11 @@ def run() -> NoReturn:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Compiling allocates many objects that all stay alive, so frequent collections find nothing.
-    gc.set_threshold(200_000, 50, 100)
+    # A compile makes many objects that all stay alive, so collections would take time and find nothing.
+    if sys.argv[1:2] == ["generate"]:
+        gc.disable()
+    else:
+        gc.set_threshold(50_000)
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import time
@@ -52,6 +53,7 @@ def watch(specs: str, generate: Callable[[Source], int]) -> int:
             generate(folder)
         except SpecError as error:
             print_problems(error.problems)
+        gc.collect()
         print(f"watching {specs}; Ctrl-C stops", file=sys.stderr, flush=True)
         while not folder.has_changed():
             time.sleep(POLL_SECONDS)

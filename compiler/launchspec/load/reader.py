@@ -22,6 +22,11 @@ _WORDS = {"true": True, "false": False, "null": None}
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _QUOTE = 'put text that holds ": ", " #" or starts with a symbol in quotes, and check the indentation'
+_CAUSES = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^```", "remove the Markdown fence (```)"),
+    ("\xa0", "the line holds a no-break space; type a plain one in its place"),
+)
 
 
 def read_documents(file: SourceFile) -> list[Any]:
@@ -56,9 +61,9 @@ def plain_scalar(text: str) -> Any:
 def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     positions = list(dict.fromkeys(Position(file, mark.line + 1, mark.column + 1) for mark in marks))
-    line = file.lines[min(positions[0].line, len(file.lines)) - 1] if positions else ""
-    hint = "indent with spaces, not tabs" if "\t" in line[: len(line) - len(line.lstrip())] else _QUOTE
-    if line.startswith(("<<<<<<<", "=======", ">>>>>>>")) or "\n<<<<<<< " in file.text:
+    near = "\n".join(line for at in positions for line in file.lines[max(0, at.line - 2) : at.line])
+    hint = next((hint for pattern, hint in _CAUSES if re.search(pattern, near, re.M)), _QUOTE)
+    if "\n<<<<<<< " in f"\n{file.text}":
         hint = "the file holds an unresolved merge conflict"
     if "nesting depth" in (error.problem or ""):
         return SpecError(_TOO_DEEP, *positions, hint="flatten the value")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Parts, literal_text
 from launchspec.render import shell
-from launchspec.resolve.model import Case, Setting, Value
+from launchspec.resolve.model import Setting, Value
 from launchspec.resolve.text import WHITESPACE, to_parts
 
 _WRAP_AT = 100
@@ -17,12 +17,12 @@ def assign(name: str, setting: Setting, export: bool = False) -> str:
     if name in shell.RESERVED:
         raise SpecError(f"the shell keeps the name {name} for itself", setting.at, hint="rename the key")
 
-    def statement(case: Case) -> str:
-        if case.value is None:
-            return f"unset {name}"
-        return f"{'export ' if export else ''}{name}={_text(case.value)}"
-
-    return statement(setting.cases[0]) if setting.fixed else shell.branch(setting.cases, statement)
+    start = f"export {name}=" if export else f"{name}="
+    if value := setting.fixed:
+        return start + _text(value)
+    return shell.branch(
+        setting.cases, lambda case: start + _text(case.value) if case.value else f"unset {name}"
+    )
 
 
 def _text(value: Value) -> str:

@@ -79,24 +79,21 @@ class Assembler:
         reading: tuple[tuple[str, Setting], ...] = ()
         for lowering in lowerings:
             section = get(lowering.name, EMPTY)
-            try:
-                settings, templated, late = lowering.sections.get(section) or lowering.section(section)
-            except SpecError as error:
-                problems += error.problems
-                continue
-            if templated:
-                settings = settings.copy()
+            settings, pending, late = lowering.sections.get(section) or lowering.section(section)
+            if late:
+                reading += tuple(late.values())
+            if pending:
+                settings = settings.copy() if section.shared else settings
                 scope = scope or LaunchScope(names, state, board)
-                for name, entry, effects in templated:
+                for name, (entry, effects) in pending.items():
                     try:
                         settings[name] = setting = lowering.key(name, entry, effects, scope.evaluate)
                     except SpecError as error:
                         problems += error.problems
                     else:
                         if self._spend(setting):
-                            late += ((lowering.name, setting),)
+                            reading += ((lowering.name, setting),)
             sections.append(settings)
-            reading += late
         try:
             switches = board.resolve(state)
         except SpecError as error:

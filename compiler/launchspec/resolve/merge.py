@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from launchspec.diagnostics import Position
 from launchspec.resolve.edits import ABSENT, Edit, Layer, apply_edits, has_template
+
+# For each layer. Where all axes of a large matrix change one section, no two launches share the result.
+_MAX_REMEMBERED = 32
 
 
 class Entry:
@@ -30,10 +34,19 @@ class Entry:
 class Section:
     """Hashed by identity, and never changed once made."""
 
-    __slots__ = ("entries",)
+    __slots__ = ("before", "changed", "entries", "shared")
 
-    def __init__(self, entries: dict[str, Entry]) -> None:
+    def __init__(
+        self,
+        entries: dict[str, Entry],
+        before: Section | None = None,
+        changed: Collection[str] = (),
+        shared: bool = True,
+    ) -> None:
         self.entries = entries
+        self.before = before  # the section that differs from this one only in the keys `changed`
+        self.changed = changed
+        self.shared = shared  # whether another launch can get this same object
 
 
 EMPTY = Section({})
@@ -74,7 +87,10 @@ class _SectionChange:
                 entries[key] = entry
             else:
                 entries.pop(key, None)
-        new = self.results[old] = Section(entries)
+        shared = old.shared and len(self.results) < _MAX_REMEMBERED
+        new = Section(entries, None if self.clears else old, self.keys, shared)
+        if shared:
+            self.results[old] = new
         return new
 
 

@@ -22,7 +22,7 @@ class Undefined(Refusal):
 
 
 def text(value: Any) -> str:
-    return value if type(value) is str else "".join(map(str, to_parts(value)))
+    return str(value) if type(value) in (str, int) else "".join(map(str, to_parts(value)))
 
 
 def _fit(size: int) -> None:

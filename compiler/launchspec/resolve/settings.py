@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Report, SpecError
+from launchspec.diagnostics import SpecError
 from launchspec.resolve.edits import ABSENT, Edit, apply_edits, has_template, settle
 from launchspec.resolve.merge import Entry, Section
 from launchspec.resolve.model import Case, Condition, Late, Setting, Value
@@ -21,11 +22,11 @@ Evaluate = Callable[[Template], Any]
 
 
 class Lowered(NamedTuple):
-    """A section. The keys in `templated` differ by launch, and hold only their place in `settings`."""
+    """A section. Keys with a template or a fault are left to each launch, and only hold their place."""
 
     settings: dict[str, Setting]
-    templated: list[tuple[str, Entry | None, Sequence[Effect]]]
-    reading: tuple[tuple[str, Setting], ...]
+    pending: dict[str, tuple[Entry | None, Sequence[Effect]]]
+    reading: dict[str, tuple[str, Setting]]
 
 
 _PENDING = Setting("", (), ())
@@ -39,35 +40,54 @@ class Lowering:
         self.effects = board.effects.get(name, {})
         self.style_of = style_of
         self.sections: dict[Section, Lowered] = {}
-        self._settings: dict[Entry | str, Setting] = {}
-        self._reading: dict[str, None] = {}  # keys that have had start-time parts
+        self._settings: dict[Entry | str, tuple[Setting, bool]] = {}
 
     def section(self, section: Section) -> Lowered:
-        entries: dict[str, Any] = section.entries
-        if self.effects or (self.name == "serve" and "model" in entries):
-            entries = self._ordered(entries)
-        known = self._settings.get
-        settings = {key: known(entry or key, _PENDING) for key, entry in entries.items()}
-        templated: list[tuple[str, Entry | None, Sequence[Effect]]] = []
-        problems = None
-        for key in [key for key, setting in settings.items() if setting is _PENDING]:
-            entry, effects = entries[key], self.effects.get(key, ())
-            if (entry and entry.templated) or (effects and has_template([e.data for e in _edits(effects)])):
-                templated.append((key, entry, effects))
-                continue
-            try:
-                settings[key] = self._settings[entry or key] = self.key(key, entry, effects, _no_template)
-                if settings[key].variables():
-                    self._reading[key] = None
-            except SpecError as error:
-                problems = problems or Report()
-                problems.absorb(error)
-        if problems:
-            problems.raise_if_errors()
-        late = [key for key in settings if key in self._reading] if self._reading else ()
-        reading = tuple([(self.name, settings[key]) for key in late if settings[key].variables()])
-        lowered = self.sections[section] = Lowered(settings, templated, reading)
+        before = section.before
+        reorders = self.effects or (self.name == "serve" and "model" in section.changed)
+        if not before or reorders:
+            return self._whole(section)
+        settings, pending, reading = self.sections.get(before) or self._whole(before)
+        lowered = Lowered(settings.copy(), pending.copy(), reading.copy())
+        for key in section.changed:
+            lowered.pending.pop(key, None)
+            lowered.reading.pop(key, None)
+            if key in section.entries:
+                self._put(lowered, key, section.entries[key])
+            else:
+                lowered.settings.pop(key, None)
+        if section.shared:
+            self.sections[section] = lowered
         return lowered
+
+    def _whole(self, section: Section) -> Lowered:
+        lowered = Lowered({}, {}, {})
+        for key, entry in self._ordered(section.entries).items():
+            self._put(lowered, key, entry)
+        if section.shared:
+            self.sections[section] = lowered
+        return lowered
+
+    def _put(self, lowered: Lowered, key: str, entry: Entry | None) -> None:
+        setting, late = self._settings.get(entry or key) or self._once(key, entry)
+        lowered.settings[key] = setting
+        if setting is _PENDING:
+            lowered.pending[key] = entry, self.effects.get(key, ())
+        elif late:
+            lowered.reading[key] = self.name, setting
+
+    def _once(self, key: str, entry: Entry | None) -> tuple[Setting, bool]:
+        """The setting that all launches share, and whether it has start-time parts."""
+        effects = self.effects.get(key, ())
+        setting = _PENDING
+        if not (entry and entry.templated) and not (
+            effects and has_template([e.data for e in _edits(effects)])
+        ):
+            # A later layer may replace a faulty value. If none does, the launch meets the fault again.
+            with contextlib.suppress(SpecError):
+                setting = self.key(key, entry, effects, _no_template)
+        found = self._settings[entry or key] = setting, bool(setting.variables())
+        return found
 
     def _ordered(self, entries: dict[str, Entry]) -> dict[str, Entry | None]:
         """The model first, and last what switches set."""
