@@ -23,9 +23,6 @@ class Conflict(NamedTuple):
     path: Path
     problem: Problem
 
-    def is_settled_by(self, later: Sequence[Layer]) -> bool:
-        return any(layer.replaces(self.path) for layer in later)
-
 
 def find_conflicts(peers: Sequence[Layer]) -> Iterator[Conflict]:
     for first, second in combinations(peers, 2):

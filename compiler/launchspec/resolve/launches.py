@@ -12,6 +12,7 @@ from launchspec.resolve.ancestry import Ancestries
 from launchspec.resolve.assembly import Assembler, Identity, Merged, TooLarge
 from launchspec.resolve.conflicts import Conflict, find_conflicts, may_conflict
 from launchspec.resolve.context import Context
+from launchspec.resolve.edits import Layer
 from launchspec.resolve.layers import read_layer
 from launchspec.resolve.matrix import MAX_LAUNCHES, Matrix, Option, count_launches, option_value, read_doc
 from launchspec.resolve.merge import EMPTY, Merger
@@ -22,6 +23,7 @@ from launchspec.validate.names import Names
 
 # Past this, a document's other launches are skipped: they would most likely repeat the same errors.
 _MAX_FAILURES = 1000
+_NAME_THE_AXES = "put every axis of the matrix in the name, as in {{ axis }}"
 
 
 class LaunchResolver:
@@ -67,40 +69,33 @@ class LaunchResolver:
         with report.catching():
             matrix = Matrix(document, self._context)
         report.raise_if_errors()
-        columns = matrix.columns()
-        contested = len(columns) > 1 and may_conflict(
-            [[option.layer for option in column] for column in columns]
-        )
-        branching = any(
-            "base" in option.data or "overlays" in option.data for column in columns for option in column
-        )
         ancestry = self._ancestries.get(*_parents(data, ()))
-        hint = (
-            "put every axis of the matrix in the name, as in {{ axis }}" if columns else "rename one of them"
-        )
-        axes = list(matrix.axes)
+        hint = _NAME_THE_AXES if matrix.axes else "rename one of them"
+        branches, documented = matrix.gives("base", "overlays"), doc or matrix.gives("doc")
+        contested = may_conflict([[option.layer for option in column] for column in matrix.columns()])
         failures = rows = 0
         for options in matrix:
             rows += 1
-            names: dict[str, Any] = {axis: option.value for axis, option in zip(axes, options, strict=True)}
+            names: dict[str, Any] = {}
+            labels = {}
+            layers: tuple[Layer, ...] = (own,)
+            for option in options:
+                names[option.axis], labels[option.axis] = option.value, option.name
+                layers += (option.layer,)
             name = title.render(names)
             self._names.claim(name, at, hint)
             names["name"] = name
             try:
-                if branching:
+                if branches:
                     ancestry = self._ancestries.get(*_parents(data, options))
                 if ancestry is None:
                     continue
-                chosen = tuple([option.layer for option in options])
-                docs = [doc, *[option.doc for option in options]]
-                text = "\n".join([part.render(names).rstrip("\n") for part in docs if part])
-                labels = {axis: option.name for axis, option in zip(axes, options, strict=True)}
-                conflicts = [c for c in ancestry.conflicts if not c.is_settled_by((own, *chosen))]
+                conflicts = _unsettled(ancestry.conflicts, layers) if ancestry.conflicts else []
                 if contested:
-                    conflicts += find_conflicts(chosen)
-                layers = (own, *chosen)
-                state = self._merger.apply(ancestry.state, layers)
+                    conflicts += find_conflicts(layers[1:])
+                text = _doc(doc, options, names) if documented else ""
                 identity = Identity(name, None, text, document.path, at, labels)
+                state = self._merger.apply(ancestry.state, layers)
                 add = self._add_nodes if state.get("nodes", EMPTY).entries else self._add
                 add(Merged(identity, names, ancestry.layers + layers, state), conflicts)
             except TooLarge:
@@ -118,7 +113,7 @@ class LaunchResolver:
         for node in split_nodes(state, self._merger, report):
             self._names.claim(f"{identity.name}.{node.name}", identity.at)
             own = identity._replace(node=node.name)
-            unsettled = [conflict for conflict in conflicts if not conflict.is_settled_by(node.layers)]
+            unsettled = _unsettled(conflicts, node.layers)
             self._add(Merged(own, names | {"node": node.name}, layers + node.layers, node.state), unsettled)
         self._context.report.absorb(SpecError.of(report.problems), identity.name)
 
@@ -127,6 +122,15 @@ class LaunchResolver:
             self._context.report.add(conflict.problem, merged.identity.name)
         launch = self._assembler.assemble(merged)
         self.launches[launch.stem] = launch
+
+
+def _unsettled(conflicts: Sequence[Conflict], later: Sequence[Layer]) -> list[Conflict]:
+    return [conflict for conflict in conflicts if not any(layer.replaces(conflict.path) for layer in later)]
+
+
+def _doc(own: Template | None, options: Sequence[Option], names: dict[str, Any]) -> str:
+    docs = (own, *(option.doc for option in options))
+    return "\n".join(doc.render(names).rstrip("\n") for doc in docs if doc)
 
 
 def _scope_names(launch: Launch) -> dict[str, Any]:

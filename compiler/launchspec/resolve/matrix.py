@@ -21,6 +21,7 @@ MAX_LAUNCHES = 200_000
 
 
 class Option(NamedTuple):
+    axis: str
     name: str
     value: Any
     data: Map
@@ -76,7 +77,7 @@ class Matrix:
 
     def _option(self, axis: str, name: str, data: Map) -> Option:
         layer = read_layer("option", f"{axis}: {name}", data, self._document, self._context)
-        return Option(name, option_value(name), data, layer, read_doc(data))
+        return Option(axis, name, option_value(name), data, layer, read_doc(data))
 
     def _find(self, axis: str, name: Any, rule: Map, at: Position) -> Option:
         if axis not in self.axes:
@@ -126,6 +127,10 @@ class Matrix:
             [*options.values(), *(row[index] for row in self._included)]
             for index, options in enumerate(self.axes.values())
         ]
+
+    def gives(self, *keys: str) -> bool:
+        """Whether any option has one of these keys."""
+        return any(key in option.data for column in self.columns() for option in column for key in keys)
 
     def __iter__(self) -> Iterator[tuple[Option, ...]]:
         rows = product(*(options.values() for options in self.axes.values()))

@@ -25,16 +25,22 @@ def text(value: Any) -> str:
     return str(value) if type(value) in (str, int) else "".join(map(str, to_parts(value)))
 
 
+def _too_long() -> Refusal:
+    return Refusal(f"it makes more than {MAX_TEXT >> 10} KiB of text")
+
+
 def _fit(size: int) -> None:
     if size > MAX_TEXT:
-        raise Refusal(f"it makes more than {MAX_TEXT >> 10} KiB of text")
+        raise _too_long()
 
 
 def concatenate(values: Iterable[Any], separator: str = "") -> str:
     pieces, size = [], 0
     for value in values:
-        pieces.append(piece := text(value))
-        _fit(size := size + len(piece) + len(separator))
+        pieces.append(piece := value if type(value) is str else text(value))
+        size += len(piece) + len(separator)
+        if size > MAX_TEXT:
+            raise _too_long()
     return separator.join(pieces)
 
 

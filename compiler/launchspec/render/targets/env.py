@@ -53,19 +53,11 @@ class Writer:
         arguments = (
             [s for key, s in serve.items() if key not in self._mapped.values()] if mapped else serve.values()
         )
-        late = [
-            setting
-            for section, setting in launch.reading
-            if (
-                packed
-                if section == "env"
-                else section == "serve" and setting.key not in self._mapped.values()
-            )
-        ]
+        late = self._late_words(launch, packed) if launch.reading else []
         values = {
             "launch": launch,
             "header": header(launch.spec),
-            "doc": comment(launch.doc),
+            "doc": launch.doc and comment(launch.doc),
             "checks": self._startup.checks(launch, () if self._quoted else late),
             "switches": self._startup.switches(launch, self._own),
             "quotes_at_start": self._quoted and bool(late),
@@ -73,11 +65,20 @@ class Writer:
             "probe_runtime": launch.needs_runtime and len(serve) <= 1,
             "bundled_runtime": launch.needs_runtime and not packed,
             "vars": self._vars.render(launch.vars.values()),
-            "env": self._env.render(launch.env.values()),
+            "env": self._env.render(launch.env.values()) if packed or launch.env else "",
             "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
         }
         text = self._templates.render("env.j2", values)
         yield Output(f"launch/{launch.stem}.env", text.encode(), launch.at)
+
+    def _late_words(self, launch: Launch, packed: bool) -> list[Setting]:
+        """The settings that have start-time parts and become words of one variable."""
+        return [
+            setting
+            for section, setting in launch.reading
+            if (section == "env" and packed)
+            or (section == "serve" and setting.key not in self._mapped.values())
+        ]
 
     def _check_names(self, launch: Launch, packed: bool) -> None:
         """All of them are variables of one shell."""
@@ -90,7 +91,7 @@ class Writer:
                         launch.env[name].at,
                         hint="keep it in env: the launcher can read it there too",
                     )
-        for name in self._own:
+        for name in self._own if packed or launch.serve else ():
             other = (
                 launch.vars.get(name)
                 or launch.switches.get(name)
