@@ -1,0 +1,119 @@
+"""The manual, held to the product."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from launchspec.commands.cli import build_parser
+from launchspec.resolve.operations import FILTERS
+from launchspec.validate.reference import reference_page
+
+REPO = Path(__file__).resolve().parent.parent
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def lines(page, language):
+    return [line for block in blocks(page, language) for line in block.replace("\\\n", " ").splitlines()]
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
+
+
+@pages_with("console")
+def test_console_commands_run(page, tmp_path):
+    clone = tmp_path / "clone"
+    shutil.copytree(
+        REPO, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "tests", "build", "__pycache__")
+    )
+    for marker in (REPO / "generated").rglob(".*"):
+        shutil.copy(marker, clone / marker.relative_to(REPO))
+    script = ["git init -q && git add . && git commit -qm first && git commit -qm second --allow-empty"]
+    for line in lines(page, "console"):
+        if line.startswith("$ "):
+            wanted = re.search(r"# exits (\d+)$", line)
+            script += [
+                line[2:],
+                f"[ $? = {wanted[1] if wanted else 0} ] || {{ echo FAILED: {shlex.quote(line)}; exit 1; }}",
+            ]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    env |= {"PATH": f"{Path(sys.executable).parent}:{env['PATH']}", "HOME": str(tmp_path)}
+    (tmp_path / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.com\n")
+    done = subprocess.run(
+        ["bash", "-c", "\n".join(script)],
+        cwd=clone,
+        env=env,
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+    )
+    assert len(script) > 1
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+
+@pages_with("sh")
+def test_commands_that_need_more_than_a_test_has_still_parse(page):
+    makefile = (REPO / "Makefile").read_text()
+    for line in lines(page, "sh"):
+        for command in re.split(r"&&|\|\||[|;>]", line):
+            words = (
+                shlex.split(command, comments=True)
+                if re.search(r"\b(launchspec|make|benchmarks)\b", command)
+                else []
+            )
+            while words and re.match(r"\w+=|RUN$", words[0]):
+                words.pop(0)
+            if words[:1] == ["launchspec"]:
+                assert build_parser(words[1]).parse_args(words[1:]).run_command
+            elif words[:1] == ["make"]:
+                assert f"\n{words[1]}:" in makefile
+            assert all((REPO / word).exists() for word in words if word.startswith("benchmarks/"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_readmes_spec_gives_the_readmes_output(project):
+    project.write("specs/qwen.yaml", blocks(PAGES[0], "yaml")[0])
+    assert project.run("generate").code == 0
+    assert blocks(PAGES[0], "bash")[0] in project.read("generated/launch/qwen-32k.env")
+    project.write(
+        "specs/qwen.yaml", blocks(PAGES[0], "yaml")[0].replace("reasoning-parser", "reasoning-parsre")
+    )
+    assert project.run("generate").err == blocks(PAGES[0], "text")[0]
+
+
+def test_the_spec_pages_examples_compile(project):
+    page = REPO / "docs/specs.md"
+    project.generate("---\n".join(blocks(page, "yaml")))
+    assert len(list(project.root.glob("generated/launch/*"))) == 6
+    assert all(f"`{name}`" in page.read_text() for name in FILTERS)
+
+
+def test_the_reference_comes_from_the_schema():
+    assert (REPO / "docs/reference.md").read_text() == reference_page(), "run: make docs"
