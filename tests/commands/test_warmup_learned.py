@@ -216,3 +216,19 @@ def test_run_says_what_it_lacks(rig):
     ]:
         done = rig.launchspec("warmup", "run", *words, CUDA_VISIBLE_DEVICES="")
         assert (done.returncode, said in done.stdout + done.stderr) == (code, True), done.stderr
+
+
+def test_verify_warms_the_groups_of_the_backend_that_it_is_given(rig):
+    rig.project.generate("""
+        kind: warmup
+        name: t
+        backends: [{match: [MINE], run: [fill]}]
+        groups:
+          fill:
+            kernel: warmup_kernels:fill
+            axes: {out: fp32*, size: i32, BLOCK: 64, options: {num_warps: 2}}
+    """)
+    command = ["warmup", "verify", "--table", "t", "--format", "json", "--backend"]
+    for backend, warmed, late in ("MINE", 1, 0), ("OTHER", 0, 1):
+        report = json.loads(rig.launchspec(*command, backend, "--", *rig.script(FILL), 64, 300).stdout)
+        assert (report["warmed"], len(report["late"])) == (warmed, late)
