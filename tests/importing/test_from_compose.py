@@ -95,3 +95,53 @@ def test_an_override_file_becomes_an_overlay(project):
 )
 def test_refusals(project, body, expected):
     assert expected in refused(project, "a.yml", f"services:\n  s:\n    {body}\n")
+
+
+def before_and_after(project, body, environment=None):
+    """The warnings, and the service as Compose reads it in the old file and in the generated one."""
+    result = imported(project, {"a.yml": f"services:\n  vllm:\n    image: example/vllm\n    {body}\n"})
+    files = "a.yml", "generated/launch/a.compose.yaml"
+    return result.err, *(
+        compose_config(project.root, file, environment)["services"]["vllm"] for file in files
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "entrypoint: [/opt/venv/bin/vllm, serve, org/m]",
+        "entrypoint: uv run vllm serve org/m",
+        "entrypoint: ${VENV:-/opt}/bin/vllm serve ${MODEL:-org/m}",
+        "entrypoint: sh -c '${VENV:-/opt}/bin/vllm serve ${MODEL:-org/m}'",
+    ],
+)
+def test_the_service_starts_the_same_program(project, body):
+    _, old, new = before_and_after(project, body)
+    assert new["command"] == ["org/m"]
+    assert [*new["entrypoint"], "org/m"] == " ".join(old["entrypoint"]).removeprefix("sh -c ").split()
+
+
+def test_an_assignment_in_a_shell_command_is_kept(project):
+    warnings, old, new = before_and_after(project, "command: sh -c 'PYTHONPATH=/opt/vllm vllm serve org/m'")
+    assert new == old
+    assert "starts vLLM in its own way" in warnings
+
+
+def test_passing_over_the_entrypoint_of_an_image_is_said(project):
+    warnings, _, _ = before_and_after(project, "command: vllm serve org/m")
+    assert "without any entrypoint that the image has\n  a.yml:4:5" in warnings
+
+
+def test_unquoted_values_reach_the_process_as_compose_passed_them(project):
+    values = "1.10 010 089 0x10 0b11 1_000 12.0 .5 +1 1e3 1e6 1234567.0 0.00001 True no 1:30 1.2.3 '1.10' ~"
+    entries = "".join(f"\n      V{index}: {value}" for index, value in enumerate(values.split()))
+    warnings, old, new = before_and_after(project, f"environment:{entries}", {"V18": "the caller's"})
+    assert new["environment"] == old["environment"]
+    assert "Compose passes the unquoted 1.10 on as 1.1, and so does the spec" in warnings
+
+
+@pytest.mark.parametrize("key", ["secrets", "configs"])
+@pytest.mark.parametrize(("path", "moves"), [("./token", True), ("token", True), ("/token", False)])
+def test_a_relative_file_of_the_project_is_said_to_move(project, key, path, moves):
+    warnings, _, _ = before_and_after(project, f"{key}: [a]\n{key}: {{a: {{file: {path}}}}}")
+    assert ("relative paths will count from the generated file" in warnings) == moves

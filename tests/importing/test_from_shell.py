@@ -134,3 +134,43 @@ def test_config_with_an_equals_sign(project):
 )
 def test_refusals(project, text, expected):
     assert expected in refused(project, "a.sh", text)
+
+
+@pytest.mark.parametrize(
+    ("program", "command"),
+    [
+        ("/opt/venv/bin/vllm serve", ["/opt/venv/bin/vllm", "serve"]),
+        ("VENV=/opt/venv\n$VENV/bin/vllm serve", ["/opt/venv/bin/vllm", "serve"]),
+        ("uv run vllm serve", ["uv", "run", "vllm", "serve"]),
+        ("uv run python -m vllm.entrypoints.openai.api_server", ["uv", "run", "vllm", "serve"]),
+        (
+            "python3 -m vllm.entrypoints.cli.main serve",
+            ["python3", "-m", "vllm.entrypoints.cli.main", "serve"],
+        ),
+    ],
+)
+def test_the_script_starts_the_same_program(project, program, command):
+    imported(project, {"a.sh": f"{program} --model org/m\n"})
+    assert f"exec {' '.join(command)} \\\n  org/m" in project.read("generated/launch/a.sh")
+
+
+@pytest.mark.parametrize("folder", ["$VENV", "~/venv"])
+def test_a_program_whose_place_is_not_known(project, folder):
+    error = refused(project, "a.sh", f"{folder}/bin/vllm serve org/m\n")
+    assert "cannot depend on a variable" in error
+    assert "export PATH=" in error
+
+
+@pytest.mark.parametrize("rest", ["\u2013seed 2", "\u2014seed 2", "\\  --seed 2", "\\ "])
+def test_a_list_does_not_swallow_a_typing_slip(project, rest):
+    error = refused(project, "a.sh", f"vllm serve org/m --served-model-name a {rest}\n")
+    assert "vLLM cannot read the argument" in error
+
+
+def test_assignments_without_export(project):
+    result = imported(project, {"a.sh": "PATH=$PATH:/opt/bin\nCUDA_VISIBLE_DEVICES=0\nvllm serve org/m\n"})
+    assert "CUDA_VISIBLE_DEVICES is not exported, so vLLM does not get it\n  a.sh:2:1" in result.err
+    for script in "a.sh", "generated/launch/a.sh":
+        _, environment = started(project, script)
+        assert environment["PATH"].endswith(":/opt/bin")
+        assert "CUDA_VISIBLE_DEVICES" not in environment

@@ -17,6 +17,8 @@ from launchspec.load.reader import MAX_DEPTH, plain_scalar
 
 _FLAG = re.compile(r"(--?)([A-Za-z][\w-]*)((?:\.[^=.\s]+)*)(=|\Z)")
 _TYPESET = re.compile(r"[\xa0\u202f]--|^-[\w.-]+[\xa0\u202f]|^(-[\w.-]+=)?[\u2018\u201c]")
+# A flag with a typeset dash, or the blank after a \, which a list would take for one more item.
+_STRAY = re.compile(r"[\u2013\u2014]-?[a-z]|[ \t]+\Z")
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)([kmgtKMGT])")
 
 
@@ -110,8 +112,7 @@ def _groups(words: Sequence[Word]) -> Iterator[tuple[str, str, list[Word], Posit
         if head is None:
             text = spell_text(word.text)
             if text.startswith(("-", "\u2013", "\u2014")) or not text.strip():
-                hint = "a flag starts with two plain dashes, and nothing may follow a \\ at a line's end"
-                raise SpecError(f"vLLM cannot read the argument {text[:60]!r}", word.at, hint=hint)
+                _refuse_stray(word)
             if has_model and known_text(word.text) is None:
                 _refuse_open_ended(word)
             has_model = True
@@ -123,6 +124,8 @@ def _groups(words: Sequence[Word]) -> Iterator[tuple[str, str, list[Word], Posit
         values = [Word(attached, word.at)] if equals else []
         most = 0 if equals else 1 if inside else _most_values(flag)
         while len(values) < most and index < len(words) and _head(words[index]) is None:
+            if values and _STRAY.match(spell_text(words[index].text)):
+                _refuse_stray(words[index])
             if values and _may_hold_flags(words[index].text):
                 _refuse_open_ended(words[index])
             values.append(words[index])
@@ -150,6 +153,11 @@ def _may_hold_flags(text: Text) -> bool:
     return bool(text) and all(
         isinstance(p, Variable) and p.default is not None and p.default[:1] in "-" for p in text
     )
+
+
+def _refuse_stray(word: Word) -> NoReturn:
+    hint = "a flag starts with two plain dashes, and nothing may follow a \\ at a line's end"
+    raise SpecError(f"vLLM cannot read the argument {spell_text(word.text)[:60]!r}", word.at, hint=hint)
 
 
 def _refuse_open_ended(word: Word) -> NoReturn:

@@ -8,8 +8,8 @@ from typing import Any
 
 from launchspec.diagnostics import Position, SpecError
 from launchspec.importing.arguments import read_arguments
-from launchspec.importing.draft import Draft, Word
-from launchspec.importing.from_shell import note_module, program_length, read_script
+from launchspec.importing.draft import Draft, Item, Word
+from launchspec.importing.from_shell import note_program, program_length, read_script
 from launchspec.importing.yaml_input import embedded
 from launchspec.load.envfile_scope import Text, join_text, spell_text
 from launchspec.load.tree import Map, spell
@@ -31,7 +31,7 @@ def lift_arguments(body: Map, draft: Draft) -> bool:
         if is_server:
             lifted.words = [] if program_length(spelled) else words
         elif length := program_length(spelled):
-            note_module(lifted, words[length - 1])
+            note_program(lifted, words[:length])
             lifted.words = words[length:]
         elif len(words) == 3 and re.fullmatch(r"(\S*/)?(ba)?sh -c", " ".join(spelled[:2])):
             _read_shell_command(words[2], lifted)
@@ -42,6 +42,12 @@ def lift_arguments(body: Map, draft: Draft) -> bool:
     if lifted.words:
         for key in "entrypoint", "command":
             draft.items.pop(("container", key), None)
+        if lifted.program:
+            draft.items["container", "entrypoint"] = Item(lifted.program, words[0].at)
+        if "entrypoint" not in body and not is_server:
+            hint = "if it prepares the container, put it first in container.entrypoint, before vllm, serve"
+            message = "the launch starts vLLM directly, without any entrypoint that the image has"
+            draft.warn(message, body.key_at("command"), hint=hint)
         draft.words += lifted.words
         draft.warnings += lifted.warnings
         draft.comments += lifted.comments
@@ -53,9 +59,10 @@ def _read_shell_command(script: Word, draft: Draft) -> None:
     text, variables = _marked(script.text, script.at)
     if re.match(r"\s*(exec )?\S*(vllm|python)", text) and not re.search(rf"[$~]|#.*{_MARK}", text):
         read_script(embedded(text, script.at), draft)
-        draft.words = [
-            word._replace(text=_refilled(spell_text(word.text), variables)) for word in draft.words
-        ]
+        draft.program = [_refilled(spell_text(text), variables) for text in draft.program]
+        # An assignment before the command is more than splitting.
+        words = [] if draft.items else draft.words
+        draft.words = [word._replace(text=_refilled(spell_text(word.text), variables)) for word in words]
 
 
 def _words(body: Map, key: str, draft: Draft) -> list[Word]:

@@ -40,6 +40,8 @@ class Draft:
     options: dict[str, Any] = field(default_factory=dict)
     # Of `vars`, `env` and `container`.
     items: dict[Key, Item] = field(default_factory=dict)
+    # What stands for `vllm serve`, where that is something else, such as its full path.
+    program: list[Text] = field(default_factory=list)
     # What follows `vllm serve`.
     words: list[Word] = field(default_factory=list)
     # By switch: its `choices`, or its `pattern` and `hint`.

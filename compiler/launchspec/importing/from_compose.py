@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
+
+from yaml import ScalarEvent
 
 from launchspec.diagnostics import Position, Report, SpecError
 from launchspec.importing.compose_command import lift_arguments
@@ -16,6 +19,7 @@ from launchspec.load.tree import Map, Seq, spell
 from launchspec.resolve.text import to_parts
 
 _MERGE_FIRST = "merge the files first with `docker compose config --no-interpolate`, and import that"
+_RELATIVE_FILE = re.compile(r'"file":"[^/~$]').search
 _RESOURCES = ("networks", "volumes", "secrets", "configs")
 
 
@@ -101,7 +105,8 @@ def _read_service(name: str, body: Map, file: Map, draft: Draft) -> None:
             draft.moved |= {body.key_at(key).line: first for first in names[:1]}
         elif not _is_blank(body, key):
             draft.items["container", key] = Item(_interpolated(body, key, key), body.key_at(key))
-    relative = [key for key in ("build", "env_file") if key in body]
+    relative = [key for key in ("build", "env_file", "label_file") if key in body]
+    relative += [key for key in ("secrets", "configs") if key in body and _RELATIVE_FILE(_flat(file, key))]
     relative += ["volumes"] if re.search(r'(^|[ "-])\.{1,2}[/:"]', _flat(body, "volumes")) else []
     if relative:
         hint = "run Compose with --project-directory set to this file's folder, or make them absolute"
@@ -149,6 +154,27 @@ def _is_blank(holder: Map, key: str) -> bool:
     return holder[key] is None or (holder[key] == "" and not getattr(holder.events[key][1], "style", None))
 
 
+def _as_compose_passes(plain: str) -> str | None:
+    """Compose gives an unquoted scalar a type, and then prints it as Go does."""
+    if plain in ("", "~", "null", "Null", "NULL"):
+        return None
+    if plain in ("True", "TRUE", "False", "FALSE"):
+        return plain.lower()
+    digits = plain.replace("_", "")
+    if plain.startswith("_") or len(digits) > 18:
+        return plain
+    if re.fullmatch(r"[-+]?0[0-7]+", digits):
+        return str(int(digits, 8))
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]*|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)", digits):
+        return str(int(digits, 0))
+    if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?", digits):
+        number = Decimal(repr(float(digits))).normalize()
+        if -4 <= number.adjusted() < 6:
+            return f"{number:f}"
+        return f"{float(number):.{len(number.as_tuple().digits) - 1}e}"
+    return plain
+
+
 def _read_environment(body: Map, draft: Draft) -> None:
     entries = body["environment"]
     if isinstance(entries, Map):
@@ -165,6 +191,16 @@ def _read_environment(body: Map, draft: Draft) -> None:
                 if isinstance(value, tuple)
                 else (spell(value),)
             )
+            event = entries.events[name][1]
+            if isinstance(event, ScalarEvent) and not event.style and not event.tag:
+                passed = _as_compose_passes(event.value)
+                if passed != event.value:
+                    text = passed_through(name) if passed is None else (passed,)
+                if passed not in (None, event.value):
+                    message = (
+                        f"Compose passes the unquoted {event.value} on as {passed}, and so does the spec"
+                    )
+                    draft.warn(message, entries.value_at(name), hint="quote it to keep it as written")
             draft.items["env", name] = Item(text, entries.key_at(name))
         return
     entries = require(body, "environment", Seq, "a list or a mapping")

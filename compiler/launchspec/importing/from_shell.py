@@ -13,27 +13,43 @@ from launchspec.importing.secrets import PLACEHOLDER
 from launchspec.load.envfile_bash import Shell
 from launchspec.load.envfile_forms import expands_braces, split_assignments, unquoted_text, with_home
 from launchspec.load.envfile_grammar import Command, parse_script
-from launchspec.load.envfile_scope import Choice, Comment, Plain, Reference, Scope, Segment, Text, join_text
+from launchspec.load.envfile_scope import (
+    Choice,
+    Comment,
+    Plain,
+    Reference,
+    Scope,
+    Segment,
+    Text,
+    join_text,
+    known_text,
+)
 from launchspec.load.envfile_words import Token
 from launchspec.load.parts import Variable
 
 _PROGRAMS = re.compile(
-    r"(?:\S*/)?(?:vllm serve"
+    r"(?:(?:\S*/)?uv run )?(?:\S*/)?(?:vllm serve"
     r"|python[\d.]* (?:-u )?-m vllm\.entrypoints\.(?:cli\.main serve|openai\.api_server))(?!\S)"
 )
+_DEFAULT_PROGRAM: list[Text] = [("vllm",), ("serve",)]
+# Every caller has exported these, so a plain assignment reaches the server too.
+_ALWAYS_EXPORTED = ("PATH", "HOME")
 _BARE_JSON = re.compile(r'(?:[-\w.]+=)?[{\[]+"')
 _BLANKS = re.compile(r"[ \t\n]+")
 
 
 def program_length(words: Sequence[str]) -> int:
     """How many of the first words start vLLM's server, or 0."""
-    match = _PROGRAMS.match(" ".join(word.replace(" ", "_") for word in words[:5]))
+    match = _PROGRAMS.match(" ".join(word.replace(" ", "_") for word in words[:7]))
     return len(match[0].split()) if match else 0
 
 
-def note_module(draft: Draft, word: Word) -> None:
-    if word.text == ("vllm.entrypoints.openai.api_server",):
-        draft.warn("the spec starts this server as `vllm serve`, which takes the same flags", word.at)
+def note_program(draft: Draft, words: Sequence[Word]) -> None:
+    program = [word.text for word in words]
+    if program[-1] == ("vllm.entrypoints.openai.api_server",):
+        draft.warn("the spec starts this server as `vllm serve`, which takes the same flags", words[-1].at)
+        program = [*(program[:2] if program[1] == ("run",) else ()), *_DEFAULT_PROGRAM]
+    draft.program = [] if program == _DEFAULT_PROGRAM else program
 
 
 def read_script(scope: Scope, draft: Draft) -> bool:
@@ -49,7 +65,7 @@ def read_script(scope: Scope, draft: Draft) -> bool:
                 else "nothing may follow the vllm command",
                 command.start.offset,
                 len(command.start.raw),
-                "end each line but the last with \\, and put no comment or blank line between them"
+                "end each line but the last with \\, with no space, comment or blank line after it"
                 if early
                 else "a launch starts one server: import each command from a file of its own",
             )
@@ -110,7 +126,13 @@ def _serve(command: Command, shell: Shell, draft: Draft) -> bool:
             len(words[0].raw),
             "remove the >, | or &, and add it where you start the launch",
         )
-    note_module(draft, Word((words[length - 1].raw,), scope.at(words[length - 1].offset)))
+    note_program(draft, [word for token in words[:length] for word in _words(token, scope)])
+    if draft.program and draft.target == "script":
+        draft.options["command"] = [known_text(text) for text in draft.program]
+        if None in draft.options["command"]:
+            hint = "put its folder on the path instead, as in export PATH=$VENV/bin:$PATH"
+            message = "the program that a launch starts cannot depend on a variable"
+            raise scope.error(message, words[0].offset, len(words[0].raw), hint)
     arguments = list(words[length:])
     # A generated script passes its own arguments on in the same way.
     if arguments and arguments[-1].raw in ('"$@"', '"${@}"') and draft.target == "script":
@@ -180,6 +202,8 @@ def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | V
 
 def _dissolve_helpers(scope: Scope, serving: Command, draft: Draft) -> None:
     """A variable that only carries a value to the command lives on in that argument."""
+    for name in scope.entries.keys() & _ALWAYS_EXPORTED:
+        scope.entries[name] = scope.entries[name]._replace(exported=True)
     for name in scope.read:
         entry = scope.entries.get(name)
         if entry and not entry.exported and not isinstance(entry.value, SpecError):
@@ -187,6 +211,10 @@ def _dissolve_helpers(scope: Scope, serving: Command, draft: Draft) -> None:
             text = " ".join(word.raw for word in serving.words)
             if use := re.search(rf"\$\{{?{name}\b", text):
                 draft.moved[entry.at.line] = "serve", setting_before(text, use.start())
+    for name, entry in scope.entries.items():
+        if not entry.exported and name not in scope.read:
+            hint = "it stays in vars, which the script leaves out; if vLLM needs it, move it to env"
+            draft.warn(f"{name} is not exported, so vLLM does not get it", entry.at, hint=hint)
 
 
 def setting_before(command: str, offset: int) -> str:

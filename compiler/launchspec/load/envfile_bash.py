@@ -197,7 +197,7 @@ class Shell:
         return assigned
 
     def _effect(self, reason: str, command: Command) -> SpecError:
-        hint = "keep commands in the launcher; in `from:`, name the variables you need with take"
+        hint = "move it to the script that starts the launch; `from:` can also pass over it, given take"
         return self.scope.error(reason, command.start.offset, len(command.start.raw), hint)
 
     def _give_up(self, command: Command) -> None:
