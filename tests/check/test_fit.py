@@ -148,3 +148,10 @@ def test_a_file_that_is_no_model_config(project, content, message):
 def test_an_absurd_measured_figure(project, figure):
     model = f"{{path: config.json, kv-bytes-per-token: {figure}}}"
     assert "kv-bytes-per-token" in project.refuse(spec(project, "kv-cache-memory-bytes: 1G", model=model))
+
+
+def test_a_start_time_variable_is_checked_with_its_default(project):
+    assert "5 does not divide" in project.refuse(spec(project, 'tp: {$expand: "${TP:-5}"}'))
+    assert "beyond the model's" in project.refuse(spec(project, 'max-model-len: {$expand: "${N-1m}"}'))
+    assert pool(project, spec(project, 'kv-cache-memory-bytes: {$expand: "${KV-2G}"}')).tokens == 262144
+    assert pool(project, spec(project, 'kv-cache-memory-bytes: {$expand: "${KV}"}')).tokens is None

@@ -45,7 +45,8 @@ def test_a_mistyped_flag(project):
         (
             "serve: {disable-log-requests: true}",
             'no flag "disable-log-requests"',
-            '"enable-log-requests" under serve, whose sense is the opposite; it is in vLLM 0.33.0 and later',
+            '"enable-log-requests" under serve, whose sense is the opposite; '
+            "disable-log-requests is in vLLM 0.33.0 and later",
             "disable-log-requests",
         ),
         (
@@ -54,12 +55,17 @@ def test_a_mistyped_flag(project):
             'use "attention-backend" under serve',
             "VLLM_ATTENTION_BACKEND",
         ),
-        ("env: {VLLM_RPC_TIMEOUT: 1}", "has no effect", "it is in vLLM 0.20.0 to 0.22.1", "VLLM_RPC_TIMEOUT"),
+        (
+            "env: {VLLM_RPC_TIMEOUT: 1}",
+            "has no effect",
+            "VLLM_RPC_TIMEOUT is in vLLM 0.20.0 to 0.22.1",
+            "VLLM_RPC_TIMEOUT",
+        ),
         ("env: {VLLM_HOST_PI: a}", "no variable", 'did you mean "VLLM_HOST_IP"?', "VLLM_HOST_PI"),
         ("env: {vllm_host_ip: a}", "no variable", 'did you mean "VLLM_HOST_IP"?', "vllm_host_ip"),
         ("env: {VLLM_USE_DEEP_GEMM: true}", 'takes 0 or 1, not "true"', "", "true"),
         ("env: {VLLM_WORKER_MULTIPROC_METHOD: spwan}", "one of fork, spawn", 'mean "spawn"', "spwan"),
-        ("serve: {log-level: INFO}", "no flag", "it is in vLLM 0.31.0 and later", "log-level"),
+        ("serve: {log-level: INFO}", "no flag", "log-level is in vLLM 0.31.0 and later", "log-level"),
         ("serve: {max-num: 4}", "start of several flags", "max-num-seqs", "max-num"),
         ("serve: {tp: two}", 'tensor-parallel-size takes an integer, not "two"', "", "two"),
         ("serve: {max-num-seqs: 1k}", "takes an integer", "", "1k"),

@@ -93,6 +93,14 @@ def _deciding_switches(launch: Launch, settings: Mapping[str, Setting]) -> list[
     return sorted(names & launch.switches.keys())
 
 
+def _defaults(settings: Mapping[str, Setting]) -> dict[str, str]:
+    """Of the start-time variables that have the same one wherever they are read."""
+    found: dict[str, set[str | None]] = {}
+    for variable in (variable for setting in settings.values() for variable in setting.variables()):
+        found.setdefault(variable.name, set()).add(variable.default)
+    return {name: text for name, texts in found.items() if len(texts) == 1 and (text := texts.pop())}
+
+
 @lru_cache(maxsize=64)
 def _read_config(file: SourceFile, at: Position) -> dict[str, Any]:
     hint = "model-config names the config.json that comes with the model's weights"
@@ -117,7 +125,7 @@ class _Start:
         self._config = config
         self._release = release_order(launch.vllm.release) if launch.vllm else ()
         deciding = launch._replace(vars=_deciding_settings(launch), env={}, serve={}, container={})
-        self._inputs = Inputs(evaluate(deciding, switches).vars)
+        self._inputs = Inputs(evaluate(deciding, switches, _defaults(deciding.vars)).vars)
 
     def _model(self) -> Model:
         return Model(_read_config(self._config.file, self._config.at), self._inputs.mapping("hf-overrides"))

@@ -37,7 +37,7 @@ def explain(fault: Fault, catalog: Catalog, section: str, key: str, data: Any) -
     replacement = replacement_in(catalog, name)
     hints = [str(replacement) if replacement else _nearest(fault, catalog, section, bool(having))]
     if having:
-        hints.append(f"it is in vLLM {having}")
+        hints.append(f"{name if hints[0] else 'it'} is in vLLM {having}")
     if not replacement:
         hints.append(f"for a fork's own, list it in vllm.extra-{'env' if section == 'env' else 'flags'}")
     return message, _join(hints)
