@@ -184,6 +184,8 @@ def test_names_of_both_launches_and_branches_need_as(release):
         (["HEAD", "b.tar.gz"], "HEAD is a git revision, and b.tar.gz is a bundle"),
         (["a.tar.gz", "b.tar.gz"], "a.tar.gz: No such file"),
         (["HEAD~9"], '"HEAD~9" is no launch, git revision or bundle'),
+        (["HEAD~9"], "in a shallow clone"),
+        (["specs/a.yaml", "specs/tables.yaml"], "it is a path: name a launch"),
         (["HEAD..nowhere"], '"nowhere" is no git revision'),
         (["plain", "HEAD", "--as", "launches"], 'unknown launch "HEAD"'),
     ],
@@ -192,3 +194,10 @@ def test_bad_operands(release, argv, words):
     result = release.run("diff", *argv)
     assert result.code == 2
     assert words in result.err
+
+
+def test_the_hint_names_the_cause(project, monkeypatch):
+    isolate_git(monkeypatch)
+    project.write("specs/a.yaml", "kind: launch\nname: a\nnodes: {first: {}, second: {}}\n")
+    assert "specs is in no git repository with a commit" in project.run("diff", "HEAD").err
+    assert "name one of its nodes: a.first, a.second" in project.run("diff", "a", "a.first").err

@@ -150,6 +150,11 @@ class _Operands:
             return False
         return True
 
+    def _git_hint(self) -> str:
+        if self._is_revision("HEAD"):
+            return "in a shallow clone, a revision may need fetching first"
+        return f"{self._specs} is in no git repository with a commit"
+
     def _are_launches(self) -> bool:
         """Two revisions can be compared while the working tree is broken."""
         try:
@@ -165,12 +170,14 @@ class _Operands:
         found = [next((kind for kind, known in kinds.items() if word in known), None) for word in self._words]
         if None in found:
             word = self._words[found.index(None)]
-            hint = did_you_mean(word, launches) or "in a shallow clone, a revision may need fetching first"
-            if "a launch" in found:
-                hint = suggest(word, launches)
+            hint = suggest(word, launches) if "a launch" in found else did_you_mean(word, launches)
+            if nodes := [name for name in launches if name.rpartition(".")[0] == word]:
+                hint = f"name one of its nodes: {', '.join(nodes)}"
+            elif os.path.exists(word):
+                hint = "it is a path: name a launch, or give --specs the folder that holds it"
             raise SpecError(
                 f'"{word}" is no bundle' if bundles else f'"{word}" is no launch, git revision or bundle',
-                hint="a bundle is compared only with another bundle" if bundles else hint,
+                hint="a bundle is compared only with another bundle" if bundles else hint or self._git_hint(),
             )
         raise SpecError(
             f"{self._words[0]} is {found[0]}, and {self._words[1]} is {found[1]}", hint="name two of one kind"
