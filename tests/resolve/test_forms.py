@@ -58,3 +58,9 @@ def test_a_command_that_hangs_is_stopped_with_its_children(project, monkeypatch)
 
 def test_expand_runs_nothing(project):
     assert value_of(project, "{$expand: '$(id) `id` ${A}'}") == "$(id) `id` ${A}"
+
+
+def test_aliases_cannot_repeat_a_large_file_without_end(project):
+    project.write("specs/f", b"x" * 2**20)
+    spec = f"kind: launch\nname: a\nvars: {{A: [&f {{$file: f}}{', *f' * 10_000}]}}"
+    assert "more than 256 MiB of text in all" in project.refuse(spec)

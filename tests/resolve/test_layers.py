@@ -196,3 +196,35 @@ def test_a_cycle_of_bases_is_reported_once(project):
 def test_a_long_chain_of_bases(project):
     chain = "".join(f"{{kind: base, name: b{n}, base: b{n + 1}}}\n---\n" for n in range(2000))
     assert "more than 100 deep" in project.refuse(chain + "{kind: base, name: b2000}")
+
+
+@pytest.mark.parametrize("keys", ["A+: b, A-: x, A: [x, a]", "A: [x, a], A+: b, A-: x"])
+def test_word_edits_follow_their_key_wherever_they_stand(project, keys):
+    shown = show(project, f"kind: launch\nname: a\nvars: {{{keys}, J: {{{keys}}}}}")
+    assert shown["vars"] == {"A": "a b", "J": '{"A":["a","b"]}'}
+
+
+JSON_TEXT = """kind: base\nname: b\nserve: {hf-overrides: '{"a":1}'}\n---\nkind: launch\nname: a\nbase: b\n"""
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "serve: {hf-overrides: {b: 2}}",
+        "serve: {hf-overrides.b: 2}",
+        "switches: {S: {also: {serve: {hf-overrides: {b: 2}}}}}",
+    ],
+)
+def test_keys_do_not_silently_replace_json_text(project, own):
+    assert "an earlier layer gives serve.hf-overrides as JSON text" in project.refuse(JSON_TEXT + own)
+
+
+def test_a_literal_replaces_json_text(project):
+    shown = show(project, JSON_TEXT + "serve: {hf-overrides: {$literal: {b: 2}}}")
+    assert shown["serve"] == {"hf-overrides": {"b": 2}}
+
+
+@pytest.mark.parametrize("own", ["serve: {? aDOTS : 1}", "switches: {S: {sets: serve.aDOTS}}"])
+def test_dots_count_as_nesting(project, own):
+    spec = "kind: launch\nname: a\n" + own.replace("DOTS", ".b" * 3000)
+    assert "nested more than 64 levels" in project.refuse(spec)

@@ -1,5 +1,7 @@
 import pytest
 
+from shells import source
+
 BASE = "kind: base\nname: b\n{}\n---\nkind: launch\nname: a\nbase: b\n{}\n"
 
 
@@ -105,3 +107,58 @@ def test_faulty_switches(project, base, own, message):
     error = project.refuse(BASE.format(base, own))
     assert message in error
     assert "specs/a.yaml:" in error
+
+
+@pytest.mark.parametrize("shell", ["bash -eu", "dash"])
+@pytest.mark.parametrize(
+    ("fields", "own", "results"),
+    [
+        ("default: 2", "", {None: "2", "2.50": "2.50", "two": None, "02": None}),
+        ("default: true", "", {None: "true", "false": "false", "1": None}),
+        ("default: '2'", "", {None: '"2"', "two": '"two"'}),
+        ("inherit: true", "serve: {hf-overrides: {k: 4.0}}", {None: "4.0", "8": "8", "x": None}),
+        ("inherit: true, pattern: '[48]'", "serve: {hf-overrides: {k: 4}}", {None: "4", "5": None}),
+        ("doc: d", "defaults: {S: 3}", {None: "3"}),
+        ("default: 2", "defaults: {S: ''}", {"5": "5"}),
+        ("default: 2", "defaults: {S: auto}", {None: '"auto"'}),
+    ],
+)
+def test_in_json_a_switch_has_the_type_of_its_default(project, shell, fields, own, results):
+    project.generate(BASE.format(f"switches: {{S: {{sets: serve.hf-overrides.k, {fields}}}}}", own))
+    for given, written in results.items():
+        env = {"S": given} if given else {}
+        started = source(project.root / "generated/launch/a.env", ["SERVE_ARGS"], shell, env)
+        shown = project.run("show", "a", "--format", "json", *(["--set", f"S={given}"] if given else []))
+        if written:
+            assert started.variables == {"SERVE_ARGS": f'--hf-overrides {{"k":{written}}}'}
+            assert shown.json["arguments"] == started.variables["SERVE_ARGS"].split()
+        else:
+            assert (started.status, shown.code) == (1, 2)
+
+
+def test_keys_that_a_switch_inherits_must_agree(project):
+    switch = "switches: {S: {sets: [env.A, env.B], inherit: true}}"
+    assert "S inherits two different values" in project.refuse(BASE.format("env: {A: 1, B: 2}", switch))
+    project.generate(BASE.format("env: {A: 1, B: '1'}", switch))
+    project.generate(BASE.format("env: {A: 1, B: 2}", switch + "\ndefaults: {S: 3}"))
+
+
+@pytest.mark.parametrize("shell", ["bash -eu", "dash"])
+def test_a_switch_that_is_off_cannot_leave_a_flag_without_its_word(project, shell):
+    project.generate(BASE.format("switches: {S: {default: x}}", "serve: {tokenizer: {$expand: '${S}'}}"))
+    path = project.root / "generated/launch/a.env"
+    assert source(path, ["SERVE_ARGS"], shell).variables == {"SERVE_ARGS": "--tokenizer x"}
+    off = source(path, (), shell, {"S": ""})
+    assert off.status == 1
+    assert "tokenizer becomes an unquoted word, so it cannot be empty" in off.err
+
+
+@pytest.mark.parametrize("shell", ["bash -eu", "dash"])
+@pytest.mark.parametrize("value", ["", "a b"])
+def test_a_switch_is_held_to_a_use_only_while_that_applies(project, shell, value):
+    switches = "switches: {S: {default: x}, T: {also: {env: {E: {$expand: '${S:?}'}}}}}"
+    project.generate(BASE.format(switches, "targets: {env: {pack: P}}"))
+    path = project.root / "generated/launch/a.env"
+    assert source(path, (), shell, {"S": value}).status == 0
+    assert source(path, (), shell, {"S": value, "T": "1"}).status == 1
+    assert source(path, ["P"], shell, {"T": "1"}).variables == {"P": "E=x"}

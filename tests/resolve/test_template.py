@@ -79,7 +79,7 @@ def test_text_agrees_with_jinja(source):
         ("{{ 1" + " + 1" * 3000 + " }}", "nested too deeply"),
         ("{{ 1 / 0 }}", "division by zero"),
         ("{{ (-1) ** 0.5 }}", "is not a number"),
-        ("{{ s | int }}", "invalid literal"),
+        ("{{ s | int }}", "is not a whole number"),
         ("{{ '\\ud800' }}", "surrogates"),
         ("{{ n", "unexpected end"),
     ],
@@ -129,3 +129,49 @@ def chain(count, source):
 )
 def test_faulty_references(project, variables, message):
     assert message in project.refuse(f"kind: launch\nname: a\nvars:\n{variables}")
+
+
+def test_a_json_key_may_read_the_one_beside_it(project):
+    project.generate("""
+        kind: launch
+        name: a
+        serve:
+          hf-overrides:
+            a: 2
+            b: {$template: "{{ serve.hf_overrides.a * 2 }}"}
+            c: {$template: "{{ serve['hf-overrides.b'] | default(0) }}"}
+            d: {$template: "{{ serve.hf_overrides.z | default('hf-overrides.a' in serve) }}"}
+    """)
+    shown = project.run("show", "a", "--format", "json").json
+    assert shown["serve"] == {"hf-overrides": {"a": 2, "b": 4, "c": 4, "d": True}}
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ("[BEFORE, BEFORE]", "holds more than 128 KiB"),
+        ("{a: BEFORE, b: BEFORE}", "holds more than 128 KiB"),
+        ("[" * 50 + "BEFORE" + "]" * 50, "nested more than 64 levels"),
+    ],
+)
+def test_values_cannot_grow_through_lists_and_mappings(project, shape, message):
+    steps = (
+        f"  A{n + 1}: " + shape.replace("BEFORE", f"{{$template: '{{{{ vars.A{n} }}}}'}}") for n in range(35)
+    )
+    assert message in project.refuse(f"kind: launch\nname: a\nvars:\n  A0: {'x' * 999}\n" + "\n".join(steps))
+
+
+def test_aliases_cannot_repeat_a_large_template_without_end(project):
+    items = "&t {$template: '{{ vars.A }}'}" + ", *t" * 100
+    spec = f"kind: launch\nname: a\nvars: {{A: {'x' * 100_000}, B: [{items}]}}"
+    assert "read more than 4 MiB" in project.refuse(spec)
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [("{{ '32k' | int }}", '"32k" is not a whole number'), ("{{ [] | first }}", "has no item to pick")],
+)
+def test_filters_say_what_is_wrong_with_their_input(source, reason):
+    with pytest.raises(SpecError) as caught:
+        Template(source, AT).evaluate({})
+    assert reason in caught.value.problems[0].message

@@ -100,17 +100,15 @@ class Startup:
         return ""
 
     def _guards(self, setting: Setting, bare: bool, switches: Mapping[str, Switch]) -> Iterator[str]:
-        def guards(case: Case, of_switches: bool) -> Iterator[str]:
+        def guards(case: Case, of_own: bool) -> Iterator[str]:
+            """The guards on the case's own switches pass while those are off, so they need no condition."""
+            on = {name for name, _ in case.when}
             for part in case.value.parts if case.value else ():
-                if isinstance(part, Variable) and (part.name in switches) == of_switches:
+                if isinstance(part, Variable) and (part.name in on and not part.or_empty) == of_own:
                     yield from self._variable(part, setting, bare, switches.get(part.name))
-            for word in case.value.words if case.value and bare and not of_switches else ():
-                if all(_may_be_empty(part, switches) for part in word):
-                    given = [
-                        part._replace(default=part.default or "")
-                        for part in word
-                        if isinstance(part, Variable)
-                    ]
+            for word in case.value.words if case.value and bare and not of_own else ():
+                if all(_may_be_empty(part, on) for part in word):
+                    given = [_early(part, switches) for part in word if isinstance(part, Variable)]
                     refuse = shell.say(f"{setting.key} becomes an unquoted word, so it cannot be empty")
                     yield f"[ -n {shell.word(tuple(given))} ] ||\n  {{ {refuse}; {self._stop}; }}"
 
@@ -152,8 +150,15 @@ class Startup:
                 yield f"case ${{{name}-}} in {pattern})\n  {refuse}; {self._stop} ;;\nesac"
 
 
-def _may_be_empty(part: Part, switches: Mapping[str, Switch]) -> bool:
-    if isinstance(part, str) or part.name in switches:
+def _early(variable: Variable, switches: Mapping[str, Switch]) -> Variable:
+    """The variable as it can be read before the switches have their defaults, also under `set -u`."""
+    if variable.name in switches:
+        return Variable(variable.name, switches[variable.name].default)
+    return variable._replace(default=variable.default or "")
+
+
+def _may_be_empty(part: Part, on: set[str]) -> bool:
+    if isinstance(part, str) or part.name in on:
         return False
     return not part.or_empty or part.default == ""
 

@@ -13,7 +13,7 @@ from launchspec.resolve.model import Launch, Setting
 from launchspec.resolve.options import Options, read_options
 from launchspec.resolve.scope import LaunchScope
 from launchspec.resolve.settings import Lowering
-from launchspec.resolve.switches import Switchboard
+from launchspec.resolve.switches import Switchboard, Types
 from launchspec.resolve.tables import Tables, TableWiring
 
 MAX_TEMPLATE_TEXT = 256 * 2**20
@@ -52,8 +52,8 @@ class Assembler:
     def __init__(self, merger: Merger, kernel_sets: Mapping[str, Any]) -> None:
         self._merger = merger
         self._wiring = TableWiring(kernel_sets)
-        self._setups: dict[tuple[Section, ...], _Setup] = {}
-        self._boards: dict[Section, Switchboard] = {}
+        self._setups: dict[object, _Setup] = {}
+        self._boards: dict[tuple[Section, Types], Switchboard] = {}
         self._template_text = 0
         self._keys = 0
 
@@ -73,6 +73,8 @@ class Assembler:
             get("prefix", EMPTY),
         )
         options, board, lowerings = self._setups.get(key) or self._set_up(key)
+        if board.untyped and (types := board.types_in(state)):
+            options, board, lowerings = self._setups.get((key, types)) or self._set_up(key, types)
         problems: list[Any] = []
         sections: list[dict[str, Setting]] = []
         scope = None
@@ -124,13 +126,13 @@ class Assembler:
             layers,
         )
 
-    def _set_up(self, key: tuple[Section, ...]) -> _Setup:
+    def _set_up(self, key: tuple[Section, ...], types: Types = ()) -> _Setup:
         options = read_options(*key[1:])
-        if key[0] not in self._boards:
-            self._boards[key[0]] = Switchboard(key[0])
-        board = self._boards[key[0]]
+        if (key[0], types) not in self._boards:
+            self._boards[key[0], types] = Switchboard(key[0], types)
+        board = self._boards[key[0], types]
         lowerings = [Lowering(name, board, options.style_of) for name in VALUE_SECTIONS]
-        setup = self._setups[key] = _Setup(options, board, lowerings)
+        setup = self._setups[(key, types) if types else key] = _Setup(options, board, lowerings)
         return setup
 
     def _spend(self, setting: Setting) -> bool:

@@ -24,6 +24,7 @@ class Context:
         self.launches: Mapping[str, Launch] = {}
         self.files: dict[str, SourceFile] = {}  # what the specs refer to, by path from the specs folder
         self.command_output: dict[tuple[Path, tuple[str, ...]], str] = {}
+        self.included = 0  # characters that $file and $command have given
         # Set once launches resolve: the named launch with the sections of a mapping applied on top.
         self.derive: Callable[[str, Map, Document], Launch] | None = None
 

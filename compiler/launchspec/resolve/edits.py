@@ -95,6 +95,12 @@ def apply_edits(data: Any, edits: Iterable[Edit]) -> Any:
         elif edit.op == "remove":
             holder.pop(key, None)
         elif edit.op == "open":
+            if edit.path[0] == "serve" and isinstance(old, str) and old.lstrip().startswith("{"):
+                raise SpecError(
+                    f"an earlier layer gives {edit.name} as JSON text, which these keys cannot merge into",
+                    edit.key_at,
+                    hint="write it there as a mapping, without the quotes, or replace it here with $literal",
+                )
             if not isinstance(old, dict | Deferred):
                 holder[key] = Deferred(()) if depth else {}
         elif isinstance(old, Reworded):

@@ -14,6 +14,8 @@ from launchspec.resolve.model import Late
 from launchspec.resolve.template import Template
 from launchspec.resolve.text import from_parts
 
+MAX_INCLUDED = 256 * 2**20
+
 _EXPANSION = re.compile(
     r"\$\$|\$\{([A-Za-z_][A-Za-z0-9_]*)(?:(:?)(?:\?|-((?:[^}$]|\$\$|\$(?![{A-Za-z_]))*+)))?\}|\$[{A-Za-z_]"
 )
@@ -43,10 +45,19 @@ def read_value(data: Any, document: Document, context: Context) -> Any:
         case "$expand":
             return _expand(argument, at)
         case "$file":
-            return context.read(document, argument, at).text.rstrip("\n")
+            return _counted(context.read(document, argument, at).text.rstrip("\n"), at, context)
         case "$command":
-            return _command(tuple(map(spell, argument)), data.key_at(form), document, context)
+            output = _command(tuple(map(spell, argument)), data.key_at(form), document, context)
+            return _counted(output, at, context)
     return argument
+
+
+def _counted(text: str, at: Position, context: Context) -> str:
+    """An alias repeats a form in a few bytes, however much text that gives."""
+    context.included += len(text)
+    if context.included > MAX_INCLUDED:
+        raise SpecError(f"$file and $command give more than {MAX_INCLUDED >> 20} MiB of text in all", at)
+    return text
 
 
 def _expand(text: str, at: Position) -> str | Late:

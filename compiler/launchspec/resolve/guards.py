@@ -10,6 +10,8 @@ from launchspec.diagnostics import Position, SpecError
 from launchspec.resolve.model import Guard
 
 INTEGER = Guard(pattern="0|-?[1-9][0-9]*", expects="a whole number")
+NUMBER = Guard(pattern=r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?", expects="a number")
+BOOLEAN = Guard(choices=("true", "false"), expects="true or false")
 FLAG = Guard(choices=("1",), expects="1")
 
 _GREP_SECONDS = 5
@@ -24,7 +26,7 @@ def accepts(guard: Guard, value: str) -> bool:
         return value in guard.choices
     if guard.pattern is None:
         return True
-    if guard is INTEGER:
+    if guard is INTEGER or guard is NUMBER:
         return re.fullmatch(guard.pattern, value) is not None
     return "\n" not in value and "\0" not in value and _grep(guard.pattern, value)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from launchspec.diagnostics import Position, Report, SpecError
 from launchspec.load.documents import Document
+from launchspec.load.reader import MAX_DEPTH
 from launchspec.load.tree import Map, Seq, spell
 from launchspec.resolve.context import Context
 from launchspec.resolve.edits import Edit, Layer, Op, Path
@@ -53,6 +54,17 @@ def serve_path(key: str) -> Path:
     return (flag.replace("_", "-"), *inside)
 
 
+def check_depth(path: Path, at: Position) -> None:
+    """Dots nest as deeply as mappings do."""
+    if len(path) > MAX_DEPTH:
+        raise SpecError(f"nested more than {MAX_DEPTH} levels deep", at, hint="flatten the value")
+
+
+def _keys(data: Map) -> list[str]:
+    """As written, but `KEY+` and `KEY-` come after a `KEY` beside them, which would undo them."""
+    return sorted(data, key=lambda key: key[-1:] in _WORD_OPS and key[:-1] in data)
+
+
 class _Reader:
     def __init__(self, document: Document, context: Context) -> None:
         self.document = document
@@ -69,7 +81,8 @@ class _Reader:
         )
 
     def layer(self, data: Map) -> Iterator[Edit]:
-        for written, value in data.items():
+        for written in _keys(data):
+            value = data[written]
             name = written.rstrip("+-")
             if name not in _SECTIONS:
                 continue
@@ -82,7 +95,7 @@ class _Reader:
                 # It still asks for kernel choices: the only ones there are.
                 yield Edit((name, ""), "set", None, key_at, key_at)
             elif isinstance(value, Map):
-                for key in value:
+                for key in _keys(value):
                     yield from self.member(name, value, key)
             elif name == "targets" and value is not None:
                 # Listing targets replaces them. The empty name keeps "none" apart from "not said".
@@ -134,6 +147,7 @@ class _Reader:
         path = (*parent, name)
         if parent == ("serve",):
             path = (*parent, *serve_path(name))
+            check_depth(path, key_at)
             if path[1].startswith("no-") and len(path) == 2 and isinstance(data, bool):
                 path, data = (*parent, path[1][3:]), not data
             yield from (Edit(path[:depth], "open", None, key_at, key_at) for depth in range(2, len(path)))
@@ -143,7 +157,7 @@ class _Reader:
             yield Edit(path, "remove", None, key_at, at)
         elif op == "set" and isinstance(data, Map) and not is_form(data):
             yield Edit(path, "open", None, key_at, key_at)
-            for inner in data:
+            for inner in _keys(data):
                 yield from self.value(path, data, inner)
         else:
             if op == "set" and isinstance(data, Seq) and parent in (("vars",), ("env",)):

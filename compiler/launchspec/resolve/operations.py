@@ -90,6 +90,19 @@ def _round(value: Any, precision: int = 0) -> Any:
     return round(number(value), max(-MAX_BITS, min(precision, MAX_BITS)))
 
 
+def _convert(kind: type, value: Any) -> Any:
+    try:
+        return number(kind(value))
+    except (TypeError, ValueError):
+        raise Refusal(f'"{text(value)[:40]}" is not {"a whole" if kind is int else "a"} number') from None
+
+
+def _filled(items: Any) -> Any:
+    if items in ("", []):
+        raise Refusal("an empty value has no item to pick")
+    return items
+
+
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": _add,
     "-": _arithmetic(operator.sub),
@@ -111,15 +124,15 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 # `default` is the evaluator's own, since it must see a name that is undefined.
 FILTERS: dict[str, Callable[..., Any]] = {
     "abs": lambda value: abs(number(value)),
-    "first": lambda items: items[0],
-    "float": lambda value: number(float(value)),
-    "int": lambda value: number(int(value)),
+    "first": lambda items: _filled(items)[0],
+    "float": lambda value: _convert(float, value),
+    "int": lambda value: _convert(int, value),
     "join": lambda items, separator="": concatenate(items, text(separator)),
-    "last": lambda items: items[-1],
+    "last": lambda items: _filled(items)[-1],
     "length": lambda items: len(items),
     "lower": lambda value: text(value).lower(),
-    "max": lambda items: max(items),
-    "min": lambda items: min(items),
+    "max": lambda items: max(_filled(items)),
+    "min": lambda items: min(_filled(items)),
     "replace": _replace,
     "round": _round,
     "string": text,

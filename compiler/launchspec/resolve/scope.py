@@ -5,17 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from launchspec.diagnostics import SpecError, suggest
-from launchspec.resolve.edits import settle
+from launchspec.load.reader import MAX_DEPTH
+from launchspec.resolve.edits import ABSENT, Path, settle
 from launchspec.resolve.layers import serve_path
 from launchspec.resolve.merge import EMPTY, State
-from launchspec.resolve.operations import Refusal, Undefined
-from launchspec.resolve.switches import Switchboard
-from launchspec.resolve.template import Lookup, Template
+from launchspec.resolve.operations import MAX_TEXT, Refusal, Undefined, text
+from launchspec.resolve.switches import Switchboard, data_at
+from launchspec.resolve.template import Lookup, Template, member
 from launchspec.resolve.text import to_json
 
 SECTIONS = ("vars", "env", "serve")
 RESERVED = ("name", "node", *SECTIONS)
 MAX_CHAIN = 40
+MAX_READ = 4 * 2**20
 
 
 class LaunchScope(dict[str, Any]):
@@ -23,12 +25,16 @@ class LaunchScope(dict[str, Any]):
         super().__init__(names, vars=_VIEWS[0], env=_VIEWS[1], serve=_VIEWS[2])
         self.state = state
         self.board = board
+        self.text_read = 0
         self._open: list[Template] = []
         self._done: dict[Template, Any] = {}
+        self._failed: dict[Template, SpecError] = {}
 
     def evaluate(self, template: Template) -> Any:
         if template in self._done:
             return self._done[template]
+        if template in self._failed:
+            raise SpecError.of(self._failed[template].problems)
         if template in self._open:
             cycle = self._open[self._open.index(template) :]
             places = sorted((member.at for member in cycle), key=lambda at: (at.file.name, *at[1:]))
@@ -42,6 +48,9 @@ class LaunchScope(dict[str, Any]):
         self._open.append(template)
         try:
             value = self._done[template] = template.evaluate(self)
+        except SpecError as error:
+            self._failed[template] = error
+            raise
         finally:
             self._open.pop()
         return value
@@ -51,31 +60,60 @@ class _View(Lookup):
     def __init__(self, section: str) -> None:
         self.section = section
 
-    def _key(self, key: str) -> str:
-        return ".".join(serve_path(key)) if self.section == "serve" else key
+    def _path(self, scope: Any, key: str) -> Path:
+        path = serve_path(key) if self.section == "serve" else (key,)
+        if path[0] in scope.board.effects.get(self.section, ()):
+            raise self._late(path[0])
+        return path
 
     def has(self, scope: Any, key: str) -> bool:
-        key = self._key(key)
-        if key in scope.board.effects.get(self.section, ()):
-            raise self._late(key)
-        return key in scope.state.get(self.section, EMPTY).entries
+        name, *inside = self._path(scope, key)
+        entry = scope.state.get(self.section, EMPTY).entries.get(name)
+        return entry is not None and data_at(entry.data, tuple(inside)) is not ABSENT
 
-    def get(self, scope: Any, key: str) -> Any:
+    def get(self, scope: Any, path: list[Any]) -> Any:
         entries = scope.state.get(self.section, EMPTY).entries
-        if not self.has(scope, key):
-            hint = suggest(self._key(key), entries, f"this launch has no {self.section}")
+        key = text(path[0])
+        name, *inside = self._path(scope, key)
+        path[:1] = inside
+        if name not in entries:
+            hint = suggest(name, entries, f"this launch has no {self.section}")
             if self.section == "serve":
                 hint += " (write a dash as _ here)"
             raise Undefined(f"{self.section}.{key} is not set", hint)
-        data = settle(entries[self._key(key)].data, scope.evaluate)
-        if not isinstance(data, str | int) and not all(isinstance(part, str) for part in to_json(data)):
-            raise self._late(key)
+        data = entries[name].data
+        while path and isinstance(data, dict):
+            data = member(data, path.pop(0))
+        data = settle(data, scope.evaluate)
+        if isinstance(data, str):
+            scope.text_read += len(data)
+        elif not isinstance(data, int):
+            scope.text_read += self._measure(data, key)
+        if scope.text_read > MAX_READ:
+            raise Refusal(f"the templates of one launch read more than {MAX_READ >> 20} MiB")
         return data
+
+    def _measure(self, data: Any, key: str) -> int:
+        """Lists that hold one another would otherwise double in size, or gain in depth, at each step."""
+        if _depth(data) > MAX_DEPTH:
+            raise Refusal(f"{self.section}.{key} is nested more than {MAX_DEPTH} levels deep")
+        parts = to_json(data)
+        if not all(isinstance(part, str) for part in parts):
+            raise self._late(key)
+        if (size := sum(map(len, parts))) > MAX_TEXT:
+            raise Refusal(f"{self.section}.{key} holds more than {MAX_TEXT >> 10} KiB of text")
+        return size
 
     def _late(self, key: str) -> Refusal:
         return Refusal(
             f"{self.section}.{key} is known only at start", "read switches and variables with $expand"
         )
+
+
+def _depth(data: Any) -> int:
+    if not isinstance(data, list | dict):
+        return 0
+    return 1 + max(map(_depth, data.values() if isinstance(data, dict) else data), default=0)
 
 
 _VIEWS = [_View(section) for section in SECTIONS]

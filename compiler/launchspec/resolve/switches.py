@@ -10,10 +10,13 @@ from launchspec.load.parts import Variable
 from launchspec.load.tree import spell
 from launchspec.resolve.conflicts import find_conflicts
 from launchspec.resolve.edits import ABSENT, Edit, Layer, Path
-from launchspec.resolve.guards import FLAG, INTEGER, accepts, check_pattern
-from launchspec.resolve.layers import serve_path
+from launchspec.resolve.guards import BOOLEAN, FLAG, INTEGER, NUMBER, accepts, check_pattern
+from launchspec.resolve.layers import check_depth, serve_path
 from launchspec.resolve.merge import EMPTY, Entry, Section, State
 from launchspec.resolve.model import Condition, Guard, Late, Switch
+
+# Switches, each with "number", "boolean" or "text".
+Types = tuple[tuple[str, str], ...]
 
 
 class Effect(NamedTuple):
@@ -26,10 +29,12 @@ class Effect(NamedTuple):
 
 
 class Switchboard:
-    """The switches of one merged `switches` section."""
+    """The switches of one merged `switches` section. `types` is a result of `types_in`."""
 
-    def __init__(self, section: Section) -> None:
+    def __init__(self, section: Section, types: Types = ()) -> None:
         self.entries = section.entries
+        self.untyped: list[str] = []  # they go into JSON, and only their defaults can say as what
+        self._types = dict(types)
         self.effects: dict[str, dict[str, list[Effect]]] = {}  # by section and key
         self._guards: dict[str, Guard] = {}
         self._inherited: list[tuple[str, Path]] = []
@@ -38,7 +43,7 @@ class Switchboard:
         layers = []
         for name, entry in self.entries.items():
             with report.catching():
-                self._guards[name] = _guard(name, entry)
+                self._guards[name] = _guard(name, entry, self._types.get(name))
                 layers.append(self._declare(name, entry))
                 self._check_needs(name, entry)
         for conflict in find_conflicts(layers):
@@ -58,6 +63,10 @@ class Switchboard:
             self._inherited += [(name, path) for path in paths]
         also = fields["also"].edits if "also" in fields else ()
         at = entry.edit_of("sets").at
+        for path in paths:
+            check_depth(path, at)
+        if any(len(path) > 2 for path in paths) and fields.keys().isdisjoint(("choices", "type")):
+            self.untyped.append(name)
         for edit in also:
             if len(edit.path) == 1 and edit.op == "remove":
                 raise SpecError("a switch cannot remove a whole section", edit.key_at, hint="name its keys")
@@ -71,7 +80,7 @@ class Switchboard:
             others = tuple(edit for edit in also if edit.path[:2] == key)
             states = tuple(
                 (condition, (*(edit for path in own for edit in _set(path, data, at)), *others))
-                for condition, data in _states(name, fields, own)
+                for condition, data in _states(name, fields, own, self._types.get(name))
             )
             sets = tuple(Edit(path, "set", Late((Variable(name),)), at, at) for path in own)
             self.effects.setdefault(key[0], {}).setdefault(key[1], []).append(
@@ -99,16 +108,36 @@ class Switchboard:
         inherited = [state.get(path[0], EMPTY).entries.get(path[1]) for _, path in self._inherited]
         key = (defaults, *inherited)
         if key not in self._resolved:
-            given = {
-                name: (entry.data.get("default", ""), entry.edit_of("default").at)
-                for name, entry in self.entries.items()
-            }
-            for (name, path), source in zip(self._inherited, inherited, strict=True):
-                if source and (data := data_at(source.data, path[2:])) is not ABSENT:
-                    given[name] = self._inherit(name, data, source.edit_of(*path[2:]))
-            given |= {name: (entry.data, entry.at) for name, entry in defaults.entries.items()}
+            given = {name: (data, at) for name, data, at in self._defaults(state)}
             self._resolved[key] = self._with_defaults(given, defaults)
         return self._resolved[key]
+
+    def types_in(self, state: State) -> Types:
+        """What the untyped switches are in this launch. Where one is off, an earlier default tells."""
+        found = {
+            name: "boolean" if isinstance(data, bool) else "text" if isinstance(data, str) else "number"
+            for name, data, _ in self._defaults(state)
+            if name in self.untyped and data != ""
+        }
+        return tuple(found.items())
+
+    def _defaults(self, state: State) -> Iterator[tuple[str, Any, Position]]:
+        """As declared, as inherited, and as `defaults` gives them. The last for a switch holds."""
+        for name, entry in self.entries.items():
+            yield name, entry.data.get("default", ""), entry.edit_of("default").at
+        defaults = state.get("defaults", EMPTY).entries
+        first: dict[str, tuple[Any, Position]] = {}
+        for name, path in self._inherited:
+            source = state.get(path[0], EMPTY).entries.get(path[1])
+            if source and (data := data_at(source.data, path[2:])) is not ABSENT:
+                data, at = self._inherit(name, data, source.edit_of(*path[2:]))
+                other, other_at = first.setdefault(name, (data, at))
+                if spell(other) != spell(data) and name not in defaults:
+                    hint = f"make them equal, or choose with defaults: {{{name}: ...}}"
+                    raise SpecError(f"{name} inherits two different values", other_at, at, hint=hint)
+                yield name, data, at
+        for name, entry in defaults.items():
+            yield name, entry.data, entry.at
 
     def _inherit(self, name: str, data: Any, edit: Edit) -> tuple[Any, Position]:
         places = edit.at, self.entries[name].edit_of("inherit").key_at
@@ -166,7 +195,7 @@ def _set(path: Path, data: Any, at: Position) -> Iterator[Edit]:
     yield Edit(path, "set", data, at, at)
 
 
-def _guard(name: str, entry: Entry) -> Guard:
+def _guard(name: str, entry: Entry, implied: str | None) -> Guard:
     fields = entry.data
     given = [field for field in ("choices", "type", "pattern") if field in fields]
     if len(given) > 1:
@@ -185,19 +214,26 @@ def _guard(name: str, entry: Entry) -> Guard:
         return Guard(
             pattern=fields["pattern"], expects=fields.get("hint", f"text that matches {fields['pattern']}")
         )
-    return {"integer": INTEGER, "flag": FLAG}.get(fields.get("type"), Guard())
+    kinds = {"integer": INTEGER, "flag": FLAG, "number": NUMBER, "boolean": BOOLEAN}
+    return kinds.get(fields.get("type", implied), Guard())
 
 
-def _states(name: str, fields: dict[str, Any], paths: list[Path]) -> list[tuple[Condition, Any]]:
+def _states(
+    name: str, fields: dict[str, Any], paths: list[Path], implied: str | None
+) -> list[tuple[Condition, Any]]:
     """A switch is text, but a flag or a JSON key needs its type. A boolean changes the flag's spelling."""
     value = (Variable(name),)
     if not any(path[0] == "serve" or len(path) > 2 for path in paths):
         return [(Condition(name), Late(value))]
     if fields.get("type") == "flag":
         return [(Condition(name), True)]
+    if implied == "boolean" and "pattern" not in fields:
+        return [(Condition(name, spell(choice)), choice) for choice in (True, False)]
+    if implied:
+        return [(Condition(name), Late(value, number=implied != "text"))]
     choices = [choice for choice in fields.get("choices", ()) if choice != ""]
     samples = choices or ([fields.get("default")] if "pattern" in fields else [])
-    numeric = {isinstance(sample, int | float) for sample in samples}
+    numeric = {isinstance(data, int | float) for data in samples}
     if len(numeric) > 1 or any(isinstance(choice, bool) for choice in choices):
         return [(Condition(name, spell(choice)), choice) for choice in choices]
     return [(Condition(name), Late(value, number=fields.get("type") == "integer" or numeric == {True}))]

@@ -29,6 +29,7 @@ Scope = Mapping[str, Any]
 Thunk = Callable[[Scope], Any]
 
 _JINJA = Environment(keep_trailing_newline=True)
+_LITERAL = "write a literal {{ as {{ '{{' }}, and likewise {% and {#"
 _ALLOWED = "a template has variables, conditionals, arithmetic and filters; no loops, calls or assignments"
 
 
@@ -38,7 +39,8 @@ class Lookup:
     def has(self, scope: Scope, key: str) -> bool:
         raise NotImplementedError
 
-    def get(self, scope: Scope, key: str) -> Any:
+    def get(self, scope: Scope, path: list[Any]) -> Any:
+        """The value at the start of `path`. It takes the keys that it has followed off that list."""
         raise NotImplementedError
 
 
@@ -49,7 +51,7 @@ class Template:
         try:
             self._thunk = _compile(source)
         except TemplateSyntaxError as error:
-            raise self._error(Refusal(error.message, "write a literal {{ as {{ '{{' }}")) from None
+            raise self._error(Refusal(error.message, _LITERAL)) from None
         except (Refusal, RecursionError, ValueError) as error:
             raise self._error(error) from None
 
@@ -102,12 +104,8 @@ def _thunk(node: nodes.Node) -> Thunk:
             return lambda _: value
         case nodes.Name():
             return lambda scope: _plain(scope, node.name)
-        case nodes.Getattr():
-            owner = _owner(node.node)
-            return lambda scope: _member(scope, owner(scope), node.attr)
-        case nodes.Getitem():
-            owner, key = _owner(node.node), _thunk(node.arg)
-            return lambda scope: _member(scope, owner(scope), key(scope))
+        case nodes.Getattr() | nodes.Getitem():
+            return _chain(node)
         case nodes.Slice():
             bounds = [_thunk(bound or nodes.Const(None)) for bound in (node.start, node.stop, node.step)]
             return lambda scope: slice(*(bound(scope) for bound in bounds))
@@ -208,12 +206,30 @@ def _plain(scope: Scope, name: str) -> Any:
     return value
 
 
-def _member(scope: Scope, owner: Any, key: Any) -> Any:
-    if isinstance(owner, Lookup):
-        return owner.get(scope, text(key))
+def _chain(node: nodes.Node) -> Thunk:
+    """`a.b.c` is looked up as a whole, so that c does not wait for the other keys of b."""
+    keys: list[Thunk] = []
+    while isinstance(node, nodes.Getattr | nodes.Getitem):
+        keys.insert(0, _thunk(nodes.Const(node.attr) if isinstance(node, nodes.Getattr) else node.arg))
+        node = node.node
+    owner = _owner(node)
+
+    def follow(scope: Scope) -> Any:
+        value, path = owner(scope), [key(scope) for key in keys]
+        if isinstance(value, Lookup):
+            value = value.get(scope, path)
+        for key in path:
+            value = member(value, key)
+        return value
+
+    return follow
+
+
+def member(owner: Any, key: Any) -> Any:
     if isinstance(owner, dict) and text(key) in owner:
         return owner[text(key)]
     if isinstance(owner, list | str) and isinstance(key, int | slice):
         return owner[key]
-    hint = suggest(text(key), owner) if isinstance(owner, dict) else _ALLOWED
-    raise Undefined(f'"{text(owner)[:40]}" has no key "{text(key)[:40]}"', hint)
+    if isinstance(owner, dict):
+        raise Undefined(f'the mapping has no key "{text(key)[:40]}"', suggest(text(key), owner))
+    raise Undefined(f'"{text(owner)[:40]}" has no key "{text(key)[:40]}"', _ALLOWED)
