@@ -70,8 +70,7 @@ def test_the_runtime_imports_with_the_standard_library_alone():
     code = """
 import importlib, pkgutil, launchspec_runtime
 for module in pkgutil.walk_packages(launchspec_runtime.__path__, "launchspec_runtime."):
-    if module.ispkg or module.name.endswith((".plugin", ".worker")):
-        importlib.import_module(module.name)
+    importlib.import_module(module.name)
 launchspec_runtime.plugin.register()
 """
     done = subprocess.run(
