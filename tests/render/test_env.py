@@ -320,3 +320,13 @@ def test_a_users_template_overrides_the_built_in_one(project, folder):
 def test_a_faulty_template(project, template, message):
     project.write("templates/env.j2", template.encode())
     assert message in project.refuse("kind: launch\nname: a")
+
+
+@pytest.mark.parametrize(
+    ("flag", "warns"), [("max-modle-len", True), ("max-num-seqs", False), ("of-a-fork", False)]
+)
+def test_a_misspelt_flag_in_map_gets_a_warning(project, flag, warns):
+    spec = (
+        f"kind: launch\nname: a\nserve: {{max-model-len: 1}}\ntargets: {{env: {{map: {{N: serve.{flag}}}}}}}"
+    )
+    assert ('did you mean "max-model-len"?' in project.generate(spec).err) == warns

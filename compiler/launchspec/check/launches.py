@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from launchspec.diagnostics import Report
+from launchspec.diagnostics import Report, did_you_mean
 from launchspec.load.parts import Variable
-from launchspec.resolve.model import Launch, Setting
+from launchspec.resolve.layers import serve_path
+from launchspec.resolve.model import Launch, Setting, Target
 
 
 def check_launches(launches: Iterable[Launch], report: Report) -> None:
     for launch in launches:
+        for target in launch.targets:
+            if "map" in target.options and target.name in ("env", "compose-env"):
+                _check_map(launch, target, report)
         for name, switch in launch.switches.items():
             for section in launch.vars, launch.env:
                 if name in section and not _passes_through(section[name]):
@@ -27,6 +31,19 @@ def check_launches(launches: Iterable[Launch], report: Report) -> None:
         for _, setting in launch.reading:
             for variable in setting.variables():
                 _check_read(launch, setting, variable, report)
+
+
+def _check_map(launch: Launch, target: Target, report: Report) -> None:
+    """A launch may lack a mapped argument. A name that is no flag, and near one that it has, is a typo."""
+    for key in target.options["map"].values():
+        flag = serve_path(key.removeprefix("serve."))[0]
+        if flag not in launch.serve:
+            from launchspec.catalog import load_catalog
+
+            catalog = launch.vllm.catalog if launch.vllm else load_catalog()
+            if flag not in catalog.flags and (hint := did_you_mean(flag, launch.serve)):
+                message = f"map names {key}, which is no argument of this launch"
+                report.warning(message, target.at, hint=hint, launch=launch.name)
 
 
 def _passes_through(setting: Setting) -> bool:
