@@ -85,7 +85,7 @@ def test_a_check_loads_nothing_that_it_does_not_need():
     loaded = subprocess.run(
         [sys.executable, "-c", code], cwd=REPO, capture_output=True, text=True
     ).stdout.split()
-    unwanted = {*HEAVY, "numpy", "jsonschema", "launchspec_runtime"}
+    unwanted = {*HEAVY, "numpy", "jsonschema"}
     unwanted |= {f"launchspec.{name}" for name in SIDE_PACKAGES - {"commands"}}
     assert "launchspec.pipeline" in loaded
     assert unwanted.isdisjoint(loaded)

@@ -74,9 +74,10 @@ def test_a_table_without_rules_is_listed_by_name_and_not_for_a_backend(project):
         ("[1, 2, 4, 8]", "[1, two]", "prefills is 'two', and must be a whole number"),
     ],
 )
-def test_cases_are_checked_against_their_adapter(project, repo, old, new, said):
+@pytest.mark.parametrize("command", ["warmup plan", "generate"])
+def test_cases_are_checked_against_their_adapter(project, repo, command, old, new, said):
     project.write("specs/a.yaml", (repo / "specs/warmup/sparse-mla.yaml").read_text().replace(old, new))
-    result = project.run("warmup", "plan")
+    result = project.run(*command.split())
     assert result.code == 2
     assert said in result.err
     assert "specs/a.yaml:" in result.err

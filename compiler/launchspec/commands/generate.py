@@ -7,7 +7,7 @@ import os
 
 from launchspec.commands.options import add_format, add_out, add_specs
 from launchspec.commands.reporting import count, print_json, print_problems
-from launchspec.diagnostics import SpecError
+from launchspec.diagnostics import Report, SpecError
 from launchspec.load.source import Folder, Source
 from launchspec.pipeline import compile_project
 from launchspec.render.output import Output
@@ -44,6 +44,13 @@ def run(args: argparse.Namespace) -> int:
 def _generate(source: Source, args: argparse.Namespace) -> int:
     project, outputs = compile_project(source, args.allow_commands)
     print_problems(project.warnings)
+    if project.warmup:
+        from launchspec.commands.warmup_adapters import check_adapters
+
+        report = Report()
+        for table in project.warmup.values():
+            check_adapters(table, report)
+        report.raise_if_errors()
     return _check(outputs, args) if args.check else _write(outputs, args)
 
 

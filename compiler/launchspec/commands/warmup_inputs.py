@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from launchspec.commands.warmup_adapters import check_adapters
 from launchspec.diagnostics import Report, SpecError, did_you_mean, suggest
 from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder
@@ -15,7 +16,6 @@ from launchspec.resolve.warmup import resolve_table
 from launchspec.validate.documents import validate_documents
 from launchspec.validate.schema import kinds
 from launchspec_runtime.observation import Event, ObservationError, observe
-from launchspec_runtime.warmup.adapters import checked_adapter
 from launchspec_runtime.warmup.table import Table, WarmupError, parse_table, read_table
 
 OBSERVER = "launchspec_runtime.warmup.observer"
@@ -32,12 +32,7 @@ def specified_tables(specs: str) -> dict[str, tuple[Document, Table]]:
     tables = {}
     for document in validate_documents(documents, report):
         resolved = resolve_table(document, report)
-        for group in resolved.groups:
-            try:
-                for case in (*group.cases, *group.guesses) if group.adapter else ():
-                    checked_adapter(group.adapter or "", {**group.shared, **case})
-            except WarmupError as error:
-                report.error(f'group "{group.name}": {error}', group.at)
+        check_adapters(resolved, report)
         if not report.failed:
             tables[document.name] = document, parse_table(render_table(resolved), document.name)
     report.raise_if_errors()

@@ -62,10 +62,13 @@ def test_each_failure_is_one_warning_and_the_other_cases_go_on(project, processe
           renamed: {kernel: warmup_kernels:fill, axes: {out: fp32*, length: [1, i32], BLOCK: 4}}
           misspelt: {kernel: warmup_kernels:fill, axes: {out: fp32*, size: int, BLOCK: 4}}
           no-module: {kernel: nowhere:fill}
-          no-adapter: {adapter: other}
+          no-adapter: {kernel: other:other}
           guess: {kernel: warmup_kernels:needs_a_variable, axes: {out: fp32*, size: i32}, also: {size: 1}}
           repeat: {kernel: warmup_kernels:fill, axes: {BLOCK: 4, out: fp32*, size: i32}}
     """)
+    # As a later compiler might write it: this one refuses an adapter that it does not know.
+    table = project.read("generated/warmup/t.json").replace('"kernel": "other:other"', '"adapter": "other"')
+    project.write("generated/warmup/t.json", table.encode())
     rig = Rig(project)
     outcome, misses, strict = rig.python(f"""
         import json
