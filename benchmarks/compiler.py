@@ -64,7 +64,7 @@ def compare(tools, count, runs, scratch):
     results = {name: [] for name in tools}
     for run in range(runs):
         for name, prepare in tools.items():
-            if run and results[name][0][0] > 10:
+            if run and name != "launchspec" and results[name][0][0] > 10:
                 continue
             # Nothing is deleted until the end: a file system is slow to reuse inodes that were just freed.
             folder = Path(tempfile.mkdtemp(dir=scratch))
@@ -99,7 +99,7 @@ def targets(runs, scratch):
     own = {"launchspec": job.launchspec}
     tools = own | {name: prepare for name, (prepare, found) in PEERS.items() if found}
     _, thousand, large = (compare(tools, count, runs, scratch) for count in (6, 1000, 10_000))
-    huge = compare(own, 100_000, min(runs, 2), scratch)["launchspec"]
+    huge = compare(own, 100_000, runs, scratch)["launchspec"]
 
     def against(best, names):
         return (
