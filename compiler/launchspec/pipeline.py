@@ -39,13 +39,6 @@ def resolve_project(source: Source, allow_commands: bool = False, check_vllm: bo
     return project._replace(warnings=tuple(report.problems))
 
 
-def render_project(project: Project) -> list[Output]:
-    report = Report()
-    outputs = list(_render(project, report))
-    report.raise_if_errors()
-    return outputs
-
-
 def compile_project(source: Source, allow_commands: bool = False) -> tuple[Project, list[Output]]:
     """Resolve and render, with the problems of both in one SpecError."""
     report = Report()

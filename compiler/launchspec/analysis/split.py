@@ -17,7 +17,7 @@ class Splitter:
 
     def __init__(self, hits: Ints, sizes: Ints, floors: Ints, limit: int, cells: int = _MAX_CELLS) -> None:
         """`hits[layer, slots]` is what a layer earns, and `floors` the least slots it may have."""
-        self._floors, self._sizes = floors, sizes
+        self._sizes = sizes
         self.minimum = int(floors @ sizes)
         self._all = np.maximum(hits.argmax(axis=1), floors)
         self._enough = int(self._all @ sizes)

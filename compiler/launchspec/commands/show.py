@@ -11,6 +11,7 @@ from typing import Any
 from launchspec.commands.options import add_format, add_specs, find_launch, load_project
 from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import Problem, SpecError
+from launchspec.load.tree import map_leaves
 from launchspec.render import shell
 from launchspec.resolve.evaluate import Evaluated, evaluate
 from launchspec.resolve.model import Late, Launch
@@ -74,9 +75,9 @@ def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:
         "switches": values.switches,
         "vars": {key: value.text for key, value in values.vars.items()},
         "env": {key: value.text for key, value in values.env.items()},
-        "serve": {key: _plain(value.data) for key, value in values.serve.items()},
+        "serve": {key: map_leaves(value.data, _plain) for key, value in values.serve.items()},
         "arguments": ["".join(map(str, word)) for word in values.arguments],
-        "container": {key: _plain(value.data) for key, value in values.container.items()},
+        "container": {key: map_leaves(value.data, _plain) for key, value in values.container.items()},
         "kernels": launch.kernels.folder if launch.kernels else None,
         "warmup": list(launch.warmup),
         "vllm": launch.vllm.release if launch.vllm else None,
@@ -84,14 +85,10 @@ def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:
     }
 
 
-def _plain(data: Any) -> Any:
-    if isinstance(data, Late):
-        return "".join(map(str, data.parts))
-    if isinstance(data, dict):
-        return {key: _plain(item) for key, item in data.items()}
-    if isinstance(data, list):
-        return list(map(_plain, data))
-    return str(data) if isinstance(data, float) and not math.isfinite(data) else data
+def _plain(leaf: Any) -> Any:
+    if isinstance(leaf, Late):
+        return "".join(map(str, leaf.parts))
+    return str(leaf) if isinstance(leaf, float) and not math.isfinite(leaf) else leaf
 
 
 def _as_text(launch: Launch, values: Evaluated) -> Iterator[str]:

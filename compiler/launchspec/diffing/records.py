@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from launchspec.load.parts import Parts, literal_text
-from launchspec.load.tree import spell
+from launchspec.load.tree import map_leaves, spell
 from launchspec.resolve.evaluate import evaluate
 from launchspec.resolve.layers import VALUE_SECTIONS
 from launchspec.resolve.model import Late, Launch, Setting, Switch, Value
@@ -134,15 +134,15 @@ def _text(text: str) -> Any:
 
 
 def _tree(data: Any) -> Any:
-    if isinstance(data, Late):
-        return _expand(data.parts)
-    if isinstance(data, dict):
-        return {key: _tree(item) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_tree(item) for item in data]
-    if isinstance(data, float):
-        return float(data) if math.isfinite(data) else str(data)
-    return data
+    return map_leaves(data, _leaf)
+
+
+def _leaf(leaf: Any) -> Any:
+    if isinstance(leaf, Late):
+        return _expand(leaf.parts)
+    if isinstance(leaf, float):
+        return float(leaf) if math.isfinite(leaf) else str(leaf)
+    return leaf
 
 
 def _expand(parts: Parts) -> dict[str, str]:

@@ -11,7 +11,7 @@ from launchspec.diagnostics import Position, SpecError
 from launchspec.importing.arguments import parse_json, read_arguments
 from launchspec.importing.draft import Draft, Key, Word, map_texts, value_at_start, variables_in
 from launchspec.load.envfile_scope import Text
-from launchspec.load.tree import spell
+from launchspec.load.tree import map_leaves, spell
 from launchspec.resolve.evaluate import evaluate
 from launchspec.resolve.model import Guard, Late, Launch
 
@@ -128,11 +128,7 @@ def _canonical(text: str) -> Any:
 
 
 def _texts(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _texts(item) for key, item in data.items()}
-    if isinstance(data, list):
-        return list(map(_texts, data))
-    return data.parts if isinstance(data, Late) else data
+    return map_leaves(data, lambda leaf: leaf.parts if isinstance(leaf, Late) else leaf)
 
 
 def _shown(value: str | None) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from typing import Any, Self
 
 from launchspec.diagnostics import Position, SourceFile
@@ -70,6 +71,15 @@ class Seq(list[Any]):
 
     def located(self) -> list[tuple[Any, Position]]:
         return [(item, self.item_at(index)) for index, item in enumerate(self)]
+
+
+def map_leaves(data: Any, change: Callable[[Any], Any]) -> Any:
+    """A plain copy of the data, with `change` applied to all that is no mapping or list."""
+    if isinstance(data, dict):
+        return {key: map_leaves(item, change) for key, item in data.items()}
+    if isinstance(data, list):
+        return [map_leaves(item, change) for item in data]
+    return change(data)
 
 
 def spell(scalar: object) -> str:

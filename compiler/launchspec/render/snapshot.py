@@ -7,6 +7,7 @@ from typing import Any
 
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Part, Parts, Variable, join_parts
+from launchspec.load.tree import map_leaves
 from launchspec.render.comments import comment, header
 from launchspec.resolve.evaluate import evaluate, needs_json_escape
 from launchspec.resolve.model import ROOT, Late, Launch, Target, Value
@@ -43,11 +44,9 @@ class Snapshot:
         return "".join([self._literal(part, at, hint) for part in parts])
 
     def literal_data(self, data: Any, at: Position, hint: str) -> Any:
-        if isinstance(data, dict):
-            return {key: self.literal_data(item, at, hint) for key, item in data.items()}
-        if isinstance(data, list):
-            return [self.literal_data(item, at, hint) for item in data]
-        return self.literal(data.parts, at, hint) if isinstance(data, Late) else data
+        return map_leaves(
+            data, lambda leaf: self.literal(leaf.parts, at, hint) if isinstance(leaf, Late) else leaf
+        )
 
     def _literal(self, part: Part, at: Position, hint: str) -> str:
         if isinstance(part, str):

@@ -118,7 +118,11 @@ def has_template(data: Any) -> bool:
     return isinstance(data, Template)
 
 
-def settle(data: Any, evaluate: Callable[[Template], Any] = lambda template: template.evaluate({})) -> Any:
+def without_scope(template: Template) -> Any:
+    return template.evaluate({})
+
+
+def settle(data: Any, evaluate: Callable[[Template], Any] = without_scope) -> Any:
     """The data with its templates evaluated and its word edits applied."""
     if isinstance(data, Template):
         return evaluate(data)

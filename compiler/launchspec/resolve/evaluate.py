@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from launchspec.diagnostics import SpecError, suggest
 from launchspec.load.parts import Part, Parts, Variable, join_parts
 from launchspec.load.reader import plain_scalar
+from launchspec.load.tree import map_leaves
 from launchspec.resolve.guards import accepts
 from launchspec.resolve.model import Case, Late, Launch, Setting, Value
 from launchspec.resolve.text import from_parts
@@ -100,9 +101,10 @@ def needs_json_escape(text: str) -> bool:
 
 
 def _bind_data(data: Any, known: Mapping[str, str], value: Value) -> Any:
-    if isinstance(data, Late):
-        bound = from_parts(_bind(data.parts, known, value))
-        return plain_scalar(bound) if data.number and isinstance(bound, str) else bound
-    if isinstance(data, dict):
-        return {key: _bind_data(item, known, value) for key, item in data.items()}
-    return [_bind_data(item, known, value) for item in data] if isinstance(data, list) else data
+    def bind(leaf: Any) -> Any:
+        if not isinstance(leaf, Late):
+            return leaf
+        bound = from_parts(_bind(leaf.parts, known, value))
+        return plain_scalar(bound) if leaf.number and isinstance(bound, str) else bound
+
+    return map_leaves(data, bind)

@@ -10,8 +10,6 @@ from launchspec.resolve.merge import Section
 from launchspec.resolve.model import ModelConfig, Target, Vllm
 from launchspec.resolve.text import StyleOf
 
-OPTION_SECTIONS = ("vllm", "model-config", "targets", "prefix")
-
 
 class Options(NamedTuple):
     vllm: Vllm | None

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from launchspec.diagnostics import SpecError
-from launchspec.resolve.edits import ABSENT, Edit, apply_edits, has_template, settle
+from launchspec.resolve.edits import ABSENT, Edit, apply_edits, has_template, settle, without_scope
 from launchspec.resolve.merge import Entry, Section
 from launchspec.resolve.model import Case, Condition, Late, Setting, Value
 from launchspec.resolve.switches import Effect, Switchboard, data_at
@@ -85,7 +85,7 @@ class Lowering:
         ):
             # A later layer may replace a faulty value. If none does, the launch meets the fault again.
             with contextlib.suppress(SpecError):
-                setting = self.key(key, entry, effects, _no_template)
+                setting = self.key(key, entry, effects, without_scope)
         found = self._settings[entry or key] = setting, bool(setting.variables())
         return found
 
@@ -151,10 +151,6 @@ def _may_mean_boolean(data: Any) -> bool:
     if isinstance(data, str):
         return data.lower() in ("true", "false", "yes", "no", "on", "off", "1", "0", "")
     return isinstance(data, Late) or (type(data) is int and data in (0, 1))
-
-
-def _no_template(template: Template) -> Any:
-    return template.evaluate({})
 
 
 def _edits(effects: Sequence[Effect]) -> list[Edit]:

@@ -11,6 +11,7 @@ from jinja2 import TemplateSyntaxError, Undefined, meta, nodes
 
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Parts, literal_text
+from launchspec.load.tree import map_leaves
 from launchspec.render import compose_text, systemd_text
 from launchspec.render.output import Output
 from launchspec.render.shell_required import checked_word
@@ -130,11 +131,7 @@ def _texts(section: dict[str, Value]) -> dict[str, str | StartTimeText]:
 
 
 def _data(data: Any, at: Position) -> Any:
-    if isinstance(data, Late):
-        return _value(data.parts, at)
-    if isinstance(data, dict):
-        return {key: _data(item, at) for key, item in data.items()}
-    return [_data(item, at) for item in data] if isinstance(data, list) else data
+    return map_leaves(data, lambda leaf: _value(leaf.parts, at) if isinstance(leaf, Late) else leaf)
 
 
 def _plain(value: Any) -> Any:
