@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from launchspec.commands.cli import build_parser
-from launchspec.resolve.operations import FILTERS
+from launchspec.resolve._template.operations import FILTERS
 from launchspec.validate.reference import reference_page
 
 REPO = Path(__file__).resolve().parent.parent

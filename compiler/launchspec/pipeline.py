@@ -13,9 +13,9 @@ from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Source
 from launchspec.render.launches import render_launches
 from launchspec.render.output import Output
+from launchspec.resolve._launch.launches import LaunchResolver
+from launchspec.resolve._launch.model import Launch
 from launchspec.resolve.context import Context
-from launchspec.resolve.launches import LaunchResolver
-from launchspec.resolve.model import Launch
 from launchspec.validate.documents import validate_documents
 from launchspec.validate.references import validate_references
 

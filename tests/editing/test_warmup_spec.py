@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launchspec.commands.warmup_inputs import specified_tables
+from launchspec.commands._warmup.inputs import specified_tables
 from launchspec.editing.warmup import SpecFile, factor
 from launchspec_runtime.warmup.learning import identity
 

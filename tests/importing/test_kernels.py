@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from kernel_samples import L2NORM_KEY, choices, config, expected_files, files_in, recording
 from launchspec.diagnostics import SourceFile, SpecError
-from launchspec.editing.kernel_spec import read_spec
+from launchspec.editing._kernels.spec import read_spec
 from launchspec.importing.kernels import import_kernels, is_kernel_choices
-from launchspec.render.kernels import render_kernel
+from launchspec.render._kinds.kernels import render_kernel
 
 SAMPLE = choices({"l2norm_fwd_kernel": [(L2NORM_KEY, config(BT=8))]})
 

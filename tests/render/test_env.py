@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import shells
 from launchspec.load.source import Folder
 from launchspec.pipeline import resolve_project
-from launchspec.resolve.evaluate import evaluate
+from launchspec.resolve._launch.evaluate import evaluate
 
 PIECES = [
     *"'\"$`\\ \n\r\t!#&;|<>(){}[]*?~=%:-a0",

@@ -16,10 +16,10 @@ from launchspec.load.parts import Variable
 from launchspec.load.source import Source
 from launchspec.render.launches import render_launches
 from launchspec.render.output import Output
-from launchspec.resolve.bundle import Bundle
-from launchspec.resolve.evaluate import evaluate
-from launchspec.resolve.kernels_model import ANY_DEVICE
-from launchspec.resolve.model import ROOT, Launch
+from launchspec.resolve._kinds.bundle import Bundle
+from launchspec.resolve._kinds.kernels_model import ANY_DEVICE
+from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.resolve._launch.model import ROOT, Launch
 
 _PLUGIN = "[vllm.general_plugins]\nlaunchspec = launchspec_runtime.plugin:register\n"
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from launchspec.diagnostics import Report, did_you_mean
 from launchspec.load.parts import Variable
-from launchspec.resolve.layers import serve_path
-from launchspec.resolve.model import Launch, Setting, Target
+from launchspec.resolve._launch.model import Launch, Setting, Target
+from launchspec.resolve._layers.reader import serve_path
 
 
 def check_launches(launches: Iterable[Launch], report: Report) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from launchspec.diagnostics import Report, SpecError
-from launchspec.resolve.evaluate import evaluate
-from launchspec.resolve.model import Launch, Value
-from launchspec.resolve.nodes import BACKEND_FLAGS, BALANCER_FLAGS, whole_number
+from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.resolve._launch.model import Launch, Value
+from launchspec.resolve._launch.nodes import BACKEND_FLAGS, BALANCER_FLAGS, whole_number
 
 # Flags that say where and how one machine takes part, not what the engine is.
 PER_NODE = {

@@ -19,7 +19,7 @@ from launchspec.diffing.snapshot import encode_meaning
 from launchspec.load.recording import RecordingSource
 from launchspec.load.source import Folder
 from launchspec.pipeline import Project, compile_project
-from launchspec.resolve.bundle import Bundle, check_version
+from launchspec.resolve._kinds.bundle import Bundle, check_version
 from launchspec.write.atomic import replace_file
 from launchspec.write.compare import compare
 

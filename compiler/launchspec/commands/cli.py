@@ -28,9 +28,9 @@ COMMANDS = {
     "catalog": ("catalog", "the flags and variables of a vLLM release or fork"),
     "bundle": ("bundle", "pack launches into a release archive"),
     "verify": ("verify", "check a bundle"),
-    "kernels": ("kernels", "export, record and verify kernel choices"),
-    "warmup": ("warmup", "plan, run, record and verify warmup"),
-    "trace": ("trace", "capture MoE routing, report on it and size an expert cache"),
+    "kernels": ("_kernels", "export, record and verify kernel choices"),
+    "warmup": ("_warmup", "plan, run, record and verify warmup"),
+    "trace": ("_trace", "capture MoE routing, report on it and size an expert cache"),
 }
 
 

@@ -10,12 +10,12 @@ from launchspec.commands.options import add_format, add_specs, find_launch, load
 from launchspec.commands.reporting import print_json
 from launchspec.commands.show import one_line
 from launchspec.diagnostics import Position, SpecError, suggest
-from launchspec.resolve.edits import ABSENT, Edit, Path
-from launchspec.resolve.evaluate import Evaluated, evaluate
-from launchspec.resolve.layers import VALUE_SECTIONS, serve_path
-from launchspec.resolve.model import Launch
-from launchspec.resolve.switches import data_at
-from launchspec.resolve.text import to_parts
+from launchspec.resolve._launch.evaluate import Evaluated, evaluate
+from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._launch.switches import data_at
+from launchspec.resolve._launch.text import to_parts
+from launchspec.resolve._layers.edits import ABSENT, Edit, Path
+from launchspec.resolve._layers.reader import VALUE_SECTIONS, serve_path
 
 
 class Step(NamedTuple):

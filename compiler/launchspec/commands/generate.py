@@ -45,7 +45,7 @@ def _generate(source: Source, args: argparse.Namespace) -> int:
     project, outputs = compile_project(source, args.allow_commands)
     print_problems(project.warnings)
     if project.warmup:
-        from launchspec.commands.warmup_adapters import check_adapters
+        from launchspec.check._warmup import check_adapters
 
         report = Report()
         for table in project.warmup.values():

@@ -12,7 +12,7 @@ from launchspec.load.source import Folder
 
 if TYPE_CHECKING:
     from launchspec.pipeline import Project
-    from launchspec.resolve.model import Launch
+    from launchspec.resolve._launch.model import Launch
 
 
 def add_specs(parser: argparse.ArgumentParser) -> None:

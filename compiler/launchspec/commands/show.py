@@ -12,9 +12,9 @@ from launchspec.commands.options import add_format, add_specs, find_launch, load
 from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import Problem, SpecError
 from launchspec.load.tree import map_leaves
-from launchspec.render import shell
-from launchspec.resolve.evaluate import Evaluated, evaluate
-from launchspec.resolve.model import Late, Launch
+from launchspec.render._quoting import shell
+from launchspec.resolve._launch.evaluate import Evaluated, evaluate
+from launchspec.resolve._launch.model import Late, Launch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     print_problems(list(_unmet_needs(launch, values)))
     pool = None
     if launch.model_config:
-        from launchspec.check.fit import predict_pool
+        from launchspec.check._fit.launches import predict_pool
 
         pool = predict_pool(launch, overrides)
     if args.format == "json":

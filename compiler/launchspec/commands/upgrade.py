@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from launchspec.catalog.store import load_catalog
 from launchspec.catalog.wording import describe_default
-from launchspec.check.vllm_upgrade import Change, has_own_catalog, review
+from launchspec.check._vllm.upgrade import Change, has_own_catalog, review
 from launchspec.commands.options import add_format, add_specs
 from launchspec.commands.reporting import count, print_json
 from launchspec.editing.upgrade import Upgrade

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from launchspec.diffing.records import EXPAND
-from launchspec.resolve.kernels_model import canonical
+from launchspec.resolve._kinds.kernels_model import canonical
 
 ABSENT: Any = object()  # null is a value
 

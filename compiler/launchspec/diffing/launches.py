@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec.diffing.changes import ABSENT, Change, compare_data, same
-from launchspec.resolve.layers import VALUE_SECTIONS
+from launchspec.resolve._layers.reader import VALUE_SECTIONS
 
 Record = dict[str, Any]
 Cases = list[dict[str, Any]]

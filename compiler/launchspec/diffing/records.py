@@ -14,10 +14,10 @@ from typing import Any
 
 from launchspec.load.parts import Parts, literal_text
 from launchspec.load.tree import map_leaves, spell
-from launchspec.resolve.evaluate import evaluate
-from launchspec.resolve.layers import VALUE_SECTIONS
-from launchspec.resolve.model import Late, Launch, Setting, Switch, Value
-from launchspec.resolve.tables import TABLE_VARIABLES
+from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.resolve._launch.model import Late, Launch, Setting, Switch, Value
+from launchspec.resolve._launch.tables import TABLE_VARIABLES
+from launchspec.resolve._layers.reader import VALUE_SECTIONS
 
 EXPAND = "$expand"
 

@@ -11,7 +11,7 @@ from launchspec.diagnostics import SpecError
 from launchspec.diffing import records, tables
 from launchspec.pipeline import Project
 from launchspec.render.output import Output
-from launchspec.resolve.model import Launch
+from launchspec.resolve._launch.model import Launch
 from launchspec.validate.quick import Acceptor
 
 FORMAT = 1

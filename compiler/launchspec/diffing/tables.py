@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from launchspec.diffing.changes import ABSENT, Change, compare_data, same
-from launchspec.render.kernels import RECORD_FILE
-from launchspec.resolve.kernels_model import canonical
+from launchspec.render._kinds.kernels import RECORD_FILE
+from launchspec.resolve._kinds.kernels_model import canonical
 
 _CASE_LISTS = ("cases", "guesses")
 

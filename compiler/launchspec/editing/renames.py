@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from launchspec.resolve.layers import serve_path
+from launchspec.resolve._layers.reader import serve_path
 
 Node = Any
 Path = tuple[str, ...]

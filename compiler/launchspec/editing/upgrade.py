@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import Replacement, replacement_in
-from launchspec.check.vllm_upgrade import has_own_catalog, review
+from launchspec.check._vllm.upgrade import has_own_catalog, review
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.editing import renames
 from launchspec.load.source import Folder, decode
 from launchspec.pipeline import resolve_project
-from launchspec.resolve.evaluate import choose
-from launchspec.resolve.model import Launch
-from launchspec.resolve.text import to_parts
+from launchspec.resolve._launch.evaluate import choose
+from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._launch.text import to_parts
 
 Launches = Mapping[str, Launch]
 _Meaning = dict[renames.Path, str]

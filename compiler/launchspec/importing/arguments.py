@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from launchspec.catalog import Flag, load_catalog, releases
 from launchspec.diagnostics import Position, SpecError
 from launchspec.importing.draft import Item, Word
-from launchspec.load.envfile_scope import Text, join_text, known_text, spell_text
+from launchspec.load._envfile.scope import Text, join_text, known_text, spell_text
 from launchspec.load.parts import Variable
 from launchspec.load.reader import MAX_DEPTH, plain_scalar
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from launchspec.importing.draft import Draft, Key
 from launchspec.importing.spec import Spec
-from launchspec.load.envfile_scope import Comment
+from launchspec.load._envfile.scope import Comment
 
 
 def add_comments(spec: Spec, draft: Draft, went_to: Mapping[int, Key], hide: Callable[[str], str]) -> None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from launchspec.diagnostics import Position, Problem
-from launchspec.load.envfile_compose import passed_through
-from launchspec.load.envfile_scope import Choice, Comment, Text
+from launchspec.load._envfile.compose import passed_through
+from launchspec.load._envfile.scope import Choice, Comment, Text
 from launchspec.load.parts import Variable
 
 # A section, and a key of it.

@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping, Sequence
 
 from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.importing._readers.compose import read_compose_file
+from launchspec.importing._readers.recipe import is_recipe, read_recipe
+from launchspec.importing._readers.serve_config import is_serve_config, read_serve_config
+from launchspec.importing._readers.shell import read_script
+from launchspec.importing._readers.variables import choose_dialect, possible_dialects, read_variable_file
+from launchspec.importing._readers.yaml_input import yaml_comments
 from launchspec.importing.draft import Draft
-from launchspec.importing.from_compose import read_compose_file
-from launchspec.importing.from_recipe import is_recipe, read_recipe
-from launchspec.importing.from_serve_config import is_serve_config, read_serve_config
-from launchspec.importing.from_shell import read_script
-from launchspec.importing.from_variables import choose_dialect, possible_dialects, read_variable_file
-from launchspec.importing.yaml_input import yaml_comments
-from launchspec.load.envfile_scope import Scope
+from launchspec.load._envfile.scope import Scope
 from launchspec.load.reader import read_located
 from launchspec.load.tree import Map
 

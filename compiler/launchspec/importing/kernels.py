@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from launchspec.check.kernels import check_choice
+from launchspec.check._kernels.choices import check_choice
 from launchspec.diagnostics import Report, SourceFile, SpecError
-from launchspec.editing.kernel_spec import meaning, read_spec, write_spec
-from launchspec.importing.kernel_files import choice_from, read_choices_file, read_kernel_files
+from launchspec.editing._kernels.spec import meaning, read_spec, write_spec
+from launchspec.importing._readers.kernel_files import choice_from, read_choices_file, read_kernel_files
 from launchspec.load.source import read_file
-from launchspec.render.kernels import key_hash
-from launchspec.resolve.kernels_model import ANY_DEVICE, KernelChoice
+from launchspec.render._kinds.kernels import key_hash
+from launchspec.resolve._kinds.kernels_model import ANY_DEVICE, KernelChoice
 
 _KERNEL_FILE = re.compile(r'"(?:autotune_entries|default_config)"\s*:|\A\s*\{[^{]*"kwargs"\s*:').search
 _CHOICES_FILE = re.compile(r'"choices"\s*:\s*\{').search

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec.diagnostics import Position, Report, SpecError
+from launchspec.importing._readers.yaml_input import embedded
 from launchspec.importing.arguments import read_arguments
 from launchspec.importing.draft import Draft, Item, Key, Word, map_texts, texts_in, variables_in
 from launchspec.importing.spec import Line, Spec
-from launchspec.importing.yaml_input import embedded
-from launchspec.load.envfile_scope import Choice, Text, join_text, known_text
+from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
 from launchspec.load.parts import Variable
 from launchspec.load.reader import plain_scalar
 from launchspec.load.tree import spell

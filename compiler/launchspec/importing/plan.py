@@ -18,7 +18,7 @@ from launchspec.importing.secrets import Screen
 from launchspec.importing.spec import Line, Spec, write_spec
 from launchspec.importing.trial import Existing, try_out
 from launchspec.importing.unpacking import unpack_arguments, unpack_environment
-from launchspec.load.envfile_scope import known_text
+from launchspec.load._envfile.scope import known_text
 from launchspec.validate.names import check_name
 
 MAX_SETTINGS = 1000

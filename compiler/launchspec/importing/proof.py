@@ -10,10 +10,10 @@ from typing import Any
 from launchspec.diagnostics import Position, SpecError
 from launchspec.importing.arguments import parse_json, read_arguments
 from launchspec.importing.draft import Draft, Key, Word, map_texts, value_at_start, variables_in
-from launchspec.load.envfile_scope import Text
+from launchspec.load._envfile.scope import Text
 from launchspec.load.tree import map_leaves, spell
-from launchspec.resolve.evaluate import evaluate
-from launchspec.resolve.model import Guard, Late, Launch
+from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.resolve._launch.model import Guard, Late, Launch
 
 Start = Mapping[str, str]
 Meaning = dict[Key, Any]

@@ -8,7 +8,7 @@ from functools import partial
 
 from launchspec.diagnostics import Position, Problem, SourceFile
 from launchspec.importing.draft import Draft, map_texts
-from launchspec.load.envfile_scope import Choice, Text, join_text, known_text
+from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
 from launchspec.load.parts import Variable
 from launchspec.load.tree import spell
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from launchspec.diagnostics import Position, Problem, Report, SourceFile, SpecError
+from launchspec.importing._readers.variables import TARGETS, possible_dialects, read_variable_file
 from launchspec.importing.draft import Draft
-from launchspec.importing.from_variables import TARGETS, possible_dialects, read_variable_file
 from launchspec.importing.inputs import read_yaml
 from launchspec.importing.proof import prove, prove_output
 from launchspec.importing.spec import Spec, flow, write_spec

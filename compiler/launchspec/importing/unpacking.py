@@ -7,8 +7,8 @@ import re
 
 from launchspec.importing.arguments import find_flag
 from launchspec.importing.draft import Draft, Item, Key, Word
-from launchspec.load.envfile_scope import Choice, Text, join_text, known_text
-from launchspec.resolve.text import split_parts
+from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
+from launchspec.resolve._launch.text import split_parts
 
 _PAIR = re.compile(r"([A-Z_][A-Za-z0-9_]*)=")
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Parts, literal_text
-from launchspec.render import shell
-from launchspec.resolve.model import Setting, Value
-from launchspec.resolve.text import WHITESPACE, to_parts
+from launchspec.render._quoting import shell
+from launchspec.resolve._launch.model import Setting, Value
+from launchspec.resolve._launch.text import WHITESPACE, to_parts
 
 _WRAP_AT = 100
 

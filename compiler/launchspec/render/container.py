@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from launchspec.diagnostics import Position, SpecError
-from launchspec.resolve.model import Launch, Target
-from launchspec.resolve.nodes import whole_number
+from launchspec.resolve._launch.model import Launch, Target
+from launchspec.resolve._launch.nodes import whole_number
 
 # The schema cannot tell: a form such as $template is a mapping, and may give anything.
 _SHAPES: dict[str, tuple[tuple[type, ...], str]] = {

@@ -11,7 +11,7 @@ from launchspec.load.source import Source
 from launchspec.render.omissions import check_runtime_is_kept, held
 from launchspec.render.output import Output
 from launchspec.render.templates import Templates
-from launchspec.resolve.model import Launch, Target
+from launchspec.resolve._launch.model import Launch, Target
 from launchspec.write.ownership import has_header
 
 MAX_OUTPUT_BYTES = 2**30

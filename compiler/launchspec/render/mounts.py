@@ -7,7 +7,7 @@ from itertools import pairwise
 from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Variable
 from launchspec.render.snapshot import Snapshot
-from launchspec.resolve.model import ROOT, Launch, Target
+from launchspec.resolve._launch.model import ROOT, Launch, Target
 
 CONTAINER_ROOT = "/opt/launchspec"
 # Under the root of a bundle, and of a container. A project's output folder has none.

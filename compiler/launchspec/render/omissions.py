@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from launchspec.diagnostics import Position, Problem, Report, SpecError
-from launchspec.resolve.layers import VALUE_SECTIONS, serve_path
-from launchspec.resolve.model import Launch, Target
-from launchspec.resolve.tables import RUNTIME_FLAGS, TABLE_VARIABLES
+from launchspec.resolve._launch.model import Launch, Target
+from launchspec.resolve._launch.tables import RUNTIME_FLAGS, TABLE_VARIABLES
+from launchspec.resolve._layers.reader import VALUE_SECTIONS, serve_path
 
 
 def held(launch: Launch, target: Target, holds: Collection[str]) -> Launch:

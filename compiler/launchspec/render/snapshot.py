@@ -8,10 +8,10 @@ from typing import Any
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Part, Parts, Variable, join_parts
 from launchspec.load.tree import map_leaves
-from launchspec.render.comments import comment, header
-from launchspec.resolve.evaluate import evaluate, needs_json_escape
-from launchspec.resolve.model import ROOT, Late, Launch, Target, Value
-from launchspec.resolve.text import from_parts
+from launchspec.render._quoting.comments import comment, header
+from launchspec.resolve._launch.evaluate import evaluate, needs_json_escape
+from launchspec.resolve._launch.model import ROOT, Late, Launch, Target, Value
+from launchspec.resolve._launch.text import from_parts
 
 
 class Snapshot:

@@ -7,12 +7,12 @@ from typing import Any
 
 from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Part, Variable
-from launchspec.render import shell
+from launchspec.render._quoting import shell
 from launchspec.render.templates import Templates
-from launchspec.resolve.evaluate import needs_json_escape
-from launchspec.resolve.guards import INTEGER
-from launchspec.resolve.model import ROOT, Case, Launch, Setting, Switch
-from launchspec.resolve.text import WHITESPACE
+from launchspec.resolve._launch.evaluate import needs_json_escape
+from launchspec.resolve._launch.guards import INTEGER
+from launchspec.resolve._launch.model import ROOT, Case, Launch, Setting, Switch
+from launchspec.resolve._launch.text import WHITESPACE
 
 _SPACES = "*[[:space:]]*"
 _JSON_ESCAPES = '*[\\"\\\\[:cntrl:]]*'

@@ -10,8 +10,8 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined, Template, Templ
 
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.load.source import Folder, Source
-from launchspec.render import shell
-from launchspec.render.comments import comment
+from launchspec.render._quoting import shell
+from launchspec.render._quoting.comments import comment
 
 BUILT_IN = Folder(os.path.join(os.path.dirname(os.path.dirname(__file__)), "templates"))
 # From the specs folder. The first that has a template wins.

@@ -13,7 +13,7 @@ from launchspec.load.source import Source
 from launchspec.load.tree import Map
 
 if TYPE_CHECKING:
-    from launchspec.resolve.model import Launch
+    from launchspec.resolve._launch.model import Launch
 
 
 class Context:

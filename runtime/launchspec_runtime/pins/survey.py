@@ -1,6 +1,6 @@
 """List the autotuned kernels of the installed FLA, for the compiler's checks. It needs no GPU.
 
-python -m launchspec_runtime.pins.survey > compiler/launchspec/check/kernels_fla/VERSION.json
+python -m launchspec_runtime.pins.survey > compiler/launchspec/catalog/fla/VERSION.json
 """
 
 from __future__ import annotations

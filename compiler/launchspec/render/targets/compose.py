@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec.diagnostics import SpecError
-from launchspec.render.compose_text import interpolate, interpolate_data
+from launchspec.render._quoting.compose import interpolate, interpolate_data
+from launchspec.render._quoting.yaml import merged, to_yaml
 from launchspec.render.container import check_container, read_gpus
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, RUNTIME_PACKAGE, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.templates import Templates
-from launchspec.render.yaml_text import merged, to_yaml
-from launchspec.resolve.model import Launch, Target
+from launchspec.resolve._launch.model import Launch, Target
 
 _NAMED_VOLUME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]*):").match
 

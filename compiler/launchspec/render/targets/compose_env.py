@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Part, Parts, join_parts, literal_text
-from launchspec.render import compose_text, shell
+from launchspec.render._quoting import compose as compose_text
+from launchspec.render._quoting import shell
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.templates import Templates
-from launchspec.resolve.layers import serve_path
-from launchspec.resolve.model import Launch, Target, Value
-from launchspec.resolve.text import WHITESPACE
+from launchspec.resolve._launch.model import Launch, Target, Value
+from launchspec.resolve._launch.text import WHITESPACE
+from launchspec.resolve._layers.reader import serve_path
 
 
 class _Line(NamedTuple):

@@ -10,7 +10,7 @@ from launchspec.render.omissions import cannot_hold, omit_hint
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.templates import Templates
-from launchspec.resolve.model import Launch, Target, Value
+from launchspec.resolve._launch.model import Launch, Target, Value
 
 # Docker's line buffer has 64 KiB, and the line's end must fit too.
 MAX_LINE_BYTES = 65535

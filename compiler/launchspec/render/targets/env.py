@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from launchspec.diagnostics import SpecError
 from launchspec.load.parts import join_parts
-from launchspec.render import shell
+from launchspec.render._quoting import shell
+from launchspec.render._quoting.comments import comment, header
 from launchspec.render.assignments import Assignments, Packing, assign
-from launchspec.render.comments import comment, header
 from launchspec.render.output import Output
 from launchspec.render.startup import Startup
 from launchspec.render.templates import Templates
-from launchspec.resolve.layers import serve_path
-from launchspec.resolve.model import Case, Launch, Setting, Target, Value
+from launchspec.resolve._launch.model import Case, Launch, Setting, Target, Value
+from launchspec.resolve._layers.reader import serve_path
 
 
 class Writer:

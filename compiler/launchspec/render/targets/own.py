@@ -12,14 +12,15 @@ from jinja2 import TemplateSyntaxError, Undefined, meta, nodes
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Parts, literal_text
 from launchspec.load.tree import map_leaves
-from launchspec.render import compose_text, systemd_text
+from launchspec.render._quoting import compose as compose_text
+from launchspec.render._quoting import systemd as systemd_text
+from launchspec.render._quoting.shell import checked_word
+from launchspec.render._quoting.yaml import inline_yaml
 from launchspec.render.output import Output
-from launchspec.render.shell_required import checked_word
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.templates import Templates
-from launchspec.render.yaml_text import inline_yaml
-from launchspec.resolve.model import Late, Launch, Target, Value
-from launchspec.resolve.text import to_parts
+from launchspec.resolve._launch.model import Late, Launch, Target, Value
+from launchspec.resolve._launch.text import to_parts
 from launchspec.validate.names import check_name
 
 # A template holds a section when it names one of these.

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from launchspec.render import shell
+from launchspec.render._quoting import shell
+from launchspec.render._quoting.comments import comment, header
 from launchspec.render.assignments import Assignments
-from launchspec.render.comments import comment, header
 from launchspec.render.output import Output
 from launchspec.render.startup import Startup
 from launchspec.render.templates import Templates
-from launchspec.resolve.model import ROOT, Case, Launch, Setting, Target
+from launchspec.resolve._launch.model import ROOT, Case, Launch, Setting, Target
 
 _NEXT_LINE = " \\\n  "
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from launchspec.render._quoting.yaml import to_yaml
 from launchspec.render.omissions import cannot_hold, omit_hint
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.templates import Templates
-from launchspec.render.yaml_text import to_yaml
-from launchspec.resolve.model import Launch, Target
+from launchspec.resolve._launch.model import Launch, Target
 
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?", re.ASCII).fullmatch
 

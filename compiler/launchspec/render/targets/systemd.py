@@ -8,15 +8,15 @@ from typing import Any
 from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Parts, Variable, literal_text
 from launchspec.load.tree import spell
-from launchspec.render import shell
+from launchspec.render._quoting import shell
+from launchspec.render._quoting.shell import checked_word
+from launchspec.render._quoting.systemd import argument, escape, quote
 from launchspec.render.mounts import RUNTIME_FOLDER
 from launchspec.render.omissions import cannot_hold
 from launchspec.render.output import Output
-from launchspec.render.shell_required import checked_word
 from launchspec.render.snapshot import Snapshot
-from launchspec.render.systemd_text import argument, escape, quote
 from launchspec.render.templates import Templates
-from launchspec.resolve.model import ROOT, Launch, Target, Value
+from launchspec.resolve._launch.model import ROOT, Launch, Target, Value
 
 _NEXT_LINE = " \\\n  "
 # The folder above the unit's real file, from systemd 251 on.

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from launchspec.diagnostics import SpecError
+from launchspec.render._quoting.yaml import Block, merged, to_yaml
 from launchspec.render.container import check_container
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
 from launchspec.render.output import Output
@@ -17,8 +18,7 @@ from launchspec.render.targets.kubernetes.pod import Pod
 from launchspec.render.targets.kubernetes.process import Process
 from launchspec.render.targets.kubernetes.server import Server
 from launchspec.render.templates import Templates
-from launchspec.render.yaml_text import Block, merged, to_yaml
-from launchspec.resolve.model import Launch, Target
+from launchspec.resolve._launch.model import Launch, Target
 
 RUNTIME_MAP = "launchspec-runtime"
 RUNTIME_ZIP = "runtime.zip"

@@ -8,7 +8,7 @@ from typing import Any
 from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Parts, Variable
 from launchspec.render.snapshot import Snapshot
-from launchspec.resolve.model import Value
+from launchspec.resolve._launch.model import Value
 
 # The Secret's keys get this in front, so that one named HOME or PATH does not replace the image's.
 PREFIX = "SECRET_"

@@ -9,7 +9,7 @@ from typing import Any
 from launchspec.diagnostics import SpecError
 from launchspec.render.omissions import cannot_hold
 from launchspec.render.snapshot import Snapshot
-from launchspec.resolve.nodes import whole_number
+from launchspec.resolve._launch.nodes import whole_number
 
 _PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
 _PROBE_SECONDS = 10

@@ -1,0 +1,1 @@
+"""Whether a launch fits its model: heads, context and KV pool."""

@@ -1,0 +1,226 @@
+"""Refuses a launch that its model's config.json shows cannot start."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from launchspec.catalog.store import load_catalog, release_order
+from launchspec.check._fit.model import YARN_NOT_APPLIED_FROM, Context, Model, UnknownError
+from launchspec.check._fit.pool import DEFAULT_BLOCK_SIZE, Inputs, Pool, size_pool
+from launchspec.diagnostics import Position, Problem, Report, SourceFile, SpecError
+from launchspec.load.parts import Variable
+from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.resolve._launch.model import Launch, ModelConfig, Setting
+
+_FLAGS = (
+    *("tensor-parallel-size", "pipeline-parallel-size", "max-model-len", "hf-overrides", "config", "dtype"),
+    *("decode-context-parallel-size", "prefill-context-parallel-size", "disable-sliding-window"),
+    *("kv-cache-memory-bytes", "num-gpu-blocks-override", "block-size", "kv-cache-dtype"),
+    *("kv-cache-dtype-skip-layers", "speculative-config", "spec-method", "spec-model"),
+)
+_VARIABLES = ("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_MLA_DISABLE", "VLLM_PP_LAYER_PARTITION")
+_NO_SWITCHES: Mapping[str, str] = {}
+
+
+def check_launches(launches: Sequence[Launch], report: Report) -> None:
+    found: dict[tuple[object, ...], list[Problem]] = {}
+    for launch in launches:
+        if not launch.model_config:
+            continue
+        settings = _deciding_settings(launch)
+        switches = [launch.switches[name] for name in _deciding_switches(launch, settings)]
+        key = (
+            launch.model_config,
+            launch.vllm and launch.vllm.release,
+            *map(id, settings.values()),
+            *switches,
+        )
+        if key not in found:
+            # With several switches, a choice that fails alone may start together with another.
+            choices = switches[0].guard.choices if len(switches) == 1 else ()
+            starts = [{}, *({switches[0].name: text} for text in choices if text != switches[0].default)]
+            try:
+                problems = (_Start(launch, launch.model_config, start).problems() for start in starts)
+                found[key] = _without_repeats(starts, list(problems))
+            except SpecError as error:
+                found[key] = list(error.problems)
+        for problem in found[key]:
+            report.add(problem, launch.name)
+
+
+def predict_pool(launch: Launch, overrides: Mapping[str, str] = _NO_SWITCHES) -> Pool:
+    """The KV pool of the launch as it starts with these switches."""
+    if not launch.model_config:
+        return Pool(None, None, "the launch has no model-config")
+    return _Start(launch, launch.model_config, overrides).pool()
+
+
+def _without_repeats(starts: Sequence[Mapping[str, str]], results: list[list[Problem]]) -> list[Problem]:
+    by_default, *others = results
+    problems = list(by_default)
+    for start, result in zip(starts[1:], others, strict=True):
+        when = "".join(f" (with {name}={text})" for name, text in start.items())
+        problems += (p._replace(message=p.message + when) for p in result if p not in by_default)
+    return problems
+
+
+@lru_cache(maxsize=4096)
+def _full_name(key: str) -> str | None:
+    """Of a flag that matters here. The catalog is loaded only for what may be a shortened name."""
+    if key in _FLAGS or not any(name.startswith(key) for name in _FLAGS):
+        return key if key in _FLAGS else None
+    flag = load_catalog().flag(key)
+    return flag.name if flag and flag.name in _FLAGS else None
+
+
+def _deciding_settings(launch: Launch) -> dict[str, Setting]:
+    settings = {name: setting for key, setting in launch.serve.items() if (name := _full_name(key))}
+    return settings | {name: launch.env[name] for name in _VARIABLES if name in launch.env}
+
+
+def _deciding_switches(launch: Launch, settings: Mapping[str, Setting]) -> list[str]:
+    if not launch.switches:
+        return []
+    names: set[str] = set()
+    for case in (case for setting in settings.values() for case in setting.cases):
+        names.update(condition.switch for condition in case.when)
+        if case.value:
+            names.update(part.name for part in case.value.parts if isinstance(part, Variable))
+    return sorted(names & launch.switches.keys())
+
+
+def _defaults(settings: Mapping[str, Setting]) -> dict[str, str]:
+    """Of the start-time variables that have the same one wherever they are read."""
+    found: dict[str, set[str | None]] = {}
+    for variable in (variable for setting in settings.values() for variable in setting.variables()):
+        found.setdefault(variable.name, set()).add(variable.default)
+    return {name: text for name, texts in found.items() if len(texts) == 1 and (text := texts.pop())}
+
+
+@lru_cache(maxsize=64)
+def _read_config(file: SourceFile, at: Position) -> dict[str, Any]:
+    hint = "model-config names the config.json that comes with the model's weights"
+    try:
+        config = json.loads(file.text)
+    except (ValueError, RecursionError) as error:
+        place = file.at_offset(getattr(error, "pos", 0))
+        raise SpecError(
+            f"{file.name} is not valid JSON: {getattr(error, 'msg', error)}", place, at, hint=hint
+        ) from None
+    if not isinstance(config, dict) or not config.keys() & {"model_type", "architectures"}:
+        raise SpecError(f"{file.name} has neither model_type nor architectures", at, hint=hint)
+    return config
+
+
+class _Start:
+    """A launch under one set of switches."""
+
+    def __init__(self, launch: Launch, config: ModelConfig, switches: Mapping[str, str]) -> None:
+        if not 1 <= (config.kv_bytes_per_token or 1) < 2**40:
+            raise SpecError(f"{config.kv_bytes_per_token} is no plausible kv-bytes-per-token", config.at)
+        self._config = config
+        self._release = release_order(launch.vllm.release) if launch.vllm else ()
+        deciding = launch._replace(vars=_deciding_settings(launch), env={}, serve={}, container={})
+        self._inputs = Inputs(evaluate(deciding, switches, _defaults(deciding.vars)).vars)
+
+    def _model(self) -> Model:
+        return Model(_read_config(self._config.file, self._config.at), self._inputs.mapping("hf-overrides"))
+
+    def pool(self) -> Pool:
+        try:
+            return size_pool(self._model(), self._inputs, self._config.kv_bytes_per_token)
+        except UnknownError as error:
+            return Pool(None, self._config.kv_bytes_per_token, str(error))
+
+    def problems(self) -> list[Problem]:
+        problems: list[Problem] = []
+        for check in self._check_heads, self._check_context, self._check_pool:
+            with suppress(UnknownError):
+                problems += check(self._model())
+        return problems
+
+    def _places(self, *names: str) -> tuple[Position, ...]:
+        values = self._inputs.values
+        return tuple(dict.fromkeys(values[name].at for name in names if name in values))
+
+    def _check_heads(self, model: Model) -> Iterator[Problem]:
+        size = self._inputs.count("tensor-parallel-size", 1)
+        heads, kv_heads = model.heads or 0, model.kv_heads
+
+        def splits(size: int) -> bool:
+            return not heads % size and (not kv_heads or not kv_heads % size or not size % kv_heads)
+
+        if heads and not splits(size):
+            what = f"{heads} attention heads" if heads % size else f"{kv_heads} key-value heads"
+            sizes = ", ".join(str(size) for size in range(1, min(heads, 64) + 1) if splits(size))
+            places = (*self._places("tensor-parallel-size"), self._config.at)
+            yield Problem(
+                f"tensor-parallel-size {size} does not divide the model's {what}", places, f"use {sizes}"
+            )
+
+    def _contexts(self, model: Model) -> list[Context]:
+        """One, or one for each way to read YaRN where the release is not known."""
+        rules = [self._release < YARN_NOT_APPLIED_FROM] if self._release else [True, False]
+        contexts = [model.context(rule, self._inputs.is_on("disable-sliding-window")) for rule in rules]
+        if None in contexts:
+            raise UnknownError("the model's config does not settle its context")
+        return sorted(filter(None, contexts))
+
+    def _fits_itself(self) -> bool:
+        return self._inputs.text("max-model-len").strip().lower() in ("auto", "-1")
+
+    def _check_context(self, model: Model) -> Iterator[Problem]:
+        if self._fits_itself() or self._inputs.is_on("VLLM_ALLOW_LONG_MAX_MODEL_LEN"):
+            return
+        length, context = self._inputs.count("max-model-len"), self._contexts(model)[-1]
+        # A file given to --config may hold overrides.
+        if length <= context.limit or self._inputs.text("config"):
+            return
+        hint = "lower it, scale the model's RoPE with hf-overrides, or set VLLM_ALLOW_LONG_MAX_MODEL_LEN: 1"
+        if model.uses_yarn and self._release >= YARN_NOT_APPLIED_FROM:
+            hint = "from vLLM 0.30.0, YaRN needs max_position_embeddings in hf-overrides as well"
+        message = (
+            f"max-model-len {length:,} is beyond the model's context of {context.limit:,} ({context.key})"
+        )
+        yield Problem(message, (*self._places("max-model-len"), self._config.at), hint)
+
+    def _check_pool(self, model: Model) -> Iterator[Problem]:
+        places = self._places("num-gpu-blocks-override") or self._places("kv-cache-memory-bytes")
+        if not places:
+            return
+        pool = self.pool()
+        if pool.tokens is None:
+            if pool.bytes_per_token is None:
+                message = f"it is unknown whether the KV pool holds one full request, since {pool.unknown}"
+                hint = "give a measured figure as model-config.kv-bytes-per-token"
+                yield Problem(message, places, hint, "warning")
+            return
+        length = 1 if self._fits_itself() else self._inputs.count("max-model-len")
+        length = length or min(context.default for context in self._contexts(model))
+        if length <= pool.tokens:
+            return
+        block = self._inputs.count("block-size", DEFAULT_BLOCK_SIZE)
+        blocks = -(-length // block)
+        if self._inputs.count("num-gpu-blocks-override") or not pool.bytes_per_token:
+            need, have = f"{blocks:,} blocks", f"{pool.tokens // block:,}"
+        else:
+            size = self._inputs.count("kv-cache-memory-bytes")
+            need, have = _in_units(blocks * block * pool.bytes_per_token, size)
+            need += f" at {pool.bytes_per_token:,} bytes a token"
+        message = f"one request of {length:,} tokens needs {need}, but the KV pool has {have}"
+        hint = f"a max-model-len of {pool.tokens:,} would fit" if pool.tokens else "enlarge the pool"
+        yield Problem(message, (*places, *self._places("max-model-len")), hint)
+
+
+def _in_units(need: float, have: float) -> tuple[str, str]:
+    """In bytes where rounding would make the two look equal."""
+
+    def rounded(size: float) -> str:
+        return f"{size / 2**30:.4g} GiB" if size >= 2**30 else f"{size / 2**20:.4g} MiB"
+
+    exact = need < have * 1.01
+    return (f"{need:,.0f} bytes", f"{have:,.0f} bytes") if exact else (rounded(need), rounded(have))

@@ -1,0 +1,1 @@
+"""Whether Triton and FLA would take a set of kernel choices."""

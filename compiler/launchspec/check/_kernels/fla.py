@@ -1,0 +1,89 @@
+"""Kernel choices against the kernels that each FLA release defines."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.catalog._fla import Definition, catalog, releases
+from launchspec.diagnostics import Report
+from launchspec.resolve._kinds.kernels_model import ANY_DEVICE, Entry, Kernel
+
+_ROCM_OPTIONS = {"waves_per_eu", "matrix_instr_nonkdim", "kpack"}
+_FORK = "for a kernel of your own or of a fork, list it as unchecked"
+
+
+def check_against_fla(name: str, kernel: Kernel, release: str | None, device: str, report: Report) -> None:
+    """Where the release is not known, a choice passes if any known one takes it, and else is a warning."""
+    package, _, bare = name.rpartition(".")
+    if package not in ("", "fla"):
+        return
+    known = release in releases()
+    catalogs = [catalog(each) for each in releases() if each == release or not known]
+    where = f"FLA {release}" if known else f"FLA {releases()[0]} to {releases()[-1]}"
+    complain = report.error if known or release is None else report.warning
+
+    if not any(bare in each for each in catalogs):
+        import difflib
+
+        names = {other for each in catalogs for other in each}
+        near = difflib.get_close_matches(bare.lower(), {other.lower() for other in names}, n=1, cutoff=0.85)
+        message = f"{where} has no autotuned kernel {bare}, so its choices would be ignored"
+        if near:
+            meant = min(other for other in names if other.lower() == near[0])
+            complain(message, kernel.at, hint=f'did you mean "{name.removesuffix(bare)}{meant}"? Or, {_FORK}')
+        else:  # like none of FLA's names, so more likely the user's own kernel than a slip
+            report.warning(message, kernel.at, hint=_FORK)
+        return
+
+    definitions = [definition for each in catalogs for definition in each.get(bare, ())]
+    fitting = [definition for definition in definitions if definition["loader"] == (not package)]
+    if definitions and not fitting:
+        if package:
+            message, hint = f"{where} looks for this kernel as {bare}", "drop the prefix"
+        else:
+            message = f"in {where}, {bare} uses plain triton.autotune and ignores FLA_CONFIG_DIR"
+            hint = f"name it fla.{bare}, which launchspec's runtime pins"
+        complain(message, kernel.at, hint=hint)
+        return
+
+    for entry in [*kernel.entries, *([kernel.default] if kernel.default else [])] if fitting else ():
+        # Several kernels can have one name, and then one of them must take the entry.
+        faults = [list(_faults(entry, definition, device)) for definition in fitting]
+        for message, hint in min(faults, key=len):
+            complain(f"in {where}, {bare} {message}", entry.at, hint=hint)
+        if entry.key is not None and not any(_can_match(entry.key, definition) for definition in fitting):
+            report.warning(
+                f"in {where}, no call of {bare} has a key like this one",
+                entry.at,
+                hint=f"its key is [{', '.join(fitting[-1].get('key', ()))}], then the dtype of each tensor",
+            )
+
+
+def _faults(entry: Entry, definition: Definition, device: str) -> Iterator[tuple[str, str]]:
+    kwargs, tunes = entry.config["kwargs"], definition.get("tunes", [])
+    allowed = {*tunes, *(_ROCM_OPTIONS if device.startswith(("rocm:", ANY_DEVICE)) else ())}
+    takes = f"it tunes {', '.join(tunes) or 'no argument'}, and any other set of kwargs fails at launch"
+    if missing := [name for name in tunes if name not in kwargs and name not in _ROCM_OPTIONS]:
+        yield f"needs {', '.join(missing)} in kwargs", takes
+    if extra := [name for name in kwargs if name not in allowed]:
+        yield f"does not take {', '.join(extra)} in kwargs", takes
+    for name in definition.get("ranges", ()):
+        value = kwargs.get(name, 1)
+        if type(value) is not int or value < 1 or value.bit_count() != 1:
+            yield f"cannot compile with {name} {json.dumps(value)}", "a block size must be a power of two"
+    arguments = dict(zip(definition.get("key", ()), entry.key or (), strict=False))
+    for block, argument, size, limit in definition.get("pruned", ()):
+        value, given = kwargs.get(block), arguments.get(argument)
+        if type(value) is int and type(given) is int and given <= size and value > limit:
+            yield (
+                f"drops a pin with {block} {value} when {argument} is {given}, and times the kernel instead",
+                f"set {block} to {limit} or less, or record again with this release",
+            )
+            break
+
+
+def _can_match(key: list[Any], definition: Definition) -> bool:
+    tail = key[len(definition.get("key", ())) :]
+    return bool(tail) and all(isinstance(item, str) and item.startswith("torch.") for item in tail)

@@ -1,0 +1,1 @@
+"""Whether a vLLM release would take a launch's flags and variables."""

@@ -1,0 +1,102 @@
+"""What another vLLM release would change for each launch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.store import built_in
+from launchspec.check._fit import launches as fit
+from launchspec.check._vllm.launches import Checkers
+from launchspec.diagnostics import Problem, Report
+from launchspec.resolve._launch.model import Launch, Setting, Vllm
+
+
+class NewDefault(NamedTuple):
+    name: str
+    # None: not set, so that vLLM decides at start.
+    old: Any
+    new: Any
+
+
+class Change(NamedTuple):
+    launch: str
+    # None where the launch names no release: its defaults then cannot be compared.
+    release: str | None
+    problems: tuple[Problem, ...]
+    new_defaults: tuple[NewDefault, ...]
+    # The names that the target lacks, and those whose value it refuses.
+    missing: frozenset[str]
+    refused: frozenset[str]
+
+
+def has_own_catalog(launch: Launch) -> bool:
+    vllm, history = launch.vllm, built_in()
+    return bool(
+        vllm and (vllm.release not in history.releases or history.catalog(vllm.release) is not vllm.catalog)
+    )
+
+
+def review(launches: Iterable[Launch], target: Catalog) -> list[Change]:
+    """Leaves out launches with a catalog file: what their fork's next release takes is not known."""
+    checkers = Checkers()
+    return [_review(launch, target, checkers) for launch in launches if not has_own_catalog(launch)]
+
+
+def _review(launch: Launch, target: Catalog, checkers: Checkers) -> Change:
+    old = launch.vllm
+    extras = (old.extra_env, old.extra_flags) if old else ((), ())
+    vllm = Vllm(target.release, target, *extras, launch.at)
+    findings = list(checkers.of(vllm).findings(launch))
+    report = Report()
+    fit.check_launches([launch._replace(vllm=vllm)], report)
+    problems = [finding.problem for finding in findings]
+    problems += (problem._replace(launches=()) for problem in report.problems)
+    settings = {_full_name(target, key): setting for key, setting in launch.serve.items()} | dict(launch.env)
+    defaults = _new_defaults(old.catalog, target) if old else ()
+    return Change(
+        launch.stem,
+        old.release if old else None,
+        tuple(dict.fromkeys(problems)),
+        tuple(default for default in defaults if _relies_on(settings, target, default.name)),
+        frozenset(finding.fault.name for finding in findings if finding.fault.kind == "name"),
+        frozenset(finding.fault.name for finding in findings if finding.fault.kind == "value"),
+    )
+
+
+@cache
+def _new_defaults(old: Catalog, new: Catalog) -> tuple[NewDefault, ...]:
+    def changed(section: str) -> Iterator[NewDefault]:
+        before, after = getattr(old, section), getattr(new, section)
+        for name in sorted(before.keys() & after.keys()):
+            was, now = before[name].get("default"), after[name].get("default")
+            # A default that is worked out at start may well come out the same.
+            if was != now and not before[name].get("computed") and not after[name].get("computed"):
+                yield NewDefault(name, was, now)
+
+    return (*changed("flags"), *changed("keys"), *changed("variables"))
+
+
+def _relies_on(settings: Mapping[str, Setting], catalog: Catalog, name: str) -> bool:
+    """Whether a launch with these settings can start without giving `name`."""
+    flag, *inside = name.split(".")
+    setting = settings.get(flag)
+    if setting is None:
+        # A JSON flag that may be null, such as speculative-config, is off unless it is given.
+        return not inside or "null" not in catalog.flags[flag]["types"]
+    if all(case.when for case in setting.cases):
+        return True
+    return any(not case.value or not _holds(case.value.data, inside) for case in setting.cases)
+
+
+def _full_name(catalog: Catalog, key: str) -> str:
+    flag = catalog.flag(key)
+    return (flag.negates or flag.name) if flag else key
+
+
+def _holds(data: Any, inside: list[str]) -> bool:
+    return not inside or (
+        isinstance(data, dict) and inside[0] in data and _holds(data[inside[0]], inside[1:])
+    )

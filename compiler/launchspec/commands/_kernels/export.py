@@ -1,0 +1,130 @@
+"""launchspec kernels export"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from launchspec.check._kernels.choices import check_choice
+from launchspec.commands.options import add_format
+from launchspec.commands.reporting import count, print_json, print_problems
+from launchspec.diagnostics import Position, Report, SourceFile, SpecError, suggest
+from launchspec.importing._readers.kernel_files import choice_from, read_choices_file
+from launchspec.load.tree import Map
+from launchspec.render._kinds.kernels import RECORD_FILE, render_kernel
+from launchspec.resolve._kinds.kernels_model import KernelChoice
+from launchspec.validate.names import Names
+from launchspec.write.atomic import replace_file
+
+SUMMARY = "write FLA folders straight from a kernel_choices.json"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("choices", type=Path, metavar="CHOICES.json")
+    parser.add_argument(
+        "out", type=Path, metavar="OUT", help="gets NAME/<kernel>.json; other *.json there go"
+    )
+    parser.add_argument(
+        "--model",
+        required=True,
+        action="extend",
+        nargs="+",
+        metavar="REPO=NAME",
+        help="a model, and its folder",
+    )
+    parser.add_argument(
+        "--device-class", metavar="CLASS", help="such as rocm:gfx942 (default: the one recorded)"
+    )
+    parser.add_argument(
+        "--fla", metavar="VERSION", help="the image's FLA version (default: the one recorded)"
+    )
+    parser.add_argument(
+        "--unchecked", action="append", default=[], metavar="KERNEL", help="a kernel that is not FLA's own"
+    )
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    repos = read_choices_file(args.choices)
+    wanted = _wanted(args.model, repos)
+    device = args.device_class or _only_device(repos, [repo for repo, _ in wanted])
+    report = Report()
+    choices = []
+    for repo, name in wanted:
+        with report.catching():
+            choices.append(_choice(repos, repo, device, name))
+            check_choice(choices[-1], report, args.unchecked)
+        if args.choices.resolve().parent == (args.out / name).resolve():
+            report.error(f"{args.choices} lies in {args.out / name}, whose *.json files are replaced")
+    _check_fla(choices, args.fla, report)
+    report.raise_if_errors()
+    print_problems(report.problems)
+
+    for choice in choices:
+        _write(choice, args.out / choice.model)
+    rows = [
+        {"repo": c.repo, "revision": c.revision, "name": c.model, "kernels": len(c.kernels)} for c in choices
+    ]
+    if args.format == "json":
+        print_json({"device_class": choices[0].device, "fla": choices[0].fla, "models": rows})
+    else:
+        for choice in choices:
+            source = f"{choice.repo}@{choice.revision}" if choice.revision else choice.repo
+            print(f"{source} -> {args.out / choice.model}: {count(len(choice.kernels), 'kernel')}")
+    return 0
+
+
+def _wanted(options: list[str], repos: Map) -> list[tuple[str, str]]:
+    wanted, names = [], Names("model")
+    for option in options:
+        at = Position(SourceFile("--model", option), length=len(option))
+        repo, equals, name = option.rpartition("=")
+        if not equals:
+            raise SpecError("--model takes REPO=NAME", at, hint="NAME is the folder to write under OUT")
+        if repo not in repos:
+            raise SpecError(f'{repos.file.name} has no repo "{repo}"', at, hint=suggest(repo, repos))
+        names.claim(name, at)
+        wanted.append((repo, name))
+    return wanted
+
+
+def _only_device(repos: Map, chosen: list[str]) -> str:
+    devices: list[str] = sorted({device for repo in chosen for device in repos[repo]["choices"]})
+    if not devices:
+        raise SpecError(f"{chosen[0]} has no choices", repos.key_at(chosen[0]))
+    if devices[1:]:
+        raise SpecError(f"the choices are for {', '.join(devices)}", hint="pick one with --device-class")
+    return devices[0]
+
+
+def _choice(repos: Map, repo: str, device: str, name: str) -> KernelChoice:
+    recorded = repos[repo]["choices"]
+    for spelling in recorded:
+        if device in (spelling, spelling.replace(":", "-")):
+            return choice_from(repos, repo, spelling, name)
+    hint = f"it has them for {', '.join(recorded) or 'no device class'}"
+    raise SpecError(f"{repo} has no choices for {device}", repos.key_at(repo), hint=hint)
+
+
+def _check_fla(choices: list[KernelChoice], version: str | None, report: Report) -> None:
+    recorded = sorted({choice.fla or "of no stated version" for choice in choices})
+    if version is None and recorded[1:]:
+        hint = "one image has one FLA: export these models apart"
+        report.error(f"the choices were recorded under FLA {' and '.join(recorded)}", hint=hint)
+    for choice in choices:
+        if version not in (None, choice.fla):
+            report.error(
+                f"{choice.repo} was recorded under FLA {choice.fla or 'of no stated version'}, not {version}",
+                choice.at,
+                hint=f"record its choices again under FLA {version}",
+            )
+
+
+def _write(choice: KernelChoice, folder: Path) -> None:
+    files = {f"{name}.json": render_kernel(name, kernel) for name, kernel in choice.kernels.items()}
+    for name, content in files.items():
+        replace_file(folder / name, content)
+    # A record that `generate` left there would describe other choices.
+    for path in [*folder.glob("*.json"), *folder.glob(RECORD_FILE)]:
+        if path.name not in files and not path.is_dir():
+            path.unlink()

@@ -1,0 +1,62 @@
+"""`launchspec warmup plan`: the cases that would be warmed."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+from launchspec.commands._warmup.inputs import no_rule_for, specified_tables
+from launchspec.commands.reporting import count, print_json
+from launchspec.diagnostics import SpecError, suggest
+from launchspec_runtime.warmup.table import Group, Parameters
+
+
+def run(args: argparse.Namespace) -> int:
+    known = {name: table for name, (_, table) in specified_tables(args.specs).items()}
+    for name in args.tables:
+        if name not in known:
+            raise SpecError(f'unknown warmup table "{name}"', hint=suggest(name, known))
+    # A recorded table belongs to one model, and says nothing about a backend.
+    names = args.tables or [name for name, table in known.items() if table.rules or not args.backends]
+    tables = [known[name] for name in dict.fromkeys(names)]
+    groups = [(table.name, group) for table in tables for group in table.select_or_all(args.backends)]
+
+    if args.format == "json":
+        print_json([entry for name, group in groups for entry in _entries(name, group)])
+        return 0
+    for name, group in groups:
+        print(f"{name}: {group.name} ({group.kernel or group.adapter}), {count(len(group.cases), 'case')}")
+        _print_cases(group)
+    print(count(sum(len(group.cases) for _, group in groups), "case"))
+    if note := no_rule_for(args.backends, tables):
+        print(f"note: {note}", file=sys.stderr)
+    return 0
+
+
+def _entries(table: str, group: Group) -> list[Parameters]:
+    target = {"kernel": group.kernel} if group.kernel else {"adapter": group.adapter}
+    return [
+        {
+            "table": table,
+            "group": group.name,
+            **target,
+            "parameters": case.parameters,
+            "guessed": case.guessed,
+        }
+        for case in group.cases
+    ]
+
+
+def _print_cases(group: Group) -> None:
+    rows = [[f"{key}={_spell(value)}" for key, value in case.parameters.items()] for case in group.cases]
+    shared = set(rows[0]).intersection(*rows) if len(rows) > 1 else set()
+    if shared:
+        print("  all:", *(word for word in rows[0] if word in shared))
+    for row, case in zip(rows, group.cases, strict=True):
+        print(" ", *(word for word in row if word not in shared), *["(guessed)"] * case.guessed)
+
+
+def _spell(value: object) -> str:
+    plain = isinstance(value, str) and value.isprintable() and " " not in value
+    return str(value) if plain else json.dumps(value, separators=(",", ":"))

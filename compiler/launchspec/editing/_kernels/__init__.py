@@ -1,0 +1,1 @@
+"""Kernel choices as a new spec, or as edits to one."""

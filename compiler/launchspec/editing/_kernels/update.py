@@ -1,0 +1,146 @@
+"""Put newly recorded choices into an existing `kind: kernels` document."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.editing._kernels.spec import (
+    describe_device,
+    describe_entry,
+    describe_model,
+    meaning,
+    read_spec,
+)
+from launchspec.editing.splice import Path, SpecText
+from launchspec.load.tree import Map
+from launchspec.resolve._kinds.kernels import key_of
+from launchspec.resolve._kinds.kernels_model import VERSIONS, Config, KernelChoice, KernelSet, canonical
+
+
+def update_spec(file: SourceFile, name: str, new: KernelChoice, replace: bool = False) -> str:
+    """The file's new text. Entries that were not recorded again stay, unless `replace` is set."""
+    data, before = read_spec(file, name)
+    old = _find(before, new)
+    if old is not None and not replace:
+        _require_same_versions(old, new)
+    text = SpecText(file.text, data.at.line)
+    try:
+        _edit(text, data, old, new, replace)
+        _, after = read_spec(SourceFile(file.name, text.text), name)
+    except LookupError:
+        after = before._replace(choices=())
+    except SpecError as error:
+        raise SpecError(
+            f"the recording does not fit this set: {error.problems[0].message}", data.at
+        ) from None
+    if not _holds(before, after, new, replace):
+        raise SpecError(
+            f'cannot record "{new.model}" here without changing something else',
+            old.at if old else data.at,
+            hint="write out the aliases and merges (* and <<) in this model, and use `shared` instead",
+        )
+    return text.text
+
+
+def _find(kernel_set: KernelSet, like: KernelChoice) -> KernelChoice | None:
+    return next((choice for choice in kernel_set.choices if choice.folder == like.folder), None)
+
+
+def _require_same_versions(old: KernelChoice, new: KernelChoice) -> None:
+    for field in VERSIONS:
+        was, now = getattr(old, field), getattr(new, field)
+        if was and now and was != now:
+            raise SpecError(
+                f'"{old.model}" was recorded with {field} {was}, and this run had {now}',
+                old.at,
+                hint="use --replace to drop the old choices, or record under another --model",
+            )
+
+
+def _edit(text: SpecText, data: Map, old: KernelChoice | None, new: KernelChoice, replace: bool) -> None:
+    defaults = data.get("defaults", {})
+    here: Path = ("devices", new.device)
+    if new.device not in data["devices"]:
+        text.put(here, describe_device([new], defaults))
+        return
+    section = data["devices"][new.device]
+    model_path = (*here, "models", new.model)
+    if old is None:
+        lines = {
+            name: [describe_entry(entry.key, entry.config, defaults) for entry in kernel.entries]
+            for name, kernel in new.kernels.items()
+        }
+        text.put(model_path, describe_model(new, section, lines, defaults))
+        return
+
+    model = section["models"][new.model]
+    for field in ("repo", "revision", *VERSIONS):
+        if getattr(new, field) not in (None, getattr(old, field)):
+            text.put((*model_path, field), getattr(new, field))
+    inherited = set() if replace else _pairs(old)
+    _edit_kernels(text, (*model_path, "kernels"), model.get("kernels"), new, defaults, inherited)
+    if replace:
+        _remove_others(text, (*model_path, "kernels"), model.get("kernels", {}), new)
+        if "without-default" in model:
+            text.remove((*model_path, "without-default"))
+        for number, group in enumerate(section.get("shared", ())):
+            if new.model in group["models"]:
+                text.remove((*here, "shared", number, "models", group["models"].index(new.model)))
+
+
+def _edit_kernels(
+    text: SpecText, path: Path, own: Map | None, new: KernelChoice, defaults: Config, present: set[str]
+) -> None:
+    """A shared entry is never edited: where the recording differs from one, the model gets its own."""
+    added: dict[str, list[Any]] = {}
+    for name, kernel in new.kernels.items():
+        items = own.get(name, ()) if own else ()
+        numbers = {canonical(key_of(item)): number for number, item in enumerate(items)}
+        for entry in kernel.entries:
+            number = numbers.get(canonical(entry.key))
+            if number is not None:
+                current = {**defaults, **items[number]}
+                for field, value in entry.config.items():
+                    if canonical(current.get(field)) != canonical(value):
+                        text.put((*path, name, number, field), value)
+            elif _pair(name, entry.key, entry.config) not in present:
+                added.setdefault(name, []).append(describe_entry(entry.key, entry.config, defaults))
+    if own is None:
+        if added:
+            text.put(path, added)
+        return
+    for name, lines in added.items():
+        if name in own:
+            text.extend((*path, name), lines)
+        else:
+            text.put((*path, name), lines)
+
+
+def _remove_others(text: SpecText, path: Path, own: Map, new: KernelChoice) -> None:
+    for name, items in own.items():
+        if name not in new.kernels:
+            text.remove((*path, name))
+            continue
+        kept = {canonical(entry.key) for entry in new.kernels[name].entries}
+        for number in reversed(range(len(items))):
+            if canonical(key_of(items[number])) not in kept:
+                text.remove((*path, name, number))
+
+
+def _pair(name: str, key: list[Any] | None, config: Config) -> str:
+    return canonical([name, key, {field: value for field, value in config.items() if value is not None}])
+
+
+def _pairs(choice: KernelChoice) -> set[str]:
+    kernels = choice.kernels.items()
+    return {_pair(name, entry.key, entry.config) for name, kernel in kernels for entry in kernel.entries}
+
+
+def _holds(before: KernelSet, after: KernelSet, new: KernelChoice, replace: bool) -> bool:
+    """Whether the edited text has the recording, and the other models as they were."""
+    written = _find(after, new)
+    if written is None or not (_pairs(new) == _pairs(written) if replace else _pairs(new) <= _pairs(written)):
+        return False
+    old, now = ([meaning(c) for c in each.choices if c.folder != new.folder] for each in (before, after))
+    return old == now

@@ -1,0 +1,93 @@
+"""A `case` that only refuses values of a variable, as a switch's `choices` or `pattern`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from launchspec.load._envfile.forms import is_refusal
+from launchspec.load._envfile.grammar import Command
+from launchspec.load._envfile.scope import Plain
+from launchspec.load._envfile.words import Token
+
+# A glob, as the literal pieces around each *.
+Glob = tuple[str, ...]
+
+
+def guard_of(case: Command) -> dict[str, Any] | None:
+    """None unless a switch can accept exactly the same values, among them the empty one."""
+    accepted: list[tuple[Glob, list[Glob]]] = []
+    refused: list[Glob] = []
+    messages = []
+    for arm in case.blocks[0]:
+        globs = [glob for word in arm.words if (glob := _glob(word))]
+        body = [command for command in arm.blocks[0] if command.start.raw != ":"]
+        if arm.kind != "arm" or len(globs) < len(arm.words) or ("", "") in refused:
+            return None
+        if not body:
+            accepted += [(glob, list(refused)) for glob in globs]
+        elif is_refusal(body[-1]) and all(_is_message(command) for command in body[:-1]):
+            refused += globs
+            messages += [_message(command) for command in body[:-1]]
+        else:
+            return None
+    if ("", "") not in refused or not any(glob == ("",) and not earlier for glob, earlier in accepted):
+        return None
+    accepted = [(glob, earlier) for glob, earlier in accepted if glob != ("",)]
+    if accepted and all(len(glob) == 1 and not earlier for glob, earlier in accepted):
+        return {"choices": [glob[0] for glob, _ in accepted]}
+    patterns = [pattern for glob, earlier in accepted if (pattern := _pattern(glob, earlier))]
+    if not accepted or len(patterns) < len(accepted):
+        return None
+    pattern = "|".join(patterns)
+    said = "; ".join(dict.fromkeys(filter(None, messages)))
+    return {"pattern": pattern} | ({"hint": f"text that matches {pattern} ({said})"} if said else {})
+
+
+def _glob(word: Token) -> Glob | None:
+    pieces = [""]
+    for segment in word.segments:
+        if not isinstance(segment, Plain) or (not segment.quoted and re.search(r"[?\[~]", segment.text)):
+            return None
+        first, *rest = [segment.text] if segment.quoted else segment.text.split("*")
+        pieces[-1] += first
+        pieces += rest
+    return tuple(pieces)
+
+
+def _pattern(glob: Glob, refused: list[Glob]) -> str | None:
+    """Of exceptions, it knows those to PREFIX*: the prefix alone, and PREFIX*c* for one character c."""
+    if not refused:
+        return ".*".join(map(_escape, glob))
+    if glob[1:] != ("",):
+        return None
+    barred, repeat = "", "*"
+    for other in refused:
+        if other == glob[:1]:
+            repeat = "+"
+        elif len(other) == 3 and other[::2] == glob and re.fullmatch(r"[ !-,./:-@_]", other[1]):
+            barred += other[1]
+        else:
+            return None
+    return f"{_escape(glob[0])}{f'[^{barred}]' if barred else '.'}{repeat}"
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[.\[\\()*+?{|^$]", r"\\\g<0>", text)
+
+
+def _is_message(command: Command) -> bool:
+    return (
+        command.kind == "simple"
+        and command.start.raw == "echo"
+        and all("$(" not in word.raw and "`" not in word.raw for word in command.words)
+    )
+
+
+def _message(echo: Command) -> str:
+    """What it says after the NAME=$NAME: that the generated file prints by itself."""
+    text = " ".join(
+        "".join(segment.text if isinstance(segment, Plain) else "\0" for segment in word.segments)
+        for word in echo.words[1:]
+    )
+    return " ".join(text.rpartition("\0")[2].lstrip(":'\" ").split())

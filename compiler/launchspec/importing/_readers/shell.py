@@ -1,0 +1,223 @@
+"""Shell text: a file of variables, a pasted `vllm serve` command, or a script of both."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from launchspec.diagnostics import SpecError
+from launchspec.importing._readers.case_guards import guard_of
+from launchspec.importing.arguments import setting_name
+from launchspec.importing.draft import Draft, Item, Word
+from launchspec.importing.secrets import PLACEHOLDER
+from launchspec.load._envfile.bash import Shell
+from launchspec.load._envfile.forms import expands_braces, split_assignments, unquoted_text, with_home
+from launchspec.load._envfile.grammar import Command, parse_script
+from launchspec.load._envfile.scope import (
+    Choice,
+    Comment,
+    Plain,
+    Reference,
+    Scope,
+    Segment,
+    Text,
+    join_text,
+    known_text,
+)
+from launchspec.load._envfile.words import Token
+from launchspec.load.parts import Variable
+
+_PROGRAMS = re.compile(
+    r"(?:(?:\S*/)?uv run )?(?:\S*/)?(?:vllm serve"
+    r"|python[\d.]* (?:-u )?-m vllm\.entrypoints\.(?:cli\.main serve|openai\.api_server))(?!\S)"
+)
+_DEFAULT_PROGRAM: list[Text] = [("vllm",), ("serve",)]
+# Every caller has exported these, so a plain assignment reaches the server too.
+_ALWAYS_EXPORTED = ("PATH", "HOME")
+_BARE_JSON = re.compile(r'(?:[-\w.]+=)?[{\[]+"')
+_BLANKS = re.compile(r"[ \t\n]+")
+
+
+def program_length(words: Sequence[str]) -> int:
+    """How many of the first words start vLLM's server, or 0."""
+    match = _PROGRAMS.match(" ".join(word.replace(" ", "_") for word in words[:7]))
+    return len(match[0].split()) if match else 0
+
+
+def note_program(draft: Draft, words: Sequence[Word]) -> None:
+    program = [word.text for word in words]
+    if program[-1] == ("vllm.entrypoints.openai.api_server",):
+        draft.warn("the spec starts this server as `vllm serve`, which takes the same flags", words[-1].at)
+        program = [*(program[:2] if program[1] == ("run",) else ()), *_DEFAULT_PROGRAM]
+    draft.program = [] if program == _DEFAULT_PROGRAM else program
+
+
+def read_script(scope: Scope, draft: Draft) -> bool:
+    """Adds the script's variables and arguments to the draft. True if it starts vLLM."""
+    shell, serving = Shell(scope), None
+    commands = parse_script(scope, PLACEHOLDER)
+    for command in commands:
+        if serving:
+            early = command.start.raw.startswith("-")
+            raise scope.error(
+                "the vllm command has ended before this line"
+                if early
+                else "nothing may follow the vllm command",
+                command.start.offset,
+                len(command.start.raw),
+                "end each line but the last with \\, with no space, comment or blank line after it"
+                if early
+                else "a launch starts one server: import each command from a file of its own",
+            )
+        if _serve(command, shell, draft):
+            serving = command
+        elif not _guard(command, scope, draft):
+            shell.run(command)
+        for word in split_assignments(command.words[command.start.raw == "export" :])[0]:
+            if _BARE_JSON.match(word.raw):
+                draft.warn(
+                    "bash removes the quotes of this JSON",
+                    scope.at(word.offset),
+                    hint="put it in single quotes",
+                )
+    if serving:
+        _dissolve_helpers(scope, serving, draft)
+    add_variables(scope, draft)
+    return serving is not None
+
+
+def add_variables(scope: Scope, draft: Draft) -> None:
+    errors = [*scope.effects]
+    for name, (value, at, exported) in scope.entries.items():
+        if isinstance(value, SpecError):
+            errors.append(value)
+        else:
+            draft.items["env" if exported else "vars", name] = Item(value, at)
+    if errors:
+        raise SpecError.of(dict.fromkeys(problem for error in errors for problem in error.problems))
+    draft.comments += scope.comments
+
+
+def _guard(command: Command, scope: Scope, draft: Draft) -> bool:
+    guard = guard_of(command) if command.kind == "case" else None
+    match scope.attempt(command.words[0].segments) if guard else None:
+        case [Variable(_, str(), False) as variable] if variable not in draft.guards:
+            draft.guards[variable] = Item(guard, scope.at(command.start.offset, 4))
+            return True
+    return False
+
+
+def _serve(command: Command, shell: Shell, draft: Draft) -> bool:
+    scope = shell.scope
+    inner = command.blocks[0][0] if command.kind == "detached" else command
+    # A pasted line may start with its prompt.
+    assignments, words = split_assignments(inner.words[inner.start.raw == "$" :])
+    while words and words[0].raw in ("exec", "env"):
+        more, words = split_assignments(words[1:])
+        assignments = (*assignments, *more)
+    length = program_length([word.raw for word in words]) if inner.kind == "simple" else 0
+    if not length:
+        return False
+    if inner is not command or command.redirected:
+        message = "a launch cannot say where the server's output goes, or run it in the background"
+        raise scope.error(
+            message,
+            words[0].offset,
+            len(words[0].raw),
+            "remove the >, | or &, and add it where you start the launch",
+        )
+    note_program(draft, [word for token in words[:length] for word in _words(token, scope)])
+    if draft.program and draft.target == "script":
+        draft.options["command"] = [known_text(text) for text in draft.program]
+        if None in draft.options["command"]:
+            hint = "put its folder on the path instead, as in export PATH=$VENV/bin:$PATH"
+            message = "the program that a launch starts cannot depend on a variable"
+            raise scope.error(message, words[0].offset, len(words[0].raw), hint)
+    arguments = list(words[length:])
+    # A generated script passes its own arguments on in the same way.
+    if arguments and arguments[-1].raw in ('"$@"', '"${@}"') and draft.target == "script":
+        arguments.pop()
+    for token in arguments:
+        if token.raw.startswith("`#") and token.raw.count("`") == 2 and token.raw.endswith("`"):
+            scope.comments.append(Comment(token.raw[1:-1], scope.at(token.offset)))
+        else:
+            draft.words += _words(token, scope)
+    for word in assignments:
+        value = shell.value_of(word)
+        scope.assign(word.raw.partition("=")[0].rstrip("+"), value, word.offset, exported=True)
+    return True
+
+
+def _words(token: Token, scope: Scope) -> Iterator[Word]:
+    at = scope.at(token.offset, len(token.raw))
+    if expands_braces(token) or _BARE_JSON.match(token.raw):
+        harm = "splits this at its commas" if expands_braces(token) else "changes this"
+        hint = "put it in single quotes; a Compose .env file may hold JSON bare"
+        raise SpecError(
+            f"bash {harm} and removes its quotes, so vLLM never gets it as written", at, hint=hint
+        )
+    if "*" in unquoted_text(token):
+        raise SpecError("bash matches this against file names", at, hint="put it in quotes")
+    segments = list(with_home(token.segments, token.offset, False))
+    match segments:
+        case [Reference(operator=":+", quoted=False) as reference]:
+            match scope.expand(segments):
+                case [Choice(variable, _, ())]:
+                    yield from (Word(text, at, variable) for text in _fields(reference.word, scope))
+                    return
+    yield from (Word(text, at) for text in _fields(segments, scope))
+
+
+def _fields(segments: Sequence[Segment], scope: Scope) -> list[Text]:
+    """Bash splits what it expands outside quotes."""
+    fields: list[list[str | Variable | Choice]] = [[]]
+    for piece, quoted in _pieces(segments, scope):
+        if quoted or not isinstance(piece, str):
+            fields[-1].append(piece)
+            continue
+        for index, text in enumerate(_BLANKS.split(piece)):
+            fields += [[]] if index else []
+            fields[-1] += [text] if text else []
+    return [join_text(field) for field in fields if field]
+
+
+def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | Variable | Choice, bool]]:
+    for segment in segments:
+        text = scope.expand([segment])
+        if isinstance(segment, Plain):
+            yield segment.text, segment.quoted
+        elif not isinstance(segment, Reference) or segment.quoted:
+            yield from ((piece, True) for piece in text)
+        elif any(isinstance(p, Variable) and _BLANKS.search(p.default or "") for p in text):
+            raise scope.error(
+                "bash splits this default into several arguments",
+                segment.offset,
+                hint="put it in double quotes",
+            )
+        elif segment.word and text == scope.attempt(segment.word) != scope.lookup(segment.name):
+            yield from _pieces(segment.word, scope)
+        else:
+            yield from ((piece, False) for piece in text)
+
+
+def _dissolve_helpers(scope: Scope, serving: Command, draft: Draft) -> None:
+    """A variable that only carries a value to the command lives on in that argument."""
+    for name in scope.entries.keys() & _ALWAYS_EXPORTED:
+        scope.entries[name] = scope.entries[name]._replace(exported=True)
+    for name in scope.read:
+        entry = scope.entries.get(name)
+        if entry and not entry.exported and not isinstance(entry.value, SpecError):
+            del scope.entries[name]
+            text = " ".join(word.raw for word in serving.words)
+            if use := re.search(rf"\$\{{?{name}\b", text):
+                draft.moved[entry.at.line] = "serve", setting_before(text, use.start())
+    for name, entry in scope.entries.items():
+        if not entry.exported and name not in scope.read:
+            hint = "it stays in vars, which the script leaves out; if vLLM needs it, move it to env"
+            draft.warn(f"{name} is not exported, so vLLM does not get it", entry.at, hint=hint)
+
+
+def setting_before(command: str, offset: int) -> str:
+    """The setting whose value stands at this offset of a command line."""
+    flags = re.findall(r"\s(--?[A-Za-z][\w-]*)", command[:offset])
+    return setting_name(flags[-1]) if flags else "model"

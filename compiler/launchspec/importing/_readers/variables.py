@@ -1,0 +1,63 @@
+"""A file of variables, in the dialect that it was written for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.importing._readers.shell import add_variables, read_script
+from launchspec.importing.draft import Draft
+from launchspec.importing.secrets import PLACEHOLDER
+from launchspec.load._envfile.scope import Scope
+from launchspec.load._envfile.variables import likely_readings, require_agreement
+
+TARGETS = {"bash": "env", "compose": "compose-env", "docker": "docker-env"}
+
+_BARE_JSON = re.compile(r'^[ \t]*\w+=([{\[]+")', re.MULTILINE)
+
+
+def possible_dialects(file: SourceFile, dialect: str | None) -> dict[str, Scope]:
+    """The readings that agree with each other, or a SpecError where the choice would matter."""
+    # Bash cannot read <HEAD_IP>, but a shell file may hold it until someone fills it in.
+    filled = SourceFile(file.name, PLACEHOLDER.sub(lambda match: "x" * len(match[0]), file.text))
+    try:
+        readings = likely_readings(filled, dialect)
+    except SpecError:
+        readings = {}
+    if list(readings) != ["bash"]:
+        readings = likely_readings(file, dialect)
+    if len(readings) > 1 and _BARE_JSON.search(file.text):
+        readings.pop("bash", None)
+    require_agreement(readings, None, "say which with --dialect {}")
+    return readings
+
+
+def choose_dialect(readings: Mapping[str, Scope], others: list[Mapping[str, Scope]]) -> str:
+    """Where several read a file alike: the one of the most similar file that leaves less doubt."""
+    names = next(iter(readings.values())).entries.keys()
+    best, chosen = len(names) / 2, next(iter(readings))
+    for other in others:
+        dialect, scope = next(iter(other.items()))
+        shared = len(names & scope.entries.keys())
+        if dialect in readings and len(other) < len(readings) and shared > best:
+            best, chosen = shared, dialect
+    return chosen
+
+
+def read_variable_file(file: SourceFile, name: str, readings: Mapping[str, Scope], dialect: str) -> Draft:
+    alike = " and ".join(other for other in readings if other != dialect)
+    kind = f"variables in the {dialect} dialect" + (f" (the same in {alike})" if alike else "")
+    draft = Draft(name, kind, Position(file), TARGETS[dialect])
+    if dialect == "bash":
+        read_script(Scope(file), draft)
+    else:
+        add_variables(readings[dialect], draft)
+    if dialect == "compose" and (bare := _BARE_JSON.search(file.text)):
+        message = "Compose keeps this JSON whole, and so does the spec; bash would remove its quotes"
+        draft.warn(
+            message, file.at_offset(bare.start(1)), hint="if a shell reads this file, pass --dialect bash"
+        )
+    if not draft.items:
+        raise SpecError(f"{file.name} sets no variable", Position(file))
+    return draft

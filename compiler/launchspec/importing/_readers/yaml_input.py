@@ -1,0 +1,61 @@
+"""What the YAML inputs have in common: their comments, and how PyYAML reads their scalars."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import yaml
+
+from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.load._envfile.scope import Comment, Scope
+from launchspec.load.tree import Map, Real, Seq
+
+
+def yaml_comments(file: SourceFile) -> list[Comment]:
+    """Whatever starts with # outside a scalar."""
+    scope, text, comments, position = Scope(file), file.text, [], 0
+    for token in yaml.scan(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        start = token.start_mark.index
+        if isinstance(token, yaml.ScalarToken) and token.style in ("|", ">"):
+            start = text.find("\n", start) if "\n" in text[start : token.end_mark.index] else start
+        for found in re.compile(r"#.*").finditer(text, position, max(start, position)):
+            comments.append(Comment(found[0], scope.at(found.start())))
+        position = max(position, token.end_mark.index)
+    return comments
+
+
+def as_python_reads(holder: Map | Seq, key: Any) -> Any:
+    """vLLM and the recipe tools use YAML 1.1, where `on` is true, `010` is 8 and an empty value is null."""
+    value = holder[key]
+    if isinstance(value, Map):
+        return {inner: as_python_reads(value, inner) for inner in value}
+    if isinstance(value, Seq):
+        return [as_python_reads(value, index) for index in range(len(value))]
+    event = holder.events[key][1] if isinstance(holder, Map) else holder.events[key]
+    if not isinstance(event, yaml.ScalarEvent) or event.style or event.tag:
+        return value
+    resolver = yaml.SafeLoader("")
+    tag = resolver.resolve(yaml.ScalarNode, event.value, (True, False))  # type: ignore[no-untyped-call]
+    if not tag.endswith((":bool", ":int", ":float", ":null")) or len(event.value) > 300:
+        return event.value
+    try:
+        read = resolver.construct_object(yaml.ScalarNode(tag, event.value))
+    except ValueError:
+        return event.value
+    return value if isinstance(value, Real) else read
+
+
+def require(holder: Map, key: str, kind: type, what: str) -> Any:
+    """The value under a key, where an absent or blank one counts as empty."""
+    value = holder.get(key)
+    if value is None or value == "":
+        return Map(holder.file, holder.start) if kind is Map else kind()
+    if not isinstance(value, kind):
+        raise SpecError(f"{key} must be {what}", holder.value_at(key))
+    return value
+
+
+def embedded(text: str, at: Position) -> Scope:
+    """A scope for reading a YAML value as a script or as text with variables."""
+    return Scope(SourceFile(at.file.name, text), at)

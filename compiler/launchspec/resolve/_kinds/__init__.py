@@ -1,0 +1,1 @@
+"""The kinds other than launches: kernel choices, warmup tables, traces and bundles."""

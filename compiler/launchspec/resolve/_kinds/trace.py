@@ -1,0 +1,143 @@
+"""Trace documents to tables: a launch with the trace's overrides, its prompts, and how to decode them."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from launchspec.diagnostics import Position, SpecError
+from launchspec.load.documents import Document
+from launchspec.load.parts import Parts
+from launchspec.load.tree import Map, spell
+from launchspec.resolve._kinds.trace_fixture import read_fixture
+from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.resolve._launch.model import Launch, Value
+from launchspec.resolve.context import Context
+
+SUITE_TOKENS = 512
+RING_ROWS = 8192
+
+# vLLM returns no routes with more than one of these.
+_UNTRACEABLE = ("pipeline-parallel-size", "decode-context-parallel-size", "prefill-context-parallel-size")
+
+
+class Prompt(NamedTuple):
+    label: str
+    text: str | None
+    synthetic_tokens: int | None
+
+
+class Trace(NamedTuple):
+    name: str
+    at: Position
+    launch: Launch  # with the overrides
+    source: str
+    arguments: dict[str, tuple[Parts, ...]]
+    env: dict[str, Parts]
+    prompts: tuple[Prompt, ...]
+    fixture: str | None  # a path from the specs folder
+    tokens: int | None  # None: each fixture row's own length
+    exact: bool
+    chat_template_kwargs: dict[str, Any]
+    pins: dict[str, str]
+    dense_layers: list[int] | None
+    ring: int | None
+
+
+def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Trace]:
+    traces = {}
+    for document in documents:
+        with context.report.catching():
+            traces[document.name] = _resolve(document, context)
+    return traces
+
+
+def _resolve(document: Document, context: Context) -> Trace:
+    data = document.data
+    assert context.derive
+    launch = context.derive(data["launch"], data, document)
+    started = evaluate(launch)
+    source = data.get("source", "transformers")
+    if "model" not in started.serve:
+        raise SpecError(
+            f'launch "{launch.stem}" names no model',
+            data.value_at("launch"),
+            hint="give it or this trace a serve.model",
+        )
+    if source != "transformers":
+        _check_traceable(started.serve)
+    arguments = {name: value.words for name, value in started.serve.items() if value.words}
+    arguments["model"] = (("--model",), started.serve["model"].parts)
+
+    fixture = None
+    if _only_one(data, ("prompts", "fixture"), "a trace", document.at) == "fixture":
+        file = context.read(document, data["fixture"], data.value_at("fixture"))
+        read_fixture(file.name, file.lines)
+        fixture = posixpath.normpath(posixpath.join(posixpath.dirname(document.path), data["fixture"]))
+    tokens, exact = (None, True) if fixture else (SUITE_TOKENS, False)
+    if decode := data.get("decode"):
+        key = _only_one(decode, ("tokens", "max-tokens"), "decode", decode.at)
+        tokens, exact = int(decode[key]), key == "tokens"
+    return Trace(
+        name=document.name,
+        at=document.at,
+        launch=launch,
+        source=source,
+        arguments=arguments,
+        env={name: value.parts for name, value in started.env.items()},
+        prompts=tuple(_prompt(entry, document, context) for entry in data.get("prompts", ())),
+        fixture=fixture,
+        tokens=tokens,
+        exact=exact,
+        chat_template_kwargs=data.get("chat-template-kwargs", {}),
+        pins=_pins(data["pins"], source) if "pins" in data else {},
+        dense_layers=sorted(set(map(int, data["dense-layers"]))) if "dense-layers" in data else None,
+        ring=int(data["records"].get("ring", RING_ROWS)) if "records" in data else None,
+    )
+
+
+def _only_one(data: Map, keys: tuple[str, ...], what: str, at: Position) -> str:
+    given = [key for key in keys if key in data]
+    if len(given) != 1:
+        listed = f"{', '.join(keys[:-1])} and {keys[-1]}"
+        raise SpecError(
+            f"{what} needs exactly one of {listed}", *([data.key_at(key) for key in given] or [at])
+        )
+    return given[0]
+
+
+def _prompt(entry: Map, document: Document, context: Context) -> Prompt:
+    key = _only_one(entry, ("text", "file", "synthetic-tokens"), "a prompt", entry.at)
+    if key == "synthetic-tokens":
+        return Prompt(entry["label"], None, int(entry[key]))
+    text = entry[key] if key == "text" else context.read(document, entry[key], entry.value_at(key)).text
+    if not text.strip():
+        raise SpecError("this prompt is empty", entry.value_at(key))
+    return Prompt(entry["label"], text.rstrip("\n"), None)
+
+
+def _pins(pins: Map, source: str) -> dict[str, str]:
+    spelled = {name: spell(version).removeprefix("v") for name, version in pins.items()}
+    if not re.fullmatch(r"[0-9a-fA-F]{7,40}", spelled.get("vllm-commit", "0" * 7)):
+        raise SpecError("vllm-commit must be 7 to 40 hex digits", pins.value_at("vllm-commit"))
+    unseen = {"transformers": ("vllm", "vllm-commit"), "server": ("torch", "transformers")}.get(source, ())
+    for name in unseen:
+        if name in pins:
+            raise SpecError(
+                f"the {source} source cannot check a pin of {name}",
+                pins.key_at(name),
+                hint="set `source: vllm`, or remove the pin",
+            )
+    return spelled
+
+
+def _check_traceable(serve: dict[str, Value]) -> None:
+    for name in _UNTRACEABLE:
+        if name in serve and serve[name].text.isdecimal() and int(serve[name].text) > 1:
+            raise SpecError(
+                f"vLLM returns no routed experts when {name} is above 1",
+                serve[name].at,
+                hint=f"override it in the trace with `serve: {{{name}: 1}}`",
+            )

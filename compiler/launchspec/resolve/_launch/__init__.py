@@ -1,0 +1,1 @@
+"""The launch model, and how merged layers become its frozen values."""

@@ -1,0 +1,110 @@
+"""A launch as it starts with given switches: for `show`, `diff` and targets without start-time logic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from launchspec.diagnostics import SpecError, suggest
+from launchspec.load.parts import Part, Parts, Variable, join_parts
+from launchspec.load.reader import plain_scalar
+from launchspec.load.tree import map_leaves
+from launchspec.resolve._launch.guards import accepts
+from launchspec.resolve._launch.model import Case, Late, Launch, Setting, Value
+from launchspec.resolve._launch.text import from_parts
+
+_NONE: Mapping[str, str] = {}
+
+
+class Evaluated(NamedTuple):
+    """Keys that are unset or left alone are absent. Variables that were not given stay start-time parts."""
+
+    switches: dict[str, str]
+    vars: dict[str, Value]
+    env: dict[str, Value]
+    serve: dict[str, Value]
+    container: dict[str, Value]
+
+    @property
+    def arguments(self) -> list[Parts]:
+        """The words after `vllm serve`."""
+        return [word for value in self.serve.values() for word in value.words]
+
+
+def evaluate(
+    launch: Launch, overrides: Mapping[str, str] = _NONE, variables: Mapping[str, str] = _NONE
+) -> Evaluated:
+    """`overrides` sets switches, and `variables` gives start-time variables such as LAUNCHSPEC_ROOT."""
+    switches = {name: switch.default for name, switch in launch.switches.items()}
+    for name, text in overrides.items():
+        if name not in switches:
+            raise SpecError(
+                f'{launch.stem} has no switch "{name}"', hint=suggest(name, switches, "it has none")
+            )
+        switch = launch.switches[name]
+        if not accepts(switch.guard, text):
+            raise SpecError(
+                f'{name} cannot be "{text}"',
+                switch.at,
+                hint=f"it must be {switch.guard.expects}, or empty for off",
+            )
+        switches[name] = text
+    known = {**variables, **switches}
+    sections = (launch.vars, launch.env, launch.serve, launch.container)
+    return Evaluated(switches, *(dict(_section(section, switches, known)) for section in sections))
+
+
+def choose(setting: Setting, switches: Mapping[str, str]) -> Case | None:
+    for case in setting.cases:
+        if all(switches[name] if equals is None else switches[name] == equals for name, equals in case.when):
+            return case
+    return None
+
+
+def _section(
+    settings: Mapping[str, Setting], switches: Mapping[str, str], known: Mapping[str, str]
+) -> Iterator[tuple[str, Value]]:
+    for key, setting in settings.items():
+        case = choose(setting, switches)
+        if not case or not (value := case.value):
+            continue
+        if any(isinstance(part, Variable) and part.name in known for part in value.parts):
+            words = tuple(_bind(word, known, value) for word in value.words)
+            value = Value(
+                _bind_data(value.data, known, value), _bind(value.parts, known, value), words, value.at
+            )
+        yield key, value
+
+
+def _bind(parts: Parts, known: Mapping[str, str], value: Value) -> Parts:
+    return join_parts(_bind_part(part, known, value) for part in parts)
+
+
+def _bind_part(part: Part, known: Mapping[str, str], value: Value) -> Part:
+    if isinstance(part, str) or part.name not in known:
+        return part
+    text = known[part.name]
+    if part.or_empty and not text:
+        if part.default is None:
+            raise SpecError(f"{part.name} is empty, and this value needs it", value.at)
+        text = part.default
+    if part.in_json and needs_json_escape(text):
+        raise SpecError(
+            f"{part.name} goes into JSON, so it cannot hold a quote, a backslash or a control character",
+            value.at,
+        )
+    return text
+
+
+def needs_json_escape(text: str) -> bool:
+    return any(character in '"\\\x7f' or character < " " for character in text)
+
+
+def _bind_data(data: Any, known: Mapping[str, str], value: Value) -> Any:
+    def bind(leaf: Any) -> Any:
+        if not isinstance(leaf, Late):
+            return leaf
+        bound = from_parts(_bind(leaf.parts, known, value))
+        return plain_scalar(bound) if leaf.number and isinstance(bound, str) else bound
+
+    return map_leaves(data, bind)

@@ -1,0 +1,148 @@
+"""A resolved launch. Launches share these objects wherever they agree, so caches may go by `id`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from launchspec.diagnostics import Position, SourceFile
+from launchspec.load.parts import Parts, Variable
+
+if TYPE_CHECKING:
+    from launchspec.catalog import Catalog
+    from launchspec.resolve._kinds.kernels_model import KernelChoice
+    from launchspec.resolve._layers.edits import Edit, Layer
+
+# The variable under which a launch finds its tables.
+ROOT = "LAUNCHSPEC_ROOT"
+
+
+class Late(NamedTuple):
+    """A scalar, anywhere in a value's data, that is known only at start."""
+
+    parts: Parts
+    number: bool = False  # JSON gets it without quotes
+
+
+class Value(NamedTuple):
+    data: Any  # scalars, Late, and lists and mappings of them
+    parts: Parts  # as one text: a list is words, a mapping is JSON
+    words: tuple[Parts, ...]  # in `serve`, the command-line words with their flag
+    at: Position
+
+    @property
+    def text(self) -> str:
+        """For people: start-time parts read as ${NAME}."""
+        return "".join(map(str, self.parts))
+
+
+class Condition(NamedTuple):
+    switch: str
+    equals: str | None = None  # None: any value but the empty one
+
+
+class Case(NamedTuple):
+    when: tuple[Condition, ...]  # all must hold
+    value: Value | None  # None: the key is unset
+
+
+class Setting(NamedTuple):
+    """One key. The first case that holds gives its value; if none does, the key is left alone."""
+
+    key: str
+    cases: tuple[Case, ...]
+    edits: tuple[Edit, ...]
+
+    @property
+    def at(self) -> Position:
+        """Where the key was last written."""
+        return self.position()
+
+    @property
+    def fixed(self) -> Value | None:
+        """The value, unless a switch decides it."""
+        return self.cases[0].value if self.cases and not self.cases[0].when else None
+
+    def variables(self) -> list[Variable]:
+        values = (case.value for case in self.cases if case.value)
+        return [part for value in values for part in value.parts if isinstance(part, Variable)]
+
+    def position(self, *inside: str) -> Position:
+        """Where a key inside the value was last written, or else the nearest key around it."""
+        for depth in range(len(inside), -1, -1):
+            for edit in self.edits[::-1]:
+                if edit.path[2:] == inside[:depth]:
+                    return edit.key_at
+        return self.edits[-1].key_at
+
+
+class Guard(NamedTuple):
+    """What a switch accepts besides the empty value. With neither field, anything."""
+
+    choices: tuple[str, ...] = ()
+    pattern: str | None = None
+    expects: str = ""  # completes "it must be ..."
+
+
+class Switch(NamedTuple):
+    name: str
+    doc: str
+    default: str  # empty: off
+    guard: Guard
+    needs: tuple[str, ...]
+    at: Position
+    default_at: Position
+
+
+class Vllm(NamedTuple):
+    release: str
+    catalog: Catalog
+    extra_env: tuple[str, ...]
+    extra_flags: tuple[str, ...]
+    at: Position
+
+
+class ModelConfig(NamedTuple):
+    file: SourceFile
+    kv_bytes_per_token: int | float | None
+    at: Position
+
+
+class Target(NamedTuple):
+    name: str
+    options: Mapping[str, Any]
+    at: Position
+
+
+class Launch(NamedTuple):
+    name: str
+    node: str | None
+    doc: str
+    spec: str  # the path of its spec file, relative to the specs folder
+    at: Position
+    axes: Mapping[str, str]
+    vars: Mapping[str, Setting]
+    env: Mapping[str, Setting]
+    serve: Mapping[str, Setting]  # `model` comes first
+    container: Mapping[str, Setting]
+    reading: tuple[tuple[str, Setting], ...]  # the settings above that have start-time parts, by section
+    switches: Mapping[str, Switch]
+    prefixes: tuple[str, ...]
+    kernels: KernelChoice | None
+    warmup: tuple[str, ...]
+    needs_runtime: bool
+    vllm: Vllm | None
+    model_config: ModelConfig | None
+    targets: tuple[Target, ...]
+    layers: tuple[Layer, ...]  # in the order applied
+
+    @property
+    def stem(self) -> str:
+        """Its key in a project, and its files' name before the suffix."""
+        return f"{self.name}.{self.node}" if self.node else self.name
+
+    @property
+    def table_paths(self) -> list[str]:
+        """Its kernel folder and warmup tables, from the output folder."""
+        folders = [self.kernels.folder] if self.kernels else []
+        return folders + [f"warmup/{name}.json" for name in self.warmup]

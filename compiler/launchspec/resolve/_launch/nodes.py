@@ -1,0 +1,154 @@
+"""One launch on several machines: each node's layer, and the ranks that follow from their order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from launchspec.diagnostics import Position, Report, SpecError
+from launchspec.resolve._layers.edits import Edit, Layer
+from launchspec.resolve._layers.merge import EMPTY, Entry, Merger, State
+from launchspec.validate.names import Names
+
+# With one of these, vLLM spreads replicas over the machines, and node ranks play no part.
+_REPLICA_FLAGS = ("data-parallel-size-local", "data-parallel-start-rank", "data-parallel-rank")
+BACKEND_FLAGS = ("distributed-executor-backend", "data-parallel-backend")
+BALANCER_FLAGS = (
+    "data-parallel-external-lb", "data-parallel-hybrid-lb", "data-parallel-multi-port-external-lb",
+)  # fmt: skip
+
+# What a node's place gives it. None takes a flag away.
+Flags = dict[str, Any]
+
+
+class Node(NamedTuple):
+    name: str
+    layers: tuple[Layer, ...]
+    state: State
+
+
+def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
+    nodes = []
+    names = Names("node")
+    places = []
+    for name, entry in state["nodes"].entries.items():
+        places.append(entry.edits[0].key_at)
+        names.claim(name, places[-1])
+        layers = (Layer("node", name, entry.data.edits),)
+        nodes.append(Node(name, layers, merger.apply(state, layers)))
+    serves = [node.state.get("serve", EMPTY).entries for node in nodes]
+    if len(nodes) < 2:
+        return nodes
+    if all(map(_takes_ranks, serves)):
+        wanted = _node_places(nodes, serves)
+    elif all(map(_takes_replica_ranks, serves)):
+        wanted = _replica_places(serves)
+    else:
+        return nodes
+    if not any(flag in serve for serve in serves for flag in _addresses(wanted)):
+        hint = f"set serve.{_addresses(wanted)[0]} to the address of the node with rank 0"
+        report.warning("these nodes will each look for rank 0 on themselves", places[0], hint=hint)
+    ranked = []
+    for node, serve, flags, at in zip(nodes, serves, wanted, places, strict=True):
+        layer = Layer("ranks of node", node.name, _derived(serve, flags, at))
+        ranked.append(Node(node.name, (*node.layers, layer), merger.apply(node.state, (layer,))))
+    return ranked
+
+
+def _takes_ranks(serve: dict[str, Entry]) -> bool:
+    if "nnodes" in serve or "node-rank" in serve:
+        return True
+    return bool(serve) and not _uses_ray(serve) and not any(flag in serve for flag in _REPLICA_FLAGS)
+
+
+def _takes_replica_ranks(serve: dict[str, Entry]) -> bool:
+    local = serve.get("data-parallel-size-local")
+    if _uses_ray(serve) or "data-parallel-rank" in serve or _is_on(serve, "data-parallel-external-lb"):
+        return False
+    return local is not None and whole_number(local.data) is not None
+
+
+def _uses_ray(serve: dict[str, Entry]) -> bool:
+    """Ray places the workers itself."""
+    return any(key in serve and serve[key].data == "ray" for key in BACKEND_FLAGS)
+
+
+def _is_on(serve: dict[str, Entry], flag: str) -> bool:
+    return flag in serve and serve[flag].data is True
+
+
+def _addresses(wanted: list[Flags]) -> tuple[str, ...]:
+    """The flags that can say where rank 0 is, the usual one first."""
+    return ("master-addr",) if "nnodes" in wanted[0] else ("data-parallel-address", "master-addr")
+
+
+def _node_places(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[Flags]:
+    count = len(nodes)
+    for serve in serves:
+        if "nnodes" in serve and whole_number(serve["nnodes"].data) != count:
+            raise SpecError(
+                f"nnodes must be {count}, the number of nodes", serve["nnodes"].at, hint="leave it out"
+            )
+    return [
+        {"nnodes": count, "node-rank": rank} | (_follower(serve) if rank else {})
+        for serve, rank in zip(serves, _ranks(nodes, serves), strict=True)
+    ]
+
+
+def _replica_places(serves: list[dict[str, Entry]]) -> list[Flags]:
+    """Each node's replicas follow those of the nodes before it."""
+    wanted: list[Flags] = []
+    start = 0
+    # Where the spec gives some ranks, the rest is its own affair.
+    given = any("data-parallel-start-rank" in serve for serve in serves)
+    for index, serve in enumerate(serves):
+        flags: Flags = {"data-parallel-start-rank": start} if start else {}
+        wanted.append({} if given else flags | (_follower(serve) if index else {}))
+        start += whole_number(serve["data-parallel-size-local"].data) or 0
+    return wanted
+
+
+def _follower(serve: dict[str, Entry]) -> Flags:
+    """Only rank 0 has an API server, unless a balancer outside spreads the requests over all nodes."""
+    if any(_is_on(serve, flag) for flag in BALANCER_FLAGS):
+        return {}
+    # vLLM refuses a count of API servers on a headless node.
+    return {"headless": True, "api-server-count": None}
+
+
+def whole_number(data: object) -> int | None:
+    """A rank, a count or a port, whether it is written as a number or as text."""
+    text = str(data)
+    return int(text) if len(text) < 10 and text.isascii() and text.isdigit() else None
+
+
+def _ranks(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[int]:
+    given: dict[int, int] = {}  # rank: index of its node
+    for index, serve in enumerate(serves):
+        if "node-rank" not in serve:
+            continue
+        rank, at = whole_number(serve["node-rank"].data), serve["node-rank"].at
+        if rank is None or rank >= len(nodes):
+            raise SpecError(
+                f"node-rank must be a number from 0 to {len(nodes) - 1}",
+                at,
+                hint="leave it out to have it derived",
+            )
+        if rank in given:
+            raise SpecError(
+                f'nodes "{nodes[given[rank]].name}" and "{nodes[index].name}" both have rank {rank}',
+                *dict.fromkeys((serves[given[rank]]["node-rank"].at, at)),
+                hint="leave node-rank out to have it derived",
+            )
+        given[rank] = index
+    by_index = {index: rank for rank, index in given.items()}
+    free = (rank for rank in range(len(nodes)) if rank not in given)
+    return [by_index[index] if index in by_index else next(free) for index in range(len(nodes))]
+
+
+def _derived(serve: dict[str, Entry], flags: Flags, at: Position) -> Iterator[Edit]:
+    for key, data in flags.items():
+        if data is None and key in serve:
+            yield Edit(("serve", key), "remove", None, at, at)
+        elif data is not None and key not in serve:
+            yield Edit(("serve", key), "set", data, at, at)

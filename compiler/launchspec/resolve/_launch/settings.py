@@ -1,0 +1,184 @@
+"""Merged keys, lowered to cases of literal and start-time parts."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from launchspec.diagnostics import SpecError
+from launchspec.resolve._launch.model import Case, Condition, Late, Setting, Value
+from launchspec.resolve._launch.switches import Effect, Switchboard, data_at
+from launchspec.resolve._launch.text import StyleOf, to_parts, to_words
+from launchspec.resolve._layers.edits import ABSENT, Edit, apply_edits, has_template, settle, without_scope
+from launchspec.resolve._layers.merge import Entry, Section
+from launchspec.resolve._template.evaluator import Template
+
+MAX_CASES = 256
+
+Evaluate = Callable[[Template], Any]
+
+
+class Lowered(NamedTuple):
+    """A section. Keys with a template or a fault are left to each launch, and only hold their place."""
+
+    settings: dict[str, Setting]
+    pending: dict[str, tuple[Entry | None, Sequence[Effect]]]
+    reading: dict[str, tuple[str, Setting]]
+
+
+_PENDING = Setting("", (), ())
+
+
+class Lowering:
+    """Lowers one section under one set of switches, each distinct key once."""
+
+    def __init__(self, name: str, board: Switchboard, style_of: StyleOf) -> None:
+        self.name = name
+        self.effects = board.effects.get(name, {})
+        self.style_of = style_of
+        self.sections: dict[Section, Lowered] = {}
+        self._settings: dict[Entry | str, tuple[Setting, bool]] = {}
+
+    def section(self, section: Section) -> Lowered:
+        before = section.before
+        reorders = self.effects or (self.name == "serve" and "model" in section.changed)
+        if not before or reorders:
+            return self._whole(section)
+        settings, pending, reading = self.sections.get(before) or self._whole(before)
+        lowered = Lowered(settings.copy(), pending.copy(), reading.copy())
+        for key in section.changed:
+            lowered.pending.pop(key, None)
+            lowered.reading.pop(key, None)
+            if key in section.entries:
+                self._put(lowered, key, section.entries[key])
+            else:
+                lowered.settings.pop(key, None)
+        if section.shared:
+            self.sections[section] = lowered
+        return lowered
+
+    def _whole(self, section: Section) -> Lowered:
+        lowered = Lowered({}, {}, {})
+        for key, entry in self._ordered(section.entries).items():
+            self._put(lowered, key, entry)
+        if section.shared:
+            self.sections[section] = lowered
+        return lowered
+
+    def _put(self, lowered: Lowered, key: str, entry: Entry | None) -> None:
+        setting, late = self._settings.get(entry or key) or self._once(key, entry)
+        lowered.settings[key] = setting
+        if setting is _PENDING:
+            lowered.pending[key] = entry, self.effects.get(key, ())
+        elif late:
+            lowered.reading[key] = self.name, setting
+
+    def _once(self, key: str, entry: Entry | None) -> tuple[Setting, bool]:
+        """The setting that all launches share, and whether it has start-time parts."""
+        effects = self.effects.get(key, ())
+        setting = _PENDING
+        if not (entry and entry.templated) and not (
+            effects and has_template([e.data for e in _edits(effects)])
+        ):
+            # A later layer may replace a faulty value. If none does, the launch meets the fault again.
+            with contextlib.suppress(SpecError):
+                setting = self.key(key, entry, effects, without_scope)
+        found = self._settings[entry or key] = setting, bool(setting.variables())
+        return found
+
+    def _ordered(self, entries: dict[str, Entry]) -> dict[str, Entry | None]:
+        """The model first, and last what switches set."""
+        ordered: dict[str, Entry | None] = dict(entries)
+        for key, effects in self.effects.items():
+            ordered[key] = (
+                ordered.pop(key, None) if any(effect.sets for effect in effects) else ordered.get(key)
+            )
+        if self.name == "serve" and "model" in ordered:
+            return {"model": None} | ordered
+        return ordered
+
+    def key(self, key: str, entry: Entry | None, effects: Sequence[Effect], evaluate: Evaluate) -> Setting:
+        if entry and not effects:
+            fixed = self._value(key, settle(entry.data, evaluate), entry.edits[-1])
+            return Setting(key, (Case((), fixed),), entry.edits)
+        data = _without_switched(entry, effects) if entry else ABSENT
+        edits = (*(entry.edits if entry else ()), *_edits(effects))
+        options = [((None, ()), *effect.states) for effect in effects]
+        if math.prod(map(len, options)) > MAX_CASES:
+            raise SpecError(
+                f"the switches that change {self.name}.{key} have more than {MAX_CASES} combinations",
+                edits[-1].key_at,
+                hint="spread them over several keys",
+            )
+        # From few switches to many, each combination gets a case only where no simpler one is right.
+        cases: list[Case] = []
+        for states in sorted(
+            product(*options), key=lambda states: sum(state[0] is not None for state in states)
+        ):
+            when = tuple(condition for condition, _ in states if condition)
+            applied = [edit for _, state_edits in states for edit in state_edits]
+            result = apply_edits(data, applied)
+            if result is ABSENT and not applied:
+                if not any(len(edit.path) == 2 for effect in effects for edit in effect.sets):
+                    continue
+                result = "" if self.name == "vars" else ABSENT
+            last = applied[-1] if applied else edits[len(entry.edits) - 1 if entry else 0]
+            value = None if result is ABSENT else self._value(key, settle(result, evaluate), last)
+            if _outcome(cases, when) != (value and value[1:3]):
+                cases.insert(0, Case(when, value))
+        return Setting(key, tuple(cases), edits)
+
+    def _value(self, key: str, data: Any, edit: Edit) -> Value:
+        parts = to_parts(data)
+        for part in parts:
+            if "\0" in (part if type(part) is str else str(part)):
+                raise SpecError(f"{edit.name} holds a NUL character, which no process can be given", edit.at)
+        if self.name != "serve":
+            return Value(data, parts, (), edit.at)
+        if _may_mean_boolean(data) and self.style_of(key) in ("negatable", "store_true"):
+            raise SpecError(
+                f"serve.{key} is on or off, and takes no other value",
+                edit.at,
+                hint="write true or false, in lower case and unquoted; give a switch type: flag",
+            )
+        return Value(data, parts, to_words(key, data, self.style_of), edit.at)
+
+
+def _may_mean_boolean(data: Any) -> bool:
+    if isinstance(data, str):
+        return data.lower() in ("true", "false", "yes", "no", "on", "off", "1", "0", "")
+    return isinstance(data, Late) or (type(data) is int and data in (0, 1))
+
+
+def _edits(effects: Sequence[Effect]) -> list[Edit]:
+    return [edit for effect in effects for edit in effect.states[0][1]]
+
+
+def _outcome(cases: list[Case], when: tuple[Condition, ...]) -> object:
+    case = next((case for case in cases if set(case.when) <= set(when)), None)
+    return ABSENT if case is None else case.value and case.value[1:3]
+
+
+def _without_switched(entry: Entry, effects: Sequence[Effect]) -> Any:
+    """The key's data while its switches are off."""
+    data = entry.data
+    for effect in effects:
+        for edit in effect.sets:
+            inside = edit.path[2:]
+            if not isinstance(data, dict) and inside:
+                message = f"{effect.switch} sets {edit.name}, but {'.'.join(edit.path[:2])} is not a mapping"
+                raise SpecError(message, edit.at, entry.at, hint="write the JSON as a nested mapping")
+            if data_at(data, inside) is ABSENT:
+                continue
+            if not effect.inherits:
+                raise SpecError(
+                    f"{edit.name} is set here, but belongs to the switch {effect.switch}",
+                    entry.edit_of(*inside).key_at,
+                    edit.at,
+                    hint=f"use defaults: {{{effect.switch}: ...}}, or give the switch inherit: true",
+                )
+            data = apply_edits(data, [edit._replace(op="remove")])
+    return data

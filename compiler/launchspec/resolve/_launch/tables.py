@@ -1,0 +1,111 @@
+"""How a launch hands its kernel choices and warmup tables to the process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from launchspec.diagnostics import SpecError
+from launchspec.load.parts import Part, Variable
+from launchspec.resolve._launch.model import ROOT
+from launchspec.resolve._launch.text import from_parts
+from launchspec.resolve._layers.edits import Edit, Layer, settle
+from launchspec.resolve._layers.merge import EMPTY, Entry, State
+
+if TYPE_CHECKING:
+    from launchspec.resolve._kinds.kernels_model import KernelChoice
+
+# vLLM stops when it cannot import the class that one of these names, so a missing runtime is never silent.
+RUNTIME_FLAGS = {
+    "worker-extension-cls": "launchspec_runtime.worker.Extension",
+    "worker-cls": "launchspec_runtime.worker.Worker",
+}
+TABLE_VARIABLES = ("FLA_CONFIG_DIR", "LAUNCHSPEC_PINS", "LAUNCHSPEC_WARMUP")
+
+
+class Tables(NamedTuple):
+    kernels: KernelChoice | None = None
+    warmup: tuple[str, ...] = ()
+    needs_runtime: bool = False
+    layers: tuple[Layer, ...] = ()
+
+
+class TableWiring:
+    def __init__(self, kernel_sets: Mapping[str, Any]) -> None:
+        self._sets = kernel_sets
+        self._known: dict[tuple[object, ...], Tables] = {}
+
+    def tables(self, state: State) -> Tables:
+        kernels, warmup, env, serve = (
+            state.get(name, EMPTY) for name in ("kernels", "warmup", "env", "serve")
+        )
+        taken = (
+            *map(env.entries.get, (*TABLE_VARIABLES, "FLA_CACHE_MODE")),
+            *map(serve.entries.get, RUNTIME_FLAGS),
+        )
+        key = (kernels, warmup, bool(serve.entries), *taken)
+        if key not in self._known:
+            self._known[key] = self._wire(kernels.entries, warmup.entries, env.entries, serve.entries)
+        return self._known[key]
+
+    def _wire(
+        self,
+        kernels: dict[str, Entry],
+        warmup: dict[str, Entry],
+        env: dict[str, Entry],
+        serve: dict[str, Entry],
+    ) -> Tables:
+        edits: list[Edit] = []
+        choice = None
+        if kernels:
+            from launchspec.resolve._kinds.kernels import select
+
+            at = next(reversed(kernels.values())).edits[-1].key_at
+            set_name, model, device = (
+                kernels[key].data if key in kernels else None for key in ("set", "model", "device")
+            )
+            if set_name and set_name not in self._sets:
+                raise SpecError.of(())  # unknown or faulty, and reported as such
+            choice = select(self._sets, set_name, model, device, at)
+            folder = from_parts((Variable(ROOT), f"/{choice.folder}"))
+            edits.append(Edit(("env", "FLA_CONFIG_DIR"), "set", folder, at, at))
+            if "FLA_CACHE_MODE" not in env:
+                edits.append(Edit(("env", "FLA_CACHE_MODE"), "set", "full", at, at))
+            # The FLA copy inside vLLM ignores FLA_CONFIG_DIR.
+            if serve:
+                edits.append(Edit(("env", "LAUNCHSPEC_PINS"), "set", folder, at, at))
+        names = tuple(dict.fromkeys(settle(warmup["tables"].data))) if warmup else ()
+        if names:
+            at = warmup["tables"].edits[-1].key_at
+            edits.append(
+                Edit(("env", "LAUNCHSPEC_WARMUP"), "set", from_parts(tuple(_paths(names))[1:]), at, at)
+            )
+        for edit in edits:
+            if edit.path[1] in env:
+                places = env[edit.path[1]].edit_of().key_at, edit.at
+                raise SpecError(
+                    f"{edit.name} is set here, but launchspec sets it to reach its tables",
+                    *places,
+                    hint="remove one of them",
+                )
+        needs_runtime = bool(names or (choice and serve))
+        if needs_runtime:
+            edits.append(_runtime_flag(serve, edits[-1]))
+        return Tables(choice, names, needs_runtime, (Layer("tables", "", edits),))
+
+
+def _paths(names: tuple[str, ...]) -> Iterator[Part]:
+    for name in names:
+        yield from (":", Variable(ROOT), f"/warmup/{name}.json")
+
+
+def _runtime_flag(serve: dict[str, Entry], cause: Edit) -> Edit:
+    for flag, name in RUNTIME_FLAGS.items():
+        if flag not in serve or serve[flag].data == name:
+            return Edit(("serve", flag), "set", name, cause.at, cause.at)
+    raise SpecError(
+        "pins and warmup need one of worker-extension-cls and worker-cls, and this launch uses both",
+        cause.at,
+        *(serve[flag].at for flag in RUNTIME_FLAGS),
+        hint="free one of them",
+    )

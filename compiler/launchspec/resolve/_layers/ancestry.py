@@ -1,0 +1,77 @@
+"""The layers that launches share: the project's defaults, bases and overlays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from launchspec.diagnostics import SpecError
+from launchspec.load.documents import Document
+from launchspec.resolve._layers.conflicts import Conflict, find_conflicts
+from launchspec.resolve._layers.edits import Layer
+from launchspec.resolve._layers.merge import Merger, State
+from launchspec.resolve._layers.reader import read_layer
+from launchspec.resolve.context import Context
+
+MAX_BASE_DEPTH = 100
+
+
+class Ancestry(NamedTuple):
+    layers: tuple[Layer, ...]
+    state: State
+    conflicts: tuple[Conflict, ...]  # between its overlays
+
+
+class Ancestries:
+    def __init__(self, documents: Sequence[Document], context: Context, merger: Merger) -> None:
+        self._merger = merger
+        self._layers: dict[tuple[str, str], Layer] = {}
+        self._bases = {document.name: document for document in documents if document.kind == "base"}
+        self._chains: dict[str | None, tuple[Layer, ...]] = {}
+        self._known: dict[tuple[str | None, tuple[str, ...]], Ancestry | None] = {}
+        for document in documents:
+            if document.kind in ("project", "base", "overlay"):
+                with context.report.catching():
+                    layer = read_layer(document.kind, document.name, document.data, document, context)
+                    self._layers[document.kind, document.name] = layer
+        project = self._layers.get(("project", ""))
+        self._chains[None] = (project,) if project else ()
+        for name in self._bases:
+            with context.report.catching():
+                self._chain(name)
+
+    def _chain(self, start: str) -> None:
+        names: list[str] = []
+        name: str | None = start
+        while name is not None:
+            if name in names:
+                cycle = names[names.index(name) :]
+                first = cycle.index(min(cycle))
+                cycle = cycle[first:] + cycle[:first]
+                raise SpecError(
+                    f"bases form a cycle: {' -> '.join([*cycle, cycle[0]])}",
+                    *(self._bases[member].data.value_at("base") for member in cycle),
+                    hint="remove one of these lines",
+                )
+            if ("base", name) not in self._layers:
+                return
+            if len(names) == MAX_BASE_DEPTH:
+                raise SpecError(
+                    f"bases extend one another more than {MAX_BASE_DEPTH} deep", self._bases[name].at
+                )
+            names.append(name)
+            name = self._bases[name].data.get("base")
+        self._chains[start] = (*self._chains[None], *(self._layers["base", name] for name in reversed(names)))
+
+    def get(self, base: str | None, overlays: tuple[str, ...]) -> Ancestry | None:
+        """None where one of these layers is unknown or faulty, which is reported already."""
+        key = base, overlays
+        if key not in self._known:
+            self._known[key] = None
+            if base in self._chains and all(("overlay", name) in self._layers for name in overlays):
+                peers = [self._layers["overlay", name] for name in overlays]
+                layers = (*self._chains[base], *peers)
+                self._known[key] = Ancestry(
+                    layers, self._merger.apply({}, layers), tuple(find_conflicts(peers))
+                )
+        return self._known[key]

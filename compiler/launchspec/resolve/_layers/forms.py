@@ -1,0 +1,92 @@
+"""The computed forms: $template, $file, $command, $expand and $literal."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from launchspec.diagnostics import Position, SpecError
+from launchspec.load.documents import Document
+from launchspec.load.parts import Part, Variable
+from launchspec.load.tree import Map, spell
+from launchspec.resolve._launch.model import Late
+from launchspec.resolve._launch.text import from_parts
+from launchspec.resolve._template.evaluator import Template
+from launchspec.resolve.context import Context
+
+MAX_INCLUDED = 256 * 2**20
+
+_EXPANSION = re.compile(
+    r"\$\$|\$\{([A-Za-z_][A-Za-z0-9_]*)(?:(:?)(?:\?|-((?:[^}$]|\$\$|\$(?![{A-Za-z_]))*+)))?\}|\$[{A-Za-z_]"
+)
+
+
+def is_form(data: Any) -> bool:
+    return isinstance(data, Map) and any(key.startswith("$") for key in data)
+
+
+def read_value(data: Any, document: Document, context: Context) -> Any:
+    """The data, with each form in it replaced by what it gives, or by a Template."""
+    if isinstance(data, list):
+        return [read_value(item, document, context) for item in data]
+    if not isinstance(data, Map):
+        return data
+    if not is_form(data):
+        return {key: read_value(item, document, context) for key, item in data.items()}
+    form = next(key for key in data if key.startswith("$"))
+    if len(data) > 1:
+        raise SpecError(
+            f"{form} must be the only key of its mapping", data.key_at(form), hint="remove the others"
+        )
+    argument, at = data[form], data.value_at(form)
+    match form:
+        case "$template":
+            return Template(argument, at)
+        case "$expand":
+            return _expand(argument, at)
+        case "$file":
+            return _counted(context.read(document, argument, at).text.rstrip("\n"), at, context)
+        case "$command":
+            output = _command(tuple(map(spell, argument)), data.key_at(form), document, context)
+            return _counted(output, at, context)
+    return argument
+
+
+def _counted(text: str, at: Position, context: Context) -> str:
+    """An alias repeats a form in a few bytes, however much text that gives."""
+    context.included += len(text)
+    if context.included > MAX_INCLUDED:
+        raise SpecError(f"$file and $command give more than {MAX_INCLUDED >> 20} MiB of text in all", at)
+    return text
+
+
+def _expand(text: str, at: Position) -> str | Late:
+    parts: list[Part] = []
+    done = 0
+    for found in _EXPANSION.finditer(text):
+        name, colon, default = found.groups()
+        if name is None and found[0] != "$$":
+            raise SpecError(
+                f"$expand cannot read {text[found.start() :][:30]!r}",
+                at,
+                hint="it knows ${X}, ${X:?}, ${X-default} and ${X:-default}, not nested; $$ is a dollar sign",
+            )
+        default = default and default.replace("$$", "$")
+        parts += text[done : found.start()], Variable(name, default, bool(colon)) if name else "$"
+        done = found.end()
+    return from_parts((*parts, text[done:]))
+
+
+def _command(argv: tuple[str, ...], at: Position, document: Document, context: Context) -> str:
+    if not context.allow_commands:
+        raise SpecError(
+            "$command runs a program, which this run does not allow",
+            at,
+            hint="pass --allow-commands if you trust these specs, or save its output and use $file",
+        )
+    from launchspec.resolve._layers.command import run_command
+
+    key = context.source.folder_of(document.path), argv
+    if key not in context.command_output:
+        context.command_output[key] = run_command(argv, key[0], at)
+    return context.command_output[key]
