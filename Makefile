@@ -20,6 +20,7 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # In the machine's own Python, which has torch, vLLM, FLA, pytest, hypothesis and launchspec.
 test-gpu:
@@ -31,6 +32,7 @@ trace: $(VENV)/.trace
 
 docs: $(VENV)/.base
 	$(BIN)/launchspec schema --format markdown -o docs/reference.md
+	$(BIN)/launchspec schema --format rules -o docs/rules.md
 
 benchmark: $(VENV)/.base
 	$(PIP) rjsonnet gojsonnet

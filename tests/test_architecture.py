@@ -1,6 +1,6 @@
-"""The import rules, read from the source so that lazy imports count too."""
+"""The import rules that import-linter cannot hold, and proof that it holds the others."""
 
-import ast
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,62 +8,36 @@ from pathlib import Path
 import pytest
 
 REPO = Path(__file__).resolve().parent.parent
-HEAVY = {"torch", "triton", "vllm", "fla", "transformers"}
-SIDE_PACKAGES = {"importing", "editing", "bundles", "analysis", "diffing", "commands"}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def modules(root):
-    """Each module's top folder, path and imports."""
-    found = [
-        (path.relative_to(root).parts[0], path, set(imports(path))) for path in sorted(root.rglob("*.py"))
-    ]
-    assert len(found) > 10
-    return found
-
-
-@pytest.fixture(scope="module")
-def compiler():
-    return modules(REPO / "compiler/launchspec")
-
-
-def offenders(found, is_bad):
-    return [
-        (str(path.relative_to(REPO)), name)
-        for part, path, names in found
-        for name in names
-        if is_bad(part, name.split("."))
-    ]
-
-
-def test_the_compiler_imports_no_gpu_stack(compiler):
-    # The catalog's probe is a program of its own, which runs under the Python that has vLLM.
-    own = [module for module in compiler if module[1].parent.name != "probe"]
-    assert offenders(own, lambda _, name: name[0] in HEAVY) == []
-
-
-def test_only_commands_know_the_runtime(compiler):
-    assert (
-        offenders(compiler, lambda part, name: name[0] == "launchspec_runtime" and part != "commands") == []
+@pytest.mark.parametrize(
+    ("module", "imported"),
+    [
+        ("compiler/launchspec/load/tree.py", "launchspec.render.output"),
+        ("compiler/launchspec/resolve/context.py", "launchspec.check._warmup"),
+        ("compiler/launchspec/pipeline.py", "launchspec.bundles.contents"),
+        ("compiler/launchspec/diffing/changes.py", "launchspec.commands.reporting"),
+        ("compiler/launchspec/commands/show.py", "launchspec._released.quick"),
+        ("compiler/launchspec/commands/show.py", "torch"),
+        ("compiler/launchspec/render/output.py", "launchspec_runtime.plugin"),
+        ("compiler/launchspec/_unplaced.py", "os"),
+        ("runtime/launchspec_runtime/imports.py", "launchspec.diagnostics"),
+    ],
+)
+def test_import_linter_refuses_a_wrong_import(tmp_path, module, imported):
+    for folder in "compiler", "runtime":
+        shutil.copytree(REPO / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    with open(tmp_path / module, "a") as stream:
+        stream.write(f"\ndef late():\n    import {imported}\n")
+    done = subprocess.run(
+        [Path(sys.executable).with_name("lint-imports"), "--no-cache", "--config", REPO / "pyproject.toml"],
+        cwd=tmp_path,
+        env={"PYTHONPATH": "compiler:runtime", "COLUMNS": "200"},
+        capture_output=True,
+        text=True,
     )
-
-
-def test_the_pipeline_imports_no_side_package(compiler):
-    pipeline = [module for module in compiler if module[0] not in {*SIDE_PACKAGES, "__main__.py"}]
-    assert offenders(pipeline, lambda _, name: name[0] == "launchspec" and name[1] in SIDE_PACKAGES) == []
-
-
-def test_the_runtime_never_imports_the_compiler():
-    assert (
-        offenders(modules(REPO / "runtime/launchspec_runtime"), lambda _, name: name[0] == "launchspec") == []
-    )
+    assert done.returncode == 1
+    assert module.partition("/")[2].removesuffix(".py").replace("/", ".") in done.stdout
 
 
 def test_the_runtime_imports_with_the_standard_library_alone():
@@ -79,13 +53,18 @@ launchspec_runtime.plugin.register()
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def loaded_by(code):
+    script = f"import sys; {code}; print(*sys.modules)"
+    return subprocess.check_output([sys.executable, "-c", script], cwd=REPO, text=True).split()
+
+
 def test_a_check_loads_nothing_that_it_does_not_need():
-    code = "import sys; from launchspec.commands.cli import main; main(['generate', '--check'])\n"
-    code += "print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], cwd=REPO, capture_output=True, text=True
-    ).stdout.split()
-    unwanted = {*HEAVY, "numpy", "jsonschema"}
-    unwanted |= {f"launchspec.{name}" for name in SIDE_PACKAGES - {"commands"}}
+    loaded = loaded_by("from launchspec.commands.cli import main; main(['generate', '--check'])")
+    beside = (f"launchspec.{name}" for name in ("importing", "editing", "bundles", "analysis", "diffing"))
     assert "launchspec.pipeline" in loaded
-    assert unwanted.isdisjoint(loaded)
+    assert {"torch", "triton", "numpy", "ruamel.yaml", *beside}.isdisjoint(loaded)
+
+
+def test_the_facade_loads_nothing_until_it_is_used():
+    assert {"yaml", "launchspec.pipeline"}.isdisjoint(loaded_by("import launchspec"))
+    assert "launchspec.pipeline" in loaded_by("from launchspec import compile_project")

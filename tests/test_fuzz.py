@@ -12,7 +12,6 @@ from launchspec.load.source import Folder
 from launchspec.pipeline import compile_project
 from launchspec.validate.editor import editor_schema
 from launchspec.validate.faults import Validator
-from launchspec.validate.quick import Acceptor
 from launchspec.validate.schema import kinds, schema_of
 
 TANGLE = """
@@ -126,7 +125,7 @@ def test_damaged_specs_never_crash(repo, seed):
     assert outcomes == {"compiled", "refused"}
 
 
-def test_the_quick_pass_and_the_editor_schema_agree_with_jsonschema(repo):
+def test_the_editors_schema_agrees_with_each_kinds_own(repo):
     rng, choices, verdicts = random.Random(0), samples(repo), set()
     editor = Validator(editor_schema())
     for _ in range(150):
@@ -134,5 +133,5 @@ def test_the_quick_pass_and_the_editor_schema_agree_with_jsonschema(repo):
             if isinstance(data, dict) and data.get("kind") in kinds():
                 schema = schema_of(data["kind"])
                 verdicts.add(valid := Validator(schema).is_valid(data))
-                assert Acceptor(schema).accepts(data) == editor.is_valid(data) == valid, data
+                assert editor.is_valid(data) == valid, data
     assert verdicts == {True, False}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 _EXCERPT_WIDTH = 100
 _VISIBLE = dict.fromkeys((*range(32), *range(127, 160)), "?") | {9: " "}
@@ -55,12 +55,24 @@ class Position(NamedTuple):
         return shown, " " * indent + carets
 
 
-class Problem(NamedTuple):
+class _ProblemFields(NamedTuple):
     message: str
     positions: tuple[Position, ...] = ()
     hint: str = ""
     severity: Literal["error", "warning"] = "error"
     launches: tuple[str, ...] = ()
+
+
+class Problem(_ProblemFields):
+    """One error or warning."""
+
+    # The name of its rule. It is no field, since programs may unpack the five that were released.
+    rule = ""
+
+    def _replace(self, **changes: Any) -> Problem:
+        changed = super()._replace(**changes)
+        changed.rule = self.rule
+        return changed
 
     @property
     def advice(self) -> str:
@@ -71,7 +83,8 @@ class Problem(NamedTuple):
         return "; ".join(filter(None, (where, self.hint)))
 
     def __str__(self) -> str:
-        lines = [f"{self.severity}: {self.message}"]
+        first, *rest = self.message.split("\n")
+        lines = [f"{self.severity}: {first}{f' [{self.rule}]' if self.rule else ''}", *rest]
         width = max((len(str(at)) for at in self.positions), default=0) + 3
         for at in self.positions:
             text, carets = at.excerpt()
@@ -85,6 +98,7 @@ class Problem(NamedTuple):
     def to_json(self) -> dict[str, object]:
         return {
             "severity": self.severity,
+            "rule": self.rule,
             "message": self.message,
             "positions": [{"file": p.file.name, "line": p.line, "column": p.column} for p in self.positions],
             "hint": self.hint,
@@ -109,15 +123,30 @@ class SpecError(Exception):
         return "\n\n".join(map(str, self.problems))
 
 
+class _Launch(Protocol):
+    """What a report needs to know of a launch."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def allow(self) -> Collection[str]: ...
+
+
 class Report:
     """Collects a run's problems. One that recurs in many launches is kept once."""
 
-    def __init__(self) -> None:
+    def __init__(self, allow: Collection[str] = ()) -> None:
+        """`allow` names the rules to pass over in problems that are given without a launch."""
+        self._allow = allow
         self._launches: dict[Problem, dict[str, None]] = {}
 
-    def add(self, problem: Problem, launch: str | None = None) -> None:
-        names = self._launches.setdefault(problem._replace(launches=()), {})
-        names.update(dict.fromkeys((launch,) if launch else problem.launches))
+    def add(self, problem: Problem, launch: _Launch | str | None = None) -> None:
+        """Note a problem, unless it is allowed. Only a launch, not its name, brings its own `allow`."""
+        name, allow = (launch, self._allow) if isinstance(launch, str | None) else (launch.name, launch.allow)
+        if problem.rule not in allow:
+            names = self._launches.setdefault(problem._replace(launches=()), {})
+            names.update(dict.fromkeys((name,) if name else problem.launches))
 
     def error(self, message: str, *positions: Position, hint: str = "", launch: str | None = None) -> None:
         self.add(Problem(message, positions, hint), launch)
@@ -125,12 +154,12 @@ class Report:
     def warning(self, message: str, *positions: Position, hint: str = "", launch: str | None = None) -> None:
         self.add(Problem(message, positions, hint, "warning"), launch)
 
-    def absorb(self, error: SpecError, launch: str | None = None) -> None:
+    def absorb(self, error: SpecError, launch: _Launch | str | None = None) -> None:
         for problem in error.problems:
             self.add(problem, launch)
 
     @contextmanager
-    def catching(self, launch: str | None = None) -> Iterator[None]:
+    def catching(self, launch: _Launch | str | None = None) -> Iterator[None]:
         """Note a SpecError and carry on after the block."""
         try:
             yield

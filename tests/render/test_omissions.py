@@ -22,7 +22,7 @@ SECTIONS = {"vars": {"A": 1}, "env": {"B": 1}, "serve": {"model": "m"}, "contain
 def test_no_section_is_dropped_unless_omitted(project, target, foreign):
     error = refuse(project, target, **SECTIONS)
     for name in foreign:
-        assert f"the {target} target cannot hold {name}\n" in error
+        assert f"the {target} target cannot hold {name} [target-cannot-hold]\n" in error
     assert f"omit: [{', '.join(foreign)}]" in error
     project.generate(spec(**SECTIONS, targets={target: {"omit": foreign}}))
 

@@ -21,17 +21,17 @@ def test_all_errors_of_a_run_at_once(project):
         defaults: {LEVL: 1}
     """)
     assert error.startswith(
-        'error: unknown base "smal"\n'
+        'error: unknown base "smal" [unknown-name]\n'
         "  specs/a.yaml:6:7   base: smal\n"
         "                           ^^^^\n"
         '  did you mean "small"?\n'
         "\n"
-        'error: unknown key "overlay" in this launch\n'
+        'error: unknown key "overlay" in this launch [unknown-key]\n'
         "  specs/a.yaml:7:1   overlay: [x]\n"
         "                     ^^^^^^^\n"
         '  did you mean "overlays"?\n'
         "\n"
-        'error: unknown switch "LEVL"\n'
+        'error: unknown switch "LEVL" [unknown-name]\n'
         "  specs/a.yaml:12:12   defaults: {LEVL: 1}\n"
         "                                  ^^^^\n"
         '  in launch b; did you mean "LEVEL"?\n'

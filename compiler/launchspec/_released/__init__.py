@@ -18,6 +18,7 @@ MOVED = {
     "check.fit_pool": "check._fit.pool",
     "check.kernels": "check._kernels.choices",
     "check.kernels_catalog": "check._kernels.fla",
+    "check.launches": "_released.launch_checks",
     "check.vllm": "check._vllm.launches",
     "check.vllm_advice": "check._vllm.advice",
     "check.vllm_judge": "check._vllm.judge",
@@ -59,6 +60,7 @@ MOVED = {
     "render.comments": "render._quoting.comments",
     "render.compose_text": "render._quoting.compose",
     "render.kernels": "render._kinds.kernels",
+    "render.omissions": "_released.omissions",
     "render.shell": "render._quoting.shell",
     "render.shell_required": "render._quoting.shell",
     "render.systemd_text": "render._quoting.systemd",
@@ -84,7 +86,7 @@ MOVED = {
     "resolve.model": "resolve._launch.model",
     "resolve.nodes": "resolve._launch.nodes",
     "resolve.operations": "resolve._template.operations",
-    "resolve.options": "resolve._launch.options",
+    "resolve.options": "_released.options",
     "resolve.scope": "resolve._launch.scope",
     "resolve.settings": "resolve._launch.settings",
     "resolve.switches": "resolve._launch.switches",
@@ -94,6 +96,7 @@ MOVED = {
     "resolve.trace": "resolve._kinds.trace",
     "resolve.trace_fixture": "resolve._kinds.trace_fixture",
     "resolve.warmup": "resolve._kinds.warmup",
+    "validate.quick": "_released.quick",
 }
 
 

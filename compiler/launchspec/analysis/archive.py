@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from launchspec._rules import Rule
 from launchspec.analysis.model import Ints
-from launchspec.diagnostics import SpecError
 
 BLOCK_VALUES = 1 << 19
 _DAMAGE = (
@@ -40,7 +40,7 @@ class Archive:
             self._zip = zipfile.ZipFile(path)
         members = self._zip.namelist()
         if any(member.endswith(".pkl") for member in members):
-            raise SpecError(
+            raise Rule.BAD_ROUTES.error(
                 f"{path} is a PyTorch file, and launchspec never unpickles",
                 hint="give the capture's folder; its routes.npz holds the same routes",
             )
@@ -69,7 +69,7 @@ class Archive:
         try:
             member = self._zip.getinfo(f"{name}.npy")
         except KeyError:
-            raise SpecError(
+            raise Rule.BAD_ROUTES.error(
                 f"{self.path} has no array {name}", hint="the report and the arrays must be of one capture"
             ) from None
         with self._reading(), self._zip.open(member) as file:
@@ -78,9 +78,13 @@ class Archive:
             else:
                 header = Header(*np.lib.format.read_array_header_2_0(file))
             if header.dtype.hasobject:
-                raise SpecError(f"{self.path}: {name} holds Python objects, and launchspec never unpickles")
+                raise Rule.BAD_ROUTES.error(
+                    f"{self.path}: {name} holds Python objects, and launchspec never unpickles"
+                )
             if header.dtype.kind not in "iu" or not header.shape:
-                raise SpecError(f"{self.path}: {name} is not an array of expert ids: it holds {header.dtype}")
+                raise Rule.BAD_ROUTES.error(
+                    f"{self.path}: {name} is not an array of expert ids: it holds {header.dtype}"
+                )
             if math.prod(header.shape) * header.dtype.itemsize != member.file_size - file.tell():
                 raise ValueError(f"{name} is not as long as its header says")
             yield file, header
@@ -90,6 +94,6 @@ class Archive:
         try:
             yield
         except _DAMAGE as error:
-            raise SpecError(
+            raise Rule.BAD_ROUTES.error(
                 f"{self.path} is truncated or damaged ({error})", hint="copy it again, or repeat the capture"
             ) from None

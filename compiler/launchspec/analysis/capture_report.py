@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.analysis.model import MAX_EXPERTS, MAX_LAYERS
 from launchspec.analysis.units import MAX_EXPERT_BYTES
 from launchspec.diagnostics import SpecError
@@ -15,23 +16,23 @@ MAX_BYTES = 256 << 20
 
 def read_report(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
-        raise SpecError(f"{path} is over {MAX_BYTES >> 20} MiB, too large for a trace's report")
+        raise Rule.PAST_LIMIT.error(f"{path} is over {MAX_BYTES >> 20} MiB, too large for a trace's report")
     try:
         report = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise SpecError(f"{path} is truncated or is not JSON ({error})") from None
+        raise Rule.BAD_ROUTES.error(f"{path} is truncated or is not JSON ({error})") from None
     version = report.get("schema_version") if isinstance(report, dict) else None
     if version not in (SCHEMA, OLD_SCHEMA):
         if str(version).startswith("launchspec.trace."):
-            raise SpecError(
+            raise Rule.NEWER_FORMAT.error(
                 f"{path} has the format {version}; this launchspec reads {SCHEMA}", hint="upgrade launchspec"
             )
-        raise SpecError(
+        raise Rule.BAD_ROUTES.error(
             f"{path} is not the report of an expert trace",
             hint=f"its schema_version should be {SCHEMA} or {OLD_SCHEMA}",
         )
     if fault := _first_fault(report):
-        raise SpecError(f"{path}: {fault} is missing or wrong", hint="repeat the capture")
+        raise Rule.BAD_ROUTES.error(f"{path}: {fault} is missing or wrong", hint="repeat the capture")
     return dict(report)
 
 

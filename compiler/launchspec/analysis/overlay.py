@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.analysis.model import Trace
 from launchspec.analysis.text import format_size
 from launchspec.analysis.units import format_rate
-from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.diagnostics import Position, SourceFile
 from launchspec.validate.names import check_name
 
 MARK = "# Written by `launchspec trace size`"
@@ -15,7 +16,7 @@ MARK = "# Written by `launchspec trace size`"
 
 def check_path(path: Path) -> None:
     if path.suffix not in (".yaml", ".yml"):
-        raise SpecError(f"{path} would not be read as a spec", hint="end its name with .yaml")
+        raise Rule.USAGE.error(f"{path} would not be read as a spec", hint="end its name with .yaml")
     check_name("overlay", path.stem, Position(SourceFile(str(path), "")))
 
 
@@ -23,7 +24,7 @@ def render_overlay(name: str, trace: Trace, answer: dict[str, Any]) -> str:
     split = answer["split"]
     if split is None:
         least = format_size(answer["smallest_split_size"], answer)
-        raise SpecError(
+        raise Rule.USAGE.error(
             f"this budget cannot be split: the experts of one step need {least}",
             hint="raise --budget",
         )

@@ -12,9 +12,9 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
+from launchspec._rules import Rule
 from launchspec.analysis.model import MAX_EXPERTS, MAX_LAYERS, Ints, Request, Trace, blank_unfilled
 from launchspec.analysis.units import MAX_EXPERT_BYTES
-from launchspec.diagnostics import SpecError
 
 _COLUMNS = ("turn", "phase", "step", "layer", "slot", "expert")
 _TRUNCATED = "the file looks truncated; copy it again"
@@ -41,7 +41,7 @@ def read_csv(path: Path) -> Trace:
             values.extend(row)
     table = np.frombuffer(values, np.int32).reshape(-1, len(_COLUMNS))
     if not len(table):
-        raise SpecError(f"{path} holds no routes", hint=_TRUNCATED)
+        raise Rule.BAD_ROUTES.error(f"{path} holds no routes", hint=_TRUNCATED)
     sizes = {layer: size for layer, size in preamble.expert_bytes.items() if size}
     layers = sorted(set(np.unique(table[:, 3]).tolist()) | set(sizes))
     table = table[np.argsort(table[:, 0], kind="stable")]
@@ -69,12 +69,12 @@ def _read_preamble(path: Path, file: TextIO) -> _Preamble:
             break
     version = re.search(r"#\s*route_trace v(\d+)", "\n".join(comments), re.IGNORECASE)
     if not version:
-        raise SpecError(
+        raise Rule.BAD_ROUTES.error(
             f"{path} is not an expert trace",
             hint="give a capture's folder, an NPZ of routes, or a CSV that starts with `# route_trace v1`",
         )
     if version[1] != "1":
-        raise SpecError(f"{path} is route_trace v{version[1]}; this launchspec reads v1")
+        raise Rule.NEWER_FORMAT.error(f"{path} is route_trace v{version[1]}; this launchspec reads v1")
     facts: dict[str, str] = {}
     sizes = {}
     for comment in comments:
@@ -85,14 +85,14 @@ def _read_preamble(path: Path, file: TextIO) -> _Preamble:
     shape = []
     for key, limit in (("n_layer", MAX_LAYERS), ("n_expert", MAX_EXPERTS), ("n_expert_used", 256)):
         if not re.fullmatch(r"[0-9]{1,9}", facts.get(key, "")) or not 0 < int(facts[key]) <= limit:
-            raise SpecError(f"{path}: the comments at the top must give {key}, from 1 to {limit}")
+            raise Rule.BAD_ROUTES.error(f"{path}: the comments at the top must give {key}, from 1 to {limit}")
         shape.append(int(facts[key]))
     if not line:
-        raise SpecError(f"{path} holds no routes", hint=_TRUNCATED)
+        raise Rule.BAD_ROUTES.error(f"{path} holds no routes", hint=_TRUNCATED)
     if sizes and max(sizes) >= shape[0]:
-        raise SpecError(f"{path} gives a size for layer {max(sizes)}, but n_layer is {shape[0]}")
+        raise Rule.BAD_ROUTES.error(f"{path} gives a size for layer {max(sizes)}, but n_layer is {shape[0]}")
     if max(sizes.values(), default=0) > MAX_EXPERT_BYTES:
-        raise SpecError(f"{path} gives an expert of over {MAX_EXPERT_BYTES >> 30} GiB")
+        raise Rule.BAD_ROUTES.error(f"{path} gives an expert of over {MAX_EXPERT_BYTES >> 30} GiB")
     model = facts.get("model", "").rpartition("/")[2] or None
     return _Preamble(model, shape[0], shape[1], shape[2], sizes, line, number)
 
@@ -101,7 +101,9 @@ def _rows(path: Path, file: TextIO, preamble: _Preamble) -> Iterator[list[int]]:
     delimiter = max(",;\t", key=preamble.header.count)
     header = [name.strip(' \n"').lower() for name in preamble.header.split(delimiter)]
     if missing := [name for name in _COLUMNS if header.count(name) != 1]:
-        raise SpecError(f"{path}:{preamble.header_line}: the header needs one column named {missing[0]}")
+        raise Rule.BAD_ROUTES.error(
+            f"{path}:{preamble.header_line}: the header needs one column named {missing[0]}"
+        )
     places = [header.index(name) for name in _COLUMNS]
     width = max(place for place, name in enumerate(header) if name) + 1
     limits = (1 << 30, 2, 1 << 30, preamble.layers, preamble.top_k, preamble.experts)
@@ -118,7 +120,7 @@ def _rows(path: Path, file: TextIO, preamble: _Preamble) -> Iterator[list[int]]:
                     raise ValueError(f"{name} {value} is outside 0 to {limit - 1}")
             yield row
     except (ValueError, csv.Error) as error:
-        raise SpecError(f"{path}:{preamble.header_line + reader.line_num}: {error}") from None
+        raise Rule.BAD_ROUTES.error(f"{path}:{preamble.header_line + reader.line_num}: {error}") from None
 
 
 def _integer(text: str, column: str) -> int:
@@ -139,14 +141,18 @@ def _request(path: Path, table: Ints, layers: list[int], top_k: int) -> Request:
     shape = (len(tokens), len(layers), top_k)
     # The engine runs its last layer for the prompt's last token alone, so only that one must be whole.
     if shape[0] * shape[1] * top_k > 2 * len(table) + shape[1] * top_k:
-        raise SpecError(f"{where} lacks most of its routes", hint=_TRUNCATED)
+        raise Rule.BAD_ROUTES.error(f"{where} lacks most of its routes", hint=_TRUNCATED)
     place = np.ravel_multi_index((row, np.searchsorted(layers, layer), slot), shape)
     lines = np.bincount(place, minlength=np.prod(shape)).reshape(shape)
     if lines.max() > 1:
         token, column, _ = np.unravel_index(lines.argmax(), shape)
-        raise SpecError(f"{where} lists layer {layers[column]} of step {tokens[token] & 0xFFFFFFFF} twice")
+        raise Rule.BAD_ROUTES.error(
+            f"{where} lists layer {layers[column]} of step {tokens[token] & 0xFFFFFFFF} twice"
+        )
     if not lines[-1].all():
-        raise SpecError(f"{where} ends in the middle of step {tokens[-1] & 0xFFFFFFFF}", hint=_TRUNCATED)
+        raise Rule.BAD_ROUTES.error(
+            f"{where} ends in the middle of step {tokens[-1] & 0xFFFFFFFF}", hint=_TRUNCATED
+        )
     routes = np.full(shape, -1, np.int16)
     routes.flat[place] = expert
     blocks = partial(_one_block, blank_unfilled(routes))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from launchspec._rules import Rule
 from launchspec.analysis.archive import Archive
 from launchspec.analysis.capture_report import SCHEMA
 from launchspec.analysis.model import (
@@ -19,7 +20,6 @@ from launchspec.analysis.model import (
     blank_unfilled,
     filled_cells,
 )
-from launchspec.diagnostics import SpecError
 
 _MAX_TOP_K = 256
 
@@ -35,7 +35,9 @@ def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None)
         layers, total, experts = model["moe_layers"], model["layers"], model["experts"]
         columns = list(range(width))
         if (len(layers), model["top_k"]) != (width, top_k):
-            raise SpecError(f"{path} has {width} layers of top {top_k}, which is not what its report says")
+            raise Rule.BAD_ROUTES.error(
+                f"{path} has {width} layers of top {top_k}, which is not what its report says"
+            )
     else:
         experts = experts or _counted_experts(report)
         columns, highest = _survey(archive, list(shapes), width, need_highest=experts is None)
@@ -81,19 +83,21 @@ def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None)
 
 def _existing(path: Path) -> Path:
     if not path.is_file():
-        raise SpecError(f"{path} is missing", hint="copy the capture's whole folder")
+        raise Rule.BAD_ROUTES.error(f"{path} is missing", hint="copy the capture's whole folder")
     return path
 
 
 def _common_shape(path: Path, shapes: dict[str, tuple[int, ...]]) -> tuple[int, int]:
     if not shapes:
-        raise SpecError(f"{path} is not an expert trace: it has no array named row_<id>")
+        raise Rule.BAD_ROUTES.error(f"{path} is not an expert trace: it has no array named row_<id>")
     first = next(iter(shapes.values()))
     for array, shape in shapes.items():
         if len(shape) != 3 or not (0 < shape[1] <= MAX_LAYERS and 0 < shape[2] <= _MAX_TOP_K):
-            raise SpecError(f"{path}: {array} has the shape {shape}, not (tokens, layers, top-k)")
+            raise Rule.BAD_ROUTES.error(f"{path}: {array} has the shape {shape}, not (tokens, layers, top-k)")
         if shape[1:] != first[1:]:
-            raise SpecError(f"{path}: {array} has the shape {shape}, but the first array has {first}")
+            raise Rule.BAD_ROUTES.error(
+                f"{path}: {array} has the shape {shape}, but the first array has {first}"
+            )
     return first[1], first[2]
 
 
@@ -108,13 +112,13 @@ def _entries(
     for request in report["requests"]:
         array, prompt = f"row_{request['row_id']}", request["prompt_tokens_vllm"]
         if array not in shapes:
-            raise SpecError(f"{path} has no array {array}, which its report lists", hint=hint)
+            raise Rule.BAD_ROUTES.error(f"{path} has no array {array}, which its report lists", hint=hint)
         if shapes[array][0] != (rows := prompt + request["generated_tokens"] - 1):
-            raise SpecError(f"{path}: {array} has {shapes[array][0]} rows, not {rows}", hint=hint)
+            raise Rule.BAD_ROUTES.error(f"{path}: {array} has {shapes[array][0]} rows, not {rows}", hint=hint)
         label = request.get("label") or ("all" if request.get("turn") is None else f"turn {request['turn']}")
         yield str(request["row_id"]), str(label), prompt
     if len(shapes) > len(report["requests"]):
-        raise SpecError(f"{path} has {len(shapes)} arrays, more than its report lists", hint=hint)
+        raise Rule.BAD_ROUTES.error(f"{path} has {len(shapes)} arrays, more than its report lists", hint=hint)
 
 
 def _counted_experts(report: dict[str, Any]) -> int | None:
@@ -136,7 +140,7 @@ def _survey(archive: Archive, arrays: list[str], width: int, need_highest: bool)
             if routed.all() and not need_highest:
                 return list(range(width)), highest
     if not routed.any():
-        raise SpecError(
+        raise Rule.BAD_ROUTES.error(
             f"{archive.path} holds no routes: every row is unfilled",
             hint="some fused MoE kernels return zeros; capture again with another MoE backend",
         )
@@ -146,7 +150,7 @@ def _survey(archive: Archive, arrays: list[str], width: int, need_highest: bool)
 def _check_range(routes: Ints, experts: int, where: str) -> None:
     for value in (int(routes.min(initial=0)), int(routes.max(initial=0))):
         if not -1 <= value < experts:
-            raise SpecError(f"{where} names expert {value}, outside 0 to {experts - 1}")
+            raise Rule.BAD_ROUTES.error(f"{where} names expert {value}, outside 0 to {experts - 1}")
 
 
 def _clean_blocks(archive: Archive, array: str, columns: Sequence[int], experts: int) -> Iterator[Ints]:
@@ -163,6 +167,6 @@ def _read_steps(archive: Archive, row_id: str, decode_shape: tuple[int, ...], ex
         or sizes[:, 0].sum() != decode_shape[0]
         or routes.shape != (sizes[:, 1].sum(), *decode_shape[1:])
     ):
-        raise SpecError(f"{archive.path}: the steps of row {row_id} do not add up to its routes")
+        raise Rule.BAD_ROUTES.error(f"{archive.path}: the steps of row {row_id} do not add up to its routes")
     _check_range(routes, experts, f"{archive.path}: rejected_{row_id}")
     return Steps(sizes[:, 0], sizes[:, 1], blank_unfilled(routes))

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from launchspec._rules import Rule
 from launchspec.analysis.model import Ints, Trace
 from launchspec.analysis.policies import POLICIES, Outcome, Policy, Static
 from launchspec.analysis.split import Splitter
 from launchspec.analysis.stream import DECODE, PREFILL, build_stream, sample
-from launchspec.diagnostics import SpecError
 
 _PERCENTS = (1, 2, 3, 4, 6, 8, 10, 12.5, 15, 20, 25, 30, 35, 40, 50, 60, 70, 80, 90, 100)
 _CURVE_CELLS = 1 << 21
@@ -29,7 +29,9 @@ class Sizing:
         if expert_bytes:
             trace = replace(trace, expert_bytes=(expert_bytes,) * len(trace.layers))
         if bandwidth and not trace.expert_bytes:
-            raise SpecError("the trace does not say how large an expert is", hint="pass --expert-bytes")
+            raise Rule.BAD_ROUTES.error(
+                "the trace does not say how large an expert is", hint="pass --expert-bytes"
+            )
         self.trace, self.bandwidth = trace, bandwidth
         self.in_bytes = trace.expert_bytes is not None
         self.layer_sizes = np.array(trace.expert_bytes or [1] * len(trace.layers), np.int64)
@@ -103,7 +105,7 @@ class Sizing:
 
         if (most := hits(self.total)) < needed:
             ceiling = math.floor(most / self.lookups[self._scored] * 10000) / 100
-            raise SpecError(
+            raise Rule.BAD_ROUTES.error(
                 f"no cache reaches {float(rate) * 100:g}% on this trace: with every expert resident, "
                 f"first loads still leave {ceiling:g}%",
                 hint="lower --target, or capture more tokens",

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from launchspec._rules import Rule
 from launchspec.analysis.model import Ints, Trace
-from launchspec.diagnostics import SpecError
 
 PHASES = ("prefill", "decode")
 MAX_LABELS = 16
@@ -54,7 +54,7 @@ def count_by_label(trace: Trace) -> dict[str, Load]:
                     load.counts[phase] += histogram(routes, trace.experts)
             prefill_left = max(0, prefill_left - len(block))
     if not any(load.counts.any() for load in loads.values()):
-        raise SpecError(f"{trace.name} holds no routes: every row is unfilled")
+        raise Rule.BAD_ROUTES.error(f"{trace.name} holds no routes: every row is unfilled")
     return loads
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from launchspec._rules import Rule
 from launchspec.analysis.compiled import compiled
 from launchspec.analysis.model import Ints, Request, Trace
 from launchspec.analysis.statistics import histogram
-from launchspec.diagnostics import SpecError
 
 PREFILL, DECODE, SEED = 0, 1, 2
 
@@ -114,7 +114,7 @@ def build_stream(trace: Trace, requests: Sequence[tuple[Request, int]]) -> Strea
             decode_tokens += rows - request.prefill_rows
         parts.append(Part(start, decode_start, position, counts.ravel()))
     if not position:
-        raise SpecError(f"{trace.name} holds no routes: every row is unfilled")
+        raise Rule.BAD_ROUTES.error(f"{trace.name} holds no routes: every row is unfilled")
     columns = np.concatenate(keys), np.concatenate(batches), np.concatenate(phases)
     return Stream(len(trace.layers), trace.experts, *columns, tuple(parts), decode_tokens)
 

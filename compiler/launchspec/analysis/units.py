@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 
 _BYTES = {"b": 1} | {
     f"{prefix}{kind}b": base ** (power + 1)
@@ -22,10 +22,12 @@ def _split(text: str) -> tuple[Fraction | None, str]:
 def parse_bytes(text: str, option: str) -> int:
     number, unit = _split(text)
     if number is None or (unit or "b").lower() not in _BYTES:
-        raise SpecError(f"{option} {text!r} is not a size", hint="write it like 9437184, 9MiB or 1.5GB")
+        raise Rule.USAGE.error(
+            f"{option} {text!r} is not a size", hint="write it like 9437184, 9MiB or 1.5GB"
+        )
     size = int(number * _BYTES[(unit or "b").lower()])
     if not 0 < size <= MAX_EXPERT_BYTES:
-        raise SpecError(f"{option} {text!r} must be between 1 byte and 16 GiB")
+        raise Rule.USAGE.error(f"{option} {text!r} must be between 1 byte and 16 GiB")
     return size
 
 
@@ -34,7 +36,7 @@ def parse_bandwidth(text: str) -> float:
     number, unit = _split(text)
     size = unit.removesuffix("/s")
     if not number or size.lower() not in _BYTES or (size.endswith("b") and not size.islower()):
-        raise SpecError(
+        raise Rule.USAGE.error(
             f"--bandwidth {text!r} is not a speed in bytes a second",
             hint="write it like 25GB/s; divide a figure in bits by 8",
         )
@@ -45,7 +47,7 @@ def parse_rate(text: str) -> Fraction:
     number, unit = _split(text)
     rate = None if number is None or unit not in ("", "%") else number / (100 if unit else 1)
     if rate is None or not 0 < rate <= 1:
-        raise SpecError(f"--target {text!r} is not a hit rate", hint="write it like 90% or 0.9")
+        raise Rule.USAGE.error(f"--target {text!r} is not a hit rate", hint="write it like 90% or 0.9")
     return rate
 
 
@@ -54,17 +56,21 @@ def parse_budget(text: str, layer_sizes: list[int], experts: int, in_bytes: bool
     number, unit = _split(text)
     unit = unit.lower()
     if number is None or unit not in (*_BYTES, "%", "experts"):
-        raise SpecError(f"--budget {text!r} is not a size", hint="write it like 4000MiB, 25% or 512experts")
+        raise Rule.USAGE.error(
+            f"--budget {text!r} is not a size", hint="write it like 4000MiB, 25% or 512experts"
+        )
     if unit == "%":
         scale = Fraction(sum(layer_sizes) * experts, 100)
     elif unit == "experts":
         if len(set(layer_sizes)) > 1:
-            raise SpecError("this model's experts differ in size", hint="give --budget in bytes or percent")
+            raise Rule.USAGE.error(
+                "this model's experts differ in size", hint="give --budget in bytes or percent"
+            )
         scale = Fraction(layer_sizes[0])
     elif in_bytes:
         scale = Fraction(_BYTES[unit])
     else:
-        raise SpecError(
+        raise Rule.USAGE.error(
             "the trace does not say how large an expert is",
             hint="pass --expert-bytes, or give the budget like 25% or 512experts",
         )

@@ -15,8 +15,8 @@ import zlib
 from collections.abc import Iterator
 from typing import NoReturn
 
+from launchspec._rules import Rule
 from launchspec.bundles.contents import MANIFEST, SUMS, Budget, File, Files, is_safe, printable
-from launchspec.diagnostics import SpecError
 
 _BLOCK = tarfile.BLOCKSIZE
 _MAX_EXTENSION_BYTES = 4096
@@ -39,7 +39,7 @@ def read_archive(path: str) -> Files:
         with gzip.open(path) as stream:
             return _Reader(path, stream).files()
     except (gzip.BadGzipFile, EOFError, zlib.error, tarfile.HeaderError) as error:
-        raise SpecError(
+        raise Rule.BAD_BUNDLE.error(
             f"{path} is not a whole .tar.gz: {printable(str(error))}",
             hint="if it is a bundle, it was cut short or damaged: fetch it again",
         ) from None
@@ -148,6 +148,6 @@ class _Reader:
         return data[:size]
 
     def _refuse(self, reason: str) -> NoReturn:
-        raise SpecError(
+        raise Rule.BAD_BUNDLE.error(
             f"{self._name} is refused: {reason}", hint="launchspec writes no such archive; do not unpack it"
         )

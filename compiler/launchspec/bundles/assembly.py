@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from launchspec import __version__
+from launchspec._rules import Rule
 from launchspec.bundles.contents import MANIFEST, RUNTIME, SUMS, File, Files, is_safe
 from launchspec.bundles.manifest import Manifest, sha256
 from launchspec.bundles.provenance import Provenance
-from launchspec.diagnostics import Report, SpecError
+from launchspec.diagnostics import Report
 from launchspec.load.parts import Variable
 from launchspec.load.source import Source
 from launchspec.render.launches import render_launches
@@ -35,7 +36,7 @@ def generated_files(launches: Sequence[Launch], source: Source, outputs: Sequenc
     for output in outputs:
         if output.path in own or output.path in named or output.path.startswith(folders):
             if not is_safe(output.path):
-                raise SpecError(f"a bundle cannot hold the path {output.path!r}", output.origin)
+                raise Rule.BAD_BUNDLE.error(f"a bundle cannot hold the path {output.path!r}", output.origin)
             files[output.path] = File(output.content, output.executable)
     return files
 

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.bundles.archive import read_archive
 from launchspec.bundles.contents import MANIFEST, SIGNATURE, SUMS, Files, printable
 from launchspec.bundles.folder import read_folder, top_of
 from launchspec.bundles.manifest import Manifest, listed_manifest_digest, parse_manifest, sha256
-from launchspec.diagnostics import SpecError
 
 _BYTECODE = re.compile(r"(.*)/__pycache__/(\w+)\.[\w.-]+\.pyc").fullmatch
 
@@ -40,12 +40,12 @@ def check_bundle(path: str) -> Checked:
         top = top_of(path)
         files, irregular = read_folder(top) if top else ({}, [])
     elif os.path.exists(path) and not os.path.isfile(path):
-        raise SpecError(f"cannot read {path}: it is neither a file nor a folder")
+        raise Rule.UNREADABLE_FILE.error(f"cannot read {path}: it is neither a file nor a folder")
     else:
         files = read_archive(path)
     listed = listed_manifest_digest(files[SUMS].content) if SUMS in files else None
     if MANIFEST not in files and not listed:
-        raise SpecError(
+        raise Rule.BAD_BUNDLE.error(
             f"{path} is no bundle: it has no {MANIFEST}",
             hint="name an archive from `launchspec bundle`, or the folder that it unpacks to",
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 
 MANIFEST = "manifest.json"
 SUMS = "SHA256SUMS"
@@ -56,4 +56,4 @@ class Budget:
             excess = f"it holds more than {MAX_ENTRIES:,} files and folders"
         else:
             return
-        raise SpecError(f"{self._bundle} is too large for a bundle: {excess}")
+        raise Rule.PAST_LIMIT.error(f"{self._bundle} is too large for a bundle: {excess}")

@@ -8,9 +8,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.bundles.contents import MANIFEST, SIGNATURE, SUMS, is_safe, printable
-from launchspec.diagnostics import SpecError
-from launchspec.validate.quick import Acceptor
+from launchspec.validate._validator import Validator
 
 FORMAT = 1
 LATEST_TIME = 2**33 - 1  # what a tar header holds
@@ -95,13 +95,17 @@ def parse_manifest(content: bytes, bundle: str) -> Manifest:
         data = None
     version = data.get("format") if isinstance(data, dict) else None
     if type(version) is int and version > FORMAT:
-        raise SpecError(
+        raise Rule.NEWER_FORMAT.error(
             f"{bundle} is a bundle of format {version}, and this launchspec reads format {FORMAT}",
             hint="upgrade launchspec",
         )
-    if version != FORMAT or not Acceptor(_SHAPE).accepts(data):
-        raise SpecError(f"{bundle} is no bundle: its {MANIFEST} is not one that launchspec writes")
+    if version != FORMAT or not Validator(_SHAPE).is_valid(data):
+        raise Rule.BAD_BUNDLE.error(
+            f"{bundle} is no bundle: its {MANIFEST} is not one that launchspec writes"
+        )
     for path in data["files"]:
         if not is_safe(path) or not path.isprintable() or path in (MANIFEST, SUMS, SIGNATURE):
-            raise SpecError(f"{bundle} is refused: its manifest lists the path {printable(path[:200])}")
+            raise Rule.BAD_BUNDLE.error(
+                f"{bundle} is refused: its manifest lists the path {printable(path[:200])}"
+            )
     return Manifest(*(data[field] for field in Manifest._fields))

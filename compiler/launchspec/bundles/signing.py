@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError
 from launchspec.load.revision import git
 from launchspec.load.source import read_file
@@ -48,13 +49,15 @@ def sign(message: bytes, key: str) -> bytes:
             file = Path(scratch, "key.pub")
             file.write_text(key.removeprefix("key::"))
         elif not (file := Path(os.path.expanduser(key))).is_file():
-            raise SpecError(f"cannot read the signing key {key}", hint="name the file of an SSH key")
+            raise Rule.SIGNING_FAILED.error(
+                f"cannot read the signing key {key}", hint="name the file of an SSH key"
+            )
         # From a file, so that standard input stays free for a passphrase.
         text = Path(scratch, "message")
         text.write_bytes(message)
         done = _keygen("sign", "-n", NAMESPACE, "-f", file, text)
         if done.returncode:
-            raise SpecError(
+            raise Rule.SIGNING_FAILED.error(
                 f"ssh-keygen cannot sign with {key}: {_said(done)}",
                 hint="name a private key, or a public key that ssh-agent holds",
             )
@@ -95,7 +98,7 @@ def _keygen(*arguments: str | Path, message: bytes | None = None) -> subprocess.
             ["ssh-keygen", "-Y", *arguments], input=message, capture_output=True, check=False
         )
     except OSError as error:
-        raise SpecError(
+        raise Rule.MISSING_DEPENDENCY.error(
             f"cannot run ssh-keygen: {error.strerror}", hint="signatures need OpenSSH 8.9 or later"
         ) from None
 

@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError
 
 INSTALLED = "installed"
@@ -53,9 +54,9 @@ def probe_release(source: str, python: str = sys.executable) -> dict[str, Any]:
                 timeout=_TIMEOUT_S,
             )
         except OSError as error:
-            raise SpecError(f"cannot run {python}: {error.strerror}") from None
+            raise Rule.BAD_CATALOG.error(f"cannot run {python}: {error.strerror}") from None
         except subprocess.TimeoutExpired:
-            raise SpecError(f"vLLM did not build its parser within {_TIMEOUT_S} s") from None
+            raise Rule.BAD_CATALOG.error(f"vLLM did not build its parser within {_TIMEOUT_S} s") from None
         if run.returncode or not output.exists():
             raise _failure(python, run.stderr.strip() or f"exit status {run.returncode}")
         facts: dict[str, Any] = json.loads(output.read_bytes())
@@ -66,11 +67,11 @@ def _failure(python: str, log: str) -> SpecError:
     cause = log.splitlines()[-1]
     if cause.endswith("No module named 'vllm'"):
         hint = "install it (pip install 'launchspec[vllm]'), or name its Python with --python"
-        return SpecError(f"vLLM is not installed for {python}", hint=hint)
+        return Rule.BAD_CATALOG.error(f"vLLM is not installed for {python}", hint=hint)
     hint = (
         "vLLM's parser needs vLLM's Python requirements (no GPU); name a Python that has them with --python"
     )
-    return SpecError(f"vLLM could not build its parser: {cause}", hint=hint)
+    return Rule.BAD_CATALOG.error(f"vLLM could not build its parser: {cause}", hint=hint)
 
 
 def _import_root(source: Path, scratch: Path) -> Path:
@@ -83,9 +84,9 @@ def _import_root(source: Path, scratch: Path) -> Path:
             scratch.mkdir()
             (scratch / "vllm").symlink_to(source)
             return scratch
-        raise SpecError(f"{source} is not a vLLM source tree: it has no vllm/envs.py")
+        raise Rule.BAD_CATALOG.error(f"{source} is not a vLLM source tree: it has no vllm/envs.py")
     if not source.exists():
-        raise SpecError(
+        raise Rule.BAD_CATALOG.error(
             f"{source} does not exist", hint=f'give a wheel, a source tree or the word "{INSTALLED}"'
         )
     try:
@@ -93,11 +94,11 @@ def _import_root(source: Path, scratch: Path) -> Path:
             # Compiled libraries are most of a wheel, and the parser needs none.
             members = [item for item in wheel.infolist() if item.filename.endswith((".py", "/METADATA"))]
             if not any(item.filename == "vllm/envs.py" for item in members):
-                raise SpecError(f"{source} is not a vLLM wheel: it has no vllm/envs.py")
+                raise Rule.BAD_CATALOG.error(f"{source} is not a vLLM wheel: it has no vllm/envs.py")
             if sum(item.file_size for item in members) > _MAX_SOURCE_BYTES:
-                raise SpecError(f"{source} holds more than 1 GiB of Python source")
+                raise Rule.PAST_LIMIT.error(f"{source} holds more than 1 GiB of Python source")
             wheel.extractall(scratch, members)
     except (zipfile.BadZipFile, OSError) as error:
         hint = "unpack a source archive first, and give its folder"
-        raise SpecError(f"cannot read {source} as a wheel: {error}", hint=hint) from None
+        raise Rule.BAD_CATALOG.error(f"cannot read {source} as a wheel: {error}", hint=hint) from None
     return scratch

@@ -15,8 +15,9 @@ from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any, get_args
 
+from launchspec._rules import Rule
 from launchspec.catalog.model import Catalog, Style
-from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.diagnostics import Position, SourceFile
 
 FORMAT = 1
 SECTIONS = ("flags", "keys", "variables")
@@ -99,7 +100,7 @@ def load_catalog(release: str | None = None, *at: Position) -> Catalog:
     if found is None:
         known = f"launchspec knows {', '.join(history.releases)}"
         hint = f"{known}; for another, run `launchspec catalog build` and set vllm: {{catalog: FILE}}"
-        raise SpecError(f'there is no catalog for vLLM "{release}"', *at, hint=hint)
+        raise Rule.UNKNOWN_RELEASE.error(f'there is no catalog for vLLM "{release}"', *at, hint=hint)
     return history.catalog(found)
 
 
@@ -110,7 +111,7 @@ def read_catalog(file: SourceFile, release: str | None = None, *at: Position) ->
     found = history.releases[-1] if only else history.find(release or "")
     if found is None:
         hint = f"it has {', '.join(history.releases)}"
-        raise SpecError(f'{file.name} has no release "{release}"', *at, hint=hint)
+        raise Rule.UNKNOWN_RELEASE.error(f'{file.name} has no release "{release}"', *at, hint=hint)
     return history.catalog(found)
 
 
@@ -121,13 +122,15 @@ def read_history(file: SourceFile) -> History:
         document = json.loads(file.text)
     except (ValueError, RecursionError) as error:
         at = file.at_offset(getattr(error, "pos", 0))
-        raise SpecError(f"{file.name} is not a catalog: it is not valid JSON", at, hint=hint) from None
+        raise Rule.BAD_CATALOG.error(
+            f"{file.name} is not a catalog: it is not valid JSON", at, hint=hint
+        ) from None
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > FORMAT:
         message = f"{file.name} has catalog format {version}, and this launchspec reads up to {FORMAT}"
-        raise SpecError(message, Position(file), hint="upgrade launchspec")
+        raise Rule.NEWER_FORMAT.error(message, Position(file), hint="upgrade launchspec")
     if fault := ("it has no format number" if version != FORMAT else _fault(document)):
-        raise SpecError(f"{file.name} is not a catalog: {fault}", Position(file), hint=hint)
+        raise Rule.BAD_CATALOG.error(f"{file.name} is not a catalog: {fault}", Position(file), hint=hint)
     return History(document)
 
 

@@ -1,1 +1,1 @@
-"""Stage 4: rules over resolved launches."""
+"""Stage 4: findings about what was resolved. `_table.py` lists the checks."""

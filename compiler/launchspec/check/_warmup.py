@@ -1,11 +1,18 @@
-"""Warmup cases against the runtime's adapters, which the pipeline does not know."""
+"""Warmup cases against the runtime's adapters."""
 
 from __future__ import annotations
 
+from launchspec._rules import Rule
+from launchspec.check._subject import Subject
 from launchspec.diagnostics import Report
 from launchspec.resolve._kinds.warmup import Table
 from launchspec_runtime.warmup.adapters import checked_adapter
 from launchspec_runtime.warmup.table import WarmupError
+
+
+def check_tables(subject: Subject, report: Report) -> None:
+    for table in subject.project.warmup.values():
+        check_adapters(table, report)
 
 
 def check_adapters(table: Table, report: Report) -> None:
@@ -15,4 +22,4 @@ def check_adapters(table: Table, report: Report) -> None:
                 for case in (*group.cases, *group.guesses):
                     checked_adapter(group.adapter, {**group.shared, **case})
             except WarmupError as error:
-                report.error(f'group "{group.name}": {error}', group.at)
+                report.add(Rule.BAD_WARMUP.problem(f'group "{group.name}": {error}', group.at))

@@ -1,12 +1,14 @@
-"""The nodes of one launch run one engine, so they must agree on its settings and fill its ranks."""
+"""Whether the nodes of a launch make one engine: they must agree on its settings and fill its ranks."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
-from launchspec.diagnostics import Report, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Problem, Report
 from launchspec.resolve._launch.evaluate import evaluate
 from launchspec.resolve._launch.model import Launch, Value
 from launchspec.resolve._launch.nodes import BACKEND_FLAGS, BALANCER_FLAGS, whole_number
@@ -43,8 +45,17 @@ FRONTEND = {
 _SIZES = "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size"
 
 
+class _Ranks(NamedTuple):
+    """The data-parallel ranks of one node, up to but without `end`."""
+
+    start: int
+    end: int
+    node: str | None
+    at: Position
+
+
 class _Node:
-    """With its switches at their defaults."""
+    """One node's arguments, with its switches at their defaults."""
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
@@ -56,7 +67,7 @@ class _Node:
         return key in self.serve and self.serve[key].data is True
 
     def number(self, key: str, default: int | None = None) -> int | None:
-        """None where it is known only at start."""
+        """A flag's whole number, or None where that is known only at start."""
         return whole_number(self.serve[key].text) if key in self.serve else default
 
     def ray_flag(self) -> Value | None:
@@ -74,68 +85,64 @@ def check_nodes(launches: Iterable[Launch], report: Report) -> None:
         if launch.node:
             groups.setdefault(launch.name, []).append(launch)
     for name, group in groups.items():
+        allowed = {rule for launch in group for rule in launch.allow}
         with report.catching(name):
             nodes = list(map(_Node, group))
-            if _agree(nodes, report):
-                _check_size(nodes[0], report)
-                _check_replicas(nodes)
-                for node in nodes:
-                    _check_role(node)
+            for check in _disagreements, _check_size, _check_replicas, _check_roles:
+                problems = [problem for problem in check(nodes) if problem.rule not in allowed]
+                for problem in problems:
+                    report.add(problem, group[0])
+                # What the later checks would find most likely follows from this error.
+                if any(problem.severity == "error" for problem in problems):
+                    break
 
 
-def _agree(nodes: list[_Node], report: Report) -> bool:
-    agreed = True
+def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
     serving = [node for node in nodes if not node.headless]
     for key in {key: None for node in nodes for key in node.launch.serve if key not in PER_NODE}:
         concerned = serving if key in FRONTEND else nodes
         for other in concerned[1:]:
             if (first := concerned[0]).meaning(key) != other.meaning(key):
-                agreed = False
                 settings = (node.launch.serve.get(key) for node in (first, other))
-                report.error(
+                yield Rule.NODES_DISAGREE.problem(
                     f'nodes "{first.name}" and "{other.name}" disagree on serve.{key}',
                     *dict.fromkeys(setting.at for setting in settings if setting),
                     hint="they run one engine: set it once, outside nodes",
-                    launch=first.launch.name,
                 )
-    return agreed
 
 
-def _check_size(node: _Node, report: Report) -> None:
+def _check_size(nodes: list[_Node]) -> Iterator[Problem]:
+    node = nodes[0]
     count = node.number("nnodes") or 1
-    if count == 1:
-        return
-    if ray := node.ray_flag():
-        hint = "Ray places the workers itself: remove nnodes and node-rank, or use mp"
-        raise SpecError("vLLM refuses nnodes with Ray", ray.at, hint=hint)
-    # Releases differ on whether this one counts.
-    if "prefill-context-parallel-size" in node.serve:
-        return
     ranks = math.prod(node.number(key, 1) or 0 for key in _SIZES)
-    if ranks % count:
+    if count > 1 and (ray := node.ray_flag()):
+        hint = "Ray places the workers itself: remove nnodes and node-rank, or use mp"
+        yield Rule.NNODES_WITH_RAY.problem("vLLM refuses nnodes with Ray", ray.at, hint=hint)
+    # Releases differ on whether prefill context parallelism counts.
+    elif ranks % count and "prefill-context-parallel-size" not in node.serve:
         message = f"{ranks} GPU{'s' if ranks > 1 else ''} cannot be spread evenly over {count} nodes"
         hint = f"make the product of the tensor, pipeline and data parallel sizes a multiple of {count}"
-        if places := [node.serve[key].at for key in _SIZES if key in node.serve]:
-            raise SpecError(message, *places, hint=hint)
-        # The script's caller or a config file may still give a size.
-        report.warning(message, node.serve["nnodes"].at, hint=hint, launch=node.launch.name)
-
-
-def _check_role(node: _Node) -> None:
-    balanced = any(map(node.is_on, BALANCER_FLAGS))
-    if node.headless and node.number("api-server-count"):
-        at = node.serve["api-server-count"].at
-        raise SpecError(
-            f'the headless node "{node.name}" cannot have API servers', at, hint="set it on the head"
-        )
-    if node.number("node-rank") and not node.headless and not balanced:
-        at = (node.serve.get("headless") or node.serve["node-rank"]).at
-        raise SpecError(
-            f'node "{node.name}" is not rank 0, so it must be headless', at, hint="leave headless out"
+        sizes = [node.serve[key].at for key in _SIZES if key in node.serve]
+        # Without one here, the script's caller or a config file may still give a size.
+        yield Rule.UNEVEN_GPUS.problem(
+            message, *sizes or [node.serve["nnodes"].at], hint=hint, warning=not sizes
         )
 
 
-def _check_replicas(nodes: list[_Node]) -> None:
+def _check_roles(nodes: list[_Node]) -> Iterator[Problem]:
+    for node in nodes:
+        if node.headless and node.number("api-server-count"):
+            message = f'the headless node "{node.name}" cannot have API servers'
+            yield Rule.WRONG_NODE_ROLE.problem(
+                message, node.serve["api-server-count"].at, hint="set it on the head"
+            )
+        if node.number("node-rank") and not node.headless and not any(map(node.is_on, BALANCER_FLAGS)):
+            at = (node.serve.get("headless") or node.serve["node-rank"]).at
+            message = f'node "{node.name}" is not rank 0, so it must be headless'
+            yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="leave headless out")
+
+
+def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:
     """Where replicas are placed by their own ranks, each must be on exactly one node."""
     spans = []
     for node in nodes:
@@ -145,29 +152,24 @@ def _check_replicas(nodes: list[_Node]) -> None:
         if start is None or size is None or "nnodes" in node.serve or node.ray_flag():
             return
         if size:
-            spans.append(
-                (
-                    start,
-                    start + size,
-                    node.name,
-                    (node.serve.get(key) or node.serve["data-parallel-size-local"]).at,
-                )
-            )
-    spans.sort(key=lambda span: span[:2])
-    for (_, end, name, at), (start, _, other, other_at) in pairwise(spans):
-        if start < end:
-            raise SpecError(
-                f'nodes "{name}" and "{other}" both have data-parallel rank {start}',
-                *dict.fromkeys((at, other_at)),
+            at = (node.serve.get(key) or node.serve["data-parallel-size-local"]).at
+            spans.append(_Ranks(start, start + size, node.name, at))
+    spans.sort(key=lambda span: (span.start, span.end))
+    for one, other in pairwise(spans):
+        if other.start < one.end:
+            yield Rule.REPLICA_RANKS.problem(
+                f'nodes "{one.node}" and "{other.node}" both have data-parallel rank {other.start}',
+                *dict.fromkeys((one.at, other.at)),
                 hint="give each rank to one node",
             )
-    wanted, placed = nodes[0].number("data-parallel-size", 1), sum(end - start for start, end, *_ in spans)
-    if spans and wanted is not None and (placed != wanted or spans[-1][1] != wanted):
+            return
+    wanted, placed = nodes[0].number("data-parallel-size", 1), sum(span.end - span.start for span in spans)
+    if spans and wanted is not None and (placed != wanted or spans[-1].end != wanted):
         size_at = [nodes[0].serve["data-parallel-size"].at] if "data-parallel-size" in nodes[0].serve else []
-        raise SpecError(
-            f"the nodes hold {placed} replicas, up to rank {spans[-1][1] - 1}, "
+        yield Rule.REPLICA_RANKS.problem(
+            f"the nodes hold {placed} replicas, up to rank {spans[-1].end - 1}, "
             f"but data-parallel-size is {wanted}",
             *size_at,
-            spans[-1][3],
+            spans[-1].at,
             hint="vLLM waits for every rank below that size",
         )

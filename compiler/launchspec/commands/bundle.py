@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 import launchspec_runtime
+from launchspec._rules import Rule
 from launchspec.bundles import assembly, signing
 from launchspec.bundles.contents import MEANING, SIGNATURE, SUMS, File
 from launchspec.bundles.manifest import sha256
@@ -14,7 +15,7 @@ from launchspec.bundles.provenance import provenance_of
 from launchspec.commands.drift import print_drift
 from launchspec.commands.options import add_format, add_out, add_specs
 from launchspec.commands.reporting import count, print_json, print_problems
-from launchspec.diagnostics import Problem, SpecError, suggest
+from launchspec.diagnostics import suggest
 from launchspec.diffing.snapshot import encode_meaning
 from launchspec.load.recording import RecordingSource
 from launchspec.load.source import Folder
@@ -42,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if not args.output.lower().endswith((".tar.gz", ".tgz")):
-        raise SpecError(f"a bundle cannot be called {args.output}", hint="end its name with .tar.gz")
+        raise Rule.USAGE.error(f"a bundle cannot be called {args.output}", hint="end its name with .tar.gz")
     source = RecordingSource(Folder(args.specs))
     project, outputs = compile_project(source, args.allow_commands)
     print_problems(project.warnings)
@@ -50,7 +51,13 @@ def run(args: argparse.Namespace) -> int:
     comparison = compare(outputs, args.out)
     if comparison.drift:
         print_drift(comparison, args)
-        print_problems([Problem(f"{args.output} was not written: {args.out} has drifted from the specs")])
+        print_problems(
+            [
+                Rule.OUTPUT_DRIFTED.problem(
+                    f"{args.output} was not written: {args.out} has drifted from the specs"
+                )
+            ]
+        )
         return 1
     launches = [project.launches[stem] for stem in bundle.launches]
     # Recorded anew, so that the bundle tells of no template that only other launches use.
@@ -89,11 +96,15 @@ def _chosen(project: Project, args: argparse.Namespace) -> Bundle:
         hint = suggest(
             args.name, bundles, "no document has kind: bundle; leave the name out to pack every launch"
         )
-        raise SpecError(f'unknown bundle "{args.name}"', hint=hint)
+        raise Rule.UNKNOWN_NAME.error(f'unknown bundle "{args.name}"', hint=hint)
     if args.name is None and len(bundles) > 1:
-        raise SpecError("the specs have several bundles", hint=f"name one: {', '.join(sorted(bundles))}")
+        raise Rule.USAGE.error(
+            "the specs have several bundles", hint=f"name one: {', '.join(sorted(bundles))}"
+        )
     if not project.launches:
-        raise SpecError(f"{args.specs} has no launch to pack", hint="add a document with kind: launch")
+        raise Rule.BAD_BUNDLE.error(
+            f"{args.specs} has no launch to pack", hint="add a document with kind: launch"
+        )
     every = Bundle("all", tuple(sorted(project.launches)))
     bundle = bundles[args.name] if args.name else next(iter(bundles.values()), every)
     if args.version is None:
@@ -106,13 +117,13 @@ def _signing_key(args: argparse.Namespace) -> str | None:
     if args.key is not None:
         key: str = args.key
         if not key:
-            raise SpecError("--key is empty", hint="name the file of an SSH key")
+            raise Rule.USAGE.error("--key is empty", hint="name the file of an SSH key")
         return key
     if not args.sign:
         return None
     configured = signing.git_setting("user.signingKey", args.specs)
     if not configured or signing.git_setting("gpg.format", args.specs) != "ssh":
-        raise SpecError(
+        raise Rule.SIGNING_FAILED.error(
             "git has no SSH signing key", hint="pass --key FILE, or set gpg.format to ssh and user.signingKey"
         )
     return configured
@@ -122,4 +133,4 @@ def _print_uncommitted(lines: list[str], args: argparse.Namespace) -> None:
     if args.format == "json":
         print_json({"ok": False, "uncommitted": lines})
     message = "\n  ".join([f"{args.output} was not written: no commit holds these specs", *lines])
-    print_problems([Problem(message, hint="commit them, or pass --allow-dirty")])
+    print_problems([Rule.UNCOMMITTED_SPECS.problem(message, hint="commit them, or pass --allow-dirty")])

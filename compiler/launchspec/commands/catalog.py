@@ -6,11 +6,11 @@ import argparse
 import os
 import sys
 
+from launchspec._rules import Rule
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import SECTIONS, built_in, read_history, release_order, write_history
 from launchspec.commands.options import add_format
 from launchspec.commands.reporting import print_json
-from launchspec.diagnostics import SpecError
 from launchspec.load.source import read_file
 from launchspec.write.atomic import replace_file
 
@@ -55,12 +55,12 @@ def _build(args: argparse.Namespace) -> Catalog:
     present = os.path.exists(args.output) and os.path.getsize(args.output) > 0
     others = list(read_history(read_file(args.output)).catalogs()) if present else []
     if len(others) > 1 and not args.add:
-        raise SpecError(f"{args.output} holds {len(others)} releases", hint="keep them with --add")
+        raise Rule.USAGE.error(f"{args.output} holds {len(others)} releases", hint="keep them with --add")
     catalog = Catalog(**probe_release(args.source, args.python))
     catalog.release = args.release or catalog.release
     if args.add and not release_order(catalog.release):
         hint = "name it with --release, such as 0.25.0+fork"
-        raise SpecError(f'the version "{catalog.release}" cannot be put in order', hint=hint)
+        raise Rule.USAGE.error(f'the version "{catalog.release}" cannot be put in order', hint=hint)
     kept = [other for other in others if args.add and other.release != catalog.release]
     replace_file(args.output, write_history([*kept, catalog]))
     return catalog

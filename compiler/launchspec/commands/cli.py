@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from launchspec import __version__
+from launchspec._rules import Rule
 from launchspec.commands.reporting import print_problems
 from launchspec.diagnostics import SpecError, suggest
 
@@ -59,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = argparse.Namespace()
     try:
         if words and words[0] not in COMMANDS and not words[0].startswith("-"):
-            raise SpecError(f'unknown command "{words[0]}"', hint=suggest(words[0], COMMANDS))
+            raise Rule.USAGE.error(f'unknown command "{words[0]}"', hint=suggest(words[0], COMMANDS))
         args = build_parser(words[0] if words else None).parse_args(words)
         status: int = args.run_command(args)
         sys.stdout.flush()
@@ -72,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
-        print_problems(SpecError(f"{subject}{error.strerror or error}").problems)
+        print_problems(Rule.SYSTEM_ERROR.error(f"{subject}{error.strerror or error}").problems)
         return 2
     except KeyboardInterrupt:
         return 130

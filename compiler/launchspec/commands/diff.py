@@ -7,6 +7,7 @@ import os
 from collections.abc import Collection
 from functools import cached_property
 
+from launchspec._rules import Rule
 from launchspec.bundles.checking import check_bundle
 from launchspec.bundles.contents import MEANING
 from launchspec.bundles.folder import top_of
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     operands = _Operands(args)
     of = args.of or operands.kind()
     if args.new is None and of != "revisions":
-        raise SpecError(f"name two {of}", hint="only a git revision is compared with the working tree")
+        raise Rule.USAGE.error(f"name two {of}", hint="only a git revision is compared with the working tree")
     try:
         diff = getattr(operands, of)()
         if args.format == "json":
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             print(as_markdown(diff) if args.format == "markdown" else as_text(diff))
     except RecursionError:
-        raise SpecError("a value is nested too deeply to compare") from None
+        raise Rule.PAST_LIMIT.error("a value is nested too deeply to compare") from None
     return 1 if args.exit_code and diff.comparison.groups else 0
 
 
@@ -74,7 +75,7 @@ class _Operands:
         if revisions != self._words:
             return self._launches_or_refuse(bundles, revisions)
         if len(self._words) == 2 and self._are_launches():
-            raise SpecError(
+            raise Rule.USAGE.error(
                 f"{' and '.join(self._words)} are both launches and git revisions",
                 hint="pass --as launches or --as revisions",
             )
@@ -84,7 +85,7 @@ class _Operands:
         known = self._working_tree.things["launch"]
         for word in self._words:
             if word not in known:
-                raise SpecError(f'unknown launch "{word}"', hint=suggest(word, known))
+                raise Rule.UNKNOWN_NAME.error(f'unknown launch "{word}"', hint=suggest(word, known))
         old, new = self._words
         return Diff("launches", Side(old), Side(new), compare_two_launches(self._working_tree, old, new))
 
@@ -105,7 +106,7 @@ class _Operands:
             sides.append((Side("working tree"), self._working_tree))
         (old, before), (new, after) = sides
         if before is after:
-            raise SpecError(
+            raise Rule.NO_SPECS.error(
                 f"neither revision has specs in {self._specs}", hint="name their folder with --specs"
             )
         return Diff("revisions", old, new, compare_snapshots(before, after), list(notes))
@@ -133,7 +134,7 @@ class _Operands:
             try:
                 base = git(self._git_folder, "merge-base", *commits).decode().strip()
             except SpecError:
-                raise SpecError(
+                raise Rule.GIT_FAILED.error(
                     f"{' and '.join(names)} share no commit", hint="in a shallow clone, fetch more history"
                 ) from None
             revisions[0] = f"merge base of {names[0]}", GitRevision(self._specs, base[:12])
@@ -175,11 +176,11 @@ class _Operands:
                 hint = f"name one of its nodes: {', '.join(nodes)}"
             elif os.path.exists(word):
                 hint = "it is a path: name a launch, or give --specs the folder that holds it"
-            raise SpecError(
+            raise Rule.UNKNOWN_NAME.error(
                 f'"{word}" is no bundle' if bundles else f'"{word}" is no launch, git revision or bundle',
                 hint="a bundle is compared only with another bundle" if bundles else hint or self._git_hint(),
             )
-        raise SpecError(
+        raise Rule.USAGE.error(
             f"{self._words[0]} is {found[0]}, and {self._words[1]} is {found[1]}", hint="name two of one kind"
         )
 
@@ -198,7 +199,7 @@ def _is_bundle(word: str) -> bool:
 def _open_bundle(path: str) -> tuple[Side, Snapshot]:
     files, manifest, findings, _ = check_bundle(path)
     if findings or not manifest:
-        raise SpecError(
+        raise Rule.BAD_BUNDLE.error(
             f"{path} is not as it was packed ({findings[0]})", hint="launchspec verify lists every problem"
         )
     contents = {name: files[name].content for name in manifest.files}

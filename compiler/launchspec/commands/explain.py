@@ -6,10 +6,11 @@ import argparse
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.commands.options import add_format, add_specs, find_launch, load_project
 from launchspec.commands.reporting import print_json
 from launchspec.commands.show import one_line
-from launchspec.diagnostics import Position, SpecError, suggest
+from launchspec.diagnostics import Position, suggest
 from launchspec.resolve._launch.evaluate import Evaluated, evaluate
 from launchspec.resolve._launch.model import Launch
 from launchspec.resolve._launch.switches import data_at
@@ -94,11 +95,11 @@ def _select(key: str, keys: list[Path], steps: list[Step]) -> list[Path]:
     found = [path for path in paths if path[:2] in keys] or [path for path in keys if path[0] == key]
     if not found:
         options = [".".join(path) if rest else path[1] for path in keys]
-        raise SpecError(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
+        raise Rule.UNKNOWN_NAME.error(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
     for path in found:
         if not any(_concerns(step.edit, path) for step in steps):
             options = [step.edit.name for step in steps if step.edit.path[:2] == path[:2]]
-            raise SpecError(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
+            raise Rule.UNKNOWN_NAME.error(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
     return found
 
 

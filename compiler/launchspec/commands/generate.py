@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import os
 
+from launchspec._rules import Rule
 from launchspec.commands.options import add_format, add_out, add_specs
 from launchspec.commands.reporting import count, print_json, print_problems
-from launchspec.diagnostics import Report, SpecError
 from launchspec.load.source import Folder, Source
 from launchspec.pipeline import compile_project
 from launchspec.render.output import Output
@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     specs, out = os.path.realpath(args.specs), os.path.realpath(args.out)
     if os.path.commonpath([specs, out]) == specs:
-        raise SpecError(
+        raise Rule.USAGE.error(
             f"the output folder {args.out} is inside the specs folder {args.specs}",
             hint="generated YAML would be read as specs; keep the two side by side",
         )
@@ -44,13 +44,6 @@ def run(args: argparse.Namespace) -> int:
 def _generate(source: Source, args: argparse.Namespace) -> int:
     project, outputs = compile_project(source, args.allow_commands)
     print_problems(project.warnings)
-    if project.warmup:
-        from launchspec.check._warmup import check_adapters
-
-        report = Report()
-        for table in project.warmup.values():
-            check_adapters(table, report)
-        report.raise_if_errors()
     return _check(outputs, args) if args.check else _write(outputs, args)
 
 

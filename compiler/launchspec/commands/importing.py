@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from launchspec._rules import Rule
 from launchspec.commands.options import add_format, add_specs
 from launchspec.commands.reporting import count, print_json, print_problems
 from launchspec.diagnostics import SourceFile, SpecError
@@ -75,7 +76,7 @@ def _plan(args: argparse.Namespace) -> Plan:
 
     sources = list(dict.fromkeys(args.files))
     if args.name is not None and len(sources) > 1:
-        raise SpecError("--name names one spec, and there are several files", hint="leave it out")
+        raise Rule.USAGE.error("--name names one spec, and there are several files", hint="leave it out")
     planner, names, files = Planner(args.specs, args.allow_commands), names_for(sources), []
     for source in sources:
         pasted = source == "-" or (
@@ -101,7 +102,9 @@ def _plan(args: argparse.Namespace) -> Plan:
 
 def _read(path: str) -> SourceFile:
     if os.path.isdir(path):
-        raise SpecError(f"{path} is a folder", hint=f"name its files, as in {os.path.join(path, '*.env')}")
+        raise Rule.USAGE.error(
+            f"{path} is a folder", hint=f"name its files, as in {os.path.join(path, '*.env')}"
+        )
     return read_file(path)
 
 

@@ -6,9 +6,9 @@ import argparse
 import importlib.util
 from typing import TYPE_CHECKING
 
+from launchspec._rules import Rule
 from launchspec.commands.reporting import print_problems
-from launchspec.diagnostics import SpecError, suggest
-from launchspec.load.source import Folder
+from launchspec.diagnostics import suggest
 
 if TYPE_CHECKING:
     from launchspec.pipeline import Project
@@ -31,10 +31,10 @@ def add_format(parser: argparse.ArgumentParser, *others: str) -> None:
 
 
 def load_project(args: argparse.Namespace) -> Project:
-    """Resolve and check the specs, and print their warnings."""
-    from launchspec.pipeline import resolve_project
+    """The project, checked as `generate` checks it. Its warnings are printed."""
+    from launchspec.pipeline import compile_project
 
-    project = resolve_project(Folder(args.specs), allow_commands=args.allow_commands)
+    project, _ = compile_project(args.specs, args.allow_commands)
     print_problems(project.warnings)
     return project
 
@@ -43,8 +43,8 @@ def find_launch(project: Project, name: str) -> Launch:
     if name in project.launches:
         return project.launches[name]
     if nodes := [stem for stem, launch in project.launches.items() if launch.name == name]:
-        raise SpecError(f'the launch "{name}" has nodes', hint=f"name one: {', '.join(nodes)}")
-    raise SpecError(
+        raise Rule.USAGE.error(f'the launch "{name}" has nodes', hint=f"name one: {', '.join(nodes)}")
+    raise Rule.UNKNOWN_NAME.error(
         f'unknown launch "{name}"', hint=suggest(name, project.launches, "the specs have no launch")
     )
 
@@ -52,6 +52,6 @@ def find_launch(project: Project, name: str) -> Launch:
 def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise SpecError(
+            raise Rule.MISSING_DEPENDENCY.error(
                 f"this command needs {module}: install launchspec with its extra, launchspec[{extra}]"
             )

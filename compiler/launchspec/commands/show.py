@@ -8,9 +8,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.commands.options import add_format, add_specs, find_launch, load_project
 from launchspec.commands.reporting import print_json, print_problems
-from launchspec.diagnostics import Problem, SpecError
+from launchspec.diagnostics import Problem
 from launchspec.load.tree import map_leaves
 from launchspec.render._quoting import shell
 from launchspec.resolve._launch.evaluate import Evaluated, evaluate
@@ -55,7 +56,7 @@ def one_line(text: str) -> str:
 def _override(word: str) -> tuple[str, str]:
     name, equals, value = word.partition("=")
     if not equals:
-        raise SpecError(f'--set needs SWITCH=VALUE, not "{word}"', hint=f"--set {word}= turns it off")
+        raise Rule.USAGE.error(f'--set needs SWITCH=VALUE, not "{word}"', hint=f"--set {word}= turns it off")
     return name, value
 
 
@@ -63,7 +64,7 @@ def _unmet_needs(launch: Launch, values: Evaluated) -> Iterator[Problem]:
     for name, switch in launch.switches.items():
         for needed in switch.needs:
             if values.switches[name] and not values.switches[needed]:
-                yield Problem(f"{name} needs {needed}, which is off", severity="warning")
+                yield Rule.UNMET_NEED.problem(f"{name} needs {needed}, which is off")
 
 
 def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:

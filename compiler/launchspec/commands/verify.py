@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
+from launchspec._rules import Rule
 from launchspec.bundles.checking import Checked, Finding, check_bundle
 from launchspec.bundles.contents import MANIFEST, SIGNATURE, printable
 from launchspec.bundles.host import Launches, describe_host, mismatches, survey_host
@@ -12,7 +13,7 @@ from launchspec.bundles.manifest import Manifest
 from launchspec.bundles.signing import BadSignature, Signer, Trust, check_signature, git_setting
 from launchspec.commands.options import add_format
 from launchspec.commands.reporting import annotate, count, print_json
-from launchspec.diagnostics import SpecError, suggest
+from launchspec.diagnostics import suggest
 from launchspec_runtime.pins import environment
 
 _MAX_LISTED = 100
@@ -91,14 +92,14 @@ def _trust(args: argparse.Namespace) -> Trust | None:
     if not args.signed and allowed is None and revoked is None:
         return None
     if allowed is None and (allowed := git_setting("gpg.ssh.allowedSignersFile")) is None:
-        raise SpecError(
+        raise Rule.SIGNING_FAILED.error(
             "there is no list of allowed signers",
             hint="pass --allowed-signers FILE, or set git's gpg.ssh.allowedSignersFile",
         )
     trust = Trust(allowed, git_setting("gpg.ssh.revocationFile") if revoked is None else revoked)
     for path in trust:
         if path is not None and not os.path.isfile(path):
-            raise SpecError(f'cannot read the list of keys "{path}": there is no such file')
+            raise Rule.SIGNING_FAILED.error(f'cannot read the list of keys "{path}": there is no such file')
     return trust
 
 
@@ -126,7 +127,7 @@ def _launches(manifest: Manifest, names: list[str] | None) -> Launches:
     for name in names or ():
         if name not in manifest.launches:
             hint = suggest(name, map(printable, manifest.launches))
-            raise SpecError(f'the bundle has no launch "{name}"', hint=hint)
+            raise Rule.UNKNOWN_NAME.error(f'the bundle has no launch "{name}"', hint=hint)
     return {name: manifest.launches[name] for name in names or manifest.launches}
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.commands.options import require_extra
-from launchspec.diagnostics import SpecError
 from launchspec_runtime.workloads import gated_delta
 
 
@@ -38,15 +38,15 @@ def workload_command(args: argparse.Namespace) -> list[str]:
         del command[0]
     given = {name: getattr(args, name) for name in ("lengths", "batches", "forms") if getattr(args, name)}
     if bool(command) == bool(args.config):
-        raise SpecError("give one workload", hint="either --config CONFIG.json, or a command after --")
+        raise Rule.USAGE.error("give one workload", hint="either --config CONFIG.json, or a command after --")
     if command:
         if given:
-            raise SpecError(f"--{next(iter(given))} goes with --config, not with a command")
+            raise Rule.USAGE.error(f"--{next(iter(given))} goes with --config, not with a command")
         return command
     try:
         gated_delta.read_shapes(args.config)
     except gated_delta.WorkloadError as error:
-        raise SpecError(str(error)) from None
+        raise Rule.USAGE.error(str(error)) from None
     require_extra("fla", "torch", "triton", "fla")
     return gated_delta.command(args.config, **given)
 

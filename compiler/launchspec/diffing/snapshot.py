@@ -7,12 +7,12 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.diffing import records, tables
 from launchspec.pipeline import Project
 from launchspec.render.output import Output
 from launchspec.resolve._launch.model import Launch
-from launchspec.validate.quick import Acceptor
+from launchspec.validate._validator import Validator
 
 FORMAT = 1
 
@@ -54,15 +54,17 @@ def of_bundle(name: str, meaning: bytes, files: Mapping[str, bytes], runtime_ver
     try:
         data = json.loads(meaning)
         if type(data["format"]) is int and data["format"] > FORMAT:
-            raise SpecError(
+            raise Rule.NEWER_FORMAT.error(
                 f"{name} has launches of format {data['format']}, and this launchspec reads format {FORMAT}",
                 hint="upgrade launchspec",
             )
-        if not Acceptor(_SHAPE).accepts(data):
+        if not Validator(_SHAPE).is_valid(data):
             raise ValueError
         things = {"launch": data["launches"], **tables.read_tables(files), "template": data["templates"]}
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise SpecError(f"{name} holds launches or tables that launchspec did not write") from None
+        raise Rule.BAD_BUNDLE.error(
+            f"{name} holds launches or tables that launchspec did not write"
+        ) from None
     if code := [content for path, content in sorted(files.items()) if path.startswith("runtime/")]:
         things["runtime"] = {"launchspec_runtime": {"version": runtime_version, **_digest(b"\0".join(code))}}
     return Snapshot(things, files)

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from launchspec.diagnostics import SourceFile, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import SourceFile
 from launchspec.editing.layout import inline
 from launchspec.editing.splice import encode_like
 from launchspec.load.documents import Document
@@ -42,19 +43,21 @@ class SpecFile:
         self._taken: set[str] = set()
         if document is None:
             if path.exists():
-                raise SpecError(f'{path} exists and holds no table "{name}"', hint="choose another name")
+                raise Rule.FILE_IN_THE_WAY.error(
+                    f'{path} exists and holds no table "{name}"', hint="choose another name"
+                )
             return
         file, groups = document.data.file, document.data["groups"]
         if replace:
             if len(read_documents(file)) > 1 or any("adapter" in group for group in groups.values()):
-                raise SpecError(
+                raise Rule.CANNOT_EDIT.error(
                     f"--replace would lose what was not recorded in {path}",
                     document.at,
                     hint="remove the old groups yourself, or record under another name",
                 )
             return
         if groups.start.flow_style or groups.start.anchor:
-            raise SpecError(
+            raise Rule.CANNOT_EDIT.error(
                 "cannot add to groups in braces or with an anchor",
                 document.data.key_at("groups"),
                 hint="write one group after another on lines of their own",

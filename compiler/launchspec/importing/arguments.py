@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NoReturn
 
+from launchspec._rules import Rule
 from launchspec.catalog import Flag, load_catalog, releases
-from launchspec.diagnostics import Position, SpecError
+from launchspec.diagnostics import Position
 from launchspec.importing.draft import Item, Word
 from launchspec.load._envfile.scope import Text, join_text, known_text, spell_text
 from launchspec.load.parts import Variable
@@ -57,7 +58,7 @@ def read_arguments(words: Sequence[Word], warn: Callable[..., None] | None = Non
     for word in words if warn else ():
         if _TYPESET.search(spell_text(word.text)):
             hint = "a web page or a word processor put it there: type it again"
-            raise SpecError(
+            raise Rule.CANNOT_IMPORT.error(
                 "this holds a no-break space or a curly quote, which is no syntax", word.at, hint=hint
             )
     settings: dict[str, Item] = {}
@@ -79,7 +80,9 @@ def read_arguments(words: Sequence[Word], warn: Callable[..., None] | None = Non
         elif key in settings and (key == "model" or settings[key].data != data):
             if key == "model":
                 hint = "quote a value that holds spaces"
-                raise SpecError("these two words both name the model", settings[key].at, at, hint=hint)
+                raise Rule.CANNOT_IMPORT.error(
+                    "these two words both name the model", settings[key].at, at, hint=hint
+                )
             if warn:
                 warn(
                     f"--{key} is given twice; vLLM takes the last, and so does the spec", settings[key].at, at
@@ -131,14 +134,18 @@ def _groups(words: Sequence[Word]) -> Iterator[tuple[str, str, list[Word], Posit
             values.append(words[index])
             index += 1
         if not values and (inside or (flag and most and flag.nargs not in ("?", "*"))):
-            raise SpecError(f"{head[0][0]} needs a value", word.at)
+            raise Rule.CANNOT_IMPORT.error(f"{head[0][0]} needs a value", word.at)
         if values and flag and not _most_values(flag):
             hint = f"write --{name} alone" + (f", or --no-{name}" if flag.style == "negatable" else "")
-            raise SpecError(f"--{name} takes no value, so vLLM refuses this", word.at, hint=hint)
+            raise Rule.CANNOT_IMPORT.error(
+                f"--{name} takes no value, so vLLM refuses this", word.at, hint=hint
+            )
         following = words[index] if index < len(words) and not most and not equals else None
         if following and spell_text(following.text).lower() in ("true", "false"):
             hint = f"write --{name} alone, or --no-{name}"
-            raise SpecError(f"--{name} takes no value, so vLLM refuses this", following.at, hint=hint)
+            raise Rule.CANNOT_IMPORT.error(
+                f"--{name} takes no value, so vLLM refuses this", following.at, hint=hint
+            )
         yield name, inside, values, word.at, bool(equals)
 
 
@@ -157,11 +164,13 @@ def _may_hold_flags(text: Text) -> bool:
 
 def _refuse_stray(word: Word) -> NoReturn:
     hint = "a flag starts with two plain dashes, and nothing may follow a \\ at a line's end"
-    raise SpecError(f"vLLM cannot read the argument {spell_text(word.text)[:60]!r}", word.at, hint=hint)
+    raise Rule.CANNOT_IMPORT.error(
+        f"vLLM cannot read the argument {spell_text(word.text)[:60]!r}", word.at, hint=hint
+    )
 
 
 def _refuse_open_ended(word: Word) -> NoReturn:
-    raise SpecError(
+    raise Rule.CANNOT_IMPORT.error(
         f"cannot tell which arguments {spell_text(word.text)[:60]} will hold",
         word.at,
         hint="write the flags out; a variable can stand for one flag's value",
@@ -181,7 +190,7 @@ def _data(name: str, flag: Flag | None, values: list[Word], at: Position, strict
         except ValueError as error:
             if is_json and strict:
                 hint = "a shell removes the quotes of JSON that is not itself in single quotes"
-                raise SpecError(
+                raise Rule.CANNOT_IMPORT.error(
                     f"--{name} gets {text[:80]}, which is not JSON: {error}", at, hint=hint
                 ) from None
     return values[0].text
@@ -206,13 +215,13 @@ def _set_inside(tree: dict[str, Any], path: str, word: Word, at: Position) -> No
     text = known_text(word.text)
     if text is None:
         hint = "write the flag as one JSON argument"
-        raise SpecError(
+        raise Rule.CANNOT_IMPORT.error(
             "vLLM guesses the type of a dotted key from its value, which is not known", at, hint=hint
         )
     value: Any = text.split(",") if path.endswith("+") else _dotted_value(text)
     keys = path.removesuffix("+").split(".")
     if len(keys) > MAX_DEPTH // 4:
-        raise SpecError(f"this key has more than {MAX_DEPTH // 4} parts", at)
+        raise Rule.PAST_LIMIT.error(f"this key has more than {MAX_DEPTH // 4} parts", at)
     for key in reversed(keys):
         value = {key: value}
     _merge(tree, value)

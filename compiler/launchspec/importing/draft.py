@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem
 from launchspec.load._envfile.compose import passed_through
 from launchspec.load._envfile.scope import Choice, Comment, Text
@@ -54,8 +55,8 @@ class Draft:
     is_overlay: bool = False
     warnings: list[Problem] = field(default_factory=list)
 
-    def warn(self, message: str, *positions: Position, hint: str = "") -> None:
-        self.warnings.append(Problem(message, positions, hint, "warning"))
+    def warn(self, message: str, *positions: Position, hint: str = "", rule: Rule = Rule.IMPORT_NOTE) -> None:
+        self.warnings.append(rule.problem(message, *positions, hint=hint))
 
     def settle_pass_throughs(self) -> None:
         """A bare NAME hands on the caller's value. The docker-env target writes ${NAME} just so."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.importing._readers.compose import read_compose_file
 from launchspec.importing._readers.recipe import is_recipe, read_recipe
@@ -47,7 +48,9 @@ def read_inputs(
         try:
             if len(file.text) > MAX_INPUT or len(file.lines) > MAX_LINES:
                 limits = f"{MAX_INPUT >> 10} KiB and {MAX_LINES:,} lines"
-                raise SpecError(f"{file.name} is too large: an input may have {limits}", hint=_KINDS)
+                raise Rule.PAST_LIMIT.error(
+                    f"{file.name} is too large: an input may have {limits}", hint=_KINDS
+                )
             if file.name.lower().endswith((".yaml", ".yml", ".json")) or (
                 not dialect and _YAML_START.match(file.text)
             ):
@@ -76,7 +79,7 @@ def _unfenced(file: SourceFile) -> SourceFile:
 def _read_command(file: SourceFile, name: str) -> Draft | None:
     if container := _CONTAINER_COMMAND.search(file.text):
         hint = "import the `vllm serve` part alone, and put the image and its options under container"
-        raise SpecError(
+        raise Rule.CANNOT_IMPORT.error(
             f"import does not read `{container[1]}`", file.at_offset(container.start(1)), hint=hint
         )
     if not _COMMAND.search(file.text):
@@ -88,27 +91,29 @@ def _read_command(file: SourceFile, name: str) -> Draft | None:
 def read_yaml(file: SourceFile, name: str) -> list[Draft]:
     documents = read_located(file)
     if not documents:
-        raise SpecError(f"{file.name} is empty", hint=_KINDS)
+        raise Rule.CANNOT_IMPORT.error(f"{file.name} is empty", hint=_KINDS)
     data, at = documents[0]
     if isinstance(data, Map) and "kind" in data:
         what = "a Kubernetes manifest" if "apiVersion" in data else "a spec already"
-        raise SpecError(f"this is {what}", data.key_at("kind"), hint=_KINDS)
+        raise Rule.CANNOT_IMPORT.error(f"this is {what}", data.key_at("kind"), hint=_KINDS)
     if len(documents) > 1:
-        raise SpecError(
+        raise Rule.CANNOT_IMPORT.error(
             "this file holds a second YAML document", documents[1][1], hint="give each a file of its own"
         )
     if not isinstance(data, Map):
-        raise SpecError("import does not know this kind of file", at, hint=_KINDS)
+        raise Rule.CANNOT_IMPORT.error("import does not know this kind of file", at, hint=_KINDS)
     if "services" in data:
         return read_compose_file(data, name)
     if is_recipe(data):
         draft = read_recipe(data, name)
     elif {"meta", "model"} <= data.keys() or "deploy_type" in data:
         hint = "it has a command for each choice of hardware and features: import the one that you use"
-        raise SpecError("this is an entry of the vllm-project/recipes site, not one launch", at, hint=hint)
+        raise Rule.CANNOT_IMPORT.error(
+            "this is an entry of the vllm-project/recipes site, not one launch", at, hint=hint
+        )
     elif is_serve_config(data):
         draft = read_serve_config(data, name)
     else:
-        raise SpecError("import does not know this kind of file", at, hint=_KINDS)
+        raise Rule.CANNOT_IMPORT.error("import does not know this kind of file", at, hint=_KINDS)
     draft.comments += yaml_comments(file)
     return [draft]

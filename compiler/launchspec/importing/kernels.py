@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.check._kernels.choices import check_choice
 from launchspec.diagnostics import Report, SourceFile, SpecError
 from launchspec.editing._kernels.spec import meaning, read_spec, write_spec
@@ -33,7 +34,7 @@ def import_kernels(path: Path, name: str) -> str:
     if path.is_dir() or _KERNEL_FILE(_json_text(path)):
         files = _json_files(path) if path.is_dir() else [path]
         if not files:
-            raise SpecError(f"{path} holds no <kernel>.json file")
+            raise Rule.CANNOT_IMPORT.error(f"{path} holds no <kernel>.json file")
         choices = [read_kernel_files(files, name, ANY_DEVICE)]
         comment.append(
             f'Those files name no device class: replace "{ANY_DEVICE}" with it, such as cuda:sm90.'
@@ -50,7 +51,7 @@ def import_kernels(path: Path, name: str) -> str:
             for device in repos[repo]["choices"]
         ]
         if not choices:
-            raise SpecError(f"{path} holds no choices", repos.at)
+            raise Rule.CANNOT_IMPORT.error(f"{path} holds no choices", repos.at)
 
     report = Report()
     for choice in choices:
@@ -59,7 +60,7 @@ def import_kernels(path: Path, name: str) -> str:
     text = write_spec(name, choices, comment)
     _, again = read_spec(SourceFile(f"{name}.yaml", text), name)
     if sorted(map(meaning, again.choices)) != sorted(map(meaning, choices)):
-        raise SpecError(f"a spec cannot hold {path} exactly, so none was made")
+        raise Rule.CANNOT_IMPORT.error(f"a spec cannot hold {path} exactly, so none was made")
     return text
 
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from launchspec.diagnostics import Position, Report, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report
 from launchspec.importing._readers.yaml_input import embedded
 from launchspec.importing.arguments import read_arguments
 from launchspec.importing.draft import Draft, Item, Key, Word, map_texts, texts_in, variables_in
@@ -138,9 +139,11 @@ class _Lowering:
         message = f"this depends on whether {variable.name} is empty, "
         if self.draft.target in TARGETS_WITH_SWITCHES:
             hint = f"read it everywhere as ${{{variable.name}-default}}, with one default"
-            raise SpecError(message + "but that cannot be a switch", at, hint=hint)
+            raise Rule.CANNOT_IMPORT.error(message + "but that cannot be a switch", at, hint=hint)
         hint = "write a plain default, as in ${NAME:-text}, with no variable inside it and no :+"
-        raise SpecError(message + f"and the {self.draft.target} target has no switches", at, hint=hint)
+        raise Rule.CANNOT_IMPORT.error(
+            message + f"and the {self.draft.target} target has no switches", at, hint=hint
+        )
 
     def _add_choices(self, key: Key, item: Item, choices: list[Choice]) -> None:
         data, at = item
@@ -170,7 +173,9 @@ class _Lowering:
                     self.add_while_on(choice.variable, key, Item(_trimmed(choice.on or ()), at), "+")
                 return
         hint = "a switch can replace a value while it is on, or add words to its end"
-        raise SpecError(f"no switch can express how {key[1]} depends on {variable.name}", at, hint=hint)
+        raise Rule.CANNOT_IMPORT.error(
+            f"no switch can express how {key[1]} depends on {variable.name}", at, hint=hint
+        )
 
     def _value(self, key: Key, data: Any, at: Position) -> Any:
         section = key[0]
@@ -188,7 +193,7 @@ class _Lowering:
         for variable in (variable for inner in texts_in(data) for variable in variables_in(inner)):
             if "}" in (variable.default or "") and variable.name not in self.switches:
                 hint = f"write it as ${{{variable.name}-...}} in a bash file, which becomes a switch"
-                raise SpecError(
+                raise Rule.CANNOT_IMPORT.error(
                     f"$expand cannot hold the }} in the default of {variable.name}", at, hint=hint
                 )
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile, SpecError
 from launchspec.importing.commenting import add_comments
 from launchspec.importing.draft import Draft
@@ -85,17 +86,19 @@ class Planner:
         check_name(kind, name, at)
         hint = "import it alone with another --name"
         if name.lower() in self._claimed:
-            raise SpecError(
+            raise Rule.DUPLICATE_NAME.error(
                 f'{self._claimed[name.lower()]} and {source} would both be named "{name}"', hint=hint
             )
         path = os.path.join(self._existing.folder.name, f"{name}.yaml")
         if os.path.lexists(path):
-            raise SpecError(
+            raise Rule.FILE_IN_THE_WAY.error(
                 f"{path} is there already, and import never overwrites", hint=f"remove it, or {hint}"
             )
         for document in self._existing.documents:
             if document.kind == kind and document.name.lower() == name.lower():
-                raise SpecError(f'there is a {kind} named "{document.name}" already', document.at, hint=hint)
+                raise Rule.DUPLICATE_NAME.error(
+                    f'there is a {kind} named "{document.name}" already', document.at, hint=hint
+                )
         self._claimed[name.lower()] = source
 
     def add_launches(self, files: Sequence[tuple[SourceFile, str]], dialect: str | None) -> None:
@@ -126,7 +129,9 @@ class Planner:
         """The most structured spec that still gives back exactly what the draft says."""
         check_name("launch", draft.name, draft.at)
         if len(draft.items) + len(draft.words) > MAX_SETTINGS:
-            raise SpecError(f"a launch may have {MAX_SETTINGS:,} variables and arguments to import", draft.at)
+            raise Rule.PAST_LIMIT.error(
+                f"a launch may have {MAX_SETTINGS:,} variables and arguments to import", draft.at
+            )
         self._screen.apply(draft)
         draft.settle_pass_throughs()
         if draft.target == "serve" and any(known_text(word.text) is None for word in draft.words):
@@ -167,7 +172,9 @@ class Planner:
             faults = [problem._replace(severity="warning") for problem in error.problems]
         spec.unchecked = True
         message = f"{spec.name} fails the checks for the project's vLLM, so its spec turns them off"
-        note = Problem(message, (), "fix it or name its own release, in place of vllm: null", "warning")
+        note = Rule.IMPORT_NOTE.problem(
+            message, hint="fix it or name its own release, in place of vllm: null"
+        )
         return [*faults, note, *try_out([spec], [draft], self._existing, self._allow_commands)]
 
     def _free_name(self, wanted: str) -> str:

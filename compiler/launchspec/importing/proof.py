@@ -7,7 +7,8 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.importing.arguments import parse_json, read_arguments
 from launchspec.importing.draft import Draft, Key, Word, map_texts, value_at_start, variables_in
 from launchspec.load._envfile.scope import Text
@@ -41,11 +42,13 @@ def _compare(draft: Draft, launch: Launch, actual: Callable[[Start], Meaning]) -
         try:
             found = actual(start)
         except KeyError as missing:
-            raise SpecError(f"the spec would need {missing} set, and this does not", draft.at) from None
+            raise Rule.CANNOT_IMPORT.error(
+                f"the spec would need {missing} set, and this does not", draft.at
+            ) from None
         for key in {**wanted, **found}:
             if wanted.get(key) != found.get(key):
                 was, now = (_shown(meaning.get(key)) for meaning in (wanted, found))
-                raise SpecError(
+                raise Rule.CANNOT_IMPORT.error(
                     f"no spec can express this: {label}{key[1]} is {was} here, "
                     f"but would be generated as {now}",
                     _position(draft, key),

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile
 from launchspec.importing.draft import Draft, map_texts
 from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
@@ -112,7 +113,11 @@ class Screen:
                 self._secrets.add(value)
             shown = "" if what == "a secret" else f" {value}"
             name = key if draft.target == "docker-env" else name
-            draft.warn(f"{key} holds {what}{shown}, so the launch needs {name} set when it starts", at)
+            draft.warn(
+                f"{key} holds {what}{shown}, so the launch needs {name} set when it starts",
+                at,
+                rule=Rule.IMPORTED_SECRET,
+            )
             return Variable(name)
 
         whole = known_text(text)
@@ -133,7 +138,11 @@ class Screen:
                 )
                 if secret or PLACEHOLDER.search(default):
                     self._secrets.update([default] if secret and len(default) > 5 else [])
-                    draft.warn(f"the default of {piece.name} is left out, so it is required at start", at)
+                    draft.warn(
+                        f"the default of {piece.name} is left out, so it is required at start",
+                        at,
+                        rule=Rule.IMPORTED_SECRET,
+                    )
                     piece = Variable(piece.name)
                 pieces.append(piece)
             else:

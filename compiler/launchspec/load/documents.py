@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report, SpecError
 from launchspec.load.reader import read_located
 from launchspec.load.source import Source
@@ -25,7 +26,7 @@ def load_documents(source: Source, report: Report) -> list[Document]:
     """Documents in path order, not yet validated: a kind or name that is no text reads as ""."""
     paths = [path for path in source.files() if path.lower().endswith((".yaml", ".yml"))]
     if not paths:
-        raise SpecError(
+        raise Rule.NO_SPECS.error(
             f"no *.yaml or *.yml specs in {source.name}",
             hint="name their folder with --specs, or start a project with: launchspec init",
         )
@@ -43,7 +44,9 @@ def load_documents(source: Source, report: Report) -> list[Document]:
                 )
                 documents.append(Document(kind, name, data, path))
             else:
-                report.error(
-                    "a spec must be a mapping", at, hint='start it with a line such as "kind: launch"'
+                report.add(
+                    Rule.WRONG_TYPE.problem(
+                        "a spec must be a mapping", at, hint='start it with a line such as "kind: launch"'
+                    )
                 )
     return documents

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.load.tree import Event, Map, Real, Seq, position_of
 
@@ -41,7 +42,7 @@ def read_located(file: SourceFile) -> list[tuple[Any, Position]]:
         raise _syntax_error(file, error) from None
     except yaml.reader.ReaderError as error:
         bad = yaml.reader.Reader.NON_PRINTABLE.search(file.text)
-        raise SpecError(
+        raise Rule.BAD_YAML.error(
             f"not valid YAML: {error.reason}",
             file.at_offset(bad.start() if bad else 0),
             hint='remove the character, or write it as an escape in double quotes, such as "\\x1b"',
@@ -66,9 +67,9 @@ def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
     if "\n<<<<<<< " in f"\n{file.text}":
         hint = "the file holds an unresolved merge conflict"
     if "nesting depth" in (error.problem or ""):
-        return SpecError(_TOO_DEEP, *positions, hint="flatten the value")
+        return Rule.PAST_LIMIT.error(_TOO_DEEP, *positions, hint="flatten the value")
     context = f" ({error.context})" if error.context else ""
-    return SpecError(f"not valid YAML: {error.problem}{context}", *positions, hint=hint)
+    return Rule.BAD_YAML.error(f"not valid YAML: {error.problem}{context}", *positions, hint=hint)
 
 
 class _Builder:
@@ -91,8 +92,8 @@ class _Builder:
                     found.append((data, position_of(self.file, root)))
         return found
 
-    def fail(self, message: str, *events: Event, hint: str = "") -> SpecError:
-        return SpecError(message, *(position_of(self.file, event) for event in events), hint=hint)
+    def fail(self, message: str, *events: Event, hint: str = "", rule: Rule = Rule.BAD_YAML) -> SpecError:
+        return rule.error(message, *(position_of(self.file, event) for event in events), hint=hint)
 
     def value(self, event: Event, depth: int) -> Any:
         kind = type(event)
@@ -128,7 +129,7 @@ class _Builder:
 
     def reach(self, depth: int, event: Event) -> None:
         if depth > MAX_DEPTH:
-            raise self.fail(_TOO_DEEP, event, hint="flatten the value")
+            raise self.fail(_TOO_DEEP, event, hint="flatten the value", rule=Rule.PAST_LIMIT)
         self.deepest = max(self.deepest, depth)
 
     def alias(self, event: Event, depth: int) -> Any:
@@ -147,6 +148,7 @@ class _Builder:
                 f"aliases expand to more than {MAX_ALIASED_VALUES:,} values",
                 event,
                 hint="share settings through a base or an overlay instead",
+                rule=Rule.PAST_LIMIT,
             )
         return data
 

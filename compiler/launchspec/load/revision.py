@@ -7,6 +7,7 @@ import posixpath
 import subprocess
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.load.source import check_size, decode
 
@@ -19,9 +20,11 @@ def git(folder: str | Path, *arguments: str) -> bytes:
     try:
         done = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, check=False)
     except OSError as error:
-        raise SpecError(f"cannot run git: {error.strerror}", hint="install git") from None
+        raise Rule.MISSING_DEPENDENCY.error(f"cannot run git: {error.strerror}", hint="install git") from None
     if done.returncode:
-        raise SpecError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+        raise Rule.GIT_FAILED.error(
+            f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}"
+        )
     return done.stdout
 
 
@@ -39,7 +42,9 @@ class GitRevision:
         try:
             found = git(self._top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
         except SpecError:
-            raise SpecError(f'"{revision}" is no git revision', hint="git log lists them") from None
+            raise Rule.GIT_FAILED.error(
+                f'"{revision}" is no git revision', hint="git log lists them"
+            ) from None
         self.commit = found.decode().strip()
         self._blobs: dict[str, tuple[str, str, int]] = {}
         for row in os.fsdecode(git(self._top, "ls-tree", "-rlz", self.commit)).split("\0")[:-1]:
@@ -61,7 +66,7 @@ class GitRevision:
             located = posixpath.normpath(
                 posixpath.join(posixpath.dirname(link), target) + located[len(link) :]
             )
-        raise SpecError(f"cannot read {path} at {self.revision}: its links form a loop")
+        raise Rule.UNREADABLE_FILE.error(f"cannot read {path} at {self.revision}: its links form a loop")
 
     def _is_folder(self, located: str) -> bool:
         return located == "." or any(path.startswith(f"{located}/") for path in self._blobs)
@@ -88,7 +93,7 @@ class GitRevision:
         name = f"{self.revision}:{posixpath.normpath(posixpath.join(self._prefix, path))}"
         entry = self._blobs.get(self._locate(path))
         if entry is None:
-            raise SpecError(f"cannot read {name}: that revision has no such file")
+            raise Rule.UNREADABLE_FILE.error(f"cannot read {name}: that revision has no such file")
         check_size(name, entry[2])
         return decode(name, git(self._top, "cat-file", "blob", entry[1]))
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
-from launchspec.diagnostics import SourceFile, SpecError, did_you_mean
+from launchspec._rules import Rule
+from launchspec.diagnostics import SourceFile, did_you_mean
 
 MAX_FILE_BYTES = 16 * 2**20
 
@@ -38,17 +39,19 @@ def decode(name: str, content: bytes) -> SourceFile:
     except UnicodeDecodeError as error:
         readable = SourceFile(name, error.object.decode(errors="replace"))
         at = readable.at_offset(len(error.object[: error.start].decode(errors="replace")))
-        raise SpecError(f"{name} is not UTF-8 text", at, hint="save it as UTF-8") from None
+        raise Rule.UNREADABLE_FILE.error(f"{name} is not UTF-8 text", at, hint="save it as UTF-8") from None
     file = SourceFile(name, text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n"))
     if "\0" in text:
         at = file.at_offset(file.text.index("\0"))
-        raise SpecError(f"{name} holds a NUL byte, so it is not text", at, hint="save it as UTF-8")
+        raise Rule.UNREADABLE_FILE.error(
+            f"{name} holds a NUL byte, so it is not text", at, hint="save it as UTF-8"
+        )
     return file
 
 
 def check_size(name: str, size: int) -> None:
     if size > MAX_FILE_BYTES:
-        raise SpecError(
+        raise Rule.PAST_LIMIT.error(
             f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB", hint="split it, or check the path"
         )
 
@@ -59,7 +62,7 @@ def read_file(path: str | Path, name: str | None = None) -> SourceFile:
         status = os.stat(path)
         # A pipe or a device might never end.
         if not stat.S_ISREG(status.st_mode):
-            raise SpecError(f"cannot read {name}: it is not a regular file")
+            raise Rule.UNREADABLE_FILE.error(f"cannot read {name}: it is not a regular file")
         check_size(name, status.st_size)
         with open(path, "rb", buffering=0) as stream:
             return decode(name, stream.read())
@@ -67,9 +70,9 @@ def read_file(path: str | Path, name: str | None = None) -> SourceFile:
         folder, base = os.path.split(path)
         missing = isinstance(error, FileNotFoundError) and os.path.isdir(folder or ".")
         hint = did_you_mean(base, set(os.listdir(folder or ".")) - {base}) if missing else ""
-        raise SpecError(f"cannot read {name}: {error.strerror}", hint=hint) from None
+        raise Rule.UNREADABLE_FILE.error(f"cannot read {name}: {error.strerror}", hint=hint) from None
     except ValueError:
-        raise SpecError(f"cannot read {name!r}: that is no valid path") from None
+        raise Rule.UNREADABLE_FILE.error(f"cannot read {name!r}: that is no valid path") from None
 
 
 class Folder:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.load.parts import Parts, literal_text
 from launchspec.render._quoting import shell
 from launchspec.resolve._launch.model import Setting, Value
@@ -15,7 +15,9 @@ _WRAP_AT = 100
 
 def assign(name: str, setting: Setting, export: bool = False) -> str:
     if name in shell.RESERVED:
-        raise SpecError(f"the shell keeps the name {name} for itself", setting.at, hint="rename the key")
+        raise Rule.VARIABLE_CLASH.error(
+            f"the shell keeps the name {name} for itself", setting.at, hint="rename the key"
+        )
 
     start = f"export {name}=" if export else f"{name}="
     if value := setting.fixed:
@@ -107,7 +109,7 @@ class Packing:
             return " ".join(map(_for_eval, words))
         for word in words:
             if not word or any(isinstance(part, str) and WHITESPACE.search(part) for part in word):
-                raise SpecError(
+                raise Rule.TARGET_CANNOT_HOLD.error(
                     f"{key} {'holds whitespace' if word else 'is empty'}, "
                     f"but the words of {self.name} are unquoted",
                     value.at,

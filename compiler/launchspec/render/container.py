@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.resolve._launch.model import Launch, Target
 from launchspec.resolve._launch.nodes import whole_number
 
@@ -25,19 +26,19 @@ _SHAPES: dict[str, tuple[tuple[type, ...], str]] = {
 def check_container(launch: Launch, target: Target, *image_keys: str) -> None:
     container = launch.container
     if container.keys().isdisjoint(image_keys):
-        raise SpecError(
+        raise Rule.BAD_CONTAINER.error(
             f"the {target.name} target needs an image",
             target.at,
             hint="write container: {image: vllm/vllm-openai:VERSION}",
         )
     if launch.needs_runtime and len(launch.serve) == 1:
-        raise SpecError(
+        raise Rule.BAD_CONTAINER.error(
             f"the {target.name} target loads the runtime through vLLM's arguments, but there are none",
             next(iter(launch.serve.values())).at,
             hint="give the model in serve; an entrypoint of your own must pass its arguments on",
         )
     if "command" in container and launch.serve:
-        raise SpecError(
+        raise Rule.BAD_CONTAINER.error(
             "container.command and serve both give the command",
             container["command"].at,
             next(iter(launch.serve.values())).at,
@@ -46,7 +47,7 @@ def check_container(launch: Launch, target: Target, *image_keys: str) -> None:
     for key, (types, shape) in _SHAPES.items():
         value = container[key].fixed if key in container else None
         if value and not isinstance(value.data, types):
-            raise SpecError(f"container.{key} must be {shape}", value.at)
+            raise Rule.BAD_CONTAINER.error(f"container.{key} must be {shape}", value.at)
 
 
 def read_gpus(data: Any, at: Position) -> Any:
@@ -59,4 +60,6 @@ def read_gpus(data: Any, at: Position) -> Any:
         return data
     if isinstance(data, list) and data and all(type(item) in (str, int) for item in data):
         return list(map(str, data))
-    raise SpecError("container.gpus must be all, a count or a list of device ids", at, hint="such as [0, 1]")
+    raise Rule.BAD_CONTAINER.error(
+        "container.gpus must be all, a count or a list of device ids", at, hint="such as [0, 1]"
+    )

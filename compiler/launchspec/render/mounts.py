@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.load.parts import Variable
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import ROOT, Launch, Target
@@ -34,7 +34,7 @@ class Mounts:
                 for part, following in pairwise((*value.parts, "")):
                     reads_root = isinstance(part, Variable) and part.name == ROOT
                     if reads_root and not str(following).startswith(mounted):
-                        raise SpecError(
+                        raise Rule.TARGET_CANNOT_HOLD.error(
                             f"{setting.key} reads {ROOT}, under which the {target.name} target "
                             "mounts only this launch's tables",
                             value.at,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.load.parts import Part, Parts, Variable, join_parts
 from launchspec.load.tree import map_leaves
 from launchspec.render._quoting.comments import comment, header
@@ -27,7 +28,7 @@ class Snapshot:
         self._defaults_taken: dict[str, None] = {}
         for variable, value in self.reads() if launch.reading else ():
             if variable.in_json and needs_json_escape(variable.default or ""):
-                raise SpecError(
+                raise Rule.TARGET_CANNOT_HOLD.error(
                     f"{variable.name} goes into JSON, so its default cannot hold a quote, a backslash "
                     "or a control character",
                     value.at,
@@ -52,7 +53,7 @@ class Snapshot:
         if isinstance(part, str):
             return part
         if part.default is None:
-            raise SpecError(
+            raise Rule.TARGET_CANNOT_HOLD.error(
                 f"the {self.target.name} target cannot read {part.name} here at start", at, hint=hint
             )
         self._defaults_taken[f"{part.name}={part.default}"] = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.load.parts import Part, Variable
 from launchspec.render._quoting import shell
 from launchspec.render.templates import Templates
@@ -80,7 +80,7 @@ class Startup:
         """Only what the caller gave is tested: the default was checked when compiling."""
         name, guard = switch.name, switch.guard
         if name in shell.RESERVED:
-            raise SpecError(
+            raise Rule.VARIABLE_CLASH.error(
                 f"the shell keeps the name {name} for itself", switch.at, hint="rename the switch"
             )
         value = f"${{{name}-}}"
@@ -144,7 +144,9 @@ class Startup:
             ),
         ):
             if applies and any(map(is_bad, known)):
-                raise SpecError(f"{name} {reason}", setting.at, *([switch.default_at] if switch else []))
+                raise Rule.TARGET_CANNOT_HOLD.error(
+                    f"{name} {reason}", setting.at, *([switch.default_at] if switch else [])
+                )
             if applies and not (switch and (switch.guard.choices or switch.guard is INTEGER)):
                 refuse = shell.say(f"{name} is refused: it {reason}")
                 yield f"case ${{{name}-}} in {pattern})\n  {refuse}; {self._stop} ;;\nesac"

@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined, Template, TemplateSyntaxError
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.load.source import Folder, Source
 from launchspec.render._quoting import shell
@@ -71,4 +72,4 @@ class Templates:
             Position(self._files[f.filename], f.lineno or 1) for f in frames if f.filename in self._files
         ]
         reason = error.message if isinstance(error, TemplateSyntaxError) else error
-        return SpecError(f"the template {name} failed: {reason}", *places[-1:])
+        return Rule.BAD_TARGET_TEMPLATE.error(f"the template {name} failed: {reason}", *places[-1:])

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Report, SpecError, did_you_mean, suggest
 from launchspec.load.documents import Document
 from launchspec.load.tree import spell
+from launchspec.validate.faults import faults
 from launchspec.validate.names import Names
-from launchspec.validate.quick import Acceptor
 from launchspec.validate.schema import kinds, schema_of
 
 SPEC_FORMAT = 1
-
-
-@cache
-def _acceptor(kind: str) -> Acceptor:
-    return Acceptor(schema_of(kind))
 
 
 def validate_documents(documents: Iterable[Document], report: Report) -> list[Document]:
@@ -41,7 +36,7 @@ def _validate(document: Document) -> None:
     data = document.data
     if "kind" not in data:
         near = next((key for key in data if did_you_mean(key, ["kind"])), None)
-        raise SpecError(
+        raise Rule.UNKNOWN_KIND.error(
             'this document has no "kind"',
             data.key_at(near) if near else data.at,
             hint='did you mean "kind"?'
@@ -50,15 +45,14 @@ def _validate(document: Document) -> None:
         )
     if document.kind not in kinds():
         kind = spell(data["kind"])[:60]
-        raise SpecError(f'unknown kind "{kind}"', data.value_at("kind"), hint=suggest(kind, kinds()))
+        raise Rule.UNKNOWN_KIND.error(
+            f'unknown kind "{kind}"', data.value_at("kind"), hint=suggest(kind, kinds())
+        )
     if document.kind == "project" and type(data.get("format")) is int and data["format"] > SPEC_FORMAT:
-        raise SpecError(
+        raise Rule.NEWER_FORMAT.error(
             f"these specs are format {data['format']}, and this launchspec reads format {SPEC_FORMAT}",
             data.value_at("format"),
             hint="upgrade launchspec",
         )
-    if not _acceptor(document.kind).accepts(data):
-        from launchspec.validate.faults import faults
-
-        if problems := list(faults(schema_of(document.kind), data)):
-            raise SpecError.of(problems)
+    if problems := list(faults(schema_of(document.kind), data)):
+        raise SpecError.of(problems)

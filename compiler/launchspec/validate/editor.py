@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from launchspec._rules import FINDINGS
 from launchspec.catalog import env_properties, serve_properties
 from launchspec.validate.schema import Schema, kinds, layer_definitions, schema_of
 
@@ -13,6 +14,7 @@ def editor_schema(release: str | None = None) -> Schema:
     definitions = dict(shared)
     definitions["serve"] = shared["serve"] | {"properties": _with_forms(serve_properties(release))}
     definitions["env"] = shared["env"] | {"properties": _with_forms(env_properties(release))}
+    definitions["rule"] = shared["rule"] | {"enum": sorted(FINDINGS)}
     for kind in kinds():
         schema = schema_of(kind)
         own = {name: part for name, part in schema.get("$defs", {}).items() if shared.get(name) != part}

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema import ValidationError
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, did_you_mean, suggest
 from launchspec.load.tree import Map, spell
-from launchspec.validate.quick import IS_TYPE, searcher
+from launchspec.validate._validator import Validator as Validator
+from launchspec.validate._validator import searcher
 from launchspec.validate.schema import Schema
 
 TYPE_WORDS = {
@@ -36,19 +38,8 @@ _LIMITS = {
 }
 
 
-def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not searcher(pattern)(value):
-        yield ValidationError(f"does not match {pattern}")
-
-
-Validator = validators.extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator,
-    {"pattern": _pattern},
-    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, v: IS_TYPE["integer"](v)),
-)
-
-
 def faults(schema: Schema, data: Map) -> Iterator[Problem]:
+    """All that is wrong with a document."""
     for error in Validator(schema).iter_errors(data):
         yield from _explain(error, data)
 
@@ -60,31 +51,37 @@ def _explain(error: ValidationError, root: Map) -> Iterator[Problem]:
     where, at, holder = _locate(error, root)
     hint = schema.get("x-hint", "")
     if holder is not value and isinstance(holder, Map) and isinstance(value, str) and value in holder:
-        yield Problem(f'"{value}" is not a valid name in {where}', (holder.key_at(value),), hint)
+        yield Rule.BAD_NAME.problem(
+            f'"{value}" is not a valid name in {where}', holder.key_at(value), hint=hint
+        )
     elif error.validator in ("anyOf", "oneOf") and error.context:
         yield from _explain_branches(error, root, where, at, hint)
     elif error.validator == "additionalProperties":
         for key in _unknown_keys(value, schema):
             known = schema.get("properties", {})
             advice = did_you_mean(key, known) or hint or suggest(key, known)
-            yield Problem(f'unknown key "{key}" in {where}', (value.key_at(key),), advice)
+            yield Rule.UNKNOWN_KEY.problem(f'unknown key "{key}" in {where}', value.key_at(key), hint=advice)
     elif error.validator == "required":
         misspelt = _unknown_keys(value, schema) if schema.get("additionalProperties") is False else []
         for key in wanted:
             if key not in value and not did_you_mean(key, misspelt):
                 about = schema.get("properties", {}).get(key, {}).get("description", "")
-                yield Problem(f'{where} needs the key "{key}"', (at,), about or hint)
+                yield Rule.MISSING_KEY.problem(f'{where} needs the key "{key}"', at, hint=about or hint)
     elif error.validator == "type":
         yield _wrong_type(where, at, value, [wanted] if isinstance(wanted, str) else wanted, hint)
     elif error.validator in ("enum", "const"):
         options = [spell(option) for option in (wanted if error.validator == "enum" else [wanted])]
-        yield Problem(f"{where} cannot be {_describe(value)}", (at,), hint or suggest(spell(value), options))
+        yield Rule.BAD_VALUE.problem(
+            f"{where} cannot be {_describe(value)}", at, hint=hint or suggest(spell(value), options)
+        )
     elif error.validator == "pattern":
-        yield Problem(f"{where} cannot be {_describe(value)}", (at,), hint or f"it must match {wanted}")
+        yield Rule.BAD_VALUE.problem(
+            f"{where} cannot be {_describe(value)}", at, hint=hint or f"it must match {wanted}"
+        )
     elif error.validator in _LIMITS:
-        yield Problem(f"{where} {_LIMITS[str(error.validator)].format(wanted)}", (at,), hint)
+        yield Rule.BAD_VALUE.problem(f"{where} {_LIMITS[str(error.validator)].format(wanted)}", at, hint=hint)
     else:
-        yield Problem(f"{where} is not valid", (at,), hint or error.message[-200:])
+        yield Rule.BAD_VALUE.problem(f"{where} is not valid", at, hint=hint or error.message[-200:])
 
 
 def _explain_branches(
@@ -122,7 +119,9 @@ def _wrong_type(where: str, at: Position, value: Any, types: list[str], hint: st
         hint = hint or "put it in quotes"
     elif "array" in types and isinstance(value, str):
         hint = hint or f"write it as [{value[:40]}]"
-    return Problem(f"{where} must be {' or '.join(words)}, not {_describe(value)}", (at,), hint)
+    return Rule.WRONG_TYPE.problem(
+        f"{where} must be {' or '.join(words)}, not {_describe(value)}", at, hint=hint
+    )
 
 
 def _describe(value: Any) -> str:

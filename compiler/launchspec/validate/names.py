@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 
 MAX_NAME_LENGTH = 160
 
@@ -13,9 +14,11 @@ _SAFE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._+-]*").fullmatch
 
 def check_name(what: str, name: str, at: Position) -> None:
     if len(name) > MAX_NAME_LENGTH:
-        raise SpecError(f"a {what} name may have at most {MAX_NAME_LENGTH} characters", at, hint="shorten it")
+        raise Rule.BAD_NAME.error(
+            f"a {what} name may have at most {MAX_NAME_LENGTH} characters", at, hint="shorten it"
+        )
     if not _SAFE(name):
-        raise SpecError(
+        raise Rule.BAD_NAME.error(
             f"{name!r} cannot be a {what} name",
             at,
             hint="use ASCII letters, digits and . _ + -, and start with a letter or digit",
@@ -39,4 +42,4 @@ class Names:
             message = f'the {self._what} name "{name}" is used twice'
         else:
             message = f'the {self._what} names "{other}" and "{name}" differ only in case'
-        raise SpecError(message, *dict.fromkeys((other_at, at)), hint=hint)
+        raise Rule.DUPLICATE_NAME.error(message, *dict.fromkeys((other_at, at)), hint=hint)

@@ -1,20 +1,19 @@
-"""Names that one document gives for another."""
+"""Names that a document gives: of other documents, and of rules."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from launchspec._rules import FINDINGS, RULES, Rule
 from launchspec.diagnostics import Position, Report, suggest
 from launchspec.load.documents import Document
 from launchspec.load.tree import Map, Seq
-from launchspec.validate.schema import kinds
-
-_LAYERED = ("project", "base", "overlay", "launch")
+from launchspec.validate.schema import kinds, schema_of
 
 
 def validate_references(documents: Sequence[Document], unread: Sequence[str], report: Report) -> None:
-    """Takes invalid documents too, so that one run shows all errors.
+    """Report each name that names nothing. It takes invalid documents too, so that one run shows all errors.
 
     A name that stands in an `unread` text may well be defined there, and is not reported.
     """
@@ -23,7 +22,9 @@ def validate_references(documents: Sequence[Document], unread: Sequence[str], re
         for kind in [document.kind] if document.kind in names else names:
             names[kind].add(document.name)
     for document in documents:
-        for layer in _layers(document.data) if document.kind in _LAYERED else ():
+        layered = document.kind in names and "allow" in schema_of(document.kind)["properties"]
+        for layer in _layers(document.data) if layered else ():
+            _check_allow(layer, report)
             for kind, name, at in _references(layer):
                 if name not in names[kind] and not any(name in text for text in unread):
                     other = next((other for other in names if name in names[other]), None)
@@ -32,10 +33,23 @@ def validate_references(documents: Sequence[Document], unread: Sequence[str], re
                         if other
                         else suggest(name, names[kind], f"no document has kind: {kind}")
                     )
-                    report.error(f'unknown {kind} "{name}"', at, hint=hint)
+                    report.add(Rule.UNKNOWN_NAME.problem(f'unknown {kind} "{name}"', at, hint=hint))
     projects = [document.data.key_at("kind") for document in documents if document.kind == "project"]
     if len(projects) > 1:
-        report.error("there is more than one project document", *projects, hint="merge them")
+        report.add(
+            Rule.DUPLICATE_NAME.problem(
+                "there is more than one project document", *projects, hint="merge them"
+            )
+        )
+
+
+def _check_allow(layer: Map, report: Report) -> None:
+    for name, at in layer["allow"].located() if isinstance(layer.get("allow"), Seq) else ():
+        if isinstance(name, str) and name not in RULES:
+            report.add(Rule.BAD_ALLOW.problem(f'unknown rule "{name}"', at, hint=suggest(name, FINDINGS)))
+        elif isinstance(name, str) and name not in FINDINGS:
+            hint = "it silences only findings about vLLM and the deployment; put that problem right instead"
+            report.add(Rule.BAD_ALLOW.problem(f'allow cannot silence "{name}"', at, hint=hint))
 
 
 def _layers(data: Any) -> Iterator[Map]:

@@ -14,6 +14,7 @@ _FOLDER = os.path.join(os.path.dirname(__file__), "schemas")
 
 @cache
 def kinds() -> tuple[str, ...]:
+    """The kinds that have a schema."""
     return tuple(sorted(name[:-5] for name in os.listdir(_FOLDER) if not name.startswith(("_", "."))))
 
 

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.render.output import Output
 from launchspec.write.ownership import MARKER, is_owned, list_files, with_markers
 
@@ -29,7 +29,9 @@ class Comparison(NamedTuple):
 def compare(outputs: Iterable[Output], root: str) -> Comparison:
     """Reads only."""
     if os.path.exists(root) and not os.path.isdir(root):
-        raise SpecError(f"the output folder {root} is a file", hint="name a folder with --out")
+        raise Rule.FILE_IN_THE_WAY.error(
+            f"the output folder {root} is a file", hint="name a folder with --out"
+        )
     present = set(list_files(root))
     drift = []
     total = 0
@@ -63,7 +65,7 @@ def compare(outputs: Iterable[Output], root: str) -> Comparison:
 def _check_folder(root: str, folder: str, present: set[str]) -> None:
     while folder:
         if folder in present:
-            raise SpecError(
+            raise Rule.FILE_IN_THE_WAY.error(
                 f"{root}/{folder} must be a folder, not a file or a link",
                 hint="move it away: launchspec writes only inside the output folder",
             )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Iterator
 
+from launchspec.render._header import has_header as has_header
 from launchspec.render.output import HEADER, Output
 
 MARKER = ".launchspec"
@@ -15,13 +15,6 @@ STAGING = ".launchspec-staging"
 HEAD_BYTES = 512
 # The rest of the output folder is never looked at: it may hold another project's output.
 FOLDERS = ("launch", "fla", "warmup", "trace")
-
-# On the first line, or after a line such as #! that has to come first. An editor may have added a BOM.
-_has_header = re.compile(rb"(?:\xef\xbb\xbf)?(?:#![^\n]*\n)?# " + re.escape(HEADER.encode()) + rb"\b").match
-
-
-def has_header(content: bytes) -> bool:
-    return _has_header(content) is not None
 
 
 def with_markers(outputs: Iterable[Output]) -> Iterator[Output]:

@@ -13,6 +13,7 @@ import posixpath
 import shutil
 from collections.abc import Iterable, Iterator
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Problem, SpecError
 from launchspec.render.output import Output
 from launchspec.write.atomic import write_new
@@ -56,10 +57,10 @@ def _locked(root: str) -> Iterator[None]:
 
 def _in_the_way(root: str, drift: Drift) -> Problem:
     fate = "overwrite" if drift.output else "remove"
-    return Problem(
+    return Rule.FILE_IN_THE_WAY.problem(
         f"{root}/{drift.path} is in the way, and launchspec did not write it",
-        (drift.output.origin,) if drift.output else (),
-        f"move it away, or let --force {fate} it",
+        *((drift.output.origin,) if drift.output else ()),
+        hint=f"move it away, or let --force {fate} it",
     )
 
 
@@ -74,7 +75,7 @@ def _stage(outputs: list[Output], root: str, staging: str) -> dict[str, list[str
                 staged[folder] = []
             write_new(f"{staging}/{output.path}", output.content, 0o777 if output.executable else 0o666)
         except OSError as error:
-            raise SpecError(
+            raise Rule.SYSTEM_ERROR.error(
                 f"cannot write {root}/{output.path}: {error.strerror}",
                 hint="no file was changed; put that right and run again",
             ) from None
@@ -93,7 +94,7 @@ def _install(staged: dict[str, list[str]], root: str, staging: str) -> None:
             try:
                 os.replace(f"{staging}/{path}", f"{root}/{path}")
             except OSError as error:
-                raise SpecError(
+                raise Rule.SYSTEM_ERROR.error(
                     f"cannot replace {root}/{path}: {error.strerror}", hint="move it away and run again"
                 ) from None
 

@@ -32,7 +32,7 @@ def problems(project, spec):
 
 def test_a_mistyped_flag(project):
     assert project.refuse(launch("serve:\n  max-model-lem: 8k")) == (
-        'error: vLLM 0.25.0 has no flag "max-model-lem"\n'
+        'error: vLLM 0.25.0 has no flag "max-model-lem" [unknown-flag]\n'
         "  specs/a.yaml:5:3   max-model-lem: 8k\n"
         "                     ^^^^^^^^^^^^^\n"
         '  in launch a; did you mean "max-model-len"? for a fork\'s own, list it in vllm.extra-flags\n'

@@ -31,7 +31,7 @@ def test_a_missing_field_names_its_line(field):
         ("\n\n", "has no rows"),
         (
             jsonl([FIRST, FIRST | {"row_id": "10"}]),
-            "row_id 10 is used twice\n  rows.jsonl:1:1\n  rows.jsonl:2:1",
+            "row_id 10 is used twice [bad-trace]\n  rows.jsonl:1:1\n  rows.jsonl:2:1",
         ),
         (jsonl([FIRST | {"output_length": 0}]), "output_length of row 10 must be a whole number, at least 1"),
         (jsonl([FIRST | {"output_length": True}]), "output_length of row 10 must be"),

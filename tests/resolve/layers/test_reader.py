@@ -139,7 +139,7 @@ def test_a_conflict_names_both_lines(project):
         matrix: {n: {1: {}, 2: {}, 3: {}, 4: {serve: {kv-cache-dtype: fp8}}}}
     """)
     assert error.splitlines() == [
-        'error: overlays "fp8" and "long" disagree on serve.kv-cache-dtype',
+        'error: overlays "fp8" and "long" disagree on serve.kv-cache-dtype [layer-conflict]',
         "  specs/a.yaml:4:19   kv-cache-dtype: fp8",
         "                                      ^^^",
         "  specs/a.yaml:9:19   kv-cache-dtype: auto",

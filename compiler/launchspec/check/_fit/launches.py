@@ -8,13 +8,15 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from launchspec._memo import Memo
+from launchspec._rules import Rule
 from launchspec.catalog.store import load_catalog, release_order
 from launchspec.check._fit.model import YARN_NOT_APPLIED_FROM, Context, Model, UnknownError
 from launchspec.check._fit.pool import DEFAULT_BLOCK_SIZE, Inputs, Pool, size_pool
 from launchspec.diagnostics import Position, Problem, Report, SourceFile, SpecError
 from launchspec.load.parts import Variable
-from launchspec.resolve._launch.evaluate import evaluate
-from launchspec.resolve._launch.model import Launch, ModelConfig, Setting
+from launchspec.resolve._launch.evaluate import evaluate_section, switch_values
+from launchspec.resolve._launch.model import Launch, ModelConfig, Setting, Switch
 
 _FLAGS = (
     *("tensor-parallel-size", "pipeline-parallel-size", "max-model-len", "hf-overrides", "config", "dtype"),
@@ -27,36 +29,41 @@ _NO_SWITCHES: Mapping[str, str] = {}
 
 
 def check_launches(launches: Sequence[Launch], report: Report) -> None:
-    found: dict[tuple[object, ...], list[Problem]] = {}
+    problems_of = Memo(_problems)
     for launch in launches:
-        if not launch.model_config:
-            continue
-        settings = _deciding_settings(launch)
-        switches = [launch.switches[name] for name in _deciding_switches(launch, settings)]
-        key = (
-            launch.model_config,
-            launch.vllm and launch.vllm.release,
-            *map(id, settings.values()),
-            *switches,
-        )
-        if key not in found:
-            # With several switches, a choice that fails alone may start together with another.
-            choices = switches[0].guard.choices if len(switches) == 1 else ()
-            starts = [{}, *({switches[0].name: text} for text in choices if text != switches[0].default)]
-            try:
-                problems = (_Start(launch, launch.model_config, start).problems() for start in starts)
-                found[key] = _without_repeats(starts, list(problems))
-            except SpecError as error:
-                found[key] = list(error.problems)
-        for problem in found[key]:
-            report.add(problem, launch.name)
+        if launch.model_config:
+            settings = _deciding_settings(launch)
+            switches = tuple(launch.switches[name] for name in _deciding_switches(launch, settings))
+            for problem in problems_of(
+                launch.model_config, _release(launch), tuple(settings.items()), switches
+            ):
+                report.add(problem, launch)
 
 
 def predict_pool(launch: Launch, overrides: Mapping[str, str] = _NO_SWITCHES) -> Pool:
     """The KV pool of the launch as it starts with these switches."""
     if not launch.model_config:
         return Pool(None, None, "the launch has no model-config")
-    return _Start(launch, launch.model_config, overrides).pool()
+    switches = switch_values(launch, overrides)
+    return _Start(launch.model_config, _release(launch), _deciding_settings(launch), switches).pool()
+
+
+def _release(launch: Launch) -> str:
+    return launch.vllm.release if launch.vllm else ""
+
+
+def _problems(
+    config: ModelConfig, release: str, settings: tuple[tuple[str, Setting], ...], switches: tuple[Switch, ...]
+) -> list[Problem]:
+    defaults = {switch.name: switch.default for switch in switches}
+    # With several switches, a choice that fails alone may start together with another.
+    choices = switches[0].guard.choices if len(switches) == 1 else ()
+    starts = [{}, *({switches[0].name: text} for text in choices if text != switches[0].default)]
+    try:
+        results = [_Start(config, release, dict(settings), defaults | start).problems() for start in starts]
+    except SpecError as error:
+        return list(error.problems)
+    return _without_repeats(starts, results)
 
 
 def _without_repeats(starts: Sequence[Mapping[str, str]], results: list[list[Problem]]) -> list[Problem]:
@@ -70,7 +77,7 @@ def _without_repeats(starts: Sequence[Mapping[str, str]], results: list[list[Pro
 
 @lru_cache(maxsize=4096)
 def _full_name(key: str) -> str | None:
-    """Of a flag that matters here. The catalog is loaded only for what may be a shortened name."""
+    """The full name of a flag that matters here, or None for another."""
     if key in _FLAGS or not any(name.startswith(key) for name in _FLAGS):
         return key if key in _FLAGS else None
     flag = load_catalog().flag(key)
@@ -94,7 +101,7 @@ def _deciding_switches(launch: Launch, settings: Mapping[str, Setting]) -> list[
 
 
 def _defaults(settings: Mapping[str, Setting]) -> dict[str, str]:
-    """Of the start-time variables that have the same one wherever they are read."""
+    """The default of each start-time variable that has the same one wherever it is read."""
     found: dict[str, set[str | None]] = {}
     for variable in (variable for setting in settings.values() for variable in setting.variables()):
         found.setdefault(variable.name, set()).add(variable.default)
@@ -108,24 +115,29 @@ def _read_config(file: SourceFile, at: Position) -> dict[str, Any]:
         config = json.loads(file.text)
     except (ValueError, RecursionError) as error:
         place = file.at_offset(getattr(error, "pos", 0))
-        raise SpecError(
+        raise Rule.BAD_MODEL_CONFIG.error(
             f"{file.name} is not valid JSON: {getattr(error, 'msg', error)}", place, at, hint=hint
         ) from None
     if not isinstance(config, dict) or not config.keys() & {"model_type", "architectures"}:
-        raise SpecError(f"{file.name} has neither model_type nor architectures", at, hint=hint)
+        raise Rule.BAD_MODEL_CONFIG.error(
+            f"{file.name} has neither model_type nor architectures", at, hint=hint
+        )
     return config
 
 
 class _Start:
     """A launch under one set of switches."""
 
-    def __init__(self, launch: Launch, config: ModelConfig, switches: Mapping[str, str]) -> None:
+    def __init__(
+        self, config: ModelConfig, release: str, settings: Mapping[str, Setting], switches: Mapping[str, str]
+    ) -> None:
         if not 1 <= (config.kv_bytes_per_token or 1) < 2**40:
-            raise SpecError(f"{config.kv_bytes_per_token} is no plausible kv-bytes-per-token", config.at)
+            raise Rule.BAD_MODEL_CONFIG.error(
+                f"{config.kv_bytes_per_token} is no plausible kv-bytes-per-token", config.at
+            )
         self._config = config
-        self._release = release_order(launch.vllm.release) if launch.vllm else ()
-        deciding = launch._replace(vars=_deciding_settings(launch), env={}, serve={}, container={})
-        self._inputs = Inputs(evaluate(deciding, switches, _defaults(deciding.vars)).vars)
+        self._release = release_order(release) if release else ()
+        self._inputs = Inputs(evaluate_section(settings, switches, _defaults(settings)))
 
     def _model(self) -> Model:
         return Model(_read_config(self._config.file, self._config.at), self._inputs.mapping("hf-overrides"))
@@ -158,12 +170,14 @@ class _Start:
             what = f"{heads} attention heads" if heads % size else f"{kv_heads} key-value heads"
             sizes = ", ".join(str(size) for size in range(1, min(heads, 64) + 1) if splits(size))
             places = (*self._places("tensor-parallel-size"), self._config.at)
-            yield Problem(
-                f"tensor-parallel-size {size} does not divide the model's {what}", places, f"use {sizes}"
+            yield Rule.INDIVISIBLE_HEADS.problem(
+                f"tensor-parallel-size {size} does not divide the model's {what}",
+                *places,
+                hint=f"use {sizes}",
             )
 
     def _contexts(self, model: Model) -> list[Context]:
-        """One, or one for each way to read YaRN where the release is not known."""
+        """The model's context. Where the release is not known, there is one for each way to read YaRN."""
         rules = [self._release < YARN_NOT_APPLIED_FROM] if self._release else [True, False]
         contexts = [model.context(rule, self._inputs.is_on("disable-sliding-window")) for rule in rules]
         if None in contexts:
@@ -186,7 +200,9 @@ class _Start:
         message = (
             f"max-model-len {length:,} is beyond the model's context of {context.limit:,} ({context.key})"
         )
-        yield Problem(message, (*self._places("max-model-len"), self._config.at), hint)
+        yield Rule.CONTEXT_TOO_LONG.problem(
+            message, *self._places("max-model-len"), self._config.at, hint=hint
+        )
 
     def _check_pool(self, model: Model) -> Iterator[Problem]:
         places = self._places("num-gpu-blocks-override") or self._places("kv-cache-memory-bytes")
@@ -197,7 +213,7 @@ class _Start:
             if pool.bytes_per_token is None:
                 message = f"it is unknown whether the KV pool holds one full request, since {pool.unknown}"
                 hint = "give a measured figure as model-config.kv-bytes-per-token"
-                yield Problem(message, places, hint, "warning")
+                yield Rule.POOL_UNKNOWN.problem(message, *places, hint=hint)
             return
         length = 1 if self._fits_itself() else self._inputs.count("max-model-len")
         length = length or min(context.default for context in self._contexts(model))
@@ -213,11 +229,11 @@ class _Start:
             need += f" at {pool.bytes_per_token:,} bytes a token"
         message = f"one request of {length:,} tokens needs {need}, but the KV pool has {have}"
         hint = f"a max-model-len of {pool.tokens:,} would fit" if pool.tokens else "enlarge the pool"
-        yield Problem(message, (*places, *self._places("max-model-len")), hint)
+        yield Rule.POOL_TOO_SMALL.problem(message, *places, *self._places("max-model-len"), hint=hint)
 
 
 def _in_units(need: float, have: float) -> tuple[str, str]:
-    """In bytes where rounding would make the two look equal."""
+    """Two sizes as text, in bytes where rounding would make them look equal."""
 
     def rounded(size: float) -> str:
         return f"{size / 2**30:.4g} GiB" if size >= 2**30 else f"{size / 2**20:.4g} MiB"

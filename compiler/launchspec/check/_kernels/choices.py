@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterator
 
+from launchspec._rules import Rule
 from launchspec.check._kernels.fla import check_against_fla
+from launchspec.check._subject import Subject
 from launchspec.diagnostics import Report
 from launchspec.load.tree import Map
 from launchspec.resolve._kinds.kernels_model import CONFIG_FIELDS, Config, KernelChoice, KernelSet
@@ -13,6 +15,12 @@ from launchspec.validate.names import Names
 
 _NEEDED = ("kwargs", "num_warps", "num_stages", "num_ctas")
 _KERNEL_NAME = re.compile(r"(?:\w+\.)?(?!\d)\w+", re.ASCII).fullmatch
+
+
+def check_sets(subject: Subject, report: Report) -> None:
+    for document in subject.documents:
+        if document.kind == "kernels" and document.name in subject.project.kernels:
+            check_set(subject.project.kernels[document.name], document.data, report)
 
 
 def check_set(resolved: KernelSet, data: Map, report: Report) -> None:
@@ -23,19 +31,25 @@ def check_set(resolved: KernelSet, data: Map, report: Report) -> None:
 
 def check_choice(choice: KernelChoice, report: Report, unchecked: Container[str] = ()) -> None:
     if not choice.kernels:
-        report.error(f'"{choice.model}" has no kernel choices', choice.at, hint="record some, or remove it")
+        report.add(
+            Rule.BAD_KERNELS.problem(
+                f'"{choice.model}" has no kernel choices', choice.at, hint="record some, or remove it"
+            )
+        )
     files = Names("kernel")
     for name, kernel in choice.kernels.items():
         if not _KERNEL_NAME(name):
             hint = "write the function's name, or PACKAGE.NAME, without .json"
-            report.error(f"{name[:200]!r} cannot be a kernel's name", kernel.at, hint=hint)
+            report.add(
+                Rule.BAD_KERNELS.problem(f"{name[:200]!r} cannot be a kernel's name", kernel.at, hint=hint)
+            )
             continue
         with report.catching():
             files.claim(name, kernel.at)
         entries = [*kernel.entries, *([kernel.default] if kernel.default else [])]
         faults = [(entry.at, *fault) for entry in entries for fault in _faults(entry.config, choice.device)]
         for at, message, hint in faults:
-            report.error(f"this config of {name} {message}", at, hint=hint)
+            report.add(Rule.BAD_KERNELS.problem(f"this config of {name} {message}", at, hint=hint))
         if not faults and name not in unchecked:
             check_against_fla(name, kernel, choice.fla, choice.device, report)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 from collections.abc import Iterator
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.catalog._fla import Definition, catalog, releases
 from launchspec.diagnostics import Report
 from launchspec.resolve._kinds.kernels_model import ANY_DEVICE, Entry, Kernel
@@ -15,26 +17,25 @@ _FORK = "for a kernel of your own or of a fork, list it as unchecked"
 
 
 def check_against_fla(name: str, kernel: Kernel, release: str | None, device: str, report: Report) -> None:
-    """Where the release is not known, a choice passes if any known one takes it, and else is a warning."""
+    """Report what FLA would ignore or refuse. For an unlisted release, any listed one may take it."""
     package, _, bare = name.rpartition(".")
     if package not in ("", "fla"):
         return
     known = release in releases()
     catalogs = [catalog(each) for each in releases() if each == release or not known]
     where = f"FLA {release}" if known else f"FLA {releases()[0]} to {releases()[-1]}"
-    complain = report.error if known or release is None else report.warning
+    unlisted = not known and release is not None
 
     if not any(bare in each for each in catalogs):
-        import difflib
-
         names = {other for each in catalogs for other in each}
         near = difflib.get_close_matches(bare.lower(), {other.lower() for other in names}, n=1, cutoff=0.85)
         message = f"{where} has no autotuned kernel {bare}, so its choices would be ignored"
         if near:
             meant = min(other for other in names if other.lower() == near[0])
-            complain(message, kernel.at, hint=f'did you mean "{name.removesuffix(bare)}{meant}"? Or, {_FORK}')
+            hint = f'did you mean "{name.removesuffix(bare)}{meant}"? Or, {_FORK}'
+            report.add(Rule.UNKNOWN_KERNEL.problem(message, kernel.at, hint=hint, warning=unlisted))
         else:  # like none of FLA's names, so more likely the user's own kernel than a slip
-            report.warning(message, kernel.at, hint=_FORK)
+            report.add(Rule.UNKNOWN_KERNEL.problem(message, kernel.at, hint=_FORK, warning=True))
         return
 
     definitions = [definition for each in catalogs for definition in each.get(bare, ())]
@@ -45,20 +46,19 @@ def check_against_fla(name: str, kernel: Kernel, release: str | None, device: st
         else:
             message = f"in {where}, {bare} uses plain triton.autotune and ignores FLA_CONFIG_DIR"
             hint = f"name it fla.{bare}, which launchspec's runtime pins"
-        complain(message, kernel.at, hint=hint)
+        report.add(Rule.KERNEL_MISMATCH.problem(message, kernel.at, hint=hint, warning=unlisted))
         return
 
     for entry in [*kernel.entries, *([kernel.default] if kernel.default else [])] if fitting else ():
         # Several kernels can have one name, and then one of them must take the entry.
         faults = [list(_faults(entry, definition, device)) for definition in fitting]
         for message, hint in min(faults, key=len):
-            complain(f"in {where}, {bare} {message}", entry.at, hint=hint)
+            message = f"in {where}, {bare} {message}"
+            report.add(Rule.KERNEL_MISMATCH.problem(message, entry.at, hint=hint, warning=unlisted))
         if entry.key is not None and not any(_can_match(entry.key, definition) for definition in fitting):
-            report.warning(
-                f"in {where}, no call of {bare} has a key like this one",
-                entry.at,
-                hint=f"its key is [{', '.join(fitting[-1].get('key', ()))}], then the dtype of each tensor",
-            )
+            message = f"in {where}, no call of {bare} has a key like this one"
+            hint = f"its key is [{', '.join(fitting[-1].get('key', ()))}], then the dtype of each tensor"
+            report.add(Rule.UNMATCHED_KERNEL_KEY.problem(message, entry.at, hint=hint))
 
 
 def _faults(entry: Entry, definition: Definition, device: str) -> Iterator[tuple[str, str]]:

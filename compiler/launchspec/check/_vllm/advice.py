@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import REPLACEMENTS, has_name, replacement_in
 from launchspec.catalog.store import built_in
@@ -18,7 +19,7 @@ def explain(fault: Fault, catalog: Catalog, section: str, key: str, data: Any) -
     if fault.kind != "name":
         elsewhere = _releases_without(fault, section, key, data)
         hints = [fault.hint, f"vLLM {elsewhere} would take it" if elsewhere else ""]
-        if fault.complaint.startswith("has no built-in"):
+        if fault.rule in (Rule.UNKNOWN_PARSER, Rule.UNKNOWN_CHOICE):
             hints.append(f"for a plugin's, list {fault.name} in vllm.extra-flags")
         return f"in vLLM {catalog.release}, {fault.name} {fault.complaint}", _join(hints)
     name = fault.name

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.catalog.model import Catalog, Flag, Values
 from launchspec.catalog.replacements import has_name
 from launchspec.catalog.wording import describe_bounds, describe_values
@@ -19,6 +20,8 @@ _SHOWN = 60
 
 
 class Fault(NamedTuple):
+    """What a release has against a name or a value."""
+
     # "name": the release has no such name. "value": it refuses the value. "doubt": it only looks wrong.
     kind: Literal["name", "value", "doubt"]
     # The flag and the keys inside it, or the variable.
@@ -26,6 +29,7 @@ class Fault(NamedTuple):
     # For a name, nothing. Otherwise a sentence that the path begins.
     complaint: str = ""
     hint: str = ""
+    rule: Rule = Rule.REFUSED_VALUE
 
     @property
     def name(self) -> str:
@@ -33,6 +37,8 @@ class Fault(NamedTuple):
 
 
 class Judge:
+    """Finds the faults of flags and variables in one release, but for the names that a fork adds."""
+
     def __init__(
         self, catalog: Catalog, extra_env: Sequence[str] = (), extra_flags: Sequence[str] = ()
     ) -> None:
@@ -55,24 +61,27 @@ class Judge:
         values = self.catalog.variable(name)
         if values is None or not has_name(self.catalog, name):
             if name.startswith("VLLM_") or name.upper() in self.catalog.variables:
-                yield Fault("name", (name,))
+                yield Fault("name", (name,), rule=Rule.UNKNOWN_VARIABLE)
         elif (text := literal_text(to_parts(data))) is not None:
             yield from self._word((name,), values, text)
             if "text" in values.types and _is_yes_read_as_off(values, text):
-                yield Fault("doubt", (name,), f"is off when it is {_quote(text)}", "write 1")
+                yield Fault(
+                    "doubt", (name,), f"is off when it is {_quote(text)}", "write 1", Rule.MISREAD_VALUE
+                )
 
     def _flag(self, key: str, data: Any) -> Iterator[Fault]:
         flag = self.catalog.flag(key)
         if flag is None or (
             data is False and flag.style == "negatable" and not self.catalog.flag(f"no-{key}")
         ):
-            yield Fault("name", (key,))
+            ambiguous = len(self.catalog.matches(key)) > 1
+            yield Fault("name", (key,), rule=Rule.AMBIGUOUS_FLAG if ambiguous else Rule.UNKNOWN_FLAG)
             return
         if key == "model":
             return
         path = (flag.name,)
         if flag.values.deprecated:
-            yield Fault("doubt", path, "is deprecated")
+            yield Fault("doubt", path, "is deprecated", rule=Rule.DEPRECATED_FLAG)
         if flag.style in ("negatable", "store_true"):
             yield from _toggle(flag, data)
         elif flag.style == "json":
@@ -96,7 +105,8 @@ class Judge:
             if faults and flag.style == "many" and not index and len(text.replace(",", " ").split()) > 1:
                 faults = [fault._replace(hint="write a list, as in [a, b]") for fault in faults]
             elif not faults and isinstance(item, bool) and not flag.nargs:
-                faults = [Fault("doubt", path, f"takes text, so it gets the word {_quote(text)}")]
+                complaint = f"takes text, so it gets the word {_quote(text)}"
+                faults = [Fault("doubt", path, complaint, rule=Rule.MISREAD_VALUE)]
             yield from faults
 
     def _word(self, path: tuple[str, ...], values: Values, text: str) -> Iterator[Fault]:
@@ -113,7 +123,8 @@ class Judge:
                 return
             if "text" in values.types and not (text.strip().startswith("{") and text.strip().endswith("}")):
                 if text.lstrip().startswith("{"):
-                    yield Fault("doubt", path, 'is not closed with "}", so it is read as plain text')
+                    complaint = 'is not closed with "}", so it is read as plain text'
+                    yield Fault("doubt", path, complaint, rule=Rule.MISREAD_VALUE)
                 return
             try:
                 data = accepted.read_json(text, sizes=values.closed)
@@ -139,7 +150,7 @@ class Judge:
                 if inner:
                     yield from self._json((*path, name), inner, item)
                 elif values.closed:
-                    yield Fault("name", (*path, key))
+                    yield Fault("name", (*path, key), rule=Rule.UNKNOWN_JSON_KEY)
         elif data is not None:
             yield from _doubts(path, values, data, accepted.json_number(data))
 
@@ -160,14 +171,17 @@ def _refusal(path: tuple[str, ...], values: Values, data: Any) -> Fault:
 
 
 def _doubts(path: tuple[str, ...], values: Values, data: Any, number: float | None) -> Iterator[Fault]:
-    """The parser lets these through, and the engine then stops, unless a plugin adds the name."""
+    """The faults that the parser lets through. The engine then stops, unless a plugin adds the name."""
     if number is not None and not accepted.within_bounds(values, number):
-        yield Fault("doubt", path, f"must be {describe_bounds(values)}, not {data}")
+        yield Fault("doubt", path, f"must be {describe_bounds(values)}, not {data}", rule=Rule.OUT_OF_RANGE)
     elif values.known and isinstance(data, str):
         # A class path names a plugin, and "auto" and "none" often stand for the default.
         usual = ("", "auto", "none", *map(_folded, values.known))
         if "." not in data and _folded(data) not in usual:
-            yield Fault("doubt", path, f"has no built-in {_quote(data)}", did_you_mean(data, values.known))
+            rule = Rule.UNKNOWN_PARSER if path[-1].endswith("parser") else Rule.UNKNOWN_CHOICE
+            yield Fault(
+                "doubt", path, f"has no built-in {_quote(data)}", did_you_mean(data, values.known), rule
+            )
 
 
 def _is_yes_read_as_off(values: Values, text: str) -> bool:

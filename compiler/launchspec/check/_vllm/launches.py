@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
+from launchspec._memo import Memo
+from launchspec._rules import Rule
+from launchspec.check._vllm.advice import explain
 from launchspec.check._vllm.judge import Fault, Judge
 from launchspec.diagnostics import Position, Problem, Report, SpecError
 from launchspec.load.parts import Variable
-from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.resolve._launch.evaluate import bind
 from launchspec.resolve._launch.model import Case, Launch, Setting, Switch, Value, Vllm
 
 
 class Finding(NamedTuple):
+    """A fault of one setting, and the problem that tells the user of it."""
+
     fault: Fault
     section: str
     setting: Setting
@@ -34,91 +40,76 @@ def check_launches(launches: Sequence[Launch], report: Report) -> None:
         if launch.vllm:
             checker = checkers.of(launch.vllm)
             for finding in checker.findings(launch):
-                report.add(finding.problem, launch.name)
+                report.add(finding.problem, launch)
             for problem in checker.clashes(launch):
-                report.add(problem, launch.name)
+                report.add(problem, launch)
 
 
 class Checkers:
     """One checker for each distinct release and set of extra names."""
 
     def __init__(self) -> None:
-        self._checkers: dict[tuple[object, ...], Checker] = {}
+        self._checkers = Memo(lambda *settings: Checker(Judge(*settings)))
 
     def of(self, vllm: Vllm) -> Checker:
-        key = vllm.catalog, vllm.extra_env, vllm.extra_flags
-        if key not in self._checkers:
-            self._checkers[key] = Checker(Judge(*key))
-        return self._checkers[key]
+        return self._checkers(vllm.catalog, vllm.extra_env, vllm.extra_flags)
 
 
 class Checker:
-    """Judges each distinct setting once. The launches must outlive it, since it goes by `id`."""
+    """Judges launches by one release, each distinct setting once."""
 
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
-        # Sections and settings that are fine in any launch.
-        self._clean: set[int] = set()
-        self._switches_of: dict[int, list[str]] = {}
-        self._findings: dict[tuple[object, ...], list[Finding]] = {}
+        self._sections = {section: Memo(partial(self._prepare, section)) for section in ("serve", "env")}
+        self._with_switches = Memo(self._check)
         self._other_spellings: dict[str, str] = {}
 
     def findings(self, launch: Launch) -> Iterator[Finding]:
-        clean = self._clean
-        for section, settings in ("serve", launch.serve), ("env", launch.env):
-            if id(settings) in clean:
-                continue
-            pending = [setting for setting in settings.values() if id(setting) not in clean]
-            if not pending:
-                clean.add(id(settings))
-            for setting in pending:
-                if id(setting) not in self._switches_of:
-                    self._switches_of[id(setting)] = list(_variables(setting.cases))
-                switches = [launch.switches.get(name) for name in self._switches_of[id(setting)]]
-                key = id(setting), *switches
-                if key not in self._findings:
-                    self._findings[key] = list(self._check(launch, section, setting))
-                if not switches and not self._findings[key]:
-                    clean.add(id(setting))
-                yield from self._findings[key]
+        for section, prepared in self._sections.items():
+            for setting, names, found in prepared.each(getattr(launch, section).values()):
+                if names:
+                    found = self._with_switches(section, setting, tuple(map(launch.switches.get, names)))
+                yield from found
 
     def clashes(self, launch: Launch) -> Iterator[Problem]:
-        """What only shows across settings. Call it after `findings`."""
+        """The problems that only show across settings. Call it after `findings`."""
         serve = launch.serve
         for key, name in self._other_spellings.items():
             if key in serve and name in serve:
                 message = f'"{key}" and "{name}" are one flag, and vLLM takes the later'
-                yield Problem(message, (serve[key].at, serve[name].at), "keep one", "warning")
+                yield Rule.REPEATED_FLAG.problem(message, serve[key].at, serve[name].at, hint="keep one")
         tools = serve.get("enable-auto-tool-choice")
         if tools and tools.fixed and tools.fixed.data is True:
             names = {self._other_spellings.get(key, key) for key in serve}
             if names.isdisjoint(("tool-call-parser", "config")):
                 message = "vLLM does not start with enable-auto-tool-choice but no tool-call-parser"
-                yield Problem(message, (tools.at,), "name the model's parser", "warning")
+                yield Rule.MISSING_TOOL_PARSER.problem(message, tools.at, hint="name the model's parser")
 
-    def _check(self, launch: Launch, section: str, setting: Setting) -> Iterator[Finding]:
-        catalog = self._judge.catalog
-        flag = catalog.flag(setting.key) if section == "serve" else None
+    def _prepare(self, section: str, setting: Setting) -> tuple[Setting, set[str], list[Finding]]:
+        """The setting, the names that may be switches in it and, where it has none, its findings."""
+        flag = self._judge.catalog.flag(setting.key) if section == "serve" else None
         if flag and (name := flag.negates or flag.name) != setting.key:
             self._other_spellings[setting.key] = name
-        seen: set[Fault] = set()
+        names = {variable.name for variable in setting.variables()}
+        names.update(condition.switch for case in setting.cases for condition in case.when)
+        return setting, names, [] if names else self._check(section, setting, ())
+
+    def _check(self, section: str, setting: Setting, switches: tuple[Switch | None, ...]) -> list[Finding]:
+        found: dict[Fault, Finding] = {}
         for case in setting.cases:
-            for sample in _samples(launch, setting, case):
+            for sample in _samples(case, {switch.name: switch for switch in switches if switch}):
                 for fault in self._judge.judge(section, setting.key, sample.data):
-                    if fault not in seen:
-                        seen.add(fault)
+                    if fault not in found:
                         problem = self._problem(fault, section, setting, case, sample)
-                        yield Finding(fault, section, setting, problem)
+                        found[fault] = Finding(fault, section, setting, problem)
+        return list(found.values())
 
     def _problem(self, fault: Fault, section: str, setting: Setting, case: Case, sample: _Sample) -> Problem:
-        from launchspec.check._vllm.advice import explain
-
         message, hint = explain(fault, self._judge.catalog, section, setting.key, sample.data)
         place = _place(fault, setting, case.value)
         if fault.kind == "name":
-            return Problem(message, (place,), hint)
-        places = tuple(dict.fromkeys((*sample.at, place)))
-        return Problem(message + sample.when, places, hint, "error" if fault.kind == "value" else "warning")
+            return fault.rule.problem(message, place, hint=hint)
+        return fault.rule.problem(message + sample.when, *dict.fromkeys((*sample.at, place)), hint=hint)
 
 
 def _place(fault: Fault, setting: Setting, value: Value | None) -> Position:
@@ -134,35 +125,20 @@ def _place(fault: Fault, setting: Setting, value: Value | None) -> Position:
     return setting.position(*inside)
 
 
-def _variables(cases: Sequence[Case]) -> dict[str, Variable]:
-    parts = (part for case in cases if case.value for part in case.value.parts)
-    return {part.name: part for part in parts if isinstance(part, Variable)}
-
-
-def _samples(launch: Launch, setting: Setting, case: Case) -> Iterator[_Sample]:
+def _samples(case: Case, switches: Mapping[str, Switch]) -> Iterator[_Sample]:
     """The case as written, then with the defaults, then with each choice of one switch at a time."""
     if not case.value:
         return
-    yield _Sample(case.value.data, *_condition(launch, case))
-    variables = _variables([case])
-    options = {name: _options(variable, launch.switches.get(name)) for name, variable in variables.items()}
+    chosen = {name: equals for name, equals in case.when if equals is not None}
+    when = ", ".join(f"{name}={equals}" for name, equals in chosen.items())
+    yield _Sample(case.value.data, when and f" (with {when})", tuple(switches[name].at for name in chosen))
+    variables = (part for part in case.value.parts if isinstance(part, Variable))
+    options = {variable.name: _options(variable, switches.get(variable.name)) for variable in variables}
     first = {name: next(iter(texts)) for name, texts in options.items() if texts}
-    alone = {setting.key: setting._replace(cases=(Case((), case.value),))}
-    # As variables, the switches' values are bound without asking their guards again.
-    bare = launch._replace(vars=alone, env={}, serve={}, container={}, switches={})
     for name, texts in options.items():
         for text, places in texts.items():
             with suppress(SpecError):  # text that JSON cannot hold, which is another check's matter
-                value = evaluate(bare, variables=first | {name: text}).vars[setting.key]
-                yield _Sample(value.data, f" (with {name}={text})", places)
-
-
-def _condition(launch: Launch, case: Case) -> tuple[str, tuple[Position, ...]]:
-    chosen = [(name, equals) for name, equals in case.when if equals is not None]
-    if not chosen:
-        return "", ()
-    text = ", ".join(f"{name}={equals}" for name, equals in chosen)
-    return f" (with {text})", tuple(launch.switches[name].at for name, _ in chosen)
+                yield _Sample(bind(case.value, first | {name: text}).data, f" (with {name}={text})", places)
 
 
 def _options(variable: Variable, switch: Switch | None) -> Mapping[str, tuple[Position, ...]]:

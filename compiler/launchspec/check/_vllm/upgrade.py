@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import built_in
-from launchspec.check._fit import launches as fit
+from launchspec.check._table import RELEASE_CHECKS
 from launchspec.check._vllm.launches import Checkers
 from launchspec.diagnostics import Problem, Report
 from launchspec.resolve._launch.model import Launch, Setting, Vllm
 
 
 class NewDefault(NamedTuple):
+    """A default that differs between two releases."""
+
     name: str
     # None: not set, so that vLLM decides at start.
     old: Any
@@ -22,6 +24,8 @@ class NewDefault(NamedTuple):
 
 
 class Change(NamedTuple):
+    """What another release does to one launch."""
+
     launch: str
     # None where the launch names no release: its defaults then cannot be compared.
     release: str | None
@@ -40,29 +44,39 @@ def has_own_catalog(launch: Launch) -> bool:
 
 
 def review(launches: Iterable[Launch], target: Catalog) -> list[Change]:
-    """Leaves out launches with a catalog file: what their fork's next release takes is not known."""
-    checkers = Checkers()
-    return [_review(launch, target, checkers) for launch in launches if not has_own_catalog(launch)]
-
-
-def _review(launch: Launch, target: Catalog, checkers: Checkers) -> Change:
-    old = launch.vllm
-    extras = (old.extra_env, old.extra_flags) if old else ((), ())
-    vllm = Vllm(target.release, target, *extras, launch.at)
-    findings = list(checkers.of(vllm).findings(launch))
+    """The change for each launch, but for those with a catalog file: their fork's next release is unknown."""
+    kept = [launch for launch in launches if not has_own_catalog(launch)]
+    # Named by their stems, so that a problem says which node has it.
+    moved = [launch._replace(name=launch.stem, node=None, vllm=_moved(launch, target)) for launch in kept]
     report = Report()
-    fit.check_launches([launch._replace(vllm=vllm)], report)
-    problems = [finding.problem for finding in findings]
-    problems += (problem._replace(launches=()) for problem in report.problems)
+    for check in RELEASE_CHECKS:
+        check(moved, report)
+    problems: dict[str, list[Problem]] = {launch.name: [] for launch in moved}
+    for problem in report.problems:
+        alone = problem._replace(launches=())
+        for name in problem.launches:
+            problems[name].append(alone)
+    checkers = Checkers()
+    return [_change(launch, target, problems[launch.stem], checkers) for launch in kept]
+
+
+def _moved(launch: Launch, target: Catalog) -> Vllm:
+    extras = (launch.vllm.extra_env, launch.vllm.extra_flags) if launch.vllm else ((), ())
+    return Vllm(target.release, target, *extras, launch.at)
+
+
+def _change(launch: Launch, target: Catalog, problems: list[Problem], checkers: Checkers) -> Change:
+    old = launch.vllm
+    faults = [finding.fault for finding in checkers.of(_moved(launch, target)).findings(launch)]
     settings = {_full_name(target, key): setting for key, setting in launch.serve.items()} | dict(launch.env)
     defaults = _new_defaults(old.catalog, target) if old else ()
     return Change(
         launch.stem,
         old.release if old else None,
-        tuple(dict.fromkeys(problems)),
+        tuple(problems),
         tuple(default for default in defaults if _relies_on(settings, target, default.name)),
-        frozenset(finding.fault.name for finding in findings if finding.fault.kind == "name"),
-        frozenset(finding.fault.name for finding in findings if finding.fault.kind == "value"),
+        frozenset(fault.name for fault in faults if fault.kind == "name"),
+        frozenset(fault.name for fault in faults if fault.kind == "value"),
     )
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.check._kernels.choices import check_choice
 from launchspec.commands.options import add_format
 from launchspec.commands.reporting import count, print_json, print_problems
-from launchspec.diagnostics import Position, Report, SourceFile, SpecError, suggest
+from launchspec.diagnostics import Position, Report, SourceFile, suggest
 from launchspec.importing._readers.kernel_files import choice_from, read_choices_file
 from launchspec.load.tree import Map
 from launchspec.render._kinds.kernels import RECORD_FILE, render_kernel
@@ -55,7 +56,11 @@ def run(args: argparse.Namespace) -> int:
             choices.append(_choice(repos, repo, device, name))
             check_choice(choices[-1], report, args.unchecked)
         if args.choices.resolve().parent == (args.out / name).resolve():
-            report.error(f"{args.choices} lies in {args.out / name}, whose *.json files are replaced")
+            report.add(
+                Rule.USAGE.problem(
+                    f"{args.choices} lies in {args.out / name}, whose *.json files are replaced"
+                )
+            )
     _check_fla(choices, args.fla, report)
     report.raise_if_errors()
     print_problems(report.problems)
@@ -80,9 +85,13 @@ def _wanted(options: list[str], repos: Map) -> list[tuple[str, str]]:
         at = Position(SourceFile("--model", option), length=len(option))
         repo, equals, name = option.rpartition("=")
         if not equals:
-            raise SpecError("--model takes REPO=NAME", at, hint="NAME is the folder to write under OUT")
+            raise Rule.USAGE.error(
+                "--model takes REPO=NAME", at, hint="NAME is the folder to write under OUT"
+            )
         if repo not in repos:
-            raise SpecError(f'{repos.file.name} has no repo "{repo}"', at, hint=suggest(repo, repos))
+            raise Rule.UNKNOWN_NAME.error(
+                f'{repos.file.name} has no repo "{repo}"', at, hint=suggest(repo, repos)
+            )
         names.claim(name, at)
         wanted.append((repo, name))
     return wanted
@@ -91,9 +100,11 @@ def _wanted(options: list[str], repos: Map) -> list[tuple[str, str]]:
 def _only_device(repos: Map, chosen: list[str]) -> str:
     devices: list[str] = sorted({device for repo in chosen for device in repos[repo]["choices"]})
     if not devices:
-        raise SpecError(f"{chosen[0]} has no choices", repos.key_at(chosen[0]))
+        raise Rule.BAD_KERNELS.error(f"{chosen[0]} has no choices", repos.key_at(chosen[0]))
     if devices[1:]:
-        raise SpecError(f"the choices are for {', '.join(devices)}", hint="pick one with --device-class")
+        raise Rule.USAGE.error(
+            f"the choices are for {', '.join(devices)}", hint="pick one with --device-class"
+        )
     return devices[0]
 
 
@@ -103,20 +114,27 @@ def _choice(repos: Map, repo: str, device: str, name: str) -> KernelChoice:
         if device in (spelling, spelling.replace(":", "-")):
             return choice_from(repos, repo, spelling, name)
     hint = f"it has them for {', '.join(recorded) or 'no device class'}"
-    raise SpecError(f"{repo} has no choices for {device}", repos.key_at(repo), hint=hint)
+    raise Rule.BAD_KERNELS.error(f"{repo} has no choices for {device}", repos.key_at(repo), hint=hint)
 
 
 def _check_fla(choices: list[KernelChoice], version: str | None, report: Report) -> None:
     recorded = sorted({choice.fla or "of no stated version" for choice in choices})
     if version is None and recorded[1:]:
         hint = "one image has one FLA: export these models apart"
-        report.error(f"the choices were recorded under FLA {' and '.join(recorded)}", hint=hint)
+        report.add(
+            Rule.BAD_KERNELS.problem(
+                f"the choices were recorded under FLA {' and '.join(recorded)}", hint=hint
+            )
+        )
     for choice in choices:
         if version not in (None, choice.fla):
-            report.error(
-                f"{choice.repo} was recorded under FLA {choice.fla or 'of no stated version'}, not {version}",
-                choice.at,
-                hint=f"record its choices again under FLA {version}",
+            report.add(
+                Rule.BAD_KERNELS.problem(
+                    f"{choice.repo} was recorded under FLA {choice.fla or 'of no stated version'}, "
+                    f"not {version}",
+                    choice.at,
+                    hint=f"record its choices again under FLA {version}",
+                )
             )
 
 

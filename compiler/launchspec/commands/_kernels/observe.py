@@ -6,8 +6,8 @@ import argparse
 import os
 import shlex
 
+from launchspec._rules import Rule
 from launchspec.commands.workload import workload_command
-from launchspec.diagnostics import SpecError
 from launchspec_runtime.observation import Event, ObservationError, observe
 from launchspec_runtime.pins import observer
 
@@ -28,12 +28,14 @@ def observe_kernels(args: argparse.Namespace, variables: dict[str, str]) -> list
     try:
         result = observe(command, [observer.__name__], env=env, stdout=2 if args.format == "json" else None)
     except ObservationError as error:
-        raise SpecError(str(error)) from None
+        raise Rule.WORKLOAD_FAILED.error(str(error)) from None
     if result.returncode != 0 and not result.interrupted:
-        raise SpecError(f"the workload failed with status {result.returncode}", hint=shlex.join(command))
+        raise Rule.WORKLOAD_FAILED.error(
+            f"the workload failed with status {result.returncode}", hint=shlex.join(command)
+        )
     events = result.events[observer.__name__]
     if not events:
-        raise SpecError(
+        raise Rule.WORKLOAD_FAILED.error(
             "the workload ran no Triton kernel that has several configs to choose from",
             hint="check that it takes the Triton path; on Hopper, vLLM needs --gdn-prefill-backend triton",
         )

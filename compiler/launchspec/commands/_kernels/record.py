@@ -9,6 +9,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.commands._kernels.observe import observe_kernels
 from launchspec.commands.options import add_format
 from launchspec.commands.reporting import count, print_json, print_problems
@@ -52,7 +53,11 @@ def run(args: argparse.Namespace) -> int:
     except (SpecError, OSError):
         with tempfile.NamedTemporaryFile("w", prefix=f"{name}-", suffix=".yaml", delete=False) as rescue:
             rescue.write(fresh)
-        report.warning(f"{path} is unchanged; this run's choices are kept in {rescue.name}")
+        report.add(
+            Rule.CANNOT_EDIT.problem(
+                f"{path} is unchanged; this run's choices are kept in {rescue.name}", warning=True
+            )
+        )
         print_problems(report.problems)
         raise
     print_problems(report.problems)
@@ -96,27 +101,31 @@ def _destination(args: argparse.Namespace) -> tuple[str, Path]:
     sets = {document.name: document for document in documents if document.kind == "kernels"}
     holders = [name for name, document in sets.items() if args.model in _models(source, document)]
     if args.set is None and holders[1:]:
-        raise SpecError(f'the sets {", ".join(holders)} all have "{args.model}"', hint="pick one with --set")
+        raise Rule.USAGE.error(
+            f'the sets {", ".join(holders)} all have "{args.model}"', hint="pick one with --set"
+        )
     name = args.set or (holders[0] if holders else args.model)
     check_name("set", name, Position(SourceFile("--set", name), length=len(name)))
     if name in sets:
         return name, source.root / sets[name].path
     path = source.root / "kernels" / f"{name}.yaml"
     if os.path.lexists(path):
-        raise SpecError(f'{path} exists, but holds no kernel set "{name}"', hint="choose another --set")
+        raise Rule.FILE_IN_THE_WAY.error(
+            f'{path} exists, but holds no kernel set "{name}"', hint="choose another --set"
+        )
     return name, path
 
 
 def _models(source: Folder, document: Document) -> set[str]:
     if not document.name:
-        raise SpecError("this kernel set needs a name, as text", document.at)
+        raise Rule.MISSING_KEY.error("this kernel set needs a name, as text", document.at)
     return {choice.model for choice in read_spec(source.read(document.path), document.name)[1].choices}
 
 
 def _choice(events: list[Event], args: argparse.Namespace, at: Position, report: Report) -> KernelChoice:
     timed = [event for event in events if event["match"] == "timed"]
     if not timed:
-        raise SpecError(
+        raise Rule.WORKLOAD_FAILED.error(
             "every kernel was pinned already, so the autotuner chose nothing",
             hint="run the workload without its pins: leave `kernels` out of the launch that it sources",
         )
@@ -124,7 +133,7 @@ def _choice(events: list[Event], args: argparse.Namespace, at: Position, report:
     for field in ("device", *VERSIONS):
         seen = sorted({event["environment"][field] for event in timed if field in event["environment"]})
         if seen[1:]:
-            raise SpecError(
+            raise Rule.WORKLOAD_FAILED.error(
                 f"the workload's processes differ in {field}: {', '.join(seen)}", hint="record each apart"
             )
         facts[field] = seen[0] if seen else None
@@ -134,8 +143,11 @@ def _choice(events: list[Event], args: argparse.Namespace, at: Position, report:
         entry = Entry(event["key"], event["config"], at)
         first = found.setdefault(event["kernel"], {}).setdefault(canonical(entry.key), entry)
         if first.config != entry.config:
-            report.warning(
-                f"processes chose different configs for one key of {event['kernel']}; the first is kept"
+            report.add(
+                Rule.WORKLOAD_FAILED.problem(
+                    f"processes chose different configs for one key of {event['kernel']}; the first is kept",
+                    warning=True,
+                )
             )
     kernels = {
         name: Kernel(tuple(entries.values()), next(iter(entries.values())), at)

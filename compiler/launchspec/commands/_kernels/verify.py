@@ -7,11 +7,11 @@ import json
 from collections import Counter
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.commands._kernels.observe import observe_kernels
 from launchspec.commands.options import add_format
 from launchspec.commands.reporting import count, print_json
 from launchspec.commands.workload import add_workload
-from launchspec.diagnostics import SpecError
 from launchspec.resolve._kinds.kernels_model import canonical
 from launchspec_runtime.observation import Event
 from launchspec_runtime.pins import observer
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         pinned = PinFolder(args.folder)
     except PinError as error:
-        raise SpecError(str(error)) from None
+        raise Rule.BAD_KERNELS.error(str(error)) from None
     folder = str(args.folder.absolute())
     variables = {"FLA_CONFIG_DIR": folder, "FLA_CACHE_MODE": "full"}
     events = observe_kernels(args, variables if args.fla_only else {observer.ACTIVATE: folder})

@@ -6,10 +6,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from launchspec._rules import Rule
 from launchspec.analysis import units
 from launchspec.commands.options import add_format, require_extra
 from launchspec.commands.reporting import print_json
-from launchspec.diagnostics import SpecError
 from launchspec.write.atomic import replace_file
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def size(args: argparse.Namespace) -> int:
     has_goal = args.budget is not None or args.target is not None
     if args.overlay:
         if not has_goal:
-            raise SpecError("--overlay needs --budget or --target")
+            raise Rule.USAGE.error("--overlay needs --budget or --target")
         overlay.check_path(args.overlay)
         _refuse_to_overwrite(args.overlay, overlay.MARK)
     target = None if args.target is None else units.parse_rate(args.target)
@@ -145,4 +145,6 @@ def _refuse_to_overwrite(path: Path, mark: str) -> None:
         with path.open("rb") as file:
             start = file.read(400)
         if start and mark.encode() not in start:
-            raise SpecError(f"{path} exists, and this command did not write it", hint="choose another name")
+            raise Rule.FILE_IN_THE_WAY.error(
+                f"{path} exists, and this command did not write it", hint="choose another name"
+            )

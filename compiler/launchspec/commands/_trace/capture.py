@@ -14,9 +14,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.commands.options import add_format, add_out, require_extra
 from launchspec.commands.reporting import print_json
-from launchspec.diagnostics import SpecError, suggest
+from launchspec.diagnostics import suggest
 from launchspec.resolve._kinds.trace_fixture import read_fixture
 from launchspec.write.atomic import replace_file
 from launchspec_runtime.trace.capture import Job, capture
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         with _launch_environment(path.resolve().parent.parent), _engine_logs_on_stderr():
             capture(job, lambda table: _open_source(table, args.url))
     except CaptureError as error:
-        raise SpecError(str(error), hint=error.hint) from None
+        raise Rule.WORKLOAD_FAILED.error(str(error), hint=error.hint) from None
 
     from launchspec.analysis.read import read_trace
     from launchspec.analysis.statistics import count_by_label, full_report
@@ -80,14 +81,16 @@ def _table_path(name: str | None, out: Path) -> Path:
         return next(iter(tables.values()))
     hint = suggest(name or "", tables, "write a `kind: trace` spec, and run `launchspec generate`")
     if name or not tables:
-        raise SpecError(f"{out / 'trace'} has no trace table{f' named {name}' if name else ''}", hint=hint)
-    raise SpecError("name the trace to capture", hint=hint)
+        raise Rule.UNKNOWN_NAME.error(
+            f"{out / 'trace'} has no trace table{f' named {name}' if name else ''}", hint=hint
+        )
+    raise Rule.USAGE.error("name the trace to capture", hint=hint)
 
 
 def _with_options(table: Table, args: argparse.Namespace) -> Table:
     source = args.source or ("server" if args.url else table.source)
     if (source == "server") != bool(args.url):
-        raise SpecError(
+        raise Rule.USAGE.error(
             f"the {source} source {'takes no' if args.url else 'needs'} --url",
             hint="" if args.url else "give the server's address, such as --url http://127.0.0.1:8000",
         )
@@ -116,9 +119,11 @@ def _job(table: Table, args: argparse.Namespace) -> Job:
 def _load_fixture(path: Path) -> tuple[list[dict[str, Any]], str]:
     """Read line by line, since a fixture of real traffic is far larger than a spec."""
     if not path.is_file():
-        raise SpecError(f"there is no fixture {path}", hint="pass --specs or --fixture to say where it is")
+        raise Rule.UNREADABLE_FILE.error(
+            f"there is no fixture {path}", hint="pass --specs or --fixture to say where it is"
+        )
     if path.stat().st_size > MAX_FIXTURE_BYTES:
-        raise SpecError(f"{path} is larger than {MAX_FIXTURE_BYTES >> 30} GiB", hint="split it")
+        raise Rule.PAST_LIMIT.error(f"{path} is larger than {MAX_FIXTURE_BYTES >> 30} GiB", hint="split it")
     with path.open("rb") as raw:
         wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         raw.seek(0)
@@ -127,7 +132,7 @@ def _load_fixture(path: Path) -> tuple[list[dict[str, Any]], str]:
         with path.open(encoding="utf-16" if wide else "utf-8-sig") as file:
             return read_fixture(str(path), file), digest
     except UnicodeError:
-        raise SpecError(f"{path} is not UTF-8 text", hint="save it as UTF-8") from None
+        raise Rule.UNREADABLE_FILE.error(f"{path} is not UTF-8 text", hint="save it as UTF-8") from None
 
 
 def _open_source(table: Table, url: str) -> Source:

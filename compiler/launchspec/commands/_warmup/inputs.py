@@ -7,8 +7,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.check._warmup import check_adapters
-from launchspec.diagnostics import Report, SpecError, did_you_mean, suggest
+from launchspec.diagnostics import Report, did_you_mean, suggest
 from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder
 from launchspec.render._kinds.warmup import render_table
@@ -48,14 +49,14 @@ def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
         path = Path(word) if is_path else folder / f"{word}.json"
         if not is_path and not path.exists():
             known = (file.stem for file in folder.glob("*.json"))
-            raise SpecError(
+            raise Rule.UNKNOWN_NAME.error(
                 f'no table "{word}" in {folder}',
                 hint=did_you_mean(word, known) or "write it with: launchspec generate",
             )
         try:
             tables[os.path.abspath(path)] = read_table(path)
         except WarmupError as error:
-            raise SpecError(str(error)) from None
+            raise Rule.BAD_WARMUP.error(str(error)) from None
     return tables
 
 
@@ -80,13 +81,15 @@ def observe_workload(args: argparse.Namespace, variables: dict[str, str]) -> lis
         try:
             PinFolder(Path(args.pins))
         except PinError as error:
-            raise SpecError(str(error)) from None
+            raise Rule.BAD_KERNELS.error(str(error)) from None
         observers.append(observer.__name__)
         environment[observer.ACTIVATE] = os.path.abspath(args.pins)
     try:
         seen = observe(command, observers, env=environment, stdout=2)
     except ObservationError as error:
-        raise SpecError(str(error)) from None
+        raise Rule.WORKLOAD_FAILED.error(str(error)) from None
     if seen.returncode != 0 and not seen.interrupted:
-        raise SpecError(f"the workload failed with status {seen.returncode}", hint="its own output is above")
+        raise Rule.WORKLOAD_FAILED.error(
+            f"the workload failed with status {seen.returncode}", hint="its own output is above"
+        )
     return seen.events[OBSERVER]

@@ -6,9 +6,10 @@ import argparse
 import json
 import sys
 
+from launchspec._rules import Rule
 from launchspec.commands._warmup.inputs import no_rule_for, specified_tables
 from launchspec.commands.reporting import count, print_json
-from launchspec.diagnostics import SpecError, suggest
+from launchspec.diagnostics import suggest
 from launchspec_runtime.warmup.table import Group, Parameters
 
 
@@ -16,7 +17,7 @@ def run(args: argparse.Namespace) -> int:
     known = {name: table for name, (_, table) in specified_tables(args.specs).items()}
     for name in args.tables:
         if name not in known:
-            raise SpecError(f'unknown warmup table "{name}"', hint=suggest(name, known))
+            raise Rule.UNKNOWN_NAME.error(f'unknown warmup table "{name}"', hint=suggest(name, known))
     # A recorded table belongs to one model, and says nothing about a backend.
     names = args.tables or [name for name, table in known.items() if table.rules or not args.backends]
     tables = [known[name] for name in dict.fromkeys(names)]

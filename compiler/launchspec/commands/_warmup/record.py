@@ -6,9 +6,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.commands._warmup.inputs import observe_workload, specified_tables
 from launchspec.commands.reporting import count, print_json
-from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.diagnostics import Position, SourceFile
 from launchspec.editing.warmup import SpecFile
 from launchspec.load.source import Folder
 from launchspec.validate.names import check_name
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"warning: {kernel} is not recorded: {why}", file=sys.stderr)
     learned = learn(events, args.guesses)
     if not learned:
-        raise SpecError(
+        raise Rule.WORKLOAD_FAILED.error(
             "the workload launched no Triton kernel that can be recorded",
             hint="it must run on a GPU, outside Triton's interpreter; torch.compile keeps its own kernels",
         )
@@ -60,7 +61,9 @@ def _open_spec(args: argparse.Namespace) -> tuple[SpecFile, Table | None]:
         if other == name:
             return SpecFile(Path(args.specs, document.path), name, document, args.replace), table
         if other.lower() == name.lower():
-            raise SpecError(f'"{name}" differs from a table only in case', document.at, hint=f"use {other}")
+            raise Rule.DUPLICATE_NAME.error(
+                f'"{name}" differs from a table only in case', document.at, hint=f"use {other}"
+            )
     return SpecFile(Path(args.specs, "warmup", f"{name}.yaml"), name, None, args.replace), None
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import json
 
+from launchspec._rules import Rule
 from launchspec.commands._warmup.inputs import generated_tables, observe_workload
 from launchspec.commands.reporting import count, print_json
-from launchspec.diagnostics import SpecError
 from launchspec_runtime.warmup.lateness import judge
 from launchspec_runtime.warmup.observer import WARM_FIRST
 
@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> int:
     paths = list(generated_tables(args.tables, args.out))
     for path in paths:
         if ":" in path:
-            raise SpecError(
+            raise Rule.USAGE.error(
                 f'{path} holds a ":", which separates the paths in LAUNCHSPEC_WARMUP', hint="move it"
             )
     variables = {WARM_FIRST: json.dumps(args.backends)} | (

@@ -7,10 +7,10 @@ import contextlib
 import os
 import sys
 
+from launchspec._rules import Rule
 from launchspec.commands._warmup.inputs import generated_tables, no_rule_for
 from launchspec.commands.options import require_extra
 from launchspec.commands.reporting import print_json
-from launchspec.diagnostics import SpecError
 from launchspec_runtime.warmup import offline
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.policy import Policy, tables_from_environment
@@ -21,7 +21,9 @@ from launchspec_runtime.warmup.table import NoDeviceError, WarmupError
 def run(args: argparse.Namespace) -> int:
     tables = list(generated_tables(args.tables or tables_from_environment(), args.out).values())
     if not tables:
-        raise SpecError("no table to warm", hint="name one, or source a launch that has a warmup: line")
+        raise Rule.USAGE.error(
+            "no table to warm", hint="name one, or source a launch that has a warmup: line"
+        )
     if note := no_rule_for(args.backends, tables):
         print(f"note: {note}", file=sys.stderr)
     require_extra("fla", "triton")
@@ -40,9 +42,11 @@ def run(args: argparse.Namespace) -> int:
                 offline.pretend(args.device)
             outcome = Warmup(groups, model, Policy(True, args.jobs).processes).finish()
     except NoDeviceError as error:
-        raise SpecError(str(error), hint="to compile without one, add --device, such as cuda:sm90") from None
+        raise Rule.WORKLOAD_FAILED.error(
+            str(error), hint="to compile without one, add --device, such as cuda:sm90"
+        ) from None
     except WarmupError as error:
-        raise SpecError(str(error)) from None
+        raise Rule.WORKLOAD_FAILED.error(str(error)) from None
 
     if args.format == "json":
         print_json(outcome._asdict() | {"failures": [failure._asdict() for failure in outcome.failures]})

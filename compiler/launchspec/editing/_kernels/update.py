@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.editing._kernels.spec import (
     describe_device,
@@ -31,11 +32,11 @@ def update_spec(file: SourceFile, name: str, new: KernelChoice, replace: bool = 
     except LookupError:
         after = before._replace(choices=())
     except SpecError as error:
-        raise SpecError(
+        raise Rule.CANNOT_EDIT.error(
             f"the recording does not fit this set: {error.problems[0].message}", data.at
         ) from None
     if not _holds(before, after, new, replace):
-        raise SpecError(
+        raise Rule.CANNOT_EDIT.error(
             f'cannot record "{new.model}" here without changing something else',
             old.at if old else data.at,
             hint="write out the aliases and merges (* and <<) in this model, and use `shared` instead",
@@ -51,7 +52,7 @@ def _require_same_versions(old: KernelChoice, new: KernelChoice) -> None:
     for field in VERSIONS:
         was, now = getattr(old, field), getattr(new, field)
         if was and now and was != now:
-            raise SpecError(
+            raise Rule.CANNOT_EDIT.error(
                 f'"{old.model}" was recorded with {field} {was}, and this run had {now}',
                 old.at,
                 hint="use --replace to drop the old choices, or record under another --model",

@@ -9,7 +9,8 @@ from typing import Any
 
 from yaml import ScalarEvent
 
-from launchspec.diagnostics import Position, Report, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report
 from launchspec.importing._readers.compose_command import lift_arguments
 from launchspec.importing._readers.yaml_input import embedded, require, yaml_comments
 from launchspec.importing.draft import Draft, Item
@@ -29,9 +30,11 @@ def read_compose_file(data: Map, name: str) -> list[Draft]:
     chosen = [key for key, body in bodies.items() if _runs_vllm(key, body)]
     if not chosen:
         hint = "import looks for `vllm` in a service's command or image, or for a GPU and VLLM_ variables"
-        raise SpecError("none of these services runs vLLM", data.key_at("services"), hint=hint)
+        raise Rule.CANNOT_IMPORT.error("none of these services runs vLLM", data.key_at("services"), hint=hint)
     if "include" in data:
-        raise SpecError("import does not follow include", data.key_at("include"), hint=_MERGE_FIRST)
+        raise Rule.CANNOT_IMPORT.error(
+            "import does not follow include", data.key_at("include"), hint=_MERGE_FIRST
+        )
     report, drafts = Report(), []
     for key in chosen:
         draft = Draft(
@@ -91,7 +94,9 @@ def _runs_vllm(name: str, body: Map) -> bool:
 
 def _read_service(name: str, body: Map, file: Map, draft: Draft) -> None:
     if "extends" in body:
-        raise SpecError("import does not follow extends", body.key_at("extends"), hint=_MERGE_FIRST)
+        raise Rule.CANNOT_IMPORT.error(
+            "import does not follow extends", body.key_at("extends"), hint=_MERGE_FIRST
+        )
     draft.is_overlay = "image" not in body and "build" not in body
     if draft.is_overlay:
         draft.kind = f"changes to {draft.kind}"
@@ -141,7 +146,7 @@ def _interpolated(holder: Map | Seq, key: Any, section: str) -> Any:
         # A network or a volume needs no settings.
         if section in (*_RESOURCES, "environment"):
             return {}
-        raise SpecError(
+        raise Rule.CANNOT_IMPORT.error(
             f"{key} has no value, and null in a spec removes a key", holder.key_at(key), hint="give it one"
         )
     if not isinstance(value, str):
@@ -181,7 +186,7 @@ def _read_environment(body: Map, draft: Draft) -> None:
         for name in entries:
             value = _interpolated(entries, name, "environment")
             if isinstance(entries[name], Map | Seq):
-                raise SpecError(
+                raise Rule.CANNOT_IMPORT.error(
                     f"{name} must be text", entries.value_at(name), hint="put JSON in single quotes"
                 )
             text = (
@@ -207,7 +212,7 @@ def _read_environment(body: Map, draft: Draft) -> None:
     for index, entry in enumerate(entries):
         at = entries.item_at(index)
         if not isinstance(entry, str) or "$" in entry.partition("=")[0] or not entry:
-            raise SpecError("this must be NAME=value or NAME", at)
+            raise Rule.CANNOT_IMPORT.error("this must be NAME=value or NAME", at)
         first, *rest = _interpolated(entries, index, "environment")
         name, equals, start = first.partition("=")
         draft.items["env", name] = Item(join_text((start, *rest)) if equals else passed_through(name), at)

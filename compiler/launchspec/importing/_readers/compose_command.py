@@ -6,6 +6,7 @@ import re
 import shlex
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
 from launchspec.importing._readers.shell import note_program, program_length, read_script
 from launchspec.importing._readers.yaml_input import embedded
@@ -85,13 +86,13 @@ def _words(body: Map, key: str, draft: Draft) -> list[Word]:
             offset = lexer.instream.tell()  # type: ignore[attr-defined]
     except ValueError as error:
         message = f"Compose cannot split this into words: {str(error).lower()}"
-        raise SpecError(message, body.value_at(key)) from None
+        raise Rule.CANNOT_IMPORT.error(message, body.value_at(key)) from None
     return words
 
 
 def _marked(text: Text, at: Position) -> tuple[str, list[Any]]:
     if _MARK in spell_text(text):
-        raise SpecError("this holds the private character U+F0000", at)
+        raise Rule.CANNOT_IMPORT.error("this holds the private character U+F0000", at)
     marked = "".join(piece if isinstance(piece, str) else _MARK for piece in text)
     return marked, [piece for piece in text if not isinstance(piece, str)]
 

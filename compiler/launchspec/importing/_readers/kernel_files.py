@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.reader import read_documents
 from launchspec.load.source import read_file
@@ -85,7 +86,7 @@ def read_kernel_files(files: list[Path], model: str, device: str) -> KernelChoic
         data = _require(_KERNEL_FILE, _read_json(file))
         name = file.stem
         if data.get("kernel_name") not in (None, name):
-            raise SpecError(
+            raise Rule.BAD_KERNELS.error(
                 f"FLA goes by the file's name, {file.name}, and ignores the other one inside",
                 data.value_at("kernel_name"),
                 hint="make the two agree",
@@ -93,7 +94,7 @@ def read_kernel_files(files: list[Path], model: str, device: str) -> KernelChoic
         entries = []
         for digest, item in (data.get("autotune_entries") or {}).items():
             if digest != (expected := key_hash(item["autotune_key"])):
-                raise SpecError(
+                raise Rule.BAD_KERNELS.error(
                     "this is not the hash of the entry's key, so FLA never finds the entry by it",
                     data["autotune_entries"].key_at(digest),
                     hint=f"the key's hash is {expected}",
@@ -106,7 +107,7 @@ def read_kernel_files(files: list[Path], model: str, device: str) -> KernelChoic
             config = _require({**_CONFIG, "additionalProperties": True}, data)
             default = Entry(None, {f: v for f, v in config.items() if f in _CONFIG["properties"]}, data.at)
         elif not entries:
-            raise SpecError(f"{file} has neither autotune_entries nor default_config", data.at)
+            raise Rule.BAD_KERNELS.error(f"{file} has neither autotune_entries nor default_config", data.at)
         kernels[name] = Kernel(tuple(entries), default, data.at)
         tritons.add(data.get("triton_version"))
     tritons.discard(None)
@@ -120,7 +121,9 @@ def _distinct(kernel: str, entries: list[Entry]) -> tuple[Entry, ...]:
         first = found.setdefault(canonical(entry.key), entry)
         if canonical(first.config) != canonical(entry.config):
             hint = "FLA would see only one; keep one"
-            raise SpecError(f"{kernel} has two configs for one key", first.at, entry.at, hint=hint)
+            raise Rule.BAD_KERNELS.error(
+                f"{kernel} has two configs for one key", first.at, entry.at, hint=hint
+            )
     return tuple(found.values())
 
 
@@ -135,21 +138,23 @@ def _read_json(path: Path) -> Map:
     file = read_file(path)
 
     def refuse(word: str) -> NoReturn:
-        raise SpecError(f"{word} is not JSON", file.at_offset(file.text.find(word), len(word)))
+        raise Rule.BAD_KERNELS.error(f"{word} is not JSON", file.at_offset(file.text.find(word), len(word)))
 
     try:
         plain: Any = json.loads(file.text, parse_constant=refuse)
     except json.JSONDecodeError as error:
-        raise SpecError(f"not valid JSON: {error.msg}", Position(file, error.lineno, error.colno)) from None
+        raise Rule.BAD_KERNELS.error(
+            f"not valid JSON: {error.msg}", Position(file, error.lineno, error.colno)
+        ) from None
     except (ValueError, RecursionError):
-        raise SpecError(f"{path} is nested too deeply, or holds too long a number") from None
+        raise Rule.BAD_KERNELS.error(f"{path} is nested too deeply, or holds too long a number") from None
     if not isinstance(plain, dict):
-        raise SpecError(f"{path} must hold a JSON object", Position(file))
+        raise Rule.BAD_KERNELS.error(f"{path} must hold a JSON object", Position(file))
     # Tabs around the outer braces are JSON, but not YAML. Inside strings JSON allows none.
     file.text = file.text.replace("\t", " ")
     data: Map = read_documents(file)[0]
     if canonical(data) != canonical(plain):
-        raise SpecError(
+        raise Rule.BAD_KERNELS.error(
             f"{path} has a value that a spec cannot hold", Position(file), hint="escape odd characters"
         )
     return data

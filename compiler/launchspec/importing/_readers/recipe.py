@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError, suggest
 from launchspec.importing._readers.shell import read_script, setting_before
 from launchspec.importing._readers.yaml_input import as_python_reads, embedded, require
@@ -43,11 +44,13 @@ def read_recipe(data: Map, name: str) -> Draft:
     command = require(data, "command", str, "text")
     version = str(data.get("recipe_version", "1" if "{{" in command else "2"))
     if version not in _SLOTS:
-        raise SpecError(
+        raise Rule.CANNOT_IMPORT.error(
             f"recipe version {version} is unknown; import reads 1 and 2", data.value_at("recipe_version")
         )
     if not str(data.get("runtime", "vllm")).startswith(("vllm", "eugr")):
-        raise SpecError(f"this recipe runs {data['runtime']}, not vLLM", data.value_at("runtime"))
+        raise Rule.CANNOT_IMPORT.error(
+            f"this recipe runs {data['runtime']}, not vLLM", data.value_at("runtime")
+        )
     tool = "spark-vllm-docker" if version == "1" else "sparkrun"
     draft = Draft(name, f"a {tool} recipe", Position(data.file), "script")
     defaults = require(data, "defaults", Map, "a mapping")
@@ -71,7 +74,7 @@ def read_recipe(data: Map, name: str) -> Draft:
     for key in [key for key in data if key not in (*_READ, *_DESCRIPTIONS) and data[key] not in ("", [], {})]:
         if key in _HOOKS:
             hint = "move them to the script that starts the launch"
-            raise SpecError(
+            raise Rule.CANNOT_IMPORT.error(
                 f"{key} runs commands, which a launch cannot express", data.key_at(key), hint=hint
             )
         _keep_for_launcher(data, key, draft)
@@ -108,7 +111,7 @@ def _exported(text: str, at: Position) -> Text:
     shell = Shell(embedded(f'X="{text}"', at))
     commands = parse_script(shell.scope)
     if len(commands) > 1 or len(commands[0].words) != 1 or re.search(r'(?<!\\)"', text):
-        raise SpecError(
+        raise Rule.CANNOT_IMPORT.error(
             "the recipe's script would lose the quotes of this value", at, hint='write each " as \\"'
         )
     value = shell.value_of(commands[0].words[0])
@@ -142,7 +145,7 @@ def _read_command(data: Map, defaults: Map, version: str, draft: Draft) -> set[s
                 draft.moved[holder.key_at(key).line] = "serve", setting_before(slot.string, slot.start())
             used[key] += len(str(values[key]))
             if used[key] > _MAX_COMMAND:
-                raise SpecError(f"the slot {{{key}}} makes the command longer than 1 MiB", at)
+                raise Rule.CANNOT_IMPORT.error(f"the slot {{{key}}} makes the command longer than 1 MiB", at)
             return str(values[key])
         if version == "2" and slot.string[: slot.start()].endswith("$"):
             return slot[0]
@@ -163,7 +166,9 @@ def _read_command(data: Map, defaults: Map, version: str, draft: Draft) -> set[s
         if len(command) > _MAX_COMMAND or command == before:
             break
     if version == "2" and any(slot[1] in used for slot in _SLOTS["2"].finditer(command)):
-        raise SpecError("the defaults fill each other's slots without end", data.key_at("defaults"))
+        raise Rule.CANNOT_IMPORT.error(
+            "the defaults fill each other's slots without end", data.key_at("defaults")
+        )
     if version == "2":
         command = re.sub(r"\\ +\n", "\\\n", command)
     scope = embedded(command.rstrip().removesuffix("\\"), at)
@@ -171,14 +176,14 @@ def _read_command(data: Map, defaults: Map, version: str, draft: Draft) -> set[s
         if section == "env":
             scope.entries[key] = Entry(item.data, item.at, True)
     if not read_script(scope, draft):
-        raise SpecError("this recipe's command does not run `vllm serve`", at)
+        raise Rule.CANNOT_IMPORT.error("this recipe's command does not run `vllm serve`", at)
     return set(used)
 
 
 def _command_from_defaults(data: Map, defaults: Map, draft: Draft) -> set[str]:
     """Without a command, sparkrun makes one of the model and those defaults that it knows as flags."""
     if not require(data, "model", str, "text"):
-        raise SpecError("this recipe has neither a command nor a model", data.at)
+        raise Rule.CANNOT_IMPORT.error("this recipe has neither a command nor a model", data.at)
     draft.words.append(Word((data["model"],), data.key_at("model")))
     used = [key for key in defaults if key in _SPARKRUN_FLAGS]
     for key in used:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.importing._readers.yaml_input import as_python_reads
 from launchspec.importing.arguments import find_flag
 from launchspec.importing.draft import Draft, Word
@@ -26,7 +27,7 @@ def read_serve_config(data: Map, name: str) -> Draft:
         value, at, flag = as_python_reads(data, key), data.key_at(key), find_flag(key)
         if value is None:
             hint = "give it a value, or remove the line"
-            raise SpecError(f'vLLM reads the empty {key} as the text "None"', at, hint=hint)
+            raise Rule.CANNOT_IMPORT.error(f'vLLM reads the empty {key} as the text "None"', at, hint=hint)
         if value is False and flag and flag.style == "negatable":
             hint = "remove the line to keep vLLM's default"
             draft.warn(
@@ -42,7 +43,9 @@ def read_serve_config(data: Map, name: str) -> Draft:
         values = [] if value is True else value if isinstance(value, list) else [value]
         if len(values) > 1 and flag and flag.style != "many":
             hint = "write it as one quoted JSON text" if flag.style == "json" else "give one value"
-            raise SpecError(f"vLLM passes each item on its own, and --{flag.name} takes one", at, hint=hint)
+            raise Rule.CANNOT_IMPORT.error(
+                f"vLLM passes each item on its own, and --{flag.name} takes one", at, hint=hint
+            )
         texts = [_text(item, alone=not isinstance(value, list)) for item in values]
         words = [f"--{key}={texts[0]}"] if len(texts) == 1 else [f"--{key}", *texts]
         draft.words += [Word(join_text([word]), at) for word in words]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError
 from launchspec.importing._readers.case_guards import guard_of
 from launchspec.importing.arguments import setting_name
@@ -153,11 +154,11 @@ def _words(token: Token, scope: Scope) -> Iterator[Word]:
     if expands_braces(token) or _BARE_JSON.match(token.raw):
         harm = "splits this at its commas" if expands_braces(token) else "changes this"
         hint = "put it in single quotes; a Compose .env file may hold JSON bare"
-        raise SpecError(
+        raise Rule.CANNOT_IMPORT.error(
             f"bash {harm} and removes its quotes, so vLLM never gets it as written", at, hint=hint
         )
     if "*" in unquoted_text(token):
-        raise SpecError("bash matches this against file names", at, hint="put it in quotes")
+        raise Rule.CANNOT_IMPORT.error("bash matches this against file names", at, hint="put it in quotes")
     segments = list(with_home(token.segments, token.offset, False))
     match segments:
         case [Reference(operator=":+", quoted=False) as reference]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.importing._readers.shell import add_variables, read_script
 from launchspec.importing.draft import Draft
@@ -59,5 +60,5 @@ def read_variable_file(file: SourceFile, name: str, readings: Mapping[str, Scope
             message, file.at_offset(bare.start(1)), hint="if a shell reads this file, pass --dialect bash"
         )
     if not draft.items:
-        raise SpecError(f"{file.name} sets no variable", Position(file))
+        raise Rule.CANNOT_IMPORT.error(f"{file.name} sets no variable", Position(file))
     return draft

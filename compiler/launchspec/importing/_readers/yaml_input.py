@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, SourceFile
 from launchspec.load._envfile.scope import Comment, Scope
 from launchspec.load.tree import Map, Real, Seq
 
@@ -52,7 +53,7 @@ def require(holder: Map, key: str, kind: type, what: str) -> Any:
     if value is None or value == "":
         return Map(holder.file, holder.start) if kind is Map else kind()
     if not isinstance(value, kind):
-        raise SpecError(f"{key} must be {what}", holder.value_at(key))
+        raise Rule.CANNOT_IMPORT.error(f"{key} must be {what}", holder.value_at(key))
     return value
 
 

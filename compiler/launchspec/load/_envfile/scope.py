@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.load.parts import Variable
 
@@ -139,7 +140,7 @@ class Scope:
         self.comments.append(Comment(self.file.text[start:end], self.at(start, end - start)))
 
     def error(self, message: str, offset: int, length: int = 1, hint: str = "") -> SpecError:
-        return SpecError(message, self.at(offset, length), hint=hint)
+        return Rule.BAD_ENV_FILE.error(message, self.at(offset, length), hint=hint)
 
     def assign(self, name: str, value: Text | SpecError, offset: int, exported: bool = False) -> None:
         earlier = self.entries.get(name)
@@ -159,7 +160,7 @@ class Scope:
     def bounded(self, value: Text | SpecError, at: Position) -> Text | SpecError:
         if isinstance(value, SpecError) or _size(value) < MAX_EXPANDED:
             return value
-        return SpecError(f"this value depends on more than {MAX_NESTING} conditions", at)
+        return Rule.PAST_LIMIT.error(f"this value depends on more than {MAX_NESTING} conditions", at)
 
     def attempt(self, segments: Iterable[Segment]) -> Text | SpecError:
         try:

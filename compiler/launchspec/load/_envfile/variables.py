@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError, suggest
 from launchspec.load._envfile.bash import read_bash
 from launchspec.load._envfile.compose import read_compose, read_docker
@@ -42,7 +43,7 @@ def read_variables(
         elif choice := next((piece for piece in value if isinstance(piece, Choice)), None):
             message = f"how {name} is set depends on whether {choice.variable.name} is empty at start"
             hint = "leave it out with take, or let `launchspec import` turn that into a switch"
-            errors.append(SpecError(message, at, hint=hint))
+            errors.append(Rule.BAD_ENV_FILE.error(message, at, hint=hint))
         else:
             variables[name] = Assigned(tuple(p for p in value if not isinstance(p, Choice)), at, exported)
     if errors:
@@ -54,7 +55,7 @@ def likely_readings(file: SourceFile, dialect: str | None = None) -> dict[str, S
     """The file as read in each dialect that it may have been written for."""
     if dialect is not None:
         if dialect not in DIALECTS:
-            raise SpecError(f'unknown dialect "{dialect}"', hint=suggest(dialect, DIALECTS))
+            raise Rule.BAD_ENV_FILE.error(f'unknown dialect "{dialect}"', hint=suggest(dialect, DIALECTS))
         return {dialect: DIALECTS[dialect](file)}
     readings, failures = {}, []
     for name, read in DIALECTS.items():
@@ -81,7 +82,7 @@ def require_agreement(readings: dict[str, Scope], take: Collection[str] | None, 
         for name in {**one.entries, **other.entries}:
             ours, theirs = one.entries.get(name), other.entries.get(name)
             if (take is None or name in take) and _meaning(ours) != _meaning(theirs):
-                raise SpecError(
+                raise Rule.BAD_ENV_FILE.error(
                     f"cannot tell the dialect of {one.file.name}: {name} is {_describe(ours)} in {first}, "
                     f"but {_describe(theirs)} in {second}",
                     *[entry.at for entry in (ours, theirs) if entry][:1],

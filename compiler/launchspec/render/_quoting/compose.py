@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.load.parts import Part, Parts, literal_text
 from launchspec.load.tree import Real
 from launchspec.resolve._launch.model import Late
@@ -27,7 +28,7 @@ def _part(part: Part, at: Position) -> str:
         # A plain ${X} would only warn, and give the empty text.
         return f"${{{part.name}{colon}?}}"
     if "{" in part.default or "\n" in part.default:
-        raise SpecError(
+        raise Rule.TARGET_CANNOT_HOLD.error(
             f"Compose cannot read a brace or a line break in the default of {part.name}",
             at,
             hint="make it a switch, or leave the default out",

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 
 _BARE = re.compile(r"[A-Za-z0-9_@+=:,./-]+").fullmatch
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), 127)} | str.maketrans(
@@ -21,7 +22,9 @@ _NONCHARACTER = re.compile(
 def escape(text: str, mark: str, at: Position) -> str:
     """Literal text between two of the quote `mark`."""
     if found := _NONCHARACTER(text):
-        raise SpecError(f"systemd refuses the character U+{ord(found[0]):04X}", at, hint="remove it")
+        raise Rule.TARGET_CANNOT_HOLD.error(
+            f"systemd refuses the character U+{ord(found[0]):04X}", at, hint="remove it"
+        )
     return text.translate(_ESCAPES).replace(mark, f"\\{mark}")
 
 

@@ -1,1 +1,1 @@
-"""One module per target, each with a `Writer`."""
+"""One module for each target, with a `Writer`. `_table.py` lists them."""

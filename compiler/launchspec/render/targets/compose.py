@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.render._quoting.compose import interpolate, interpolate_data
 from launchspec.render._quoting.yaml import merged, to_yaml
 from launchspec.render.container import check_container, read_gpus
@@ -94,7 +94,7 @@ def _with_gpus(service: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
     for key in "deploy", "resources", "reservations", "devices":
         reserved = reserved.get(key, {}) if isinstance(reserved, dict) else {}
     if reserved:
-        raise SpecError(
+        raise Rule.BAD_CONTAINER.error(
             "gpus and deploy both reserve devices", at, snapshot.container["deploy"].at, hint="keep one"
         )
     if not gpus:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.load.parts import Part, Parts, join_parts, literal_text
 from launchspec.render._quoting import compose as compose_text
 from launchspec.render._quoting import shell
@@ -78,7 +79,7 @@ class Writer:
             for word in words:
                 texts = (part if isinstance(part, str) else part.default or "" for part in word)
                 if not self._quoted and (not word or any(map(WHITESPACE.search, texts))):
-                    raise SpecError(
+                    raise Rule.TARGET_CANNOT_HOLD.error(
                         f"{key} {'holds whitespace' if word else 'is empty'}, "
                         f"but the words of {name} are unquoted",
                         value.at,
@@ -108,7 +109,7 @@ def _distinct(lines: Iterable[_Line]) -> Iterable[_Line]:
     for line in lines:
         first = found.setdefault(line.name, line)
         if first.parts != line.parts:
-            raise SpecError(
+            raise Rule.VARIABLE_CLASH.error(
                 f"{line.name} would get two values, but a Compose env file has only one",
                 *dict.fromkeys((first.at, line.at)),
                 hint="rename one of them",

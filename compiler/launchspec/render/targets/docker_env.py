@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from launchspec.load.parts import Variable
+from launchspec.render._omissions import cannot_hold, omit_hint
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
-from launchspec.render.omissions import cannot_hold, omit_hint
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.templates import Templates

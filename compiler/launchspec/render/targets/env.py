@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.load.parts import join_parts
 from launchspec.render._quoting import shell
 from launchspec.render._quoting.comments import comment, header
@@ -39,7 +39,7 @@ class Writer:
             self._own.append(options["pack"])
         for index, name in enumerate(self._own):
             if name in shell.RESERVED or name in self._own[:index]:
-                raise SpecError(
+                raise Rule.VARIABLE_CLASH.error(
                     f"the env target cannot use the name {name} for this",
                     target.at,
                     hint="it is taken; choose another",
@@ -85,7 +85,7 @@ class Writer:
         if not packed and not launch.vars.keys().isdisjoint(launch.env):
             for name, setting in launch.vars.items():
                 if name in launch.env and assign(name, setting) != assign(name, launch.env[name]):
-                    raise SpecError(
+                    raise Rule.VARIABLE_CLASH.error(
                         f"vars and env give {name} different values, but a shell has only one",
                         setting.at,
                         launch.env[name].at,
@@ -101,7 +101,7 @@ class Writer:
                 (s for _, s in launch.reading if any(v.name == name for v in s.variables())), None
             )
             if other and self._writes(name, launch):
-                raise SpecError(
+                raise Rule.VARIABLE_CLASH.error(
                     f"the env target writes {name} itself",
                     other.at,
                     hint="choose another name, or for a base's packed variable use from: {pack: ...}",

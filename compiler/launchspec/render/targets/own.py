@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import TemplateSyntaxError, Undefined, meta, nodes
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Parts, literal_text
 from launchspec.load.tree import map_leaves
@@ -43,7 +44,7 @@ class StartTimeText:
 
     def _refusal(self) -> SpecError:
         name = next(part.name for part in self.parts if not isinstance(part, str))
-        return SpecError(
+        return Rule.BAD_TARGET_TEMPLATE.error(
             f"this value reads {name} at start, and the template writes it as plain text",
             self.at,
             hint="in the template, write it with the filter shell or compose",
@@ -58,7 +59,7 @@ class Writer:
         for file in files:
             check_name("template", file, target.at)
             if file.lower().endswith(".json.j2") or file.lower() == "json.j2":
-                raise SpecError(
+                raise Rule.BAD_TARGET_TEMPLATE.error(
                     f"the template {file} would write JSON, which has no place for the header",
                     target.at,
                     hint="write YAML, or another format with # comments",

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from launchspec.render._omissions import cannot_hold, omit_hint
 from launchspec.render._quoting.yaml import to_yaml
-from launchspec.render.omissions import cannot_hold, omit_hint
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.templates import Templates

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.load.parts import Parts, Variable, literal_text
 from launchspec.load.tree import spell
+from launchspec.render._omissions import cannot_hold
 from launchspec.render._quoting import shell
 from launchspec.render._quoting.shell import checked_word
 from launchspec.render._quoting.systemd import argument, escape, quote
 from launchspec.render.mounts import RUNTIME_FOLDER
-from launchspec.render.omissions import cannot_hold
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.templates import Templates
@@ -37,11 +37,15 @@ class Writer:
         self._templates = templates
         self._command: list[str] = target.options.get("command", ["vllm", "serve"])
         if "=" in self._command[0] or self._command[0].startswith("-"):
-            raise SpecError(f'"{self._command[0]}" cannot start a command', target.at, hint="name a program")
+            raise Rule.TARGET_CANNOT_HOLD.error(
+                f'"{self._command[0]}" cannot start a command', target.at, hint="name a program"
+            )
 
     def render(self, launch: Launch) -> Iterator[Output]:
         if "+" in launch.stem:
-            raise SpecError("the name of a systemd unit cannot hold +", launch.at, hint="rename the launch")
+            raise Rule.BAD_NAME.error(
+                "the name of a systemd unit cannot hold +", launch.at, hint="rename the launch"
+            )
         options = self._target.options
         snapshot = Snapshot(launch, self._target)
         if launch.needs_runtime:

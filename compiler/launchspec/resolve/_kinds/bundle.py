@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from launchspec.diagnostics import Position, Report, SpecError, suggest
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report, suggest
 from launchspec.load.documents import Document
 from launchspec.load.tree import Seq, spell
 from launchspec.resolve._launch.model import Launch
@@ -34,7 +35,7 @@ def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Bu
 def check_version(version: str, *at: Position) -> None:
     """It becomes part of a folder's name."""
     if not _VERSION(version):
-        raise SpecError(
+        raise Rule.BAD_NAME.error(
             f"{version[:80]!r} cannot be a bundle's version",
             *at,
             hint="use up to 64 ASCII letters, digits and . _ + -, and start with a letter or digit",
@@ -53,7 +54,7 @@ def _resolve(document: Document, launches: Mapping[str, Launch]) -> Bundle:
         chosen -= _matching(data["exclude"], launches, report)
     report.raise_if_errors()
     if not chosen:
-        raise SpecError(
+        raise Rule.BAD_BUNDLE.error(
             f'the bundle "{document.name}" holds no launch',
             data.key_at("exclude") if launches else document.at,
             hint="exclude fewer" if launches else "add a document with kind: launch",
@@ -71,6 +72,10 @@ def _matching(patterns: Seq, launches: Mapping[str, Launch], report: Report) -> 
     for pattern, at in patterns.located():
         names = [pattern] if pattern in stems else [n for n in stems if fnmatch.fnmatchcase(n, pattern)]
         if not names:
-            report.error(f'no launch matches "{pattern[:80]}"', at, hint=suggest(pattern, stems))
+            report.add(
+                Rule.UNKNOWN_NAME.problem(
+                    f'no launch matches "{pattern[:80]}"', at, hint=suggest(pattern, stems)
+                )
+            )
         found.update(stem for name in names for stem in stems[name])
     return found

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from launchspec.diagnostics import Position, Report, SpecError, suggest
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report, suggest
 from launchspec.load.documents import Document
 from launchspec.load.tree import Map, spell
 from launchspec.resolve._kinds.kernels_model import (
@@ -45,7 +46,11 @@ def resolve_set(data: Map, report: Report) -> KernelSet:
         for group in section.get("shared", ()):
             for name, at in group["models"].located():
                 if name not in section["models"]:
-                    report.error(f'unknown model "{name}"', at, hint=suggest(name, section["models"]))
+                    report.add(
+                        Rule.UNKNOWN_NAME.problem(
+                            f'unknown model "{name}"', at, hint=suggest(name, section["models"])
+                        )
+                    )
         for name in section["models"]:
             choices.append(_resolve_model(name, device, section, data.get("defaults", {}), report))
     return KernelSet(data["name"], tuple(choices))
@@ -71,13 +76,21 @@ def _resolve_model(name: str, device: str, section: Map, defaults: Config, repor
         entries = shared_entries.get(kernel, {}) | own_entries.get(kernel, {})
         stated = entries.pop(canonical(None), None)
         if stated and kernel in without_default:
-            report.error(f"{kernel} is listed in without-default, but has an entry with no key", stated.at)
+            report.add(
+                Rule.BAD_KERNELS.problem(
+                    f"{kernel} is listed in without-default, but has an entry with no key", stated.at
+                )
+            )
         default = stated or (None if kernel in without_default else next(iter(entries.values())))
         kernels[kernel] = Kernel(tuple(entries.values()), default, at)
     for index, kernel in enumerate(without_default):
         if kernel not in kernels:
             at = without_default.item_at(index)
-            report.error(f'"{name}" has no kernel "{kernel}"', at, hint=suggest(kernel, kernels))
+            report.add(
+                Rule.UNKNOWN_NAME.problem(
+                    f'"{name}" has no kernel "{kernel}"', at, hint=suggest(kernel, kernels)
+                )
+            )
 
     facts = {**section, **model}
     texts = {field: spell(facts[field]) for field in (*VERSIONS, "repo", "revision") if field in facts}
@@ -95,8 +108,10 @@ def _entries(tables: list[Map], defaults: Config, report: Report) -> dict[str, d
                 first = entries.setdefault(canonical(entry.key), entry)
                 if first is not entry:
                     what = "two defaults" if entry.key is None else "two entries for one key"
-                    report.error(
-                        f"{kernel} has {what}", first.at, at, hint="FLA would see only one; keep one"
+                    report.add(
+                        Rule.BAD_KERNELS.problem(
+                            f"{kernel} has {what}", first.at, at, hint="FLA would see only one; keep one"
+                        )
                     )
     return found
 
@@ -106,11 +121,11 @@ def select(
 ) -> KernelChoice:
     """The one choice that a launch means. A model goes by its name or its repo."""
     if not sets:
-        raise SpecError(
+        raise Rule.UNKNOWN_NAME.error(
             "there is no `kind: kernels` spec", at, hint="make one with: launchspec kernels record"
         )
     if set_name is not None and set_name not in sets:
-        raise SpecError(f'unknown kernel set "{set_name}"', at, hint=suggest(set_name, sets))
+        raise Rule.UNKNOWN_NAME.error(f'unknown kernel set "{set_name}"', at, hint=suggest(set_name, sets))
     found = [(name, choice) for name in sets if set_name in (None, name) for choice in sets[name].choices]
 
     if model is not None:
@@ -118,19 +133,21 @@ def select(
         named = named or [pair for pair in found if pair[1].repo == model]
         if not named:
             hint = suggest(model, {choice.model for _, choice in found})
-            raise SpecError(f'no kernel choices for the model "{model}"', at, hint=hint)
+            raise Rule.UNKNOWN_NAME.error(f'no kernel choices for the model "{model}"', at, hint=hint)
         found = named
     if device is not None:
         recorded = sorted({choice.device for _, choice in found})
         found = [pair for pair in found if device in (pair[1].device, pair[1].device.replace(":", "-"))]
         if not found:
             hint = f"they were recorded on {', '.join(recorded)}; record them on {device} too"
-            raise SpecError(f"no kernel choices for the device class {device}", at, hint=hint)
+            raise Rule.UNKNOWN_NAME.error(f"no kernel choices for the device class {device}", at, hint=hint)
 
     for field, options in (
         ("model", {choice.model for _, choice in found}),
         ("device", {choice.device for _, choice in found}),
     ):
         if len(options) > 1:
-            raise SpecError(f"kernels needs a {field}, since several fit", at, hint=suggest("", options))
+            raise Rule.BAD_KERNELS.error(
+                f"kernels needs a {field}, since several fit", at, hint=suggest("", options)
+            )
     return found[0][1]

@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 
 ANY_DEVICE = "any"
 VERSIONS = ("fla", "triton", "vllm")
@@ -73,6 +74,6 @@ def canonical(value: object) -> str:
 def check_device(device: str, at: Position) -> None:
     """Held to the spelling that a process reports, or no process would ever match it."""
     if not re.fullmatch(r"any|cuda:sm\d+|rocm:gfx\w+|(?!cuda:|rocm:)[a-z0-9]+:[\w.]{1,60}", device, re.ASCII):
-        raise SpecError(
+        raise Rule.BAD_KERNELS.error(
             f"{device!r} is no device class", at, hint="write one such as cuda:sm90 or rocm:gfx942"
         )

@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.load.documents import Document
 from launchspec.load.parts import Parts
 from launchspec.load.tree import Map, spell
@@ -61,7 +62,7 @@ def _resolve(document: Document, context: Context) -> Trace:
     started = evaluate(launch)
     source = data.get("source", "transformers")
     if "model" not in started.serve:
-        raise SpecError(
+        raise Rule.BAD_TRACE.error(
             f'launch "{launch.stem}" names no model',
             data.value_at("launch"),
             hint="give it or this trace a serve.model",
@@ -102,7 +103,7 @@ def _only_one(data: Map, keys: tuple[str, ...], what: str, at: Position) -> str:
     given = [key for key in keys if key in data]
     if len(given) != 1:
         listed = f"{', '.join(keys[:-1])} and {keys[-1]}"
-        raise SpecError(
+        raise Rule.BAD_TRACE.error(
             f"{what} needs exactly one of {listed}", *([data.key_at(key) for key in given] or [at])
         )
     return given[0]
@@ -114,18 +115,18 @@ def _prompt(entry: Map, document: Document, context: Context) -> Prompt:
         return Prompt(entry["label"], None, int(entry[key]))
     text = entry[key] if key == "text" else context.read(document, entry[key], entry.value_at(key)).text
     if not text.strip():
-        raise SpecError("this prompt is empty", entry.value_at(key))
+        raise Rule.BAD_TRACE.error("this prompt is empty", entry.value_at(key))
     return Prompt(entry["label"], text.rstrip("\n"), None)
 
 
 def _pins(pins: Map, source: str) -> dict[str, str]:
     spelled = {name: spell(version).removeprefix("v") for name, version in pins.items()}
     if not re.fullmatch(r"[0-9a-fA-F]{7,40}", spelled.get("vllm-commit", "0" * 7)):
-        raise SpecError("vllm-commit must be 7 to 40 hex digits", pins.value_at("vllm-commit"))
+        raise Rule.BAD_TRACE.error("vllm-commit must be 7 to 40 hex digits", pins.value_at("vllm-commit"))
     unseen = {"transformers": ("vllm", "vllm-commit"), "server": ("torch", "transformers")}.get(source, ())
     for name in unseen:
         if name in pins:
-            raise SpecError(
+            raise Rule.BAD_TRACE.error(
                 f"the {source} source cannot check a pin of {name}",
                 pins.key_at(name),
                 hint="set `source: vllm`, or remove the pin",
@@ -136,7 +137,7 @@ def _pins(pins: Map, source: str) -> dict[str, str]:
 def _check_traceable(serve: dict[str, Value]) -> None:
     for name in _UNTRACEABLE:
         if name in serve and serve[name].text.isdecimal() and int(serve[name].text) > 1:
-            raise SpecError(
+            raise Rule.BAD_TRACE.error(
                 f"vLLM returns no routed experts when {name} is above 1",
                 serve[name].at,
                 hint=f"override it in the trace with `serve: {{{name}: 1}}`",

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report, SourceFile, SpecError, did_you_mean
 
 MAX_ERRORS = 20
@@ -55,7 +56,7 @@ def read_fixture(name: str, lines: Iterable[str]) -> list[dict[str, Any]]:
         try:
             row = _read_row(line, at)
             if (first := first_at.setdefault(str(row["row_id"]), at)) is not at:
-                raise SpecError(
+                raise Rule.BAD_TRACE.error(
                     f"row_id {row['row_id']} is used twice", first, at, hint="give each row its own"
                 )
             rows.append(row)
@@ -65,7 +66,7 @@ def read_fixture(name: str, lines: Iterable[str]) -> list[dict[str, Any]]:
                 break
     report.raise_if_errors()
     if not rows:
-        raise SpecError(f"the fixture {name} has no rows", Position(file))
+        raise Rule.BAD_TRACE.error(f"the fixture {name} has no rows", Position(file))
     return rows
 
 
@@ -81,19 +82,21 @@ def _read_row(line: str, at: Position) -> dict[str, Any]:
         row = json.loads(line, parse_float=_number)
     except json.JSONDecodeError as error:
         at = at._replace(column=error.pos + 1)
-        raise SpecError(f"this line is not JSON: {error.msg}", at, hint=one_a_line) from None
+        raise Rule.BAD_TRACE.error(f"this line is not JSON: {error.msg}", at, hint=one_a_line) from None
     except (ValueError, RecursionError):
-        raise SpecError("this line nests too deeply, or has too long a number", at) from None
+        raise Rule.BAD_TRACE.error("this line nests too deeply, or has too long a number", at) from None
     if not isinstance(row, dict):
-        raise SpecError("this line is not a JSON object", at, hint=one_a_line)
+        raise Rule.BAD_TRACE.error("this line is not a JSON object", at, hint=one_a_line)
     which = f"row {row['row_id']}" if _FIELDS["row_id"][0](row.get("row_id")) else "this row"
     if missing := [field for field in _FIELDS if field not in row]:
-        raise SpecError(f"{which} lacks {', '.join(missing)}", at, hint=next(_misspelt(row, missing), ""))
+        raise Rule.BAD_TRACE.error(
+            f"{which} lacks {', '.join(missing)}", at, hint=next(_misspelt(row, missing), "")
+        )
     for field, (accepts, expected) in _FIELDS.items():
         if not accepts(row[field]):
-            raise SpecError(f"{field} of {which} must be {expected}", at)
+            raise Rule.BAD_TRACE.error(f"{field} of {which} must be {expected}", at)
     if row.get("label") is not None and not (_is_text(row["label"]) and len(row["label"]) <= 100):
-        raise SpecError(f"label of {which} must be text of at most 100 characters", at)
+        raise Rule.BAD_TRACE.error(f"label of {which} must be text of at most 100 characters", at)
     return {field: row[field] for field in (*_FIELDS, "label") if field in row}
 
 

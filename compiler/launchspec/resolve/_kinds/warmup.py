@@ -8,7 +8,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Position, Report, SpecError, suggest
+from launchspec import _rules as rules
+from launchspec.diagnostics import Position, Report, suggest
 from launchspec.load.documents import Document
 from launchspec.load.tree import Map
 from launchspec.resolve.context import Context
@@ -75,7 +76,7 @@ class _Budget:
         self._cases += count
         self._characters += count * sum(len(name) + max(map(len, axes[name])) + 6 for name in axes)
         if self.spent:
-            raise SpecError(
+            raise rules.Rule.PAST_LIMIT.error(
                 f'warmup table "{self._table}" expands to more than {MAX_CASES:,} cases '
                 f"or {MAX_CHARACTERS // 2**20} MiB",
                 at,
@@ -85,7 +86,7 @@ class _Budget:
 
 def _group(name: str, data: Map, at: Position, budget: _Budget) -> Group:
     if ("adapter" in data) == ("kernel" in data):
-        raise SpecError(
+        raise rules.Rule.BAD_WARMUP.error(
             f'group "{name}" needs exactly one of "adapter" and "kernel"',
             *([data.key_at("adapter"), data.key_at("kernel")] if "kernel" in data else [at]),
             hint="an adapter is one of the runtime's; a kernel is a Triton function, as module:name",
@@ -96,7 +97,7 @@ def _group(name: str, data: Map, at: Position, budget: _Budget) -> Group:
     for axes in entries:
         for key in also:
             if key not in axes:
-                raise SpecError(
+                raise rules.Rule.BAD_WARMUP.error(
                     f'"also" widens "{key}", which a case of group "{name}" does not have',
                     data["also"].key_at(key),
                     hint=suggest(key, axes, "give it a value in axes or cases"),
@@ -119,7 +120,7 @@ def _group(name: str, data: Map, at: Position, budget: _Budget) -> Group:
 def _entry(entry: Map, group: Map, common: _Axes) -> _Axes:
     for key in entry:
         if key in common:
-            raise SpecError(
+            raise rules.Rule.BAD_WARMUP.error(
                 f'"{key}" is given both in axes and in a case',
                 group["axes"].key_at(key),
                 entry.key_at(key),
@@ -135,7 +136,7 @@ def _axes(written: Any) -> _Axes:
         try:
             axes[key] = {json.dumps(item, allow_nan=False): item for item in values}
         except ValueError:
-            raise SpecError(
+            raise rules.Rule.PAST_LIMIT.error(
                 f'"{key}" holds a number too large for a table',
                 written.value_at(key),
                 hint="write a kernel's infinite constant as {float: inf}",
@@ -159,14 +160,20 @@ def _rules(data: Map, report: Report) -> Iterator[Rule]:
     for rule in data.get("backends", ()):
         for name, at in rule["run"].located():
             if name not in data["groups"]:
-                report.error(f'unknown group "{name}"', at, hint=suggest(name, data["groups"]))
+                report.add(
+                    rules.Rule.UNKNOWN_NAME.problem(
+                        f'unknown group "{name}"', at, hint=suggest(name, data["groups"])
+                    )
+                )
         for backend, at in rule["match"].located():
             if backend in matched:
-                report.error(
-                    f'two rules match backend "{backend}"',
-                    matched[backend],
-                    at,
-                    hint="only the first would ever apply; remove it from one",
+                report.add(
+                    rules.Rule.BAD_WARMUP.problem(
+                        f'two rules match backend "{backend}"',
+                        matched[backend],
+                        at,
+                        hint="only the first would ever apply; remove it from one",
+                    )
                 )
             matched.setdefault(backend, at)
         yield Rule(tuple(rule["match"]), tuple(rule["run"]))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Problem, SpecError
+from launchspec.resolve._kinds.kernels_model import KernelSet
 from launchspec.resolve._launch.model import Launch, Setting
-from launchspec.resolve._launch.options import Options, read_options
 from launchspec.resolve._launch.scope import LaunchScope
 from launchspec.resolve._launch.settings import Lowering
 from launchspec.resolve._launch.switches import Switchboard, Types
@@ -15,13 +17,17 @@ from launchspec.resolve._launch.tables import Tables, TableWiring
 from launchspec.resolve._layers.edits import Layer
 from launchspec.resolve._layers.merge import EMPTY, Merger, Section, State
 from launchspec.resolve._layers.reader import VALUE_SECTIONS
+from launchspec.resolve._sections.table import FIELDS
+from launchspec.resolve._sections.vllm import style_of
 
 MAX_TEMPLATE_TEXT = 256 * 2**20
 MAX_KEYS = 20_000_000
 
+_SET_UP_FROM = ("switches", *FIELDS)
+
 
 class Identity(NamedTuple):
-    """The first fields of a Launch."""
+    """Which launch this is, and where it was written: the fields of a Launch that no section gives."""
 
     name: str
     node: str | None
@@ -32,6 +38,8 @@ class Identity(NamedTuple):
 
 
 class Merged(NamedTuple):
+    """A launch whose layers are merged, and whose values are still to be lowered."""
+
     identity: Identity
     names: dict[str, Any]  # what its templates see besides the sections
     layers: tuple[Layer, ...]
@@ -39,17 +47,21 @@ class Merged(NamedTuple):
 
 
 class TooLarge(SpecError):
-    """Going on with the next launch would only make it worse."""
+    """A limit over all launches is passed, so the run ends here: the next launch would only add to it."""
 
 
 class _Setup(NamedTuple):
-    options: Options
+    """What launches share where they agree on their switches and on the sections that become fields."""
+
+    fields: dict[str, Any]
     board: Switchboard
     lowerings: list[Lowering]
 
 
 class Assembler:
-    def __init__(self, merger: Merger, kernel_sets: Mapping[str, Any]) -> None:
+    """Makes launches of merged layers, and counts them against the limits."""
+
+    def __init__(self, merger: Merger, kernel_sets: Mapping[str, KernelSet]) -> None:
         self._merger = merger
         self._wiring = TableWiring(kernel_sets)
         self._setups: dict[object, _Setup] = {}
@@ -65,25 +77,19 @@ class Assembler:
             layers += tables.layers
             state = self._merger.apply(state, tables.layers)
         get = state.get
-        key = (
-            get("switches", EMPTY),
-            get("vllm", EMPTY),
-            get("model-config", EMPTY),
-            get("targets", EMPTY),
-            get("prefix", EMPTY),
-        )
-        options, board, lowerings = self._setups.get(key) or self._set_up(key)
+        key = tuple([get(name, EMPTY) for name in _SET_UP_FROM])
+        fields, board, lowerings = self._setups.get(key) or self._set_up(key)
         if board.untyped and (types := board.types_in(state)):
-            options, board, lowerings = self._setups.get((key, types)) or self._set_up(key, types)
-        problems: list[Any] = []
-        sections: list[dict[str, Setting]] = []
+            fields, board, lowerings = self._setups.get((key, types)) or self._set_up(key, types)
+        problems: list[Problem] = []
+        sections: dict[str, dict[str, Setting]] = {}
         scope = None
-        reading: tuple[tuple[str, Setting], ...] = ()
+        read_at_start: tuple[tuple[str, Setting], ...] = ()
         for lowering in lowerings:
             section = get(lowering.name, EMPTY)
             settings, pending, late = lowering.sections.get(section) or lowering.section(section)
             if late:
-                reading += tuple(late.values())
+                read_at_start += tuple(late.values())
             if pending:
                 settings = settings.copy() if section.shared else settings
                 scope = scope or LaunchScope(names, state, board)
@@ -94,45 +100,48 @@ class Assembler:
                         problems += error.problems
                     else:
                         if self._spend(setting):
-                            reading += ((lowering.name, setting),)
-            sections.append(settings)
+                            read_at_start += ((lowering.name, setting),)
+            sections[lowering.name] = settings
         try:
             switches = board.resolve(state)
         except SpecError as error:
             problems += error.problems
         if problems:
             raise SpecError.of(problems)
-        self._keys += 1 + sum(map(len, sections))
+        self._keys += 1 + sum(map(len, sections.values()))
         if self._keys > MAX_KEYS:
-            raise TooLarge(
-                f"the launches have more than {MAX_KEYS:,} keys in all", identity.at, hint="drop an axis"
-            )
-        variables, env, serve, container = sections
+            message = f"the launches have more than {MAX_KEYS:,} keys in all"
+            raise TooLarge.of([Rule.PAST_LIMIT.problem(message, identity.at, hint="drop an axis")])
         return Launch(
-            *identity,
-            variables,
-            env,
-            serve,
-            container,
-            reading,
-            switches,
-            options.prefixes,
-            tables.kernels,
-            tables.warmup,
-            tables.needs_runtime,
-            options.vllm,
-            options.model_config,
-            options.targets,
-            layers,
+            name=identity.name,
+            node=identity.node,
+            doc=identity.doc,
+            spec=identity.spec,
+            at=identity.at,
+            axes=identity.axes,
+            vars=sections["vars"],
+            env=sections["env"],
+            serve=sections["serve"],
+            container=sections["container"],
+            reading=read_at_start,
+            switches=switches,
+            kernels=tables.kernels,
+            warmup=tables.warmup,
+            needs_runtime=tables.needs_runtime,
+            layers=layers,
+            **fields,
         )
 
     def _set_up(self, key: tuple[Section, ...], types: Types = ()) -> _Setup:
-        options = read_options(*key[1:])
-        if (key[0], types) not in self._boards:
-            self._boards[key[0], types] = Switchboard(key[0], types)
-        board = self._boards[key[0], types]
-        lowerings = [Lowering(name, board, options.style_of) for name in VALUE_SECTIONS]
-        setup = self._setups[(key, types) if types else key] = _Setup(options, board, lowerings)
+        switches, *others = key
+        fields: dict[str, Any] = {
+            field.name: field.read(s) for field, s in zip(FIELDS.values(), others, strict=True)
+        }
+        if (switches, types) not in self._boards:
+            self._boards[switches, types] = Switchboard(switches, types)
+        board = self._boards[switches, types]
+        lowerings = [Lowering(name, board, partial(style_of, fields["vllm"])) for name in VALUE_SECTIONS]
+        setup = self._setups[(key, types) if types else key] = _Setup(fields, board, lowerings)
         return setup
 
     def _spend(self, setting: Setting) -> bool:
@@ -143,9 +152,8 @@ class Assembler:
                 self._template_text += len(part)
                 late = late or type(part) is not str
         if self._template_text > MAX_TEMPLATE_TEXT:
-            raise TooLarge(
-                f"templates make more than {MAX_TEMPLATE_TEXT >> 20} MiB of text in all", setting.at
-            )
+            message = f"templates make more than {MAX_TEMPLATE_TEXT >> 20} MiB of text in all"
+            raise TooLarge.of([Rule.PAST_LIMIT.problem(message, setting.at)])
         return late
 
 

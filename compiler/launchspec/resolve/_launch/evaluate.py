@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import SpecError, suggest
+from launchspec._rules import Rule
+from launchspec.diagnostics import suggest
 from launchspec.load.parts import Part, Parts, Variable, join_parts
 from launchspec.load.reader import plain_scalar
 from launchspec.load.tree import map_leaves
@@ -17,7 +18,7 @@ _NONE: Mapping[str, str] = {}
 
 
 class Evaluated(NamedTuple):
-    """Keys that are unset or left alone are absent. Variables that were not given stay start-time parts."""
+    """A launch's values. A key that is unset is absent, and a variable that was not given stays one."""
 
     switches: dict[str, str]
     vars: dict[str, Value]
@@ -34,46 +35,56 @@ class Evaluated(NamedTuple):
 def evaluate(
     launch: Launch, overrides: Mapping[str, str] = _NONE, variables: Mapping[str, str] = _NONE
 ) -> Evaluated:
-    """`overrides` sets switches, and `variables` gives start-time variables such as LAUNCHSPEC_ROOT."""
+    """A launch's values with its switches decided.
+
+    `overrides` sets switches, and `variables` gives start-time variables such as LAUNCHSPEC_ROOT.
+    """
+    switches = switch_values(launch, overrides)
+    sections = (launch.vars, launch.env, launch.serve, launch.container)
+    return Evaluated(switches, *(evaluate_section(section, switches, variables) for section in sections))
+
+
+def switch_values(launch: Launch, overrides: Mapping[str, str]) -> dict[str, str]:
+    """The value of each switch: its override, which its guard must accept, or else its default."""
     switches = {name: switch.default for name, switch in launch.switches.items()}
     for name, text in overrides.items():
         if name not in switches:
-            raise SpecError(
+            raise Rule.UNKNOWN_NAME.error(
                 f'{launch.stem} has no switch "{name}"', hint=suggest(name, switches, "it has none")
             )
         switch = launch.switches[name]
         if not accepts(switch.guard, text):
-            raise SpecError(
+            raise Rule.BAD_SWITCH.error(
                 f'{name} cannot be "{text}"',
                 switch.at,
                 hint=f"it must be {switch.guard.expects}, or empty for off",
             )
         switches[name] = text
+    return switches
+
+
+def evaluate_section(
+    settings: Mapping[str, Setting], switches: Mapping[str, str], variables: Mapping[str, str]
+) -> dict[str, Value]:
     known = {**variables, **switches}
-    sections = (launch.vars, launch.env, launch.serve, launch.container)
-    return Evaluated(switches, *(dict(_section(section, switches, known)) for section in sections))
+    cases = ((key, choose(setting, switches)) for key, setting in settings.items())
+    return {key: bind(case.value, known) for key, case in cases if case and case.value}
 
 
 def choose(setting: Setting, switches: Mapping[str, str]) -> Case | None:
+    """The first case that holds with these switches."""
     for case in setting.cases:
         if all(switches[name] if equals is None else switches[name] == equals for name, equals in case.when):
             return case
     return None
 
 
-def _section(
-    settings: Mapping[str, Setting], switches: Mapping[str, str], known: Mapping[str, str]
-) -> Iterator[tuple[str, Value]]:
-    for key, setting in settings.items():
-        case = choose(setting, switches)
-        if not case or not (value := case.value):
-            continue
-        if any(isinstance(part, Variable) and part.name in known for part in value.parts):
-            words = tuple(_bind(word, known, value) for word in value.words)
-            value = Value(
-                _bind_data(value.data, known, value), _bind(value.parts, known, value), words, value.at
-            )
-        yield key, value
+def bind(value: Value, known: Mapping[str, str]) -> Value:
+    """The value with the start-time variables that are known filled in."""
+    if not any(isinstance(part, Variable) and part.name in known for part in value.parts):
+        return value
+    words = tuple(_bind(word, known, value) for word in value.words)
+    return Value(_bind_data(value.data, known, value), _bind(value.parts, known, value), words, value.at)
 
 
 def _bind(parts: Parts, known: Mapping[str, str], value: Value) -> Parts:
@@ -86,10 +97,10 @@ def _bind_part(part: Part, known: Mapping[str, str], value: Value) -> Part:
     text = known[part.name]
     if part.or_empty and not text:
         if part.default is None:
-            raise SpecError(f"{part.name} is empty, and this value needs it", value.at)
+            raise Rule.BAD_SWITCH.error(f"{part.name} is empty, and this value needs it", value.at)
         text = part.default
     if part.in_json and needs_json_escape(text):
-        raise SpecError(
+        raise Rule.BAD_SWITCH.error(
             f"{part.name} goes into JSON, so it cannot hold a quote, a backslash or a control character",
             value.at,
         )
@@ -101,10 +112,10 @@ def needs_json_escape(text: str) -> bool:
 
 
 def _bind_data(data: Any, known: Mapping[str, str], value: Value) -> Any:
-    def bind(leaf: Any) -> Any:
+    def bind_leaf(leaf: Any) -> Any:
         if not isinstance(leaf, Late):
             return leaf
         bound = from_parts(_bind(leaf.parts, known, value))
         return plain_scalar(bound) if leaf.number and isinstance(bound, str) else bound
 
-    return map_leaves(data, bind)
+    return map_leaves(data, bind_leaf)

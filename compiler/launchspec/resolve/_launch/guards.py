@@ -6,6 +6,7 @@ import os
 import re
 from functools import cache
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
 from launchspec.resolve._launch.model import Guard
 
@@ -34,11 +35,11 @@ def accepts(guard: Guard, value: str) -> bool:
 def check_pattern(pattern: str, at: Position) -> None:
     try:
         if "\n" in pattern or "\0" in pattern:
-            raise SpecError("a pattern must be one line")
+            raise Rule.BAD_SWITCH.error("a pattern must be one line")
         for token in _TOKEN.findall(pattern):
             escape = re.search(r"\\[dswDSW]" if token[0] == "[" else r"^\\[\w<>`']", token)
             if escape or token[0] not in "[\\":
-                raise SpecError(
+                raise Rule.BAD_SWITCH.error(
                     f"{escape[0] if escape else token} is not part of POSIX extended regexes",
                     hint="write classes as [0-9] or [[:space:]], and keep repeat counts small",
                 )
@@ -62,12 +63,14 @@ def _grep(pattern: str, value: str) -> bool:
             check=False,
         )
     except OSError as error:
-        raise SpecError(
+        raise Rule.MISSING_DEPENDENCY.error(
             f"cannot run grep to check a pattern: {error.strerror}", hint="install grep"
         ) from None
     except subprocess.TimeoutExpired:
-        raise SpecError(f"this pattern takes grep over {_GREP_SECONDS} seconds", hint="simplify it") from None
+        raise Rule.BAD_SWITCH.error(
+            f"this pattern takes grep over {_GREP_SECONDS} seconds", hint="simplify it"
+        ) from None
     if done.returncode not in (0, 1) or done.stderr:
         said = done.stderr.decode(errors="replace").strip()
-        raise SpecError(f"this pattern is not a POSIX extended regex ({said})")
+        raise Rule.BAD_SWITCH.error(f"this pattern is not a POSIX extended regex ({said})")
     return done.returncode == 0

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report, SpecError, suggest
 from launchspec.load.documents import Document
 from launchspec.load.tree import Map
+from launchspec.resolve._kinds.kernels_model import KernelSet
 from launchspec.resolve._launch.assembly import Assembler, Identity, Merged, TooLarge
 from launchspec.resolve._launch.matrix import (
     MAX_LAUNCHES,
@@ -34,8 +36,10 @@ _NAME_THE_AXES = "put every axis of the matrix in the name, as in {{ axis }}"
 
 
 class LaunchResolver:
+    """Resolves every launch document into `launches`, and reports what is wrong with them."""
+
     def __init__(
-        self, documents: Sequence[Document], context: Context, kernel_sets: Mapping[str, Any]
+        self, documents: Sequence[Document], context: Context, kernel_sets: Mapping[str, KernelSet]
     ) -> None:
         self.launches: dict[str, Launch] = {}
         self.derived: list[Launch] = []
@@ -58,11 +62,12 @@ class LaunchResolver:
         """A launch with the sections of `data` applied on top."""
         if name not in self.launches:
             at = data.value_at("launch") if "launch" in data else document.at
-            raise SpecError(f'unknown launch "{name}"', at, hint=suggest(name, self.launches))
+            raise Rule.UNKNOWN_NAME.error(f'unknown launch "{name}"', at, hint=suggest(name, self.launches))
         launch = self.launches[name]
         kept = (layer for layer in launch.layers if layer.kind != "tables")
         layers = (*kept, read_layer(document.kind, document.name, data, document, self._context))
-        merged = Merged(Identity(*launch[:6]), _scope_names(launch), layers, self._merger.apply({}, layers))
+        identity = Identity(launch.name, launch.node, launch.doc, launch.spec, launch.at, launch.axes)
+        merged = Merged(identity, _scope_names(launch), layers, self._merger.apply({}, layers))
         self.derived.append(self._assembler.assemble(merged))
         return self.derived[-1]
 
@@ -112,17 +117,22 @@ class LaunchResolver:
                 if (failures := failures + 1) == _MAX_FAILURES:
                     return
         if not rows:
-            raise SpecError("every combination of this matrix is excluded", data.key_at("exclude"))
+            raise Rule.BAD_MATRIX.error(
+                "every combination of this matrix is excluded", data.key_at("exclude")
+            )
 
     def _add_nodes(self, merged: Merged, conflicts: list[Conflict]) -> None:
         identity, names, layers, state = merged
-        report = Report()
+        report, allowed = Report(), set[str]()
         for node in split_nodes(state, self._merger, report):
             self._names.claim(f"{identity.name}.{node.name}", identity.at)
             own = identity._replace(node=node.name)
             unsettled = _unsettled(conflicts, node.layers)
             self._add(Merged(own, names | {"node": node.name}, layers + node.layers, node.state), unsettled)
-        self._context.report.absorb(SpecError.of(report.problems), identity.name)
+            allowed |= self.launches[f"{identity.name}.{node.name}"].allow
+        for problem in report.problems:
+            if problem.rule not in allowed:
+                self._context.report.add(problem, identity.name)
 
     def _add(self, merged: Merged, conflicts: list[Conflict]) -> None:
         for conflict in conflicts:
@@ -149,7 +159,7 @@ def _check_count(documents: list[Document]) -> None:
     if (total := sum(map(count_launches, documents))) > MAX_LAUNCHES:
         largest = max(documents, key=count_launches)
         amount = f"{total:,}" if total < 10**30 else "countless"
-        raise SpecError(
+        raise Rule.PAST_LIMIT.error(
             f"the specs make {amount} launches, and the limit is {MAX_LAUNCHES:,}",
             largest.data.key_at("matrix") if "matrix" in largest.data else largest.at,
             hint="drop an axis, or make it a switch",
@@ -161,7 +171,7 @@ def _parents(data: Map, options: Sequence[Option]) -> tuple[str | None, tuple[st
     givers = [option.data for option in options if "base" in option.data]
     if len({giver["base"] for giver in givers}) > 1:
         places: Iterator[Position] = (giver.value_at("base") for giver in givers)
-        raise SpecError(
+        raise Rule.BAD_MATRIX.error(
             "two matrix axes choose different bases", *places, hint="let one axis choose the base"
         )
     overlays = (

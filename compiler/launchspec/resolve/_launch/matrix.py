@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Position, Report, SpecError, suggest
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report, suggest
 from launchspec.load.documents import Document
 from launchspec.load.reader import plain_scalar
 from launchspec.load.tree import Map, spell
@@ -57,10 +58,12 @@ class Matrix:
         report = Report()
         for axis, options in self._written.items():
             if axis in RESERVED:
-                report.error(
-                    f'an axis cannot be named "{axis}"',
-                    self._written.key_at(axis),
-                    hint="templates use that name",
+                report.add(
+                    Rule.BAD_MATRIX.problem(
+                        f'an axis cannot be named "{axis}"',
+                        self._written.key_at(axis),
+                        hint="templates use that name",
+                    )
                 )
             self.axes[axis] = {}
             for name in options:
@@ -81,7 +84,7 @@ class Matrix:
 
     def _find(self, axis: str, name: Any, rule: Map, at: Position) -> Option:
         if axis not in self.axes:
-            raise SpecError(
+            raise Rule.BAD_MATRIX.error(
                 f'unknown axis "{axis}"',
                 rule.key_at(axis),
                 hint=suggest(axis, self.axes, "this launch has no matrix"),
@@ -89,7 +92,7 @@ class Matrix:
         if isinstance(name, Map):
             return self._option(axis, *next(iter(name.items())))
         if spell(name) not in self.axes[axis]:
-            raise SpecError(
+            raise Rule.BAD_MATRIX.error(
                 f'the axis {axis} has no option "{spell(name)}"',
                 at,
                 hint=suggest(spell(name), self.axes[axis]),
@@ -106,7 +109,7 @@ class Matrix:
     def _include(self, rule: Map) -> None:
         chosen = {axis: self._find(axis, name, rule, rule.value_at(axis)) for axis, name in rule.items()}
         if missing := [axis for axis in self.axes if axis not in chosen]:
-            raise SpecError(
+            raise Rule.BAD_MATRIX.error(
                 f"this combination has no option for {', '.join(missing)}",
                 rule.at,
                 hint="name one for every axis",

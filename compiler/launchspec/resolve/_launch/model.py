@@ -135,6 +135,8 @@ class Launch(NamedTuple):
     model_config: ModelConfig | None
     targets: tuple[Target, ...]
     layers: tuple[Layer, ...]  # in the order applied
+    # Fields past the first release's come last, each with a default.
+    allow: frozenset[str] = frozenset()  # the rules that it silences
 
     @property
     def stem(self) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Position, Report, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report
 from launchspec.resolve._layers.edits import Edit, Layer
 from launchspec.resolve._layers.merge import EMPTY, Entry, Merger, State
 from launchspec.validate.names import Names
@@ -47,7 +48,11 @@ def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
         return nodes
     if not any(flag in serve for serve in serves for flag in _addresses(wanted)):
         hint = f"set serve.{_addresses(wanted)[0]} to the address of the node with rank 0"
-        report.warning("these nodes will each look for rank 0 on themselves", places[0], hint=hint)
+        report.add(
+            Rule.NO_HEAD_ADDRESS.problem(
+                "these nodes will each look for rank 0 on themselves", places[0], hint=hint
+            )
+        )
     ranked = []
     for node, serve, flags, at in zip(nodes, serves, wanted, places, strict=True):
         layer = Layer("ranks of node", node.name, _derived(serve, flags, at))
@@ -86,7 +91,7 @@ def _node_places(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[Flag
     count = len(nodes)
     for serve in serves:
         if "nnodes" in serve and whole_number(serve["nnodes"].data) != count:
-            raise SpecError(
+            raise Rule.BAD_NODES.error(
                 f"nnodes must be {count}, the number of nodes", serve["nnodes"].at, hint="leave it out"
             )
     return [
@@ -129,13 +134,13 @@ def _ranks(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[int]:
             continue
         rank, at = whole_number(serve["node-rank"].data), serve["node-rank"].at
         if rank is None or rank >= len(nodes):
-            raise SpecError(
+            raise Rule.BAD_NODES.error(
                 f"node-rank must be a number from 0 to {len(nodes) - 1}",
                 at,
                 hint="leave it out to have it derived",
             )
         if rank in given:
-            raise SpecError(
+            raise Rule.BAD_NODES.error(
                 f'nodes "{nodes[given[rank]].name}" and "{nodes[index].name}" both have rank {rank}',
                 *dict.fromkeys((serves[given[rank]]["node-rank"].at, at)),
                 hint="leave node-rank out to have it derived",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError, suggest
 from launchspec.load.reader import MAX_DEPTH
 from launchspec.resolve._launch.switches import Switchboard, data_at
@@ -37,14 +38,18 @@ class LaunchScope(dict[str, Any]):
             raise SpecError.of(self._failed[template].problems)
         if template in self._open:
             cycle = self._open[self._open.index(template) :]
-            places = sorted((member.at for member in cycle), key=lambda at: (at.file.name, *at[1:]))
-            raise SpecError(
+            places = sorted(
+                (member.at for member in cycle), key=lambda at: (at.file.name, at.line, at.column)
+            )
+            raise Rule.BAD_TEMPLATE.error(
                 "templates form a cycle: a value needs itself",
                 *places,
                 hint="a template sees final values; to add to an earlier one, use KEY+",
             )
         if len(self._open) >= MAX_CHAIN:
-            raise SpecError(f"templates refer to one another more than {MAX_CHAIN} deep", template.at)
+            raise Rule.PAST_LIMIT.error(
+                f"templates refer to one another more than {MAX_CHAIN} deep", template.at
+            )
         self._open.append(template)
         try:
             value = self._done[template] = template.evaluate(self)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError
 from launchspec.resolve._launch.model import Case, Condition, Late, Setting, Value
 from launchspec.resolve._launch.switches import Effect, Switchboard, data_at
@@ -108,7 +109,7 @@ class Lowering:
         edits = (*(entry.edits if entry else ()), *_edits(effects))
         options = [((None, ()), *effect.states) for effect in effects]
         if math.prod(map(len, options)) > MAX_CASES:
-            raise SpecError(
+            raise Rule.PAST_LIMIT.error(
                 f"the switches that change {self.name}.{key} have more than {MAX_CASES} combinations",
                 edits[-1].key_at,
                 hint="spread them over several keys",
@@ -127,7 +128,7 @@ class Lowering:
                 result = "" if self.name == "vars" else ABSENT
             last = applied[-1] if applied else edits[len(entry.edits) - 1 if entry else 0]
             value = None if result is ABSENT else self._value(key, settle(result, evaluate), last)
-            if _outcome(cases, when) != (value and value[1:3]):
+            if _outcome(cases, when) != _spelling(value):
                 cases.insert(0, Case(when, value))
         return Setting(key, tuple(cases), edits)
 
@@ -135,11 +136,13 @@ class Lowering:
         parts = to_parts(data)
         for part in parts:
             if "\0" in (part if type(part) is str else str(part)):
-                raise SpecError(f"{edit.name} holds a NUL character, which no process can be given", edit.at)
+                raise Rule.BAD_SETTING.error(
+                    f"{edit.name} holds a NUL character, which no process can be given", edit.at
+                )
         if self.name != "serve":
             return Value(data, parts, (), edit.at)
         if _may_mean_boolean(data) and self.style_of(key) in ("negatable", "store_true"):
-            raise SpecError(
+            raise Rule.BAD_SETTING.error(
                 f"serve.{key} is on or off, and takes no other value",
                 edit.at,
                 hint="write true or false, in lower case and unquoted; give a switch type: flag",
@@ -157,9 +160,14 @@ def _edits(effects: Sequence[Effect]) -> list[Edit]:
     return [edit for effect in effects for edit in effect.states[0][1]]
 
 
+def _spelling(value: Value | None) -> object:
+    """What a process gets of a value, wherever it was written."""
+    return value and (value.parts, value.words)
+
+
 def _outcome(cases: list[Case], when: tuple[Condition, ...]) -> object:
     case = next((case for case in cases if set(case.when) <= set(when)), None)
-    return ABSENT if case is None else case.value and case.value[1:3]
+    return ABSENT if case is None else _spelling(case.value)
 
 
 def _without_switched(entry: Entry, effects: Sequence[Effect]) -> Any:
@@ -170,11 +178,13 @@ def _without_switched(entry: Entry, effects: Sequence[Effect]) -> Any:
             inside = edit.path[2:]
             if not isinstance(data, dict) and inside:
                 message = f"{effect.switch} sets {edit.name}, but {'.'.join(edit.path[:2])} is not a mapping"
-                raise SpecError(message, edit.at, entry.at, hint="write the JSON as a nested mapping")
+                raise Rule.BAD_SWITCH.error(
+                    message, edit.at, entry.at, hint="write the JSON as a nested mapping"
+                )
             if data_at(data, inside) is ABSENT:
                 continue
             if not effect.inherits:
-                raise SpecError(
+                raise Rule.BAD_SWITCH.error(
                     f"{edit.name} is set here, but belongs to the switch {effect.switch}",
                     entry.edit_of(*inside).key_at,
                     edit.at,

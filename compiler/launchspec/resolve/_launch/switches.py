@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from launchspec.diagnostics import Position, Report, SpecError, suggest
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report, suggest
 from launchspec.load.parts import Variable
 from launchspec.load.tree import spell
 from launchspec.resolve._launch.guards import BOOLEAN, FLAG, INTEGER, NUMBER, accepts, check_pattern
@@ -56,7 +57,7 @@ class Switchboard:
         paths = [_target(text) for text in ([targets] if isinstance(targets, str) else targets)]
         inherits = fields.get("inherit", False)
         if inherits and not paths:
-            raise SpecError(
+            raise Rule.BAD_SWITCH.error(
                 f"{name} inherits, but sets no key", entry.edit_of("inherit").key_at, hint="add sets:"
             )
         if inherits:
@@ -69,9 +70,11 @@ class Switchboard:
             self.untyped.append(name)
         for edit in also:
             if len(edit.path) == 1 and edit.op == "remove":
-                raise SpecError("a switch cannot remove a whole section", edit.key_at, hint="name its keys")
+                raise Rule.BAD_SWITCH.error(
+                    "a switch cannot remove a whole section", edit.key_at, hint="name its keys"
+                )
             if edit.op != "open" and any(path[: len(edit.path)] == edit.path for path in paths):
-                raise SpecError(
+                raise Rule.BAD_SWITCH.error(
                     f"{name} gives {edit.name} in both sets and also", at, edit.key_at, hint="keep one"
                 )
         whole: list[Edit] = []
@@ -96,7 +99,7 @@ class Switchboard:
         for index, needed in enumerate(entry.data.get("needs", ())):
             if needed not in self.entries or needed == name:
                 hint = suggest(needed, self.entries.keys() - {name}, "this launch has no other switch")
-                raise SpecError(
+                raise Rule.UNKNOWN_NAME.error(
                     f'{name} needs the unknown switch "{needed}"',
                     entry.data["needs"].item_at(index),
                     hint=hint,
@@ -134,7 +137,9 @@ class Switchboard:
                 other, other_at = first.setdefault(name, (data, at))
                 if spell(other) != spell(data) and name not in defaults:
                     hint = f"make them equal, or choose with defaults: {{{name}: ...}}"
-                    raise SpecError(f"{name} inherits two different values", other_at, at, hint=hint)
+                    raise Rule.BAD_SWITCH.error(
+                        f"{name} inherits two different values", other_at, at, hint=hint
+                    )
                 yield name, data, at
         for name, entry in defaults.items():
             yield name, entry.data, entry.at
@@ -142,9 +147,9 @@ class Switchboard:
     def _inherit(self, name: str, data: Any, edit: Edit) -> tuple[Any, Position]:
         places = edit.at, self.entries[name].edit_of("inherit").key_at
         if not isinstance(data, str | int | float):
-            raise SpecError(f"{name} can inherit only a plain value from {edit.name}", *places)
+            raise Rule.BAD_SWITCH.error(f"{name} can inherit only a plain value from {edit.name}", *places)
         if data is False and self._guards[name] is FLAG and edit.path[0] == "serve":
-            raise SpecError(
+            raise Rule.BAD_SWITCH.error(
                 f"{name} cannot inherit false: off leaves {edit.name} out, which vLLM may take for true",
                 *places,
                 hint="give it choices: [true, false] in place of type: flag",
@@ -157,23 +162,31 @@ class Switchboard:
         for name, (data, at) in given.items():
             if name not in self.entries:
                 hint = suggest(name, self.entries, "this launch has no switches")
-                report.error(f'unknown switch "{name}"', defaults.entries[name].edit_of().key_at, hint=hint)
+                report.add(
+                    Rule.UNKNOWN_NAME.problem(
+                        f'unknown switch "{name}"', defaults.entries[name].edit_of().key_at, hint=hint
+                    )
+                )
                 continue
             entry, guard = self.entries[name], self._guards[name]
             default = ("1" if data else "") if guard is FLAG and isinstance(data, bool) else spell(data)
             if not accepts(guard, default):
                 hint = f'it must be {guard.expects}, or "" for off'
-                report.error(f'{name} cannot default to "{default[:60]}"', at, hint=hint)
+                report.add(
+                    Rule.BAD_SWITCH.problem(f'{name} cannot default to "{default[:60]}"', at, hint=hint)
+                )
             doc, needs = entry.data.get("doc", ""), tuple(entry.data.get("needs", ()))
             switches[name] = Switch(name, doc, default, guard, needs, entry.edits[0].key_at, at)
         for switch in switches.values():
             for needed in map(switches.__getitem__, switch.needs):
                 if switch.default and not needed.default:
-                    report.error(
-                        f"{switch.name} is on by default but needs {needed.name}, which is off",
-                        switch.default_at,
-                        needed.default_at,
-                        hint="turn both on, or both off",
+                    report.add(
+                        Rule.BAD_SWITCH.problem(
+                            f"{switch.name} is on by default but needs {needed.name}, which is off",
+                            switch.default_at,
+                            needed.default_at,
+                            hint="turn both on, or both off",
+                        )
                     )
         report.raise_if_errors()
         return switches
@@ -200,13 +213,13 @@ def _guard(name: str, entry: Entry, implied: str | None) -> Guard:
     given = [field for field in ("choices", "type", "pattern") if field in fields]
     if len(given) > 1:
         places = (entry.edit_of(field).key_at for field in given)
-        raise SpecError(
+        raise Rule.BAD_SWITCH.error(
             f"{name} has both {given[0]} and {given[1]}", *places, hint="keep one, or set one to null"
         )
     if "choices" in fields:
         choices = tuple(dict.fromkeys(filter(None, map(spell, fields["choices"]))))
         if not choices:
-            raise SpecError(f"{name} has no choice but off", entry.edit_of("choices").at)
+            raise Rule.BAD_SWITCH.error(f"{name} has no choice but off", entry.edit_of("choices").at)
         listed = " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
         return Guard(choices, expects=fields.get("hint", listed))
     if "pattern" in fields:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Part, Variable
+from launchspec.resolve._kinds.kernels import select
+from launchspec.resolve._kinds.kernels_model import KernelChoice, KernelSet
 from launchspec.resolve._launch.model import ROOT
 from launchspec.resolve._launch.text import from_parts
 from launchspec.resolve._layers.edits import Edit, Layer, settle
 from launchspec.resolve._layers.merge import EMPTY, Entry, State
-
-if TYPE_CHECKING:
-    from launchspec.resolve._kinds.kernels_model import KernelChoice
 
 # vLLM stops when it cannot import the class that one of these names, so a missing runtime is never silent.
 RUNTIME_FLAGS = {
@@ -24,6 +24,8 @@ TABLE_VARIABLES = ("FLA_CONFIG_DIR", "LAUNCHSPEC_PINS", "LAUNCHSPEC_WARMUP")
 
 
 class Tables(NamedTuple):
+    """A launch's kernel choices and warmup tables, and the layer that points vLLM at them."""
+
     kernels: KernelChoice | None = None
     warmup: tuple[str, ...] = ()
     needs_runtime: bool = False
@@ -31,7 +33,9 @@ class Tables(NamedTuple):
 
 
 class TableWiring:
-    def __init__(self, kernel_sets: Mapping[str, Any]) -> None:
+    """Works out the Tables of each launch, once for all that agree."""
+
+    def __init__(self, kernel_sets: Mapping[str, KernelSet]) -> None:
         self._sets = kernel_sets
         self._known: dict[tuple[object, ...], Tables] = {}
 
@@ -58,8 +62,6 @@ class TableWiring:
         edits: list[Edit] = []
         choice = None
         if kernels:
-            from launchspec.resolve._kinds.kernels import select
-
             at = next(reversed(kernels.values())).edits[-1].key_at
             set_name, model, device = (
                 kernels[key].data if key in kernels else None for key in ("set", "model", "device")
@@ -83,7 +85,7 @@ class TableWiring:
         for edit in edits:
             if edit.path[1] in env:
                 places = env[edit.path[1]].edit_of().key_at, edit.at
-                raise SpecError(
+                raise Rule.VARIABLE_CLASH.error(
                     f"{edit.name} is set here, but launchspec sets it to reach its tables",
                     *places,
                     hint="remove one of them",
@@ -103,7 +105,7 @@ def _runtime_flag(serve: dict[str, Entry], cause: Edit) -> Edit:
     for flag, name in RUNTIME_FLAGS.items():
         if flag not in serve or serve[flag].data == name:
             return Edit(("serve", flag), "set", name, cause.at, cause.at)
-    raise SpecError(
+    raise Rule.BAD_SETTING.error(
         "pins and warmup need one of worker-extension-cls and worker-cls, and this launch uses both",
         cause.at,
         *(serve[flag].at for flag in RUNTIME_FLAGS),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.load.documents import Document
 from launchspec.resolve._layers.conflicts import Conflict, find_conflicts
 from launchspec.resolve._layers.edits import Layer
@@ -48,7 +48,7 @@ class Ancestries:
                 cycle = names[names.index(name) :]
                 first = cycle.index(min(cycle))
                 cycle = cycle[first:] + cycle[:first]
-                raise SpecError(
+                raise Rule.BASE_CYCLE.error(
                     f"bases form a cycle: {' -> '.join([*cycle, cycle[0]])}",
                     *(self._bases[member].data.value_at("base") for member in cycle),
                     hint="remove one of these lines",
@@ -56,7 +56,7 @@ class Ancestries:
             if ("base", name) not in self._layers:
                 return
             if len(names) == MAX_BASE_DEPTH:
-                raise SpecError(
+                raise Rule.PAST_LIMIT.error(
                     f"bases extend one another more than {MAX_BASE_DEPTH} deep", self._bases[name].at
                 )
             names.append(name)

@@ -10,6 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
 from launchspec.load.source import MAX_FILE_BYTES, decode
 
@@ -24,7 +25,7 @@ def run_command(argv: tuple[str, ...], folder: Path, at: Position) -> str:
             argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
         )
     except (OSError, ValueError) as error:
-        raise SpecError(
+        raise Rule.BAD_COMMAND.error(
             f'cannot run "{argv[0]}": {getattr(error, "strerror", error)}',
             at,
             hint="there is no shell: give each word as a list item, and a script beside the spec as ./NAME",
@@ -36,17 +37,19 @@ def run_command(argv: tuple[str, ...], folder: Path, at: Position) -> str:
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
             if isinstance(error, subprocess.TimeoutExpired):
-                raise SpecError(
+                raise Rule.BAD_COMMAND.error(
                     f'"{argv[0]}" did not finish within {TIMEOUT_SECONDS:g} seconds', at
                 ) from None
             raise
     if process.returncode:
         said = err.decode(errors="replace").strip()[-500:]
-        raise SpecError(f'"{argv[0]}" exited with {process.returncode}', at, hint=said and f"it said: {said}")
+        raise Rule.BAD_COMMAND.error(
+            f'"{argv[0]}" exited with {process.returncode}', at, hint=said and f"it said: {said}"
+        )
     try:
         return decode(f'the output of "{argv[0]}"', out).text.rstrip("\n")
     except SpecError as error:
-        raise SpecError(error.problems[0].message, at) from None
+        raise Rule.BAD_COMMAND.error(error.problems[0].message, at) from None
 
 
 def _collect(process: subprocess.Popen[bytes], at: Position) -> tuple[bytes, bytes]:
@@ -66,6 +69,6 @@ def _collect(process: subprocess.Popen[bytes], at: Position) -> tuple[bytes, byt
                 else:
                     selector.unregister(key.fileobj)
             if len(out) + len(err) > MAX_FILE_BYTES:
-                raise SpecError(f"this command prints more than {MAX_FILE_BYTES >> 20} MiB", at)
+                raise Rule.PAST_LIMIT.error(f"this command prints more than {MAX_FILE_BYTES >> 20} MiB", at)
     process.wait(max(0, deadline - time.monotonic()))
     return bytes(out), bytes(err)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Problem
 from launchspec.resolve._launch.text import split_parts, to_json, to_parts
 from launchspec.resolve._layers.edits import Edit, Layer, Path
@@ -33,7 +34,10 @@ def find_conflicts(peers: Sequence[Layer]) -> Iterator[Conflict]:
                 message = (
                     f'{_PLURALS[first.kind]} "{first.name}" and "{second.name}" disagree on {pair[0].name}'
                 )
-                yield Conflict(path, Problem(message, (pair[0].at, pair[1].at), _FIXES[first.kind]))
+                yield Conflict(
+                    path,
+                    Rule.LAYER_CONFLICT.problem(message, pair[0].at, pair[1].at, hint=_FIXES[first.kind]),
+                )
 
 
 def may_conflict(groups: Sequence[Sequence[Layer]]) -> bool:

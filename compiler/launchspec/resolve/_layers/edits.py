@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.resolve._launch.model import Late
 from launchspec.resolve._launch.text import from_parts, split_parts, to_parts
 from launchspec.resolve._template.evaluator import Template
@@ -96,7 +97,7 @@ def apply_edits(data: Any, edits: Iterable[Edit]) -> Any:
             holder.pop(key, None)
         elif edit.op == "open":
             if edit.path[0] == "serve" and isinstance(old, str) and old.lstrip().startswith("{"):
-                raise SpecError(
+                raise Rule.BAD_SETTING.error(
                     f"an earlier layer gives {edit.name} as JSON text, which these keys cannot merge into",
                     edit.key_at,
                     hint="write it there as a mapping, without the quotes, or replace it here with $literal",
@@ -145,7 +146,7 @@ def settle(data: Any, evaluate: Callable[[Template], Any] = without_scope) -> An
 
 def _words(data: Any, edit: Edit) -> Iterator[Any]:
     if isinstance(data, dict):
-        raise SpecError(
+        raise Rule.BAD_SETTING.error(
             f"{edit.name} is a mapping, so it has no words to add or remove",
             edit.key_at,
             hint="mappings merge by themselves: leave out the + or -",

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from launchspec.diagnostics import Position, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position
 from launchspec.load.documents import Document
 from launchspec.load.parts import Part, Variable
 from launchspec.load.tree import Map, spell
@@ -35,7 +36,7 @@ def read_value(data: Any, document: Document, context: Context) -> Any:
         return {key: read_value(item, document, context) for key, item in data.items()}
     form = next(key for key in data if key.startswith("$"))
     if len(data) > 1:
-        raise SpecError(
+        raise Rule.BAD_SETTING.error(
             f"{form} must be the only key of its mapping", data.key_at(form), hint="remove the others"
         )
     argument, at = data[form], data.value_at(form)
@@ -56,7 +57,9 @@ def _counted(text: str, at: Position, context: Context) -> str:
     """An alias repeats a form in a few bytes, however much text that gives."""
     context.included += len(text)
     if context.included > MAX_INCLUDED:
-        raise SpecError(f"$file and $command give more than {MAX_INCLUDED >> 20} MiB of text in all", at)
+        raise Rule.PAST_LIMIT.error(
+            f"$file and $command give more than {MAX_INCLUDED >> 20} MiB of text in all", at
+        )
     return text
 
 
@@ -66,7 +69,7 @@ def _expand(text: str, at: Position) -> str | Late:
     for found in _EXPANSION.finditer(text):
         name, colon, default = found.groups()
         if name is None and found[0] != "$$":
-            raise SpecError(
+            raise Rule.BAD_SETTING.error(
                 f"$expand cannot read {text[found.start() :][:30]!r}",
                 at,
                 hint="it knows ${X}, ${X:?}, ${X-default} and ${X:-default}, not nested; $$ is a dollar sign",
@@ -79,7 +82,7 @@ def _expand(text: str, at: Position) -> str | Late:
 
 def _command(argv: tuple[str, ...], at: Position, document: Document, context: Context) -> str:
     if not context.allow_commands:
-        raise SpecError(
+        raise Rule.BAD_COMMAND.error(
             "$command runs a program, which this run does not allow",
             at,
             hint="pass --allow-commands if you trust these specs, or save its output and use $file",

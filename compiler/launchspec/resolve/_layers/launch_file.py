@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from launchspec.diagnostics import Position, Report, SpecError, suggest
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report, suggest
 from launchspec.load._envfile.variables import read_variables
 from launchspec.load.documents import Document
 from launchspec.load.parts import Parts
@@ -33,7 +34,7 @@ def read_launch_file(layer: Map, document: Document, context: Context) -> Iterat
     for name in wanted:
         if name not in assigned:
             hint = suggest(name, re.findall(_ASSIGNMENT, file.text), "it sets no variable")
-            report.error(f"{file.name} does not set {name}", wanted[name], hint=hint)
+            report.add(Rule.BAD_ENV_FILE.problem(f"{file.name} does not set {name}", wanted[name], hint=hint))
     report.raise_if_errors()
     for name, variable in assigned.items():
         at = variable.at
@@ -49,7 +50,7 @@ def _unpack(name: str, parts: Parts, at: Position) -> Iterator[Edit]:
     for word in split_parts(parts):
         found = _ASSIGNMENT.match(word[0]) if isinstance(word[0], str) else None
         if not found:
-            raise SpecError(
+            raise Rule.BAD_ENV_FILE.error(
                 f'{name} holds the word "{"".join(map(str, word))[:60]}", which is not KEY=VALUE',
                 at,
                 hint="a packed value cannot hold a space",

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from launchspec._rules import Rule
+from launchspec.catalog import load_catalog
 from launchspec.diagnostics import Position, Report, SpecError
 from launchspec.load.documents import Document
 from launchspec.load.reader import MAX_DEPTH
@@ -12,56 +14,52 @@ from launchspec.load.tree import Map, Seq, spell
 from launchspec.resolve._launch.text import WHITESPACE
 from launchspec.resolve._layers.edits import Edit, Layer, Op, Path
 from launchspec.resolve._layers.forms import is_form, read_value
+from launchspec.resolve._sections.table import SECTIONS
 from launchspec.resolve.context import Context
 
+# The sections whose keys become the settings of a launch.
 VALUE_SECTIONS = ("vars", "env", "serve", "container")
 
 _WORD_OPS: dict[str, Op] = {"+": "append", "-": "drop"}
-# The key that a section's short form stands for.
-_SHORT_FORMS = {
-    "kernels": "set",
-    "vllm": "release",
-    "model-config": "path",
-    "warmup": "tables",
-    "prefix": "all",
-}
-_ADDING_UP = {("vllm", "extra-env"), ("vllm", "extra-flags"), ("prefix", "all")}
-_FILES = {("vllm", "catalog"), ("model-config", "path")}
-_SECTIONS = {*VALUE_SECTIONS, *_SHORT_FORMS, "switches", "defaults", "targets", "nodes"}
 
 
 def read_layer(kind: str, name: str, data: Map, document: Document, context: Context) -> Layer:
-    """Raises a SpecError with all that is wrong in it."""
+    """The layer that a mapping writes. Raises one SpecError with all that is wrong in it."""
     reader = _Reader(document, context)
     layer = Layer(kind, name, reader.layer(data))
     for edits in layer.by_path.values():
         given = [edit for edit in edits if edit.op in ("set", "remove")]
         given += [edit for edit in edits if edit.op == "open"][:1]
         if len(given) > 1 and given[0].path[0] in ("serve", "nodes", "switches"):
-            places = sorted((edit.key_at for edit in given[:2]), key=lambda at: at[1:])
-            reader.report.error(f"{given[0].name} is set twice, in two spellings", *places, hint="keep one")
+            places = sorted((edit.key_at for edit in given[:2]), key=lambda at: (at.line, at.column))
+            reader.report.add(
+                Rule.BAD_SETTING.problem(
+                    f"{given[0].name} is set twice, in two spellings", *places, hint="keep one"
+                )
+            )
     reader.report.raise_if_errors()
     return reader.with_launch_file(layer, data)
 
 
 def serve_path(key: str) -> Path:
-    """vLLM reads `max_model_len` and `--max-model-len` alike, `tp` as an alias, and dots as JSON keys."""
+    """A key of `serve` as its flag's full name and the JSON keys inside it.
+
+    vLLM reads `max_model_len` and `--max-model-len` alike, `tp` as an alias, and dots as JSON keys.
+    """
     flag, *inside = key.lstrip("-").split(".")
     if len(flag) <= 3:
-        from launchspec.catalog import load_catalog
-
         flag = load_catalog().spellings.get(flag, (flag,))[0]
     return (flag.replace("_", "-"), *inside)
 
 
 def check_depth(path: Path, at: Position) -> None:
-    """Dots nest as deeply as mappings do."""
+    """Refuse a dotted key that nests more deeply than a mapping may."""
     if len(path) > MAX_DEPTH:
-        raise SpecError(f"nested more than {MAX_DEPTH} levels deep", at, hint="flatten the value")
+        raise Rule.PAST_LIMIT.error(f"nested more than {MAX_DEPTH} levels deep", at, hint="flatten the value")
 
 
 def _keys(data: Map) -> list[str]:
-    """As written, but `KEY+` and `KEY-` come after a `KEY` beside them, which would undo them."""
+    """The keys as written, but `KEY+` and `KEY-` come after a `KEY` beside them, which would undo them."""
     return sorted(data, key=lambda key: key[-1:] in _WORD_OPS and key[:-1] in data)
 
 
@@ -84,7 +82,7 @@ class _Reader:
         for written in _keys(data):
             value = data[written]
             name = written.rstrip("+-")
-            if name not in _SECTIONS:
+            if name not in SECTIONS:
                 continue
             key_at = data.key_at(written)
             if value is None or (name == "targets" and isinstance(value, Seq)):
@@ -102,13 +100,13 @@ class _Reader:
                 yield Edit((name, ""), "set", sorted(value), key_at, key_at)
                 yield from (Edit((name, target), "open", None, at, at) for target, at in value.located())
             elif value is not None:
-                yield from self.option((name, _SHORT_FORMS[name]), data, written)
+                yield from self.option((name, SECTIONS[name].short_form), data, written)
 
     def member(self, section: str, holder: Map, key: str) -> Iterator[Edit]:
         try:
-            if section in VALUE_SECTIONS or section == "targets":
+            if SECTIONS[section].keys == "values":
                 yield from self.value((section,), holder, key)
-            elif section in ("switches", "nodes") and holder[key] is not None:
+            elif SECTIONS[section].keys == "declarations" and holder[key] is not None:
                 yield from self.declaration((section, key), holder)
             else:
                 yield from self.option((section, key), holder, key)
@@ -130,13 +128,14 @@ class _Reader:
     def option(self, path: Path, holder: Map, key: str) -> Iterator[Edit]:
         """A value that is taken as written: it has no forms and does not merge."""
         data, at = holder[key], holder.value_at(key)
-        op: Op = "append" if path in _ADDING_UP else _WORD_OPS.get(key[-1], "set")
+        section = SECTIONS[path[0]]
+        op: Op = "append" if path[1] in section.adding_up else _WORD_OPS.get(key[-1], "set")
         if data is None:
             op = "remove"
-        elif path in _FILES:
+        elif path[1] in section.files:
             with self.report.catching():
                 data = self.context.read(self.document, data, at)
-        elif path[0] in ("vllm", "kernels") and isinstance(data, int | float):
+        elif section.numbers_as_text and isinstance(data, int | float):
             data = spell(data)
         yield Edit(path, op, data, holder.key_at(key), at)
 
@@ -152,7 +151,9 @@ class _Reader:
                 path, data = (*parent, path[1][3:]), not data
             yield from (Edit(path[:depth], "open", None, key_at, key_at) for depth in range(2, len(path)))
         if data is None and op != "set":
-            raise SpecError(f"{key} needs words, not null", at, hint=f"to remove the key, write {name}: null")
+            raise Rule.BAD_SETTING.error(
+                f"{key} needs words, not null", at, hint=f"to remove the key, write {name}: null"
+            )
         if data is None:
             yield Edit(path, "remove", None, key_at, at)
         elif op == "set" and isinstance(data, Map) and not is_form(data):
@@ -172,7 +173,7 @@ def _check_words(items: Seq) -> None:
     at: Position
     for item, at in items.located():
         if item is None or (isinstance(item, str) and (not item or WHITESPACE.search(item))):
-            raise SpecError(
+            raise Rule.BAD_SETTING.error(
                 "a variable's list is space-separated words, so an item must be one word",
                 at,
                 hint="split the item, or write the whole value as text",

@@ -11,6 +11,7 @@ from typing import Any
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError, suggest
 from launchspec.resolve._template.operations import (
     FILTERS,
@@ -72,7 +73,7 @@ class Template:
         reason, hint = (*error.args, "")[:2] if isinstance(error, Refusal) else (str(error)[:200], "")
         if isinstance(error, RecursionError):
             reason = "it is nested too deeply"
-        return SpecError(f"cannot evaluate this template: {reason}", self.at, hint=hint)
+        return Rule.BAD_TEMPLATE.error(f"cannot evaluate this template: {reason}", self.at, hint=hint)
 
 
 @lru_cache(maxsize=4096)

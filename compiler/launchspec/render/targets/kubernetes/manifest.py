@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.render._quoting.yaml import Block, merged, to_yaml
 from launchspec.render.container import check_container
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
@@ -78,7 +78,7 @@ class Writer:
         name = dns_name(launch.stem)
         other = self._names.setdefault((self._target.options.get("namespace", ""), name), launch)
         if other is not launch:
-            raise SpecError(
+            raise Rule.DUPLICATE_NAME.error(
                 f'Kubernetes would know both "{other.stem}" and "{launch.stem}" as {name}',
                 *dict.fromkeys((other.at, launch.at)),
                 hint="rename one of them",
@@ -96,7 +96,7 @@ class Writer:
                     data[key] = Block(table.content.decode())
                     pod.mount_key(table_map, key, f"{CONTAINER_ROOT}/{top}", table.path[len(top) + 1 :])
         if (size := sum(len(text.encode()) for text in data.values())) > MAX_TABLE_BYTES:
-            raise SpecError(
+            raise Rule.TARGET_CANNOT_HOLD.error(
                 f"the tables have {size:,} bytes, and a ConfigMap holds {MAX_TABLE_BYTES:,}",
                 self._target.at,
                 hint=f"put them under {CONTAINER_ROOT} in the image or a volume, with in-image: [tables]",
@@ -110,7 +110,9 @@ class Writer:
     def _deployment(self, name: str, pod: Pod, maps: dict[str, Any], launch: Launch) -> dict[str, Any]:
         options = self._target.options
         if launch.node and options.get("replicas", 1) > 1:
-            raise SpecError("a node cannot have replicas: they would share its rank", self._target.at)
+            raise Rule.TARGET_CANNOT_HOLD.error(
+                "a node cannot have replicas: they would share its rank", self._target.at
+            )
         metadata: dict[str, Any] = {"labels": _selector(name)}
         if maps:
             # A pod reads them once, so a change has to start a new one.

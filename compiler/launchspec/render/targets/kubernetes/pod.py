@@ -7,8 +7,8 @@ import shlex
 from typing import Any
 
 from launchspec.load.tree import spell
+from launchspec.render._omissions import cannot_hold, omit_hint
 from launchspec.render.container import read_gpus
-from launchspec.render.omissions import cannot_hold, omit_hint
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.targets.kubernetes.process import escape
 from launchspec.render.targets.kubernetes.server import Server

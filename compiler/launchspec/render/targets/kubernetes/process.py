@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from launchspec.diagnostics import SpecError
+from launchspec._rules import Rule
 from launchspec.load.parts import Parts, Variable
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import Value
@@ -26,7 +26,7 @@ class Process:
             self.fields["args"] = [self._text(w, v) for v in snapshot.serve.values() for w in v.words]
         for name in self._first_reads:
             if clash := snapshot.env.get(PREFIX + name):
-                raise SpecError(
+                raise Rule.VARIABLE_CLASH.error(
                     f"the kubernetes target writes {PREFIX}{name} itself", clash.at, hint="rename it"
                 )
         if self.defaults:
@@ -66,7 +66,7 @@ class Process:
         if variable.default is None:
             self._required[variable.name] = None
         elif self.defaults.setdefault(variable.name, variable.default) != variable.default:
-            raise SpecError(
+            raise Rule.TARGET_CANNOT_HOLD.error(
                 f"{variable.name} has two defaults, and the kubernetes target can give it only one",
                 *dict.fromkeys((first.at, value.at)),
                 hint="make them equal, or use two variables",

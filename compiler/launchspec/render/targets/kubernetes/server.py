@@ -6,8 +6,8 @@ import math
 import re
 from typing import Any
 
-from launchspec.diagnostics import SpecError
-from launchspec.render.omissions import cannot_hold
+from launchspec._rules import Rule
+from launchspec.render._omissions import cannot_hold
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.nodes import whole_number
 
@@ -65,7 +65,7 @@ class Server:
         """On this machine."""
         if not self._snapshot.launch.serve:
             hint = "a launch without serve does not say: write container: {gpus: COUNT}"
-            raise SpecError(
+            raise Rule.TARGET_CANNOT_HOLD.error(
                 "the kubernetes target needs a number of GPUs", self._snapshot.target.at, hint=hint
             )
         sizes = "tensor-parallel-size", "pipeline-parallel-size", "prefill-context-parallel-size"
@@ -86,7 +86,7 @@ class Server:
         value = self._snapshot.serve[key]
         number = whole_number(value.text)
         if number is None:
-            raise SpecError(
+            raise Rule.TARGET_CANNOT_HOLD.error(
                 f"the kubernetes target needs serve.{key} as a number, to write the manifest",
                 value.at,
                 hint="write the number, or make it a switch",
@@ -101,7 +101,9 @@ class Server:
         if host.startswith("127.") or host in ("localhost", "::1"):
             raise cannot_hold(target, "serve.host", serve["host"].at, "no probe or Service would reach it")
         if not 0 < self.port < 65536:
-            raise SpecError("the port must be from 1 to 65535", (serve.get("port") or target).at)
+            raise Rule.TARGET_CANNOT_HOLD.error(
+                "the port must be from 1 to 65535", (serve.get("port") or target).at
+            )
 
     def _read_ports(self) -> dict[int, int]:
         """From the Service's port to the container's."""

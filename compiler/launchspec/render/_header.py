@@ -1,0 +1,14 @@
+"""The first line by which launchspec knows a text file as its own."""
+
+from __future__ import annotations
+
+import re
+
+from launchspec.render.output import HEADER
+
+# On the first line, or after a line such as #! that has to come first. An editor may have added a BOM.
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(?:#![^\n]*\n)?# " + re.escape(HEADER.encode()) + rb"\b")
+
+
+def has_header(content: bytes) -> bool:
+    return _HEADER.match(content) is not None

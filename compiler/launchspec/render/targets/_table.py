@@ -1,0 +1,73 @@
+"""The table of built-in targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from launchspec.check._subject import Abilities
+from launchspec.render.output import Output
+from launchspec.render.targets import (
+    compose,
+    compose_env,
+    docker_env,
+    env,
+    kubernetes,
+    script,
+    serve,
+    systemd,
+)
+from launchspec.render.templates import Templates
+from launchspec.resolve._launch.model import Launch, Target
+
+
+class Writer(Protocol):
+    """One target with one set of options. It lives for one run, so it may remember what launches share."""
+
+    @property
+    def holds(self) -> Collection[str]:
+        """The sections that it can write."""
+
+    def render(self, launch: Launch) -> Iterable[Output]:
+        """The files of one launch, which comes without what the target omits."""
+
+
+class Run(NamedTuple):
+    """What all writers of one run share."""
+
+    templates: Templates
+    tables: Sequence[Output]  # the kernel and warmup files, for a target that carries a copy
+    cluster_names: dict[tuple[str, str], Launch]  # by namespace and name
+
+
+class TargetType(NamedTuple):
+    """How a target's writer is made, and what its file can do."""
+
+    writer: Callable[[Target, Run], Writer]
+    abilities: Abilities
+
+
+def _plain(writer: Callable[[Target, Templates], Writer]) -> Callable[[Target, Run], Writer]:
+    """A writer that needs only the templates."""
+    return lambda target, run: writer(target, run.templates)
+
+
+_STATIC = Abilities(switches=False, variables="any")
+
+TARGETS = {
+    "env": TargetType(_plain(env.Writer), Abilities(switches=True, variables="any", packs=True)),
+    "serve": TargetType(_plain(serve.Writer), Abilities(switches=False, variables="none")),
+    "script": TargetType(_plain(script.Writer), Abilities(switches=True, variables="any")),
+    "docker-env": TargetType(_plain(docker_env.Writer), Abilities(switches=False, variables="own-name")),
+    "compose-env": TargetType(_plain(compose_env.Writer), _STATIC._replace(packs=True)),
+    "compose": TargetType(_plain(compose.Writer), _STATIC._replace(reads_before_setting=True)),
+    "kubernetes": TargetType(
+        lambda target, run: kubernetes.Writer(target, run.templates, run.tables, run.cluster_names), _STATIC
+    ),
+    "systemd": TargetType(_plain(systemd.Writer), _STATIC),
+}
+
+
+def abilities_of(name: str) -> Abilities:
+    """What the built-in target of that name can do, or else a user's template."""
+    return TARGETS[name].abilities if name in TARGETS else _STATIC

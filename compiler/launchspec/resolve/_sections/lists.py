@@ -1,0 +1,21 @@
+"""`prefix` and `allow`: sections that are one list of words, which add up over the layers."""
+
+from __future__ import annotations
+
+from launchspec._rules import FINDINGS
+from launchspec.resolve._layers.edits import settle
+from launchspec.resolve._layers.merge import Section
+
+
+def words(section: Section, key: str) -> tuple[str, ...]:
+    """The distinct words that the layers gave a key."""
+    return tuple(dict.fromkeys(settle(section.entries[key].data))) if key in section.entries else ()
+
+
+def read_prefixes(section: Section) -> tuple[str, ...]:
+    return words(section, "all")
+
+
+def read_allow(section: Section) -> frozenset[str]:
+    """Only findings, so that naming another rule cannot hide the error that it gets."""
+    return FINDINGS.intersection(words(section, "all"))
