@@ -64,6 +64,7 @@ MOVED = {
     "render.shell": "render._quoting.shell",
     "render.shell_required": "render._quoting.shell",
     "render.systemd_text": "render._quoting.systemd",
+    "render.templates": "render._templating.templates",
     "render.trace": "render._kinds.trace",
     "render.warmup": "render._kinds.warmup",
     "render.yaml_text": "render._quoting.yaml",

@@ -10,7 +10,7 @@ import shlex
 from launchspec.catalog import releases
 from launchspec.commands.options import add_out
 from launchspec.load.source import Folder
-from launchspec.render.templates import Templates
+from launchspec.render._templating.templates import Templates
 from launchspec.validate.editor import editor_schema
 from launchspec.write.atomic import replace_file
 

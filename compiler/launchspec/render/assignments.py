@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from launchspec._memo import Memo
 from launchspec._rules import Rule
 from launchspec.load.parts import Parts, literal_text
+from launchspec.render._packed import needs_quotes
 from launchspec.render._quoting import shell
 from launchspec.resolve._launch.model import Setting, Value
 from launchspec.resolve._launch.text import WHITESPACE, to_parts
@@ -14,6 +16,7 @@ _WRAP_AT = 100
 
 
 def assign(name: str, setting: Setting, export: bool = False) -> str:
+    """The shell statement that gives a variable the setting's value, in each of its cases."""
     if name in shell.RESERVED:
         raise Rule.VARIABLE_CLASH.error(
             f"the shell keeps the name {name} for itself", setting.at, hint="rename the key"
@@ -42,16 +45,10 @@ class Assignments:
     """A section's statements, each made once for all the launches that share it."""
 
     def __init__(self, export: bool) -> None:
-        self._export = export
-        self._made: dict[int, str] = {}
+        self._statements: Memo[[Setting], str] = Memo(lambda setting: assign(setting.key, setting, export))
 
     def render(self, settings: Iterable[Setting]) -> str:
-        made = self._made.get
-        return "\n".join([made(id(setting)) or self._make(setting) for setting in settings])
-
-    def _make(self, setting: Setting) -> str:
-        statement = self._made[id(setting)] = assign(setting.key, setting, self._export)
-        return statement
+        return "\n".join(self._statements.each(settings))
 
 
 class Packing:
@@ -61,20 +58,18 @@ class Packing:
         self.name = name
         self._words_of = words_of
         self._quoted = quoted
-        self._fixed: dict[int, str] = {}
-        self._switched: dict[tuple[int, bool], str] = {}
+        self._fixed = Memo(self._fixed_words)
+        self._switched = Memo(self._when_on)
 
     def render(self, settings: Iterable[Setting]) -> str:
         statements: list[str] = []
         run: list[str] = []  # fixed words that wait for a statement
         filled = False
-        for setting in settings:
-            words = self._fixed.get(id(setting))
-            if words is None and (value := setting.fixed):
-                words = self._fixed[id(setting)] = self._words(setting.key, value)
+        listed = list(settings)
+        for setting, words in zip(listed, self._fixed.each(listed), strict=True):
             if words is None:
                 filled = self._flush(statements, run, filled)
-                statements.append(self._when_on(setting, filled))
+                statements.append(self._switched(setting, filled))
             elif words:
                 run.append(words)
         self._flush(statements, run, filled)
@@ -93,28 +88,24 @@ class Packing:
         before = f"${self.name} " if filled else f"${{{self.name}:+${self.name} }}"
         return f'{self.name}="{before}{words}"' if words else ""
 
+    def _fixed_words(self, setting: Setting) -> str | None:
+        return self._words(setting.key, setting.fixed) if setting.fixed else None
+
     def _when_on(self, setting: Setting, filled: bool) -> str:
-        key = id(setting), filled
-        if key not in self._switched:
-            self._switched[key] = shell.branch(
-                setting.cases,
-                lambda case: self._append(self._words(setting.key, case.value), filled) if case.value else "",
-            )
-        return self._switched[key]
+        return shell.branch(
+            setting.cases,
+            lambda case: self._append(self._words(setting.key, case.value), filled) if case.value else "",
+        )
 
     def _words(self, key: str, value: Value) -> str:
-        """Escaped for double quotes."""
+        """A value's words, escaped for double quotes."""
         words = self._words_of(key, value)
         if self._quoted:
             return " ".join(map(_for_eval, words))
         for word in words:
             if not word or any(isinstance(part, str) and WHITESPACE.search(part) for part in word):
-                raise Rule.TARGET_CANNOT_HOLD.error(
-                    f"{key} {'holds whitespace' if word else 'is empty'}, "
-                    f"but the words of {self.name} are unquoted",
-                    value.at,
-                    hint="for a launcher that uses eval, write targets: {env: {quote: shell}}",
-                )
+                hint = "for a launcher that uses eval, write targets: {env: {quote: shell}}"
+                raise needs_quotes(key, word, self.name, value.at, hint)
         return " ".join(map(shell.interpolate, words))
 
 

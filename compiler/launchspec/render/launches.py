@@ -11,11 +11,11 @@ from launchspec.diagnostics import Position, Report, SpecError, did_you_mean
 from launchspec.load.source import Source
 from launchspec.render._header import has_header
 from launchspec.render._omissions import without_omitted
+from launchspec.render._templating.templates import Templates
 from launchspec.render.output import Output
 from launchspec.render.targets import own
 from launchspec.render.targets._table import TARGETS, Run
 from launchspec.render.targets._table import Writer as Writer
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import Launch, Target
 
 MAX_OUTPUT_BYTES = 2**30

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
+from launchspec._memo import Memo
 from launchspec._rules import Rule
 from launchspec.load.parts import Part, Variable
 from launchspec.render._quoting import shell
-from launchspec.render.templates import Templates
+from launchspec.render._templating.templates import GUARDS, Macros, Templates
 from launchspec.resolve._launch.evaluate import needs_json_escape
 from launchspec.resolve._launch.guards import INTEGER
 from launchspec.resolve._launch.model import ROOT, Case, Launch, Setting, Switch
 from launchspec.resolve._launch.text import WHITESPACE
 
-_SPACES = "*[[:space:]]*"
-_JSON_ESCAPES = '*[\\"\\\\[:cntrl:]]*'
+_Switches = Mapping[str, Switch]
 
 
 class Startup:
-    """`stop` is the command that ends a refused start: `return 1` when sourced, `exit 1` in a script."""
+    """Decides which guards a launch needs. Their text is in the macros of `shell/guards.sh.j2`.
+
+    `stop` is the command that ends a refused start: `return 1` when sourced, `exit 1` in a script.
+    """
 
     def __init__(self, templates: Templates, stop: str) -> None:
         self._templates = templates
+        self._macro = Macros(templates, GUARDS)
         self._stop = stop
-        self._blocks: dict[tuple[Any, ...], Any] = {}
+        self._checks = Memo(self._render_checks)
+        self._switches = Memo(self._render_switches)
 
     def checks(self, launch: Launch, unquoted: Iterable[Setting] = ()) -> str:
         """Everything that can refuse a start. It sets only LAUNCHSPEC_ROOT, so a refusal leaves no trace.
@@ -33,28 +37,11 @@ class Startup:
         """
         if not launch.switches and not launch.reading:
             return ""
-        bare = frozenset(map(id, unquoted))
-        key = "checks", id(launch.switches), bare, *[id(setting) for _, setting in launch.reading]
-        if key not in self._blocks:
-            settings = [setting for _, setting in launch.reading]
-            lines = (
-                line
-                for setting in settings
-                for line in self._guards(setting, id(setting) in bare, launch.switches)
-            )
-            variables = [variable.name for setting in settings for variable in setting.variables()]
-            values = {
-                "switches": [(switch, self._refusal(switch)) for switch in launch.switches.values()],
-                "root": ROOT in variables,
-                "tables": launch.table_paths,
-                "guards": list(dict.fromkeys(filter(None, lines))),
-                "stop": self._stop,
-            }
-            self._blocks[key] = self._templates.render("shell/checks.sh.j2", values)
-        return str(self._blocks[key])
+        settings = tuple([setting for _, setting in launch.reading])
+        return self._checks(launch.switches, settings, tuple(unquoted), tuple(launch.table_paths))
 
     def switches(self, launch: Launch, assigned: Iterable[str] = ()) -> str:
-        """Gives each switch its value in effect, and reports. `assigned`: what else the file sets."""
+        """The block that gives each switch its value, and reports. `assigned`: what else the file sets."""
         if not launch.switches and not launch.prefixes:
             return ""
         known: tuple[str, ...] = ()
@@ -62,44 +49,53 @@ class Startup:
             read = (variable.name for _, setting in launch.reading for variable in setting.variables())
             names = (*launch.switches, *launch.vars, *launch.env, *assigned, *read)
             known = tuple(dict.fromkeys([name for name in names if name.startswith(launch.prefixes)]))
-        key = "switches", id(launch.switches), launch.prefixes, known
-        if key not in self._blocks:
-            switches = launch.switches.values()
-            values = {
-                "defaults": [
-                    f"{s.name}=${{{s.name}-{shell.quote(s.default) if s.default else ''}}}" for s in switches
-                ],
-                "reports": [line for switch in switches for line in _reports(switch)],
-                "prefixes": launch.prefixes,
-                "known": known,
-            }
-            self._blocks[key] = self._templates.render("shell/switches.sh.j2", values)
-        return str(self._blocks[key])
+        return self._switches(launch.switches, launch.prefixes, known)
+
+    def _render_checks(
+        self,
+        switches: _Switches,
+        settings: tuple[Setting, ...],
+        unquoted: tuple[Setting, ...],
+        tables: tuple[str, ...],
+    ) -> str:
+        bare = set(map(id, unquoted))
+        guards = (
+            line for setting in settings for line in self._guards(setting, id(setting) in bare, switches)
+        )
+        values = {
+            "switches": [(switch, self._refusal(switch)) for switch in switches.values()],
+            "root": any(variable.name == ROOT for setting in settings for variable in setting.variables()),
+            "tables": list(tables),
+            "guards": list(dict.fromkeys(filter(None, guards))),
+            "stop": self._stop,
+        }
+        return self._templates.render("shell/checks.sh.j2", values)
+
+    def _render_switches(self, switches: _Switches, prefixes: tuple[str, ...], known: tuple[str, ...]) -> str:
+        values = {
+            "defaults": [self._macro("take_default", s.name, s.default) for s in switches.values()],
+            "reports": [self._macro("report", s.name, s.default, s.needs) for s in switches.values()],
+            "prefixes": prefixes,
+            "known": known,
+        }
+        return self._templates.render("shell/switches.sh.j2", values)
 
     def _refusal(self, switch: Switch) -> str:
-        """Only what the caller gave is tested: the default was checked when compiling."""
+        """The guard on what the caller gives a switch. Its default was checked when compiling."""
         name, guard = switch.name, switch.guard
         if name in shell.RESERVED:
-            raise Rule.VARIABLE_CLASH.error(
-                f"the shell keeps the name {name} for itself", switch.at, hint="rename the switch"
-            )
-        value = f"${{{name}-}}"
+            message = f"the shell keeps the name {name} for itself"
+            raise Rule.VARIABLE_CLASH.error(message, switch.at, hint="rename the switch")
         expects = " ".join(guard.expects.split()).rstrip(".")
-        refuse = shell.say(f"{name}=", Variable(name), f" is refused: it must be {expects}, or empty for off")
-        refuse += f"; {self._stop}"
         if guard.choices:
-            allowed = " | ".join(map(_case_pattern, ("", *guard.choices)))
-            return f"case {value} in {allowed}) ;; *)\n  {refuse} ;;\nesac"
+            return self._macro("one_of", name, guard.choices, expects, self._stop)
         if guard is INTEGER:
-            return f"case {value} in - | -0* | 0?* | ?*-* | *[!0123456789-]*)\n  {refuse} ;;\nesac"
-        if guard.pattern is not None:
-            # A value with a newline can never equal the first line that matches.
-            grep = f"LC_ALL=C command grep -Ex -e {shell.quote(guard.pattern)}"
-            matched = f"$(printf '%s\\n' \"{value}\" |\n  {grep} | head -n 1)"
-            return f'if [ "{value}" != "{matched}" ]; then\n  {refuse}\nfi'
-        return ""
+            return self._macro("whole_number", name, expects, self._stop)
+        return (
+            "" if guard.pattern is None else self._macro("matches", name, guard.pattern, expects, self._stop)
+        )
 
-    def _guards(self, setting: Setting, bare: bool, switches: Mapping[str, Switch]) -> Iterator[str]:
+    def _guards(self, setting: Setting, bare: bool, switches: _Switches) -> Iterator[str]:
         def guards(case: Case, of_own: bool) -> Iterator[str]:
             """The guards on the case's own switches pass while those are off, so they need no condition."""
             on = {name for name, _ in case.when}
@@ -108,9 +104,8 @@ class Startup:
                     yield from self._variable(part, setting, bare, switches.get(part.name))
             for word in case.value.words if case.value and bare and not of_own else ():
                 if all(_may_be_empty(part, on) for part in word):
-                    given = [_early(part, switches) for part in word if isinstance(part, Variable)]
-                    refuse = shell.say(f"{setting.key} becomes an unquoted word, so it cannot be empty")
-                    yield f"[ -n {shell.word(tuple(given))} ] ||\n  {{ {refuse}; {self._stop}; }}"
+                    given = tuple(_early(part, switches) for part in word if isinstance(part, Variable))
+                    yield self._macro("word_not_empty", setting.key, shell.word(given), self._stop)
 
         for case in setting.cases:
             yield from guards(case, True)
@@ -123,36 +118,35 @@ class Startup:
         self, variable: Variable, setting: Setting, bare: bool, switch: Switch | None
     ) -> Iterator[str]:
         name = variable.name
-        if variable.default is None and name != ROOT and (variable.or_empty or not switch):
-            given = (
-                shell.word((Variable(name, switch.default if switch else ""),))
-                if variable.or_empty
-                else f'"${{{name}+set}}"'
-            )
-            needed = shell.say(
-                f"this launch needs {name} to be set{' and not empty' if variable.or_empty else ''}"
-            )
-            yield f"[ -n {given} ] ||\n  {{ {needed}; {self._stop}; }}"
+        if variable.default is None and name != ROOT:
+            if variable.or_empty:
+                given = shell.word((Variable(name, switch.default if switch else ""),))
+                yield self._macro("not_empty", name, given, self._stop)
+            elif not switch:
+                yield self._macro("is_set", name, self._stop)
         known = [variable.default or "", *((switch.default, *switch.guard.choices) if switch else ())]
-        for applies, is_bad, pattern, reason in (
-            (bare, WHITESPACE.search, _SPACES, "becomes an unquoted word, so it cannot hold whitespace"),
+        for applies, is_bad, macro, reason in (
+            (
+                bare,
+                WHITESPACE.search,
+                "no_whitespace",
+                "becomes an unquoted word, so it cannot hold whitespace",
+            ),
             (
                 variable.in_json,
                 needs_json_escape,
-                _JSON_ESCAPES,
+                "json_safe",
                 "goes into JSON, so it cannot hold a quote, a backslash or a control character",
             ),
         ):
             if applies and any(map(is_bad, known)):
-                raise Rule.TARGET_CANNOT_HOLD.error(
-                    f"{name} {reason}", setting.at, *([switch.default_at] if switch else [])
-                )
+                places = setting.at, *([switch.default_at] if switch else [])
+                raise Rule.TARGET_CANNOT_HOLD.error(f"{name} {reason}", *places)
             if applies and not (switch and (switch.guard.choices or switch.guard is INTEGER)):
-                refuse = shell.say(f"{name} is refused: it {reason}")
-                yield f"case ${{{name}-}} in {pattern})\n  {refuse}; {self._stop} ;;\nesac"
+                yield self._macro(macro, name, reason, self._stop)
 
 
-def _early(variable: Variable, switches: Mapping[str, Switch]) -> Variable:
+def _early(variable: Variable, switches: _Switches) -> Variable:
     """The variable as it can be read before the switches have their defaults, also under `set -u`."""
     if variable.name in switches:
         return Variable(variable.name, switches[variable.name].default)
@@ -163,17 +157,3 @@ def _may_be_empty(part: Part, on: set[str]) -> bool:
     if isinstance(part, str) or part.name in on:
         return False
     return not part.or_empty or part.default == ""
-
-
-def _case_pattern(text: str) -> str:
-    return "'esac'" if text == "esac" else shell.quote(text)
-
-
-def _reports(switch: Switch) -> Iterator[str]:
-    name = switch.name
-    report = shell.say(f"{name}=", Variable(name), f" (default: {switch.default or 'off'})")
-    yield f'[ "${name}" = {shell.quote(switch.default)} ] || {report}'
-    for needed in switch.needs:
-        yield f'[ -z "${name}" ] || [ -n "${needed}" ] ||\n  ' + shell.say(
-            f"warning: {name} needs {needed}, which is off"
-        )

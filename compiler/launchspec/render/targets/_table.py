@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from launchspec.check._subject import Abilities
+from launchspec.render._templating.templates import Templates
 from launchspec.render.output import Output
 from launchspec.render.targets import (
     compose,
@@ -17,7 +18,6 @@ from launchspec.render.targets import (
     serve,
     systemd,
 )
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import Launch, Target
 
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.render._quoting.compose import interpolate, interpolate_data
-from launchspec.render._quoting.yaml import merged, to_yaml
+from launchspec.render._quoting.yaml import merged
+from launchspec.render._templating.layout import Layout
+from launchspec.render._templating.templates import Templates
 from launchspec.render.container import check_container, read_gpus
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, RUNTIME_PACKAGE, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import Launch, Target
 
 _NAMED_VOLUME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]*):").match
@@ -24,7 +25,7 @@ class Writer:
 
     def __init__(self, target: Target, templates: Templates) -> None:
         self._target = target
-        self._templates = templates
+        self._layout = Layout(target, templates)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         target = self._target
@@ -47,8 +48,8 @@ class Writer:
             usage.append(
                 "Outside a bundle, set LAUNCHSPEC_RUNTIME to the installed launchspec_runtime folder."
             )
-        values = {"header": mounts.snapshot.heading(*usage), "body": to_yaml(merged(document, added))}
-        yield Output(f"launch/{name}", self._templates.render("compose.j2", values).encode(), launch.at)
+        heading = mounts.snapshot.heading(*usage)
+        yield self._layout.output(name, mounts.snapshot, heading, document=merged(document, added))
 
 
 def _service(mounts: Mounts) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def _service(mounts: Mounts) -> dict[str, Any]:
 
 
 def _bind(source: str, path: str) -> dict[str, Any]:
-    """Docker would otherwise mount a new, empty folder in place of a missing one."""
+    """A read-only mount that fails where its source is missing. Docker would make an empty folder."""
     return {
         "type": "bind",
         "source": source,
@@ -81,7 +82,7 @@ def _bind(source: str, path: str) -> dict[str, Any]:
 
 
 def _with_gpus(service: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
-    """As a reservation, which Compose has read for much longer than its own `gpus` key."""
+    """The service with its GPUs as a reservation, which older Compose releases read too."""
     if "gpus" not in service:
         return service
     at = snapshot.container["gpus"].at

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position
 from launchspec.load.parts import Part, Parts, join_parts, literal_text
-from launchspec.render._quoting import compose as compose_text
-from launchspec.render._quoting import shell
+from launchspec.render._packed import PackOptions, argument_words, needs_quotes, pair_words
+from launchspec.render._quoting import compose, shell
+from launchspec.render._templating.layout import Layout
+from launchspec.render._templating.templates import Templates
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import Launch, Target, Value
 from launchspec.resolve._launch.text import WHITESPACE
-from launchspec.resolve._layers.reader import serve_path
+
+_QUOTE = "for a Compose command, or a launcher that uses eval, write targets: {compose-env: {quote: shell}}"
 
 
 class _Line(NamedTuple):
@@ -30,12 +32,8 @@ class Writer:
 
     def __init__(self, target: Target, templates: Templates) -> None:
         self._target = target
-        self._templates = templates
-        self._quoted = target.options.get("quote") == "shell"
-        self._mapped = {
-            name: serve_path(key.removeprefix("serve."))[0]
-            for name, key in target.options.get("map", {}).items()
-        }
+        self._layout = Layout(target, templates)
+        self._options = PackOptions(target)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         mounts = Mounts(launch, self._target)
@@ -49,45 +47,36 @@ class Writer:
             usage += (f"  {path}" for path in mounts.paths)
         if launch.needs_runtime and launch.serve:
             usage.append("Give vLLM the arguments below: one of them loads the runtime.")
-        lines = [
-            f"{line.name}={compose_text.env_value(line.parts, line.at)}"
-            for line in _distinct(self._lines(snapshot))
-        ]
-        values = {"header": snapshot.heading(*usage), "lines": lines}
-        yield Output(f"launch/{name}", self._templates.render("compose-env.j2", values).encode(), launch.at)
+        lines = _distinct(self._lines(snapshot))
+        assignments = [(line.name, compose.env_value(line.parts, line.at)) for line in lines]
+        yield self._layout.output(name, snapshot, snapshot.heading(*usage), assignments=assignments)
 
     def _lines(self, snapshot: Snapshot) -> Iterator[_Line]:
-        options = self._target.options
+        options = self._options
         yield from (_Line(key, value.parts, value.at) for key, value in snapshot.vars.items())
-        if "pack" in options:
-            pairs = ((k, v, [join_parts((f"{k}=", *v.parts))]) for k, v in snapshot.env.items())
-            yield self._packed(options["pack"], pairs)
+        if options.pack:
+            yield self._packed(options.pack, snapshot.env, pair_words)
         else:
             yield from (_Line(key, value.parts, value.at) for key, value in snapshot.env.items())
-        for name, key in self._mapped.items():
+        for name, key in options.mapped.items():
             if setting := snapshot.launch.serve.get(key):
                 yield _Line(name, snapshot.serve[key].parts if key in snapshot.serve else (), setting.at)
         if snapshot.launch.serve:
-            rest = (
-                (k, v, list(v.words)) for k, v in snapshot.serve.items() if k not in self._mapped.values()
-            )
-            yield self._packed(options.get("args", "SERVE_ARGS"), rest)
+            rest = {key: value for key, value in snapshot.serve.items() if key not in options.mapped.values()}
+            yield self._packed(options.args, rest, argument_words)
 
-    def _packed(self, name: str, settings: Iterable[tuple[str, Value, list[Parts]]]) -> _Line:
+    def _packed(
+        self, name: str, values: dict[str, Value], words_of: Callable[[str, Value], list[Parts]]
+    ) -> _Line:
+        quoted = self._options.quoted
         spaced: list[Part] = []
-        for key, value, words in settings:
-            for word in words:
+        for key, value in values.items():
+            for word in words_of(key, value):
                 texts = (part if isinstance(part, str) else part.default or "" for part in word)
-                if not self._quoted and (not word or any(map(WHITESPACE.search, texts))):
-                    raise Rule.TARGET_CANNOT_HOLD.error(
-                        f"{key} {'holds whitespace' if word else 'is empty'}, "
-                        f"but the words of {name} are unquoted",
-                        value.at,
-                        hint="for a Compose command, or a launcher that uses eval, write "
-                        "targets: {compose-env: {quote: shell}}",
-                    )
-                spaced += " ", *(_shell_quoted(word) if self._quoted else word)
-                compose_text.interpolate(word, value.at)  # so that a refusal names this line
+                if not quoted and (not word or any(map(WHITESPACE.search, texts))):
+                    raise needs_quotes(key, word, name, value.at, _QUOTE)
+                spaced += " ", *(_shell_quoted(word) if quoted else word)
+                compose.interpolate(word, value.at)  # so that a refusal names this line
         return _Line(name, join_parts(spaced[1:]), self._target.at)
 
 

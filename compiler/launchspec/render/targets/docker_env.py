@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from launchspec.load.parts import Variable
 from launchspec.render._omissions import cannot_hold, omit_hint
+from launchspec.render._templating.layout import Layout
+from launchspec.render._templating.templates import Templates
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import Launch, Target, Value
 
 # Docker's line buffer has 64 KiB, and the line's end must fit too.
@@ -21,14 +22,14 @@ class Writer:
 
     def __init__(self, target: Target, templates: Templates) -> None:
         self._target = target
-        self._templates = templates
+        self._layout = Layout(target, templates)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
         if mounts.runtime:
             snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}")
-        lines = [line for key, value in snapshot.env.items() for line in self._lines(snapshot, key, value)]
+        assignments = [(k, text) for k, v in snapshot.env.items() for text in self._texts(snapshot, k, v)]
         name = f"{launch.stem}.docker.env"
         usage = [f"docker run --env-file {name}"]
         usage += (
@@ -37,28 +38,27 @@ class Writer:
         )
         if mounts.runtime:
             usage.append("Outside a bundle, the last src is the installed launchspec_runtime folder.")
-        if passed := ", ".join(line for line in lines if "=" not in line):
+        if passed := ", ".join(key for key, text in assignments if text is None):
             usage.append(f"Docker takes these from its caller, and skips one that is unset: {passed}.")
         # Docker refuses a long comment too. A character has up to 4 bytes.
         heading = "\n".join(line[: MAX_LINE_BYTES // 4] for line in snapshot.heading(*usage).split("\n"))
-        text = self._templates.render("docker-env.j2", {"header": heading, "lines": lines})
-        yield Output(f"launch/{name}", text.encode(), launch.at)
+        yield self._layout.output(name, snapshot, heading, assignments=assignments)
 
-    def _lines(self, snapshot: Snapshot, key: str, value: Value) -> Iterator[str]:
+    def _texts(self, snapshot: Snapshot, key: str, value: Value) -> Iterator[str | None]:
+        """The text of each line for one variable. None is its bare name."""
         only = value.parts[0] if len(value.parts) == 1 else None
         if isinstance(only, Variable) and only.name == key:
             # A bare name takes the caller's value if there is one, and the last line for a name wins.
             if only.default is not None:
-                yield self._line(key, only.default, value)
-            yield key
+                yield self._checked(key, only.default, value)
+            yield None
         else:
             hint = f"Docker passes a variable on only as itself; {omit_hint(self._target, f'env.{key}')}"
-            yield self._line(key, snapshot.literal(value.parts, value.at, hint), value)
+            yield self._checked(key, snapshot.literal(value.parts, value.at, hint), value)
 
-    def _line(self, key: str, text: str, value: Value) -> str:
-        line = f"{key}={text}"
+    def _checked(self, key: str, text: str, value: Value) -> str:
         if "\n" in text or text.endswith("\r"):
             raise cannot_hold(self._target, f"env.{key}", value.at, "Docker would cut it at its line break")
-        if len(line.encode()) > MAX_LINE_BYTES:
+        if len(f"{key}={text}".encode()) > MAX_LINE_BYTES:
             raise cannot_hold(self._target, f"env.{key}", value.at, "Docker reads lines of up to 64 KiB")
-        return line
+        return text

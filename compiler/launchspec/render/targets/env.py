@@ -5,38 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from launchspec._rules import Rule
-from launchspec.load.parts import join_parts
+from launchspec.render._packed import PackOptions, argument_words, pair_words
 from launchspec.render._quoting import shell
 from launchspec.render._quoting.comments import comment, header
+from launchspec.render._templating.layout import Layout
+from launchspec.render._templating.templates import Templates
 from launchspec.render.assignments import Assignments, Packing, assign
 from launchspec.render.output import Output
 from launchspec.render.startup import Startup
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import Case, Launch, Setting, Target, Value
-from launchspec.resolve._layers.reader import serve_path
 
 
 class Writer:
     holds = ("vars", "env", "serve")
 
     def __init__(self, target: Target, templates: Templates) -> None:
-        options = target.options
-        self._target = target
-        self._templates = templates
+        options = PackOptions(target)
+        self._layout = Layout(target, templates)
         self._startup = Startup(templates, "return 1")
-        self._quoted = options.get("quote") == "shell"
+        self._quoted, self._mapped = options.quoted, options.mapped
         self._vars = Assignments(export=False)
-        self._args = Packing(options.get("args", "SERVE_ARGS"), lambda _, value: value.words, self._quoted)
-        self._env: Assignments | Packing = Assignments(export=True)
-        self._mapped = {
-            name: serve_path(key.removeprefix("serve."))[0] for name, key in options.get("map", {}).items()
-        }
-        self._own = [self._args.name, *self._mapped]
-        if "pack" in options:
-            self._env = Packing(
-                options["pack"], lambda key, value: [join_parts((f"{key}=", *value.parts))], self._quoted
-            )
-            self._own.append(options["pack"])
+        self._args = Packing(options.args, argument_words, options.quoted)
+        self._env = (
+            Packing(options.pack, pair_words, options.quoted) if options.pack else Assignments(export=True)
+        )
+        self._own = [options.args, *options.mapped, *filter(None, [options.pack])]
         for index, name in enumerate(self._own):
             if name in shell.RESERVED or name in self._own[:index]:
                 raise Rule.VARIABLE_CLASH.error(
@@ -54,22 +47,24 @@ class Writer:
             [s for key, s in serve.items() if key not in self._mapped.values()] if mapped else serve.values()
         )
         late = self._late_words(launch, packed) if launch.reading else []
-        values = {
-            "launch": launch,
-            "header": header(launch.spec),
-            "doc": launch.doc and comment(launch.doc),
-            "checks": self._startup.checks(launch, () if self._quoted else late),
-            "switches": self._startup.switches(launch, self._own),
-            "quotes_at_start": self._quoted and bool(late),
+        yield self._layout.output(
+            f"{launch.stem}.env",
+            launch,
+            header(launch.spec),
+            doc=launch.doc and comment(launch.doc),
+            checks=self._startup.checks(launch, () if self._quoted else late),
+            switches=self._startup.switches(launch, self._own),
+            statements={
+                "vars": self._vars.render(launch.vars.values()),
+                "env": self._env.render(launch.env.values()) if packed or launch.env else "",
+                "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
+            },
+            has_switches=bool(launch.switches),
+            quotes_at_start=self._quoted and bool(late),
             # With no argument but the one that loads the runtime, the launcher may never read them.
-            "probe_runtime": launch.needs_runtime and len(serve) <= 1,
-            "bundled_runtime": launch.needs_runtime and not packed,
-            "vars": self._vars.render(launch.vars.values()),
-            "env": self._env.render(launch.env.values()) if packed or launch.env else "",
-            "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
-        }
-        text = self._templates.render("env.j2", values)
-        yield Output(f"launch/{launch.stem}.env", text.encode(), launch.at)
+            probe_runtime=launch.needs_runtime and len(serve) <= 1,
+            bundled_runtime=launch.needs_runtime and not packed,
+        )
 
     def _late_words(self, launch: Launch, packed: bool) -> list[Setting]:
         """The settings that have start-time parts and become words of one variable."""
@@ -81,7 +76,7 @@ class Writer:
         ]
 
     def _check_names(self, launch: Launch, packed: bool) -> None:
-        """All of them are variables of one shell."""
+        """Refuse a name that would stand for two things: all are variables of one shell."""
         if not packed and not launch.vars.keys().isdisjoint(launch.env):
             for name, setting in launch.vars.items():
                 if name in launch.env and assign(name, setting) != assign(name, launch.env[name]):
@@ -118,7 +113,7 @@ class Writer:
 
 
 def _emptied(setting: Setting) -> Setting:
-    """As a variable, an argument that a switch leaves out is empty."""
+    """The argument as a variable, which is empty where a switch leaves the argument out."""
     if setting.fixed:
         return setting
     empty = Value("", (), (), setting.at)

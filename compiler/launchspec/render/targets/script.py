@@ -7,10 +7,11 @@ from itertools import groupby
 
 from launchspec.render._quoting import shell
 from launchspec.render._quoting.comments import comment, header
+from launchspec.render._templating.layout import Layout
+from launchspec.render._templating.templates import Templates
 from launchspec.render.assignments import Assignments
 from launchspec.render.output import Output
 from launchspec.render.startup import Startup
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import ROOT, Case, Launch, Setting, Target
 
 _NEXT_LINE = " \\\n  "
@@ -20,28 +21,29 @@ class Writer:
     holds = ("env", "serve")
 
     def __init__(self, target: Target, templates: Templates) -> None:
-        self._templates = templates
+        self._layout = Layout(target, templates)
         self._command = " ".join(map(shell.quote, target.options.get("command", ("vllm", "serve"))))
         self._startup = Startup(templates, "exit 1")
         self._env = Assignments(export=True)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         reads_root = any(v.name == ROOT for _, setting in launch.reading for v in setting.variables())
-        values = {
-            "header": header(launch.spec),
-            "doc": comment(launch.doc),
-            "reads_root": reads_root,
-            "checks": self._startup.checks(launch),
-            "switches": self._startup.switches(launch),
-            "env": self._env.render(launch.env.values()),
-            "runtime": launch.needs_runtime and reads_root,
-            "start": "\n".join(self._start(launch.serve.values())),
-        }
-        text = self._templates.render("script.j2", values)
-        yield Output(f"launch/{launch.stem}.sh", text.encode(), launch.at, executable=True)
+        output = self._layout.output(
+            f"{launch.stem}.sh",
+            launch,
+            header(launch.spec),
+            doc=comment(launch.doc),
+            checks=self._startup.checks(launch),
+            switches=self._startup.switches(launch),
+            statements={"env": self._env.render(launch.env.values())},
+            start="\n".join(self._start(launch.serve.values())),
+            reads_root=reads_root,
+            runtime=launch.needs_runtime and reads_root,
+        )
+        yield output._replace(executable=True)
 
     def _start(self, settings: Iterable[Setting]) -> Iterator[str]:
-        """sh has one list, "$@". It is filled from the back, so that the caller's words stay last."""
+        """The statements that start vLLM. They fill "$@" from the back, so the caller's words stay last."""
         runs = [(fixed, list(run)) for fixed, run in groupby(settings, lambda s: s.fixed is not None)]
         first = runs.pop(0)[1] if runs and runs[0][0] else []
         for fixed, run in reversed(runs):

@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec.render._omissions import cannot_hold, omit_hint
-from launchspec.render._quoting.yaml import to_yaml
+from launchspec.render._templating.layout import Layout
+from launchspec.render._templating.templates import Templates
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import Launch, Target
 
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?", re.ASCII).fullmatch
 
 
 class Writer:
-    """vLLM turns each entry back into words: `--key`, then `str()` of the value or of each item.
+    """Makes the entries from the command line's words, not from the spec's data.
 
-    So the entries are made from the command line's words, not from the spec's data. That is why a false
+    vLLM turns each entry back into `--key` and `str()` of the value or of each item. That is why a false
     flag reads `no-key: true` (false would be dropped), and JSON is one string (a list would be split).
     """
 
@@ -27,7 +27,7 @@ class Writer:
 
     def __init__(self, target: Target, templates: Templates) -> None:
         self._target = target
-        self._templates = templates
+        self._layout = Layout(target, templates)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         snapshot = Snapshot(launch, self._target)
@@ -41,8 +41,8 @@ class Writer:
                 flag, *rest = ["--model", *words] if key == "model" else words
                 entries[flag[2:]] = _entry(rest)
         name = f"{launch.stem}.serve.yaml"
-        values = {"header": snapshot.heading(f"vllm serve --config {name}"), "body": to_yaml(entries)}
-        yield Output(f"launch/{name}", self._templates.render("serve.j2", values).encode(), launch.at)
+        heading = snapshot.heading(f"vllm serve --config {name}")
+        yield self._layout.output(name, snapshot, heading, document=entries)
 
 
 def _entry(words: list[str]) -> Any:
@@ -52,7 +52,7 @@ def _entry(words: list[str]) -> Any:
 
 
 def _scalar(word: str) -> str | int | float:
-    """A number only where Python spells it the same: 1.10 may be a revision."""
+    """A word as a number, but only where Python spells it the same: 1.10 may be a revision."""
     if found := _NUMBER(word):
         number = float(word) if found[1] else int(word)
         if str(number) == word:

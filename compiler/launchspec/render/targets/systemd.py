@@ -12,10 +12,11 @@ from launchspec.render._omissions import cannot_hold
 from launchspec.render._quoting import shell
 from launchspec.render._quoting.shell import checked_word
 from launchspec.render._quoting.systemd import argument, escape, quote
+from launchspec.render._templating.layout import Layout
+from launchspec.render._templating.templates import GUARDS, Macros, Templates
 from launchspec.render.mounts import RUNTIME_FOLDER
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import ROOT, Launch, Target, Value
 
 _NEXT_LINE = " \\\n  "
@@ -34,7 +35,8 @@ class Writer:
 
     def __init__(self, target: Target, templates: Templates) -> None:
         self._target = target
-        self._templates = templates
+        self._layout = Layout(target, templates)
+        self._guard = Macros(templates, GUARDS)
         self._command: list[str] = target.options.get("command", ["vllm", "serve"])
         if "=" in self._command[0] or self._command[0].startswith("-"):
             raise Rule.TARGET_CANNOT_HOLD.error(
@@ -63,26 +65,28 @@ class Writer:
         if given:
             usage.append(f"It reads these from {file}: {', '.join(given)}.")
         own = {"unit": {"Description": f"vLLM {launch.stem}"}, "service": {"SyslogIdentifier": launch.stem}}
-        values = {
+        start = self._through_shell(snapshot) if _needs_shell(snapshot) else self._direct(snapshot)
+        yield self._layout.output(
+            name,
+            snapshot,
+            snapshot.heading(*usage),
             **{
                 part: _directives(own.get(part, {}) | _DEFAULTS[part] | options.get(part, {}))
                 for part in _DEFAULTS
             },
-            "environment": environment,
-            "environment_file": file if given else "",
-            "tables": launch.table_paths if ROOT in read else [],
-            "start": self._through_shell(snapshot) if _needs_shell(snapshot) else self._direct(snapshot),
-            "header": snapshot.heading(*usage),
-        }
-        yield Output(f"launch/{name}", self._templates.render("systemd.j2", values).encode(), launch.at)
+            environment=environment,
+            environment_file=file if given else "",
+            tables=launch.table_paths if ROOT in read else [],
+            start=start,
+        )
 
     def _direct(self, snapshot: Snapshot) -> str:
-        """Through env, which looks on the launch's PATH. systemd itself looks in fixed places."""
+        """The command through env, which looks on the launch's PATH. systemd looks in fixed places."""
         command = " ".join(argument(word, self._target.at) for word in ("/usr/bin/env", *self._command))
         return _NEXT_LINE.join([command, *_literal_arguments(snapshot.serve)])
 
     def _through_shell(self, snapshot: Snapshot) -> str:
-        """systemd's own ${X} has no defaults, works in commands only, and is silently empty where unset."""
+        """The command through sh. systemd's own ${X} has no defaults, and is silently empty where unset."""
         lines = [
             escape(line, "'", value.at).replace("$", "$$")
             for line, value in dict(self._statements(snapshot)).items()
@@ -95,8 +99,7 @@ class Writer:
     def _statements(self, snapshot: Snapshot) -> Iterator[tuple[str, Value]]:
         for variable, value in snapshot.reads():
             if variable.in_json and variable.name != ROOT:
-                refusal = f'echo "launchspec: {variable.name} would break its JSON" >&2; exit 1'
-                yield f'case ${{{variable.name}-}} in *[\\"\\\\[:cntrl:]]*) {refusal};; esac;', value
+                yield self._guard("json_safe_in_one_line", variable.name), value
         for key, value in snapshot.env.items():
             if _is_late(value.parts):
                 if key in shell.RESERVED:
@@ -134,7 +137,7 @@ def _literal_arguments(serve: dict[str, Value]) -> Iterator[str]:
 
 
 def _directives(directives: dict[str, Any]) -> list[str]:
-    """As the user wrote them, in systemd's own syntax. A list repeats its directive."""
+    """The lines of a section, with values as the user wrote them. A list repeats its directive."""
     return [
         f"{name}={spell(item)}"
         for name, value in directives.items()

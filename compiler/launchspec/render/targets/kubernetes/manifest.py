@@ -10,14 +10,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.render._quoting.yaml import Block, merged, to_yaml
+from launchspec.render._quoting.yaml import Block, merged
+from launchspec.render._templating.layout import Layout
+from launchspec.render._templating.templates import Templates
 from launchspec.render.container import check_container
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
 from launchspec.render.output import Output
 from launchspec.render.targets.kubernetes.pod import Pod
 from launchspec.render.targets.kubernetes.process import Process
 from launchspec.render.targets.kubernetes.server import Server
-from launchspec.render.templates import Templates
 from launchspec.resolve._launch.model import Launch, Target
 
 RUNTIME_MAP = "launchspec-runtime"
@@ -44,7 +45,7 @@ class Writer:
     ) -> None:
         """`names` is shared by all launches, to find two that would overwrite each other in a cluster."""
         self._target = target
-        self._templates = templates
+        self._layout = Layout(target, templates)
         self._tables = tables
         self._names = names
 
@@ -71,8 +72,7 @@ class Writer:
         heading = snapshot.heading(
             f"kubectl {apply} -f {file}", *process.usage(), _RUNTIME_USAGE if mounts.runtime else ""
         )
-        text = self._templates.render("kubernetes.j2", {"header": heading, "body": to_yaml(*objects)})
-        yield Output(f"launch/{file}", text.encode(), launch.at)
+        yield self._layout.output(file, snapshot, heading, documents=objects)
 
     def _claim(self, launch: Launch) -> str:
         name = dns_name(launch.stem)
@@ -86,7 +86,7 @@ class Writer:
         return name
 
     def _mount(self, mounts: Mounts, pod: Pod, table_map: str) -> dict[str, str]:
-        """Gives the data of the tables' ConfigMap."""
+        """Mount the tables and the runtime in the pod, and return the data of the tables' ConfigMap."""
         data: dict[str, str] = {}
         for path in mounts.tables:
             top = path.split("/")[0]

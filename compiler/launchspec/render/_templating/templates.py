@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import os
 import traceback
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FunctionLoader, StrictUndefined, Template, TemplateSyntaxError
+from jinja2 import Environment, FunctionLoader, StrictUndefined, Template, TemplateSyntaxError, meta, nodes
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.load.source import Folder, Source
-from launchspec.render._quoting import shell
-from launchspec.render._quoting.comments import comment
+from launchspec.render._templating.filters import FILTERS
+from launchspec.resolve._sections.targets import NOWHERE
 
-BUILT_IN = Folder(os.path.join(os.path.dirname(os.path.dirname(__file__)), "templates"))
+BUILT_IN = Folder(Path(__file__).parents[2] / "templates")
 # From the specs folder. The first that has a template wins.
 _USER_FOLDERS = ("templates", "../templates")
+GUARDS = "shell/guards.sh.j2"
+# Among the names that a template reads, where it works out the name of one that it includes.
+UNKNOWN_NAMES = "*"
 
 
 class Templates:
+    """The templates of one run. A user's file replaces the built-in one of its name."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._files: dict[str, SourceFile] = {}
@@ -43,7 +49,7 @@ class Templates:
         self.environment.globals = {
             name: self.environment.globals[name] for name in ("range", "dict", "namespace")
         }
-        self.environment.filters.update(comment=comment, shell=shell.quote)
+        self.environment.filters.update(FILTERS)
 
     def _load(self, name: str) -> tuple[str, str, None]:
         file = self._source.read(self.own[name]) if name in self.own else BUILT_IN.read(name)
@@ -52,24 +58,64 @@ class Templates:
 
     def render(self, name: str, values: dict[str, Any]) -> str:
         try:
-            template = self._compiled.get(name)
-            if template is None:
-                template = self._compiled[name] = self.environment.get_template(name)
+            template = self._template(name)
             # What `Template.render` does, less its copies of the values.
             context = template.new_context(values | self.environment.globals, shared=True)
             try:
                 return "".join(template.root_render_func(context))
             except Exception:
                 self.environment.handle_exception()
-        except SpecError:
-            raise
         except Exception as error:
             raise self._explain(name, error) from None
+
+    def _template(self, name: str) -> Template:
+        if name not in self._compiled:
+            self._compiled[name] = self.environment.get_template(name)
+        return self._compiled[name]
 
     def _explain(self, name: str, error: Exception) -> SpecError:
         frames = traceback.extract_tb(error.__traceback__)
         places = [
             Position(self._files[f.filename], f.lineno or 1) for f in frames if f.filename in self._files
         ]
+        if isinstance(error, SpecError):
+            # A filter does not know where plain text came from, so the template's line stands in.
+            here = tuple(places[-1:])
+            return SpecError.of(
+                p._replace(positions=here) if NOWHERE in p.positions else p for p in error.problems
+            )
         reason = error.message if isinstance(error, TemplateSyntaxError) else error
         return Rule.BAD_TARGET_TEMPLATE.error(f"the template {name} failed: {reason}", *places[-1:])
+
+
+class Macros:
+    """The macros of one template, for Python to call."""
+
+    def __init__(self, templates: Templates, name: str) -> None:
+        self._templates = templates
+        self._name = name
+
+    def __call__(self, macro: str, *arguments: object) -> str:
+        try:
+            return str(getattr(self._templates._template(self._name).module, macro)(*arguments))
+        except Exception as error:
+            raise self._templates._explain(self._name, error) from None
+
+
+def names_used(templates: Templates, files: Sequence[str]) -> set[str]:
+    """The names that templates read, also through the user's templates that they include."""
+    environment = templates.environment
+    names: set[str] = set()
+    queue = list(files)
+    for file in queue:
+        try:
+            text, path, _ = templates._load(file)
+            tree = environment.parse(text, file, path)
+        except TemplateSyntaxError as error:
+            raise templates._explain(file, error) from None
+        names.update(node.name for node in tree.find_all(nodes.Name))
+        referenced = list(meta.find_referenced_templates(tree))
+        if None in referenced:
+            names.add(UNKNOWN_NAMES)
+        queue += [name for name in referenced if name and name in templates.own and name not in queue]
+    return names
