@@ -7,7 +7,6 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
-A = TypeVar("A")
 
 
 class Memo(Generic[P, T]):
@@ -29,7 +28,7 @@ class Memo(Generic[P, T]):
             self._arguments.append((arguments, keywords))
         return self._results[key]
 
-    def each(self: Memo[[A], T], objects: Iterable[A]) -> list[T]:
+    def each(self: Memo[[Any], T], objects: Iterable[object]) -> list[T]:
         """The result for each object, with no call for those that are known."""
         known = self._results.get
         return [known(id(item)) or self(item) for item in objects]

@@ -143,7 +143,7 @@ def _check_roles(nodes: list[_Node]) -> Iterator[Problem]:
 
 
 def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:
-    """Where replicas are placed by their own ranks, each must be on exactly one node."""
+    """The faults of replicas that are placed by their own ranks: each must be on exactly one node."""
     spans = []
     for node in nodes:
         single = "data-parallel-rank" in node.serve

@@ -45,7 +45,7 @@ class Assignments:
     """A section's statements, each made once for all the launches that share it."""
 
     def __init__(self, export: bool) -> None:
-        self._statements: Memo[[Setting], str] = Memo(lambda setting: assign(setting.key, setting, export))
+        self._statements = Memo(lambda setting: assign(setting.key, setting, export))
 
     def render(self, settings: Iterable[Setting]) -> str:
         return "\n".join(self._statements.each(settings))

@@ -16,7 +16,7 @@ from launchspec.resolve._launch.text import from_parts
 
 
 class Snapshot:
-    """Whatever it decides in the user's place, it lists in the file's heading."""
+    """A launch's values with its switches at their defaults. Its heading lists what that decided."""
 
     def __init__(self, launch: Launch, target: Target, root: str | None = None) -> None:
         self.launch = launch

@@ -41,7 +41,7 @@ def editor_schema(release: str | None = None) -> Schema:
 
 
 def _with_forms(properties: Schema) -> Schema:
-    """A named key takes the computed forms like any other."""
+    """The properties, each of which also takes the computed forms."""
     return {name: schema | {"allOf": [{"$ref": "#/$defs/value"}]} for name, schema in properties.items()}
 
 

@@ -47,7 +47,7 @@ def layer_definitions() -> Schema:
 
 
 def _with_sections(schema: Schema) -> Schema:
-    """`x-layer` stands for the sections that every layer has, less those it lists under `without`."""
+    """The schema with `x-layer` replaced by a layer's sections, less those that it lists in `without`."""
     if "x-layer" not in schema:
         return schema
     without = schema["x-layer"]["without"]

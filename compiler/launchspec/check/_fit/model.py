@@ -69,7 +69,7 @@ class Model:
 
     @property
     def kv_heads(self) -> int | None:
-        """Only where vLLM is known to split or copy them evenly over the GPUs."""
+        """The key-value heads, where vLLM is known to split or copy them evenly over the GPUs."""
         return self._count("num_key_value_heads") if self.type in _FULL_ATTENTION else None
 
     @property
@@ -158,7 +158,7 @@ class Model:
 def _overridden(
     config: Mapping[str, Any], overrides: Mapping[str, Any], deep: bool = False
 ) -> dict[str, Any]:
-    """--hf-overrides replaces top-level keys whole, but merges into a nested config such as text_config."""
+    """The config under --hf-overrides, which replaces top-level keys whole but merges into text_config."""
     merged = dict(config)
     for key, value in overrides.items():
         if key in ("rope_scaling", "rope_parameters"):

@@ -39,7 +39,7 @@ def read_number(values: Values, text: str) -> float | None:
 
 
 def read_json(text: str, sizes: bool = False) -> Any:
-    """Raises ValueError. Where vLLM parses into a config class, bare `sizes` such as 80m are numbers."""
+    """JSON as data, or a ValueError. With `sizes`, a bare 80m is a number, as in vLLM's config classes."""
     if sizes:
         text = _SIZE_OUTSIDE_STRINGS.sub(
             lambda match: str(read_size(match[1])) if match[1] else match[0], text
@@ -72,7 +72,7 @@ def takes_word(values: Values, text: str) -> bool:
 
 
 def takes_json(values: Values, data: object) -> bool:
-    """As pydantic's lax mode, which takes "2" and 2.0 for an integer. Keys and items are not looked at."""
+    """Whether pydantic's lax mode takes the data, as "2" for an integer. Keys and items are not looked at."""
     types = values.types
     if "json" in types:
         return True

@@ -46,7 +46,7 @@ def render_kernel(name: str, kernel: Kernel) -> bytes:
 
 
 def _render_record(choice: KernelChoice) -> bytes:
-    """What the runtime compares with its process. FLA's files have no place for it."""
+    """The file that says where the choices were recorded. FLA's own files have no place for that."""
     facts = {
         "format": RECORD_FORMAT,
         "device": None if choice.device == ANY_DEVICE else choice.device,

@@ -37,7 +37,7 @@ def _part(part: Part, at: Position) -> str:
 
 
 def interpolate_data(data: Any, at: Position) -> Any:
-    """Compose reads `$` in values, never in keys."""
+    """Data with its values escaped for Compose, which never reads `$` in keys."""
     if isinstance(data, dict):
         return {key: interpolate_data(item, at) for key, item in data.items()}
     if isinstance(data, list):

@@ -46,12 +46,12 @@ def to_yaml(*documents: Any, flow: bool = False) -> str:
 
 
 def inline_yaml(data: Any) -> str:
-    """On one line, for any place where a value may stand."""
+    """YAML on one line, for any place where a value may stand."""
     return to_yaml([data], flow=True).strip()[1:-1]
 
 
 def merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    """A user's additions to a document: mappings merge, lists join, and anything else replaces."""
+    """A document with a user's additions: mappings merge, lists join, and anything else replaces."""
     result = dict(ours)
     for key, value in theirs.items():
         old = result.get(key)

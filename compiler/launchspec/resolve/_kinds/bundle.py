@@ -33,7 +33,7 @@ def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Bu
 
 
 def check_version(version: str, *at: Position) -> None:
-    """It becomes part of a folder's name."""
+    """Refuse a version that cannot be part of a folder's name."""
     if not _VERSION(version):
         raise Rule.BAD_NAME.error(
             f"{version[:80]!r} cannot be a bundle's version",
@@ -63,7 +63,7 @@ def _resolve(document: Document, launches: Mapping[str, Launch]) -> Bundle:
 
 
 def _matching(patterns: Seq, launches: Mapping[str, Launch], report: Report) -> set[str]:
-    """A pattern that matches nothing is an error, or a renamed launch would drop out of a release unseen."""
+    """The stems that match. Matching none is an error, or a renamed launch would drop out unseen."""
     stems: dict[str, list[str]] = {}
     for stem, launch in launches.items():
         for name in {stem, launch.name}:

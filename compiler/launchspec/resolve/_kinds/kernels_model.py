@@ -32,6 +32,8 @@ Config = Mapping[str, Any]
 
 
 class Entry(NamedTuple):
+    """The config that a kernel gets for one autotune key."""
+
     key: list[Any] | None  # None in a default
     config: Config
     at: Position
@@ -72,7 +74,7 @@ def canonical(value: object) -> str:
 
 
 def check_device(device: str, at: Position) -> None:
-    """Held to the spelling that a process reports, or no process would ever match it."""
+    """Refuse a device class that is not spelled as a process reports it, since none would match."""
     if not re.fullmatch(r"any|cuda:sm\d+|rocm:gfx\w+|(?!cuda:|rocm:)[a-z0-9]+:[\w.]{1,60}", device, re.ASCII):
         raise Rule.BAD_KERNELS.error(
             f"{device!r} is no device class", at, hint="write one such as cuda:sm90 or rocm:gfx942"

@@ -31,6 +31,8 @@ class Prompt(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """A capture to run: its launch, its prompts, and how to decode them."""
+
     name: str
     at: Position
     launch: Launch  # with the overrides

@@ -71,7 +71,7 @@ def read_fixture(name: str, lines: Iterable[str]) -> list[dict[str, Any]]:
 
 
 def _number(text: str) -> float:
-    """Data frames write a column of integers with a gap in it as 3.0."""
+    """A JSON number, as an integer where it is whole. Data frames write 3 as 3.0 beside a gap."""
     number = float(text)
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 

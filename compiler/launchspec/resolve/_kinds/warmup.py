@@ -23,6 +23,8 @@ _Axes = dict[str, dict[str, Any]]
 
 
 class Group(NamedTuple):
+    """The cases of one kernel or adapter."""
+
     name: str
     adapter: str | None
     kernel: str | None
@@ -33,6 +35,8 @@ class Group(NamedTuple):
 
 
 class Rule(NamedTuple):
+    """Which groups run for which attention backends."""
+
     backends: tuple[str, ...]
     groups: tuple[str, ...]
 

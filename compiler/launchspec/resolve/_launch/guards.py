@@ -50,7 +50,7 @@ def check_pattern(pattern: str, at: Position) -> None:
 
 @cache
 def _grep(pattern: str, value: str) -> bool:
-    """grep itself is asked, since no Python regex is sure to agree with it."""
+    """Whether the pattern matches. grep itself is asked, since no Python regex is sure to agree with it."""
     import subprocess
 
     try:

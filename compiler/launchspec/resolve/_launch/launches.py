@@ -167,7 +167,7 @@ def _check_count(documents: list[Document]) -> None:
 
 
 def _parents(data: Map, options: Sequence[Option]) -> tuple[str | None, tuple[str, ...]]:
-    """An option's base replaces the launch's, and its overlays join the launch's."""
+    """The base and the overlays. An option's base replaces the launch's, and its overlays join them."""
     givers = [option.data for option in options if "base" in option.data]
     if len({giver["base"] for giver in givers}) > 1:
         places: Iterator[Position] = (giver.value_at("base") for giver in givers)

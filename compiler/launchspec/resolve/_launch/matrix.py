@@ -37,7 +37,7 @@ def option_value(name: str) -> Any:
 
 
 def count_launches(document: Document) -> int:
-    """At most this many: exclusions are not counted off, since finding them takes as long."""
+    """An upper bound of a document's launches. Counting exclusions off would take as long as they do."""
     axes = document.data.get("matrix", {})
     return math.prod(map(len, axes.values())) + len(document.data.get("include", ()))
 
@@ -47,6 +47,8 @@ def read_doc(data: Map) -> Template | None:
 
 
 class Matrix:
+    """A document's axes. Iterating gives each combination of options that is a launch."""
+
     def __init__(self, document: Document, context: Context) -> None:
         self._document = document
         self._context = context

@@ -25,6 +25,8 @@ class Late(NamedTuple):
 
 
 class Value(NamedTuple):
+    """One value of a key, as data and as the text that a process gets."""
+
     data: Any  # scalars, Late, and lists and mappings of them
     parts: Parts  # as one text: a list is words, a mapping is JSON
     words: tuple[Parts, ...]  # in `serve`, the command-line words with their flag
@@ -32,7 +34,7 @@ class Value(NamedTuple):
 
     @property
     def text(self) -> str:
-        """For people: start-time parts read as ${NAME}."""
+        """The value for people to read, with start-time parts as ${NAME}."""
         return "".join(map(str, self.parts))
 
 
@@ -42,6 +44,8 @@ class Condition(NamedTuple):
 
 
 class Case(NamedTuple):
+    """The value that a key has while some switches are on."""
+
     when: tuple[Condition, ...]  # all must hold
     value: Value | None  # None: the key is unset
 
@@ -85,6 +89,8 @@ class Guard(NamedTuple):
 
 
 class Switch(NamedTuple):
+    """A variable that the caller may set at start."""
+
     name: str
     doc: str
     default: str  # empty: off
@@ -95,6 +101,8 @@ class Switch(NamedTuple):
 
 
 class Vllm(NamedTuple):
+    """The release that a launch is checked against, and the names that its fork adds."""
+
     release: str
     catalog: Catalog
     extra_env: tuple[str, ...]
@@ -109,12 +117,16 @@ class ModelConfig(NamedTuple):
 
 
 class Target(NamedTuple):
+    """A kind of launch file to write, with its options."""
+
     name: str
     options: Mapping[str, Any]
     at: Position
 
 
 class Launch(NamedTuple):
+    """One way to start vLLM on one machine, with all its layers applied."""
+
     name: str
     node: str | None
     doc: str

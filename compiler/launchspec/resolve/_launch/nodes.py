@@ -74,7 +74,7 @@ def _takes_replica_ranks(serve: dict[str, Entry]) -> bool:
 
 
 def _uses_ray(serve: dict[str, Entry]) -> bool:
-    """Ray places the workers itself."""
+    """Whether Ray is the backend. It places the workers itself."""
     return any(key in serve and serve[key].data == "ray" for key in BACKEND_FLAGS)
 
 
@@ -101,7 +101,7 @@ def _node_places(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[Flag
 
 
 def _replica_places(serves: list[dict[str, Entry]]) -> list[Flags]:
-    """Each node's replicas follow those of the nodes before it."""
+    """The flags of each node, whose replicas follow those of the nodes before it."""
     wanted: list[Flags] = []
     start = 0
     # Where the spec gives some ranks, the rest is its own affair.
@@ -114,7 +114,7 @@ def _replica_places(serves: list[dict[str, Entry]]) -> list[Flags]:
 
 
 def _follower(serve: dict[str, Entry]) -> Flags:
-    """Only rank 0 has an API server, unless a balancer outside spreads the requests over all nodes."""
+    """The flags of a node past rank 0. It has no API server, unless a balancer spreads the requests."""
     if any(_is_on(serve, flag) for flag in BALANCER_FLAGS):
         return {}
     # vLLM refuses a count of API servers on a headless node.

@@ -22,6 +22,8 @@ MAX_READ = 4 * 2**20
 
 
 class LaunchScope(dict[str, Any]):
+    """The names that one launch's templates see. It evaluates each template once, and finds cycles."""
+
     def __init__(self, names: dict[str, Any], state: State, board: Switchboard) -> None:
         super().__init__(names, vars=_VIEWS[0], env=_VIEWS[1], serve=_VIEWS[2])
         self.state = state
@@ -99,7 +101,7 @@ class _View(Lookup):
         return data
 
     def _measure(self, data: Any, key: str) -> int:
-        """Lists that hold one another would otherwise double in size, or gain in depth, at each step."""
+        """The data's size. It is bounded, or lists that hold one another would double at each step."""
         if _depth(data) > MAX_DEPTH:
             raise Refusal(f"{self.section}.{key} is nested more than {MAX_DEPTH} levels deep")
         parts = to_json(data)

@@ -23,7 +23,7 @@ Evaluate = Callable[[Template], Any]
 
 
 class Lowered(NamedTuple):
-    """A section. Keys with a template or a fault are left to each launch, and only hold their place."""
+    """A section's settings. A key with a template or a fault is left to each launch, and holds its place."""
 
     settings: dict[str, Setting]
     pending: dict[str, tuple[Entry | None, Sequence[Effect]]]
@@ -91,7 +91,7 @@ class Lowering:
         return found
 
     def _ordered(self, entries: dict[str, Entry]) -> dict[str, Entry | None]:
-        """The model first, and last what switches set."""
+        """The keys in the order of the output: the model first, and last what switches set."""
         ordered: dict[str, Entry | None] = dict(entries)
         for key, effects in self.effects.items():
             ordered[key] = (

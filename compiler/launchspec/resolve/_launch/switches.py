@@ -125,7 +125,7 @@ class Switchboard:
         return tuple(found.items())
 
     def _defaults(self, state: State) -> Iterator[tuple[str, Any, Position]]:
-        """As declared, as inherited, and as `defaults` gives them. The last for a switch holds."""
+        """The defaults as declared, as inherited, and as `defaults` gives them. A switch's last one holds."""
         for name, entry in self.entries.items():
             yield name, entry.data.get("default", ""), entry.edit_of("default").at
         defaults = state.get("defaults", EMPTY).entries
@@ -234,7 +234,7 @@ def _guard(name: str, entry: Entry, implied: str | None) -> Guard:
 def _states(
     name: str, fields: dict[str, Any], paths: list[Path], implied: str | None
 ) -> list[tuple[Condition, Any]]:
-    """A switch is text, but a flag or a JSON key needs its type. A boolean changes the flag's spelling."""
+    """Each state of a switch, with the data that it sets. A flag or a JSON key needs that data's type."""
     value = (Variable(name),)
     if not any(path[0] == "serve" or len(path) > 2 for path in paths):
         return [(Condition(name), Late(value))]

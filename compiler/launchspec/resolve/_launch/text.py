@@ -76,7 +76,7 @@ def _json(data: Any) -> Iterator[Part]:
 
 
 def split_parts(parts: Parts) -> list[Parts]:
-    """Split on the whitespace that is known now."""
+    """The words of a text, split on the whitespace that is known now."""
     words: list[list[Part]] = [[]]
     for part in parts:
         first, *rest = WHITESPACE.split(part) if isinstance(part, str) else [part]

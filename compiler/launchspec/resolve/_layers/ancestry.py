@@ -17,12 +17,16 @@ MAX_BASE_DEPTH = 100
 
 
 class Ancestry(NamedTuple):
+    """The layers that come before a launch's own, merged."""
+
     layers: tuple[Layer, ...]
     state: State
     conflicts: tuple[Conflict, ...]  # between its overlays
 
 
 class Ancestries:
+    """The Ancestry for each base and list of overlays, worked out once."""
+
     def __init__(self, documents: Sequence[Document], context: Context, merger: Merger) -> None:
         self._merger = merger
         self._layers: dict[tuple[str, str], Layer] = {}
@@ -64,7 +68,7 @@ class Ancestries:
         self._chains[start] = (*self._chains[None], *(self._layers["base", name] for name in reversed(names)))
 
     def get(self, base: str | None, overlays: tuple[str, ...]) -> Ancestry | None:
-        """None where one of these layers is unknown or faulty, which is reported already."""
+        """The Ancestry, or None where one of its layers is unknown or faulty, which is reported already."""
         key = base, overlays
         if key not in self._known:
             self._known[key] = None

@@ -18,7 +18,7 @@ TIMEOUT_SECONDS = 30.0
 
 
 def run_command(argv: tuple[str, ...], folder: Path, at: Position) -> str:
-    """What it prints, without the trailing newlines."""
+    """What a command prints, without the trailing newlines."""
     try:
         pipe = subprocess.PIPE
         process = subprocess.Popen(
@@ -53,7 +53,7 @@ def run_command(argv: tuple[str, ...], folder: Path, at: Position) -> str:
 
 
 def _collect(process: subprocess.Popen[bytes], at: Position) -> tuple[bytes, bytes]:
-    """Like `communicate`, but it stops a command that prints without end."""
+    """The output and the errors, as from `communicate`, but a command that prints without end is stopped."""
     deadline = time.monotonic() + TIMEOUT_SECONDS
     out, err = bytearray(), bytearray()
     with selectors.DefaultSelector() as selector:

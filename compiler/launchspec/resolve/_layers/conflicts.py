@@ -66,7 +66,7 @@ def _words(data: Any) -> set[object]:
 
 
 def _meaning(edit: Edit) -> object:
-    """In a variable or a flag 1 and "1" are the same, but not inside JSON."""
+    """What an edit sets, for comparing. In a variable or a flag 1 and "1" are the same, but not in JSON."""
     if isinstance(edit.data, Template):
         return repr(edit.data)
     if len(edit.path) == 2 and not (edit.path[0] == "serve" and isinstance(edit.data, bool | list)):

@@ -20,6 +20,8 @@ ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()
 
 
 class Edit(NamedTuple):
+    """One thing that a layer does to one key, and where that is written."""
+
     path: Path  # section, key, keys inside it
     op: Op
     data: Any
@@ -32,6 +34,8 @@ class Edit(NamedTuple):
 
 
 class Layer:
+    """The edits of one base, overlay, launch, matrix option or node."""
+
     def __init__(self, kind: str, name: str, edits: Iterable[Edit]) -> None:
         self.kind = kind
         self.name = name

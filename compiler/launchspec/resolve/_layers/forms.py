@@ -54,7 +54,7 @@ def read_value(data: Any, document: Document, context: Context) -> Any:
 
 
 def _counted(text: str, at: Position, context: Context) -> str:
-    """An alias repeats a form in a few bytes, however much text that gives."""
+    """The text, counted against the limit. An alias repeats a form in a few bytes, whatever it gives."""
     context.included += len(text)
     if context.included > MAX_INCLUDED:
         raise Rule.PAST_LIMIT.error(

@@ -32,7 +32,7 @@ class Entry:
 
 
 class Section:
-    """Hashed by identity, and never changed once made."""
+    """A section's keys after some layers. It is hashed by identity, and never changed once made."""
 
     __slots__ = ("before", "changed", "entries", "shared")
 
@@ -95,6 +95,8 @@ class _SectionChange:
 
 
 class Merger:
+    """Applies layers to a State."""
+
     def __init__(self) -> None:
         self._changes: dict[Layer, list[tuple[str, _SectionChange]]] = {}
 

@@ -17,5 +17,5 @@ def read_prefixes(section: Section) -> tuple[str, ...]:
 
 
 def read_allow(section: Section) -> frozenset[str]:
-    """Only findings, so that naming another rule cannot hide the error that it gets."""
+    """The findings that are silenced. Another rule is left out, or it could hide its own error."""
     return FINDINGS.intersection(words(section, "all"))

@@ -46,6 +46,8 @@ class Lookup:
 
 
 class Template:
+    """A parsed `$template`."""
+
     def __init__(self, source: str, at: Position) -> None:
         self.source = source
         self.at = at
@@ -60,7 +62,7 @@ class Template:
         return f"$template {self.source}"
 
     def evaluate(self, scope: Scope) -> Any:
-        """A template that is one expression keeps that expression's type."""
+        """The template's value. One that is a single expression keeps that expression's type."""
         try:
             return self._thunk(scope)
         except (Refusal, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
@@ -190,7 +192,7 @@ def _or(thunk: Thunk, scope: Scope, otherwise: object) -> Any:
 
 
 def _owner(node: nodes.Node) -> Thunk:
-    """Like `_thunk`, in the places where a whole section may stand."""
+    """A thunk for the places where a whole section may stand too."""
     return (lambda scope: _named(scope, node.name)) if isinstance(node, nodes.Name) else _thunk(node)
 
 
@@ -208,7 +210,7 @@ def _plain(scope: Scope, name: str) -> Any:
 
 
 def _chain(node: nodes.Node) -> Thunk:
-    """`a.b.c` is looked up as a whole, so that c does not wait for the other keys of b."""
+    """A thunk that looks `a.b.c` up as a whole, so that c does not wait for the other keys of b."""
     keys: list[Thunk] = []
     while isinstance(node, nodes.Getattr | nodes.Getitem):
         keys.insert(0, _thunk(nodes.Const(node.attr) if isinstance(node, nodes.Getattr) else node.arg))

@@ -18,7 +18,7 @@ class Refusal(Exception):
 
 
 class Undefined(Refusal):
-    pass
+    """A name or a key that is not set, which `default` and `is defined` can catch."""
 
 
 def text(value: Any) -> str:

@@ -31,7 +31,7 @@ _NO_EQUAL = {
 
 
 class _Unsupported(Exception):
-    """The text says why."""
+    """A key of `container` that a pod cannot have. The text says why."""
 
 
 class Pod:
@@ -160,7 +160,7 @@ def _gpu_count(gpus: Any) -> Any:
 
 
 def _words(data: Any) -> list[str]:
-    """Compose splits text as a shell would."""
+    """A command's words. Compose splits text as a shell would."""
     try:
         words = data if isinstance(data, list) else shlex.split(spell(data))
     except ValueError:
@@ -171,7 +171,7 @@ def _words(data: Any) -> list[str]:
 
 
 def _quantity(data: Any) -> str:
-    """Compose's units are powers of 1024, however they are spelled."""
+    """A size as Kubernetes writes it. Compose's units are powers of 1024, however they are spelled."""
     found = _SIZE(spell(data))
     if not found:
         raise _Unsupported("it reads sizes such as 16gb")

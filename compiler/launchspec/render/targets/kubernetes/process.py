@@ -75,5 +75,5 @@ class Process:
 
 
 def escape(text: str) -> str:
-    """The kubelet reads $(NAME) and $$ in commands and in the environment."""
+    """Literal text for the kubelet, which reads $(NAME) and $$ in commands and in the environment."""
     return text.replace("$", "$$")

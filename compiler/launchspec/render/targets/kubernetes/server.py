@@ -30,7 +30,7 @@ class Server:
             self._check_reachable()
 
     def probes(self, startup_seconds: int) -> dict[str, Any]:
-        """A headless node has no port. It exits when its workers fail."""
+        """The container's port and probes. A headless node has none: it exits when its workers fail."""
         if self.headless:
             return {}
         scheme = {"scheme": "HTTPS"} if "ssl-certfile" in self._snapshot.serve else {}
@@ -62,7 +62,7 @@ class Server:
         ]
 
     def gpus(self) -> int:
-        """On this machine."""
+        """How many GPUs the launch needs on this machine."""
         if not self._snapshot.launch.serve:
             hint = "a launch without serve does not say: write container: {gpus: COUNT}"
             raise Rule.TARGET_CANNOT_HOLD.error(
@@ -106,7 +106,7 @@ class Server:
             )
 
     def _read_ports(self) -> dict[int, int]:
-        """From the Service's port to the container's."""
+        """Each port of the Service, with the container's port behind it."""
         value, target = self._snapshot.container.get("ports"), self._snapshot.target
         if not value:
             return {}

@@ -1,0 +1,59 @@
+"""`import launchspec`, and the old paths of modules that moved."""
+
+import contextlib
+import importlib
+import pickle
+import re
+import shutil
+
+import pytest
+
+import launchspec
+from launchspec._released import MOVED
+
+
+def test_the_manuals_example_runs_and_sees_drift(repo, tmp_path, capsys):
+    page = (repo / "docs/api.md").read_text()
+    code, printed = re.findall(r"^```(?:python|text)\n(.*?)^```", page, re.S | re.M)
+    for folder in "specs", "generated":
+        shutil.copytree(repo / folder, tmp_path / folder)
+    with contextlib.chdir(tmp_path):
+        exec(code, {})
+        assert capsys.readouterr().out == printed
+        (tmp_path / "generated/launch/qwen3-8b-32k.sh").unlink()
+        exec(code, {})
+    assert "missing launch/qwen3-8b-32k.sh" in capsys.readouterr().out
+    assert [name for name in launchspec.__all__ if f"`{name}" not in page] == []
+
+
+def test_bad_specs_raise_one_error_with_every_problem(project):
+    project.write("specs/a.yaml", "{kind: launch, name: a, base: b}\n---\n{kind: lunch}")
+    with pytest.raises(launchspec.SpecError) as refusal:
+        launchspec.compile_project(project.root / "specs")
+    found = [(problem.rule, problem.positions[0].line) for problem in refusal.value.problems]
+    assert found == [("unknown-name", 1), ("unknown-kind", 3)]
+
+
+def test_update_ends_the_drift(project):
+    project.write("specs/a.yaml", "{kind: launch, name: a}")
+    _, outputs = launchspec.compile_project(str(project.root / "specs"))
+    assert [drift.state for drift in launchspec.update(outputs, project.root / "out").drift] == ["missing"]
+    assert launchspec.compare(outputs, project.root / "out").drift == []
+
+
+def test_the_facade_has_only_its_own_names():
+    assert set(launchspec.__all__) <= set(dir(launchspec))
+    assert not hasattr(launchspec, "compile")
+
+
+@pytest.mark.parametrize(("old", "new"), MOVED.items())
+def test_an_old_path_gives_the_module_itself(old, new):
+    module = importlib.import_module(f"launchspec.{old}")
+    assert module is importlib.import_module(f"launchspec.{new}")
+    assert module.__spec__.name == f"launchspec.{new}"
+
+
+def test_a_pickle_of_the_first_release_still_loads():
+    from launchspec.resolve import model
+
+    assert pickle.loads(b"claunchspec.resolve.model\nCondition\n(VON\ntR.") == model.Condition("ON")
