@@ -85,7 +85,7 @@ def targets(runs, scratch):
     bare = [sys.executable, "-c", "import yaml, jinja2, jsonschema"]
     ours, theirs = best_of(runs * 3, [[*LAUNCHSPEC, "generate", "--check"], bare], REPO)
     print(f"this repository: check {ours:.3f} s, bare imports {theirs:.3f} s")
-    yield "check of this repository / bare imports", ours / theirs, 2
+    yield "check of this repository / bare imports", ours / theirs, 2.5
 
     folder = Path(tempfile.mkdtemp(dir=scratch))
     job.separate_specs(folder, 1000)

@@ -21,6 +21,8 @@ CONFIG = {
     "head_dim": 128,
     "max_position_embeddings": 262144,
 }
+OLD_FLAG = ["old", "1.0", None, {"style": "single", "types": ["integer"], "deprecated": True}]
+FORK = {"format": 1, "releases": ["1.0"], "flags": [OLD_FLAG], "keys": [], "variables": []}
 L2NORM = "l2norm_fwd_kernel: [{key: [128, 1], dtypes: [bf16, bf16, f32], kwargs: {%s}}]"
 
 
@@ -49,7 +51,7 @@ EXAMPLES = {
     "unknown-parser": checked({"reasoning-parser": "from_a_plugin"}),
     "unknown-choice": checked({"quantization": "from_a_plugin"}),
     "misread-value": checked({"revision": True}),
-    "deprecated-flag": checked({"disable-log-requests": True}, vllm="0.35.0"),
+    "deprecated-flag": {"vllm": {"catalog": "fork.json"}, "serve": {"old": 1}},
     "repeated-flag": checked({"max-model-len": 8, "max-model-le": 8}),
     "missing-tool-parser": checked({"enable-auto-tool-choice": True}),
     "indivisible-heads": fitted({"tensor-parallel-size": 5}),
@@ -93,6 +95,7 @@ def test_each_finding_has_an_example():
 def test_a_finding_is_named_and_only_its_own_name_silences_it(project, repo, name):
     project.write("specs/config.json", json.dumps(CONFIG))
     project.write("specs/hybrid.json", json.dumps(CONFIG | {"model_type": "qwen3_next"}))
+    project.write("specs/fork.json", json.dumps(FORK))
     example = EXAMPLES[name]
 
     def allowing(names):
