@@ -6,15 +6,16 @@ import argparse
 from pathlib import Path
 
 import launchspec_runtime
+from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.bundles import assembly, signing
 from launchspec.bundles.contents import MEANING, SIGNATURE, SUMS, File
 from launchspec.bundles.manifest import sha256
 from launchspec.bundles.packing import pack
 from launchspec.bundles.provenance import provenance_of
+from launchspec.commands._flags import add_format, add_out, add_specs
 from launchspec.commands.drift import print_drift
-from launchspec.commands.options import add_format, add_out, add_specs
-from launchspec.commands.reporting import count, print_json, print_problems
+from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import suggest
 from launchspec.diffing.snapshot import encode_meaning
 from launchspec.load.recording import RecordingSource

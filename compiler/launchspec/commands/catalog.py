@@ -9,7 +9,7 @@ import sys
 from launchspec._rules import Rule
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import SECTIONS, built_in, read_history, release_order, write_history
-from launchspec.commands.options import add_format
+from launchspec.commands._flags import add_format
 from launchspec.commands.reporting import print_json
 from launchspec.load.source import read_file
 from launchspec.write.atomic import replace_file

@@ -11,7 +11,7 @@ from launchspec._rules import Rule
 from launchspec.bundles.checking import check_bundle
 from launchspec.bundles.contents import MEANING
 from launchspec.bundles.folder import top_of
-from launchspec.commands.options import add_format, add_specs
+from launchspec.commands._flags import add_format, add_specs
 from launchspec.commands.reporting import print_json
 from launchspec.diagnostics import SpecError, did_you_mean, suggest
 from launchspec.diffing import snapshot

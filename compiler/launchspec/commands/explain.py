@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from launchspec._rules import Rule
-from launchspec.commands.options import add_format, add_specs, find_launch, load_project
+from launchspec.commands._flags import add_format, add_specs
+from launchspec.commands.options import find_launch, load_project
 from launchspec.commands.reporting import print_json
 from launchspec.commands.show import one_line
 from launchspec.diagnostics import Position, suggest

@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import os
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
-from launchspec.commands.options import add_format, add_out, add_specs
-from launchspec.commands.reporting import count, print_json, print_problems
+from launchspec.commands._flags import add_format, add_out, add_specs
+from launchspec.commands.reporting import print_json, print_problems
 from launchspec.load.source import Folder, Source
 from launchspec.pipeline import compile_project
 from launchspec.render.output import Output

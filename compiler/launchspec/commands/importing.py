@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
-from launchspec.commands.options import add_format, add_specs
-from launchspec.commands.reporting import count, print_json, print_problems
+from launchspec.commands._flags import add_format, add_specs
+from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.load.source import MAX_FILE_BYTES, decode, read_file
 from launchspec.write.atomic import write_new

@@ -8,7 +8,7 @@ import os
 import shlex
 
 from launchspec.catalog import releases
-from launchspec.commands.options import add_out
+from launchspec.commands._flags import add_out, add_specs_folder
 from launchspec.load.source import Folder
 from launchspec.render._templating.templates import Templates
 from launchspec.validate.editor import editor_schema
@@ -18,7 +18,7 @@ SCHEMA_FILE = "launchspec.schema.json"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--specs", default="specs", metavar="DIR", help="the specs folder (default: specs)")
+    add_specs_folder(parser)
     add_out(parser)
 
 

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from launchspec._phrases import count as count
 from launchspec.diagnostics import Position, Problem
 
 MAX_SHOWN = 100
@@ -43,7 +44,3 @@ def annotate(severity: str, message: str, at: Position | None) -> None:
         path = os.path.relpath(at.file.name, os.environ.get("GITHUB_WORKSPACE") or ".")
         place = f"file={path.translate(_PROPERTY_ESCAPES)},line={at.line},col={at.column},"
     print(f"::{severity} {place}title=launchspec::{message.translate(_MESSAGE_ESCAPES)}", file=sys.stderr)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

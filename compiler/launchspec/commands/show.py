@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.commands.options import add_format, add_specs, find_launch, load_project
+from launchspec.commands._flags import add_format, add_specs
+from launchspec.commands.options import find_launch, load_project
 from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import Problem
 from launchspec.load.tree import map_leaves

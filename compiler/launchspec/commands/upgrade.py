@@ -6,11 +6,12 @@ import argparse
 import os
 from collections.abc import Iterator
 
+from launchspec._phrases import count, first_few
 from launchspec.catalog.store import load_catalog
 from launchspec.catalog.wording import describe_default
 from launchspec.check._vllm.upgrade import Change, has_own_catalog, review
-from launchspec.commands.options import add_format, add_specs
-from launchspec.commands.reporting import count, print_json
+from launchspec.commands._flags import add_format, add_specs
+from launchspec.commands.reporting import print_json
 from launchspec.editing.upgrade import Upgrade
 from launchspec.write.atomic import replace_file
 
@@ -57,15 +58,14 @@ def run(args: argparse.Namespace) -> int:
     for line in _describe(changes, target.release):
         print(line)
     if skipped:
-        print(f"skipped for having a catalog file: {_some(skipped)}")
+        print(f"skipped for having a catalog file: {first_few(skipped, _NAMED)}")
     for old, new, withheld in upgrade.renames:
         done = "renamed" if args.write else "--write renames"
         print(f"change {old} to {new} yourself: {withheld}" if withheld else f"{done} {old} to {new}")
     if files:
         names = ", ".join(files)
         print(f"wrote {names}; now run launchspec generate" if args.write else f"--write changes {names}")
-    total = f"{len(changes)} launch{'' if len(changes) == 1 else 'es'}"
-    print(f"vLLM {target.release} breaks {broken} of {total}")
+    print(f"vLLM {target.release} breaks {broken} of {count(len(changes), 'launch')}")
     return 1 if broken else 0
 
 
@@ -87,7 +87,7 @@ def _describe(changes: list[Change], release: str) -> Iterator[str]:
     for group in groups.values():
         first = group[0]
         origin = f"from {first.release}" if first.release else "no release named, so no defaults compared;"
-        yield f"{_some([change.launch for change in group])} ({origin} to {release})"
+        yield f"{first_few([change.launch for change in group], _NAMED)} ({origin} to {release})"
         for problem in first.problems:
             yield "  " + str(problem).replace("\n", "\n  ")
         if first.new_defaults:
@@ -97,7 +97,3 @@ def _describe(changes: list[Change], release: str) -> Iterator[str]:
         if not first.problems and not first.new_defaults:
             yield "  nothing changes"
         yield ""
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

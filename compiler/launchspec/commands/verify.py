@@ -5,14 +5,15 @@ from __future__ import annotations
 import argparse
 import os
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.bundles.checking import Checked, Finding, check_bundle
 from launchspec.bundles.contents import MANIFEST, SIGNATURE, printable
 from launchspec.bundles.host import Launches, describe_host, mismatches, survey_host
 from launchspec.bundles.manifest import Manifest
 from launchspec.bundles.signing import BadSignature, Signer, Trust, check_signature, git_setting
-from launchspec.commands.options import add_format
-from launchspec.commands.reporting import annotate, count, print_json
+from launchspec.commands._flags import add_format
+from launchspec.commands.reporting import annotate, print_json
 from launchspec.diagnostics import suggest
 from launchspec_runtime.pins import environment
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from launchspec._preconditions import require_extra
 from launchspec._rules import Rule
-from launchspec.commands.options import require_extra
+from launchspec.commands._flags import whole_number
 from launchspec_runtime.workloads import gated_delta
 
 
@@ -18,9 +19,11 @@ def add_workload(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--config", type=Path, metavar="FILE", help="a model's config.json, or its folder")
     lengths = " ".join(map(str, gated_delta.LENGTHS))
     group.add_argument(
-        "--lengths", type=_positive, nargs="+", metavar="N", help=f"tokens (default: {lengths})"
+        "--lengths", type=whole_number(), nargs="+", metavar="N", help=f"tokens (default: {lengths})"
     )
-    group.add_argument("--batches", type=_positive, nargs="+", metavar="N", help="batch sizes (default: 1)")
+    group.add_argument(
+        "--batches", type=whole_number(), nargs="+", metavar="N", help="batch sizes (default: 1)"
+    )
     forms = "; ".join(f"{name}: {meaning}" for name, meaning in gated_delta.FORMS.items())
     group.add_argument(
         "--forms", choices=gated_delta.FORMS, nargs="+", metavar="FORM", help=f"{forms} (default: prefill)"
@@ -49,9 +52,3 @@ def workload_command(args: argparse.Namespace) -> list[str]:
         raise Rule.USAGE.error(str(error)) from None
     require_extra("fla", "torch", "triton", "fla")
     return gated_delta.command(args.config, **given)
-
-
-def _positive(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)

@@ -9,6 +9,7 @@ from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
+from launchspec._phrases import count, first_few
 from launchspec.diffing.changes import Change, is_expansion
 from launchspec.diffing.comparison import Comparison, Group
 from launchspec.diffing.records import EXPAND
@@ -19,15 +20,7 @@ _MAX_NAMES = 20
 _MAX_ITEMS = 20
 _MAX_VALUE = 300
 _PLAIN = re.compile(r"[\w./:=,+@%*-]+", re.ASCII).fullmatch
-_NOUNS = {
-    "launch": ("launch", "launches"),
-    "kernels": ("kernel folder", "kernel folders"),
-    "warmup": ("warmup table", "warmup tables"),
-    "trace": ("trace", "traces"),
-    "template": ("template", "templates"),
-    "runtime": ("runtime", "runtimes"),
-    "bundle": ("bundle", "bundles"),
-}
+_NOUNS = {"kernels": "kernel folder", "warmup": "warmup table"}  # where it is not the kind itself
 
 # Sets off whatever came from a user, so that it stays text.
 Quote = Callable[[str], str]
@@ -110,7 +103,7 @@ def _sections(diff: Diff, quote: Quote) -> Iterator[tuple[str, list[str]]]:
 
 def _heading(group: Group, quote: Quote) -> str:
     if len(group.names) == 1:
-        return f"In {_NOUNS[group.kind][0]} {quote(group.names[0])}"
+        return f"In {_NOUNS.get(group.kind, group.kind)} {quote(group.names[0])}"
     return f"In {_counted(group.kind, group.names)}: {_names(group.names, quote)}"
 
 
@@ -127,15 +120,11 @@ def _closing(diff: Diff, quote: Quote) -> Iterator[str]:
 
 
 def _counted(kind: str, names: Sequence[str]) -> str:
-    return f"{len(names)} {_NOUNS[kind][len(names) != 1]}"
+    return count(len(names), _NOUNS.get(kind, kind))
 
 
 def _names(names: Sequence[str], quote: Quote) -> str:
-    return _first([quote(name) for name in names], _MAX_NAMES, ", ")
-
-
-def _first(texts: Sequence[str], limit: int, separator: str) -> str:
-    return separator.join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+    return first_few([quote(name) for name in names], _MAX_NAMES)
 
 
 def _line(change: Change, quote: Quote) -> str:
@@ -173,7 +162,7 @@ def _effect(change: Change, quote: Quote) -> str:
 
 
 def _items(items: list[Any], quote: Quote) -> str:
-    return _first([quote(_clip(_spell(item, word=True))) for item in items], _MAX_ITEMS, " ")
+    return first_few([quote(_clip(_spell(item, word=True))) for item in items], _MAX_ITEMS, " ")
 
 
 def _spell(value: Any, word: bool = False) -> str:

@@ -7,15 +7,15 @@ nothing and a kill leaves each file old or new. A lock on the folder makes concu
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import posixpath
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Problem, SpecError
 from launchspec.render.output import Output
+from launchspec.write._lock import locked
 from launchspec.write.atomic import write_new
 from launchspec.write.compare import Comparison, Drift, compare
 from launchspec.write.ownership import MARKER, STAGING
@@ -26,7 +26,7 @@ def update(outputs: Iterable[Output], root: str, force: bool = False) -> Compari
     rendered = list(outputs)
     if not os.path.lexists(root):
         os.makedirs(root, exist_ok=True)
-    with _locked(root):
+    with locked(root):
         comparison = compare(rendered, root)
         foreign = [drift for drift in comparison.drift if drift.state == "foreign"]
         if foreign and not force:
@@ -41,18 +41,6 @@ def update(outputs: Iterable[Output], root: str, force: bool = False) -> Compari
         finally:
             shutil.rmtree(staging, ignore_errors=True)
     return comparison
-
-
-@contextlib.contextmanager
-def _locked(root: str) -> Iterator[None]:
-    descriptor = os.open(root, os.O_RDONLY)
-    try:
-        # Some network file systems cannot lock a folder; renames are still atomic there.
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _in_the_way(root: str, drift: Drift) -> Problem:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.check._kernels.choices import check_choice
-from launchspec.commands.options import add_format
-from launchspec.commands.reporting import count, print_json, print_problems
+from launchspec.commands._flags import add_format
+from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import Position, Report, SourceFile, suggest
 from launchspec.importing._readers.kernel_files import choice_from, read_choices_file
 from launchspec.load.tree import Map

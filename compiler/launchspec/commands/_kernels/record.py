@@ -9,10 +9,11 @@ import os
 import tempfile
 from pathlib import Path
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
+from launchspec.commands._flags import add_format, add_specs_folder
 from launchspec.commands._kernels.observe import observe_kernels
-from launchspec.commands.options import add_format
-from launchspec.commands.reporting import count, print_json, print_problems
+from launchspec.commands.reporting import print_json, print_problems
 from launchspec.commands.workload import add_workload
 from launchspec.diagnostics import Position, Report, SourceFile, SpecError
 from launchspec.editing._kernels.spec import read_spec, write_spec
@@ -34,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repo", help="the model's repository, to note in the spec")
     parser.add_argument("--revision", help="that repository's revision")
     parser.add_argument("--replace", action="store_true", help="drop the model's entries that this run lacks")
-    parser.add_argument("--specs", default="specs", metavar="DIR", help="the specs folder (default: specs)")
+    add_specs_folder(parser)
     add_format(parser)
     add_workload(parser)
 

@@ -7,10 +7,11 @@ import json
 from collections import Counter
 from pathlib import Path
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
+from launchspec.commands._flags import add_format
 from launchspec.commands._kernels.observe import observe_kernels
-from launchspec.commands.options import add_format
-from launchspec.commands.reporting import count, print_json
+from launchspec.commands.reporting import print_json
 from launchspec.commands.workload import add_workload
 from launchspec.resolve._kinds.kernels_model import canonical
 from launchspec_runtime.observation import Event

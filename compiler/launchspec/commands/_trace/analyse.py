@@ -6,9 +6,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from launchspec._preconditions import require_extra
 from launchspec._rules import Rule
 from launchspec.analysis import units
-from launchspec.commands.options import add_format, require_extra
+from launchspec.commands._flags import add_format, whole_number
 from launchspec.commands.reporting import print_json
 from launchspec.write.atomic import replace_file
 
@@ -20,12 +21,7 @@ POLICIES = ("lru", "lfu", "static", "seeded", "belady")
 
 # Curves replay LFU and Belady once for each size; a single answer can afford a longer stream.
 _CURVE_LOOKUPS, _ANSWER_LOOKUPS = 4_000_000, 30_000_000
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) <= 10**9:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 1000000000")
-    return int(text)
+_COUNT = whole_number(most=10**9)
 
 
 def _add_trace(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +31,10 @@ def _add_trace(parser: argparse.ArgumentParser) -> None:
     )
     add("--expert-bytes", metavar="SIZE", help="one expert's size, such as 9MiB (default: the trace's)")
     add("--bandwidth", metavar="SPEED", help="the link to the GPU, such as 25GB/s, for transfer times")
-    add("--experts", type=_positive, metavar="N", help="experts in a layer, for an NPZ that has no report")
+    add("--experts", type=_COUNT, metavar="N", help="experts in a layer, for an NPZ that has no report")
     add(
         "--max-lookups",
-        type=_positive,
+        type=_COUNT,
         metavar="N",
         help=f"sample a longer trace (default: {_CURVE_LOOKUPS} for curves, else {_ANSWER_LOOKUPS})",
     )

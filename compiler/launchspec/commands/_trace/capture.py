@@ -14,8 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from launchspec._preconditions import require_extra
 from launchspec._rules import Rule
-from launchspec.commands.options import add_format, add_out, require_extra
+from launchspec.commands._flags import add_format, add_out, add_specs_folder
 from launchspec.commands.reporting import print_json
 from launchspec.diagnostics import suggest
 from launchspec.resolve._kinds.trace_fixture import read_fixture
@@ -42,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--keep-text", action="store_true", help="put each prompt and its output tokens in the report")
     add("--ignore-pins", action="store_true", help="run on other versions than the spec pins")
     add("--restart", action="store_true", help="replace an earlier capture in the folder, finished or not")
-    add("--specs", default="specs", metavar="DIR", help="where the spec's fixture is found (default: specs)")
+    add_specs_folder(parser, "where the spec's fixture is found")
     add_out(parser)
     add_format(parser)
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import argparse
 import importlib
-from collections.abc import Callable
 
-from launchspec.commands.options import add_format, add_out, add_specs
+from launchspec.commands._flags import add_format, add_out, add_specs, whole_number
 from launchspec.commands.workload import add_workload
 from launchspec_runtime.warmup.learning import MAX_GUESSES
 
@@ -41,11 +40,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--cache", metavar="DIR", help="the Triton cache (default: TRITON_CACHE_DIR, or Triton's own)"
     )
     run.add_argument(
-        "--jobs", type=_whole(1), metavar="N", help="compiling processes (default: one for each core)"
+        "--jobs", type=whole_number(), metavar="N", help="compiling processes (default: one for each core)"
     )
-    run.add_argument("--sliding-window", type=_whole(0), metavar="N", help="the model's, for adapters")
+    run.add_argument("--sliding-window", type=whole_number(0), metavar="N", help="the model's, for adapters")
     run.add_argument(
-        "--max-num-batched-tokens", type=_whole(1), metavar="N", help="the engine's, for adapters"
+        "--max-num-batched-tokens", type=whole_number(), metavar="N", help="the engine's, for adapters"
     )
     add_out(run)
 
@@ -54,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     record.add_argument("--replace", action="store_true", help="write the spec anew instead of adding to it")
     record.add_argument(
         "--guesses",
-        type=_whole(0),
+        type=whole_number(0),
         default=MAX_GUESSES,
         metavar="N",
         help="the most unseen cases to add for one kernel (default: %(default)s)",
@@ -99,12 +98,3 @@ def _add_backend(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="an attention backend of the model; may be repeated (default: every group)",
     )
-
-
-def _whole(least: int) -> Callable[[str], int]:
-    def convert(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least}")
-        return int(text)
-
-    return convert

@@ -6,9 +6,10 @@ import argparse
 import json
 import sys
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.commands._warmup.inputs import no_rule_for, specified_tables
-from launchspec.commands.reporting import count, print_json
+from launchspec.commands.reporting import print_json
 from launchspec.diagnostics import suggest
 from launchspec_runtime.warmup.table import Group, Parameters
 

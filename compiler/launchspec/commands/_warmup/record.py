@@ -6,9 +6,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.commands._warmup.inputs import observe_workload, specified_tables
-from launchspec.commands.reporting import count, print_json
+from launchspec.commands.reporting import print_json
 from launchspec.diagnostics import Position, SourceFile
 from launchspec.editing.warmup import SpecFile
 from launchspec.load.source import Folder

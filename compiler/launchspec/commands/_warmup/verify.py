@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 import json
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.commands._warmup.inputs import generated_tables, observe_workload
-from launchspec.commands.reporting import count, print_json
+from launchspec.commands.reporting import print_json
 from launchspec_runtime.warmup.lateness import judge
 from launchspec_runtime.warmup.observer import WARM_FIRST
 

@@ -7,9 +7,9 @@ import contextlib
 import os
 import sys
 
+from launchspec._preconditions import require_extra
 from launchspec._rules import Rule
 from launchspec.commands._warmup.inputs import generated_tables, no_rule_for
-from launchspec.commands.options import require_extra
 from launchspec.commands.reporting import print_json
 from launchspec_runtime.warmup import offline
 from launchspec_runtime.warmup.model import Model
