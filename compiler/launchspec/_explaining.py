@@ -1,0 +1,97 @@
+"""Each final value of a launch, and every line that set it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, suggest
+from launchspec.resolve._launch.evaluate import Evaluated, evaluate
+from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._launch.switches import data_at
+from launchspec.resolve._launch.text import to_parts
+from launchspec.resolve._layers.edits import ABSENT, Edit, Path
+from launchspec.resolve._layers.reader import VALUE_SECTIONS, serve_path
+
+
+class Step(NamedTuple):
+    """One line of a spec that had a say in a value."""
+
+    at: Position
+    layer: str
+    edit: Edit
+
+
+class Explanation(NamedTuple):
+    """One key of a launch, with the steps that led to its value."""
+
+    key: str
+    value: str | None  # None where it ends up unset
+    steps: list[Step]
+
+
+def explain_launch(launch: Launch, key: str | None = None) -> list[Explanation]:
+    """The explanation of every key, or of those that `key` names: a path, a bare name or a section."""
+    values = evaluate(launch)
+    steps = list(_steps(launch))
+    keys = list(dict.fromkeys(step.edit.path[:2] for step in steps if len(step.edit.path) > 1))
+    keys.sort(key=lambda path: ("switches", *VALUE_SECTIONS).index(path[0]))
+    return [
+        Explanation(".".join(path), _final(values, path), [s for s in steps if _concerns(s.edit, path)])
+        for path in (_select(key, keys, steps) if key else keys)
+    ]
+
+
+def _steps(launch: Launch) -> Iterator[Step]:
+    """The launch's steps, in the order applied. Of a switch, only what decides its default."""
+    for layer in launch.layers:
+        for edit in layer.edits:
+            if edit.path[0] == "defaults" and len(edit.path) == 2:
+                yield Step(edit.key_at, str(layer), edit._replace(path=("switches", edit.path[1], "default")))
+            elif edit.path[0] in VALUE_SECTIONS or (
+                edit.path[0] == "switches" and edit.path[2:] in ((), ("default",))
+            ):
+                yield Step(edit.key_at, str(layer), edit)
+    for name, switch in launch.switches.items():
+        own = [edit for layer in launch.layers for edit in layer.edits if edit.path[:2] == ("switches", name)]
+        places = {edit.at for edit in own}
+        for layer in launch.layers:
+            for edit in layer.edits:
+                if edit.at == switch.default_at and edit.path[0] in VALUE_SECTIONS:
+                    inherited = edit._replace(path=("switches", name, "default"))
+                    yield Step(edit.key_at, str(layer), inherited)
+        label = f"switch {name} ({'on' if switch.default else 'off'})"
+        for section in VALUE_SECTIONS:
+            for setting in getattr(launch, section).values():
+                yield from (Step(edit.key_at, label, edit) for edit in setting.edits if edit.at in places)
+
+
+def _concerns(edit: Edit, path: Path) -> bool:
+    if edit.op == "open" and len(edit.path) < max(2, len(path)):
+        return False
+    return edit.path[: len(path)] == path[: len(edit.path)]
+
+
+def _select(key: str, keys: list[Path], steps: list[Step]) -> list[Path]:
+    section, _, rest = key.partition(".")
+    spellings = [(section, rest)] if rest else []
+    spellings += [(name, key) for name in ("switches", *VALUE_SECTIONS)]
+    paths = [(name, *(serve_path(text) if name == "serve" else text.split("."))) for name, text in spellings]
+    found = [path for path in paths if path[:2] in keys] or [path for path in keys if path[0] == key]
+    if not found:
+        options = [".".join(path) if rest else path[1] for path in keys]
+        raise Rule.UNKNOWN_NAME.error(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
+    for path in found:
+        if not any(_concerns(step.edit, path) for step in steps):
+            options = [step.edit.name for step in steps if step.edit.path[:2] == path[:2]]
+            raise Rule.UNKNOWN_NAME.error(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
+    return found
+
+
+def _final(values: Evaluated, path: Path) -> str | None:
+    if path[0] == "switches":
+        return values.switches.get(path[1])
+    value = getattr(values, path[0]).get(path[1])
+    data = data_at(value.data, path[2:]) if value else ABSENT
+    return None if data is ABSENT else "".join(map(str, to_parts(data)))

@@ -1,0 +1,112 @@
+"""Make a bundle: from committed specs to an archive on disk."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import launchspec_runtime
+from launchspec._rules import Rule
+from launchspec.bundles import assembly, signing
+from launchspec.bundles.contents import MEANING, SIGNATURE, SUMS, File
+from launchspec.bundles.manifest import Manifest, sha256
+from launchspec.bundles.packing import pack
+from launchspec.bundles.provenance import Provenance, provenance_of
+from launchspec.diagnostics import Report, suggest
+from launchspec.diffing.snapshot import encode_meaning
+from launchspec.load.recording import RecordingSource
+from launchspec.load.source import Folder
+from launchspec.pipeline import Project, compile_project
+from launchspec.resolve._kinds.bundle import Bundle, check_version
+from launchspec.write.atomic import replace_file
+from launchspec.write.compare import Comparison, compare
+
+_TIME_WITHOUT_COMMIT = 946684800  # 2000-01-01; tar warns of 1970
+
+
+class Packed(NamedTuple):
+    """A bundle that was written."""
+
+    manifest: Manifest
+    files: int  # how many it holds
+    sha256: str  # of the archive
+    signed: bool
+
+
+def make_bundle(
+    specs: str,
+    out: str,
+    output: str,
+    warnings: Report,
+    *,
+    name: str | None = None,
+    version: str | None = None,
+    allow_dirty: bool = False,
+    sign: bool = False,
+    key: str | None = None,
+    allow_commands: bool = False,
+) -> Packed | Comparison | Provenance:
+    """Write the archive `output`, or return what stands in the way.
+
+    That is a Comparison where the folder `out` has drifted, and a Provenance where no commit holds the specs.
+    """
+    if not output.lower().endswith((".tar.gz", ".tgz")):
+        raise Rule.USAGE.error(f"a bundle cannot be called {output}", hint="end its name with .tar.gz")
+    source = RecordingSource(Folder(specs))
+    project, outputs = compile_project(source, allow_commands)
+    for problem in project.warnings:
+        warnings.add(problem)
+    bundle, key = _chosen(project, name, version), _signing_key(key, sign, specs)
+    comparison = compare(outputs, out)
+    if comparison.drift:
+        return comparison
+    launches = [project.launches[stem] for stem in bundle.launches]
+    # Recorded anew, so that the bundle tells of no template that only other launches use.
+    rendering = RecordingSource(Folder(specs))
+    files = assembly.generated_files(launches, rendering, outputs)
+    origin = provenance_of(source, {Path(out, path): file.content for path, file in files.items()})
+    if origin.uncommitted and not allow_dirty:
+        return origin
+
+    files[MEANING] = File(encode_meaning(launches, rendering.templates()))
+    if any(launch.needs_runtime for launch in launches):
+        files |= assembly.runtime_files(Path(launchspec_runtime.__file__).parent)
+    manifest = assembly.describe(bundle, origin, launches, files)
+    files |= assembly.manifest_files(manifest)
+    if key:
+        files[SIGNATURE] = File(signing.sign(files[SUMS].content, key))
+    archive = pack(f"{manifest.name}-{manifest.version}", files, origin.time or _TIME_WITHOUT_COMMIT)
+    replace_file(output, archive)
+    return Packed(manifest, len(files), sha256(archive), bool(key))
+
+
+def _chosen(project: Project, name: str | None, version: str | None) -> Bundle:
+    bundles = project.bundles
+    if name is not None and name not in bundles:
+        hint = suggest(name, bundles, "no document has kind: bundle; leave the name out to pack every launch")
+        raise Rule.UNKNOWN_NAME.error(f'unknown bundle "{name}"', hint=hint)
+    if name is None and len(bundles) > 1:
+        hint = f"name one: {', '.join(sorted(bundles))}"
+        raise Rule.USAGE.error("the specs have several bundles", hint=hint)
+    if not project.launches:
+        hint = "add a document with kind: launch"
+        raise Rule.BAD_BUNDLE.error(f"{project.source.name} has no launch to pack", hint=hint)
+    every = Bundle("all", tuple(sorted(project.launches)))
+    bundle = bundles[name] if name else next(iter(bundles.values()), every)
+    if version is None:
+        return bundle
+    check_version(version)
+    return bundle._replace(version=version)
+
+
+def _signing_key(key: str | None, sign: bool, specs: str) -> str | None:
+    if key == "":
+        raise Rule.USAGE.error("--key is empty", hint="name the file of an SSH key")
+    if key or not sign:
+        return key
+    configured = signing.git_setting("user.signingKey", specs)
+    if not configured or signing.git_setting("gpg.format", specs) != "ssh":
+        raise Rule.SIGNING_FAILED.error(
+            "git has no SSH signing key", hint="pass --key FILE, or set gpg.format to ssh and user.signingKey"
+        )
+    return configured

@@ -1,0 +1,93 @@
+"""Import files: plan their specs, and write all of them or none."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from launchspec._rules import Rule
+from launchspec.diagnostics import Problem, SourceFile, SpecError
+from launchspec.importing.kernels import import_kernels, is_kernel_choices
+from launchspec.importing.plan import NewSpec, Plan, Planner, names_for
+from launchspec.load.source import MAX_FILE_BYTES, decode, read_file
+from launchspec.write.atomic import replace_file
+
+
+class Imported(NamedTuple):
+    """What an import made, and what it refused."""
+
+    specs: dict[str, NewSpec]  # by path
+    refused: list[str]  # the sources
+    problems: list[Problem]
+    withheld: bool  # whether `keep_going` would have imported more
+
+
+def import_files(
+    sources: Sequence[str],
+    specs: str,
+    *,
+    name: str | None = None,
+    dialect: str | None = None,
+    dry_run: bool = False,
+    keep_going: bool = False,
+    allow_commands: bool = False,
+) -> Imported:
+    """Write specs for the sources into the folder `specs`. Each is a path, a command's text, or - for stdin.
+
+    A source that is refused raises nothing, but stops the others unless `keep_going`.
+    """
+    plan = _plan(list(dict.fromkeys(sources)), specs, name, dialect, allow_commands)
+    refusals = [problem for found in plan.refused.values() for problem in found]
+    if plan.refused and not keep_going:
+        return Imported({}, list(plan.refused), refusals, withheld=bool(plan.specs))
+    by_path = {os.path.join(specs, f"{spec.name}.yaml"): spec for spec in plan.specs}
+    if not dry_run:
+        _write_all(by_path)
+    return Imported(by_path, list(plan.refused), [*plan.warnings, *refusals], withheld=False)
+
+
+def _plan(sources: list[str], specs: str, given: str | None, dialect: str | None, commands: bool) -> Plan:
+    if given is not None and len(sources) > 1:
+        raise Rule.USAGE.error("--name names one spec, and there are several files", hint="leave it out")
+    planner, names, files = Planner(specs, commands), names_for(sources), []
+    for source in sources:
+        pasted = source == "-" or (
+            re.search(r"vllm( serve |\.entrypoints)", source) and not os.path.lexists(source)
+        )
+        name = given if given is not None else "imported" if pasted else names[source]
+        try:
+            if source == "-":
+                files.append((decode("<stdin>", sys.stdin.buffer.read(MAX_FILE_BYTES + 1)), name))
+            elif pasted:
+                files.append((decode("<command>", os.fsencode(source)), name))
+            elif is_kernel_choices(Path(source)):
+                planner.claim(name, "kernels", source)
+                text = import_kernels(Path(source), name)
+                planner.plan.specs.append(NewSpec("kernels", name, text, source, "kernel choices"))
+            else:
+                files.append((_read(source), name))
+        except SpecError as error:
+            planner.refuse(source, error)
+    planner.add_launches(files, dialect)
+    return planner.plan
+
+
+def _read(path: str) -> SourceFile:
+    if os.path.isdir(path):
+        raise Rule.USAGE.error(
+            f"{path} is a folder", hint=f"name its files, as in {os.path.join(path, '*.env')}"
+        )
+    return read_file(path)
+
+
+def _write_all(specs: Mapping[str, NewSpec]) -> None:
+    with contextlib.ExitStack() as undo:
+        for path, spec in specs.items():
+            replace_file(path, spec.text.encode(), exclusive=True)
+            undo.callback(os.unlink, path)
+        undo.pop_all()
