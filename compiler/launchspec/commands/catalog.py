@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 
-from launchspec._rules import Rule
-from launchspec.catalog.model import Catalog
-from launchspec.catalog.store import SECTIONS, built_in, read_history, release_order, write_history
+from launchspec._cataloguing import build_catalog
+from launchspec.catalog.store import SECTIONS, built_in, read_history
 from launchspec.commands._flags import add_format
 from launchspec.commands.reporting import print_json
 from launchspec.load.source import read_file
-from launchspec.write.atomic import replace_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.action == "build":
-        catalogs = [_build(args)]
+        catalogs = [
+            build_catalog(args.source, args.output, add=args.add, release=args.release, python=args.python)
+        ]
     else:
         catalogs = list((read_history(read_file(args.file)) if args.file else built_in()).catalogs())
     rows = [{"release": c.release} | {s: len(getattr(c, s)) for s in SECTIONS} for c in catalogs]
@@ -46,21 +45,3 @@ def run(args: argparse.Namespace) -> int:
         for row in rows:
             print("vLLM {release}: {flags} flags, {keys} JSON keys, {variables} variables".format_map(row))
     return 0
-
-
-def _build(args: argparse.Namespace) -> Catalog:
-    from launchspec.catalog.build import probe_release
-
-    # Read first: the probe is slow, and a file that is no catalog must not be overwritten.
-    present = os.path.exists(args.output) and os.path.getsize(args.output) > 0
-    others = list(read_history(read_file(args.output)).catalogs()) if present else []
-    if len(others) > 1 and not args.add:
-        raise Rule.USAGE.error(f"{args.output} holds {len(others)} releases", hint="keep them with --add")
-    catalog = Catalog(**probe_release(args.source, args.python))
-    catalog.release = args.release or catalog.release
-    if args.add and not release_order(catalog.release):
-        hint = "name it with --release, such as 0.25.0+fork"
-        raise Rule.USAGE.error(f'the version "{catalog.release}" cannot be put in order', hint=hint)
-    kept = [other for other in others if args.add and other.release != catalog.release]
-    replace_file(args.output, write_history([*kept, catalog]))
-    return catalog

@@ -1,4 +1,4 @@
-"""launchspec kernels export"""
+"""`launchspec kernels export`: write FLA folders straight from a kernel_choices.json."""
 
 from __future__ import annotations
 
@@ -6,17 +6,10 @@ import argparse
 from pathlib import Path
 
 from launchspec._phrases import count
-from launchspec._rules import Rule
-from launchspec.check._kernels.choices import check_choice
+from launchspec._pinning.export import export_choices
 from launchspec.commands._flags import add_format
-from launchspec.commands.reporting import print_json, print_problems
-from launchspec.diagnostics import Position, Report, SourceFile, suggest
-from launchspec.importing._readers.kernel_files import choice_from, read_choices_file
-from launchspec.load.tree import Map
-from launchspec.render._kinds.kernels import RECORD_FILE, render_kernel
-from launchspec.resolve._kinds.kernels_model import KernelChoice
-from launchspec.validate.names import Names
-from launchspec.write.atomic import replace_file
+from launchspec.commands._warnings import printed_warnings
+from launchspec.commands.reporting import print_json
 
 SUMMARY = "write FLA folders straight from a kernel_choices.json"
 
@@ -47,27 +40,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    repos = read_choices_file(args.choices)
-    wanted = _wanted(args.model, repos)
-    device = args.device_class or _only_device(repos, [repo for repo, _ in wanted])
-    report = Report()
-    choices = []
-    for repo, name in wanted:
-        with report.catching():
-            choices.append(_choice(repos, repo, device, name))
-            check_choice(choices[-1], report, args.unchecked)
-        if args.choices.resolve().parent == (args.out / name).resolve():
-            report.add(
-                Rule.USAGE.problem(
-                    f"{args.choices} lies in {args.out / name}, whose *.json files are replaced"
-                )
-            )
-    _check_fla(choices, args.fla, report)
-    report.raise_if_errors()
-    print_problems(report.problems)
-
-    for choice in choices:
-        _write(choice, args.out / choice.model)
+    with printed_warnings() as warnings:
+        choices = export_choices(
+            args.choices,
+            args.out,
+            args.model,
+            warnings,
+            device_class=args.device_class,
+            fla=args.fla,
+            unchecked=args.unchecked,
+        )
     rows = [
         {"repo": c.repo, "revision": c.revision, "name": c.model, "kernels": len(c.kernels)} for c in choices
     ]
@@ -78,72 +60,3 @@ def run(args: argparse.Namespace) -> int:
             source = f"{choice.repo}@{choice.revision}" if choice.revision else choice.repo
             print(f"{source} -> {args.out / choice.model}: {count(len(choice.kernels), 'kernel')}")
     return 0
-
-
-def _wanted(options: list[str], repos: Map) -> list[tuple[str, str]]:
-    wanted, names = [], Names("model")
-    for option in options:
-        at = Position(SourceFile("--model", option), length=len(option))
-        repo, equals, name = option.rpartition("=")
-        if not equals:
-            raise Rule.USAGE.error(
-                "--model takes REPO=NAME", at, hint="NAME is the folder to write under OUT"
-            )
-        if repo not in repos:
-            raise Rule.UNKNOWN_NAME.error(
-                f'{repos.file.name} has no repo "{repo}"', at, hint=suggest(repo, repos)
-            )
-        names.claim(name, at)
-        wanted.append((repo, name))
-    return wanted
-
-
-def _only_device(repos: Map, chosen: list[str]) -> str:
-    devices: list[str] = sorted({device for repo in chosen for device in repos[repo]["choices"]})
-    if not devices:
-        raise Rule.BAD_KERNELS.error(f"{chosen[0]} has no choices", repos.key_at(chosen[0]))
-    if devices[1:]:
-        raise Rule.USAGE.error(
-            f"the choices are for {', '.join(devices)}", hint="pick one with --device-class"
-        )
-    return devices[0]
-
-
-def _choice(repos: Map, repo: str, device: str, name: str) -> KernelChoice:
-    recorded = repos[repo]["choices"]
-    for spelling in recorded:
-        if device in (spelling, spelling.replace(":", "-")):
-            return choice_from(repos, repo, spelling, name)
-    hint = f"it has them for {', '.join(recorded) or 'no device class'}"
-    raise Rule.BAD_KERNELS.error(f"{repo} has no choices for {device}", repos.key_at(repo), hint=hint)
-
-
-def _check_fla(choices: list[KernelChoice], version: str | None, report: Report) -> None:
-    recorded = sorted({choice.fla or "of no stated version" for choice in choices})
-    if version is None and recorded[1:]:
-        hint = "one image has one FLA: export these models apart"
-        report.add(
-            Rule.BAD_KERNELS.problem(
-                f"the choices were recorded under FLA {' and '.join(recorded)}", hint=hint
-            )
-        )
-    for choice in choices:
-        if version not in (None, choice.fla):
-            report.add(
-                Rule.BAD_KERNELS.problem(
-                    f"{choice.repo} was recorded under FLA {choice.fla or 'of no stated version'}, "
-                    f"not {version}",
-                    choice.at,
-                    hint=f"record its choices again under FLA {version}",
-                )
-            )
-
-
-def _write(choice: KernelChoice, folder: Path) -> None:
-    files = {f"{name}.json": render_kernel(name, kernel) for name, kernel in choice.kernels.items()}
-    for name, content in files.items():
-        replace_file(folder / name, content)
-    # A record that `generate` left there would describe other choices.
-    for path in [*folder.glob("*.json"), *folder.glob(RECORD_FILE)]:
-        if path.name not in files and not path.is_dir():
-            path.unlink()

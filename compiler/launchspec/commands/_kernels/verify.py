@@ -1,4 +1,4 @@
-"""launchspec kernels verify"""
+"""`launchspec kernels verify`: run a workload with pins, and say how each kernel got its config."""
 
 from __future__ import annotations
 
@@ -8,19 +8,14 @@ from collections import Counter
 from pathlib import Path
 
 from launchspec._phrases import count
-from launchspec._rules import Rule
+from launchspec._pinning.verify import verify_pins
 from launchspec.commands._flags import add_format
-from launchspec.commands._kernels.observe import observe_kernels
+from launchspec.commands._kernels.observe import workload_stdout
 from launchspec.commands.reporting import print_json
-from launchspec.commands.workload import add_workload
-from launchspec.resolve._kinds.kernels_model import canonical
+from launchspec.commands.workload import add_workload, workload_command
 from launchspec_runtime.observation import Event
-from launchspec_runtime.pins import observer
-from launchspec_runtime.pins.table import PinError, PinFolder
 
 SUMMARY = "run a workload with a model's pins, and say how each kernel got its config"
-
-_MATCHES = ("exact", "similar", "default", "borrowed", "timed")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,20 +28,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    try:
-        pinned = PinFolder(args.folder)
-    except PinError as error:
-        raise Rule.BAD_KERNELS.error(str(error)) from None
-    folder = str(args.folder.absolute())
-    variables = {"FLA_CONFIG_DIR": folder, "FLA_CACHE_MODE": "full"}
-    events = observe_kernels(args, variables if args.fla_only else {observer.ACTIVATE: folder})
-
-    calls = _distinct(events)
-    differences = sorted({text for event in events for text in event["differences"]})
-    totals = Counter(call["match"] for call in calls)
-    timings = sum(call["timings"] for call in calls)
-    unused = sorted(pinned.kernels.keys() - {call["kernel"] for call in calls})
-    passed = not totals["timed"] and not differences
+    use = verify_pins(
+        workload_command(args), args.folder, fla_only=args.fla_only, stdout=workload_stdout(args)
+    )
+    calls, differences, unused, device = use
+    passed, timings = use.passed, sum(call["timings"] for call in calls)
     if args.format == "json":
         print_json(
             {"ok": passed, "timings": timings, "differences": differences, "calls": calls, "unused": unused}
@@ -59,39 +45,25 @@ def run(args: argparse.Namespace) -> int:
         print(f"never called: {', '.join(unused)}")
     for difference in differences:
         print(f"mismatch: the choices were {difference}")
-    if not pinned.recorded.get("device"):
+    if not device:
         print("the folder does not say which device class it was recorded on, so that was not compared")
-    counts = ", ".join(f"{totals[match]} {match}" for match in _MATCHES if totals[match])
+    counts = ", ".join(f"{n} {match}" for match, n in Counter(call["match"] for call in calls).items())
     print(f"{'ok' if passed else 'FAILED'}: {counts}; {count(timings, 'timing')}")
     if not passed:
         print("record this workload here with: launchspec kernels record")
     return 0 if passed else 1
 
 
-def _distinct(events: list[Event]) -> list[Event]:
-    """Workers of one engine report the same calls."""
-    calls: dict[str, Event] = {}
-    for event in events:
-        call = {field: event[field] for field in ("kernel", "key", "match", "entry", "config", "refusals")}
-        calls.setdefault(canonical(call), {**call, "timings": 0})["timings"] += event["timings"]
-    return sorted(calls.values(), key=lambda call: (_MATCHES.index(call["match"]), call["kernel"]))
-
-
 def _describe(call: Event) -> list[str]:
-    lines = [f"{call['match']:<9}{call['kernel']} {_show(call['key'])}"]
+    lines = [f"{call['match']:<9}{call['kernel']} {_spell_key(call['key'])}"]
     if call["match"] == "similar":
-        lines.append(f"fell to the entry {_show(call['entry'])}")
+        lines.append(f"fell to the entry {_spell_key(call['entry'])}")
     if call["match"] == "timed":
         earlier = "an earlier process timed it, and left the choice in Triton's cache"
         lines.append(count(call["timings"], "timing") if call["timings"] else earlier)
     return lines + [f"a pin was passed over: {reason}" for reason in call["refusals"]]
 
 
-def _show(key: list[object]) -> str:
-    return (
-        "["
-        + ", ".join(
-            item.removeprefix("torch.") if isinstance(item, str) else json.dumps(item) for item in key
-        )
-        + "]"
-    )
+def _spell_key(key: list[object]) -> str:
+    items = (item.removeprefix("torch.") if isinstance(item, str) else json.dumps(item) for item in key)
+    return f"[{', '.join(items)}]"

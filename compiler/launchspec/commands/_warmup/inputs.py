@@ -1,95 +1,19 @@
-"""What the warmup commands read: tables from the specs, generated tables, and an observed workload."""
+"""The released names of what the warmup commands read."""
 
 from __future__ import annotations
 
 import argparse
-import os
-from collections.abc import Sequence
-from pathlib import Path
 
-from launchspec._rules import Rule
-from launchspec.check._warmup import check_adapters
-from launchspec.diagnostics import Report, did_you_mean, suggest
-from launchspec.load.documents import Document, load_documents
-from launchspec.load.source import Folder
-from launchspec.render._kinds.warmup import render_table
-from launchspec.resolve._kinds.warmup import resolve_table
-from launchspec.validate.documents import validate_documents
-from launchspec.validate.schema import kinds
-from launchspec_runtime.observation import Event, ObservationError, observe
-from launchspec_runtime.warmup.table import Table, WarmupError, parse_table, read_table
+from launchspec._observing import WARMUP_OBSERVER, warmup_events
+from launchspec._warming.tables import generated_tables as generated_tables
+from launchspec._warming.tables import no_rule_for as no_rule_for
+from launchspec._warming.tables import specified_tables as specified_tables
+from launchspec.commands.workload import workload_command
+from launchspec_runtime.observation import Event
 
-OBSERVER = "launchspec_runtime.warmup.observer"
-
-
-def specified_tables(specs: str) -> dict[str, tuple[Document, Table]]:
-    """Each table as the runtime would read it. Launches are skipped: one may name a table yet to come."""
-    report = Report()
-    # A document of no known kind may be a misspelt table, so validation must see it.
-    others = set(kinds()) - {"warmup"}
-    documents = [
-        document for document in load_documents(Folder(specs), report) if document.kind not in others
-    ]
-    tables = {}
-    for document in validate_documents(documents, report):
-        resolved = resolve_table(document, report)
-        check_adapters(resolved, report)
-        if not report.failed:
-            tables[document.name] = document, parse_table(render_table(resolved), document.name)
-    report.raise_if_errors()
-    return tables
-
-
-def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
-    """Tables by absolute path, from names under the output folder or from paths."""
-    folder = Path(out, "warmup")
-    tables = {}
-    for word in words:
-        is_path = word.endswith((".json", ".yaml", ".yml")) or os.sep in word
-        path = Path(word) if is_path else folder / f"{word}.json"
-        if not is_path and not path.exists():
-            known = (file.stem for file in folder.glob("*.json"))
-            raise Rule.UNKNOWN_NAME.error(
-                f'no table "{word}" in {folder}',
-                hint=did_you_mean(word, known) or "write it with: launchspec generate",
-            )
-        try:
-            tables[os.path.abspath(path)] = read_table(path)
-        except WarmupError as error:
-            raise Rule.BAD_WARMUP.error(str(error)) from None
-    return tables
-
-
-def no_rule_for(backends: Sequence[str], tables: Sequence[Table]) -> str:
-    """A note for backends that no rule matches, or ""."""
-    known = {backend for table in tables for rule in table.rules for backend in rule.backends}
-    if not backends or not known or known.intersection(backends):
-        return ""
-    return f"no rule matches {' or '.join(backends)}; {suggest(backends[0], known)}"
+OBSERVER = WARMUP_OBSERVER
 
 
 def observe_workload(args: argparse.Namespace, variables: dict[str, str]) -> list[Event]:
-    """Run the workload to a good end. Its own output goes to stderr, so that stdout holds only the report."""
-    from launchspec.commands.workload import workload_command
-
-    command, observers = workload_command(args), [OBSERVER]
-    environment = os.environ | variables
-    if args.pins:
-        from launchspec_runtime.pins import observer
-        from launchspec_runtime.pins.table import PinError, PinFolder
-
-        try:
-            PinFolder(Path(args.pins))
-        except PinError as error:
-            raise Rule.BAD_KERNELS.error(str(error)) from None
-        observers.append(observer.__name__)
-        environment[observer.ACTIVATE] = os.path.abspath(args.pins)
-    try:
-        seen = observe(command, observers, env=environment, stdout=2)
-    except ObservationError as error:
-        raise Rule.WORKLOAD_FAILED.error(str(error)) from None
-    if seen.returncode != 0 and not seen.interrupted:
-        raise Rule.WORKLOAD_FAILED.error(
-            f"the workload failed with status {seen.returncode}", hint="its own output is above"
-        )
-    return seen.events[OBSERVER]
+    """What the workload that these options name launched and compiled."""
+    return warmup_events(workload_command(args), variables, args.pins)

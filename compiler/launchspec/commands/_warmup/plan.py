@@ -7,23 +7,13 @@ import json
 import sys
 
 from launchspec._phrases import count
-from launchspec._rules import Rule
-from launchspec.commands._warmup.inputs import no_rule_for, specified_tables
+from launchspec._warming.tables import plan_warmup
 from launchspec.commands.reporting import print_json
-from launchspec.diagnostics import suggest
 from launchspec_runtime.warmup.table import Group, Parameters
 
 
 def run(args: argparse.Namespace) -> int:
-    known = {name: table for name, (_, table) in specified_tables(args.specs).items()}
-    for name in args.tables:
-        if name not in known:
-            raise Rule.UNKNOWN_NAME.error(f'unknown warmup table "{name}"', hint=suggest(name, known))
-    # A recorded table belongs to one model, and says nothing about a backend.
-    names = args.tables or [name for name, table in known.items() if table.rules or not args.backends]
-    tables = [known[name] for name in dict.fromkeys(names)]
-    groups = [(table.name, group) for table in tables for group in table.select_or_all(args.backends)]
-
+    groups, note = plan_warmup(args.specs, args.tables, args.backends)
     if args.format == "json":
         print_json([entry for name, group in groups for entry in _entries(name, group)])
         return 0
@@ -31,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"{name}: {group.name} ({group.kernel or group.adapter}), {count(len(group.cases), 'case')}")
         _print_cases(group)
     print(count(sum(len(group.cases) for _, group in groups), "case"))
-    if note := no_rule_for(args.backends, tables):
+    if note:
         print(f"note: {note}", file=sys.stderr)
     return 0
 

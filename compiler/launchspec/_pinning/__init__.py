@@ -1,0 +1,1 @@
+"""Exports, records and verifies kernel choices. The pipeline never imports this."""

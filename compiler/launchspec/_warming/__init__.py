@@ -1,0 +1,1 @@
+"""Plans, runs, records and verifies warmup. The pipeline never imports this."""

@@ -1,0 +1,85 @@
+"""Run a workload, and add the Triton specializations that it launches to a table's spec."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from launchspec._observing import warmup_events
+from launchspec._preconditions import has_specs, option_at
+from launchspec._rules import Rule
+from launchspec._warming.tables import specified_tables
+from launchspec.diagnostics import Report
+from launchspec.editing.warmup import SpecFile
+from launchspec.load.source import Folder
+from launchspec.validate.names import check_name
+from launchspec_runtime.warmup.learning import MAX_GUESSES, Learned, identity, learn, widened
+from launchspec_runtime.warmup.table import Table
+
+
+class Added(NamedTuple):
+    """What a recording added to a spec."""
+
+    file: str
+    kernels: int  # none where the spec covered the workload already
+    seen: int  # cases that the workload launched
+    guessed: int  # cases near those
+    skipped: dict[str, str]  # why, for each kernel that cannot be recorded
+
+
+def record_warmup(
+    command: Sequence[str],
+    specs: str,
+    name: str,
+    warnings: Report,
+    *,
+    replace: bool = False,
+    guesses: int = MAX_GUESSES,
+    chosen_only: bool = False,
+    pins: str | None = None,
+) -> Added:
+    """Record the workload `command` into the table `name`, and say what was new."""
+    # Before the workload too, so that a spec which cannot be written does not waste it.
+    _open_spec(specs, name, replace)
+    events = [event for event in warmup_events(command, {}, pins) if not (chosen_only and event.get("timed"))]
+    launches = [event for event in events if event["type"] == "launch" and event["phase"] != "replay"]
+    skipped = {event["kernel"]: event["why"] for event in launches if "why" in event}
+    for kernel, why in skipped.items():
+        warnings.add(Rule.WORKLOAD_FAILED.problem(f"{kernel} is not recorded: {why}", warning=True))
+    learned = learn(events, guesses)
+    if not learned:
+        raise Rule.WORKLOAD_FAILED.error(
+            "the workload launched no Triton kernel that can be recorded",
+            hint="it must run on a GPU, outside Triton's interpreter; torch.compile keeps its own kernels",
+        )
+
+    spec, table = _open_spec(specs, name, replace)
+    new = _not_in(None if replace else table, learned)
+    if new:
+        spec.add([(part.kernel, part.cases, part.also) for part in new])
+    seen = sum(len(part.cases) for part in new)
+    guessed = sum(len({identity(case) for case in widened(part.cases, part.also)}) for part in new) - seen
+    return Added(str(spec.path), len({part.kernel for part in new}), seen, guessed, skipped)
+
+
+def _open_spec(specs: str, name: str, replace: bool) -> tuple[SpecFile, Table | None]:
+    check_name("warmup", name, option_at("--table", name))
+    for other, (document, table) in (specified_tables(specs) if has_specs(Folder(specs)) else {}).items():
+        if other == name:
+            return SpecFile(Path(specs, document.path), name, document, replace), table
+        if other.lower() == name.lower():
+            raise Rule.DUPLICATE_NAME.error(
+                f'"{name}" differs from a table only in case', document.at, hint=f"use {other}"
+            )
+    return SpecFile(Path(specs, "warmup", f"{name}.yaml"), name, None, replace), None
+
+
+def _not_in(table: Table | None, learned: list[Learned]) -> list[Learned]:
+    groups = table.unconditional() if table else []
+    known = {(group.kernel, identity(case.parameters)) for group in groups for case in group.cases}
+    parts = (
+        part._replace(cases=[case for case in part.cases if (part.kernel, identity(case)) not in known])
+        for part in learned
+    )
+    return [part for part in parts if part.cases]
