@@ -26,6 +26,21 @@ def add_format(parser: argparse.ArgumentParser, *others: str) -> None:
     parser.add_argument("--format", choices=["text", "json", *others], default="text", help="how to report")
 
 
+def add_backend(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend",
+        dest="backends",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an attention backend of the model; may be repeated (default: every group)",
+    )
+
+
+def add_pins(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pins", metavar="DIR", help="run with this generated folder of kernel choices")
+
+
 def whole_number(least: int = 1, most: int | None = None) -> Callable[[str], int]:
     """The argparse type of a whole number within these bounds."""
     bounded = f"a whole number from {least}{f' to {most}' if most else ''}"

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from launchspec import __version__
 from launchspec._rules import Rule
+from launchspec.commands._actions import sentence
 from launchspec.commands.reporting import print_problems
 from launchspec.diagnostics import SpecError, suggest
 
@@ -46,7 +47,7 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in [command] if command in COMMANDS else COMMANDS:
         module_name, summary = COMMANDS[name]
-        subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        subparser = commands.add_parser(name, help=summary, description=sentence(summary))
         if name == command:
             module = importlib.import_module(f"launchspec.commands.{module_name}")
             module.configure(subparser)

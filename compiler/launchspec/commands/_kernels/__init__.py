@@ -1,24 +1,11 @@
-"""launchspec kernels"""
+"""`launchspec kernels`: export, record and verify kernel choices."""
 
-from __future__ import annotations
+from launchspec.commands._actions import Action, Actions
+from launchspec.commands._kernels import export, record, verify
 
-import argparse
-
-from launchspec.commands._kernels import export as kernels_export
-from launchspec.commands._kernels import record as kernels_record
-from launchspec.commands._kernels import verify as kernels_verify
-
-_ACTIONS = {"export": kernels_export, "record": kernels_record, "verify": kernels_verify}
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(metavar="ACTION", required=True)
-    for name, module in _ACTIONS.items():
-        subparser = actions.add_parser(name, help=module.SUMMARY, description=module.SUMMARY)
-        module.configure(subparser)
-        subparser.set_defaults(run_action=module.run)
-
-
-def run(args: argparse.Namespace) -> int:
-    status: int = args.run_action(args)
-    return status
+_ACTIONS = Actions(
+    export=Action(export.SUMMARY, export.configure, export.run),
+    record=Action(record.SUMMARY, record.configure, record.run),
+    verify=Action(verify.SUMMARY, verify.configure, verify.run),
+)
+configure, run = _ACTIONS.configure, _ACTIONS.run

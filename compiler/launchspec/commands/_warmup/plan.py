@@ -8,8 +8,23 @@ import sys
 
 from launchspec._phrases import count
 from launchspec._warming.tables import plan_warmup
+from launchspec.commands._flags import add_backend, add_format, add_specs
 from launchspec.commands.reporting import print_json
 from launchspec_runtime.warmup.table import Group, Parameters
+
+SUMMARY = "list the cases that the specs' tables warm; needs no torch"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_format(parser)
+    parser.add_argument(
+        "tables",
+        nargs="*",
+        metavar="TABLE",
+        help="default: all, or with --backend all that have backend rules",
+    )
+    add_backend(parser)
+    add_specs(parser)
 
 
 def run(args: argparse.Namespace) -> int:

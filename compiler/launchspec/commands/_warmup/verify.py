@@ -6,8 +6,27 @@ import argparse
 
 from launchspec._phrases import count
 from launchspec._warming.verify import verify_warmup
+from launchspec.commands._flags import add_backend, add_format, add_out, add_pins
 from launchspec.commands.reporting import print_json
-from launchspec.commands.workload import workload_command
+from launchspec.commands.workload import add_workload, workload_command
+
+SUMMARY = "run a workload after warmup and list each late compile"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_format(parser)
+    parser.add_argument(
+        "--table",
+        dest="tables",
+        action="append",
+        default=[],
+        metavar="TABLE",
+        help="a name or a .json path; may be repeated (default: the workload's own LAUNCHSPEC_WARMUP)",
+    )
+    add_backend(parser)
+    add_out(parser)
+    add_pins(parser)
+    add_workload(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -7,9 +7,36 @@ import sys
 
 from launchspec._warming.tables import generated_tables, no_rule_for
 from launchspec._warming.warm import warm_tables
+from launchspec.commands._flags import add_backend, add_format, add_out, whole_number
 from launchspec.commands.reporting import print_json
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.policy import tables_from_environment
+
+SUMMARY = "warm generated tables here, which fills the Triton cache"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_format(parser)
+    parser.add_argument(
+        "tables", nargs="*", metavar="TABLE", help="a name or a .json path (default: LAUNCHSPEC_WARMUP)"
+    )
+    add_backend(parser)
+    parser.add_argument(
+        "--device", metavar="CLASS", help="compile for this class, such as cuda:sm90, with no GPU"
+    )
+    parser.add_argument(
+        "--cache", metavar="DIR", help="the Triton cache (default: TRITON_CACHE_DIR, or Triton's own)"
+    )
+    parser.add_argument(
+        "--jobs", type=whole_number(), metavar="N", help="compiling processes (default: one for each core)"
+    )
+    parser.add_argument(
+        "--sliding-window", type=whole_number(0), metavar="N", help="the model's, for adapters"
+    )
+    parser.add_argument(
+        "--max-num-batched-tokens", type=whole_number(), metavar="N", help="the engine's, for adapters"
+    )
+    add_out(parser)
 
 
 def run(args: argparse.Namespace) -> int:
