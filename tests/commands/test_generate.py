@@ -88,6 +88,7 @@ def test_annotations_under_github_actions(project, monkeypatch):
         '::error file=specs/x%2Cy.yaml,line=3,col=7,title=launchspec::unknown base "100%25"%0A'
         in project.run("generate").err
     )
+    assert project.run("generate").err.splitlines()[-1].endswith(" [unknown-name]")
     project.write("specs/x,y.yaml", "kind: launch\nname: a")
     assert (
         "line=2,col=7,title=launchspec::generated/launch/a.env: the specs make it"

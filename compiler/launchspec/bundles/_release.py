@@ -45,6 +45,7 @@ def make_bundle(
     sign: bool = False,
     key: str | None = None,
     allow_commands: bool = False,
+    strict: bool = False,
 ) -> Packed | Comparison | Provenance:
     """Write the archive `output`, or return what stands in the way.
 
@@ -53,7 +54,7 @@ def make_bundle(
     if not output.lower().endswith((".tar.gz", ".tgz")):
         raise Rule.USAGE.error(f"a bundle cannot be called {output}", hint="end its name with .tar.gz")
     source = RecordingSource(Folder(specs))
-    project, outputs = compile_project(source, allow_commands)
+    project, outputs = compile_project(source, allow_commands, strict=strict)
     for problem in project.warnings:
         warnings.add(problem)
     bundle, key = _chosen(project, name, version), _signing_key(key, sign, specs)

@@ -26,6 +26,15 @@ def add_format(parser: argparse.ArgumentParser, *others: str) -> None:
     parser.add_argument("--format", choices=["text", "json", *others], default="text", help="how to report")
 
 
+def add_strict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="fail on a warning too")
+
+
+def is_strict(args: argparse.Namespace) -> bool:
+    """Whether --strict was given. A program may pass a Namespace that does not have it."""
+    return bool(getattr(args, "strict", False))
+
+
 def add_backend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend",

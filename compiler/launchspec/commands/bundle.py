@@ -8,8 +8,8 @@ from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.bundles._release import make_bundle
 from launchspec.bundles.provenance import Provenance
-from launchspec.commands._flags import add_format, add_out, add_specs
-from launchspec.commands._warnings import printed_warnings
+from launchspec.commands._flags import add_format, add_out, add_specs, add_strict, is_strict
+from launchspec.commands._warnings import printed_warnings, with_warnings
 from launchspec.commands.drift import print_drift
 from launchspec.commands.reporting import print_json, print_problems
 from launchspec.write.compare import Comparison
@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sign", action="store_true", help="sign with git's user.signingKey")
     parser.add_argument("--key", metavar="FILE", help="sign with this SSH key")
     add_specs(parser)
+    add_strict(parser)
     add_out(parser)
     add_format(parser)
 
@@ -42,16 +43,17 @@ def run(args: argparse.Namespace) -> int:
             sign=args.sign,
             key=args.key,
             allow_commands=args.allow_commands,
+            strict=is_strict(args),
         )
     if isinstance(outcome, Comparison):
-        print_drift(outcome, args)
+        print_drift(outcome, args, warnings.problems)
         message = f"{args.output} was not written: {args.out} has drifted from the specs"
         print_problems([Rule.OUTPUT_DRIFTED.problem(message)])
         return 1
     if isinstance(outcome, Provenance):
         lines = outcome.uncommitted
         if args.format == "json":
-            print_json({"ok": False, "uncommitted": lines})
+            print_json(with_warnings({"ok": False, "uncommitted": lines}, warnings.problems))
         message = "\n  ".join([f"{args.output} was not written: no commit holds these specs", *lines])
         print_problems([Rule.UNCOMMITTED_SPECS.problem(message, hint="commit them, or pass --allow-dirty")])
         return 1
@@ -59,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
     manifest, files, digest, signed = outcome
     if args.format == "json":
         facts = {"launches": list(manifest.launches), "files": files, "signed": signed}
-        print_json({"ok": True, "path": args.output, "sha256": digest, **manifest.summary(), **facts})
+        result = {"ok": True, "path": args.output, "sha256": digest, **manifest.summary(), **facts}
+        print_json(with_warnings(result, warnings.problems))
     else:
         contents = f"{count(len(manifest.launches), 'launch')} in {count(files, 'file')}"
         print(f"wrote {args.output}: {manifest.title}, {manifest.origin}, {contents}{', signed' * signed}")

@@ -15,12 +15,13 @@ from launchspec import __version__
 from launchspec._rules import Rule
 from launchspec.commands._actions import sentence
 from launchspec.commands.reporting import print_problems
-from launchspec.diagnostics import SpecError, suggest
+from launchspec.diagnostics import Problem, SpecError, suggest
 
-# name: module, summary
+# name: module, summary. The module has `configure(parser)`, and `run(args)`, which returns the exit status.
 COMMANDS = {
     "init": ("init", "start a small working project"),
     "generate": ("generate", "write the output, or compare it with a fresh generation"),
+    "list": ("_list", "the launches, each with its model, vLLM release and targets"),
     "explain": ("explain", "each final value of a launch, and every line that set it"),
     "show": ("show", "a resolved launch"),
     "diff": ("diff", "compare two launches, git revisions or bundles by meaning"),
@@ -66,22 +67,30 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = args.run_command(args)
         sys.stdout.flush()
     except SpecError as error:
-        print_problems(error.problems, as_json=getattr(args, "format", None) == "json")
-        return 2
+        return _refuse(error.problems, args)
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain when it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
-        print_problems(Rule.SYSTEM_ERROR.error(f"{subject}{error.strerror or error}").problems)
-        return 2
+        return _refuse([Rule.SYSTEM_ERROR.problem(f"{subject}{error.strerror or error}")], args)
     except KeyboardInterrupt:
         return 130
     return status
 
 
+def _refuse(problems: Sequence[Problem], args: argparse.Namespace) -> int:
+    try:
+        print_problems(problems, as_json=getattr(args, "format", None) == "json")
+    except OSError:
+        # Standard output may be the very thing that failed.
+        print_problems(problems)
+    return 2
+
+
 def run() -> NoReturn:
+    """Run this process's command line, and exit with its status."""
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
+from collections.abc import Sequence
 
+from launchspec.commands._warnings import with_warnings
 from launchspec.commands.reporting import annotate, print_json
+from launchspec.diagnostics import Problem
 from launchspec.write._drift import Description, describe_drift, folder_options
 from launchspec.write.compare import Comparison
 
@@ -14,8 +17,8 @@ _MAX_DIFFS = 40
 _MAX_DIFF_LINES = 60
 
 
-def print_drift(comparison: Comparison, args: argparse.Namespace) -> None:
-    """Print each file that has drifted, as text or JSON, and annotate its spec."""
+def print_drift(comparison: Comparison, args: argparse.Namespace, warnings: Sequence[Problem] = ()) -> None:
+    """Print each file that has drifted, and annotate its spec. As JSON, the result holds `warnings` too."""
     as_json, fix = args.format == "json", _fix(comparison, args)
     findings = []
     for number, drift in enumerate(comparison.drift):
@@ -27,7 +30,9 @@ def print_drift(comparison: Comparison, args: argparse.Namespace) -> None:
         if not as_json:
             _print_file(found)
     if as_json:
-        print_json({"ok": not findings, "files": comparison.total, "drift": findings})
+        print_json(
+            with_warnings({"ok": not findings, "files": comparison.total, "drift": findings}, warnings)
+        )
     else:
         print(f"{len(findings)} out of date. To fix: run `{fix}` and commit the result.")
         print("A change made by hand in a generated file is lost then: make it in the spec instead.")

@@ -6,7 +6,7 @@ import argparse
 
 from launchspec._explaining import Step as Step
 from launchspec._explaining import explain_launch
-from launchspec.commands._flags import add_format, add_specs
+from launchspec.commands._flags import add_format, add_specs, add_strict
 from launchspec.commands.options import find_launch, load_project
 from launchspec.commands.reporting import print_json
 from launchspec.commands.show import one_line
@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "key", metavar="KEY", nargs="?", help="such as env.NCCL_DEBUG, max-model-len or a switch"
     )
     add_specs(parser)
+    add_strict(parser)
     add_format(parser)
 
 

@@ -1,14 +1,17 @@
-"""launchspec generate"""
+"""`launchspec generate`: write the output, or compare it with a fresh generation."""
 
 from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Sequence
 
 from launchspec._phrases import count
 from launchspec._rules import Rule
-from launchspec.commands._flags import add_format, add_out, add_specs
+from launchspec.commands._flags import add_format, add_out, add_specs, add_strict, is_strict
+from launchspec.commands._warnings import with_warnings
 from launchspec.commands.reporting import print_json, print_problems
+from launchspec.diagnostics import Problem
 from launchspec.load.source import Folder, Source
 from launchspec.pipeline import compile_project
 from launchspec.render.output import Output
@@ -20,6 +23,7 @@ _MAX_LISTED = 20
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_specs(parser)
+    add_strict(parser)
     add_out(parser)
     add_format(parser)
     mode = parser.add_mutually_exclusive_group()
@@ -43,23 +47,23 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _generate(source: Source, args: argparse.Namespace) -> int:
-    project, outputs = compile_project(source, args.allow_commands)
+    project, outputs = compile_project(source, args.allow_commands, strict=is_strict(args))
     print_problems(project.warnings)
-    return _check(outputs, args) if args.check else _write(outputs, args)
+    return (_check if args.check else _write)(outputs, project.warnings, args)
 
 
-def _check(outputs: list[Output], args: argparse.Namespace) -> int:
+def _check(outputs: list[Output], warnings: Sequence[Problem], args: argparse.Namespace) -> int:
     comparison = compare(outputs, args.out)
     if comparison.drift or args.format == "json":
         from launchspec.commands.drift import print_drift
 
-        print_drift(comparison, args)
+        print_drift(comparison, args, warnings)
     else:
         print(f"verified {count(comparison.total, 'file')} in {args.out}")
     return 1 if comparison.drift else 0
 
 
-def _write(outputs: list[Output], args: argparse.Namespace) -> int:
+def _write(outputs: list[Output], warnings: Sequence[Problem], args: argparse.Namespace) -> int:
     from launchspec.write.update import update
 
     comparison = update(outputs, args.out, args.force)
@@ -68,7 +72,7 @@ def _write(outputs: list[Output], args: argparse.Namespace) -> int:
     removed = [drift.path for drift in changes if not drift.output]
     unchanged = comparison.total - len(written)
     if args.format == "json":
-        print_json({"written": written, "removed": removed, "unchanged": unchanged})
+        print_json(with_warnings({"written": written, "removed": removed, "unchanged": unchanged}, warnings))
         return 0
     for verb, paths in ("wrote", written), ("removed", removed):
         for path in paths[:_MAX_LISTED]:

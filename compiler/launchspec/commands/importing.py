@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from launchspec._phrases import count
-from launchspec.commands._flags import add_format, add_specs
+from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
 from launchspec.commands.reporting import MAX_SHOWN, print_json, print_problems
 from launchspec.importing._files import Imported, import_files
 
@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "- reads standard input",
     )
     add_specs(parser)
+    add_strict(parser)
     add_format(parser)
     parser.add_argument(
         "--dialect", choices=["bash", "compose", "docker"], help="of .env files (default: detect)"
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
         dry_run=args.dry_run,
         keep_going=args.keep_going,
         allow_commands=args.allow_commands,
+        strict=is_strict(args),
     )
     specs, refused, problems, withheld = imported
     # Errors first where the list is long enough to be cut.
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         _summarize(imported)
     if withheld:
         print(f"\nnothing was written; --keep-going imports all but {', '.join(refused)}", file=sys.stderr)
-    return 2 if refused else 0
+    return 2 if refused or any(problem.severity == "error" for problem in problems) else 0
 
 
 def _summarize(imported: Imported) -> None:

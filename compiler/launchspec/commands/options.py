@@ -10,6 +10,7 @@ from launchspec._rules import Rule
 from launchspec.commands._flags import add_format as add_format
 from launchspec.commands._flags import add_out as add_out
 from launchspec.commands._flags import add_specs as add_specs
+from launchspec.commands._flags import is_strict
 from launchspec.commands.reporting import print_problems
 from launchspec.diagnostics import suggest
 
@@ -22,7 +23,7 @@ def load_project(args: argparse.Namespace) -> Project:
     """The project, checked as `generate` checks it. Its warnings are printed."""
     from launchspec.pipeline import compile_project
 
-    project, _ = compile_project(args.specs, args.allow_commands)
+    project, _ = compile_project(args.specs, args.allow_commands, strict=is_strict(args))
     print_problems(project.warnings)
     return project
 

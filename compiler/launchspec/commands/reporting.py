@@ -21,7 +21,7 @@ def print_json(data: object) -> None:
 
 
 def print_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
-    """Always on stderr; with `as_json`, on stdout as well."""
+    """Print the problems on stderr and, with `as_json`, on stdout as well."""
     if as_json:
         print_json({"problems": [problem.to_json() for problem in problems]})
     if problems:
@@ -31,8 +31,9 @@ def print_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
         rest = f"; the first {MAX_SHOWN} problems are shown" if len(problems) > MAX_SHOWN else ""
         print(f"\n{errors} errors{rest}", file=sys.stderr)
     for problem in problems[:MAX_SHOWN]:
+        message = f"{problem.message}\n{problem.advice}".strip()
         for at in problem.positions or (None,):
-            annotate(problem.severity, f"{problem.message}\n{problem.advice}".strip(), at)
+            annotate(problem.severity, f"{message} [{problem.rule}]" if problem.rule else message, at)
 
 
 def annotate(severity: str, message: str, at: Position | None) -> None:

@@ -1,4 +1,4 @@
-"""launchspec show"""
+"""`launchspec show`: a launch as it would start."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.commands._flags import add_format, add_specs
+from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
 from launchspec.commands.options import find_launch, load_project
 from launchspec.commands.reporting import print_json, print_problems
-from launchspec.diagnostics import Problem
+from launchspec.diagnostics import Problem, SpecError
 from launchspec.load.tree import map_leaves
 from launchspec.render._quoting import shell
 from launchspec.resolve._launch.evaluate import Evaluated, evaluate
@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--set", action="append", default=[], metavar="SWITCH=VALUE", help="override a switch; empty is off"
     )
     add_specs(parser)
+    add_strict(parser)
     add_format(parser)
 
 
@@ -32,7 +33,10 @@ def run(args: argparse.Namespace) -> int:
     overrides = dict(map(_override, args.set))
     launch = find_launch(load_project(args), args.launch)
     values = evaluate(launch, overrides)
-    print_problems(list(_unmet_needs(launch, values)))
+    unmet = list(_unmet_needs(launch, values))
+    if unmet and is_strict(args):
+        raise SpecError.of([*unmet, Rule.STRICT.problem("--strict refuses a warning")])
+    print_problems(unmet)
     pool = None
     if launch.model_config:
         from launchspec.check._fit.launches import predict_pool
@@ -48,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def one_line(text: str) -> str:
-    """Quoted where it would otherwise be invisible, or span lines."""
+    """The text for one line of output: quoted where it would be invisible, or span lines."""
     return (
         text if text and text.isprintable() and text == text.strip() else json.dumps(text, ensure_ascii=False)
     )

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Iterator
 
 from launchspec._phrases import count, first_few
-from launchspec.catalog.store import load_catalog
+from launchspec._upgrading import upgrade_project
 from launchspec.catalog.wording import describe_default
-from launchspec.check._vllm.upgrade import Change, has_own_catalog, review
-from launchspec.commands._flags import add_format, add_specs
+from launchspec.check._vllm.upgrade import Change
+from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
 from launchspec.commands.reporting import print_json
-from launchspec.editing.upgrade import Upgrade
-from launchspec.write.atomic import replace_file
 
 _NAMED = 8
 
@@ -22,50 +19,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", required=True, metavar="VERSION", help="the vLLM release to move to")
     parser.add_argument("--write", action="store_true", help="make the safe renames and set the release")
     add_specs(parser)
+    add_strict(parser)
     add_format(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    target = load_catalog(args.to)
-    upgrade = Upgrade(args.specs, target, args.allow_commands)
-    upgrade.plan()
-    changes = review(upgrade.before.values(), target)
-    files = {os.path.join(args.specs, path): content for path, content in sorted(upgrade.changed.items())}
-    if args.write:
-        for path, content in files.items():
-            replace_file(path, content)
-        # The problems that are left, at their new lines.
-        left = {change.launch: change.problems for change in review(upgrade.after.values(), target)}
-        changes = [change._replace(problems=left[change.launch]) for change in changes]
-    skipped = [name for name, launch in upgrade.before.items() if has_own_catalog(launch)]
-    broken = sum(any(problem.severity == "error" for problem in change.problems) for change in changes)
-
+    release, changes, broken, skipped, renames, files, written = upgrade_project(
+        args.specs, args.to, write=args.write, allow_commands=args.allow_commands, strict=is_strict(args)
+    )
     if args.format == "json":
         print_json(
             {
-                "to": target.release,
+                "to": release,
                 "launches": [_to_json(change) for change in changes],
                 "skipped": skipped,
-                "renames": [
-                    rename._asdict() | {"withheld": rename.withheld or None} for rename in upgrade.renames
-                ],
-                "files": list(files),
-                "written": args.write,
+                "renames": [rename._asdict() | {"withheld": rename.withheld or None} for rename in renames],
+                "files": files,
+                "written": written,
             }
         )
         return 1 if broken else 0
 
-    for line in _describe(changes, target.release):
+    for line in _describe(changes, release):
         print(line)
     if skipped:
         print(f"skipped for having a catalog file: {first_few(skipped, _NAMED)}")
-    for old, new, withheld in upgrade.renames:
-        done = "renamed" if args.write else "--write renames"
+    for old, new, withheld in renames:
+        done = "renamed" if written else "--write renames"
         print(f"change {old} to {new} yourself: {withheld}" if withheld else f"{done} {old} to {new}")
     if files:
         names = ", ".join(files)
-        print(f"wrote {names}; now run launchspec generate" if args.write else f"--write changes {names}")
-    print(f"vLLM {target.release} breaks {broken} of {count(len(changes), 'launch')}")
+        print(f"wrote {names}; now run launchspec generate" if written else f"--write changes {names}")
+    if args.write and not written:
+        print("nothing was written: --strict refuses the problems that would be left")
+    print(f"vLLM {release} breaks {broken} of {count(len(changes), 'launch')}")
     return 1 if broken else 0
 
 
@@ -79,7 +66,7 @@ def _to_json(change: Change) -> dict[str, object]:
 
 
 def _describe(changes: list[Change], release: str) -> Iterator[str]:
-    """Launches with the same report share it."""
+    """The lines of each launch's report. Launches with the same report share it."""
     groups: dict[tuple[object, ...], list[Change]] = {}
     for change in changes:
         key = change.release, change.problems, *(default.name for default in change.new_defaults)

@@ -36,15 +36,21 @@ def import_files(
     dry_run: bool = False,
     keep_going: bool = False,
     allow_commands: bool = False,
+    strict: bool = False,
 ) -> Imported:
     """Write specs for the sources into the folder `specs`. Each is a path, a command's text, or - for stdin.
 
-    A source that is refused raises nothing, but stops the others unless `keep_going`.
+    A source that is refused raises nothing, but stops the others unless `keep_going`. With `strict`, a
+    warning stops them all. Either leaves an error among the problems.
     """
     plan = _plan(list(dict.fromkeys(sources)), specs, name, dialect, allow_commands)
     refusals = [problem for found in plan.refused.values() for problem in found]
     if plan.refused and not keep_going:
         return Imported({}, list(plan.refused), refusals, withheld=bool(plan.specs))
+    if strict and plan.warnings:
+        hint = "nothing was written; put each right, or import without --strict"
+        failure = Rule.STRICT.problem("--strict refuses a warning", hint=hint)
+        return Imported({}, list(plan.refused), [*plan.warnings, *refusals, failure], withheld=False)
     by_path = {os.path.join(specs, f"{spec.name}.yaml"): spec for spec in plan.specs}
     if not dry_run:
         _write_all(by_path)

@@ -1,0 +1,60 @@
+"""`launchspec list`: the launches, each with its model, vLLM release and targets."""
+
+from __future__ import annotations
+
+import argparse
+from typing import NamedTuple
+
+from launchspec.commands._flags import add_format, add_specs, add_strict
+from launchspec.commands.options import load_project
+from launchspec.commands.reporting import print_json
+from launchspec.commands.show import one_line
+from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.resolve._launch.model import Launch
+
+_HEADINGS = ["LAUNCH", "MODEL", "VLLM", "TARGETS"]
+
+
+class _Row(NamedTuple):
+    """One launch or node, with its switches at their defaults."""
+
+    name: str
+    model: str | None
+    release: str | None
+    targets: list[str]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_specs(parser)
+    add_strict(parser)
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    project = load_project(args)
+    rows = [_row(project.launches[stem]) for stem in sorted(project.launches)]
+    if args.format == "json":
+        problems = [warning.to_json() for warning in project.warnings]
+        print_json({"launches": [row._asdict() for row in rows], "problems": problems})
+    elif rows:
+        _print_table([_HEADINGS, *map(_cells, rows)])
+    else:
+        print(f"{args.specs} has no launch; add a document with kind: launch")
+    return 0
+
+
+def _row(launch: Launch) -> _Row:
+    model = evaluate(launch).serve.get("model")
+    release = launch.vllm.release if launch.vllm else None
+    return _Row(launch.stem, model.text if model else None, release, [t.name for t in launch.targets])
+
+
+def _cells(row: _Row) -> list[str]:
+    texts = row.name, row.model, row.release, ", ".join(row.targets) or None
+    return ["-" if text is None else one_line(text) for text in texts]
+
+
+def _print_table(lines: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for cells in lines:
+        print("   ".join(map(str.ljust, cells, widths)).rstrip())

@@ -1,0 +1,83 @@
+"""What holds for every command."""
+
+import importlib
+import re
+import subprocess
+import sys
+
+import pytest
+
+from launchspec.commands.cli import COMMANDS
+
+LAUNCHES = "{kind: launch, name: a}\n---\n{kind: launch, name: b}\n---\n"
+FAULTS = {
+    "bad-warmup": """
+        kind: warmup
+        name: w
+        groups:
+          g:
+            adapter: sparse_mla.prefill_metadata
+            axes: {tokens: 8, default_window: 128, prefills: two, decodes: 0}
+        """,
+    "target-cannot-hold": "{kind: launch, name: c, env: {A: 1}, serve: {model: m}, targets: [serve]}",
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_a_module_and_a_row_in_the_manual(repo, name):
+    module = importlib.import_module(f"launchspec.commands.{COMMANDS[name][0]}")
+    assert callable(module.configure) and callable(module.run)
+    assert re.search(rf"^\| [^|]*`{name}`", (repo / "docs/commands.md").read_text(), re.M)
+
+
+@pytest.mark.parametrize("name", ["kernels", "warmup", "trace", "catalog"])
+def test_a_missing_or_unknown_action_is_bad_usage(project, name):
+    for words, said in ([], "required: ACTION"), (["nothing"], "invalid choice: 'nothing'"):
+        result = project.run(name, *words)
+        assert (result.code, said in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("rule", FAULTS)
+@pytest.mark.parametrize(
+    "command", ["generate", "show a", "explain a", "list", "bundle -o b.tgz", "diff a b"]
+)
+def test_every_command_that_reads_launches_runs_the_same_checks(project, command, rule):
+    project.write("specs/a.yaml", LAUNCHES)
+    project.write("specs/fault.yaml", FAULTS[rule])
+    result = project.run(*command.split(), "--format", "json")
+    assert (result.code, {problem["rule"] for problem in result.json["problems"]}) == (2, {rule})
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("warmup run --jobs 0", "'0' is not a positive whole number"),
+        ("warmup run --sliding-window x", "'x' is not a whole number from 0"),
+        ("trace size t --experts 1000000001", "is not a whole number from 1 to 1000000000"),
+    ],
+)
+def test_whole_numbers_have_bounds(project, words, said):
+    result = project.run(*words.split())
+    assert (result.code, said in result.err) == (2, True)
+
+
+def test_a_system_error_reaches_json(project):
+    project.write("specs/a.yaml", LAUNCHES)
+    project.write("file", "")
+    result = project.run("generate", "--out", "file/out", "--format", "json")
+    assert (result.code, result.json["problems"][0]["rule"]) == (2, "system-error")
+    assert result.err == "error: file/out: Not a directory [system-error]\n"
+
+
+def test_a_standard_output_that_cannot_be_written_gives_no_traceback(project):
+    command = [sys.executable, "-u", "-m", "launchspec", "catalog", "list", "--format", "json"]
+    with project.write("read-only", "").open() as stdout:
+        done = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "error: Bad file descriptor [system-error]\n")
+
+
+def test_a_missing_extra_is_one_line(project, monkeypatch):
+    project.generate('{kind: warmup, name: w, groups: {g: {kernel: "m:k", cases: [{N: 1}]}}}')
+    monkeypatch.setitem(sys.modules, "triton", None)
+    result = project.run("warmup", "run", "w")
+    assert (result.code, result.err.count("\n"), "launchspec[fla]" in result.err) == (2, 1, True)

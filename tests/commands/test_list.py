@@ -1,0 +1,49 @@
+SPEC = """
+    kind: launch
+    name: zeta
+    vllm: 0.25.0
+    switches:
+      MODEL: {default: org/chosen, sets: serve.model}
+    targets: [env, script]
+    ---
+    kind: launch
+    name: pair
+    serve: {model: {$expand: "${WEIGHTS}/m"}, tensor-parallel-size: 2, master-addr: head}
+    nodes: {head: {}, worker: {}}
+    ---
+    kind: launch
+    name: bare
+    targets: []
+    """
+
+
+def test_one_aligned_row_for_each_launch_and_node(project):
+    project.write("specs/a.yaml", SPEC)
+    assert project.run("list").out.splitlines() == [
+        "LAUNCH        MODEL          VLLM     TARGETS",
+        "bare          -              -        -",
+        "pair.head     ${WEIGHTS}/m   -        env",
+        "pair.worker   ${WEIGHTS}/m   -        env",
+        "zeta          org/chosen     0.25.0   env, script",
+    ]
+
+
+def test_json_has_null_for_what_is_not_set(project):
+    project.write("specs/a.yaml", SPEC)
+    listed = project.run("list", "--format", "json").json
+    assert listed["launches"][::3] == [
+        {"name": "bare", "model": None, "release": None, "targets": []},
+        {"name": "zeta", "model": "org/chosen", "release": "0.25.0", "targets": ["env", "script"]},
+    ]
+    assert listed["problems"] == []
+
+
+def test_a_model_stays_on_one_line(project):
+    project.write("specs/a.yaml", r'{kind: launch, name: a, serve: {model: "one\ntwo\e[2J"}, targets: []}')
+    assert project.run("list").out.splitlines()[1].split() == ["a", r'"one\ntwo\u001b[2J"', "-", "-"]
+
+
+def test_a_project_with_no_launch_says_so(project):
+    project.write("specs/a.yaml", "{kind: base, name: a}")
+    assert project.run("list") == (0, "specs has no launch; add a document with kind: launch\n", "")
+    assert project.run("list", "--format", "json").json == {"launches": [], "problems": []}
