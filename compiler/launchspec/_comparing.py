@@ -52,7 +52,7 @@ def diff_of(
 
 @contextmanager
 def refusing_deep_values() -> Iterator[None]:
-    """Turn running out of stack into a problem. A bundle can hold values of any depth."""
+    """Turn running out of stack into a problem, since a bundle's values may be nested deeply."""
     try:
         yield
     except RecursionError:
@@ -126,7 +126,7 @@ class _Operands:
         return snapshot.of_project(project, outputs, source.templates())
 
     def _range(self) -> list[tuple[str, GitRevision]]:
-        """As in git, A..B is A and B, and A...B starts where B branched from A."""
+        """The revisions named. As in git, A..B is A and B, and A...B starts where B branched from A."""
         dots = "..." if "..." in self._words[0] else ".."
         is_range = len(self._words) == 1 and dots in self._words[0]
         names = [name or "HEAD" for name in self._words[0].split(dots, 1)] if is_range else self._words
@@ -159,7 +159,7 @@ class _Operands:
         return f"{self._specs} is in no git repository with a commit"
 
     def _are_launches(self) -> bool:
-        """Two revisions can be compared while the working tree is broken."""
+        """Whether the words are launches. A broken working tree has none, so revisions still compare."""
         try:
             return all(word in self._working_tree.things["launch"] for word in self._words)
         except SpecError:

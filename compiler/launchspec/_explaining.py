@@ -44,7 +44,7 @@ def explain_launch(launch: Launch, key: str | None = None) -> list[Explanation]:
 
 
 def _steps(launch: Launch) -> Iterator[Step]:
-    """The launch's steps, in the order applied. Of a switch, only what decides its default."""
+    """The launch's steps, in the order applied. Of a switch, only those that decide its default."""
     for layer in launch.layers:
         for edit in layer.edits:
             if edit.path[0] == "defaults" and len(edit.path) == 2:

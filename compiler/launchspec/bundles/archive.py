@@ -46,6 +46,8 @@ def read_archive(path: str) -> Files:
 
 
 class _Reader:
+    """One pass over an archive's entries."""
+
     def __init__(self, name: str, stream: gzip.GzipFile) -> None:
         self._name = name
         self._stream = stream

@@ -26,7 +26,7 @@ _PLUGIN = "[vllm.general_plugins]\nlaunchspec = launchspec_runtime.plugin:regist
 
 
 def generated_files(launches: Sequence[Launch], source: Source, outputs: Sequence[Output]) -> Files:
-    """Of a project's `outputs`, the files of these launches and the tables that they use."""
+    """The files of these launches and of the tables that they use, out of a project's `outputs`."""
     report = Report()
     own = {output.path for output in render_launches(launches, source, report)}
     report.raise_if_errors()
@@ -42,7 +42,7 @@ def generated_files(launches: Sequence[Launch], source: Source, outputs: Sequenc
 
 
 def _paths_under_root(launch: Launch) -> Iterator[str]:
-    """From its values, so that a table that a spec names by ${LAUNCHSPEC_ROOT} comes along too."""
+    """The paths below ${LAUNCHSPEC_ROOT} in its values, so that a table named there comes along too."""
     for _, setting in launch.reading:
         for parts in (case.value.parts for case in setting.cases if case.value):
             for part, following in pairwise(parts):

@@ -17,6 +17,8 @@ _BYTECODE = re.compile(r"(.*)/__pycache__/(\w+)\.[\w.-]+\.pyc").fullmatch
 
 
 class Finding(NamedTuple):
+    """One reason why a bundle fails verification."""
+
     state: Literal["changed", "missing", "extra", "signature", "host"]
     path: str | None
     reason: str = ""
@@ -26,6 +28,8 @@ class Finding(NamedTuple):
 
 
 class Checked(NamedTuple):
+    """A bundle's files, and how they differ from its manifest."""
+
     files: Files
     manifest: Manifest | None  # None where it is itself missing or changed
     findings: list[Finding]
@@ -33,7 +37,7 @@ class Checked(NamedTuple):
 
 
 def check_bundle(path: str) -> Checked:
-    """An archive or a folder. What is no bundle, or is hostile, raises SpecError."""
+    """The checked files of an archive or a folder. What is no bundle, or is hostile, raises SpecError."""
     unpacked = os.path.isdir(path)
     irregular: list[str] = []
     if unpacked:

@@ -21,6 +21,8 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\\]|(^|/)(\.{0,2}|\.git)(/|\Z)", re.IG
 
 
 class File(NamedTuple):
+    """One file of a bundle."""
+
     content: bytes
     executable: bool = False
 
@@ -34,12 +36,12 @@ def is_safe(path: str) -> bool:
 
 
 def printable(text: str) -> str:
-    """Text from a bundle, which must not get to steer a terminal."""
+    """The text, escaped where need be: what a bundle holds must not get to steer a terminal."""
     return text if text.isprintable() else ascii(text)
 
 
 class Budget:
-    """Counts entries by their stated size, before they are read."""
+    """What is left of a bundle's limits. Entries count by their stated size, before they are read."""
 
     def __init__(self, bundle: str) -> None:
         self._bundle = bundle

@@ -19,7 +19,7 @@ def top_of(folder: str) -> str | None:
 
 
 def read_folder(top: str) -> tuple[Files, list[str]]:
-    """Its regular files, and the paths of whatever is neither a file nor a folder."""
+    """The folder's regular files, and the paths of whatever is neither a file nor a folder."""
     budget = Budget(top)
     files: Files = {}
     irregular = []

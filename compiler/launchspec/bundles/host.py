@@ -51,5 +51,5 @@ def _installed(distributions: tuple[str, ...]) -> str | None:
 
 
 def _release(version: str) -> str:
-    """Without a build's label, such as +cu128, or a repackaging's .post1, which `vllm:` drops too."""
+    """The version without a label such as +cu128 or .post1, which `vllm:` drops too."""
     return version.partition("+")[0].partition(".post")[0]

@@ -47,6 +47,8 @@ _SHAPE = _record(
 
 
 class Manifest(NamedTuple):
+    """A bundle's name and origin, what its launches need, and each file's checksum."""
+
     name: str
     version: str
     doc: str

@@ -11,7 +11,7 @@ from launchspec.bundles.deflate import compress
 
 
 def pack(top: str, files: Files, time: int) -> bytes:
-    """Every entry is below the folder `top`, and has `time` as its date."""
+    """The archive's bytes. Every entry is below the folder `top`, and has `time` as its date."""
     placed = {PurePosixPath(top, path): file for path, file in files.items()}
     folders = {folder for path in placed for folder in path.parents[:-1]}
     budget = Budget(top)

@@ -19,13 +19,15 @@ from launchspec.load.source import decode
 
 
 class Provenance(NamedTuple):
+    """The commit that specs come from, and what of them it does not hold."""
+
     commit: str | None
     time: int | None
     uncommitted: list[str]  # a line for people about each
 
 
 def provenance_of(specs: RecordingSource, outputs: Mapping[Path, bytes]) -> Provenance:
-    """`outputs` are the generated files that go in the bundle, by their place on disk."""
+    """The provenance of what was read. `outputs` are the bundle's generated files, by place on disk."""
     try:
         head = GitRevision(specs.name, "HEAD")
     except SpecError as error:

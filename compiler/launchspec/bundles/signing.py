@@ -20,15 +20,19 @@ NAMESPACE = "launchspec"
 
 
 class BadSignature(Exception):
-    pass
+    """A signature that is absent, is not of these files, or is by a key that is not trusted."""
 
 
 class Signer(NamedTuple):
+    """Who signed a bundle."""
+
     key: str  # its fingerprint
     principal: str | None = None  # None where no allowed signers were consulted
 
 
 class Trust(NamedTuple):
+    """The files that list whose signatures count."""
+
     allowed_signers: str
     revoked_keys: str | None
 
@@ -43,7 +47,10 @@ def git_setting(name: str, folder: str = ".") -> str | None:
 
 
 def sign(message: bytes, key: str) -> bytes:
-    """`key` is a private key's file, or a public key (a file, or text) that ssh-agent can sign for."""
+    """The message's signature. `key` is a private key's file, or a public key that ssh-agent can sign for.
+
+    A public key may be a file or text.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         if key.startswith(("key::", "ssh-")) and not os.path.exists(key):
             file = Path(scratch, "key.pub")
@@ -58,21 +65,21 @@ def sign(message: bytes, key: str) -> bytes:
         done = _keygen("sign", "-n", NAMESPACE, "-f", file, text)
         if done.returncode:
             raise Rule.SIGNING_FAILED.error(
-                f"ssh-keygen cannot sign with {key}: {_said(done)}",
+                f"ssh-keygen cannot sign with {key}: {_keygen_output(done)}",
                 hint="name a private key, or a public key that ssh-agent holds",
             )
         return Path(scratch, "message.sig").read_bytes()
 
 
 def check_signature(message: bytes, signature: bytes, trust: Trust | None, signed_at: int | None) -> Signer:
-    """As in git, a key's valid-after and valid-before are held against the commit's time."""
+    """The signer, or BadSignature. As in git, a key must have been valid at the commit's time."""
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "signature")
         file.write_bytes(signature)
         done = _keygen("check-novalidate", "-n", NAMESPACE, "-s", file, message=message)
         key = re.search(rb"SHA256:\S+", done.stdout)
         if done.returncode or not key:
-            raise BadSignature(f"it is not a signature of these files ({_said(done)})")
+            raise BadSignature(f"it is not a signature of these files ({_keygen_output(done)})")
         signer = Signer(key[0].decode())
         if trust is None:
             return signer
@@ -87,7 +94,7 @@ def check_signature(message: bytes, signature: bytes, trust: Trust | None, signe
             done = _keygen("verify", "-n", NAMESPACE, "-I", principal, *options, *revoked, message=message)
             if not done.returncode:
                 return signer._replace(principal=principal)
-        said = _said(done).replace(str(allowed), trust.allowed_signers)
+        said = _keygen_output(done).replace(str(allowed), trust.allowed_signers)
         refuser = " or ".join(filter(None, trust))
         raise BadSignature(f"the key {signer.key} is not accepted by {refuser} ({said})")
 
@@ -103,5 +110,5 @@ def _keygen(*arguments: str | Path, message: bytes | None = None) -> subprocess.
         ) from None
 
 
-def _said(done: subprocess.CompletedProcess[bytes]) -> str:
+def _keygen_output(done: subprocess.CompletedProcess[bytes]) -> str:
     return "; ".join((done.stderr or done.stdout).decode(errors="replace").strip().splitlines())[:500]

@@ -37,7 +37,7 @@ def print_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
 
 
 def annotate(severity: str, message: str, at: Position | None) -> None:
-    """Under GitHub Actions, show the message beside that line. The runner reads stderr too."""
+    """Show the message beside that line, under GitHub Actions. The runner reads stderr too."""
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     place = ""

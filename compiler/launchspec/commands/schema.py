@@ -1,4 +1,4 @@
-"""launchspec schema"""
+"""`launchspec schema`: the specs' JSON Schema for editors, or a reference page."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         )
         return 1 if broken else 0
 
-    for line in _describe(changes, release):
+    for line in _report_lines(changes, release):
         print(line)
     if skipped:
         print(f"skipped for having a catalog file: {first_few(skipped, _NAMED)}")
@@ -65,7 +65,7 @@ def _to_json(change: Change) -> dict[str, object]:
     }
 
 
-def _describe(changes: list[Change], release: str) -> Iterator[str]:
+def _report_lines(changes: list[Change], release: str) -> Iterator[str]:
     """The lines of each launch's report. Launches with the same report share it."""
     groups: dict[tuple[object, ...], list[Change]] = {}
     for change in changes:

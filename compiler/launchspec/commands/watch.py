@@ -1,4 +1,4 @@
-"""`generate --watch`. It polls, which works on every file system and needs no further dependency."""
+"""`generate --watch`: generate on each save. It polls, which needs no dependency and works anywhere."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ POLL_SECONDS = 0.2
 
 
 class _WatchedFolder(Folder):
-    """Notes each look, as it was just before, so that a save during a run is not missed."""
+    """A specs folder that knows when what was read has changed, also by a save during the run."""
 
     def __init__(self, root: str) -> None:
         super().__init__(root)
@@ -47,6 +47,7 @@ class _WatchedFolder(Folder):
 
 
 def watch(specs: str, generate: Callable[[Source], int]) -> int:
+    """Call `generate` now and after each change to what it read, until interrupted."""
     while True:
         folder = _WatchedFolder(specs)
         try:

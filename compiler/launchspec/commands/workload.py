@@ -12,7 +12,7 @@ from launchspec_runtime.workloads import gated_delta
 
 
 def add_workload(parser: argparse.ArgumentParser) -> None:
-    """Call it after the parser's other positional arguments."""
+    """Add the workload's options. Call it after the parser's other positional arguments."""
     group = parser.add_argument_group(
         "workload", "FLA's gated delta rule with --config, or a command after --"
     )
@@ -36,6 +36,7 @@ def add_workload(parser: argparse.ArgumentParser) -> None:
 
 
 def workload_command(args: argparse.Namespace) -> list[str]:
+    """The command line of the workload that the options name."""
     command = list(args.command or ())
     if command[:1] == ["--"]:
         del command[0]

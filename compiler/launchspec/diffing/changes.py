@@ -19,6 +19,8 @@ Path = tuple[str, ...]
 
 
 class Change(NamedTuple):
+    """One difference, at a path inside a launch or a table."""
+
     path: Path
     kind: Literal["added", "removed", "changed", "items-added", "items-removed", "reordered"]
     old: Any = ABSENT
@@ -38,7 +40,7 @@ class Change(NamedTuple):
 
 
 def same(old: Any, new: Any) -> bool:
-    """Stricter than ==, for which true, 1 and 1.0 are equal."""
+    """Whether two values are equal and of one type. For ==, true, 1 and 1.0 are equal."""
     if type(old) is not type(new):
         return False
     if isinstance(old, dict):
@@ -53,7 +55,7 @@ def is_expansion(value: Any) -> bool:
 
 
 def compare_data(path: Path, old: Any, new: Any, words: bool = False) -> Iterator[Change]:
-    """With `words`, a text is taken for a list of words, as a shell takes it."""
+    """The changes between two values. With `words`, a text is a list of words, as it is to a shell."""
     if same(old, new):
         return
     if old is ABSENT or new is ABSENT:
@@ -82,7 +84,7 @@ def _words(value: Any) -> list[Any] | None:
 
 
 def _compare_items(path: Path, old: list[Any], new: list[Any]) -> list[Change]:
-    """Nothing where the two share no item: one change says that better."""
+    """The changes to a list's items. None where the two share no item: one change says that better."""
     before, after = list(map(canonical, old)), list(map(canonical, new))
     if old and new and set(before).isdisjoint(after):
         return []

@@ -24,6 +24,8 @@ class Group(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """How two snapshots differ."""
+
     groups: list[Group]
     reworded: list[str]  # launches with the same meaning, whose files differ all the same
 
@@ -38,7 +40,7 @@ def compare_snapshots(old: Snapshot, new: Snapshot) -> Comparison:
                 groups.append(Group(kind, state, sorted(only), [], []))
         both = sorted(before.keys() & after.keys())
         changed = ((name, _changes(kind, before[name], after[name])) for name in both)
-        for names, changes in _share(changed):
+        for names, changes in _group_by_change(changed):
             groups.append(Group(kind, "changed", names, changes, _users(kind, names, launches)))
     explained = {name for group in groups if group.kind == "launch" for name in group.names}
     # Some targets hold a launch's tables in its own file.
@@ -66,7 +68,7 @@ def _changes(kind: str, old: Any, new: Any) -> list[Change]:
     return list(compare_warmup(old, new) if kind == "warmup" else compare_data((), old, new))
 
 
-def _share(changed: Iterable[tuple[str, list[Change]]]) -> list[tuple[list[str], list[Change]]]:
+def _group_by_change(changed: Iterable[tuple[str, list[Change]]]) -> list[tuple[list[str], list[Change]]]:
     """Each change under exactly the names that have it, the most widely shared first."""
     holders: dict[str, tuple[Change, list[str]]] = {}
     for name, changes in changed:
@@ -94,7 +96,7 @@ def _with_other_files(old: Snapshot, new: Snapshot) -> set[str]:
 
 
 def _stems_of(path: str) -> Iterator[str]:
-    """A launch's name may hold dots, as may a target's suffix, so the longest comes first."""
+    """The launches that a file could belong to, longest first: names and suffixes both hold dots."""
     folder, _, name = path.partition("/")
     while folder == "launch" and (name := name.rpartition(".")[0]):
         yield name

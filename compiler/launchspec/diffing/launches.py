@@ -38,7 +38,7 @@ def _compare(section: str, key: str, old: Any, new: Any) -> Iterator[Change]:
 def _compare_states(
     section: str, key: str, old: Record, new: Record, plain: list[Change]
 ) -> Iterator[Change]:
-    """Only what no simpler state has shown already."""
+    """A key's changes in each state of the switches, but for those that a simpler state has shown."""
     before, after = _cases(old, section, key), _cases(new, section, key)
     # A switch that is gone has no state any more, and its removal is a change of its own.
     states = {tuple(sorted(case["when"].items())) for case in (*before, *after)}
@@ -66,7 +66,7 @@ def _cases(record: Record, section: str, key: str) -> Cases:
 
 
 def _value_in(cases: Cases, state: State) -> Any:
-    """With the switches of `state` as it says, and the others off."""
+    """The value with the switches of `state` as it says, and the others off."""
     on = dict(state)
     for case in cases:
         if all(name in on and value in (None, on[name]) for name, value in case["when"].items()):

@@ -49,13 +49,15 @@ SHAPE = {
 
 
 def record_of(launch: Launch) -> dict[str, Any]:
-    """Each section as a start with no override gives it, and under "switched" every case of a key."""
+    """The launch's record: each section as a plain start gives it, and under "switched" every case."""
     started = evaluate(launch)
     record: dict[str, Any] = {}
     switched: dict[str, dict[str, Any]] = {}
     for section in VALUE_SECTIONS:
         values = getattr(started, section).items()
-        record[section] = {key: _value(section, value) for key, value in values if _counts(section, value)}
+        record[section] = {
+            key: _value(section, value) for key, value in values if _has_effect(section, value)
+        }
         for key, setting in getattr(launch, section).items() if launch.switches else ():
             if _is_switched(setting, launch.switches):
                 switched.setdefault(section, {})[key] = _cases(section, setting)
@@ -78,8 +80,8 @@ def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _counts(section: str, value: Value) -> bool:
-    """An argument that makes no word, such as false for a flag that can only be on, is as good as absent."""
+def _has_effect(section: str, value: Value) -> bool:
+    """Whether a process gets the value. False for a flag that can only be on makes no word."""
     return section != "serve" or bool(value.words)
 
 
@@ -91,7 +93,7 @@ def _cases(section: str, setting: Setting) -> list[dict[str, Any]]:
     return [
         {
             "when": dict(when),
-            **({"value": _value(section, value)} if value and _counts(section, value) else {}),
+            **({"value": _value(section, value)} if value and _has_effect(section, value) else {}),
         }
         for when, value in setting.cases
     ]
@@ -122,7 +124,7 @@ def _value(section: str, value: Value) -> Any:
 
 
 def _text(text: str) -> Any:
-    """As a number only where that spells the same: to a shell, 1.10 is not 1.1."""
+    """The text as data. It is a number only where that spells the same: to a shell, 1.10 is not 1.1."""
     if _NUMBER(text) and repr(number := json.loads(text)) == text:
         return number
     if text.startswith("{") and text.count("{") + text.count("[") <= _MAX_NESTING:

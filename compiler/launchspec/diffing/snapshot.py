@@ -28,6 +28,8 @@ _SHAPE = {
 
 
 class Snapshot(NamedTuple):
+    """The meaning of a project or a bundle as plain data, with its generated files."""
+
     things: dict[str, dict[str, Any]]  # by kind and name
     files: Mapping[str, bytes]  # the generated ones
 
@@ -50,7 +52,7 @@ def of_project(project: Project, outputs: Sequence[Output], templates: Mapping[s
 
 
 def of_bundle(name: str, meaning: bytes, files: Mapping[str, bytes], runtime_version: str) -> Snapshot:
-    """`meaning` is what `encode_meaning` wrote."""
+    """The snapshot of a bundle. `meaning` is what `encode_meaning` wrote."""
     try:
         data = json.loads(meaning)
         if type(data["format"]) is int and data["format"] > FORMAT:
@@ -71,7 +73,7 @@ def of_bundle(name: str, meaning: bytes, files: Mapping[str, bytes], runtime_ver
 
 
 def encode_meaning(launches: Iterable[Launch], templates: Mapping[str, str]) -> bytes:
-    """What a bundle's own files cannot tell without being run. One launch a line."""
+    """A bundle's launches.json, one launch a line. Its other files tell this only when they are run."""
     lines = ",\n".join(f"{json.dumps(each.stem)}: {json.dumps(records.record_of(each))}" for each in launches)
     digests = json.dumps(_digests(templates))
     return f'{{"format": {FORMAT}, "templates": {digests}, "launches": {{\n{lines}\n}}}}\n'.encode()

@@ -58,7 +58,7 @@ def compare_warmup(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]
 
 
 def _compare_group(path: tuple[str, ...], old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:
-    """Cases are a set. A parameter that all of them share on both sides is compared once."""
+    """A group's changes. Cases are a set, and a parameter that all of them share is compared once."""
     if same(old, new):
         return
     common = sorted(old["shared"].keys() & new["shared"].keys())

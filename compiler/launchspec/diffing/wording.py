@@ -27,11 +27,15 @@ Quote = Callable[[str], str]
 
 
 class Side(NamedTuple):
+    """The name under which a report shows one of the two things compared."""
+
     name: str
     origin: str = ""  # such as its commit
 
 
 class Diff(NamedTuple):
+    """A comparison, with what a report says around it."""
+
     of: str  # "launches", "revisions" or "bundles"
     old: Side
     new: Side
@@ -68,7 +72,7 @@ def as_markdown(diff: Diff) -> str:
 
 
 def _visible(text: str) -> str:
-    """On one line, with nothing that steers a terminal or reverses the reading order."""
+    """The text on one line, with nothing that steers a terminal or reverses the reading order."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -137,7 +141,7 @@ def _line(change: Change, quote: Quote) -> str:
 
 
 def _path(path: Sequence[str]) -> str:
-    """A kernel's key is a JSON list, and reads best as an index."""
+    """The keys joined by dots. A kernel's key is a JSON list, and reads best as an index."""
     return "".join(key if key.startswith("[") else f".{key}" for key in path).removeprefix(".")
 
 
@@ -166,7 +170,7 @@ def _items(items: list[Any], quote: Quote) -> str:
 
 
 def _spell(value: Any, word: bool = False) -> str:
-    """Text is bare only where it could be taken for nothing else; ${NAME} in bare text is read at start."""
+    """The value as JSON, or bare where it can be taken for nothing else. A bare ${NAME} is read at start."""
     if is_expansion(value):
         return str(value[EXPAND])
     if isinstance(value, str) and _PLAIN(value) and (word or not _reads_as_other(value)):

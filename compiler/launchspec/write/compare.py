@@ -16,18 +16,22 @@ State = Literal["missing", "stale", "orphaned", "foreign"]
 
 
 class Drift(NamedTuple):
+    """One file of the output folder that is not as the specs make it."""
+
     path: str
     state: State
     output: Output | None  # None for an orphan
 
 
 class Comparison(NamedTuple):
+    """How an output folder differs from a fresh generation."""
+
     drift: list[Drift]
     total: int  # files that the specs make, markers aside
 
 
 def compare(outputs: Iterable[Output], root: str) -> Comparison:
-    """Reads only."""
+    """How the folder `root` differs from these outputs. It writes nothing."""
     if os.path.exists(root) and not os.path.isdir(root):
         raise Rule.FILE_IN_THE_WAY.error(
             f"the output folder {root} is a file", hint="name a folder with --out"

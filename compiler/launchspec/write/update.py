@@ -22,7 +22,7 @@ from launchspec.write.ownership import MARKER, STAGING
 
 
 def update(outputs: Iterable[Output], root: str, force: bool = False) -> Comparison:
-    """Returns what was changed."""
+    """Write the outputs into the folder `root`, remove its orphans, and return what was changed."""
     rendered = list(outputs)
     if not os.path.lexists(root):
         os.makedirs(root, exist_ok=True)

@@ -1,4 +1,4 @@
-"""`launchspec trace report` and `launchspec trace size`."""
+"""`launchspec trace report` and `launchspec trace size`: a trace's statistics, and its cache sizes."""
 
 from __future__ import annotations
 
