@@ -80,7 +80,9 @@ def test_kernels_are_found_in_scripts_wrappers_and_factories_and_the_rest_are_na
             for kernel in own, made, wrapped, make_kernel():
                 kernel[(1,)](Tensor())
     """)
-    assert "make_kernel.<locals>.inner is not recorded: no import" in record(rig, script).stderr
+    [warning] = [line for line in record(rig, script).stderr.splitlines() if line.startswith("warning: ")]
+    assert "make_kernel.<locals>.inner is not recorded: no import" in warning
+    assert warning.endswith(" [workload-failed]")
     kernels = [case["kernel"] for case in rig.project.run("warmup", "plan", "--format", "json").json]
     assert kernels == ["script:own", "warmup_kernels:made", "warmup_kernels:wrapped"]
     code, report = verify(rig, *script)
