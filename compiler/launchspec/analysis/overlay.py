@@ -9,13 +9,14 @@ from launchspec.analysis.model import Trace
 from launchspec.analysis.text import format_size
 from launchspec.analysis.units import format_rate
 from launchspec.diagnostics import Position, SourceFile
+from launchspec.load._paths import is_yaml
 from launchspec.validate.names import check_name
 
 MARK = "# Written by `launchspec trace size`"
 
 
 def check_path(path: Path) -> None:
-    if path.suffix not in (".yaml", ".yml"):
+    if not is_yaml(path.name):
         raise Rule.USAGE.error(f"{path} would not be read as a spec", hint="end its name with .yaml")
     check_name("overlay", path.stem, Position(SourceFile(str(path), "")))
 

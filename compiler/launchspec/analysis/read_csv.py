@@ -1,6 +1,5 @@
 """Reads the `route_trace v1` CSV of the BigMoeOnEdge engine: one line for each chosen expert."""
 
-import codecs
 import csv
 import math
 import re
@@ -15,6 +14,7 @@ import numpy as np
 from launchspec._rules import Rule
 from launchspec.analysis.model import MAX_EXPERTS, MAX_LAYERS, Ints, Request, Trace, blank_unfilled
 from launchspec.analysis.units import MAX_EXPERT_BYTES
+from launchspec.load._text import open_text
 
 _COLUMNS = ("turn", "phase", "step", "layer", "slot", "expert")
 _TRUNCATED = "the file looks truncated; copy it again"
@@ -32,9 +32,7 @@ class _Preamble(NamedTuple):
 
 
 def read_csv(path: Path) -> Trace:
-    with path.open("rb") as raw:
-        wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    with path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace") as file:
+    with open_text(path, errors="replace") as file:
         preamble = _read_preamble(path, file)
         values = array("i")
         for row in _rows(path, file, preamble):

@@ -6,7 +6,6 @@ whatever follows it.
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import yaml
 
 from launchspec.editing.layout import block, inline
+from launchspec.load._text import to_bytes, to_text
 
 Path = Sequence[str | int]
 Node = Any
@@ -95,11 +95,8 @@ class SpecText:
 
 def encode_like(original: bytes, text: str) -> bytes:
     """`text` with the byte order mark, the encoding and the line ends of the file that it replaces."""
-    marks = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-    mark = next((mark for mark in marks if original.startswith(mark)), b"")
-    encoding = marks.get(mark, "utf-8")
-    crlf = "\r\n".encode(encoding) in original
-    return mark + (text.replace("\n", "\r\n") if crlf else text).encode(encoding)
+    crlf = "\r\n" in to_text(original, "replace")
+    return to_bytes(text.replace("\n", "\r\n") if crlf else text, like=original)
 
 
 def _members(node: Node) -> list[tuple[Node, Node]]:

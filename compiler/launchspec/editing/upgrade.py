@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,8 @@ from launchspec.catalog.replacements import Replacement, replacement_in
 from launchspec.check._vllm.upgrade import has_own_catalog, review
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.editing import renames
+from launchspec.load._paths import is_yaml
+from launchspec.load._text import to_bytes, to_text
 from launchspec.load.source import Folder, decode
 from launchspec.pipeline import resolve_project
 from launchspec.resolve._launch.evaluate import choose
@@ -69,11 +70,10 @@ class Upgrade:
 
     def _try(self, edit: Callable[[str], str]) -> tuple[dict[str, bytes], Launches]:
         changed = dict(self.changed)
-        for path in Folder(self._specs).files():
-            if path.lower().endswith((".yaml", ".yml")):
-                content = changed.get(path) or Path(self._specs, path).read_bytes()
-                if (edited := _edit_bytes(content, edit)) != content:
-                    changed[path] = edited
+        for path in filter(is_yaml, Folder(self._specs).files()):
+            content = changed.get(path) or Path(self._specs, path).read_bytes()
+            if (edited := to_bytes(edit(to_text(content)), like=content)) != content:
+                changed[path] = edited
         try:
             return changed, self._resolve(changed)
         except SpecError as error:
@@ -146,10 +146,3 @@ def _leaves(path: renames.Path, data: Any) -> Iterator[tuple[renames.Path, str]]
             yield from _leaves((*path, key), item)
     else:
         yield path, "".join(map(str, to_parts(data)))
-
-
-def _edit_bytes(content: bytes, edit: Callable[[str], str]) -> bytes:
-    encodings = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-    mark = next(filter(content.startswith, encodings), b"")
-    encoding = encodings.get(mark, "utf-8")
-    return mark + edit(content[len(mark) :].decode(encoding)).encode(encoding)

@@ -15,6 +15,7 @@ from launchspec.importing._readers.variables import choose_dialect, possible_dia
 from launchspec.importing._readers.yaml_input import yaml_comments
 from launchspec.importing.draft import Draft
 from launchspec.load._envfile.scope import Scope
+from launchspec.load._paths import is_yaml
 from launchspec.load.reader import read_located
 from launchspec.load.tree import Map
 
@@ -51,9 +52,8 @@ def read_inputs(
                 raise Rule.PAST_LIMIT.error(
                     f"{file.name} is too large: an input may have {limits}", hint=_KINDS
                 )
-            if file.name.lower().endswith((".yaml", ".yml", ".json")) or (
-                not dialect and _YAML_START.match(file.text)
-            ):
+            named_as_yaml = is_yaml(file.name) or file.name.lower().endswith(".json")
+            if named_as_yaml or (not dialect and _YAML_START.match(file.text)):
                 results[index] = read_yaml(file, name)
             elif dialect in (None, "bash") and (draft := _read_command(file, name)):
                 results[index] = [draft]

@@ -12,6 +12,7 @@ from launchspec.importing.draft import Draft
 from launchspec.importing.inputs import read_yaml
 from launchspec.importing.proof import prove, prove_output
 from launchspec.importing.spec import Spec, flow, write_spec
+from launchspec.load._paths import is_yaml
 from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder
 from launchspec.pipeline import compile_project
@@ -23,7 +24,7 @@ class Existing:
     def __init__(self, folder: str) -> None:
         self.folder = Folder(folder)
         self.documents: list[Document] = []
-        if any(path.lower().endswith((".yaml", ".yml")) for path in self.folder.files()):
+        if any(map(is_yaml, self.folder.files())):
             report = Report()
             self.documents = load_documents(self.folder, report)
             report.raise_if_errors()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report, SpecError
+from launchspec.load._paths import is_yaml
 from launchspec.load.reader import read_located
 from launchspec.load.source import Source
 from launchspec.load.tree import Map
@@ -24,7 +25,7 @@ class Document(NamedTuple):
 
 def load_documents(source: Source, report: Report) -> list[Document]:
     """Documents in path order, not yet validated: a kind or name that is no text reads as ""."""
-    paths = [path for path in source.files() if path.lower().endswith((".yaml", ".yml"))]
+    paths = list(filter(is_yaml, source.files()))
     if not paths:
         raise Rule.NO_SPECS.error(
             f"no *.yaml or *.yml specs in {source.name}",

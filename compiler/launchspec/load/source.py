@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import stat
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Protocol
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import SourceFile, did_you_mean
+from launchspec.load._text import to_text
 
 MAX_FILE_BYTES = 16 * 2**20
 
@@ -33,12 +33,11 @@ class Source(Protocol):
 def decode(name: str, content: bytes) -> SourceFile:
     """Text as editors save it: with or without a byte order mark, with either line end."""
     check_size(name, len(content))
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16") if utf16 else content.removeprefix(codecs.BOM_UTF8).decode()
+        text = to_text(content)
     except UnicodeDecodeError as error:
-        readable = SourceFile(name, error.object.decode(errors="replace"))
-        at = readable.at_offset(len(error.object[: error.start].decode(errors="replace")))
+        readable = SourceFile(name, to_text(error.object, "replace"))
+        at = readable.at_offset(len(to_text(error.object[: error.start], "replace")))
         raise Rule.UNREADABLE_FILE.error(f"{name} is not UTF-8 text", at, hint="save it as UTF-8") from None
     file = SourceFile(name, text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n"))
     if "\0" in text:
