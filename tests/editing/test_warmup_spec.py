@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -46,3 +47,12 @@ def test_adding_keeps_every_line_and_the_line_ends(project):
     SpecFile(path, "t", document, False).add([("a:c", [{"k": "i32"}], {"k": [1]})])
     added = "    c-2:\n      kernel: a:c\n      axes: {k: i32}\n      also: {k: [1]}\n\n"
     assert project.read("specs/t.yaml") == old.replace("    # why", added + "    # why").replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_adding_keeps_the_encoding_and_mixed_line_ends(project, codec):
+    head, tail = "\ufeffkind: warmup\r\nname: t\n# é\u2028\ngroups:\n", "  g: {kernel: 'a:c'}"
+    path = project.write("specs/t.yaml", (head + tail).encode(codec))
+    document, _ = specified_tables(str(path.parent))["t"]
+    SpecFile(path, "t", document, False).add([("a:c", [{}], {})])
+    assert path.read_bytes() == f"{head}  c:\r\n    kernel: a:c\r\n\r\n{tail}".encode(codec)

@@ -9,6 +9,7 @@ from launchspec.analysis.model import Trace
 from launchspec.analysis.text import format_size
 from launchspec.analysis.units import format_rate
 from launchspec.diagnostics import Position, SourceFile
+from launchspec.editing._writer import document
 from launchspec.load._paths import is_yaml
 from launchspec.validate.names import check_name
 
@@ -43,15 +44,9 @@ def render_overlay(name: str, trace: Trace, answer: dict[str, Any]) -> str:
     if "pinned" in split:
         env["EXPERT_CACHE_PINNED"] = json.dumps(by_model_layer(split["pinned"], []), separators=(",", ":"))
     rate = split["hit_rate"] if split["decode_hit_rate"] is None else split["decode_hit_rate"]
-    return "\n".join(
-        [
-            f"{MARK} from {json.dumps(trace.name)}.",
-            f"# {format_size(split['size'], answer)} hit {format_rate(rate)} there.",
-            "# Lists have one entry for each layer of the model.",
-            "kind: overlay",
-            f"name: {json.dumps(name)}",
-            "env:",
-            *(f"  {key}: {json.dumps(value)}" for key, value in env.items()),
-            "",
-        ]
-    )
+    comments = [
+        f"{MARK} from {json.dumps(trace.name)}.",
+        f"# {format_size(split['size'], answer)} hit {format_rate(rate)} there.",
+        "# Lists have one entry for each layer of the model.",
+    ]
+    return document({"kind": "overlay", "name": name, "env": env}, comments)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import itertools
 import json
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import SourceFile
-from launchspec.editing.layout import inline
+from launchspec.editing._splicer import Splicer
+from launchspec.editing._writer import Inline, block, nested
 from launchspec.editing.splice import encode_like
+from launchspec.load._text import to_bytes, to_text
 from launchspec.load.documents import Document
 from launchspec.load.reader import read_documents
+from launchspec.load.source import decode
+from launchspec.load.tree import Event
 from launchspec.write.atomic import replace_file
 
 WIDTH = 110
@@ -23,23 +25,23 @@ Parameters = Mapping[str, Any]
 # A kernel, the cases that were seen, and further values to try.
 Recorded = tuple[str, Sequence[Parameters], Parameters]
 
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
-_POINTER = re.compile(r"\w+\*(?: [a-z]+)*", re.ASCII).fullmatch
-_NEW = """\
+# A line is broken before a key, so room is left for one more pair.
+_WRAP_AFTER = WIDTH - 24
+_HEADER = """\
 # Written by `launchspec warmup record`. bf16* is a pointer aligned to 16 bytes, and "bf16* offset" one that
 # is not. i32/16 is a multiple of 16, and i32 any other integer but 1. Constants stand as they are.
-kind: warmup
-name: {name}
-groups:
 """
 
 
 class SpecFile:
-    """Refuses at once a file that it could not edit."""
+    """The file that a recording goes into. One that could not be edited is refused at once."""
 
     def __init__(self, path: Path, name: str, document: Document | None, replace: bool) -> None:
         self.path = path
-        self._head, self._tail, self._indent = _NEW.format(name=_flow(name)), "", 2
+        self._name = name
+        self._saved = path.read_bytes() if document else b""
+        # Where the key `groups` and its value start, if there are groups to keep.
+        self._groups: tuple[Event, Event] | None = None
         self._taken: set[str] = set()
         if document is None:
             if path.exists():
@@ -62,34 +64,35 @@ class SpecFile:
                 document.data.key_at("groups"),
                 hint="write one group after another on lines of their own",
             )
-        line = document.data.key_at("groups").line
-        self._head, self._tail = "\n".join(file.lines[:line]) + "\n", "\n" + "\n".join(file.lines[line:])
-        self._indent = groups.start.start_mark.column
+        self._groups = document.data.events["groups"]
         self._taken = set(groups)
 
     def add(self, recorded: Iterable[Recorded]) -> None:
-        blocks = ("".join(f"{line}\n" for line in self._group(*entry)) for entry in recorded)
-        text = self._head + "\n".join(blocks) + self._tail
-        read_documents(SourceFile(str(self.path), text))  # Raises, rather than leave a spec unreadable.
-        replace_file(self.path, encode_like(self.path.read_bytes() if self.path.exists() else b"", text))
+        """Write a group for each recorded kernel, above the groups that are kept."""
+        lines = [line for entry in recorded for line in (*self._group(*entry), "")]
+        if self._groups:
+            splicer = Splicer(to_text(self._saved))
+            splicer.prepend(*self._groups, lines)
+            content = to_bytes(splicer.result(), like=self._saved)
+        else:
+            lines = [*block({"kind": "warmup", "name": self._name}), *nested("groups", lines)]
+            content = encode_like(self._saved, _HEADER + "\n".join(lines))
+        read_documents(decode(str(self.path), content))  # Raises, rather than leave a spec unreadable.
+        replace_file(self.path, content)
 
-    def _group(self, kernel: str, cases: Sequence[Parameters], also: Parameters) -> Iterator[str]:
+    def _group(self, kernel: str, cases: Sequence[Parameters], also: Parameters) -> list[str]:
         base = kernel.partition(":")[2]
         numbered = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
         name = next(name for name in numbered if name not in self._taken)
         self._taken.add(name)
         shared, rows = factor(cases)
-        inner = " " * (self._indent + 2)
-        yield f"{' ' * self._indent}{_flow(name)}:"
-        yield f"{inner}kernel: {_flow(kernel)}"
-        if shared:
-            yield from _wrapped(f"{inner}axes: ", shared)
-        if rows:
-            yield f"{inner}cases:"
-            for row in rows:
-                yield from _wrapped(f"{inner}  - ", row)
-        if also:
-            yield from _wrapped(f"{inner}also: ", also)
+        fields = {
+            "kernel": kernel,
+            "axes": Inline(shared),
+            "cases": list(map(Inline, rows)),
+            "also": Inline(also),
+        }
+        return block({name: {key: value for key, value in fields.items() if value}}, wrap_after=_WRAP_AFTER)
 
 
 def factor(cases: Sequence[Parameters]) -> tuple[Parameters, list[Parameters]]:
@@ -114,20 +117,3 @@ def factor(cases: Sequence[Parameters]) -> tuple[Parameters, list[Parameters]]:
         return {key: values if len(values) > 1 else values[0] for key, values in lists.items()}
 
     return written(rows[0], True), [written(row, False) for row in rows] if len(rows) > 1 else []
-
-
-def _wrapped(lead: str, mapping: Parameters) -> Iterator[str]:
-    line = lead + "{"
-    for number, (key, value) in enumerate(mapping.items()):
-        item = f"{_flow(key)}: {_flow(value)}"
-        if number and len(line) + len(item) + 3 > WIDTH:
-            yield line + ","
-            line = " " * (len(lead) + 1) + item
-        else:
-            line += ", " * bool(number) + item
-    yield line + "}"
-
-
-def _flow(value: Any) -> str:
-    """Pointer types are a third of a recording, and need no quotes."""
-    return _QUOTED.sub(lambda text: text[1] if _POINTER(text[1]) else text[0], inline(value))

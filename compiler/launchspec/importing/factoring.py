@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from launchspec.importing.draft import Key
-from launchspec.importing.spec import IN_BASE, SECTIONS, Line, Spec, flow
+from launchspec.importing.spec import IN_BASE, SECTIONS, Line, Spec
+from launchspec.load.tree import map_leaves, spell
 
 # One more base is worth reading only if it takes this many lines out of each of its launches.
 _WORTH_A_LEVEL = 5
@@ -56,7 +57,7 @@ def _family(group: Sequence[Spec]) -> list[Spec]:
     holders: dict[tuple[Key, str], list[int]] = {}
     for index, spec in enumerate(group):
         for key, line in _own_lines(spec).items():
-            holders.setdefault((key, flow(line.data)), []).append(index)
+            holders.setdefault((key, _spelling(line.data)), []).append(index)
     sets = Counter(frozenset(indices) for indices in holders.values() if len(indices) > 1)
     common = {some: sum(count for more, count in sets.items() if some <= more) for some in sets}
     worthy = [some for some, count in common.items() if count >= _WORTH_A_LEVEL]
@@ -97,16 +98,15 @@ def _shared_lines(group: Sequence[Spec], placed: Collection[Key]) -> Iterator[tu
 def _usual(key: Key, group: Sequence[Spec], holds_a_place: bool) -> Line | None:
     """The line as most of the group has it, if the others can override that."""
     lines = [spec.lines[key] for spec in group]
-    # By spelling, since 1, 1.0, 1.00 and true are all equal to Python.
-    [(spelling, count)] = Counter(flow(line.data) for line in lines).most_common(1)
+    [(spelling, count)] = Counter(_spelling(line.data) for line in lines).most_common(1)
     if count < len(lines) and key[0] == "switches":
-        if len({flow({k: v for k, v in line.data.items() if k != "default"}) for line in lines}) > 1:
+        if len({_spelling({k: v for k, v in line.data.items() if k != "default"}) for line in lines}) > 1:
             return None
     elif count < len(lines):
         merges = any(isinstance(line.data, dict) and "$expand" not in line.data for line in lines)
         if merges or not (holds_a_place or 2 * count > len(lines)):
             return None
-    agreeing = [line for line in lines if flow(line.data) == spelling]
+    agreeing = [line for line in lines if _spelling(line.data) == spelling]
     [((above, beside), count)] = Counter((line.above, line.beside) for line in agreeing).most_common(1)
     return agreeing[0]._replace(above=above if count > 1 else (), beside=beside if count > 1 else "")
 
@@ -118,7 +118,7 @@ def _leave_differences(spec: Spec, base: Spec) -> None:
         shared = base.lines.get(key)
         if shared and line[2:] == shared[2:]:
             line = Line(line.data, line.at)
-        if shared and flow(line.data) == flow(shared.data):
+        if shared and _spelling(line.data) == _spelling(shared.data):
             line = line._replace(data=IN_BASE)
         elif shared and key[0] == "switches":
             key, line = ("defaults", key[1]), line._replace(data=line.data.get("default", ""))
@@ -129,4 +129,11 @@ def _leave_differences(spec: Spec, base: Spec) -> None:
 
 
 def _extends(words: object, start: object) -> bool:
-    return isinstance(words, list) and isinstance(start, list) and flow(words[: len(start)]) == flow(start)
+    if not isinstance(words, list) or not isinstance(start, list):
+        return False
+    return _spelling(words[: len(start)]) == _spelling(start)
+
+
+def _spelling(data: object) -> str:
+    """A text to compare data by, since 1, 1.0, 1.00 and true are all equal to Python."""
+    return repr(map_leaves(data, lambda leaf: (spell(leaf), isinstance(leaf, str))))

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from launchspec.diagnostics import Position, Problem, Report, SourceFile, SpecError
+from launchspec.editing._writer import document
 from launchspec.importing._readers.variables import TARGETS, possible_dialects, read_variable_file
 from launchspec.importing.draft import Draft
 from launchspec.importing.inputs import read_yaml
 from launchspec.importing.proof import prove, prove_output
-from launchspec.importing.spec import Spec, flow, write_spec
+from launchspec.importing.spec import Spec, write_spec
 from launchspec.load._paths import is_yaml
 from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder
@@ -28,7 +29,7 @@ class Existing:
             report = Report()
             self.documents = load_documents(self.folder, report)
             report.raise_if_errors()
-        self.project = next((document for document in self.documents if document.kind == "project"), None)
+        self.project = next((one for one in self.documents if one.kind == "project"), None)
 
     def project_text(self) -> str:
         """Its file with the other documents blanked out, so that lines keep their numbers."""
@@ -67,7 +68,7 @@ def try_out(
     # An overlay is proven through a launch that has nothing else.
     for name in [draft.name for draft in drafts if draft.is_overlay]:
         launch_of_it = {"kind": "launch", "name": name, "overlays": [name], "targets": [], "vllm": None}
-        texts[f"{name}.yaml"] += f"---\n{flow(launch_of_it)}\n"
+        texts[f"{name}.yaml"] += f"---\n{document(launch_of_it)}"
     source = _Trial(
         existing, texts | ({existing.project.path: existing.project_text()} if existing.project else {})
     )

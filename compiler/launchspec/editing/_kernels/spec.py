@@ -8,7 +8,7 @@ from typing import Any
 
 from launchspec.check._kernels.choices import check_set
 from launchspec.diagnostics import Report, SourceFile
-from launchspec.editing.layout import Inline, block
+from launchspec.editing._writer import Inline, document
 from launchspec.load.documents import Document
 from launchspec.load.reader import read_documents
 from launchspec.load.tree import Map
@@ -33,9 +33,8 @@ def write_spec(name: str, choices: Sequence[KernelChoice], comment: Iterable[str
         device: describe_device([choice for choice in choices if choice.device == device], defaults)
         for device in dict.fromkeys(choice.device for choice in choices)
     }
-    document = {"kind": "kernels", "name": name, "defaults": defaults, "devices": devices}
-    comments = ["# " + "".join(char if char.isprintable() else "?" for char in line) for line in comment]
-    return "\n".join([*comments, *block(document), ""])
+    data = {"kind": "kernels", "name": name, "defaults": defaults, "devices": devices}
+    return document(data, [f"# {line}" for line in comment])
 
 
 def read_spec(file: SourceFile, name: str) -> tuple[Map, KernelSet]:

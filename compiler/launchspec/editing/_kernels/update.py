@@ -13,6 +13,7 @@ from launchspec.editing._kernels.spec import (
     meaning,
     read_spec,
 )
+from launchspec.editing._splicer import NotEditable
 from launchspec.editing.splice import Path, SpecText
 from launchspec.load.tree import Map
 from launchspec.resolve._kinds.kernels import key_of
@@ -29,7 +30,7 @@ def update_spec(file: SourceFile, name: str, new: KernelChoice, replace: bool = 
     try:
         _edit(text, data, old, new, replace)
         _, after = read_spec(SourceFile(file.name, text.text), name)
-    except LookupError:
+    except (LookupError, NotEditable):
         after = before._replace(choices=())
     except SpecError as error:
         raise Rule.CANNOT_EDIT.error(
