@@ -37,7 +37,10 @@ def test_never_overwrites(project):
 def test_names_that_are_taken(project):
     project.write("specs/x.yaml", "kind: launch\nname: A\n---\nkind: base\nname: common\n")
     project.write("a.env", "A=1")
-    assert 'a launch named "A" already\n  specs/x.yaml:2:7' in project.run("import", "a.env").err
+    assert (
+        'a launch named "A" already [duplicate-name]\n  specs/x.yaml:2:7'
+        in project.run("import", "a.env").err
+    )
     imported(project, {"b.env": "A=1", "c.env": "A=1"})
     assert spec(project, "b")["base"] == "common-2"
 
@@ -71,7 +74,7 @@ def test_dry_run(project):
 
 def test_a_spec_that_would_change_the_meaning_is_not_written(project, monkeypatch):
     monkeypatch.setattr(lowering, "_typed", lambda text, booleans=False: float(text))
-    assert "A is '1.10' here, but would be generated as '1.1'\n  a.env:1:1" in refused(
+    assert "A is '1.10' here, but would be generated as '1.1' [cannot-import]\n  a.env:1:1" in refused(
         project, "a.env", "A=1.10"
     )
 
@@ -83,7 +86,7 @@ def test_the_projects_defaults_apply(project):
         "r.yaml": "runtime: vllm\nmodel: m\ncontainer: c\n",
     }
     result = imported(project, files)
-    assert 'warning: vLLM 0.25.0 has no flag "max-modle-len"\n  a.sh:2:3' in result.err
+    assert 'warning: vLLM 0.25.0 has no flag "max-modle-len" [unknown-flag]\n  a.sh:2:3' in result.err
     assert "a fails the checks for the project's vLLM, so its spec turns them off" in result.err
     assert spec(project, "a")["vllm"] is None
     assert "vllm" not in spec(project, "r")

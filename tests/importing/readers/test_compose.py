@@ -38,7 +38,10 @@ volumes:
 
 def test_compose_reads_the_same_services(project):
     result = imported(project, {"stack.yml": FILE})
-    assert "the service proxy does not run vLLM, so it is not imported\n  stack.yml:25:3" in result.err
+    assert (
+        "the service proxy does not run vLLM, so it is not imported [import-note]\n  stack.yml:25:3"
+        in result.err
+    )
     for environment in {}, {"IMAGE": "other", "DEBUG": "INFO", "PORT": "9000", "MODELS": "/x"}:
         before = compose_config(project.root, "stack.yml", environment)
         chat, own = (
@@ -86,9 +89,9 @@ def test_an_override_file_becomes_an_overlay(project):
     ("body", "expected"),
     [
         ("image: nginx", "none of these services runs vLLM"),
-        ("image: vllm\n    extends: other", "import does not follow extends\n  a.yml:4:5"),
+        ("image: vllm\n    extends: other", "import does not follow extends [cannot-import]\n  a.yml:4:5"),
         ("image: vllm\n    labels: {a: }", "a has no value"),
-        ("image: vllm\n    user: ${A", "Compose cannot read this ${...}\n  a.yml:4:11"),
+        ("image: vllm\n    user: ${A", "Compose cannot read this ${...} [bad-env-file]\n  a.yml:4:11"),
         ("image: vllm\n    environment: [A=1, 2]", "this must be NAME=value or NAME"),
         ("image: x\n    command: vllm serve 'm", "Compose cannot split this into words"),
     ],
@@ -129,7 +132,7 @@ def test_an_assignment_in_a_shell_command_is_kept(project):
 
 def test_passing_over_the_entrypoint_of_an_image_is_said(project):
     warnings, _, _ = before_and_after(project, "command: vllm serve org/m")
-    assert "without any entrypoint that the image has\n  a.yml:4:5" in warnings
+    assert "without any entrypoint that the image has [import-note]\n  a.yml:4:5" in warnings
 
 
 def test_unquoted_values_reach_the_process_as_compose_passed_them(project):

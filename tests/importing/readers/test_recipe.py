@@ -68,10 +68,14 @@ def test_sparkrun(project, body, arguments):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        ("{port}", "{prot}", "nothing fills the slot {prot}\n  r.yaml:17:12"),
-        ("""'{{"k":{n}}}'""", """'{"k":{n}}'""", "this brace opens no slot\n  r.yaml:18:21"),
+        ("{port}", "{prot}", "nothing fills the slot {prot} [cannot-import]\n  r.yaml:17:12"),
+        ("""'{{"k":{n}}}'""", """'{"k":{n}}'""", "this brace opens no slot [cannot-import]\n  r.yaml:18:21"),
         ("vllm serve", "llama-server", "r.yaml:16:3"),
-        ("mods:", "pre_exec:", "pre_exec runs commands, which a launch cannot express\n  r.yaml:6:1"),
+        (
+            "mods:",
+            "pre_exec:",
+            "pre_exec runs commands, which a launch cannot express [cannot-import]\n  r.yaml:6:1",
+        ),
         ("mods: [mods/fix]", "runtime: sglang", "this recipe runs sglang, not vLLM"),
         ("$HOME/cache", "$(id)", "$(...) runs a command"),
         ('"1"', '"3"', "recipe version 3 is unknown"),

@@ -52,10 +52,10 @@ def test_comments_and_nested_json(project):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("port: 8001\nhost:\n", 'vLLM reads the empty host as the text "None"\n  a.yaml:2:1'),
-        ("allowed-origins: [a, b]\n", "--allowed-origins takes one\n  a.yaml:1:1"),
+        ("port: 8001\nhost:\n", 'vLLM reads the empty host as the text "None" [cannot-import]\n  a.yaml:2:1'),
+        ("allowed-origins: [a, b]\n", "--allowed-origins takes one [cannot-import]\n  a.yaml:1:1"),
         ("port: 1\nport: 2\n", 'duplicate key "port"'),
-        ("port: 8001\n---\nport: 8002\n", "a second YAML document\n  a.yaml:3:1"),
+        ("port: 8001\n---\nport: 8002\n", "a second YAML document [cannot-import]\n  a.yaml:3:1"),
         ("colour: red\n", "import does not know this kind of file"),
         ("kind: launch\nname: a\n", "this is a spec already"),
         ("", "a.yaml is empty"),

@@ -99,7 +99,7 @@ def test_copied_with_its_markdown_fence(project):
 
 def test_config_with_an_equals_sign(project):
     result = imported(project, {"a.sh": "vllm serve m --config=serve.yaml"})
-    assert "warning: vLLM ignores a file given as --config=FILE\n  a.sh:1:14" in result.err
+    assert "warning: vLLM ignores a file given as --config=FILE [import-note]\n  a.sh:1:14" in result.err
     assert started(project, "generated/launch/a.sh")[0] == ["serve", "m", "--config", "serve.yaml"]
 
 
@@ -114,11 +114,17 @@ def test_config_with_an_equals_sign(project):
         ('vllm serve m --hf-overrides "{"a":1}"', "--hf-overrides gets {a:1}, which is not JSON"),
         (
             "vllm serve m \\\n  # why\n  --port 8001",
-            "the vllm command has ended before this line\n  a.sh:3:3",
+            "the vllm command has ended before this line [bad-env-file]\n  a.sh:3:3",
         ),
-        ("vllm serve m \\ \n  --port 8001", "the vllm command has ended before this line\n  a.sh:2:3"),
+        (
+            "vllm serve m \\ \n  --port 8001",
+            "the vllm command has ended before this line [bad-env-file]\n  a.sh:2:3",
+        ),
         ("vllm serve m \u2013-port 8001", "a flag starts with two plain dashes"),
-        ("vllm serve m $EXTRA", "cannot tell which arguments ${EXTRA-} will hold\n  a.sh:1:14"),
+        (
+            "vllm serve m $EXTRA",
+            "cannot tell which arguments ${EXTRA-} will hold [cannot-import]\n  a.sh:1:14",
+        ),
         ("vllm serve m\xa0--port 8001", "a no-break space or a curly quote"),
         ("vllm serve m --host \u201ch\u201d", "a no-break space or a curly quote"),
         ("vllm serve m --port", "--port needs a value"),
@@ -126,8 +132,11 @@ def test_config_with_an_equals_sign(project):
         ("vllm serve m --chat-template a b", "these two words both name the model"),
         ("vllm serve m --host $(hostname)", "$(...) runs a command"),
         ("vllm serve m > log &", "cannot say where the server's output goes"),
-        ("vllm serve a\nvllm serve b", "nothing may follow the vllm command\n  a.sh:2:1"),
-        ("cd /models\nvllm serve m", "this is a command, and launch files are never run\n  a.sh:1:1"),
+        ("vllm serve a\nvllm serve b", "nothing may follow the vllm command [bad-env-file]\n  a.sh:2:1"),
+        (
+            "cd /models\nvllm serve m",
+            "this is a command, and launch files are never run [bad-env-file]\n  a.sh:1:1",
+        ),
         ("docker run image \\\n vllm serve m", "import does not read `docker run`"),
         ("docker run --gpus all vllm/vllm-openai --model m", "import does not read `docker run`"),
     ],
@@ -169,7 +178,10 @@ def test_a_list_does_not_swallow_a_typing_slip(project, rest):
 
 def test_assignments_without_export(project):
     result = imported(project, {"a.sh": "PATH=$PATH:/opt/bin\nCUDA_VISIBLE_DEVICES=0\nvllm serve org/m\n"})
-    assert "CUDA_VISIBLE_DEVICES is not exported, so vLLM does not get it\n  a.sh:2:1" in result.err
+    assert (
+        "CUDA_VISIBLE_DEVICES is not exported, so vLLM does not get it [import-note]\n  a.sh:2:1"
+        in result.err
+    )
     for script in "a.sh", "generated/launch/a.sh":
         _, environment = started(project, script)
         assert environment["PATH"].endswith(":/opt/bin")

@@ -53,8 +53,8 @@ switches:
     sets: env.PACK
   LOG:
     doc: Where to log.
-    pattern: "/logs/[^/]+"
-    hint: "text that matches /logs/[^/]+ (one name only)"
+    pattern: /logs/[^/]+
+    hint: text that matches /logs/[^/]+ (one name only)
     sets: env.LOG_TO
     also: {env: {LOG_LAYERS: "2,14"}}
   FAST: {also: {vars: {DRAFT: '{"k":5}'}}}
@@ -145,7 +145,7 @@ def test_bare_json_is_valid_for_compose_and_flagged_for_bash(project):
     assert "compose dialect" in result.out
     assert spec(project, "a")["vars"] == {"SPEC": '{"a":1,"b":2}'}
     result = project.run("import", "a.env", "--dialect", "bash", "--name", "b")
-    assert "warning: bash removes the quotes of this JSON\n  a.env:1:1" in result.err
+    assert "warning: bash removes the quotes of this JSON [import-note]\n  a.env:1:1" in result.err
     assert spec(project, "b")["vars"] == {"SPEC": source_in_bash(project.read("a.env"))[1]["SPEC"]}
 
 
@@ -171,16 +171,22 @@ def test_windows_file(project):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("A=1\nB=$(hostname)\n", "$(...) runs a command, and launch files are never run\n  a.env:2:3"),
-        ("A=1\ntouch ran\n", "this is a command, and launch files are never run\n  a.env:2:1"),
+        (
+            "A=1\nB=$(hostname)\n",
+            "$(...) runs a command, and launch files are never run [bad-env-file]\n  a.env:2:3",
+        ),
+        ("A=1\ntouch ran\n", "this is a command, and launch files are never run [bad-env-file]\n  a.env:2:1"),
         ("A=~/x\n", "say which with --dialect bash or compose"),
-        ("export X=a$X\nexport B=$X\n", "B reads X at start, but this launch sets X itself\n  a.env:2:8"),
+        (
+            "export X=a$X\nexport B=$X\n",
+            "B reads X at start, but this launch sets X itself [variable-clash]\n  a.env:2:8",
+        ),
         (
             'export A=1\nif [ -z "$X" ]; then B=1; fi\n',
-            "no switch can express how B depends on X\n  a.env:2:22",
+            "no switch can express how B depends on X [cannot-import]\n  a.env:2:22",
         ),
         ('X=${X-}\ncase "$X" in a) ;; *) return 1 ;; esac\n', "this is shell logic"),
-        ("A=a b\nB=${X:+y}\n", "the compose-env target has no switches\n  a.env:2:3"),
+        ("A=a b\nB=${X:+y}\n", "the compose-env target has no switches [cannot-import]\n  a.env:2:3"),
         ("A=a b\nmy.key=1\n", "a.env:2:1"),
         ("# nothing\n", "a.env sets no variable"),
     ],

@@ -145,16 +145,16 @@ def _read_command(data: Map, defaults: Map, version: str, draft: Draft) -> set[s
                 draft.moved[holder.key_at(key).line] = "serve", setting_before(slot.string, slot.start())
             used[key] += len(str(values[key]))
             if used[key] > _MAX_COMMAND:
-                raise Rule.CANNOT_IMPORT.error(f"the slot {{{key}}} makes the command longer than 1 MiB", at)
+                raise Rule.PAST_LIMIT.error(f"the slot {{{key}}} makes the command longer than 1 MiB", at)
             return str(values[key])
         if version == "2" and slot.string[: slot.start()].endswith("$"):
             return slot[0]
-        scope = embedded(slot.string, at)
+        slot_at = embedded(slot.string, at).at(slot.start(), len(slot[0]))
         if key is None or not re.fullmatch(r"\w+", key):
             hint = "a version 1 recipe doubles each brace that is no slot, as in '{{\"k\":{n}}}'"
-            raise scope.error("this brace opens no slot", slot.start(), len(slot[0]), hint)
+            raise Rule.CANNOT_IMPORT.error("this brace opens no slot", slot_at, hint=hint)
         hint = f"add it to defaults, or {suggest(key, values, 'remove it')}"
-        raise scope.error(f"nothing fills the slot {{{key}}}", slot.start(), len(slot[0]), hint)
+        raise Rule.CANNOT_IMPORT.error(f"nothing fills the slot {{{key}}}", slot_at, hint=hint)
 
     command = data["command"]
     # JSON that starts with {{ is written for version 1, whatever the recipe says.

@@ -180,7 +180,8 @@ class Scope:
                 self._expanded += _size(text) if self._expanded < MAX_EXPANDED else 0
                 if self._expanded >= MAX_EXPANDED:
                     message = f"the file's variables expand to more than {MAX_EXPANDED >> 20} MiB"
-                    raise self.error(message, segment.offset, hint="check for values built from themselves")
+                    hint = "check for values built from themselves"
+                    raise Rule.PAST_LIMIT.error(message, self.at(segment.offset), hint=hint)
                 pieces += text
         return join_text(pieces)
 
