@@ -62,7 +62,7 @@ switches:
 
 vars:
   # Mounted by the launcher.
-  MOUNT: "-v $HOME/x:/x"  # read-only
+  MOUNT: -v $HOME/x:/x  # read-only
 
 env:
   A: 1
