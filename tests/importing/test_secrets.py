@@ -2,6 +2,9 @@ import pytest
 
 from envfile_readers import read_with_compose, read_with_docker, source_in_bash
 from import_runs import imported, refused, spec, started
+from launchspec.diagnostics import Position, SourceFile
+from launchspec.importing.draft import Draft, Item
+from launchspec.importing.secrets import Screen
 
 # Put together here, so that scanners do not take this file for a leak.
 TOKEN = "hf_" + "aB3x" * 8
@@ -91,3 +94,17 @@ def test_unclear_placeholders_only_warn(project):
     result = imported(project, {"a.env": "MODEL=[model_path]/m\n"})
     assert "MODEL looks unfinished" in result.err
     assert spec(project, "a")["vars"] == {"MODEL": "[model_path]/m"}
+
+
+def test_a_warning_shows_a_placeholder_but_never_a_secret():
+    # Before `hide_in`, and too short for it: only the finding's own flag keeps these secrets out.
+    at = Position(SourceFile("a.env", ""))
+    values = {"PASSWORD": "pw-1", "URL": "http://me:pw-2@<HEAD_IP>"}
+    draft = Draft("a", "", at, "env", items={("env", key): Item((text,), at) for key, text in values.items()})
+    Screen().apply(draft)
+    assert [warning.message.partition(",")[0] for warning in draft.warnings] == [
+        "PASSWORD holds a secret",
+        "URL holds a secret",
+        "URL holds the placeholder <HEAD_IP>",
+    ]
+    assert not any("pw-" in warning.message for warning in draft.warnings)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile
@@ -43,6 +44,15 @@ _UNFILLED = re.compile(r"(?i)^\[[a-z]+(_[a-z]+)+\]|^/path/to/|^(changeme|replace
 _HIDDEN = "(hidden)"
 
 
+class _Found(NamedTuple):
+    """A secret or a placeholder within a text, and a name for its variable."""
+
+    start: int
+    end: int
+    name: str
+    is_secret: bool = True
+
+
 class Screen:
     """Takes the secrets out of drafts, and keeps them out of comments and messages."""
 
@@ -79,8 +89,8 @@ class Screen:
 
     def hide(self, text: str) -> str:
         """For comments and messages, in which a secret is never needed."""
-        for start, end, _ in reversed(list(_secrets_in(text))):
-            text = text[:start] + _HIDDEN + text[end:]
+        for found in reversed(list(_secrets_in(text))):
+            text = text[: found.start] + _HIDDEN + text[found.end :]
         for secret in self._secrets:
             text = text.replace(secret, _HIDDEN)
         return text
@@ -103,18 +113,18 @@ class Screen:
     def _text(self, text: Text, key: str, at: Position, draft: Draft, names: dict[str, str]) -> Text:
         """`names` holds what each new variable stands for, so that two values never share one."""
 
-        def required(wanted: str, value: str, what: str) -> Variable:
+        def required(wanted: str, value: str, is_secret: bool) -> Variable:
             wanted = re.sub(r"\W+", "_", wanted, flags=re.ASCII).upper()
             name = base = wanted.strip("_").lstrip("0123456789") or "VALUE"
             number = 1
             while names.setdefault(name, value) != value or _is_taken(name, value, draft):
                 name = f"{base}_{(number := number + 1)}"
-            if what == "a secret" and len(value) > 5:
+            if is_secret and len(value) > 5:
                 self._secrets.add(value)
-            shown = "" if what == "a secret" else f" {value}"
+            what = "a secret" if is_secret else f"the placeholder {value}"
             name = key if draft.target == "docker-env" else name
             draft.warn(
-                f"{key} holds {what}{shown}, so the launch needs {name} set when it starts",
+                f"{key} holds {what}, so the launch needs {name} set when it starts",
                 at,
                 rule=Rule.IMPORTED_SECRET,
             )
@@ -122,7 +132,7 @@ class Screen:
 
         whole = known_text(text)
         if whole and _is_secret(key, whole):
-            return (required(key, whole, "a secret"),)
+            return (required(key, whole, is_secret=True),)
         if whole and _UNFILLED.search(whole):
             hint = "fill it in, or read it at start with $expand"
             draft.warn(f"{key} looks unfinished; the spec has it as written", at, hint=hint)
@@ -147,9 +157,9 @@ class Screen:
                 pieces.append(piece)
             else:
                 position = 0
-                for start, end, name, what in _found_in(piece, key):
+                for start, end, name, is_secret in _found_in(piece, key):
                     if start >= position:
-                        pieces += piece[position:start], required(name, piece[start:end], what)
+                        pieces += piece[position:start], required(name, piece[start:end], is_secret)
                         position = end
                 pieces.append(piece[position:])
         return join_text(pieces)
@@ -166,7 +176,7 @@ def _is_secret(name: str, value: str) -> bool:
     return bool((named and not _HARMLESS.fullmatch(value)) or _TOKEN.fullmatch(value))
 
 
-def _secrets_in(text: str) -> Iterator[tuple[int, int, str]]:
+def _secrets_in(text: str) -> Iterator[_Found]:
     """Each with its own name, where it has one."""
     found = [
         (*match.span(), "HF_TOKEN" if match[0].startswith("hf_") else "") for match in _TOKEN.finditer(text)
@@ -180,11 +190,12 @@ def _secrets_in(text: str) -> Iterator[tuple[int, int, str]]:
     for start, end, name in sorted(found, key=lambda span: (span[0], -span[1], not span[2])):
         if start >= position:
             position = end
-            yield start, end, name
+            yield _Found(start, end, name)
 
 
-def _found_in(text: str, key: str) -> list[tuple[int, int, str, str]]:
-    found = [(start, end, name or f"{key}_SECRET", "a secret") for start, end, name in _secrets_in(text)]
+def _found_in(text: str, key: str) -> list[_Found]:
+    """The secrets and placeholders in the value of a key, in order."""
+    found = [secret._replace(name=secret.name or f"{key}_SECRET") for secret in _secrets_in(text)]
     for match in PLACEHOLDER.finditer(text):
         name = re.sub(r"(?i)^<((your|my|insert|enter)[ _-])*|([ _-]here)?>$", "", match[0])
         vague = not match[0].isupper() or name in ("PATH", "USER", "HOSTNAME")
@@ -192,5 +203,5 @@ def _found_in(text: str, key: str) -> list[tuple[int, int, str, str]]:
             name = key if match[0] == text else f"{key}_{name}"
         # With a closing tag, it is markup.
         if f"</{match[0][1:]}" not in text:
-            found.append((*match.span(), name, "the placeholder"))
+            found.append(_Found(*match.span(), name, is_secret=False))
     return sorted(found)
