@@ -25,13 +25,15 @@ _NOT_PLAIN = "it comes from a file, from JSON text or from a value that cannot b
 
 
 class Rename(NamedTuple):
+    """One rename or change of release, made or left to the user."""
+
     old: str
     new: str
     # Why it is left to the user. Empty where it is made.
     withheld: str = ""
 
 
-class _Draft(Folder):
+class _EditedFolder(Folder):
     """The specs, with some files' content replaced."""
 
     def __init__(self, root: str | Path, changed: Mapping[str, bytes]) -> None:
@@ -44,6 +46,8 @@ class _Draft(Folder):
 
 
 class Upgrade:
+    """The move of a specs folder to another release. `plan` works out its edits and writes nothing."""
+
     def __init__(self, specs: str, target: Catalog, allow_commands: bool) -> None:
         self._specs = specs
         self._target = target
@@ -66,9 +70,11 @@ class Upgrade:
         self._set_release()
 
     def _resolve(self, changed: Mapping[str, bytes]) -> Launches:
-        return resolve_project(_Draft(self._specs, changed), self._allow_commands, check_vllm=False).launches
+        return resolve_project(
+            _EditedFolder(self._specs, changed), self._allow_commands, check_vllm=False
+        ).launches
 
-    def _try(self, edit: Callable[[str], str]) -> tuple[dict[str, bytes], Launches]:
+    def _try_edit(self, edit: Callable[[str], str]) -> tuple[dict[str, bytes], Launches]:
         changed = dict(self.changed)
         for path in filter(is_yaml, Folder(self._specs).files()):
             content = changed.get(path) or Path(self._specs, path).read_bytes()
@@ -80,7 +86,7 @@ class Upgrade:
             raise renames.NotEditable(f"it would cause an error: {error.problems[0].message}") from None
 
     def _rename(self, old: str, new: str, replacement: Replacement) -> None:
-        changed, launches = self._try(lambda text: renames.rename(text, old, new, replacement.opposite))
+        changed, launches = self._try_edit(lambda text: renames.rename(text, old, new, replacement.opposite))
         source, goal = renames.path_of(old), renames.path_of(new)
         for name, launch in self.after.items():
             for was, now in zip(_meanings(launch), _meanings(launches[name]), strict=True):
@@ -103,7 +109,7 @@ class Upgrade:
     def _set_release(self) -> None:
         release = self._target.release
         try:
-            changed, launches = self._try(lambda text: renames.set_release(text, release))
+            changed, launches = self._try_edit(lambda text: renames.set_release(text, release))
             for name, launch in launches.items():
                 old = self.after[name].vllm
                 wanted = old.release if old and has_own_catalog(self.after[name]) else release

@@ -25,7 +25,7 @@ _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)([kmgtKMGT])")
 
 @cache
 def find_flag(name: str) -> Flag | None:
-    """As the newest release with this very spelling knows it, or else as the prefix of a flag."""
+    """The flag of this very spelling in the newest release that has one, or else the flag that it starts."""
     name = name.replace("_", "-")
     for release in reversed(releases()):
         if name in (catalog := load_catalog(release)).spellings:
@@ -44,14 +44,14 @@ def setting_name(spelling: str) -> str:
 
 
 def _negates(name: str, flag: Flag | None) -> bool:
-    """Only no-X counts: releases disagree on whether disable-X is a flag of its own."""
+    """Whether the name turns a flag off. Only no-X counts, since releases disagree on disable-X."""
     return (flag.name if flag else name.replace("_", "-")).startswith("no-") and (
         not flag or bool(flag.negates)
     )
 
 
 def read_arguments(words: Sequence[Word], warn: Callable[..., None] | None = None) -> dict[str, Item]:
-    """Each holds a boolean, a Text, a list of them, or parsed JSON in which text is `str`.
+    """The settings by name: each a boolean, a Text, a list of them, or parsed JSON whose text is `str`.
 
     With `warn`, these are a user's words, and what vLLM would pass over or stumble on is reported.
     """
@@ -156,7 +156,7 @@ def _most_values(flag: Flag | None) -> float:
 
 
 def _may_hold_flags(text: Text) -> bool:
-    """As $EXTRA_ARGS does."""
+    """Whether the text is only variables that might give flags, as $EXTRA_ARGS does."""
     return bool(text) and all(
         isinstance(p, Variable) and p.default is not None and p.default[:1] in "-" for p in text
     )
@@ -197,7 +197,7 @@ def _data(name: str, flag: Flag | None, values: list[Word], at: Position, strict
 
 
 def parse_json(text: str) -> Any:
-    """Numbers keep their spelling."""
+    """The data of a JSON text, in which numbers keep their spelling."""
 
     def refuse(word: str) -> NoReturn:
         raise ValueError(f"{word} is no JSON number")

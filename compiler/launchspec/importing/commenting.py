@@ -34,7 +34,7 @@ def add_comments(spec: Spec, draft: Draft, went_to: Mapping[int, Key], hide: Cal
 def _by_key(
     comments: Sequence[Comment], spec: Spec, went_to: Mapping[int, Key]
 ) -> dict[Key | None, list[Comment]]:
-    """A comment goes with its own line, or else with the next. Those after the last have no key."""
+    """The comments by the key of their own line, or else of the next. Those after the last have no key."""
     anchors = sorted(went_to)
     groups: dict[Key | None, list[Comment]] = {}
     previous: tuple[Comment, Key | None] | None = None
@@ -63,8 +63,8 @@ def _header(comments: Sequence[Comment], lines: Sequence[str]) -> Sequence[Comme
         if _is_beside(comments[count]) or comments[count].alone:
             break
         count += 1
-    apart = start + count >= len(lines) or not lines[start + count].strip()
-    return comments[:count] if count > 1 or apart else ()
+    blank_follows = start + count >= len(lines) or not lines[start + count].strip()
+    return comments[:count] if count > 1 or blank_follows else ()
 
 
 def _set_doc(spec: Spec, rows: list[str]) -> None:

@@ -17,6 +17,8 @@ Key = tuple[str, str]
 
 
 class Item(NamedTuple):
+    """A value of an input, and where it stands."""
+
     # Text; in `container`, also lists, mappings and other scalars around it.
     data: Any
     at: Position
@@ -33,6 +35,8 @@ class Word(NamedTuple):
 
 @dataclass
 class Draft:
+    """One launch or overlay as its input has it."""
+
     name: str
     # What the input was taken for, in words.
     kind: str
@@ -59,7 +63,7 @@ class Draft:
         self.warnings.append(rule.problem(message, *positions, hint=hint))
 
     def settle_pass_throughs(self) -> None:
-        """A bare NAME hands on the caller's value. The docker-env target writes ${NAME} just so."""
+        """Make a variable of each bare NAME, which hands on the caller's value as docker-env's ${NAME}."""
         for key, (data, at) in self.items.items():
             if data == passed_through(key[1]):
                 self.items[key] = Item((Variable(key[1], None if self.target == "docker-env" else ""),), at)
@@ -98,7 +102,7 @@ def variables_in(text: Text | None) -> Iterator[Variable]:
 
 
 def value_at_start(text: Text | None, environment: Mapping[str, str]) -> str | None:
-    """None where nothing is assigned. A KeyError where a required variable stops the start."""
+    """The text's value in this environment, or None if unassigned. A missing variable is a KeyError."""
     if text is None:
         return None
     value = ""

@@ -16,7 +16,7 @@ _MAX_LEVELS = 2
 
 
 def factor(specs: Sequence[Spec], free_name: Callable[[str], str]) -> list[Spec]:
-    """The bases. The launches are left with their differences."""
+    """The bases for these launches, which are left with their differences."""
     groups = _groups([spec for spec in specs if spec.kind == "launch"])
     return [base for group in groups for base in _bases(group, (), free_name)]
 
@@ -59,9 +59,9 @@ def _family(group: Sequence[Spec]) -> list[Spec]:
         for key, line in _own_lines(spec).items():
             holders.setdefault((key, _spelling(line.data)), []).append(index)
     sets = Counter(frozenset(indices) for indices in holders.values() if len(indices) > 1)
-    common = {some: sum(count for more, count in sets.items() if some <= more) for some in sets}
-    worthy = [some for some, count in common.items() if count >= _WORTH_A_LEVEL]
-    best = max(worthy, key=lambda some: common[some] * (len(some) - 1), default=frozenset())
+    common = {subset: sum(count for wider, count in sets.items() if subset <= wider) for subset in sets}
+    families = [subset for subset, count in common.items() if count >= _WORTH_A_LEVEL]
+    best = max(families, key=lambda subset: common[subset] * (len(subset) - 1), default=frozenset())
     return [group[index] for index in sorted(best)]
 
 
@@ -70,32 +70,32 @@ def _own_lines(spec: Spec) -> dict[Key, Line]:
 
 
 def _base_name(group: Sequence[Spec]) -> str:
-    """From the words that all their names have."""
+    """A name for their base, from the words that all their names have."""
     first, *others = (re.findall(r"[^-_]+", spec.name.lower()) for spec in group)
     shared = [word for word in dict.fromkeys(first) if all(word in words for words in others)]
     return "-".join([*shared, "base"]).lstrip(".+") if shared else "common"
 
 
 def _shared_lines(group: Sequence[Spec], placed: Collection[Key]) -> Iterator[tuple[Key, Line]]:
-    """`placed` holds the keys that an earlier base has already given their place in the order."""
+    """The lines for the group's base. An earlier base has given the keys in `placed` their order."""
     owned = [_own_lines(spec) for spec in group]
     for section in SECTIONS:
         columns = [[key for key in lines if key[0] == section] for lines in owned]
         ordered = any(section in spec.ordered for spec in group)
         for key in columns[0]:
             free = not ordered or key in placed
-            if free and all(key in lines for lines in owned) and (line := _usual(key, group, False)):
+            if free and all(key in lines for lines in owned) and (line := _majority_line(key, group, False)):
                 yield key, line
         # A base's keys come first, so only a common beginning can move there.
         rows = zip(*([key for key in column if key not in placed] for column in columns), strict=False)
         for keys in rows if ordered else ():
-            line = _usual(keys[0], group, True) if len(set(keys)) == 1 else None
+            line = _majority_line(keys[0], group, True) if len(set(keys)) == 1 else None
             if line is None:
                 break
             yield keys[0], line
 
 
-def _usual(key: Key, group: Sequence[Spec], holds_a_place: bool) -> Line | None:
+def _majority_line(key: Key, group: Sequence[Spec], holds_a_place: bool) -> Line | None:
     """The line as most of the group has it, if the others can override that."""
     lines = [spec.lines[key] for spec in group]
     [(spelling, count)] = Counter(_spelling(line.data) for line in lines).most_common(1)

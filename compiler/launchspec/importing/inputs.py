@@ -61,17 +61,17 @@ def read_inputs(
                 variable_files[index] = possible_dialects(file, dialect)
         except SpecError as error:
             results[index] = error
-    for index, readings in variable_files.items():
+    for index, by_dialect in variable_files.items():
         try:
-            chosen = choose_dialect(readings, list(variable_files.values()))
-            results[index] = [read_variable_file(*files[index], readings, chosen)]
+            chosen = choose_dialect(by_dialect, list(variable_files.values()))
+            results[index] = [read_variable_file(*files[index], by_dialect, chosen)]
         except SpecError as error:
             results[index] = error
     return [results[index] for index in range(len(files))]
 
 
 def _unfenced(file: SourceFile) -> SourceFile:
-    """Text copied from Markdown may bring its fence along."""
+    """The file without the fence that text copied from Markdown may bring along."""
     fenced = re.fullmatch(r"(\s*+)```\w*(\n.*\n)```\s*", file.text, re.DOTALL)
     return SourceFile(file.name, fenced[1] + fenced[2]) if fenced else file
 

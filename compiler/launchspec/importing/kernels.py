@@ -21,7 +21,7 @@ _CHOICES_FILE = re.compile(r'"choices"\s*:\s*\{').search
 
 
 def is_kernel_choices(path: Path) -> bool:
-    """By its look, so that a damaged file still gets this importer's message."""
+    """Whether it looks like kernel choices. A look is enough, so a damaged file gets the right message."""
     if path.is_dir():
         return any(_KERNEL_FILE(_json_text(file)) for file in _json_files(path))
     text = _json_text(path)
@@ -76,7 +76,7 @@ def _json_text(path: Path) -> str:
 
 
 def _reordered(choice: KernelChoice) -> list[str]:
-    """FLA takes the first similar entry in the file, and generated files are sorted by hash."""
+    """The kernels whose entries generated files put in another order. FLA takes the first similar one."""
     hashes = {
         name: [key_hash(entry.key) for entry in kernel.entries] for name, kernel in choice.kernels.items()
     }

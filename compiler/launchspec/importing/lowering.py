@@ -37,11 +37,11 @@ def lower(draft: Draft) -> tuple[Spec, dict[int, Key]]:
         words = [Word(("model",), draft.at), *(word for word in draft.words if word.when == variable)]
         for name, item in list(read_arguments(words, draft.warn).items())[1:]:
             lowering.add_while_on(variable, ("serve", name), item)
-    unheld = [
+    omitted = [
         section for section in ("vars", "container") if any(key[0] == section for key in lowering.spec.lines)
     ]
-    if draft.target == "script" and unheld:
-        lowering.spec.lines["targets", "script"].data["omit"] = unheld
+    if draft.target == "script" and omitted:
+        lowering.spec.lines["targets", "script"].data["omit"] = omitted
     return lowering.spec, draft.moved | lowering.went_to
 
 
@@ -71,6 +71,8 @@ def _find_switches(draft: Draft) -> dict[str, Item]:
 
 
 class _Lowering:
+    """A spec in the making, to which a draft's items are added one by one."""
+
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.went_to: dict[int, Key] = {}
@@ -216,7 +218,7 @@ class _Lowering:
 
 
 def _typed(text: str, booleans: bool = False) -> Any:
-    """Text that YAML can hold without quotes and give back as spelled."""
+    """The number or boolean that is spelled just as this text, or else the text."""
     value = plain_scalar(text)
     return (
         text if value is None or (isinstance(value, bool) and not booleans) or spell(value) != text else value

@@ -26,6 +26,8 @@ MAX_SETTINGS = 1000
 
 
 class NewSpec(NamedTuple):
+    """The text of a spec to write, and what it was made from."""
+
     kind: str
     name: str
     text: str
@@ -37,6 +39,8 @@ class NewSpec(NamedTuple):
 
 @dataclass
 class Plan:
+    """What an import would write, refuse and warn of."""
+
     specs: list[NewSpec] = field(default_factory=list)
     refused: dict[str, list[Problem]] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
@@ -51,7 +55,7 @@ def name_for(path: str) -> str:
 
 
 def names_for(paths: Sequence[str]) -> dict[str, str]:
-    """Files that would get one name are told apart by their folder or, failing that, by their suffix."""
+    """A name for each file. Like names are told apart by their folder or, failing that, their suffix."""
     names = {path: name_for(path) for path in paths}
     alike: dict[str, list[str]] = {}
     for path, name in names.items():
@@ -59,9 +63,9 @@ def names_for(paths: Sequence[str]) -> dict[str, str]:
     for group in alike.values():
         folders = [os.path.basename(os.path.dirname(os.path.abspath(path))) for path in group]
         for path, folder in zip(group, folders, strict=True) if len(group) > 1 else ():
-            apart = len(set(folders)) == len(group)
+            folders_differ = len(set(folders)) == len(group)
             names[path] = _safe(
-                f"{folder}-{names[path]}" if apart else f"{names[path]}-{path.rpartition('.')[2]}"
+                f"{folder}-{names[path]}" if folders_differ else f"{names[path]}-{path.rpartition('.')[2]}"
             )
     return names
 
@@ -71,6 +75,8 @@ def _safe(text: str) -> str:
 
 
 class Planner:
+    """Builds the plan for one specs folder, and writes nothing."""
+
     def __init__(self, folder: str, allow_commands: bool = False) -> None:
         self.plan = Plan()
         self._existing = Existing(folder)
@@ -162,7 +168,7 @@ class Planner:
         return spec, [*shape.warnings, *self._try_out(spec, draft)]
 
     def _try_out(self, spec: Spec, draft: Draft) -> list[Problem]:
-        """An old file may be for another release than the project's, or for a fork."""
+        """The spec's warnings. One that fails vLLM's checks turns them off: it may be for another release."""
         project = self._existing.project
         try:
             return try_out([spec], [draft], self._existing, self._allow_commands)

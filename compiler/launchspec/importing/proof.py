@@ -21,12 +21,15 @@ Meaning = dict[Key, Any]
 
 
 def prove(draft: Draft, launch: Launch) -> None:
-    """Against the resolved launch, which is all that a target with shell logic quotes."""
+    """Raise an error unless the resolved launch means what the draft does, however it is started.
+
+    A target with shell logic only quotes that launch, so its output needs no proof of its own.
+    """
     _compare(draft, launch, lambda start: _of_launch(launch, start, draft))
 
 
 def prove_output(draft: Draft, launch: Launch, reread: Draft) -> None:
-    """Against the generated file, read again as the same kind of input."""
+    """Raise an error unless `reread`, the generated file read as an input, means what the draft does."""
     # The compose target writes `gpus` as a reservation under `deploy`.
     for key in (
         [("container", "gpus"), ("container", "deploy")] if ("container", "gpus") in draft.items else ()
@@ -57,7 +60,7 @@ def _compare(draft: Draft, launch: Launch, actual: Callable[[Start], Meaning]) -
 
 
 def _starts(draft: Draft, launch: Launch) -> Iterator[tuple[str, Start]]:
-    """Switches interact, so each is tried alone as well. Other variables only fill their own places."""
+    """The environments to try, each with a label. Switches interact, so each is tried alone as well."""
     variables = [variable for text, _ in draft.texts() for variable in variables_in(text)]
     samples = {variable.name: str(7000 + index) for index, variable in enumerate(variables)}
     required = {variable.name: samples[variable.name] for variable in variables if variable.default is None}
@@ -124,7 +127,7 @@ def _settled(data: Any, start: Start, finish: Callable[[str], Any] = str) -> Any
 
 
 def _canonical(text: str) -> Any:
-    """JSON means the same however it is spaced."""
+    """The data of a JSON text, which means the same however it is spaced. Other text stays."""
     with contextlib.suppress(ValueError):
         return parse_json(text) if text.lstrip()[:1] in ("{", "[") else text
     return text

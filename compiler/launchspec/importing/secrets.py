@@ -78,7 +78,7 @@ class Screen:
     def _arguments(
         self, words: Sequence[tuple[Text, Position]], draft: Draft, names: dict[str, str]
     ) -> Iterator[Text]:
-        """A word is known by the flag before it."""
+        """The words with their secrets as variables. A word is known by the flag before it."""
         flag = "model"
         for text, at in words:
             first = text[0] if text and isinstance(text[0], str) else ""
@@ -88,7 +88,7 @@ class Screen:
             yield join_text((lead, *self._text(value, flag, at, draft, names)))
 
     def hide(self, text: str) -> str:
-        """For comments and messages, in which a secret is never needed."""
+        """The text without its secrets, for comments and messages."""
         for found in reversed(list(_secrets_in(text))):
             text = text[: found.start] + _HIDDEN + text[found.end :]
         for secret in self._secrets:
@@ -98,12 +98,12 @@ class Screen:
     def hide_in(self, problems: Iterable[Problem]) -> list[Problem]:
         return [
             problem._replace(
-                message=self.hide(problem.message), positions=tuple(map(self._at, problem.positions))
+                message=self.hide(problem.message), positions=tuple(map(self._hide_at, problem.positions))
             )
             for problem in problems
         ]
 
-    def _at(self, at: Position) -> Position:
+    def _hide_at(self, at: Position) -> Position:
         line = at.file.lines[min(at.line, len(at.file.lines)) - 1]
         hidden = self.hide(line)
         if hidden == line:
@@ -111,7 +111,10 @@ class Screen:
         return at._replace(file=SourceFile(at.file.name, "\n" * (at.line - 1) + hidden))
 
     def _text(self, text: Text, key: str, at: Position, draft: Draft, names: dict[str, str]) -> Text:
-        """`names` holds what each new variable stands for, so that two values never share one."""
+        """The text with variables for its secrets and placeholders.
+
+        `names` holds what each new variable stands for, so that two values never share one.
+        """
 
         def required(wanted: str, value: str, is_secret: bool) -> Variable:
             wanted = re.sub(r"\W+", "_", wanted, flags=re.ASCII).upper()
@@ -177,7 +180,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def _secrets_in(text: str) -> Iterator[_Found]:
-    """Each with its own name, where it has one."""
+    """The secrets within a text, each with its own name where it has one."""
     found = [
         (*match.span(), "HF_TOKEN" if match[0].startswith("hf_") else "") for match in _TOKEN.finditer(text)
     ]

@@ -15,6 +15,8 @@ _WIDTH = 110
 
 
 class Line(NamedTuple):
+    """The value of one key, with its comments and its place in the input."""
+
     data: Any
     at: Position
     # Comments above it, each from its # on; "" is a blank line.
@@ -28,6 +30,8 @@ IN_BASE: Any = type("InBase", (), {})()
 
 @dataclass
 class Spec:
+    """One document to write. Its lines are keyed by section and name."""
+
     kind: str
     name: str
     at: Position

@@ -14,7 +14,7 @@ _PAIR = re.compile(r"([A-Z_][A-Za-z0-9_]*)=")
 
 
 def unpack_arguments(draft: Draft) -> Draft | None:
-    """Such as EXTRA_ARGS=--kv-cache-dtype fp8 --enforce-eager."""
+    """The draft with a variable such as EXTRA_ARGS=--kv-cache-dtype fp8 as arguments, if it has one."""
     for (section, name), (data, at) in draft.items.items() if draft.target in ("env", "compose-env") else ():
         words = (known_text(data) or "").split()
         flags = [word[2:].partition("=")[0].partition(".")[0] for word in words if word.startswith("--")]
@@ -32,7 +32,7 @@ def unpack_arguments(draft: Draft) -> Draft | None:
 
 
 def unpack_environment(draft: Draft) -> Draft | None:
-    """Such as DOCKER_ENV="A=1 B=2${X:+ C=$X}"."""
+    """The draft with a variable such as DOCKER_ENV="A=1 B=2${X:+ C=$X}" as `env`, if it has one."""
     if draft.target != "env" or any(section == "env" for section, _ in draft.items):
         return None
     for key, (data, at) in draft.items.items():
@@ -51,7 +51,7 @@ def unpack_environment(draft: Draft) -> Draft | None:
 
 
 def _pairs(text: Text) -> list[tuple[str, Text]]:
-    """None, unless every word is NAME=value."""
+    """The name and value of each word, or none unless every word is NAME=value."""
     pairs = []
     for first, *rest in split_parts(tuple(piece for piece in text if not isinstance(piece, Choice))):
         if not isinstance(first, str) or not (head := _PAIR.match(first)):

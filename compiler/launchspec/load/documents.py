@@ -13,6 +13,8 @@ from launchspec.load.tree import Map
 
 
 class Document(NamedTuple):
+    """One YAML document of the specs."""
+
     kind: str
     name: str
     data: Map

@@ -73,6 +73,8 @@ def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
 
 
 class _Builder:
+    """Builds a file's documents from the parser's events."""
+
     def __init__(self, file: SourceFile) -> None:
         self.file = file
         self.next = _Parser(file.text).get_event

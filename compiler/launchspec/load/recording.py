@@ -9,6 +9,8 @@ from launchspec.load.source import Source
 
 
 class RecordingSource:
+    """A source that keeps the texts and listings that it gave."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self.name = source.name

@@ -16,6 +16,8 @@ MAX_FILE_BYTES = 16 * 2**20
 
 
 class Source(Protocol):
+    """A specs folder, on disk or elsewhere."""
+
     @property
     def name(self) -> str:
         """The specs folder, as messages show it."""
@@ -31,7 +33,7 @@ class Source(Protocol):
 
 
 def decode(name: str, content: bytes) -> SourceFile:
-    """Text as editors save it: with or without a byte order mark, with either line end."""
+    """The file with these bytes, its line ends made \\n. It is an error if they are not text."""
     check_size(name, len(content))
     try:
         text = to_text(content)

@@ -36,6 +36,8 @@ class Real(float):
 
 
 class Map(dict[str, Any]):
+    """A mapping that knows where its keys and values were written."""
+
     __slots__ = ("events", "file", "start")
 
     def __init__(self, file: SourceFile, start: Event) -> None:
@@ -55,6 +57,8 @@ class Map(dict[str, Any]):
 
 
 class Seq(list[Any]):
+    """A list that knows where its items were written."""
+
     __slots__ = ("events", "file", "start")
 
     def __init__(self, file: SourceFile, start: Event) -> None:

@@ -54,7 +54,7 @@ def read_spec(file: SourceFile, name: str) -> tuple[Map, KernelSet]:
 
 
 def meaning(choice: KernelChoice) -> str:
-    """Equal for choices that FLA and the runtime cannot tell apart."""
+    """A text that is equal for choices that FLA and the runtime cannot tell apart."""
     kernels = {
         name: [
             {canonical(entry.key): entry.config for entry in kernel.entries},

@@ -36,7 +36,7 @@ def update_spec(file: SourceFile, name: str, new: KernelChoice, replace: bool = 
         raise Rule.CANNOT_EDIT.error(
             f"the recording does not fit this set: {error.problems[0].message}", data.at
         ) from None
-    if not _holds(before, after, new, replace):
+    if not _is_recorded(before, after, new, replace):
         raise Rule.CANNOT_EDIT.error(
             f'cannot record "{new.model}" here without changing something else',
             old.at if old else data.at,
@@ -94,7 +94,7 @@ def _edit(text: SpecText, data: Map, old: KernelChoice | None, new: KernelChoice
 def _edit_kernels(
     text: SpecText, path: Path, own: Map | None, new: KernelChoice, defaults: Config, present: set[str]
 ) -> None:
-    """A shared entry is never edited: where the recording differs from one, the model gets its own."""
+    """Put the recording in the model's own kernels. A shared entry is never edited, only overridden."""
     added: dict[str, list[Any]] = {}
     for name, kernel in new.kernels.items():
         items = own.get(name, ()) if own else ()
@@ -139,7 +139,7 @@ def _pairs(choice: KernelChoice) -> set[str]:
     return {_pair(name, entry.key, entry.config) for name, kernel in kernels for entry in kernel.entries}
 
 
-def _holds(before: KernelSet, after: KernelSet, new: KernelChoice, replace: bool) -> bool:
+def _is_recorded(before: KernelSet, after: KernelSet, new: KernelChoice, replace: bool) -> bool:
     """Whether the edited text has the recording, and the other models as they were."""
     written = _find(after, new)
     if written is None or not (_pairs(new) == _pairs(written) if replace else _pairs(new) <= _pairs(written)):

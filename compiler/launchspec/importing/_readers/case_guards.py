@@ -15,7 +15,7 @@ Glob = tuple[str, ...]
 
 
 def guard_of(case: Command) -> dict[str, Any] | None:
-    """None unless a switch can accept exactly the same values, among them the empty one."""
+    """The fields of a switch that accepts exactly the same values, the empty one too, or None."""
     accepted: list[tuple[Glob, list[Glob]]] = []
     refused: list[Glob] = []
     messages = []
@@ -56,7 +56,10 @@ def _glob(word: Token) -> Glob | None:
 
 
 def _pattern(glob: Glob, refused: list[Glob]) -> str | None:
-    """Of exceptions, it knows those to PREFIX*: the prefix alone, and PREFIX*c* for one character c."""
+    """A regular expression for the glob less the refused ones, or None.
+
+    It knows only exceptions to PREFIX*: the prefix alone, and PREFIX*c* for one character c.
+    """
     if not refused:
         return ".*".join(map(_escape, glob))
     if glob[1:] != ("",):
@@ -85,7 +88,7 @@ def _is_message(command: Command) -> bool:
 
 
 def _message(echo: Command) -> str:
-    """What it says after the NAME=$NAME: that the generated file prints by itself."""
+    """What an `echo` says after its NAME=$NAME:, which the generated file prints by itself."""
     text = " ".join(
         "".join(segment.text if isinstance(segment, Plain) else "\0" for segment in word.segments)
         for word in echo.words[1:]

@@ -59,7 +59,7 @@ def read_compose_file(data: Map, name: str) -> list[Draft]:
 
 
 def _owned_comments(data: Map, services: Map) -> Iterator[tuple[str | None, Comment]]:
-    """Each with the service that it stands in, or directly above."""
+    """Each comment, with the service that it stands in or directly above."""
     starts = {data.key_at(key).line: None for key in data} | {
         services.key_at(key).line: key for key in services
     }
@@ -160,7 +160,7 @@ def _is_blank(holder: Map, key: str) -> bool:
 
 
 def _as_compose_passes(plain: str) -> str | None:
-    """Compose gives an unquoted scalar a type, and then prints it as Go does."""
+    """The text that Compose passes for an unquoted scalar: it gives it a type, and prints it as Go does."""
     if plain in ("", "~", "null", "Null", "NULL"):
         return None
     if plain in ("True", "TRUE", "False", "FALSE"):

@@ -22,7 +22,7 @@ _MARK = "\U000f0000"
 
 
 def lift_arguments(body: Map, draft: Draft) -> bool:
-    """Whether the service's entrypoint and command could become `serve`."""
+    """Turn the service's entrypoint and command into `serve`, and say whether that was possible."""
     words = [word for key in ("entrypoint", "command") for word in _words(body, key, draft)]
     spelled = [spell_text(word.text) for word in words]
     image = draft.items.get(("container", "image"))
@@ -56,7 +56,7 @@ def lift_arguments(body: Map, draft: Draft) -> bool:
 
 
 def _read_shell_command(script: Word, draft: Draft) -> None:
-    """Only where the container's shell has nothing to do but split it."""
+    """Add a script's arguments to the draft, if the container's shell has nothing to do but split it."""
     text, variables = _marked(script.text, script.at)
     if re.match(r"\s*(exec )?\S*(vllm|python)", text) and not re.search(rf"[$~]|#.*{_MARK}", text):
         read_script(embedded(text, script.at), draft)

@@ -54,7 +54,7 @@ _KERNEL_FILE = _object(
 
 
 def read_choices_file(path: Path) -> Map:
-    """repo → {revision, choices → device class → recording}. `choice_from` reads one recording."""
+    """The file's data: repo → {revision, choices → device class → a recording for `choice_from`}."""
     return _require(_REPOS, _read_json(path))
 
 
@@ -134,7 +134,7 @@ def _require(schema: Schema, data: Map) -> Map:
 
 
 def _read_json(path: Path) -> Map:
-    """Python's parser decides what the file holds, as it does for FLA. The spec reader adds positions."""
+    """The file's data with its positions. Python's parser decides what it holds, as it does for FLA."""
     file = read_file(path)
 
     def refuse(word: str) -> NoReturn:

@@ -107,7 +107,7 @@ def _keep_for_launcher(holder: Map, key: str, draft: Draft) -> None:
 
 
 def _exported(text: str, at: Position) -> Text:
-    """spark-vllm-docker writes export NAME="text" into a bash script."""
+    """The value that bash gives to export NAME="text", which is what spark-vllm-docker writes."""
     shell = Shell(embedded(f'X="{text}"', at))
     commands = parse_script(shell.scope)
     if len(commands) > 1 or len(commands[0].words) != 1 or re.search(r'(?<!\\)"', text):
@@ -121,7 +121,7 @@ def _exported(text: str, at: Position) -> Text:
 
 
 def _expanded(text: str) -> Text:
-    """sparkrun fills in $NAME and ${NAME} from the caller's environment."""
+    """The text with $NAME and ${NAME} as variables, which sparkrun fills in from the caller's."""
     pieces = re.split(rf"(\${NAME}|\$\{{{NAME}\}})", text)
     return join_text(
         Variable(piece.strip("${}")) if index % 2 else piece for index, piece in enumerate(pieces)
@@ -129,7 +129,7 @@ def _expanded(text: str) -> Text:
 
 
 def _read_command(data: Map, defaults: Map, version: str, draft: Draft) -> set[str]:
-    """Returns the defaults that the command uses."""
+    """Add the command to the draft with its slots filled, and return the defaults that it uses."""
     at, used = data.value_at("command"), Counter[str]()
     values = {key: as_python_reads(defaults, key) for key in defaults}
     if version == "2" and "model" in data:
@@ -181,7 +181,7 @@ def _read_command(data: Map, defaults: Map, version: str, draft: Draft) -> set[s
 
 
 def _command_from_defaults(data: Map, defaults: Map, draft: Draft) -> set[str]:
-    """Without a command, sparkrun makes one of the model and those defaults that it knows as flags."""
+    """Add the command that sparkrun makes for a recipe without one, and return the defaults used."""
     if not require(data, "model", str, "text"):
         raise Rule.CANNOT_IMPORT.error("this recipe has neither a command nor a model", data.at)
     draft.words.append(Word((data["model"],), data.key_at("model")))

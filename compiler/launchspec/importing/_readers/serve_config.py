@@ -15,7 +15,7 @@ from launchspec.load.tree import Map
 
 
 def is_serve_config(data: Map) -> bool:
-    """Most of its keys are flags. The rest may be a fork's."""
+    """Whether most of its keys are flags. The rest may be a fork's."""
     known = [key for key in data if find_flag(key.partition(".")[0])]
     nested = [key for key in data if isinstance(data[key], Map) and key not in known]
     return bool(known) and 2 * len(known) >= len(data) + len(nested)

@@ -170,7 +170,7 @@ def _words(token: Token, scope: Scope) -> Iterator[Word]:
 
 
 def _fields(segments: Sequence[Segment], scope: Scope) -> list[Text]:
-    """Bash splits what it expands outside quotes."""
+    """The arguments that a word gives, since bash splits what it expands outside quotes."""
     fields: list[list[str | Variable | Choice]] = [[]]
     for piece, quoted in _pieces(segments, scope):
         if quoted or not isinstance(piece, str):
@@ -202,7 +202,7 @@ def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | V
 
 
 def _dissolve_helpers(scope: Scope, serving: Command, draft: Draft) -> None:
-    """A variable that only carries a value to the command lives on in that argument."""
+    """Drop each variable that only carries a value to the command. It lives on in that argument."""
     for name in scope.entries.keys() & _ALWAYS_EXPORTED:
         scope.entries[name] = scope.entries[name]._replace(exported=True)
     for name in scope.read:

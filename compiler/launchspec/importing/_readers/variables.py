@@ -19,7 +19,7 @@ _BARE_JSON = re.compile(r'^[ \t]*\w+=([{\[]+")', re.MULTILINE)
 
 
 def possible_dialects(file: SourceFile, dialect: str | None) -> dict[str, Scope]:
-    """The readings that agree with each other, or a SpecError where the choice would matter."""
+    """The file as read in each likely dialect. It is an error if the choice would matter."""
     # Bash cannot read <HEAD_IP>, but a shell file may hold it until someone fills it in.
     filled = SourceFile(file.name, PLACEHOLDER.sub(lambda match: "x" * len(match[0]), file.text))
     try:
@@ -35,7 +35,7 @@ def possible_dialects(file: SourceFile, dialect: str | None) -> dict[str, Scope]
 
 
 def choose_dialect(readings: Mapping[str, Scope], others: list[Mapping[str, Scope]]) -> str:
-    """Where several read a file alike: the one of the most similar file that leaves less doubt."""
+    """The dialect to take where several agree: that of the most similar file that leaves less doubt."""
     names = next(iter(readings.values())).entries.keys()
     best, chosen = len(names) / 2, next(iter(readings))
     for other in others:

@@ -14,7 +14,7 @@ from launchspec.load.tree import Map, Real, Seq
 
 
 def yaml_comments(file: SourceFile) -> list[Comment]:
-    """Whatever starts with # outside a scalar."""
+    """The file's comments: whatever starts with # outside a scalar."""
     scope, text, comments, position = Scope(file), file.text, [], 0
     for token in yaml.scan(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
         start = token.start_mark.index
@@ -27,7 +27,7 @@ def yaml_comments(file: SourceFile) -> list[Comment]:
 
 
 def as_python_reads(holder: Map | Seq, key: Any) -> Any:
-    """vLLM and the recipe tools use YAML 1.1, where `on` is true, `010` is 8 and an empty value is null."""
+    """The value as vLLM and the recipe tools read it. In YAML 1.1, `on` is true and `010` is 8."""
     value = holder[key]
     if isinstance(value, Map):
         return {inner: as_python_reads(value, inner) for inner in value}

@@ -45,15 +45,17 @@ def read_bash(file: SourceFile) -> Scope:
 
 
 class Shell:
+    """A model of bash, which applies commands to a scope."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self._export_all = False
         self._exported: set[str] = set()
         self._functions: set[str] = set()
         # Variables that no later line can be trusted to set, such as read-only ones.
-        self._stuck: dict[str, SpecError] = {}
+        self._unassignable: dict[str, SpecError] = {}
         # Why later lines may not run at all.
-        self._left: SpecError | None = None
+        self._may_have_exited: SpecError | None = None
 
     def run(self, command: Command) -> None:
         understood = not command.redirected and (
@@ -88,7 +90,9 @@ class Shell:
     def _assign(self, word: Token, value: Text | SpecError) -> None:
         name = name_of(word)
         exported = self._export_all or name in self._exported
-        self.scope.assign(name, self._left or self._stuck.get(name) or value, word.offset, exported)
+        self.scope.assign(
+            name, self._may_have_exited or self._unassignable.get(name) or value, word.offset, exported
+        )
 
     def _simple(self, command: Command) -> bool:
         assignments, words = split_assignments(command.words)
@@ -97,14 +101,14 @@ class Shell:
                 self._assign(word, self.value_of(word))
             return True
         name, arguments = words[0].raw, [word.raw for word in words[1:]]
-        if assignments or self._left or name in self._functions:
+        if assignments or self._may_have_exited or name in self._functions:
             return False
         if name in DECLARES[:4]:
             return self._declare(name, words[1:])
         if name == "set":
             return self._set_options(" ".join(arguments))
         if name == "unset" and all(
-            re.fullmatch(NAME, word) and word not in self._stuck for word in arguments
+            re.fullmatch(NAME, word) and word not in self._unassignable for word in arguments
         ):
             if not all(word in self.scope.entries for word in arguments):
                 self.scope.effects.append(self._effect("this unsets a variable of the caller's", command))
@@ -118,7 +122,7 @@ class Shell:
         return False
 
     def _default_or_require(self, word: Token) -> bool:
-        """The idioms `: "${X:=default}"` and `: "${X:?message}"`."""
+        """Apply the idiom `: "${X:=default}"` or `: "${X:?message}"`, and say whether the word is one."""
         segments = [segment for segment in word.segments if not isinstance(segment, Plain)]
         if len(segments) != 1 or not isinstance(reference := segments[0], Reference):
             return not segments
@@ -159,7 +163,9 @@ class Shell:
                     word, self.scope.unknown("this appends", word.offset) if appends_twice else value
                 )
             if keyword == "readonly" or "r" in options:
-                self._stuck[name] = self.scope.error(f"{name} is read-only, yet is set again", word.offset)
+                self._unassignable[name] = self.scope.error(
+                    f"{name} is read-only, yet is set again", word.offset
+                )
         return True
 
     def _conditional(self, command: Command) -> bool:
@@ -177,7 +183,7 @@ class Shell:
         names = dict.fromkeys(name_of(word) for inner in (*on, *off) for word in assignments_of(inner))
         if len(subject) > 1 or not isinstance(subject[0], Variable) or self.scope.removed & names.keys():
             return False
-        when_on, when_off = self._try_out(on, names), self._try_out(off, names)
+        when_on, when_off = self._would_assign(on, names), self._would_assign(off, names)
         for name in names:
             entry = when_on.get(name) or when_off[name]
             earlier = self.scope.entries[name].value if name in self.scope.entries else self.scope.doubt
@@ -186,7 +192,7 @@ class Shell:
             self.scope.entries[name] = entry._replace(value=self.scope.bounded(value, entry.at))
         return True
 
-    def _try_out(self, commands: Sequence[Command], names: Collection[str]) -> dict[str, Entry]:
+    def _would_assign(self, commands: Sequence[Command], names: Collection[str]) -> dict[str, Entry]:
         """What the commands would assign to these variables, which are then put back."""
         entries = self.scope.entries
         before = {name: entries[name] for name in names if name in entries}
@@ -230,9 +236,9 @@ class Shell:
         if command.kind == "function":
             self._functions.add(command.start.raw)
         if reach.may_leave:
-            self._left = self._left or error
+            self._may_have_exited = self._may_have_exited or error
         if reach.lasting:
-            self._stuck.update(dict.fromkeys(reach.names, error))
+            self._unassignable.update(dict.fromkeys(reach.names, error))
         if reach.anything:
             self.scope.doubt_all(error, command.start.offset)
         for name in reach.names:

@@ -44,7 +44,7 @@ def read_compose(file: SourceFile) -> Scope:
 
 
 def passed_through(name: str) -> Text:
-    """A bare NAME: the caller's value, where there is one."""
+    """The value of a bare NAME: the caller's, where there is one."""
     return (Choice(Variable(name, ""), (Variable(name, ""),), None),)
 
 
@@ -87,7 +87,7 @@ def _unescape(escape: re.Match[str]) -> str:
 
 
 def interpolation(scope: Scope, text: str, offset: int = 0, depth: int = 0) -> Iterator[Segment]:
-    """`text`, which stands at `offset` of the scope's file, as Compose splits it."""
+    """The segments that Compose splits `text` into. It stands at `offset` of the scope's file."""
     position = 0
     while match := _DOLLAR.search(text, position):
         yield Plain(text[position : match.start()])
@@ -107,7 +107,10 @@ def interpolation(scope: Scope, text: str, offset: int = 0, depth: int = 0) -> I
 
 
 def _closing_brace(text: str, start: int) -> int:
-    """Compose skips the character after each {, and takes the line's last } where none balances."""
+    """The offset of the } that Compose takes to close a ${, or -1.
+
+    It skips the character after each {, and takes the line's last } where none balances.
+    """
     level, last = 0, -1
     end = start
     for brace in _BRACE.finditer(text, start):

@@ -33,7 +33,7 @@ def split_assignments(words: Sequence[Token]) -> tuple[Sequence[Token], Sequence
 
 
 def with_home(segments: Sequence[Segment], offset: int, after_colons: bool) -> Iterator[Segment]:
-    """Bash expands a bare ~ at the start and, in an assignment, after each colon."""
+    """The segments with $HOME for a bare ~: at the start and, in an assignment, after each colon."""
     at_start = True
     for index, segment in enumerate(segments):
         if isinstance(segment, Plain) and not segment.quoted:

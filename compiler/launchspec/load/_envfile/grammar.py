@@ -14,6 +14,8 @@ _CLOSERS = frozenset(("", ")", "}", ";;", ";&", ";;&", "then", "elif", "else", "
 
 
 class Command(NamedTuple):
+    """One bash command, with those within it."""
+
     # simple, if, case, arm (of a case), for, while, function, group, subshell, arithmetic, !, &&, || or
     # detached (in a pipeline or in the background)
     kind: str
@@ -41,6 +43,8 @@ def parse_script(scope: Scope, literal: re.Pattern[str] | None = None) -> tuple[
 
 
 class _Parser:
+    """A recursive descent parser over a lexer's tokens."""
+
     def __init__(self, lexer: Lexer) -> None:
         self.lexer = lexer
         self.token = self.lexer.next()

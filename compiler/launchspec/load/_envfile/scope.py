@@ -17,7 +17,7 @@ MAX_EXPANDED = 32 * 2**20
 
 
 class Choice(NamedTuple):
-    """`on` while the variable is not empty, and otherwise `off`. None: nothing is assigned."""
+    """A text that is `on` while the variable is not empty, and otherwise `off`. None assigns nothing."""
 
     variable: Variable
     on: Text | None
@@ -28,6 +28,8 @@ Text = tuple[str | Variable | Choice, ...]
 
 
 class Plain(NamedTuple):
+    """Literal text within a word."""
+
     text: str
     quoted: bool = True
 
@@ -54,6 +56,8 @@ Segment = Plain | Reference | Opaque
 
 
 class Comment(NamedTuple):
+    """A comment of an input, and where it stands."""
+
     text: str  # from its # on
     at: Position
     # It stands for its whole line, even if that holds more.
@@ -61,6 +65,8 @@ class Comment(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """What a file has put in one variable."""
+
     value: Text | SpecError  # the error says why it is not known
     at: Position
     exported: bool = False
@@ -79,7 +85,7 @@ def known_text(text: Text) -> str | None:
 
 
 def spell_text(text: Text) -> str:
-    """For messages."""
+    """The text with its variables in bash's notation, for messages."""
     return "".join(
         f"${{{piece.variable.name}:+{spell_text(piece.on or ())}}}"
         if isinstance(piece, Choice)
@@ -104,7 +110,7 @@ class Scope:
     """The variables of one file, read in one dialect."""
 
     def __init__(self, file: SourceFile, anchor: Position | None = None) -> None:
-        """`anchor` is where a script stands that was lifted out of another file, as from a YAML value."""
+        """An empty scope. `anchor` is where its text stands in another file, as in a YAML value."""
         self.file = file
         self.entries: dict[str, Entry] = {}
         self.removed: set[str] = set()
@@ -256,7 +262,7 @@ class Scope:
 
 
 def _or_callers(value: Text | None, name: str) -> Text:
-    """Where the file assigns nothing, the caller's value stays."""
+    """The value, with the caller's own wherever the file assigns nothing."""
     match value:
         case None:
             return (Variable(name, ""),)

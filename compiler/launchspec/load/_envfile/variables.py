@@ -19,6 +19,8 @@ _SAYS_SHELL = re.compile(r"\A#!.*sh\b|^[ \t]*export[ \t]|^# shellcheck ", re.MUL
 
 
 class Assigned(NamedTuple):
+    """A variable's value once the whole file is read."""
+
     parts: Parts
     at: Position  # of the name
     exported: bool
@@ -27,7 +29,7 @@ class Assigned(NamedTuple):
 def read_variables(
     file: SourceFile, dialect: str | None = None, take: Collection[str] | None = None
 ) -> dict[str, Assigned]:
-    """In file order. With `take`, only those, and lines that cannot affect them do not matter."""
+    """The variables, in file order. With `take`, only those, and lines that cannot affect them pass."""
     readings = likely_readings(file, dialect)
     require_agreement(readings, take, "set dialect: {} in from")
     scope = next(iter(readings.values()))
@@ -63,12 +65,12 @@ def likely_readings(file: SourceFile, dialect: str | None = None) -> dict[str, S
             readings[name] = read(file)
         except SpecError as error:
             failures.append(error)
-    natural = {name: scope for name, scope in readings.items() if not scope.oddities}
+    plausible = {name: scope for name, scope in readings.items() if not scope.oddities}
     says_shell = _SAYS_SHELL.search(file.text)
-    if "bash" in natural and says_shell:
-        return {"bash": natural["bash"]}
+    if "bash" in plausible and says_shell:
+        return {"bash": plausible["bash"]}
     # Docker reads nearly anything, so that it alone can read an odd file is no evidence.
-    likely = natural or {name: scope for name, scope in readings.items() if name != "docker"}
+    likely = plausible or {name: scope for name, scope in readings.items() if name != "docker"}
     if not likely:
         # The dialect that got furthest is the one the file was meant for.
         raise max(failures[:2], key=lambda error: error.problems[0].positions[0].line)
@@ -76,7 +78,7 @@ def likely_readings(file: SourceFile, dialect: str | None = None) -> dict[str, S
 
 
 def require_agreement(readings: dict[str, Scope], take: Collection[str] | None, advice: str) -> None:
-    """`advice` says how to choose a dialect, with {} for their names."""
+    """Raise an error if two dialects differ on a value. `advice` is its hint, with {} for their names."""
     (first, one), *others = readings.items()
     for second, other in others:
         for name in {**one.entries, **other.entries}:

@@ -33,8 +33,10 @@ class Token(NamedTuple):
 
 
 class Lexer:
+    """Splits a scope's text into tokens."""
+
     def __init__(self, scope: Scope, literal: re.Pattern[str] | None = None) -> None:
-        """What `literal` matches is text, though bash would take it for syntax: <HEAD_IP>, say."""
+        """A lexer that takes what `literal` matches for text, though bash would not: <HEAD_IP>, say."""
         self._literal = literal or re.compile("(?!)")
         self.scope = scope
         self.text = scope.file.text
@@ -84,7 +86,7 @@ class Lexer:
         self._here_documents.clear()
 
     def _segments(self, stops: str, quoted: bool = False) -> list[Segment]:
-        """Up to one of `stops` that is not quoted or escaped."""
+        """The segments up to one of `stops` that is not quoted or escaped."""
         text = self.text
         segments: list[Segment] = []
         while (start := self.position) < len(text):
