@@ -91,5 +91,7 @@ def _spreads(data: Any, column: int) -> bool:
     """Whether a value may have lines of its own: any text, and what is too long or has a `doc`."""
     if not isinstance(data, dict | list):
         return True
-    keys = data if isinstance(data, dict) else ()
-    return "$expand" not in keys and ("doc" in keys or column + len(inline(data)) > _WIDTH)
+    if isinstance(data, dict) and data.keys() & {"$expand", "doc"}:
+        return "$expand" not in data
+    # Writing a large value only to measure it, at each of its levels, would be slow.
+    return len(repr(data)) > 4 * _WIDTH or column + len(inline(data)) > _WIDTH
