@@ -149,5 +149,6 @@ def test_each_check_has_a_line():
 def test_no_code_asks_for_a_target_by_its_name(repo):
     """`Abilities` says what a target can do, so that a new one needs no edit elsewhere."""
     asks = re.compile(rf"""target(\.name)? (==|!=|in|not in) \(?"({"|".join(TARGETS)})\"""")
-    sources = (path for path in repo.glob("compiler/**/*.py") if "_readers" not in path.parts)
+    # Import picks a target for each kind of file, so there a name also stands for the reader that picked it.
+    sources = (path for path in repo.glob("compiler/**/*.py") if "importing" not in path.parts)
     assert [str(path.relative_to(repo)) for path in sources if asks.search(path.read_text())] == []

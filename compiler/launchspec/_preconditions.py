@@ -4,12 +4,6 @@ import importlib.util
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile
-from launchspec.load.source import Source
-
-
-def has_specs(source: Source) -> bool:
-    """Whether the folder holds a spec file. Loading one that holds none is an error."""
-    return any(path.lower().endswith((".yaml", ".yml")) for path in source.files())
 
 
 def option_at(option: str, value: str) -> Position:

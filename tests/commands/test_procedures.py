@@ -8,14 +8,14 @@ import pytest
 
 from kernel_samples import L2NORM_KEY, choices, config
 from launchspec import SpecError, compare, compile_project
-from launchspec._comparing import diff_of
-from launchspec._explaining import explain_launch
-from launchspec._pinning.export import export_choices
-from launchspec._pinning.record import record_choices
-from launchspec._scaffolding import start_project
-from launchspec._upgrading import upgrade_project
-from launchspec._warming.tables import plan_warmup
-from launchspec._warming.verify import verify_warmup
+from launchspec._procedures.diff import diff_of
+from launchspec._procedures.explain import explain_launch
+from launchspec._procedures.init import start_project
+from launchspec._procedures.kernels.export import export_choices
+from launchspec._procedures.kernels.record import record_choices
+from launchspec._procedures.upgrade import upgrade_project
+from launchspec._procedures.warmup.tables import plan_warmup
+from launchspec._procedures.warmup.verify import verify_warmup
 from launchspec.bundles._release import make_bundle
 from launchspec.bundles._verification import verify_bundle
 from launchspec.diagnostics import Report

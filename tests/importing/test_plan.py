@@ -1,13 +1,10 @@
-import errno
 import json
 
 import pytest
 
 from import_runs import imported, refused, spec
-from launchspec.commands import importing
 from launchspec.importing import lowering
 from launchspec.importing.plan import name_for
-from launchspec.write import atomic
 
 
 @pytest.mark.parametrize(
@@ -115,16 +112,3 @@ def test_kernel_choices_beside_a_launch(project):
     assert spec(project, "release")["kind"] == "kernels"
     [path] = (project.root / "generated/fla").rglob("some_kernel.json")
     assert json.loads(path.read_text())["default_config"] == config
-
-
-def test_a_failed_write_leaves_nothing(project, monkeypatch):
-    def write_new(path, content):
-        if b"name: b" in content:
-            raise OSError(errno.ENOSPC, "No space left on device", str(path))
-        atomic.write_new(path, content)
-
-    monkeypatch.setattr(importing, "write_new", write_new)
-    project.write("a.env", "A=1")
-    project.write("b.env", "B=1")
-    assert "No space left on device" in project.run("import", "a.env", "b.env").err
-    assert list((project.root / "specs").iterdir()) == []

@@ -3,8 +3,8 @@ import pytest
 from envfile_readers import read_with_compose, read_with_docker, source_in_bash
 from import_runs import imported, refused, spec, started
 from launchspec.diagnostics import Position, SourceFile
+from launchspec.importing._secrets import SecretFilter
 from launchspec.importing.draft import Draft, Item
-from launchspec.importing.secrets import Screen
 
 # Put together here, so that scanners do not take this file for a leak.
 TOKEN = "hf_" + "aB3x" * 8
@@ -101,7 +101,7 @@ def test_a_warning_shows_a_placeholder_but_never_a_secret():
     at = Position(SourceFile("a.env", ""))
     values = {"PASSWORD": "pw-1", "URL": "http://me:pw-2@<HEAD_IP>"}
     draft = Draft("a", "", at, "env", items={("env", key): Item((text,), at) for key, text in values.items()})
-    Screen().apply(draft)
+    SecretFilter().apply(draft)
     assert [warning.message.partition(",")[0] for warning in draft.warnings] == [
         "PASSWORD holds a secret",
         "URL holds a secret",

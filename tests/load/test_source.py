@@ -18,7 +18,6 @@ SPEC = "kind: launch\nname: a\ndoc: |\n  é\n  two\nvars: {A: 1}\n"
         SPEC.encode("utf-8-sig"),
         SPEC.encode("utf-16"),
         f"\ufeff{SPEC}".encode("utf-16-be"),
-        SPEC.encode("utf-16-le"),
         f"\n\n{SPEC}\n\n".encode(),
     ],
 )
@@ -35,10 +34,11 @@ def test_a_spec_as_editors_save_it(project, content):
         (b"\xef\xbb\xbf" + SPEC.encode("latin-1"), "specs/a.yaml:4:3"),
         (SPEC.replace("é", "\ud800").encode("utf-16", "surrogatepass"), "specs/a.yaml:4:3"),
         (SPEC.replace("é", "\0").encode(), "not text [unreadable-file]\n  specs/a.yaml:4:3"),
-        (b"\0\0\0\x18ftypmp42", "specs/a.yaml:1:2"),
+        (b"\0\0\0\x18ftypmp42", "specs/a.yaml:1:1"),
+        (SPEC.encode("utf-16-le"), "save it as UTF-8"),
         (b"#" * (MAX_FILE_BYTES + 1), "larger than 16 MiB"),
     ],
-    ids=["latin-1", "latin-1 after a BOM", "half a character", "NUL", "video", "huge"],
+    ids=["latin-1", "latin-1 after a BOM", "half a character", "NUL", "video", "no BOM", "huge"],
 )
 def test_unreadable_specs(project, content, message):
     assert message in project.refuse(content)

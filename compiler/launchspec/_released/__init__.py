@@ -49,6 +49,7 @@ MOVED = {
     "importing.from_shell": "importing._readers.shell",
     "importing.from_variables": "importing._readers.variables",
     "importing.kernel_files": "importing._readers.kernel_files",
+    "importing.secrets": "importing._secrets",
     "importing.yaml_input": "importing._readers.yaml_input",
     "load.envfile": "load._envfile.variables",
     "load.envfile_bash": "load._envfile.bash",
@@ -99,6 +100,13 @@ MOVED = {
     "resolve.warmup": "resolve._kinds.warmup",
     "validate.quick": "_released.quick",
 }
+# By old path, old name: new name.
+RENAMED = {
+    "importing.secrets": {"Screen": "SecretFilter"},
+    "load.envfile_scope": {"Entry": "Binding"},
+    "resolve.kernels_model": {"Entry": "KernelEntry"},
+    "resolve.merge": {"Entry": "MergedKey"},
+}
 
 
 class Finder:
@@ -112,6 +120,9 @@ class Finder:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        path = module.__name__.partition(".")[2]
+        moved = importlib.import_module(f"launchspec.{MOVED[path]}")
+        for old, new in RENAMED.get(path, {}).items():
+            setattr(moved, old, getattr(moved, new))
         # An import returns whatever stands in sys.modules once this has run.
-        moved = MOVED[module.__name__.partition(".")[2]]
-        sys.modules[module.__name__] = importlib.import_module(f"launchspec.{moved}")
+        sys.modules[module.__name__] = moved

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import hashlib
 import json
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from launchspec._preconditions import require_extra
 from launchspec._rules import Rule
 from launchspec.diagnostics import suggest
+from launchspec.load._text import open_text
 from launchspec.resolve._kinds.trace_fixture import read_fixture
 from launchspec.write.atomic import replace_file
 from launchspec_runtime.trace.capture import Job, capture
@@ -126,11 +126,9 @@ def _load_fixture(path: Path) -> tuple[list[dict[str, Any]], str]:
     if path.stat().st_size > MAX_FIXTURE_BYTES:
         raise Rule.PAST_LIMIT.error(f"{path} is larger than {MAX_FIXTURE_BYTES >> 30} GiB", hint="split it")
     with path.open("rb") as raw:
-        wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        raw.seek(0)
         digest = hashlib.file_digest(raw, "sha256").hexdigest()
     try:
-        with path.open(encoding="utf-16" if wide else "utf-8-sig") as file:
+        with open_text(path) as file:
             return read_fixture(str(path), file), digest
     except UnicodeError:
         raise Rule.UNREADABLE_FILE.error(f"{path} is not UTF-8 text", hint="save it as UTF-8") from None

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from launchspec.bundles.manifest import LATEST_TIME
 from launchspec.diagnostics import SpecError
+from launchspec.load._paths import is_yaml
 from launchspec.load.recording import RecordingSource
 from launchspec.load.revision import GitRevision, git
 from launchspec.load.source import decode
@@ -58,7 +59,6 @@ def _differences(
         except SpecError:
             yield path, "the commit does not hold it"
     for under, present in listings.items():
-        suffixes = (".j2",) if under else (".yaml", ".yml")
         for path in set(head.files(under)).difference(present):
-            if path.lower().endswith(suffixes):
+            if path.lower().endswith(".j2") if under else is_yaml(path):
                 yield path, "it was deleted since the commit"

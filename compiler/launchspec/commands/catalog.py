@@ -6,7 +6,7 @@ import argparse
 import sys
 from collections.abc import Iterable
 
-from launchspec._cataloguing import build_catalog
+from launchspec._procedures.catalog import build_catalog
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import SECTIONS, built_in, read_history
 from launchspec.commands._actions import Action, Actions

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec._comparing import diff_of, refusing_deep_values
+from launchspec._procedures.diff import diff_of, refusing_deep_values
 from launchspec.commands._flags import add_format, add_specs
 from launchspec.commands.reporting import print_json
 from launchspec.diffing.wording import as_json, as_markdown, as_text

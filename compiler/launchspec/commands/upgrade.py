@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 
 from launchspec._phrases import count, first_few
-from launchspec._upgrading import upgrade_project
+from launchspec._procedures.upgrade import upgrade_project
 from launchspec.catalog.wording import describe_default
 from launchspec.check._vllm.upgrade import Change
 from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict

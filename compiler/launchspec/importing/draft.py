@@ -11,6 +11,7 @@ from launchspec.diagnostics import Position, Problem
 from launchspec.load._envfile.compose import passed_through
 from launchspec.load._envfile.scope import Choice, Comment, Text
 from launchspec.load.parts import Variable
+from launchspec.render.targets._table import abilities_of
 
 # A section, and a key of it.
 Key = tuple[str, str]
@@ -64,10 +65,11 @@ class Draft:
 
     def settle_pass_throughs(self) -> None:
         """Make a variable of each bare NAME, which hands on the caller's value as docker-env's ${NAME}."""
+        by_name = abilities_of(self.target).variables == "own-name"
         for key, (data, at) in self.items.items():
             if data == passed_through(key[1]):
-                self.items[key] = Item((Variable(key[1], None if self.target == "docker-env" else ""),), at)
-                if self.target != "docker-env":
+                self.items[key] = Item((Variable(key[1], None if by_name else ""),), at)
+                if not by_name:
                     self.warn(f"where the caller has no {key[1]}, it will now be empty rather than unset", at)
 
     def texts(self) -> Iterator[tuple[Text, Position]]:

@@ -16,9 +16,10 @@ from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
 from launchspec.load.parts import Variable
 from launchspec.load.reader import plain_scalar
 from launchspec.load.tree import spell
+from launchspec.render.targets._table import TARGETS
 
 # The others would fix a switch at its default, where $expand keeps it open.
-TARGETS_WITH_SWITCHES = ("env", "script")
+TARGETS_WITH_SWITCHES = tuple(name for name, target in TARGETS.items() if target.abilities.switches)
 
 _LONG = 100
 

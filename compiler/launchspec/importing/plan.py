@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile, SpecError
+from launchspec.importing._secrets import SecretFilter
 from launchspec.importing.commenting import add_comments
 from launchspec.importing.draft import Draft
 from launchspec.importing.factoring import factor
 from launchspec.importing.inputs import read_inputs
 from launchspec.importing.lowering import lower
-from launchspec.importing.secrets import Screen
 from launchspec.importing.spec import Line, Spec, write_spec
 from launchspec.importing.trial import Existing, try_out
 from launchspec.importing.unpacking import unpack_arguments, unpack_environment
 from launchspec.load._envfile.scope import known_text
+from launchspec.render.targets._table import abilities_of
 from launchspec.validate.names import check_name
 
 MAX_SETTINGS = 1000
@@ -81,11 +82,11 @@ class Planner:
         self.plan = Plan()
         self._existing = Existing(folder)
         self._allow_commands = allow_commands
-        self._screen = Screen()
+        self._secrets = SecretFilter()
         self._claimed: dict[str, str] = {}
 
     def refuse(self, source: str, error: SpecError) -> None:
-        self.plan.refused.setdefault(source, []).extend(self._screen.hide_in(error.problems))
+        self.plan.refused.setdefault(source, []).extend(self._secrets.hide_in(error.problems))
 
     def claim(self, name: str, kind: str, source: str) -> None:
         at = Position(SourceFile(source, ""))
@@ -121,7 +122,7 @@ class Planner:
                 continue
             for draft, (spec, warnings) in zip(drafts, shaped, strict=True):
                 accepted.append((draft, spec))
-                self.plan.warnings += self._screen.hide_in(warnings)
+                self.plan.warnings += self._secrets.hide_in(warnings)
         specs = [spec for _, spec in accepted]
         if bases := factor(specs, self._free_name):
             try_out([*bases, *specs], [draft for draft, _ in accepted], self._existing, self._allow_commands)
@@ -138,9 +139,10 @@ class Planner:
             raise Rule.PAST_LIMIT.error(
                 f"a launch may have {MAX_SETTINGS:,} variables and arguments to import", draft.at
             )
-        self._screen.apply(draft)
+        self._secrets.apply(draft)
         draft.settle_pass_throughs()
-        if draft.target == "serve" and any(known_text(word.text) is None for word in draft.words):
+        reads_variables = any(known_text(word.text) is None for word in draft.words)
+        if reads_variables and abilities_of(draft.target).variables == "none":
             draft.target = "script"
             draft.warn(
                 "a --config file cannot read variables, so this launch is generated as a script", draft.at
@@ -155,7 +157,7 @@ class Planner:
 
     def _prove(self, shape: Draft, draft: Draft) -> tuple[Spec, list[Problem]]:
         spec, went_to = lower(shape)
-        add_comments(spec, shape, went_to, self._screen.hide)
+        add_comments(spec, shape, went_to, self._secrets.hide)
         spec.header.insert(
             0, f"# Imported from {' '.join(os.path.basename(draft.at.file.name).split())}: {draft.kind}."
         )

@@ -13,7 +13,7 @@ from launchspec.importing.draft import Draft
 from launchspec.importing.inputs import read_yaml
 from launchspec.importing.proof import prove, prove_output
 from launchspec.importing.spec import Spec, write_spec
-from launchspec.load._paths import is_yaml
+from launchspec.load._paths import has_specs
 from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder
 from launchspec.pipeline import compile_project
@@ -25,7 +25,7 @@ class Existing:
     def __init__(self, folder: str) -> None:
         self.folder = Folder(folder)
         self.documents: list[Document] = []
-        if any(map(is_yaml, self.folder.files())):
+        if has_specs(self.folder):
             report = Report()
             self.documents = load_documents(self.folder, report)
             report.raise_if_errors()

@@ -8,6 +8,7 @@ import re
 from launchspec.importing.arguments import find_flag
 from launchspec.importing.draft import Draft, Item, Key, Word
 from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
+from launchspec.render.targets._table import abilities_of
 from launchspec.resolve._launch.text import split_parts
 
 _PAIR = re.compile(r"([A-Z_][A-Za-z0-9_]*)=")
@@ -15,7 +16,7 @@ _PAIR = re.compile(r"([A-Z_][A-Za-z0-9_]*)=")
 
 def unpack_arguments(draft: Draft) -> Draft | None:
     """The draft with a variable such as EXTRA_ARGS=--kv-cache-dtype fp8 as arguments, if it has one."""
-    for (section, name), (data, at) in draft.items.items() if draft.target in ("env", "compose-env") else ():
+    for (section, name), (data, at) in draft.items.items() if abilities_of(draft.target).packs else ():
         words = (known_text(data) or "").split()
         flags = [word[2:].partition("=")[0].partition(".")[0] for word in words if word.startswith("--")]
         if (
@@ -33,7 +34,8 @@ def unpack_arguments(draft: Draft) -> Draft | None:
 
 def unpack_environment(draft: Draft) -> Draft | None:
     """The draft with a variable such as DOCKER_ENV="A=1 B=2${X:+ C=$X}" as `env`, if it has one."""
-    if draft.target != "env" or any(section == "env" for section, _ in draft.items):
+    abilities = abilities_of(draft.target)
+    if not (abilities.packs and abilities.switches) or any(section == "env" for section, _ in draft.items):
         return None
     for key, (data, at) in draft.items.items():
         fixed = next((index for index, piece in enumerate(data) if isinstance(piece, Choice)), len(data))

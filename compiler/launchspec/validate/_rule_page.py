@@ -26,7 +26,7 @@ layer; `allow: null` starts again from none. A finding that compares nodes is si
 and a finding about kernel choices by the project document. For a fork's own flags and variables,
 [`extra-flags` and `extra-env`](vllm.md) are narrower: they let through only the names that you list.
 
-With `--strict`, a command refuses specs that have a warning: it exits with 2 and writes nothing.
+With [`--strict`](commands.md), a command fails on a warning as it does on an error, and writes nothing.
 """
 
 

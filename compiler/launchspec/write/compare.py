@@ -30,8 +30,9 @@ class Comparison(NamedTuple):
     total: int  # files that the specs make, markers aside
 
 
-def compare(outputs: Iterable[Output], root: str) -> Comparison:
+def compare(outputs: Iterable[Output], root: str | os.PathLike[str]) -> Comparison:
     """How the folder `root` differs from these outputs. It writes nothing."""
+    root = os.fspath(root)
     if os.path.exists(root) and not os.path.isdir(root):
         raise Rule.FILE_IN_THE_WAY.error(
             f"the output folder {root} is a file", hint="name a folder with --out"

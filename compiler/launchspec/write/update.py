@@ -21,9 +21,9 @@ from launchspec.write.compare import Comparison, Drift, compare
 from launchspec.write.ownership import MARKER, STAGING
 
 
-def update(outputs: Iterable[Output], root: str, force: bool = False) -> Comparison:
+def update(outputs: Iterable[Output], root: str | os.PathLike[str], force: bool = False) -> Comparison:
     """Write the outputs into the folder `root`, remove its orphans, and return what was changed."""
-    rendered = list(outputs)
+    rendered, root = list(outputs), os.fspath(root)
     if not os.path.lexists(root):
         os.makedirs(root, exist_ok=True)
     with locked(root):

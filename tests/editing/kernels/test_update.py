@@ -11,7 +11,7 @@ from launchspec.editing._kernels.spec import read_spec
 from launchspec.editing._kernels.update import update_spec
 from launchspec.editing.layout import inline
 from launchspec.load.reader import read_documents
-from launchspec.resolve._kinds.kernels_model import Entry, Kernel, KernelChoice
+from launchspec.resolve._kinds.kernels_model import Kernel, KernelChoice, KernelEntry
 
 AT = Position(SourceFile("run", ""))
 SPEC = textwrap.dedent("""\
@@ -44,7 +44,9 @@ SPEC = textwrap.dedent("""\
 
 def record(kernels, model="a", text=SPEC, replace=False, device="cuda:sm90", triton="3.6.0"):
     """`kernels` maps a name to {key: warps}."""
-    entries = {name: [Entry([k], config(w), AT) for k, w in warps.items()] for name, warps in kernels.items()}
+    entries = {
+        name: [KernelEntry([k], config(w), AT) for k, w in warps.items()] for name, warps in kernels.items()
+    }
     new = {name: Kernel(tuple(items), items[0], AT) for name, items in entries.items()}
     return update_spec(
         SourceFile("a.yaml", text), "set", KernelChoice(model, device, new, AT, triton=triton), replace

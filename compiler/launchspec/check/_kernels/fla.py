@@ -10,7 +10,7 @@ from typing import Any
 from launchspec._rules import Rule
 from launchspec.catalog._fla import Definition, catalog, releases
 from launchspec.diagnostics import Report
-from launchspec.resolve._kinds.kernels_model import ANY_DEVICE, Entry, Kernel
+from launchspec.resolve._kinds.kernels_model import ANY_DEVICE, Kernel, KernelEntry
 
 _ROCM_OPTIONS = {"waves_per_eu", "matrix_instr_nonkdim", "kpack"}
 _FORK = "for a kernel of your own or of a fork, list it as unchecked"
@@ -61,7 +61,7 @@ def check_against_fla(name: str, kernel: Kernel, release: str | None, device: st
             report.add(Rule.UNMATCHED_KERNEL_KEY.problem(message, entry.at, hint=hint))
 
 
-def _faults(entry: Entry, definition: Definition, device: str) -> Iterator[tuple[str, str]]:
+def _faults(entry: KernelEntry, definition: Definition, device: str) -> Iterator[tuple[str, str]]:
     kwargs, tunes = entry.config["kwargs"], definition.get("tunes", [])
     allowed = {*tunes, *(_ROCM_OPTIONS if device.startswith(("rocm:", ANY_DEVICE)) else ())}
     takes = f"it tunes {', '.join(tunes) or 'no argument'}, and any other set of kwargs fails at launch"

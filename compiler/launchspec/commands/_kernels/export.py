@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from launchspec._phrases import count
-from launchspec._pinning.export import export_choices
+from launchspec._procedures.kernels.export import export_choices
 from launchspec.commands._flags import add_format
 from launchspec.commands._warnings import printed_warnings
 from launchspec.commands.reporting import print_json

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec._observing import kernel_events
+from launchspec._procedures.observing import kernel_events
 from launchspec.commands.workload import workload_command
 from launchspec_runtime.observation import Event
 

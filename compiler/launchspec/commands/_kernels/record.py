@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from launchspec._phrases import count
-from launchspec._pinning.record import record_choices
+from launchspec._procedures.kernels.record import record_choices
 from launchspec.commands._flags import add_format, add_specs_folder
 from launchspec.commands._kernels.observe import workload_stdout
 from launchspec.commands._warnings import printed_warnings

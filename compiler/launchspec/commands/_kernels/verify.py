@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from launchspec._phrases import count
-from launchspec._pinning.verify import verify_pins
+from launchspec._procedures.kernels.verify import verify_pins
 from launchspec.commands._flags import add_format
 from launchspec.commands._kernels.observe import workload_stdout
 from launchspec.commands.reporting import print_json

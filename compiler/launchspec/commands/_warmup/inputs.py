@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec._observing import WARMUP_OBSERVER, warmup_events
-from launchspec._warming.tables import generated_tables as generated_tables
-from launchspec._warming.tables import no_rule_for as no_rule_for
-from launchspec._warming.tables import specified_tables as specified_tables
+from launchspec._procedures.observing import WARMUP_OBSERVER, warmup_events
+from launchspec._procedures.warmup.tables import generated_tables as generated_tables
+from launchspec._procedures.warmup.tables import no_rule_for as no_rule_for
+from launchspec._procedures.warmup.tables import specified_tables as specified_tables
 from launchspec.commands.workload import workload_command
 from launchspec_runtime.observation import Event
 

@@ -7,7 +7,7 @@ import json
 import sys
 
 from launchspec._phrases import count
-from launchspec._warming.tables import plan_warmup
+from launchspec._procedures.warmup.tables import plan_warmup
 from launchspec.commands._flags import add_backend, add_format, add_specs
 from launchspec.commands.reporting import print_json
 from launchspec_runtime.warmup.table import Group, Parameters

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from launchspec._phrases import count
-from launchspec._warming.record import record_warmup
+from launchspec._procedures.warmup.record import record_warmup
 from launchspec.commands._flags import add_format, add_pins, add_specs, whole_number
 from launchspec.commands._warnings import printed_warnings
 from launchspec.commands.reporting import print_json

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from launchspec._phrases import count
-from launchspec._warming.verify import verify_warmup
+from launchspec._procedures.warmup.verify import verify_warmup
 from launchspec.commands._flags import add_backend, add_format, add_out, add_pins
 from launchspec.commands.reporting import print_json
 from launchspec.commands.workload import add_workload, workload_command

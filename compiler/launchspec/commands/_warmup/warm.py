@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import sys
 
-from launchspec._warming.tables import generated_tables, no_rule_for
-from launchspec._warming.warm import warm_tables
+from launchspec._procedures.warmup.tables import generated_tables, no_rule_for
+from launchspec._procedures.warmup.warm import warm_tables
 from launchspec.commands._flags import add_backend, add_format, add_out, whole_number
 from launchspec.commands.reporting import print_json
 from launchspec_runtime.warmup.model import Model

@@ -13,7 +13,7 @@ from launchspec.load.reader import read_documents
 from launchspec.load.source import read_file
 from launchspec.load.tree import Map
 from launchspec.render._kinds.kernels import key_hash
-from launchspec.resolve._kinds.kernels_model import Entry, Kernel, KernelChoice, canonical, check_device
+from launchspec.resolve._kinds.kernels_model import Kernel, KernelChoice, KernelEntry, canonical, check_device
 from launchspec.validate.faults import faults
 from launchspec.validate.schema import Schema, schema_of
 
@@ -65,7 +65,7 @@ def choice_from(repos: Map, repo: str, device: str, model: str) -> KernelChoice:
     kernels = {}
     for name, items in recording["kernels"].items():
         entries = _distinct(
-            name, [Entry(item["key"], item["config"], item.value_at("config")) for item in items]
+            name, [KernelEntry(item["key"], item["config"], item.value_at("config")) for item in items]
         )
         kernels[name] = Kernel(entries, entries[0], recording["kernels"].key_at(name))
     versions = {field: recording.get(field) for field in ("fla", "triton")}
@@ -99,13 +99,15 @@ def read_kernel_files(files: list[Path], model: str, device: str) -> KernelChoic
                     data["autotune_entries"].key_at(digest),
                     hint=f"the key's hash is {expected}",
                 )
-            entries.append(Entry(item["autotune_key"], item["config"], item.value_at("config")))
+            entries.append(KernelEntry(item["autotune_key"], item["config"], item.value_at("config")))
         default = None
         if data.get("default_config") is not None:
-            default = Entry(None, data["default_config"], data.key_at("default_config"))
+            default = KernelEntry(None, data["default_config"], data.key_at("default_config"))
         elif "kwargs" in data and not entries:  # FLA's oldest form: the file is one config
             config = _require({**_CONFIG, "additionalProperties": True}, data)
-            default = Entry(None, {f: v for f, v in config.items() if f in _CONFIG["properties"]}, data.at)
+            default = KernelEntry(
+                None, {f: v for f, v in config.items() if f in _CONFIG["properties"]}, data.at
+            )
         elif not entries:
             raise Rule.BAD_KERNELS.error(f"{file} has neither autotune_entries nor default_config", data.at)
         kernels[name] = Kernel(tuple(entries), default, data.at)
@@ -115,8 +117,8 @@ def read_kernel_files(files: list[Path], model: str, device: str) -> KernelChoic
     return KernelChoice(model, device, kernels, at, triton=tritons.pop() if len(tritons) == 1 else None)
 
 
-def _distinct(kernel: str, entries: list[Entry]) -> tuple[Entry, ...]:
-    found: dict[str, Entry] = {}
+def _distinct(kernel: str, entries: list[KernelEntry]) -> tuple[KernelEntry, ...]:
+    found: dict[str, KernelEntry] = {}
     for entry in entries:
         first = found.setdefault(canonical(entry.key), entry)
         if canonical(first.config) != canonical(entry.config):

@@ -14,7 +14,7 @@ from launchspec.importing.arguments import find_flag, setting_name
 from launchspec.importing.draft import Draft, Item, Word
 from launchspec.load._envfile.bash import Shell
 from launchspec.load._envfile.grammar import parse_script
-from launchspec.load._envfile.scope import Comment, Entry, Text, join_text
+from launchspec.load._envfile.scope import Binding, Comment, Text, join_text
 from launchspec.load._envfile.words import NAME
 from launchspec.load.parts import Variable
 from launchspec.load.tree import Map
@@ -174,7 +174,7 @@ def _read_command(data: Map, defaults: Map, version: str, draft: Draft) -> set[s
     scope = embedded(command.rstrip().removesuffix("\\"), at)
     for (section, key), item in draft.items.items():
         if section == "env":
-            scope.entries[key] = Entry(item.data, item.at, True)
+            scope.entries[key] = Binding(item.data, item.at, True)
     if not read_script(scope, draft):
         raise Rule.CANNOT_IMPORT.error("this recipe's command does not run `vllm serve`", at)
     return set(used)

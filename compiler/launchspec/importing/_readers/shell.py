@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError
 from launchspec.importing._readers.case_guards import guard_of
+from launchspec.importing._secrets import PLACEHOLDER
 from launchspec.importing.arguments import setting_name
 from launchspec.importing.draft import Draft, Item, Word
-from launchspec.importing.secrets import PLACEHOLDER
 from launchspec.load._envfile.bash import Shell
 from launchspec.load._envfile.forms import expands_braces, split_assignments, unquoted_text, with_home
 from launchspec.load._envfile.grammar import Command, parse_script

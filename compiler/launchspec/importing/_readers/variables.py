@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.importing._readers.shell import add_variables, read_script
+from launchspec.importing._secrets import PLACEHOLDER
 from launchspec.importing.draft import Draft
-from launchspec.importing.secrets import PLACEHOLDER
 from launchspec.load._envfile.scope import Scope
 from launchspec.load._envfile.variables import likely_readings, require_agreement
 

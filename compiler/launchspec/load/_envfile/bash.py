@@ -19,8 +19,8 @@ from launchspec.load._envfile.forms import (
 )
 from launchspec.load._envfile.grammar import Command, parse_script
 from launchspec.load._envfile.scope import (
+    Binding,
     Choice,
-    Entry,
     Opaque,
     Plain,
     Reference,
@@ -192,7 +192,7 @@ class Shell:
             self.scope.entries[name] = entry._replace(value=self.scope.bounded(value, entry.at))
         return True
 
-    def _would_assign(self, commands: Sequence[Command], names: Collection[str]) -> dict[str, Entry]:
+    def _would_assign(self, commands: Sequence[Command], names: Collection[str]) -> dict[str, Binding]:
         """What the commands would assign to these variables, which are then put back."""
         entries = self.scope.entries
         before = {name: entries[name] for name in names if name in entries}

@@ -64,7 +64,7 @@ class Comment(NamedTuple):
     alone: bool = False
 
 
-class Entry(NamedTuple):
+class Binding(NamedTuple):
     """What a file has put in one variable."""
 
     value: Text | SpecError  # the error says why it is not known
@@ -112,7 +112,7 @@ class Scope:
     def __init__(self, file: SourceFile, anchor: Position | None = None) -> None:
         """An empty scope. `anchor` is where its text stands in another file, as in a YAML value."""
         self.file = file
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, Binding] = {}
         self.removed: set[str] = set()
         # Why a variable that the file has not set since then is unknown, as after `source other.env`.
         self.doubt: SpecError | None = None
@@ -150,7 +150,7 @@ class Scope:
 
     def assign(self, name: str, value: Text | SpecError, offset: int, exported: bool = False) -> None:
         earlier = self.entries.get(name)
-        self.entries[name] = Entry(
+        self.entries[name] = Binding(
             value, self.at(offset, len(name)), exported or bool(earlier and earlier[2])
         )
         self.removed.discard(name)

@@ -10,7 +10,7 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError, suggest
 from launchspec.load._envfile.bash import read_bash
 from launchspec.load._envfile.compose import read_compose, read_docker
-from launchspec.load._envfile.scope import Choice, Entry, Scope, spell_text
+from launchspec.load._envfile.scope import Binding, Choice, Scope, spell_text
 from launchspec.load.parts import Parts
 
 DIALECTS = {"bash": read_bash, "compose": read_compose, "docker": read_docker}
@@ -92,11 +92,11 @@ def require_agreement(readings: dict[str, Scope], take: Collection[str] | None, 
                 )
 
 
-def _meaning(entry: Entry | None) -> object:
+def _meaning(entry: Binding | None) -> object:
     return entry and ("unknown" if isinstance(entry.value, SpecError) else entry.value)
 
 
-def _describe(entry: Entry | None) -> str:
+def _describe(entry: Binding | None) -> str:
     if entry is None or isinstance(entry.value, SpecError):
         return "not set" if entry is None else "not known"
     text = spell_text(entry.value)

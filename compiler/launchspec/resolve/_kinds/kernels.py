@@ -14,9 +14,9 @@ from launchspec.resolve._kinds.kernels_model import (
     DTYPES,
     VERSIONS,
     Config,
-    Entry,
     Kernel,
     KernelChoice,
+    KernelEntry,
     KernelSet,
     canonical,
     check_device,
@@ -97,14 +97,14 @@ def _resolve_model(name: str, device: str, section: Map, defaults: Config, repor
     return KernelChoice(name, device, kernels, section["models"].key_at(name), **texts)
 
 
-def _entries(tables: list[Map], defaults: Config, report: Report) -> dict[str, dict[str, Entry]]:
-    found: dict[str, dict[str, Entry]] = {}
+def _entries(tables: list[Map], defaults: Config, report: Report) -> dict[str, dict[str, KernelEntry]]:
+    found: dict[str, dict[str, KernelEntry]] = {}
     for table in tables:
         for kernel, items in table.items():
             entries = found.setdefault(kernel, {})
             for item, at in items.located():
                 config = {**defaults, **{field: item[field] for field in CONFIG_FIELDS if field in item}}
-                entry = Entry(key_of(item), config, at)
+                entry = KernelEntry(key_of(item), config, at)
                 first = entries.setdefault(canonical(entry.key), entry)
                 if first is not entry:
                     what = "two defaults" if entry.key is None else "two entries for one key"

@@ -31,7 +31,7 @@ DTYPES = {
 Config = Mapping[str, Any]
 
 
-class Entry(NamedTuple):
+class KernelEntry(NamedTuple):
     """The config that a kernel gets for one autotune key."""
 
     key: list[Any] | None  # None in a default
@@ -40,8 +40,8 @@ class Entry(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    entries: tuple[Entry, ...]
-    default: Entry | None
+    entries: tuple[KernelEntry, ...]
+    default: KernelEntry | None
     at: Position
 
 

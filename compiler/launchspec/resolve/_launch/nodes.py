@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report
 from launchspec.resolve._layers.edits import Edit, Layer
-from launchspec.resolve._layers.merge import EMPTY, Entry, Merger, State
+from launchspec.resolve._layers.merge import EMPTY, MergedKey, Merger, State
 from launchspec.validate.names import Names
 
 # With one of these, vLLM spreads replicas over the machines, and node ranks play no part.
@@ -60,25 +60,25 @@ def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
     return ranked
 
 
-def _takes_ranks(serve: dict[str, Entry]) -> bool:
+def _takes_ranks(serve: dict[str, MergedKey]) -> bool:
     if "nnodes" in serve or "node-rank" in serve:
         return True
     return bool(serve) and not _uses_ray(serve) and not any(flag in serve for flag in _REPLICA_FLAGS)
 
 
-def _takes_replica_ranks(serve: dict[str, Entry]) -> bool:
+def _takes_replica_ranks(serve: dict[str, MergedKey]) -> bool:
     local = serve.get("data-parallel-size-local")
     if _uses_ray(serve) or "data-parallel-rank" in serve or _is_on(serve, "data-parallel-external-lb"):
         return False
     return local is not None and whole_number(local.data) is not None
 
 
-def _uses_ray(serve: dict[str, Entry]) -> bool:
+def _uses_ray(serve: dict[str, MergedKey]) -> bool:
     """Whether Ray is the backend. It places the workers itself."""
     return any(key in serve and serve[key].data == "ray" for key in BACKEND_FLAGS)
 
 
-def _is_on(serve: dict[str, Entry], flag: str) -> bool:
+def _is_on(serve: dict[str, MergedKey], flag: str) -> bool:
     return flag in serve and serve[flag].data is True
 
 
@@ -87,7 +87,7 @@ def _addresses(wanted: list[Flags]) -> tuple[str, ...]:
     return ("master-addr",) if "nnodes" in wanted[0] else ("data-parallel-address", "master-addr")
 
 
-def _node_places(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[Flags]:
+def _node_places(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[Flags]:
     count = len(nodes)
     for serve in serves:
         if "nnodes" in serve and whole_number(serve["nnodes"].data) != count:
@@ -100,7 +100,7 @@ def _node_places(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[Flag
     ]
 
 
-def _replica_places(serves: list[dict[str, Entry]]) -> list[Flags]:
+def _replica_places(serves: list[dict[str, MergedKey]]) -> list[Flags]:
     """The flags of each node, whose replicas follow those of the nodes before it."""
     wanted: list[Flags] = []
     start = 0
@@ -113,7 +113,7 @@ def _replica_places(serves: list[dict[str, Entry]]) -> list[Flags]:
     return wanted
 
 
-def _follower(serve: dict[str, Entry]) -> Flags:
+def _follower(serve: dict[str, MergedKey]) -> Flags:
     """The flags of a node past rank 0. It has no API server, unless a balancer spreads the requests."""
     if any(_is_on(serve, flag) for flag in BALANCER_FLAGS):
         return {}
@@ -127,7 +127,7 @@ def whole_number(data: object) -> int | None:
     return int(text) if len(text) < 10 and text.isascii() and text.isdigit() else None
 
 
-def _ranks(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[int]:
+def _ranks(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[int]:
     given: dict[int, int] = {}  # rank: index of its node
     for index, serve in enumerate(serves):
         if "node-rank" not in serve:
@@ -151,7 +151,7 @@ def _ranks(nodes: list[Node], serves: list[dict[str, Entry]]) -> list[int]:
     return [by_index[index] if index in by_index else next(free) for index in range(len(nodes))]
 
 
-def _derived(serve: dict[str, Entry], flags: Flags, at: Position) -> Iterator[Edit]:
+def _derived(serve: dict[str, MergedKey], flags: Flags, at: Position) -> Iterator[Edit]:
     for key, data in flags.items():
         if data is None and key in serve:
             yield Edit(("serve", key), "remove", None, at, at)

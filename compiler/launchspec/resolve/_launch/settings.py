@@ -14,7 +14,7 @@ from launchspec.resolve._launch.model import Case, Condition, Late, Setting, Val
 from launchspec.resolve._launch.switches import Effect, Switchboard, data_at
 from launchspec.resolve._launch.text import StyleOf, to_parts, to_words
 from launchspec.resolve._layers.edits import ABSENT, Edit, apply_edits, has_template, settle, without_scope
-from launchspec.resolve._layers.merge import Entry, Section
+from launchspec.resolve._layers.merge import MergedKey, Section
 from launchspec.resolve._template.evaluator import Template
 
 MAX_CASES = 256
@@ -26,7 +26,7 @@ class Lowered(NamedTuple):
     """A section's settings. A key with a template or a fault is left to each launch, and holds its place."""
 
     settings: dict[str, Setting]
-    pending: dict[str, tuple[Entry | None, Sequence[Effect]]]
+    pending: dict[str, tuple[MergedKey | None, Sequence[Effect]]]
     reading: dict[str, tuple[str, Setting]]
 
 
@@ -41,7 +41,7 @@ class Lowering:
         self.effects = board.effects.get(name, {})
         self.style_of = style_of
         self.sections: dict[Section, Lowered] = {}
-        self._settings: dict[Entry | str, tuple[Setting, bool]] = {}
+        self._settings: dict[MergedKey | str, tuple[Setting, bool]] = {}
 
     def section(self, section: Section) -> Lowered:
         before = section.before
@@ -69,7 +69,7 @@ class Lowering:
             self.sections[section] = lowered
         return lowered
 
-    def _put(self, lowered: Lowered, key: str, entry: Entry | None) -> None:
+    def _put(self, lowered: Lowered, key: str, entry: MergedKey | None) -> None:
         setting, late = self._settings.get(entry or key) or self._once(key, entry)
         lowered.settings[key] = setting
         if setting is _PENDING:
@@ -77,7 +77,7 @@ class Lowering:
         elif late:
             lowered.reading[key] = self.name, setting
 
-    def _once(self, key: str, entry: Entry | None) -> tuple[Setting, bool]:
+    def _once(self, key: str, entry: MergedKey | None) -> tuple[Setting, bool]:
         """The setting that all launches share, and whether it has start-time parts."""
         effects = self.effects.get(key, ())
         setting = _PENDING
@@ -90,9 +90,9 @@ class Lowering:
         found = self._settings[entry or key] = setting, bool(setting.variables())
         return found
 
-    def _ordered(self, entries: dict[str, Entry]) -> dict[str, Entry | None]:
+    def _ordered(self, entries: dict[str, MergedKey]) -> dict[str, MergedKey | None]:
         """The keys in the order of the output: the model first, and last what switches set."""
-        ordered: dict[str, Entry | None] = dict(entries)
+        ordered: dict[str, MergedKey | None] = dict(entries)
         for key, effects in self.effects.items():
             ordered[key] = (
                 ordered.pop(key, None) if any(effect.sets for effect in effects) else ordered.get(key)
@@ -101,7 +101,9 @@ class Lowering:
             return {"model": None} | ordered
         return ordered
 
-    def key(self, key: str, entry: Entry | None, effects: Sequence[Effect], evaluate: Evaluate) -> Setting:
+    def key(
+        self, key: str, entry: MergedKey | None, effects: Sequence[Effect], evaluate: Evaluate
+    ) -> Setting:
         if entry and not effects:
             fixed = self._value(key, settle(entry.data, evaluate), entry.edits[-1])
             return Setting(key, (Case((), fixed),), entry.edits)
@@ -170,7 +172,7 @@ def _outcome(cases: list[Case], when: tuple[Condition, ...]) -> object:
     return ABSENT if case is None else _spelling(case.value)
 
 
-def _without_switched(entry: Entry, effects: Sequence[Effect]) -> Any:
+def _without_switched(entry: MergedKey, effects: Sequence[Effect]) -> Any:
     """The key's data while its switches are off."""
     data = entry.data
     for effect in effects:

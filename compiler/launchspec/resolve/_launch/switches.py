@@ -13,7 +13,7 @@ from launchspec.resolve._launch.guards import BOOLEAN, FLAG, INTEGER, NUMBER, ac
 from launchspec.resolve._launch.model import Condition, Guard, Late, Switch
 from launchspec.resolve._layers.conflicts import find_conflicts
 from launchspec.resolve._layers.edits import ABSENT, Edit, Layer, Path
-from launchspec.resolve._layers.merge import EMPTY, Entry, Section, State
+from launchspec.resolve._layers.merge import EMPTY, MergedKey, Section, State
 from launchspec.resolve._layers.reader import check_depth, serve_path
 
 # Switches, each with "number", "boolean" or "text".
@@ -39,7 +39,7 @@ class Switchboard:
         self.effects: dict[str, dict[str, list[Effect]]] = {}  # by section and key
         self._guards: dict[str, Guard] = {}
         self._inherited: list[tuple[str, Path]] = []
-        self._resolved: dict[tuple[Section | Entry | None, ...], dict[str, Switch]] = {}
+        self._resolved: dict[tuple[Section | MergedKey | None, ...], dict[str, Switch]] = {}
         report = Report()
         layers = []
         for name, entry in self.entries.items():
@@ -51,7 +51,7 @@ class Switchboard:
             report.add(conflict.problem)
         report.raise_if_errors()
 
-    def _declare(self, name: str, entry: Entry) -> Layer:
+    def _declare(self, name: str, entry: MergedKey) -> Layer:
         fields = entry.data
         targets = fields.get("sets", [])
         paths = [_target(text) for text in ([targets] if isinstance(targets, str) else targets)]
@@ -95,7 +95,7 @@ class Switchboard:
             )
         return Layer("switch", name, whole)
 
-    def _check_needs(self, name: str, entry: Entry) -> None:
+    def _check_needs(self, name: str, entry: MergedKey) -> None:
         for index, needed in enumerate(entry.data.get("needs", ())):
             if needed not in self.entries or needed == name:
                 hint = suggest(needed, self.entries.keys() - {name}, "this launch has no other switch")
@@ -208,7 +208,7 @@ def _set(path: Path, data: Any, at: Position) -> Iterator[Edit]:
     yield Edit(path, "set", data, at, at)
 
 
-def _guard(name: str, entry: Entry, implied: str | None) -> Guard:
+def _guard(name: str, entry: MergedKey, implied: str | None) -> Guard:
     fields = entry.data
     given = [field for field in ("choices", "type", "pattern") if field in fields]
     if len(given) > 1:

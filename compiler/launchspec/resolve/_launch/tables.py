@@ -13,7 +13,7 @@ from launchspec.resolve._kinds.kernels_model import KernelChoice, KernelSet
 from launchspec.resolve._launch.model import ROOT
 from launchspec.resolve._launch.text import from_parts
 from launchspec.resolve._layers.edits import Edit, Layer, settle
-from launchspec.resolve._layers.merge import EMPTY, Entry, State
+from launchspec.resolve._layers.merge import EMPTY, MergedKey, State
 
 # vLLM stops when it cannot import the class that one of these names, so a missing runtime is never silent.
 RUNTIME_FLAGS = {
@@ -54,10 +54,10 @@ class TableWiring:
 
     def _wire(
         self,
-        kernels: dict[str, Entry],
-        warmup: dict[str, Entry],
-        env: dict[str, Entry],
-        serve: dict[str, Entry],
+        kernels: dict[str, MergedKey],
+        warmup: dict[str, MergedKey],
+        env: dict[str, MergedKey],
+        serve: dict[str, MergedKey],
     ) -> Tables:
         edits: list[Edit] = []
         choice = None
@@ -101,7 +101,7 @@ def _paths(names: tuple[str, ...]) -> Iterator[Part]:
         yield from (":", Variable(ROOT), f"/warmup/{name}.json")
 
 
-def _runtime_flag(serve: dict[str, Entry], cause: Edit) -> Edit:
+def _runtime_flag(serve: dict[str, MergedKey], cause: Edit) -> Edit:
     for flag, name in RUNTIME_FLAGS.items():
         if flag not in serve or serve[flag].data == name:
             return Edit(("serve", flag), "set", name, cause.at, cause.at)

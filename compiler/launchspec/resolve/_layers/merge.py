@@ -12,7 +12,7 @@ from launchspec.resolve._layers.edits import ABSENT, Edit, Layer, apply_edits, h
 _MAX_REMEMBERED = 32
 
 
-class Entry:
+class MergedKey:
     """One key's merged data, and the edits that it comes from."""
 
     __slots__ = ("data", "edits", "templated")
@@ -38,7 +38,7 @@ class Section:
 
     def __init__(
         self,
-        entries: dict[str, Entry],
+        entries: dict[str, MergedKey],
         before: Section | None = None,
         changed: Collection[str] = (),
         shared: bool = True,
@@ -58,16 +58,16 @@ class _KeyChange:
 
     def __init__(self) -> None:
         self.edits: list[Edit] = []
-        self._results: dict[Entry | None, Entry | None] = {}
+        self._results: dict[MergedKey | None, MergedKey | None] = {}
 
-    def apply(self, old: Entry | None) -> Entry | None:
+    def apply(self, old: MergedKey | None) -> MergedKey | None:
         first = self.edits[0]
         if len(first.path) == 2 and first.op in ("set", "remove"):
             old = None
         if old not in self._results:
             data = apply_edits(old.data if old else ABSENT, self.edits)
             self._results[old] = (
-                None if data is ABSENT else Entry(data, (*(old.edits if old else ()), *self.edits))
+                None if data is ABSENT else MergedKey(data, (*(old.edits if old else ()), *self.edits))
             )
         return self._results[old]
 

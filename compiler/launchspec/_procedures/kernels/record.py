@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from launchspec._observing import kernel_events
-from launchspec._preconditions import has_specs, option_at
+from launchspec._preconditions import option_at
+from launchspec._procedures.observing import kernel_events
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report, SourceFile, SpecError
 from launchspec.editing._kernels.spec import read_spec, write_spec
 from launchspec.editing._kernels.update import update_spec
 from launchspec.editing.splice import encode_like
+from launchspec.load._paths import has_specs
 from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder, read_file
-from launchspec.resolve._kinds.kernels_model import VERSIONS, Entry, Kernel, KernelChoice, canonical
+from launchspec.resolve._kinds.kernels_model import VERSIONS, Kernel, KernelChoice, KernelEntry, canonical
 from launchspec.validate.names import check_name
 from launchspec.write._lock import locked
 from launchspec.write.atomic import replace_file
@@ -120,9 +121,9 @@ def _choice(events: list[Event], model: str, at: Position, warnings: Report) -> 
             )
         facts[field] = seen[0] if seen else None
 
-    found: dict[str, dict[str, Entry]] = {}
+    found: dict[str, dict[str, KernelEntry]] = {}
     for event in timed:
-        entry = Entry(event["key"], event["config"], at)
+        entry = KernelEntry(event["key"], event["config"], at)
         first = found.setdefault(event["kernel"], {}).setdefault(canonical(entry.key), entry)
         if first.config != entry.config:
             warnings.add(

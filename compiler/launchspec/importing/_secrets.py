@@ -13,6 +13,7 @@ from launchspec.importing.draft import Draft, map_texts
 from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
 from launchspec.load.parts import Variable
 from launchspec.load.tree import spell
+from launchspec.render.targets._table import abilities_of
 
 # In capitals, or speaking to the reader. A model's own tags, such as <think>, are neither.
 PLACEHOLDER = re.compile(
@@ -53,7 +54,7 @@ class _Found(NamedTuple):
     is_secret: bool = True
 
 
-class Screen:
+class SecretFilter:
     """Takes the secrets out of drafts, and keeps them out of comments and messages."""
 
     def __init__(self) -> None:
@@ -69,7 +70,7 @@ class Screen:
             else:
                 data = map_texts(data, partial(self._text, key=key[1], at=item.at, draft=draft, names=names))
             # A Docker env file can only pass a variable on whole, and under its own name.
-            if draft.target == "docker-env" and data != item.data:
+            if abilities_of(draft.target).variables == "own-name" and data != item.data:
                 data = (Variable(key[1]),)
             draft.items[key] = item._replace(data=data)
         texts = self._arguments([(word.text, word.at) for word in draft.words], draft, names)
@@ -125,7 +126,7 @@ class Screen:
             if is_secret and len(value) > 5:
                 self._secrets.add(value)
             what = "a secret" if is_secret else f"the placeholder {value}"
-            name = key if draft.target == "docker-env" else name
+            name = key if abilities_of(draft.target).variables == "own-name" else name
             draft.warn(
                 f"{key} holds {what}, so the launch needs {name} set when it starts",
                 at,

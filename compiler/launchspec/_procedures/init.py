@@ -8,8 +8,8 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from launchspec._preconditions import has_specs
 from launchspec.catalog import releases
+from launchspec.load._paths import has_specs
 from launchspec.load.source import Folder
 from launchspec.render._templating.templates import Templates
 from launchspec.validate.editor import editor_schema

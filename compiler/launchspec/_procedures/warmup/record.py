@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from launchspec._observing import warmup_events
-from launchspec._preconditions import has_specs, option_at
+from launchspec._preconditions import option_at
+from launchspec._procedures.observing import warmup_events
+from launchspec._procedures.warmup.tables import specified_tables
 from launchspec._rules import Rule
-from launchspec._warming.tables import specified_tables
 from launchspec.diagnostics import Report
 from launchspec.editing.warmup import SpecFile
+from launchspec.load._paths import has_specs
 from launchspec.load.source import Folder
 from launchspec.validate.names import check_name
 from launchspec_runtime.warmup.learning import MAX_GUESSES, Learned, identity, learn, widened

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Literal
 
-from launchspec._preconditions import has_specs
 from launchspec._rules import Rule
 from launchspec.bundles.checking import check_bundle
 from launchspec.bundles.contents import MEANING
@@ -21,6 +20,7 @@ from launchspec.diffing import snapshot
 from launchspec.diffing.comparison import compare_snapshots, compare_two_launches
 from launchspec.diffing.snapshot import Snapshot
 from launchspec.diffing.wording import Diff, Side
+from launchspec.load._paths import has_specs
 from launchspec.load.recording import RecordingSource
 from launchspec.load.revision import GitRevision, git
 from launchspec.load.source import Folder

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from launchspec._observing import kernel_events, read_pins
+from launchspec._procedures.observing import kernel_events, read_pins
 from launchspec.resolve._kinds.kernels_model import canonical
 from launchspec_runtime.observation import Event
 from launchspec_runtime.pins import observer

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from launchspec._observing import warmup_events
+from launchspec._procedures.observing import warmup_events
+from launchspec._procedures.warmup.tables import generated_tables
 from launchspec._rules import Rule
-from launchspec._warming.tables import generated_tables
 from launchspec_runtime.warmup.lateness import Verdict, judge
 from launchspec_runtime.warmup.observer import WARM_FIRST
 

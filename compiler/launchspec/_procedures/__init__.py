@@ -1,0 +1,1 @@
+"""What commands do, as functions that take plain arguments and print nothing."""
