@@ -118,7 +118,7 @@ def _arguments(words, parser):
             "dest": action.dest,
             "nargs": action.nargs,
             "required": action.required,
-            "default": "..." if action.default == sys.executable else _spell(action.default),
+            "default": _spell(action.default),
         }
         if action.choices:
             facts["choices"] = list(action.choices)

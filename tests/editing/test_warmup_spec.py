@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launchspec.commands._warmup.inputs import specified_tables
+from launchspec._procedures.warmup.tables import specified_tables
 from launchspec.editing.warmup import SpecFile, factor
 from launchspec_runtime.warmup.learning import identity
 

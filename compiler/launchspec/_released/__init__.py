@@ -34,7 +34,7 @@ MOVED = {
     "commands.trace_capture": "commands._trace.capture",
     "commands.warmup": "commands._warmup",
     "commands.warmup_adapters": "check._warmup",
-    "commands.warmup_inputs": "commands._warmup.inputs",
+    "commands.warmup_inputs": "_released.warmup_inputs",
     "commands.warmup_plan": "commands._warmup.plan",
     "commands.warmup_record": "commands._warmup.record",
     "commands.warmup_run": "commands._warmup.warm",

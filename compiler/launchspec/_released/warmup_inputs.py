@@ -1,4 +1,4 @@
-"""The released names of what the warmup commands read."""
+"""`launchspec.commands.warmup_inputs` as released. Its procedures left `commands/`."""
 
 from __future__ import annotations
 
