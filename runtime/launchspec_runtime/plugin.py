@@ -40,7 +40,7 @@ def install() -> None:
 
 
 def _wrap_init_device(module: ModuleType) -> None:
-    """Every executor starts its worker through this wrapper, whatever the worker's class."""
+    """Hooks `init_device` of the wrapper through which every executor starts any class of worker."""
     original = module.WorkerWrapperBase.init_device
 
     @functools.wraps(original)
@@ -53,7 +53,7 @@ def _wrap_init_device(module: ModuleType) -> None:
 
 
 def attach(worker: Any) -> None:
-    """Call when the worker has its device and no model yet: vLLM's first kernels run while it profiles."""
+    """Applies pins and warmup to a worker with a device and no model yet, before profiling runs kernels."""
     from launchspec_runtime.warmup import progress
     from launchspec_runtime.warmup.model import Model, model_of
     from launchspec_runtime.warmup.policy import Policy, tables_from_environment
@@ -117,7 +117,7 @@ def _activate_pins(strict: bool) -> None:
 
 @contextlib.contextmanager
 def _triton_cache_at(folder: str | None) -> Iterator[None]:
-    """vLLM points TRITON_CACHE_DIR elsewhere once torch.compile starts, away from a shipped cache."""
+    """Sets TRITON_CACHE_DIR for a block, since vLLM points it away once torch.compile starts."""
     current = os.environ.get("TRITON_CACHE_DIR")
     _set_cache_folder(folder)
     try:

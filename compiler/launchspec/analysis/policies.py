@@ -15,7 +15,7 @@ _FOLDS = 5
 
 
 class Outcome(NamedTuple):
-    """The first axis is the phase, prefill then decode, and the last is the cache size."""
+    """Hits and bytes moved. The first axis is the phase, prefill then decode, and the last the size."""
 
     hits: Ints
     moved: Ints
@@ -54,7 +54,7 @@ class Policy(ABC):
         """Depths in slots for one layer's lookups, whose keys count from 0."""
 
     def per_layer(self) -> Outcome:
-        """The middle axis is the layer, and the last is its slots, from 0 to every expert."""
+        """The outcome of a cache in each layer, by phase, layer and slots, from 0 to every expert."""
         slots = np.arange(self.stream.experts + 1)
         outcomes = []
         for layer, positions in enumerate(self.stream.by_layer):
@@ -163,7 +163,7 @@ class Static(Policy):
 
     @property
     def buffer(self) -> int:
-        """Misses never enter the hot set: they pass through shared room for one layer's step."""
+        """Room for one layer's step, through which misses pass, since they never enter the hot set."""
         return int((self.stream.widest_steps * self.layer_sizes).max())
 
     def shared(self, budgets: Ints) -> Outcome:

@@ -10,7 +10,7 @@ from launchspec.analysis.read_npz import read_npz
 
 
 def read_trace(path: Path, experts: int | None = None) -> Trace:
-    """`path` is a capture's folder, its report, an NPZ of routes or an engine's CSV.
+    """The trace in a capture's folder, its report, an NPZ of routes or an engine's CSV.
 
     `experts` is the expert count of an NPZ that does not say it.
     """

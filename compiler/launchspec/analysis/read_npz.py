@@ -25,7 +25,7 @@ _MAX_TOP_K = 256
 
 
 def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None) -> Trace:
-    """`report` is empty where the NPZ came alone."""
+    """The trace in an NPZ. `report` is empty where the NPZ came alone."""
     archive = Archive(path)
     shapes = {array: archive.shape(array) for array in archive.names if array.startswith("row_")}
     width, top_k = _common_shape(path, shapes)
@@ -122,7 +122,7 @@ def _entries(
 
 
 def _counted_experts(report: dict[str, Any]) -> int | None:
-    """The old report names no expert count, but its histograms have one entry for each."""
+    """The expert count of an old report, which names none: the length of its histograms."""
     try:
         return len(report["phases"]["prefill"]["all_layers"]["counts"]) or None
     except (KeyError, TypeError):

@@ -24,7 +24,7 @@ def _batch_end(batches: Ints, start: int) -> int:
 
 @compiled
 def lru_depths(keys: Ints, batches: Ints, sizes: Ints) -> Ints:
-    """A depth is the size of all keys used since this one was, itself included."""
+    """Each lookup's LRU depth: the size of all keys used since its key was, itself included."""
     # A Fenwick tree over time holds each key's size at its last use. Time is renumbered whenever it
     # runs out, so the tree follows the number of keys and not the length of the stream.
     span = 4 * len(sizes)
@@ -79,7 +79,7 @@ def _renumber(tree: Ints, key_at: Ints, used_at: Ints, sizes: Ints, now: int) ->
 
 @compiled
 def frequency_priorities(keys: Ints, key_count: int) -> Ints:
-    """LFU: lookups so far, remembered across evictions. Among equals the more recent stays."""
+    """Each lookup's LFU priority: its key's lookups so far, across evictions, and then its recency."""
     seen = np.zeros(key_count, np.int64)
     priorities = np.empty(len(keys), np.int64)
     for index, key in enumerate(keys):
@@ -90,7 +90,7 @@ def frequency_priorities(keys: Ints, key_count: int) -> Ints:
 
 @compiled
 def next_use_priorities(keys: Ints, key_count: int) -> Ints:
-    """Belady: the sooner the next lookup, the higher."""
+    """Each lookup's Belady priority: the sooner its key's next lookup, the higher."""
     next_use = len(keys) + np.arange(key_count)
     priorities = np.empty(len(keys), np.int64)
     for index in range(len(keys) - 1, -1, -1):

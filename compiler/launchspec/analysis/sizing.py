@@ -21,7 +21,7 @@ Point = dict[str, Any]
 
 
 class Sizing:
-    """Sizes are in bytes where the experts' size is known, and otherwise in experts."""
+    """The sizing of one trace's cache: in bytes where the experts' size is known, else in experts."""
 
     def __init__(
         self, trace: Trace, max_lookups: int, expert_bytes: int | None = None, bandwidth: float | None = None

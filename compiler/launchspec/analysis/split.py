@@ -16,7 +16,7 @@ class Splitter:
     """
 
     def __init__(self, hits: Ints, sizes: Ints, floors: Ints, limit: int, cells: int = _MAX_CELLS) -> None:
-        """`hits[layer, slots]` is what a layer earns, and `floors` the least slots it may have."""
+        """Solves for `hits[layer, slots]`, what a layer earns, with at least `floors` slots in each."""
         self._sizes = sizes
         self.minimum = int(floors @ sizes)
         self._all = np.maximum(hits.argmax(axis=1), floors)

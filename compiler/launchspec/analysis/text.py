@@ -31,7 +31,7 @@ def describe(trace: Trace, loads: dict[str, Load]) -> Iterator[str]:
 
 
 def statistics_table(trace: Trace, loads: dict[str, Load]) -> Iterator[str]:
-    """Means over the layers: summing by expert id would mix unrelated experts and hide the skew."""
+    """A table of means over the layers: summing by expert id would mix unrelated experts and hide skew."""
     measures = ("load_cv", "load_gini", "load_entropy_bits", "max_load_ratio", "expert_utilization")
     groups = [("all", combine(trace, loads)), *(loads.items() if len(loads) > 1 else ())]
     rows = [["label", "phase", "tokens", "CV", "Gini", "entropy", "max/mean", "used"]]

@@ -70,7 +70,7 @@ class History:
         return map(self.catalog, self.releases)
 
     def describe(self, releases: Iterable[str]) -> str:
-        """Such as "0.20.0 to 0.22.1, 0.30.0 and later"."""
+        """The releases as ranges, such as "0.20.0 to 0.22.1, 0.30.0 and later"."""
         chosen, spans = set(releases), []
         for inside, group in groupby(self.releases, chosen.__contains__):
             run = list(group)

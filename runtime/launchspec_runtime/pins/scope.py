@@ -80,7 +80,7 @@ class Scope:
 
 
 def _constants(call: Call, pin: Pin) -> dict[str, Any]:
-    """Let a similar key run the very binary of the entry that it fell to.
+    """The unread constants that let a similar key run the very binary of the entry that it fell to.
 
     FLA's l2norm_fwd_kernel has a block count in its key that the body never reads. Passed on as it is,
     every new length would compile the same code again, and no warmup could cover them all.

@@ -25,7 +25,7 @@ _ROOMY = 1024
 
 
 def survey() -> dict[str, list[dict[str, Any]]]:
-    """By name, each kernel that has it. The list is empty for one that only other hardware can import."""
+    """The kernels' definitions, by name. A kernel that only other hardware can import has none."""
     # As on a large GPU, where the smallest block on offer is largest and so pruning is most lenient.
     when_imported("fla.utils", lambda module: setattr(module, "check_shared_mem", lambda *_, **__: True))
     import fla
@@ -73,7 +73,7 @@ def _describe(tuner: Any) -> dict[str, Any]:
 
 
 def _pruned_blocks(tuner: Any, blocks: list[str]) -> Iterator[list[Any]]:
-    """[block, argument, size, limit]: up to that size of the argument, FLA drops any block over the limit."""
+    """Yields [block, argument, size, limit]: up to that size, FLA drops any block over the limit."""
     for block in blocks:
         for argument in tuner.keys:
             # A rule that needs tensors or a device cannot be probed, and is left to `kernels verify`.

@@ -23,7 +23,7 @@ class Pin(NamedTuple):
 
 
 class PinFolder:
-    """Every file is read and checked at once, so that a bad one fails at start and not under traffic."""
+    """One folder's pins, all read and checked at once, so that a bad file fails before traffic."""
 
     def __init__(self, path: Path) -> None:
         if not path.is_dir():

@@ -109,7 +109,7 @@ def _header(job: Job, source: Source) -> dict[str, Any]:
 
 
 def _refuse_changes(out: Path, earlier: dict[str, Any], header: dict[str, Any]) -> None:
-    """Another precision or engine routes differently, so one trace must not mix them."""
+    """Refuses to resume under other settings, since another precision or engine routes differently."""
     for section in "environment", "model", "capture_contract":
         for key, value in header[section].items():
             if (before := earlier.get(section, {}).get(key)) != value:

@@ -20,7 +20,7 @@ ANOTHER_FOLDER = "choose another folder with -o, or pass --restart to replace it
 
 @contextmanager
 def locked(out: Path) -> Iterator[None]:
-    """A POSIX lock is not inherited, so an engine that outlives a killed capture cannot keep it."""
+    """Holds the folder by a POSIX lock, which an engine that outlives a killed capture does not inherit."""
     out.mkdir(parents=True, exist_ok=True)
     lock = out / ".lock"
     with lock.open("w") as file:

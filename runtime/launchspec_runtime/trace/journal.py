@@ -19,7 +19,7 @@ FOLDER = "partial"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, also across a power cut."""
+    """Opens a file to write, which appears whole or not at all, also across a power cut."""
     draft = path.with_name(f".{path.name}.tmp")
     try:
         with draft.open("wb") as file:
@@ -63,7 +63,7 @@ class Journal:
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
     def facts(self, index: int) -> dict[str, Any] | None:
-        """None where the prompt is still to run, which includes an entry that is damaged."""
+        """A finished prompt's facts. None where it is still to run, or its entry is damaged."""
         try:
             with zipfile.ZipFile(self._entry(index)) as archive:
                 return None if archive.testzip() else dict(json.loads(archive.read("facts.json")))

@@ -15,7 +15,7 @@ _TOP_K = ("num_experts_per_tok", "num_experts_per_token", "top_k_experts", "moe_
 
 
 def read_layout(config: Mapping[str, Any], model: str, dense_layers: list[int] | None) -> Layout:
-    """`dense_layers` replaces what the config's keys say."""
+    """The layers and experts that a config describes. `dense_layers` replaces what its keys say."""
     config = config.get("text_config") or config
     experts, top_k = (_first_count(config, keys) for keys in (_EXPERTS, _TOP_K))
     layers = _first_count(config, ("num_hidden_layers",)) or len(config.get("layers_block_type") or ())
@@ -33,7 +33,7 @@ def _first_count(config: Mapping[str, Any], keys: tuple[str, ...]) -> int:
 
 
 def _has_experts(config: Mapping[str, Any], layer: int) -> bool:
-    """Each family marks its dense layers in a way of its own."""
+    """Whether a layer has experts. Each family marks its dense layers in a way of its own."""
     if kinds := config.get("mlp_layer_types"):
         return bool(kinds[layer] != "dense")
     if config.get("moe_layers") is not None:

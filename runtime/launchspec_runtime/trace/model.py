@@ -23,7 +23,7 @@ def brief(error: BaseException) -> str:
 
 @contextmanager
 def explaining(what: str, hint: str = "") -> Iterator[None]:
-    """Neither vLLM's errors nor transformers' have a common base, so any is caught and told in a line."""
+    """Turns any error in the block into a one-line CaptureError: the libraries' have no common base."""
     try:
         yield
     except CaptureError:

@@ -20,7 +20,7 @@ _PINNED = {
 
 
 def installed_versions(with_vllm: bool) -> dict[str, str | None]:
-    """Read without importing the packages, so that a mismatch is refused at once."""
+    """The packages' versions, read without importing them, so that a mismatch is refused at once."""
     versions = {f"{name}_version": _version(name) for name in ("torch", "transformers")}
     if with_vllm:
         version = _version("vllm")
@@ -29,7 +29,7 @@ def installed_versions(with_vllm: bool) -> dict[str, str | None]:
 
 
 def commit_in(version: str | None) -> str | None:
-    """A build from source carries its commit, as in 0.20.1.dev3+g88d34c640."""
+    """The commit in the version of a build from source, as in 0.20.1.dev3+g88d34c640."""
     match = re.search(r"[+.]g([0-9a-f]{7,40})\b", version or "")
     return match[1] if match else None
 

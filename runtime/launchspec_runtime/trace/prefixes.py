@@ -17,7 +17,7 @@ def common_prefix(first: Sequence[Any], second: Sequence[Any]) -> int:
 
 
 class Prefixes:
-    """Token ids would give a prompt's text away, so they stay in memory and only the lengths are kept."""
+    """The prefix lengths that turns share with their parents. Token ids reveal text, so none is stored."""
 
     def __init__(self, prompts: Sequence[Prompt]) -> None:
         self._rows = {index: prompt.fixture_row for index, prompt in enumerate(prompts) if prompt.fixture_row}

@@ -6,7 +6,7 @@ from launchspec_runtime.trace.model import Array, CaptureError, Generation, Layo
 
 
 def checked_arrays(prompt: Prompt, generation: Generation, layout: Layout) -> dict[str, Array]:
-    """`row`, the routes of the MoE layers; under speculative decoding also `steps` and `rejected`."""
+    """One prompt's arrays: `row`, its routes, and under speculative decoding `steps` and `rejected`."""
     import numpy as np
 
     where = f"row {prompt.id}"
@@ -74,7 +74,7 @@ def _cleaned(routes: Array, layout: Layout, where: str) -> Array:
 
 
 def _verify_steps(generation: Generation, routes: Array, layout: Layout, where: str) -> dict[str, Array]:
-    """A step's rows were accepted up to where the next step starts; the others were computed in vain."""
+    """The arrays `steps` and `rejected`. A step's rows were accepted up to where the next step starts."""
     import numpy as np
 
     steps: list[tuple[int, Array]] = []

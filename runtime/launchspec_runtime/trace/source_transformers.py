@@ -155,7 +155,7 @@ class TransformersSource:
                 hook.remove()
 
     def _note(self, calls: list[Any], module: Any, arguments: tuple[Any, ...]) -> None:
-        """The ids that the experts module is given: the router's logits miss biases, groups and ties."""
+        """Keeps the ids that an experts module is given: router logits miss biases, groups and ties."""
         ids = arguments[1] if len(arguments) > 1 else None
         if ids is None or ids.is_floating_point() or ids.shape[-1] != self.layout.top_k:
             raise CaptureError(

@@ -97,7 +97,7 @@ class Table:
 
 
 def expand(word: Any) -> str:
-    """A word is text, or a list of texts and of variables to read now."""
+    """The text of a word, which is text already or a list of texts and of variables to read now."""
     if isinstance(word, str):
         return word
     pieces = []

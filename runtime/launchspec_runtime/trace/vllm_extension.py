@@ -26,7 +26,7 @@ class Extension:
         ]
 
     def launchspec_watch_steps(self) -> bool:
-        """False where this release keeps its routes elsewhere."""
+        """Starts keeping each step's routes. False where this release keeps them elsewhere."""
         runner = self.model_runner
         capturer = getattr(runner, "routed_experts_capturer", None)
         if not (hasattr(capturer, "get_device_buffer") and hasattr(runner, "input_batch")):

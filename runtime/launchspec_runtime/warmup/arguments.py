@@ -125,13 +125,13 @@ def _variable(value: Any, parameter: Any) -> Any:
 
 
 class _InTuple:
-    """Triton specializes the items of a tuple whatever the parameter says."""
+    """Stands for the parameter of a tuple's item, which Triton always specializes."""
 
     do_not_specialize = do_not_specialize_on_alignment = False
 
 
 def _is_large(tensor: Any) -> bool:
-    """Triton's AMD backend also specializes on whether a storage is within 2 GiB."""
+    """Whether the tensor's storage is past 2 GiB on ROCm, where Triton specializes on that."""
     from triton.runtime import driver
 
     if driver.active.get_current_target().backend != "hip":

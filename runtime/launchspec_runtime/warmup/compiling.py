@@ -42,7 +42,7 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def hashing_triton() -> Iterator[None]:
-    """Triton hashes its 400 MB library before its first look at the cache. That goes on beside the block."""
+    """Hashes Triton's 400 MB library beside the block, since its first look at the cache needs that."""
     from triton.runtime.cache import triton_key
 
     thread = threading.Thread(target=triton_key)
@@ -57,7 +57,7 @@ class Batch:
     """Loads the jobs that are cached and starts on the others. `finish` waits for those."""
 
     def __init__(self, jobs: Sequence[Job], processes: int, start: float = 0.0) -> None:
-        """`start` is the share of the jobs to leave for last, so that workers with one cache split them."""
+        """Begins, leaving the share `start` of the jobs for last, so workers with one cache split them."""
         self._jobs = jobs
         self._results: list[Result] = []
         self._missing: list[int] = []
@@ -141,7 +141,7 @@ def _only_from_cache() -> Iterator[None]:
 
 
 def _signature(job: Job) -> str:
-    """Equal for the jobs of a kernel that have the same launcher."""
+    """A key that is equal for the jobs of a kernel that have the same launcher."""
     variables = (job.arguments.get(p.name) for p in job.kernel.params if not p.is_constexpr)
     return repr([(type(value), type(value) is int and value == 1) for value in variables])
 
@@ -169,7 +169,7 @@ def _leave_the_gpu(stand_in: _ForkedDriver) -> None:
 
 
 def _build_launcher(job: Job) -> None:
-    """A head start only: if this fails, loading the kernel builds the launcher."""
+    """Builds a job's launcher ahead of time. If this fails, loading the kernel builds it."""
     from triton import knobs
     from triton.runtime import driver
 

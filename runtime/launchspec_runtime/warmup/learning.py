@@ -27,7 +27,7 @@ class Learned(NamedTuple):
 
 
 def identity(case: Parameters) -> str:
-    """Equal for equal cases, in whatever order their arguments are. True is not 1."""
+    """A key that is equal for equal cases, in whatever order their arguments are. True is not 1."""
     return json.dumps(sorted(case.items()))
 
 
@@ -120,7 +120,7 @@ class _Sightings:
 
 
 def _count_guesses(parts: list[_Part], enough: int) -> int:
-    """Stops counting once past `enough`, since the product can be vast."""
+    """How many cases the guesses add. It stops once past `enough`, since the product can be vast."""
     seen = {identity(case) for cases, _ in parts for case in cases}
     guessed = set()
     for cases, also in parts:

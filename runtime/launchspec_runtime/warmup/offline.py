@@ -60,7 +60,7 @@ class OfflineDriver:
         }
 
     def c_modules(self) -> tuple[Any, Any]:
-        """Triton's own, which then land in the cache, so that a first start needs no C compiler."""
+        """Triton's own utilities and launcher, which land in the cache: a first start needs no compiler."""
         from triton.backends.nvidia.driver import CudaLauncher, CudaUtils
 
         self._stub = _provide_libcuda()
@@ -80,7 +80,7 @@ class OfflineDriver:
 
 
 def _provide_libcuda() -> tempfile.TemporaryDirectory[str] | None:
-    """Triton's C modules link against the driver's library. Where it is absent, a stub has its names."""
+    """Stubs the driver's library where it is absent, since Triton's C modules link against it."""
     from triton.backends.nvidia import driver
 
     try:

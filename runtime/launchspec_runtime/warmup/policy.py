@@ -26,7 +26,7 @@ class Policy:
     def __init__(
         self, strict: bool | None = None, processes: int | None = None, place: tuple[int, int] = (0, 1)
     ):
-        """`place` is this worker's rank among those that share the machine, and their number."""
+        """Takes what is not given from the environment. `place` is (rank, workers) on this machine."""
         self.strict = os.environ.get("LAUNCHSPEC_STRICT", "") not in ("", "0") if strict is None else strict
         rank, workers = place
         self.processes = processes or self._jobs() or max(1, min(usable_cores() // workers, MAX_PROCESSES))
@@ -51,7 +51,7 @@ class Policy:
 
     @contextlib.contextmanager
     def guarding(self) -> Iterator[None]:
-        """Whatever goes wrong in the block counts as one failure."""
+        """Counts whatever goes wrong in the block as one failure."""
         try:
             yield
         except Exception as error:

@@ -46,7 +46,7 @@ def summary(error: BaseException) -> str:
 
 
 class Pool:
-    """Starts at once. `prepare` runs once in the copy of this process, before any task."""
+    """Forked processes that start on the tasks at once. `prepare` runs once, in a fork, before any task."""
 
     def __init__(
         self, task: Callable[[int], object], count: int, processes: int, prepare: Callable[[], None]
@@ -106,7 +106,7 @@ class Pool:
         self._keep_running(processes)
 
     def _keep_running(self, processes: int) -> None:
-        """A large process is slow to fork, so many workers are started by several parents at once."""
+        """Keeps `processes` workers running, from several parents, since a large process forks slowly."""
         if processes > _FORKS_EACH:
             for first in range(_FORKS_EACH):
                 _fork(functools.partial(self._keep_running, len(range(first, processes, _FORKS_EACH))))

@@ -61,7 +61,7 @@ class _Item:
 
 
 class Warmup:
-    """Starts compiling in the background. `finish` waits, and the caller is free in between."""
+    """One warmup, which compiles in the background. The caller is free until `finish`, which waits."""
 
     def __init__(self, groups: Sequence[Group], model: Model, processes: int, start: float = 0.0) -> None:
         self._began = time.perf_counter()

@@ -99,7 +99,7 @@ def combine_indices(
 
 
 def _tensor(values: Any, device: Any, offset: bool = False) -> Any:
-    """With `offset`, a view one element into its storage, whose address is no multiple of 16."""
+    """The values as an int32 tensor. With `offset`, its address is no multiple of 16."""
     import torch
 
     storage = torch.empty(len(values) + offset, dtype=torch.int32, device=device)

@@ -62,7 +62,7 @@ class Table(NamedTuple):
         return self.unconditional() + self.conditional(backends)
 
     def select_or_all(self, backends: Collection[str]) -> list[Group]:
-        """For a command line, where naming no backend asks for everything."""
+        """The groups for these backends, or all where a command line names none."""
         return self.select(backends) if backends else list(self.groups)
 
 

@@ -125,7 +125,7 @@ def run(
 
 
 def digest(outputs: Sequence[Any]) -> str:
-    """Equal only for bit-identical outputs."""
+    """A hash of the outputs, equal only where they are bit-identical."""
     import torch
 
     total = hashlib.sha256()
