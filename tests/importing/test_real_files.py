@@ -41,9 +41,11 @@ def run(project, shared_data):
     return import_folder
 
 
-def test_at_least_nine_in_ten_import(shared_data):
-    paths = [path for path in (shared_data / "launch").glob("*/*") if not NO_LAUNCH.search(str(path))]
-    assert len(REFUSED) <= len(paths) / 10
+def test_an_entry_of_the_recipes_site_is_refused_with_the_way_out(project, shared_data):
+    paths = sorted((shared_data / "launch/recipe").glob("recipes--*"))
+    result = project.run("import", *paths, "--keep-going", "--format", "json")
+    assert (result.json["specs"], list(result.json["refused"])) == ([], list(map(str, paths)))
+    assert result.err.count("import the one that you use") == len(paths) == 4
 
 
 def test_variable_files(project, run):
