@@ -8,7 +8,10 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+import public_files
 from launchspec.commands.cli import main
+
+pytest_plugins = ["skip_rule"]
 
 REPO = Path(__file__).resolve().parent.parent
 
@@ -86,10 +89,8 @@ def repo():
 
 @pytest.fixture(scope="session")
 def shared_data():
-    folder = REPO.parent / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("other people's real files are expected in ../shared/data, which is absent")
-    return folder
+    """The folder of other people's files. tests/public_files.tsv lists each one that a test reads."""
+    return public_files.folder() or pytest.skip("other people's files are absent: run `make public-files`")
 
 
 def pytest_collection_modifyitems(items):
