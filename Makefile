@@ -2,10 +2,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Apart from VENV, so that it stays without torch after `make test`.
+FAST_VENV ?= .venv-fast
+FAST_BIN := $(FAST_VENV)/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python $(INSTALL)
 PYTEST_ARGS ?= -n 2 --dist loadfile
+SLOW = $(shell grep '^tests' tests/slow.txt)
 
-.PHONY: generate check test lint test-gpu trace docs benchmark clean
+define lint_with
+$(1)/ruff check .
+$(1)/ruff format --check .
+$(1)/mypy
+$(1)/lint-imports --no-cache
+endef
+
+define make_venv
+@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("launchspec needs Python 3.11 or later: try make PYTHON=python3.11")'
+test -x $(1)/bin/python || $(PYTHON) -m venv $(1)
+endef
+
+.PHONY: generate check test test-fast lint test-gpu public-files trace docs benchmark clean
 
 generate: $(VENV)/.base
 	$(BIN)/launchspec generate
@@ -14,17 +31,24 @@ check: $(VENV)/.base
 	$(BIN)/launchspec generate --check
 
 test: lint check
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest -ra $(PYTEST_ARGS)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest -ra --session-timeout 2400 $(PYTEST_ARGS)
+
+# CI is emptied, since here a test that needs vLLM or another program is meant to skip.
+test-fast: $(FAST_VENV)/.fast
+	$(call lint_with,$(FAST_BIN))
+	$(FAST_BIN)/launchspec generate --check
+	@CI= PATH="$(abspath $(FAST_BIN)):$$PATH" $(FAST_BIN)/python -m pytest -q $(PYTEST_ARGS) \
+		$(addprefix --ignore=,$(SLOW)) $(addprefix --deselect=,$(SLOW))
 
 lint: $(VENV)/.test
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(call lint_with,$(BIN))
 
 # In the machine's own Python, which has torch, vLLM, FLA, pytest, hypothesis and launchspec.
 test-gpu:
 	$(PYTHON) -m pytest -ra -m gpu
+
+public-files:
+	$(PYTHON) tests/public_files.py
 
 trace: $(VENV)/.trace
 	$(BIN)/launchspec trace capture cpu -o build/traces/cpu
@@ -39,13 +63,17 @@ benchmark: $(VENV)/.base
 	$(BIN)/python benchmarks/compiler.py
 
 clean:
-	rm -rf $(VENV) build dist
+	rm -rf $(VENV) $(FAST_VENV) build dist
 
 $(VENV)/.base: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("launchspec needs Python 3.11 or later: try make PYTHON=python3.11")'
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(call make_venv,$(VENV))
 	$(PIP) --editable .
 	$(BIN)/python -m compileall -q compiler runtime
+	touch $@
+
+$(FAST_VENV)/.fast: pyproject.toml requirements/fast.txt
+	$(call make_venv,$(FAST_VENV))
+	$(FAST_BIN)/python $(INSTALL) --requirement requirements/fast.txt --editable .
 	touch $@
 
 $(VENV)/.trace: $(VENV)/.base requirements/torch.txt
