@@ -44,7 +44,7 @@ def compact(value):
 
 
 class Reference(NodeTransformer):
-    """Jinja, but for how a value becomes text and the two disagreements of the last test."""
+    """Jinja, with the intended differences."""
 
     def __init__(self):
         self.jinja = jinja2.Environment(finalize=spelled, undefined=jinja2.StrictUndefined, optimized=False)
@@ -64,12 +64,12 @@ class Reference(NodeTransformer):
             node.node = nodes.Filter(node.node, "map", [nodes.Const("spelled")], [], None, None)
             node.args = list(map(self.spell, node.args))
         if node.name in ("max", "min"):
-            node.args = [nodes.Const(True)]  # case_sensitive; see the last test
+            node.args = [nodes.Const(True)]  # case_sensitive
         return node
 
     def visit_CondExpr(self, node):
         self.generic_visit(node)
-        node.expr2 = node.expr2 or nodes.Const("")  # see the last test
+        node.expr2 = node.expr2 or nodes.Const("")
         return node
 
     def module(self, source):
@@ -190,6 +190,8 @@ def test_a_template_has_jinjas_text():
         ("{{ m | tojson }}", '{"k":5,"a":"é<"}', r'{"a": "\u00e9\u003c", "k": 5}'),
         ("{{ 'y' if (1, 2) == [1, 2] else 'n' }}", "y", "n"),
         ("{{ n }}\n", "6\n", "6"),
+        ("{{ ['a', 'B'] | max }}", "a", "B"),
+        ("{{ ('x' if false) | default('d') }}", "", "d"),
     ],
 )
 def test_the_intended_differences(source, text, jinjas):
@@ -203,10 +205,3 @@ def test_default_forgives_more_than_jinjas(source):
     assert ours(source) == [6]
     with pytest.raises((ZeroDivisionError, jinja2.UndefinedError)):
         jinja2.Template(source).render(SCOPE)
-
-
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the evaluator differs from Jinja")
-@pytest.mark.parametrize("source", ["{{ ['a', 'B'] | max }}", "{{ ('x' if false) | default('d') }}"])
-def test_known_disagreements(source):
-    """Jinja's `min` and `max` ignore case, and its `if` with no `else` is undefined, not empty text."""
-    assert ours(source) == [jinja2.Template(source).render(SCOPE)]
