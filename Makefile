@@ -74,6 +74,7 @@ $(VENV)/.base: pyproject.toml
 $(FAST_VENV)/.fast: pyproject.toml requirements/fast.txt
 	$(call make_venv,$(FAST_VENV))
 	$(FAST_BIN)/python $(INSTALL) --requirement requirements/fast.txt --editable .
+	$(FAST_BIN)/python -m compileall -q compiler runtime
 	touch $@
 
 $(VENV)/.trace: $(VENV)/.base requirements/torch.txt

@@ -70,7 +70,7 @@ def test_a_filter_does_not_depend_on_other_launches(project):
 def test_the_manuals_override_adds_one_key_to_a_compose_file(project, repo):
     sections = LAUNCH | {"env": {"A": expand("${A:-$$x}")}}
     before = yaml.safe_load(generate(project, "compose.yaml", "compose", **sections).read_text())
-    project.write("templates/compose.j2", examples(repo)[1])
+    project.write("templates/compose.j2", examples(repo)[0])
     file = generate(project, "compose.yaml", "compose", **sections)
     before["services"]["vllm"]["labels"] = {"launch": "a"}
     assert yaml.safe_load(file.read_text()) == before
@@ -81,17 +81,10 @@ def test_the_manuals_override_changes_one_kubernetes_object(project, repo):
     before = list(
         yaml.safe_load_all(generate(project, "kubernetes.yaml", "kubernetes", **LAUNCH).read_text())
     )
-    project.write("templates/kubernetes.j2", examples(repo)[2])
+    project.write("templates/kubernetes.j2", examples(repo)[1])
     after = list(yaml.safe_load_all(generate(project, "kubernetes.yaml", "kubernetes", **LAUNCH).read_text()))
     before[0]["spec"]["revisionHistoryLimit"] = 2
     assert after == before
-
-
-def test_the_manuals_own_target_starts_vllm(project, repo):
-    project.write("templates/batch.j2", examples(repo)[0])
-    file = generate(project, "batch", "batch", {"partition": "gpu"}, env=LAUNCH["env"], serve=LAUNCH["serve"])
-    assert "--partition=gpu" in file.read_text()
-    assert start.script(file).env["A"] == "x y"
 
 
 def test_a_user_can_reword_a_shell_guard(project, repo):

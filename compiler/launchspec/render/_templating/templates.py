@@ -5,9 +5,11 @@ from __future__ import annotations
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined, Template, TemplateSyntaxError, meta, nodes
+from jinja2.bccache import Bucket, BytecodeCache
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
@@ -21,6 +23,22 @@ _USER_FOLDERS = ("templates", "../templates")
 GUARDS = "shell/guards.sh.j2"
 # Among the names that a template reads, where it works out the name of one that it includes.
 UNKNOWN_NAMES = "*"
+
+
+class _CompiledBefore(BytecodeCache):
+    """The templates that this process has compiled. `import` and `--watch` compile a project many times."""
+
+    def __init__(self) -> None:
+        self._code: dict[tuple[str, str], CodeType | None] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.code = self._code.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key, bucket.checksum] = bucket.code
+
+
+_COMPILED_BEFORE = _CompiledBefore()
 
 
 class Templates:
@@ -45,6 +63,7 @@ class Templates:
             keep_trailing_newline=True,
             auto_reload=False,
             optimized=False,
+            bytecode_cache=_COMPILED_BEFORE,
         )
         self.environment.globals = {
             name: self.environment.globals[name] for name in ("range", "dict", "namespace")
