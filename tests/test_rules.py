@@ -88,7 +88,8 @@ def rules(project, *documents):
 
 
 def test_each_finding_has_an_example():
-    assert EXAMPLES.keys() == FINDINGS, "add an example of the rule to EXAMPLES"
+    assert EXAMPLES.keys() <= FINDINGS, "add the rule to _rules.py, in a group of findings"
+    assert EXAMPLES.keys() >= FINDINGS, "add an example of the rule to EXAMPLES"
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+from pathlib import Path
 
 import pytest
 
@@ -73,7 +74,19 @@ def test_each_target_has_a_schema_and_a_template(repo):
 @pytest.mark.parametrize("name", TARGETS)
 def test_each_target_is_in_the_manual(repo, name):
     page = (repo / "docs/targets.md").read_text()
-    assert f"| [`{name}`](#{name}) |" in page, "give it a row and a section in docs/targets.md"
+    assert f"| [`{name}`](#{name}) |" in page, "give it a row in docs/targets.md"
+    assert f"\n## {name}\n" in page, "give it a section in docs/targets.md"
+    values = (repo / "docs/templates.md").read_text().partition("| target | further values |")[2]
+    assert re.search(rf"^\|[^|]*`{name}`", values, re.M), "list its own values in docs/templates.md"
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_each_option_that_a_target_reads_is_in_its_schema(repo, tmp_path, name):
+    module = Path(inspect.getfile(type(writer_of(name, tmp_path))))
+    sources = [module] if module.parent.name == "targets" else module.parent.glob("*.py")
+    code = "".join(path.read_text() for path in [*sources, repo / f"templates/{name}.j2"])
+    read = set(re.findall(r"""options(?:\.get\(|\[)["']([\w-]+)""", code))
+    assert read <= TARGET_SCHEMAS[name]["properties"].keys(), "add the option to schemas/_deployment.json"
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -90,10 +103,16 @@ def test_each_target_can_do_what_its_line_says(project, name):
     assert generates("plain", switches={"QUIET": {"type": "flag"}})
     (file,) = project.root.glob("generated/launch/*")
     assert "plain" in file.read_text()
-    assert ("${QUIET-}" in file.read_text()) == abilities.switches
-    assert generates(expand("${KEY}")) == (abilities.variables != "none")
-    assert generates(expand("a${OTHER}")) == (abilities.variables == "any")
-    assert ({"pack", "args", "map", "quote"} <= TARGET_SCHEMAS[name]["properties"].keys()) == abilities.packs
+    seen = abilities._replace(
+        switches="${QUIET-}" in file.read_text(),
+        variables="any"
+        if generates(expand("a${OTHER}"))
+        else "own-name"
+        if generates(expand("${KEY}"))
+        else "none",
+        packs={"pack", "args", "map", "quote"} <= TARGET_SCHEMAS[name]["properties"].keys(),
+    )
+    assert abilities == seen, "correct its Abilities in render/targets/_table.py"
 
 
 def test_each_section_of_the_schema_has_a_line():
@@ -111,7 +130,8 @@ def test_each_section_reader_has_a_line():
 def test_each_section_becomes_a_field_of_its_type(name):
     field = FIELDS[name]
     assert field.name in Launch._fields, f"add {field.name} to the end of Launch, with a default"
-    assert Launch.__annotations__[field.name].__forward_arg__ == field.read.__annotations__["return"]
+    declared = Launch.__annotations__[field.name].__forward_arg__
+    assert declared == field.read.__annotations__["return"], "give the field the type that its reader returns"
     assert Launch._field_defaults.get(field.name, field.read(EMPTY)) == field.read(EMPTY)
 
 
