@@ -73,7 +73,7 @@ def test_the_layout():
         "# One line.\n"
         "a:\n"
         "  entries:\n"
-        '    - {key: [1, bf16*], kwargs: {}, text: say "hi", ratio: 1.10}\n'
+        "    - {key: [1, bf16*], kwargs: {}, text: 'say \"hi\"', ratio: 1.10}\n"
         "  b:\n"
         '    - c: "x: y"\n'
         "      d: null\n"

@@ -27,6 +27,9 @@ _TEXT = VersionedResolver.DEFAULT_SCALAR_TAG
 _EDITORS = VersionedResolver((1, 1)), VersionedResolver((1, 2))
 # Numbers to some editors, though not to ruamel.yaml: 8000:80, 1,024, .5e3 and a lone dot.
 _NUMERIC = re.compile(r"[\d:,]+|[-+]?\.(\d+[eE]\d+)?").fullmatch
+# YAML needs no quotes for most other symbols either, but people would wonder what they mean.
+_LOOKS_PLAIN = re.compile(r"[\w/.@+=,:;()'* -]+|\$expand|\$literal", re.ASCII).fullmatch
+_ESCAPED = re.compile(r'["\\]').search
 # What YAML holds only as an escape, or takes for the end of a line.
 _UNPRINTABLE = re.compile("[^\t -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010ffff]")
 
@@ -101,7 +104,8 @@ def _scalar(value: Any, spread: bool = False) -> events.ScalarEvent:
     elif spread and _suits_block(value):
         text, style = value, "|"
     else:
-        text, style = value, None if value.isprintable() and _reads_as_text(value) else '"'
+        plain = _LOOKS_PLAIN(value) and _reads_as_text(value)
+        text, style = value, None if plain else "'" if value.isprintable() and _ESCAPED(value) else '"'
     return events.ScalarEvent(None, _TEXT, (True, True, True), text, style=style)
 
 
@@ -133,7 +137,7 @@ class _Emitter(Emitter):
     def choose_scalar_style(self) -> Any:
         """Double quotes, unless single ones save escapes."""
         style = super().choose_scalar_style()
-        return '"' if style == "'" and not re.search(r'["\\]', self.event.value) else style
+        return '"' if style == "'" and not _ESCAPED(self.event.value) else style
 
     def process_scalar(self) -> None:
         if self.simple_key_context and self.flow_level == 1 and self.column > self._wrap_after:

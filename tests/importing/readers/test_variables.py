@@ -53,8 +53,8 @@ switches:
     sets: env.PACK
   LOG:
     doc: Where to log.
-    pattern: /logs/[^/]+
-    hint: text that matches /logs/[^/]+ (one name only)
+    pattern: "/logs/[^/]+"
+    hint: "text that matches /logs/[^/]+ (one name only)"
     sets: env.LOG_TO
     also: {env: {LOG_LAYERS: "2,14"}}
   FAST: {also: {vars: {DRAFT: '{"k":5}'}}}
@@ -62,7 +62,7 @@ switches:
 
 vars:
   # Mounted by the launcher.
-  MOUNT: -v $HOME/x:/x  # read-only
+  MOUNT: "-v $HOME/x:/x"  # read-only
 
 env:
   A: 1
