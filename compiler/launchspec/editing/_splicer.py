@@ -39,12 +39,17 @@ def child(node: Node, step: str | int) -> Node:
     return next((value for key, value in pairs(node) if key.value == step), None)
 
 
+def line_end(text: str) -> str:
+    """The line end that new lines get: that of the text's first line."""
+    first = re.search("\r\n?|\n", text)
+    return first[0] if first else "\n"
+
+
 class Splicer:
     """A text with its line ends as saved, and edits to it that do not overlap."""
 
     def __init__(self, text: str) -> None:
-        first_end = re.search("\r\n?|\n", text)
-        self._newline = first_end[0] if first_end else "\n"
+        self._newline = line_end(text)
         # Lines are moved whole, so the last one needs an end meanwhile.
         self._added = "" if text.endswith(("\n", "\r")) else self._newline
         self._text = text + self._added

@@ -11,6 +11,7 @@ from launchspec.editing._kernels.spec import read_spec
 from launchspec.editing._kernels.update import update_spec
 from launchspec.editing.layout import inline
 from launchspec.load.reader import read_documents
+from launchspec.load.source import decode
 from launchspec.resolve._kinds.kernels_model import Kernel, KernelChoice, KernelEntry
 
 AT = Position(SourceFile("run", ""))
@@ -48,9 +49,8 @@ def record(kernels, model="a", text=SPEC, replace=False, device="cuda:sm90", tri
         name: [KernelEntry([k], config(w), AT) for k, w in warps.items()] for name, warps in kernels.items()
     }
     new = {name: Kernel(tuple(items), items[0], AT) for name, items in entries.items()}
-    return update_spec(
-        SourceFile("a.yaml", text), "set", KernelChoice(model, device, new, AT, triton=triton), replace
-    )
+    choice = KernelChoice(model, device, new, AT, triton=triton)
+    return update_spec(decode("a.yaml", text.encode()), "set", choice, replace, saved=text)
 
 
 def changes(text):
@@ -85,6 +85,14 @@ def test_a_new_entry_goes_above_the_comment_of_what_follows():
     text = record({"app.scan": {3: 4}})
     assert "num_warps: 2\n               - {key: [3], num_warps: 4}\n\n         # The small one." in text
     assert len(changes(text)) == 1
+
+
+@pytest.mark.parametrize(("ends", "lines"), [("\r\n", -1), ("\r\n", 6), ("\r", -1)])
+def test_each_line_keeps_its_end_and_a_new_one_gets_that_of_the_first(ends, lines):
+    saved = SPEC.replace("\n", ends, lines)
+    expected = saved.replace("num_warps: 2", "num_warps: 8").splitlines(keepends=True)
+    expected.insert(-3, f"               - {{key: [3], num_warps: 4}}{ends}")
+    assert record({"app.scan": {2: 8, 3: 4}}, text=saved) == "".join(expected)
 
 
 def test_a_choice_unlike_the_shared_one_becomes_the_models_own():

@@ -14,10 +14,10 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report, SourceFile, SpecError
 from launchspec.editing._kernels.spec import read_spec, write_spec
 from launchspec.editing._kernels.update import update_spec
-from launchspec.editing.splice import encode_like
 from launchspec.load._paths import has_specs
+from launchspec.load._text import to_bytes, to_text
 from launchspec.load.documents import Document, load_documents
-from launchspec.load.source import Folder, read_file
+from launchspec.load.source import Folder, decode
 from launchspec.resolve._kinds.kernels_model import VERSIONS, Kernel, KernelChoice, KernelEntry, canonical
 from launchspec.validate.names import check_name
 from launchspec.write._lock import locked
@@ -69,8 +69,9 @@ def _save(path: Path, name: str, choice: KernelChoice, fresh: str, replace: bool
     path.parent.mkdir(parents=True, exist_ok=True)
     with locked(path.parent):  # recordings on several GPUs take turns
         if path.exists():
-            text = update_spec(read_file(path), name, choice, replace)
-            replace_file(path, encode_like(path.read_bytes(), text))
+            content = path.read_bytes()
+            text = update_spec(decode(str(path), content), name, choice, replace, saved=to_text(content))
+            replace_file(path, to_bytes(text, like=content))
         else:
             read_spec(SourceFile(str(path), fresh), name)
             replace_file(path, fresh.encode())

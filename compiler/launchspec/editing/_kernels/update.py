@@ -15,21 +15,27 @@ from launchspec.editing._kernels.spec import (
 )
 from launchspec.editing._splicer import NotEditable
 from launchspec.editing.splice import Path, SpecText
+from launchspec.load.source import decode
 from launchspec.load.tree import Map
 from launchspec.resolve._kinds.kernels import key_of
 from launchspec.resolve._kinds.kernels_model import VERSIONS, Config, KernelChoice, KernelSet, canonical
 
 
-def update_spec(file: SourceFile, name: str, new: KernelChoice, replace: bool = False) -> str:
-    """The file's new text. Entries that were not recorded again stay, unless `replace` is set."""
+def update_spec(
+    file: SourceFile, name: str, new: KernelChoice, replace: bool = False, *, saved: str = ""
+) -> str:
+    """The file's new text. Entries that were not recorded again stay, unless `replace` is set.
+
+    `saved` is the file's text with the line ends that it has on disk, which the new text then keeps.
+    """
     data, before = read_spec(file, name)
     old = _find(before, new)
     if old is not None and not replace:
         _require_same_versions(old, new)
-    text = SpecText(file.text, data.at.line)
+    text = SpecText(saved or file.text, data.at.line)
     try:
         _edit(text, data, old, new, replace)
-        _, after = read_spec(SourceFile(file.name, text.text), name)
+        _, after = read_spec(decode(file.name, text.text.encode()), name)
     except (LookupError, NotEditable):
         after = before._replace(choices=())
     except SpecError as error:
