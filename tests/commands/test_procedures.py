@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from kernel_samples import L2NORM_KEY, choices, config
@@ -13,6 +14,7 @@ from launchspec._procedures.explain import explain_launch
 from launchspec._procedures.init import start_project
 from launchspec._procedures.kernels.export import export_choices
 from launchspec._procedures.kernels.record import record_choices
+from launchspec._procedures.trace import TraceInput, report_trace, size_cache
 from launchspec._procedures.upgrade import upgrade_project
 from launchspec._procedures.warmup.tables import plan_warmup
 from launchspec._procedures.warmup.verify import verify_warmup
@@ -22,6 +24,7 @@ from launchspec.diagnostics import Report
 from launchspec.importing._files import import_files
 from launchspec.write._drift import describe_drift
 from release_project import edit, isolate_git, start
+from trace_models import save_trace
 
 IDLE = [sys.executable, "-c", ""]
 
@@ -90,3 +93,13 @@ def test_warmup_plan_and_verify(project):
     assert (table, len(group.cases)) == ("short", 2)
     [failure] = verify_warmup(IDLE, ["short"], "generated").failures
     assert "nothing was verified" in failure
+
+
+def test_trace_report_and_size(project):
+    # One layer always takes two experts, and the other goes round all eight.
+    routes = np.array([[[0, 1], [2 * row % 8, 2 * row % 8 + 1]] for row in range(41)], np.int16)
+    given = TraceInput(save_trace(project.root / "t", [("a", 1, routes)]), expert_bytes="1MiB")
+    trace, _ = report_trace(given, Path("page.html"))
+    assert trace.experts == 8 and "<svg" in project.read("page.html")
+    answer = size_cache(given, target="90%", overlay=Path("cache.yaml"))
+    assert answer["split"]["slots"] == [2, 8] and "name: cache" in project.read("cache.yaml")
