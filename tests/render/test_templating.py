@@ -7,6 +7,8 @@ import yaml
 
 import launch_consumers as start
 from launch_samples import expand, generate, spec
+from launchspec import compile_project
+from launchspec.load.source import Folder
 from launchspec.render._templating.filters import FILTERS
 from launchspec.render._templating.layout import OF_LAUNCH, OF_SNAPSHOT
 from launchspec.render.targets._table import TARGETS
@@ -56,6 +58,20 @@ def test_a_value_reaches_a_template_that_is_included_by_a_computed_name(project)
     project.write("templates/parts/env.j2", "# {{ args | join(' ') }}\n")
     project.write("templates/env.j2", '{{ header }}\n{% include "parts/" ~ "env.j2" %}')
     assert generate(project, "env", "env", serve={"model": "m"}).read_text().endswith("# m\n")
+
+
+def test_a_template_is_read_no_more_often_for_more_launches(project, monkeypatch):
+    def reads(launches):
+        for number in range(launches):
+            project.write(f"specs/{number}.yaml", spec(f"l{number}", targets=["mine"]))
+        seen, read = [], Folder.read
+        with monkeypatch.context() as patch:
+            patch.setattr(Folder, "read", lambda folder, path: seen.append(path) or read(folder, path))
+            assert len(compile_project(project.root / "specs")[1]) == launches
+        return seen.count("../templates/mine.j2")
+
+    project.write("templates/mine.j2", "{{ header }}\n")
+    assert reads(1) == reads(5) > 0
 
 
 def test_a_filter_does_not_depend_on_other_launches(project):

@@ -41,7 +41,7 @@ class Layout:
         self._templates = templates
         self._template = template or f"{target.name}.j2"
         # A value is worked out only where it is read, since most cost more than the rest of a file.
-        self.names = names_used(templates, [self._template])
+        self.names = names_used(templates, self._template)
         self._of_launch = [(name, make) for name, make in OF_LAUNCH.items() if self._reads(name)]
         self._of_snapshot = [(name, make) for name, make in OF_SNAPSHOT.items() if self._reads(name)]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Sequence
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined, Template, TemplateSyntaxError, meta, nodes
 from jinja2.bccache import Bucket, BytecodeCache
 
+from launchspec._memo import Memo
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.load.source import Folder, Source
@@ -48,6 +48,8 @@ class Templates:
         self._source = source
         self._files: dict[str, SourceFile] = {}
         self._compiled: dict[str, Template] = {}
+        # Each launch that writes its own `targets` gets a writer, and each writer asks.
+        self._names = Memo(self._read_names)
         # The user's templates: name to path from the specs folder.
         self.own = {
             path.removeprefix(f"{folder}/"): path
@@ -92,6 +94,22 @@ class Templates:
             self._compiled[name] = self.environment.get_template(name)
         return self._compiled[name]
 
+    def _read_names(self, first: str) -> frozenset[str]:
+        names: set[str] = set()
+        queue = [first]
+        for file in queue:
+            try:
+                text, path, _ = self._load(file)
+                tree = self.environment.parse(text, file, path)
+            except TemplateSyntaxError as error:
+                raise self._explain(file, error) from None
+            names.update(node.name for node in tree.find_all(nodes.Name))
+            referenced = list(meta.find_referenced_templates(tree))
+            if None in referenced:
+                names.add(UNKNOWN_NAMES)
+            queue += [name for name in referenced if name and name in self.own and name not in queue]
+        return frozenset(names)
+
     def _explain(self, name: str, error: Exception) -> SpecError:
         frames = traceback.extract_tb(error.__traceback__)
         places = [
@@ -121,20 +139,6 @@ class Macros:
             raise self._templates._explain(self._name, error) from None
 
 
-def names_used(templates: Templates, files: Sequence[str]) -> set[str]:
-    """The names that templates read, also through the user's templates that they include."""
-    environment = templates.environment
-    names: set[str] = set()
-    queue = list(files)
-    for file in queue:
-        try:
-            text, path, _ = templates._load(file)
-            tree = environment.parse(text, file, path)
-        except TemplateSyntaxError as error:
-            raise templates._explain(file, error) from None
-        names.update(node.name for node in tree.find_all(nodes.Name))
-        referenced = list(meta.find_referenced_templates(tree))
-        if None in referenced:
-            names.add(UNKNOWN_NAMES)
-        queue += [name for name in referenced if name and name in templates.own and name not in queue]
-    return names
+def names_used(templates: Templates, name: str) -> frozenset[str]:
+    """The names that a template reads, also through the user's templates that it includes."""
+    return templates._names(name)
