@@ -39,19 +39,24 @@ def child(node: Node, step: str | int) -> Node:
     return next((value for key, value in pairs(node) if key.value == step), None)
 
 
-def line_end(text: str) -> str:
+def _first_end(text: str) -> str:
     """The line end that new lines get: that of the text's first line."""
     first = re.search("\r\n?|\n", text)
     return first[0] if first else "\n"
+
+
+def missing_end(text: str) -> str:
+    """The line end that the text's last line lacks, or nothing."""
+    return "" if text.endswith(("\n", "\r")) else _first_end(text)
 
 
 class Splicer:
     """A text with its line ends as saved, and edits to it that do not overlap."""
 
     def __init__(self, text: str) -> None:
-        self._newline = line_end(text)
+        self._newline = _first_end(text)
         # Lines are moved whole, so the last one needs an end meanwhile.
-        self._added = "" if text.endswith(("\n", "\r")) else self._newline
+        self._added = missing_end(text)
         self._text = text + self._added
         self._starts = [0, *(match.end() for match in _LINE_END.finditer(self._text))]
         # A set, since aliases lead to one node twice.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from launchspec.editing._splicer import Splicer, child, line_end
+from launchspec.editing._splicer import Splicer, child, missing_end
 from launchspec.load._text import to_bytes, to_text
 
 Path = Sequence[str | int]
@@ -17,7 +17,7 @@ class SpecText:
     """The text of a file, and the first line of the document in it that paths start from."""
 
     def __init__(self, text: str, line: int) -> None:
-        self.text = text if text.endswith(("\n", "\r")) else text + line_end(text)
+        self.text = text + missing_end(text)
         self._line = line
 
     def put(self, path: Path, value: Any) -> None:
