@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, Report
 from launchspec.resolve._launch.evaluate import evaluate
@@ -113,15 +114,15 @@ def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
 
 def _check_size(nodes: list[_Node]) -> Iterator[Problem]:
     node = nodes[0]
-    count = node.number("nnodes") or 1
+    nnodes = node.number("nnodes") or 1
     ranks = math.prod(node.number(key, 1) or 0 for key in _SIZES)
-    if count > 1 and (ray := node.ray_flag()):
+    if nnodes > 1 and (ray := node.ray_flag()):
         hint = "Ray places the workers itself: remove nnodes and node-rank, or use mp"
         yield Rule.NNODES_WITH_RAY.problem("vLLM refuses nnodes with Ray", ray.at, hint=hint)
     # Releases differ on whether prefill context parallelism counts.
-    elif ranks % count and "prefill-context-parallel-size" not in node.serve:
-        message = f"{ranks} GPU{'s' if ranks > 1 else ''} cannot be spread evenly over {count} nodes"
-        hint = f"make the product of the tensor, pipeline and data parallel sizes a multiple of {count}"
+    elif ranks % nnodes and "prefill-context-parallel-size" not in node.serve:
+        message = f"{count(ranks, 'GPU')} cannot be spread evenly over {nnodes} nodes"
+        hint = f"make the product of the tensor, pipeline and data parallel sizes a multiple of {nnodes}"
         sizes = [node.serve[key].at for key in _SIZES if key in node.serve]
         # Without one here, the script's caller or a config file may still give a size.
         yield Rule.UNEVEN_GPUS.problem(
