@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from launchspec._phrases import in_columns
 from launchspec.analysis.model import Trace
 from launchspec.analysis.statistics import PHASES, Load, combine, distribution, unfilled_cells
 from launchspec.analysis.units import format_bytes, format_rate
@@ -113,9 +114,4 @@ def _plain(text: str) -> str:
 
 
 def _table(rows: Sequence[Sequence[str]], left: int = 0) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (
-            cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row)
-        )
-        yield "  " + "   ".join(cells)
+    return (f"  {line}" for line in in_columns(rows, left))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import NamedTuple
 
+from launchspec._phrases import in_columns
 from launchspec.commands._flags import add_format, add_specs, add_strict
 from launchspec.commands.options import load_project
 from launchspec.commands.reporting import print_json
@@ -37,7 +38,8 @@ def run(args: argparse.Namespace) -> int:
         problems = [warning.to_json() for warning in project.warnings]
         print_json({"launches": [row._asdict() for row in rows], "problems": problems})
     elif rows:
-        _print_table([_HEADINGS, *map(_cells, rows)])
+        for line in in_columns([_HEADINGS, *map(_cells, rows)], left=len(_HEADINGS)):
+            print(line.rstrip())
     else:
         print(f"{args.specs} has no launch; add a document with kind: launch")
     return 0
@@ -52,9 +54,3 @@ def _row(launch: Launch) -> _Row:
 def _cells(row: _Row) -> list[str]:
     texts = row.name, row.model, row.release, ", ".join(row.targets) or None
     return ["-" if text is None else one_line(text) for text in texts]
-
-
-def _print_table(lines: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for cells in lines:
-        print("   ".join(map(str.ljust, cells, widths)).rstrip())
