@@ -17,7 +17,7 @@ import launchspec.resolve._kinds
 import launchspec.resolve._sections
 from launch_samples import expand, spec
 from launchspec import Launch, Project, compile_project
-from launchspec._kinds import KINDS, LAYER_KINDS
+from launchspec._kinds import KINDS
 from launchspec.check._table import CHECKS, RELEASE_CHECKS
 from launchspec.diagnostics import Report
 from launchspec.load.documents import load_documents
@@ -34,6 +34,7 @@ from launchspec.write.ownership import FOLDERS
 TARGET_SCHEMAS = layer_definitions()["targets"]["properties"]
 # The resolver names these itself. Any other section needs a Field, or it would be validated and dropped.
 CORE_SECTIONS = {"vars", "env", "serve", "container", "switches", "defaults", "nodes", "kernels", "warmup"}
+LAYER_KINDS = ("project", "base", "overlay", "launch")
 
 
 def functions(package):

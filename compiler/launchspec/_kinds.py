@@ -1,4 +1,4 @@
-"""The table of the kinds of document."""
+"""The table of the kinds of document, but for the layers, which are resolved together into launches."""
 
 from __future__ import annotations
 
@@ -14,9 +14,6 @@ from launchspec.resolve._kinds import bundle, kernels, trace, warmup
 from launchspec.resolve.context import Context
 
 T = TypeVar("T")
-
-# These are layers, which are resolved together into launches.
-LAYER_KINDS = ("project", "base", "overlay", "launch")
 
 
 class Kind(NamedTuple, Generic[T]):
