@@ -84,6 +84,7 @@ class Rule(Enum):
     BAD_NODES = _SPEC, "`nnodes` or a `node-rank` contradicts the list of nodes."
     BAD_CONTAINER = _SPEC, "`container` lacks an image, or holds what cannot be one service."
     BAD_MODEL_CONFIG = _SPEC, "`model-config` names no usable `config.json`."
+    BAD_GPU = _SPEC, "`gpu` names no card or several, or describes one wrongly."
     BAD_CATALOG = _SPEC, "A catalog file is damaged, or cannot be built."
     BAD_KERNELS = _SPEC, "Kernel choices are incomplete or ambiguous, or would crash Triton."
     BAD_WARMUP = _SPEC, "A warmup table is inconsistent, or its adapter refuses a case."

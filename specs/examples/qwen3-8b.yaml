@@ -4,6 +4,7 @@ name: "qwen3-8b-{{ context }}"
 doc: Qwen3-8B on one GPU, with tool calls and a context of {{ context }} tokens.
 base: vllm-0.25
 overlays: [hermes-tools, debugging]
+gpu: {name: H100, count: 1}
 serve:
   model: Qwen/Qwen3-8B
   served-model-name: qwen3-8b

@@ -4,6 +4,7 @@ name: qwen3-next-80b
 doc: Qwen3-Next-80B on four GPUs, drafting two tokens a step with its own MTP head.
 base: vllm-0.25
 overlays: [hermes-tools]
+gpu: {name: H200, count: 4}
 env:
   VLLM_API_KEY: {$expand: "${VLLM_API_KEY}"}
 serve:

@@ -14,6 +14,8 @@ from launchspec.resolve._launch.text import to_parts
 from launchspec.resolve._layers.edits import ABSENT, Edit, Path
 from launchspec.resolve._layers.reader import VALUE_SECTIONS, serve_path
 
+_SECTIONS = ("switches", *VALUE_SECTIONS, "gpu")
+
 
 class Step(NamedTuple):
     """One line of a spec that had a say in a value."""
@@ -36,9 +38,14 @@ def explain_launch(launch: Launch, key: str | None = None) -> list[Explanation]:
     values = evaluate(launch)
     steps = list(_steps(launch))
     keys = list(dict.fromkeys(step.edit.path[:2] for step in steps if len(step.edit.path) > 1))
-    keys.sort(key=lambda path: ("switches", *VALUE_SECTIONS).index(path[0]))
+    # Naming a card removes the memory and capability of the one before, also where none was given.
+    given = {step.edit.path for step in steps if step.edit.op == "set"}
+    keys = [path for path in keys if path[0] != "gpu" or path in given]
+    keys.sort(key=lambda path: _SECTIONS.index(path[0]))
     return [
-        Explanation(".".join(path), _final(values, path), [s for s in steps if _concerns(s.edit, path)])
+        Explanation(
+            ".".join(path), _final(launch, values, path), [s for s in steps if _concerns(s.edit, path)]
+        )
         for path in (_select(key, keys, steps) if key else keys)
     ]
 
@@ -49,7 +56,7 @@ def _steps(launch: Launch) -> Iterator[Step]:
         for edit in layer.edits:
             if edit.path[0] == "defaults" and len(edit.path) == 2:
                 yield Step(edit.key_at, str(layer), edit._replace(path=("switches", edit.path[1], "default")))
-            elif edit.path[0] in VALUE_SECTIONS or (
+            elif edit.path[0] in (*VALUE_SECTIONS, "gpu") or (
                 edit.path[0] == "switches" and edit.path[2:] in ((), ("default",))
             ):
                 yield Step(edit.key_at, str(layer), edit)
@@ -76,7 +83,7 @@ def _concerns(edit: Edit, path: Path) -> bool:
 def _select(key: str, keys: list[Path], steps: list[Step]) -> list[Path]:
     section, _, rest = key.partition(".")
     spellings = [(section, rest)] if rest else []
-    spellings += [(name, key) for name in ("switches", *VALUE_SECTIONS)]
+    spellings += [(name, key) for name in _SECTIONS]
     paths = [(name, *(serve_path(text) if name == "serve" else text.split("."))) for name, text in spellings]
     found = [path for path in paths if path[:2] in keys] or [path for path in keys if path[0] == key]
     if not found:
@@ -89,7 +96,10 @@ def _select(key: str, keys: list[Path], steps: list[Step]) -> list[Path]:
     return found
 
 
-def _final(values: Evaluated, path: Path) -> str | None:
+def _final(launch: Launch, values: Evaluated, path: Path) -> str | None:
+    if path[0] == "gpu":
+        edits = [edit for layer in launch.layers for edit in layer.edits if _concerns(edit, path)]
+        return str(edits[-1].data) if edits and edits[-1].op == "set" else None
     if path[0] == "switches":
         return values.switches.get(path[1])
     value = getattr(values, path[0]).get(path[1])

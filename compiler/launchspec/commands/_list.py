@@ -1,4 +1,4 @@
-"""`launchspec list`: the launches, each with its model, vLLM release and targets."""
+"""`launchspec list`: the launches, each with its model, vLLM release, GPU and targets."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from launchspec.commands.options import load_project
 from launchspec.commands.reporting import print_json
 from launchspec.commands.show import one_line
 from launchspec.resolve._launch.evaluate import evaluate
-from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._launch.model import Gpu, Launch
 
-_HEADINGS = ["LAUNCH", "MODEL", "VLLM", "TARGETS"]
+_HEADINGS = ["LAUNCH", "MODEL", "VLLM", "GPU", "TARGETS"]
 
 
 class _Row(NamedTuple):
@@ -22,7 +22,11 @@ class _Row(NamedTuple):
     name: str
     model: str | None
     release: str | None
+    gpu: Gpu | None
     targets: list[str]
+
+    def to_json(self) -> dict[str, object]:
+        return self._asdict() | {"gpu": self.gpu.to_json() if self.gpu else None}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     rows = [_row(project.launches[stem]) for stem in sorted(project.launches)]
     if args.format == "json":
         problems = [warning.to_json() for warning in project.warnings]
-        print_json({"launches": [row._asdict() for row in rows], "problems": problems})
+        print_json({"launches": [row.to_json() for row in rows], "problems": problems})
     elif rows:
         for line in in_columns([_HEADINGS, *map(_cells, rows)], left=len(_HEADINGS)):
             print(line.rstrip())
@@ -48,9 +52,16 @@ def run(args: argparse.Namespace) -> int:
 def _row(launch: Launch) -> _Row:
     model = evaluate(launch).serve.get("model")
     release = launch.vllm.release if launch.vllm else None
-    return _Row(launch.stem, model.text if model else None, release, [t.name for t in launch.targets])
+    targets = [target.name for target in launch.targets]
+    return _Row(launch.stem, model.text if model else None, release, launch.gpu, targets)
 
 
 def _cells(row: _Row) -> list[str]:
-    texts = row.name, row.model, row.release, ", ".join(row.targets) or None
+    texts = (
+        row.name,
+        row.model,
+        row.release,
+        str(row.gpu) if row.gpu else None,
+        ", ".join(row.targets) or None,
+    )
     return ["-" if text is None else one_line(text) for text in texts]

@@ -87,6 +87,7 @@ def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:
         "kernels": launch.kernels.folder if launch.kernels else None,
         "warmup": list(launch.warmup),
         "vllm": launch.vllm.release if launch.vllm else None,
+        "gpu": launch.gpu.to_json() if launch.gpu else None,
         "targets": [target.name for target in launch.targets],
     }
 
@@ -114,4 +115,7 @@ def _as_text(launch: Launch, values: Evaluated) -> Iterator[str]:
         yield f"command: vllm serve {' '.join(map(shell.word, values.arguments))}"
     if launch.vllm:
         yield f"checked against: vLLM {launch.vllm.release}"
+    if launch.gpu:
+        memory, (major, minor) = launch.gpu.card.memory_bytes / 2**30, launch.gpu.card.capability
+        yield f"gpu: {one_line(str(launch.gpu))} ({memory:.1f} GiB, compute capability {major}.{minor})"
     yield f"targets: {', '.join(target.name for target in launch.targets) or '(none)'}"

@@ -23,6 +23,8 @@ def compare_launches(old: Record, new: Record) -> list[Change]:
             changes += plain
             if key in switched:
                 changes += _compare_states(section, key, old, new, plain)
+    # A record has no `gpu` where its launch names none.
+    old, new = {"gpu": {}} | old, {"gpu": {}} | new
     others = {*old, *new} - {*VALUE_SECTIONS, "switched"}
     for field in sorted(others):
         changes += compare_data((field,), old.get(field, ABSENT), new.get(field, ABSENT))

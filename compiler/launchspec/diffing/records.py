@@ -12,10 +12,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from launchspec.catalog._cards import find_cards
 from launchspec.load.parts import Parts, literal_text
 from launchspec.load.tree import map_leaves, spell
 from launchspec.resolve._launch.evaluate import evaluate
-from launchspec.resolve._launch.model import Late, Launch, Setting, Switch, Value
+from launchspec.resolve._launch.model import Gpu, Late, Launch, Setting, Switch, Value
 from launchspec.resolve._launch.tables import TABLE_VARIABLES
 from launchspec.resolve._layers.reader import VALUE_SECTIONS
 
@@ -65,6 +66,8 @@ def record_of(launch: Launch) -> dict[str, Any]:
     for edit in (edit for layer in launch.layers if layer.kind == "tables" for edit in layer.edits):
         if edit.path[1] in TABLE_VARIABLES:
             record["env"].pop(edit.path[1], None)
+    if launch.gpu:
+        record["gpu"] = _gpu(launch.gpu)
     choice, vllm = launch.kernels, launch.vllm
     return record | {
         "switches": {name: _switch(switch) for name, switch in launch.switches.items()},
@@ -78,6 +81,16 @@ def record_of(launch: Launch) -> dict[str, Any]:
 
 def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _gpu(gpu: Gpu) -> dict[str, Any]:
+    """The card's name and count, and what the spec says of it beyond the table, which may be corrected."""
+    facts = gpu.to_json()
+    listed = [gpu._replace(card=card).to_json() for card in find_cards(gpu.card.name)]
+    own = {
+        key: facts[key] for key in ("memory_bytes", "capability") if all(f[key] != facts[key] for f in listed)
+    }
+    return _given(name=gpu.card.name, count=gpu.count, **own)
 
 
 def _has_effect(section: str, value: Value) -> bool:

@@ -10,6 +10,7 @@ from launchspec.load.parts import Parts, Variable
 
 if TYPE_CHECKING:
     from launchspec.catalog import Catalog
+    from launchspec.catalog._cards import Card
     from launchspec.resolve._kinds.kernels_model import KernelChoice
     from launchspec.resolve._layers.edits import Edit, Layer
 
@@ -110,10 +111,39 @@ class Vllm(NamedTuple):
     at: Position
 
 
+class ModelFiles(NamedTuple):
+    """A model's config.json, and the folder of its other files."""
+
+    file: SourceFile
+    folder: str | None  # from the specs folder; None where a single file was named
+    at: Position
+
+
 class ModelConfig(NamedTuple):
+    """The files of a launch's model, as in `ModelFiles`, and those of its draft."""
+
     file: SourceFile
     kv_bytes_per_token: int | float | None
     at: Position
+    folder: str | None = None
+    draft: ModelFiles | None = None
+
+
+class Gpu(NamedTuple):
+    """The card that a launch runs on."""
+
+    card: Card
+    count: int | None  # type: ignore[assignment]  # on each machine; it hides the tuple's method
+    at: Position
+    count_at: Position | None
+
+    def __str__(self) -> str:
+        return f"{self.count} x {self.card.name}" if self.count else self.card.name
+
+    def to_json(self) -> dict[str, Any]:
+        capability = "{}.{}".format(*self.card.capability)
+        name, memory = self.card.name, self.card.memory_bytes
+        return {"name": name, "count": self.count, "memory_bytes": memory, "capability": capability}
 
 
 class Target(NamedTuple):
@@ -149,6 +179,7 @@ class Launch(NamedTuple):
     layers: tuple[Layer, ...]  # in the order applied
     # Fields past the first release's come last, each with a default.
     allow: frozenset[str] = frozenset()  # the rules that it silences
+    gpu: Gpu | None = None
 
     @property
     def stem(self) -> str:

@@ -134,10 +134,13 @@ class _Reader:
             op = "remove"
         elif path[1] in section.files:
             with self.report.catching():
-                data = self.context.read(self.document, data, at)
+                data = section.read_file(self.context, self.document, data, at)
         elif section.numbers_as_text and isinstance(data, int | float):
             data = spell(data)
         yield Edit(path, op, data, holder.key_at(key), at)
+        for stale in section.describing if path[1] == section.short_form else ():
+            if stale not in holder:
+                yield Edit((path[0], stale), "remove", None, holder.key_at(key), at)
 
     def value(self, parent: Path, holder: Map, key: str) -> Iterator[Edit]:
         data, key_at, at = holder[key], holder.key_at(key), holder.value_at(key)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from launchspec.diagnostics import Position, SourceFile
+from launchspec.load.documents import Document
 from launchspec.resolve._layers.merge import Section
-from launchspec.resolve._sections import lists, model_config, targets, vllm
+from launchspec.resolve._sections import gpu, lists, model_config, targets, vllm
+from launchspec.resolve.context import Context
 
 
 class Field(NamedTuple):
@@ -27,6 +30,8 @@ class SectionType(NamedTuple):
     adding_up: tuple[str, ...] = ()  # keys whose words add up over the layers
     files: tuple[str, ...] = ()  # keys that name a file, which is read
     numbers_as_text: bool = False  # so that a release 0.20 keeps its zero
+    read_file: Callable[[Context, Document, str, Position], SourceFile] = Context.read
+    describing: tuple[str, ...] = ()  # keys that describe the short form's value, and go when it is set anew
 
 
 SECTIONS = {
@@ -47,7 +52,16 @@ SECTIONS = {
         files=("catalog",),
         numbers_as_text=True,
     ),
-    "model-config": SectionType("options", Field("model_config", model_config.read), "path", files=("path",)),
+    "model-config": SectionType(
+        "options",
+        Field("model_config", model_config.read),
+        "path",
+        files=("path", "draft"),
+        read_file=model_config.read_config,
+    ),
+    "gpu": SectionType(
+        "options", Field("gpu", gpu.read), "name", numbers_as_text=True, describing=("memory", "capability")
+    ),
     "targets": SectionType("values", Field("targets", targets.read)),
     "prefix": SectionType("options", Field("prefixes", lists.read_prefixes), "all", adding_up=("all",)),
     "allow": SectionType("options", Field("allow", lists.read_allow), "all", adding_up=("all",)),
