@@ -14,6 +14,7 @@ from launchspec._rules import FINDINGS, RULES, Rule
 from launchspec.validate._rule_page import rule_page
 
 CONFIG = {
+    "architectures": ["Qwen3ForCausalLM"],
     "model_type": "qwen3",
     "num_hidden_layers": 4,
     "num_attention_heads": 24,
@@ -39,6 +40,11 @@ def on_nodes(serve, head=None, worker=None):
     return {"serve": {"model": "m", "master-addr": "head", **serve}, "nodes": nodes}
 
 
+def in_container(serve, env=None, **container):
+    container = {"image": "vllm/vllm-openai", **container}
+    return {"serve": {"model": "m", **serve}, "env": env, "container": container, "targets": ["compose"]}
+
+
 TWO = {"tensor-parallel-size": 2}
 # For each finding, the sections of a launch that breaks that rule and no other, or else a kernels spec.
 EXAMPLES = {
@@ -58,6 +64,18 @@ EXAMPLES = {
     "context-too-long": fitted({"max-model-len": 300000}),
     "pool-too-small": fitted({"kv-cache-memory-bytes": "1M", "max-model-len": 8192}),
     "pool-unknown": fitted({"kv-cache-memory-bytes": "1G"}, "hybrid.json"),
+    "unused-tool-parser": checked({"tool-call-parser": "hermes"}),
+    "wrong-tool-parser": checked(
+        {
+            "tool-call-parser": "hermes",
+            "enable-auto-tool-choice": True,
+            "chat-template": "{{'[TOOL_CALLS]'}}",
+        }
+    ),
+    "no-chat-template": fitted({}, "."),
+    "adapter-rank": checked({"enable-lora": True, "lora-modules": ["tuned=."]}),
+    "misplaced-override": fitted({"hf-overrides": {"text_config": {"head_dim": 64}}}),
+    "debugging-left-on": checked({}, env={"CUDA_LAUNCH_BLOCKING": 1}),
     "nodes-disagree": on_nodes(TWO, {"seed": 1}),
     "uneven-gpus": on_nodes({"tensor-parallel-size": 3}),
     "nnodes-with-ray": on_nodes(TWO | {"nnodes": 2, "distributed-executor-backend": "ray"}),
@@ -66,6 +84,11 @@ EXAMPLES = {
     "no-head-address": on_nodes(TWO | {"master-addr": None}),
     "unknown-mapped-flag": {"serve": {"port": 1}, "targets": {"env": {"map": {"PORT": "serve.prot"}}}},
     "runtime-omitted": {"serve": {"model": "m"}, "kernels": "pins", "targets": {"env": {"omit": ["serve"]}}},
+    "too-few-gpus": checked(TWO, gpu={"name": "H100", "count": 1}),
+    "container-without-gpu": in_container({}),
+    "host-gpu-ids": in_container({}, {"CUDA_VISIBLE_DEVICES": 3}, gpus=[3]),
+    "small-shared-memory": in_container(TWO, gpus="all"),
+    "file-not-mounted": in_container({"chat-template": "/srv/chat.jinja"}, gpus="all"),
     "unknown-kernel": kernel_samples.spec("l2norm_fwd_kernal: [{kwargs: {BT: 8}}]"),
     "kernel-mismatch": kernel_samples.spec(L2NORM % "BT: 24"),
     "unmatched-kernel-key": kernel_samples.spec("l2norm_fwd_kernel: [{key: [1], kwargs: {BT: 8}}]"),
@@ -96,6 +119,8 @@ def test_each_finding_has_an_example():
 def test_a_finding_is_named_and_only_its_own_name_silences_it(project, repo, name):
     project.write("specs/config.json", json.dumps(CONFIG))
     project.write("specs/hybrid.json", json.dumps(CONFIG | {"model_type": "qwen3_next"}))
+    project.write("specs/tokenizer_config.json", '{"eos_token": "</s>"}')
+    project.write("specs/adapter_config.json", '{"r": 64}')
     project.write("specs/fork.json", json.dumps(FORK))
     example = EXAMPLES[name]
 

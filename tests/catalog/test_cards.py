@@ -36,6 +36,13 @@ def test_the_names_that_people_use(written, names):
     assert [card.name for card in find_cards(written)] == names
 
 
+def test_the_manual_lists_every_card(repo):
+    page = (repo / "docs/vllm.md").read_text()
+    for card in CARDS:
+        major, minor = card.capability
+        assert f"| {card.name} | {card.memory_bytes / 2**30:.1f} | {major}.{minor} |" in page
+
+
 def test_an_unlisted_card_is_like_its_nearest_relative():
     card = unlisted_card("H800", 79 * 2**30, (9, 0))
     assert (card.name, card.device_name, card.shared_memory_bytes) == ("H800", "H800", 232448)

@@ -38,7 +38,13 @@ def test_a_switchs_default_is_a_shared_setting_too(project):
 
 
 def test_the_head_alone_needs_the_api_servers_flags(project):
-    head = {"port": 81, "tool-call-parser": "hermes", "served-model-name": "n", "api-key": expand("${KEY}")}
+    head = {
+        "port": 81,
+        "tool-call-parser": "hermes",
+        "enable-auto-tool-choice": True,
+        "served-model-name": "n",
+        "api-key": expand("${KEY}"),
+    }
     assert project.generate(two(head, {"download-dir": "/d"})).err == ""
 
 

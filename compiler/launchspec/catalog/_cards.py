@@ -42,7 +42,7 @@ class _Row(NamedTuple):
     name: str
     device_name: str
     sold_as_gb: int
-    mebibytes: int  # from public PyTorch and vLLM logs; drivers differ by up to 2%
+    mebibytes: int  # as CUDA gave it in public logs; it varies a little with the driver
     capability: tuple[int, int]
     multiprocessors: int
     other_names: tuple[str, ...] = ()
@@ -59,6 +59,7 @@ _ROWS = (
     _Row("V100 16GB", "Tesla V100-SXM2-16GB", 16, 16160, (7, 0), 80, ("V100", "V100 PCIe")),
     _Row("V100 32GB", "Tesla V100-SXM2-32GB", 32, 32494, (7, 0), 80, ("V100", "V100 PCIe")),
     _Row("Quadro RTX 8000", "Quadro RTX 8000", 48, 48601, (7, 5), 72),
+    _Row("A10", "NVIDIA A10", 24, 22731, (8, 6), 72),
     _Row("A10G", "NVIDIA A10G", 24, 22587, (8, 6), 80),
     _Row("A40", "NVIDIA A40", 48, 45416, (8, 6), 84),
     _Row("A100 40GB", "NVIDIA A100-SXM4-40GB", 40, 40448, (8, 0), 108, ("A100", "A100 PCIe")),
@@ -70,6 +71,7 @@ _ROWS = (
     _Row("RTX 6000 Ada", "NVIDIA RTX 6000 Ada Generation", 48, 48622, (8, 9), 142),
     _Row("RTX PRO 6000", "NVIDIA RTX PRO 6000 Blackwell Server Edition", 96, 97250, (12, 0), 188, _PRO_6000),
     _Row("L4", "NVIDIA L4", 24, 22563, (8, 9), 58),
+    _Row("L20", "NVIDIA L20", 48, 45457, (8, 9), 92),
     _Row("L40S", "NVIDIA L40S", 48, 45455, (8, 9), 142),
     _Row("H20", "NVIDIA H20", 96, 97285, (9, 0), 78),
     _Row("H100", "NVIDIA H100 80GB HBM3", 80, 81079, (9, 0), 132),
@@ -77,6 +79,7 @@ _ROWS = (
     _Row("H100 NVL", "NVIDIA H100 NVL", 94, 95324, (9, 0), 132),
     _Row("H200", "NVIDIA H200", 141, 143156, (9, 0), 132),
     _Row("B200", "NVIDIA B200", 180, 182632, (10, 0), 148),
+    _Row("B300", "NVIDIA B300 SXM6 AC", 288, 274113, (10, 3), 148),
     _Row("GB200", "NVIDIA GB200", 186, 188733, (10, 0), 152),
     _Row("GB10", "NVIDIA GB10", 128, 122570, (12, 1), 48, ("DGX Spark",), integrated=True),
 )

@@ -18,6 +18,8 @@ class Abilities(NamedTuple):
     variables: Literal["any", "own-name", "none"]
     packs: bool = False  # it has the options pack, args, map and quote
     reads_before_setting: bool = False  # so a variable that it reads is never one that it has set
+    # The container that it starts. "fitted": by default, with the GPUs and /dev/shm that vLLM needs.
+    container: Literal["none", "as-written", "fitted"] = "none"
 
 
 class Subject(NamedTuple):

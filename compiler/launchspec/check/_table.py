@@ -8,6 +8,7 @@ from launchspec._rules import FINDINGS
 from launchspec.check import _targets, _variables, _warmup, nodes
 from launchspec.check._fit import launches as fit
 from launchspec.check._kernels import choices
+from launchspec.check._starts.launches import check_starts
 from launchspec.check._subject import Subject
 from launchspec.check._vllm import launches as vllm
 from launchspec.diagnostics import Report, SpecError
@@ -24,6 +25,7 @@ CHECKS: tuple[Check, ...] = (
     _targets.check_omissions,
     _variables.check_variables,
     lambda subject, report: nodes.check_nodes(subject.project.launches.values(), report),
+    check_starts,
 )
 RELEASE_CHECKS: tuple[ReleaseCheck, ...] = (vllm.check_launches, fit.check_launches)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec._rules import Rule
+from launchspec.check._fit.pool import ASK_PREFLIGHT
 from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
 from launchspec.commands.options import find_launch, load_project
 from launchspec.commands.reporting import print_json, print_problems
@@ -48,6 +49,8 @@ def run(args: argparse.Namespace) -> int:
         print("\n".join(_as_text(launch, values)))
         if pool:
             print(f"KV pool: {pool}")
+        if pool and pool.tokens is None:
+            print(f"  {ASK_PREFLIGHT}")
     return 0
 
 

@@ -115,6 +115,7 @@ def test_a_hybrid_cache_is_unknown_unless_measured(project):
     serve, hybrid = "kv-cache-memory-bytes: 1G, max-model-len: 262144", {"model_type": "deepseek_v4"}
     warning = project.generate(spec(project, serve, **hybrid)).err
     assert "warning: it is unknown whether the KV pool holds one full request" in warning
+    assert "launchspec preflight" in warning
     assert pool(project, spec(project, serve, **hybrid)).tokens is None
     measured = "{path: config.json, kv-bytes-per-token: %d}"
     assert "131,072 would fit" in project.refuse(spec(project, serve, model=measured % 8192, **hybrid))

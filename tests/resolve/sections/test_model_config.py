@@ -37,6 +37,12 @@ def test_a_folder_is_read_from_a_git_revision(specs):
     assert (config.file.text, config.folder) == (CONFIG, "../models/big")
 
 
+def test_show_points_to_preflight_for_a_pool_that_it_cannot_size(project, specs):
+    *_, pool, advice, _ = project.run("show", "a").out.split("\n")
+    assert pool.startswith("KV pool: unknown")
+    assert "launchspec preflight" in advice
+
+
 def test_two_overlays_that_name_one_folder_agree(project):
     project.write("specs/m/config.json", CONFIG)
     overlays = "".join(f"{{kind: overlay, name: {name}, model-config: m}}\n---\n" for name in "xy")

@@ -10,20 +10,20 @@ from typing import Any
 
 from launchspec._memo import Memo
 from launchspec._rules import Rule
-from launchspec.catalog.store import load_catalog, release_order
+from launchspec.catalog.store import release_order
 from launchspec.check._fit.model import YARN_NOT_APPLIED_FROM, Context, Model, UnknownError
-from launchspec.check._fit.pool import DEFAULT_BLOCK_SIZE, Inputs, Pool, size_pool
+from launchspec.check._fit.pool import ASK_PREFLIGHT, DEFAULT_BLOCK_SIZE, Inputs, Pool, size_pool
+from launchspec.check._settings import deciding_switches, flag_among, variable_defaults
 from launchspec.diagnostics import Position, Problem, Report, SourceFile, SpecError
-from launchspec.load.parts import Variable
 from launchspec.resolve._launch.evaluate import evaluate_section, switch_values
 from launchspec.resolve._launch.model import Launch, ModelConfig, Setting, Switch
 
-_FLAGS = (
+_FLAGS = frozenset({
     *("tensor-parallel-size", "pipeline-parallel-size", "max-model-len", "hf-overrides", "config", "dtype"),
     *("decode-context-parallel-size", "prefill-context-parallel-size", "disable-sliding-window"),
     *("kv-cache-memory-bytes", "num-gpu-blocks-override", "block-size", "kv-cache-dtype"),
     *("kv-cache-dtype-skip-layers", "speculative-config", "spec-method", "spec-model"),
-)
+})  # fmt: skip
 _VARIABLES = ("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_MLA_DISABLE", "VLLM_PP_LAYER_PARTITION")
 _NO_SWITCHES: Mapping[str, str] = {}
 
@@ -33,7 +33,7 @@ def check_launches(launches: Sequence[Launch], report: Report) -> None:
     for launch in launches:
         if launch.model_config:
             settings = _deciding_settings(launch)
-            switches = tuple(launch.switches[name] for name in _deciding_switches(launch, settings))
+            switches = tuple(launch.switches[name] for name in deciding_switches(launch, settings.values()))
             for problem in problems_of(
                 launch.model_config, _release(launch), tuple(settings.items()), switches
             ):
@@ -75,37 +75,9 @@ def _without_repeats(starts: Sequence[Mapping[str, str]], results: list[list[Pro
     return problems
 
 
-@lru_cache(maxsize=4096)
-def _full_name(key: str) -> str | None:
-    """The full name of a flag that matters here, or None for another."""
-    if key in _FLAGS or not any(name.startswith(key) for name in _FLAGS):
-        return key if key in _FLAGS else None
-    flag = load_catalog().flag(key)
-    return flag.name if flag and flag.name in _FLAGS else None
-
-
 def _deciding_settings(launch: Launch) -> dict[str, Setting]:
-    settings = {name: setting for key, setting in launch.serve.items() if (name := _full_name(key))}
+    settings = {name: setting for key, setting in launch.serve.items() if (name := flag_among(key, _FLAGS))}
     return settings | {name: launch.env[name] for name in _VARIABLES if name in launch.env}
-
-
-def _deciding_switches(launch: Launch, settings: Mapping[str, Setting]) -> list[str]:
-    if not launch.switches:
-        return []
-    names: set[str] = set()
-    for case in (case for setting in settings.values() for case in setting.cases):
-        names.update(condition.switch for condition in case.when)
-        if case.value:
-            names.update(part.name for part in case.value.parts if isinstance(part, Variable))
-    return sorted(names & launch.switches.keys())
-
-
-def _defaults(settings: Mapping[str, Setting]) -> dict[str, str]:
-    """The default of each start-time variable that has the same one wherever it is read."""
-    found: dict[str, set[str | None]] = {}
-    for variable in (variable for setting in settings.values() for variable in setting.variables()):
-        found.setdefault(variable.name, set()).add(variable.default)
-    return {name: text for name, texts in found.items() if len(texts) == 1 and (text := texts.pop())}
 
 
 @lru_cache(maxsize=64)
@@ -137,7 +109,7 @@ class _Start:
             )
         self._config = config
         self._release = release_order(release) if release else ()
-        self._inputs = Inputs(evaluate_section(settings, switches, _defaults(settings)))
+        self._inputs = Inputs(evaluate_section(settings, switches, variable_defaults(settings.values())))
 
     def _model(self) -> Model:
         return Model(_read_config(self._config.file, self._config.at), self._inputs.mapping("hf-overrides"))
@@ -212,7 +184,7 @@ class _Start:
         if pool.tokens is None:
             if pool.bytes_per_token is None:
                 message = f"it is unknown whether the KV pool holds one full request, since {pool.unknown}"
-                hint = "give a measured figure as model-config.kv-bytes-per-token"
+                hint = f"{ASK_PREFLIGHT}; or give a measured figure as model-config.kv-bytes-per-token"
                 yield Rule.POOL_UNKNOWN.problem(message, *places, hint=hint)
             return
         length = 1 if self._fits_itself() else self._inputs.count("max-model-len")

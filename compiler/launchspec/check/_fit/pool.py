@@ -11,6 +11,7 @@ from launchspec.load.parts import literal_text
 from launchspec.resolve._launch.model import Value
 
 DEFAULT_BLOCK_SIZE = 16
+ASK_PREFLIGHT = "launchspec preflight has vLLM itself work it out"
 _BYTES = {"float16": 2, "half": 2, "bfloat16": 2, "float": 4, "float32": 4}
 _BYTES |= {"fp8": 1, "fp8_e4m3": 1, "fp8_e5m2": 1, "fp8_inc": 1}
 # These keep no cache of their own.

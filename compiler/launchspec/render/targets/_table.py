@@ -60,9 +60,12 @@ TARGETS = {
     "script": TargetType(_plain(script.Writer), Abilities(switches=True, variables="any")),
     "docker-env": TargetType(_plain(docker_env.Writer), Abilities(switches=False, variables="own-name")),
     "compose-env": TargetType(_plain(compose_env.Writer), _STATIC._replace(packs=True)),
-    "compose": TargetType(_plain(compose.Writer), _STATIC._replace(reads_before_setting=True)),
+    "compose": TargetType(
+        _plain(compose.Writer), _STATIC._replace(reads_before_setting=True, container="as-written")
+    ),
     "kubernetes": TargetType(
-        lambda target, run: kubernetes.Writer(target, run.templates, run.tables, run.cluster_names), _STATIC
+        lambda target, run: kubernetes.Writer(target, run.templates, run.tables, run.cluster_names),
+        _STATIC._replace(container="fitted"),
     ),
     "systemd": TargetType(_plain(systemd.Writer), _STATIC),
 }

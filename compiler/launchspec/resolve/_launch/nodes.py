@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
@@ -13,6 +14,8 @@ from launchspec.validate.names import Names
 
 # With one of these, vLLM spreads replicas over the machines, and node ranks play no part.
 _REPLICA_FLAGS = ("data-parallel-size-local", "data-parallel-start-rank", "data-parallel-rank")
+# Their product is the GPUs of one replica.
+REPLICA_SIZES = ("tensor-parallel-size", "pipeline-parallel-size", "prefill-context-parallel-size")
 BACKEND_FLAGS = ("distributed-executor-backend", "data-parallel-backend")
 BALANCER_FLAGS = (
     "data-parallel-external-lb", "data-parallel-hybrid-lb", "data-parallel-multi-port-external-lb",
@@ -125,6 +128,15 @@ def whole_number(data: object) -> int | None:
     """A rank, a count or a port, whether it is written as a number or as text."""
     text = str(data)
     return int(text) if len(text) < 10 and text.isascii() and text.isdigit() else None
+
+
+def gpus_on_machine(number: Callable[[str, int], int], is_one_replica: bool) -> int:
+    """How many GPUs the parallel sizes need on one machine. `number` gives a flag's value, or a default."""
+    replica = math.prod(number(key, 1) for key in REPLICA_SIZES)
+    replicas = number("data-parallel-size", 1)
+    if (nodes := number("nnodes", 1)) > 1:
+        return math.ceil(replica * replicas / nodes)
+    return replica if is_one_replica else replica * number("data-parallel-size-local", replicas)
 
 
 def _ranks(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[int]:

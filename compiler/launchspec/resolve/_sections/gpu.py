@@ -8,9 +8,9 @@ from launchspec._rules import Rule
 from launchspec.catalog._cards import CARDS, Card, find_cards, unlisted_card
 from launchspec.diagnostics import did_you_mean
 from launchspec.resolve._launch.model import Gpu
+from launchspec.resolve._launch.sizes import size_in_bytes
 from launchspec.resolve._layers.merge import MergedKey, Section
 
-_MEMORY = re.compile(r"([0-9]{1,7}(?:\.[0-9]{1,9})?) ?([MG])(?:i?B|i)?", re.IGNORECASE)
 _CAPABILITY = re.compile(r"([1-9][0-9]?)\.([0-9])")
 _UNLISTED = 'for another card, write {name: NAME, memory: 96GiB, capability: "12.0"}'
 
@@ -49,14 +49,12 @@ def _card(name: MergedKey, memory: int | None, capability: tuple[int, int] | Non
 
 
 def _memory(entry: MergedKey) -> int:
-    found = _MEMORY.fullmatch(entry.data.strip())
-    # Cards are sold by the GB, which there means 2**30 bytes.
-    size = int(float(found[1]) * 2 ** (30 if found[2] in "Gg" else 20)) if found else 0
+    size = size_in_bytes(entry.data.strip()) or 0
     if not 2**28 <= size <= 2**44:
         raise Rule.BAD_GPU.error(
             f'"{entry.data}" is no size of a GPU\'s memory', entry.at, hint="write it as 96GiB or 97250MiB"
         )
-    return size
+    return int(size)
 
 
 def _capability(entry: MergedKey) -> tuple[int, int]:

@@ -12,8 +12,8 @@ from launchspec.render.container import read_gpus
 from launchspec.render.snapshot import Snapshot
 from launchspec.render.targets.kubernetes.process import escape
 from launchspec.render.targets.kubernetes.server import Server
+from launchspec.resolve._launch.sizes import split_size
 
-_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt]?)i?b?", re.ASCII | re.IGNORECASE).fullmatch
 _DURATION = re.compile(r"(?=.)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s)?", re.ASCII).fullmatch
 _CLAIM = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?").fullmatch
 _PULL_POLICIES = {
@@ -171,8 +171,8 @@ def _words(data: Any) -> list[str]:
 
 
 def _quantity(data: Any) -> str:
-    """A size as Kubernetes writes it. Compose's units are powers of 1024, however they are spelled."""
-    found = _SIZE(spell(data))
+    """A size as Kubernetes writes it."""
+    found = split_size(spell(data))
     if not found:
         raise _Unsupported("it reads sizes such as 16gb")
-    return found[1] + (f"{found[2].upper()}i" if found[2] else "")
+    return found[0] + (f"{found[1]}i" if found[1] else "")

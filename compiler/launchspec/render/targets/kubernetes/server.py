@@ -9,7 +9,7 @@ from typing import Any
 from launchspec._rules import Rule
 from launchspec.render._omissions import cannot_hold
 from launchspec.render.snapshot import Snapshot
-from launchspec.resolve._launch.nodes import whole_number
+from launchspec.resolve._launch.nodes import gpus_on_machine, whole_number
 
 _PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
 _PROBE_SECONDS = 10
@@ -68,14 +68,7 @@ class Server:
             raise Rule.TARGET_CANNOT_HOLD.error(
                 "the kubernetes target needs a number of GPUs", self._snapshot.target.at, hint=hint
             )
-        sizes = "tensor-parallel-size", "pipeline-parallel-size", "prefill-context-parallel-size"
-        replica = math.prod(self._number(key, 1) for key in sizes)
-        replicas = self._number("data-parallel-size", 1)
-        if (nodes := self._number("nnodes", 1)) > 1:
-            return math.ceil(replica * replicas / nodes)
-        if "data-parallel-rank" in self._snapshot.serve:
-            return replica
-        return replica * self._number("data-parallel-size-local", replicas)
+        return gpus_on_machine(self._number, "data-parallel-rank" in self._snapshot.serve)
 
     def _is_on(self, key: str) -> bool:
         return key in self._snapshot.serve and self._snapshot.serve[key].data is True

@@ -1,0 +1,1 @@
+"""What would lose a start, though vLLM's engine cannot see it or does not refuse it."""
