@@ -93,6 +93,8 @@ EXAMPLES = {
     "kernel-mismatch": kernel_samples.spec(L2NORM % "BT: 24"),
     "unmatched-kernel-key": kernel_samples.spec("l2norm_fwd_kernel: [{key: [1], kwargs: {BT: 8}}]"),
 }
+# Only preflight reports these.
+NEED_VLLM = {"start-refused", "tight-fit", "start-unknown"}
 WARNED = {"kind": "launch", "name": "a", **EXAMPLES["unknown-parser"]}
 
 
@@ -112,7 +114,7 @@ def rules(project, *documents):
 
 def test_each_finding_has_an_example():
     assert EXAMPLES.keys() <= FINDINGS, "add the rule to _rules.py, in a group of findings"
-    assert EXAMPLES.keys() >= FINDINGS, "add an example of the rule to EXAMPLES"
+    assert EXAMPLES.keys() >= FINDINGS - NEED_VLLM, "add an example of the rule to EXAMPLES"
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
