@@ -32,15 +32,7 @@ def compile_project(
     """
     specs = Folder(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
     report = Report()
-    project = _checked(Context(specs, report, allow_commands))
-    tables = [
-        output
-        for kind in KINDS.values()
-        # They are rendered only from faultless specs, and their rendering finds no new problem.
-        if kind.render and not report.failed
-        for output in kind.render(getattr(project, kind.field))
-    ]
-    outputs = [*render_launches(project.launches.values(), specs, report, tables), *tables]
+    project, outputs = _compiled(specs, allow_commands, report)
     report.raise_if_errors()
     if strict and report.problems:
         hint = "put each right, or silence it in a layer with allow: [NAME]"
@@ -54,6 +46,19 @@ def resolve_project(source: Source, allow_commands: bool = False, check_vllm: bo
     project = _checked(Context(source, report, allow_commands), check_vllm)
     report.raise_if_errors()
     return project._replace(warnings=tuple(report.problems))
+
+
+def _compiled(specs: Source, allow_commands: bool, report: Report) -> tuple[Project, list[Output]]:
+    """As much of the project and its files as can be made. The problems are left in `report`."""
+    project = _checked(Context(specs, report, allow_commands))
+    tables = [
+        output
+        for kind in KINDS.values()
+        # They are rendered only from faultless specs, and their rendering finds no new problem.
+        if kind.render and not report.failed
+        for output in kind.render(getattr(project, kind.field))
+    ]
+    return project, [*render_launches(project.launches.values(), specs, report, tables), *tables]
 
 
 def _checked(context: Context, check_vllm: bool = True) -> Project:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
+from launchspec._rules import Rule
+
 
 def add_specs_folder(parser: argparse.ArgumentParser, meaning: str = "the specs folder") -> None:
     """Add --specs alone, for a command that evaluates no launch."""
@@ -33,6 +35,14 @@ def add_strict(parser: argparse.ArgumentParser) -> None:
 def is_strict(args: argparse.Namespace) -> bool:
     """Whether --strict was given. A program may pass a Namespace that does not have it."""
     return bool(getattr(args, "strict", False))
+
+
+def switch_setting(word: str) -> tuple[str, str]:
+    """The name and the value of a --set."""
+    name, equals, value = word.partition("=")
+    if not equals:
+        raise Rule.USAGE.error(f'--set needs SWITCH=VALUE, not "{word}"', hint=f"--set {word}= turns it off")
+    return name, value
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:

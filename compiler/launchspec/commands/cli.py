@@ -21,6 +21,7 @@ from launchspec.diagnostics import Problem, SpecError, suggest
 COMMANDS = {
     "init": ("init", "start a small working project"),
     "generate": ("generate", "write the output, or compare it with a fresh generation"),
+    "preflight": ("_preflight", "run vLLM's own start-up with no GPU, to see that launches start and fit"),
     "list": ("_list", "the launches, each with its model, vLLM release and targets"),
     "explain": ("explain", "each final value of a launch, and every line that set it"),
     "show": ("show", "a resolved launch"),
@@ -42,7 +43,7 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="launchspec",
         description="Compile YAML specs into vLLM launch files, kernel choices and warmup tables.",
-        epilog="Exit status: 0 fine, 1 drift or a failed verification, 2 bad input or usage.",
+        epilog="Exit status: 0 fine, 1 drift, a refused launch or a failed verification, 2 bad input or usage.",
     )
     parser.add_argument("--version", action="version", version=f"launchspec {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

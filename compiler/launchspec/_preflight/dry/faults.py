@@ -1,0 +1,143 @@
+"""Tells vLLM's own refusal from a fault of the stand-ins."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import linecache
+import re
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Any
+
+from .hollow import is_hollow
+from .notes import NOTES
+
+_JUDGES = ("vllm", "transformers", "compressed_tensors", "huggingface_hub")
+# These say that this machine lacks something, or that a stand-in behaved unlike the real thing.
+_NEVER_A_REFUSAL = (ImportError, OSError, AttributeError, MemoryError, RecursionError)
+_LACKING = re.compile(
+    r"install|No module|not found|No such file|cannot be imported|failed to be inspected|tokenizer"
+    r"|stand-in for|meta tensor|device.{0,8}meta|Invalid repository ID",
+    re.IGNORECASE,
+)
+_UNKNOWN_TYPE = re.compile(r"The checkpoint you are trying to load has model type .*? architecture\.", re.S)
+_LONGEST = 700
+
+
+class Verdict(BaseException):
+    """The end of a dry start that did not come up. vLLM's own handlers let it pass."""
+
+    def __init__(self, refused: bool, reason: str, stage: str) -> None:
+        super().__init__(refused, reason, stage)
+        self.refused = refused
+        self.reason = reason
+        self.stage = stage
+
+
+def verdict_of(error: BaseException) -> Verdict:
+    if isinstance(error, Verdict):
+        return error
+    chain = list(_causes(error))
+    fault = next((one for one in reversed(chain) if not _is_deliberate(one, chain)), None)
+    if fault is None:
+        return Verdict(True, _message(_inner(error)), NOTES.stage)
+    return Verdict(False, f"{type(fault).__name__} in {_place(fault)}: {_message(fault)}", NOTES.stage)
+
+
+def passing_over(what: str, function: Callable[..., Any], instead: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, which after a stand-in's fault notes `what` and calls `instead`. A refusal stays one."""
+
+    def guarded(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except Exception as error:
+            if verdict_of(error).refused:
+                raise
+            NOTES.note_fault(what)
+        return instead(*arguments, **keywords)
+
+    return guarded
+
+
+def _inner(error: BaseException) -> BaseException:
+    """The exception that a validator raised, where pydantic has wrapped it."""
+    if type(error).__name__ == "ValidationError" and hasattr(error, "errors"):
+        inner = error.errors()[0].get("ctx", {}).get("error")
+        if isinstance(inner, BaseException):
+            return _inner(inner)
+    return error
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        error = _inner(error)
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _last(error: BaseException) -> TracebackType | None:
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return trace
+
+
+def _is_deliberate(error: BaseException, chain: list[BaseException]) -> bool:
+    """Whether a `raise` or `assert` of vLLM's objected to something that a real start would meet too."""
+    trace, text = _last(error), str(error)
+    if _UNKNOWN_TYPE.search(text):
+        return not NOTES.own_classes_left_out
+    if "rchitecture" in text and NOTES.own_classes_left_out - {"AutoConfig"}:
+        return False  # vLLM might run the repository's own model through transformers
+    if NOTES.plain_config and "rchitecture" not in text and NOTES.stage != "pool":
+        return False
+    if isinstance(error, _NEVER_A_REFUSAL) or _LACKING.search(text):
+        return False
+    if error is not chain[0] and isinstance(error, (KeyError, ValueError)) and NOTES.stage in _BEFORE_TENSORS:
+        return True  # a failed look-up, which the outer exception explains
+    if type(error).__name__ == "ValidationError" or trace is None:
+        return True
+    frame = trace.tb_frame
+    if frame.f_code.co_code[trace.tb_lasti] != dis.opmap["RAISE_VARARGS"]:
+        return False
+    if str(frame.f_globals.get("__name__")).partition(".")[0] not in _JUDGES:
+        return False
+    values = list(frame.f_locals.values())
+    saw_guess = NOTES.guessed and NOTES.stage in ("model", "profile")
+    return not saw_guess and not any(map(is_hollow, values))
+
+
+_BEFORE_TENSORS = ("arguments", "config")
+
+
+def _message(error: BaseException) -> str:
+    """The error's text on one line. A bare assertion is shown as its source."""
+    if type(error).__name__ == "ValidationError" and hasattr(error, "errors"):
+        details = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:3]]
+        text = f"{getattr(error, 'title', '')}.{'; '.join(details)}"
+    elif isinstance(error, KeyError) and error.args:
+        text = str(error.args[0])
+    else:
+        text = str(error)
+    if found := _UNKNOWN_TYPE.search(text):
+        text = found[0]
+    if not text.strip():
+        text = f"{type(error).__name__} in {_place(error)}: {_statement(error)}"
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+
+
+def _place(error: BaseException) -> str:
+    trace = _last(error)
+    return f"{trace.tb_frame.f_globals.get('__name__')}:{trace.tb_lineno}" if trace else "vLLM"
+
+
+def _statement(error: BaseException) -> str:
+    trace = _last(error)
+    source = "".join(linecache.getlines(trace.tb_frame.f_code.co_filename)) if trace else ""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, (ast.Assert, ast.Raise)) and trace:
+            if node.lineno <= trace.tb_lineno <= (node.end_lineno or 0):
+                return ast.unparse(node)
+    return "no message"

@@ -1,0 +1,28 @@
+"""What one dry start has learned so far, besides its verdict."""
+
+from __future__ import annotations
+
+import traceback
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Notes:
+    """Each forked process adds to a copy of its own."""
+
+    stage: str = "arguments"  # then config, model, profile and pool
+    libraries: set[str] = field(default_factory=set)  # the hollow ones that were given tensors
+    skipped: set[str] = field(default_factory=set)  # each completes "not looked at: ..."
+    guessed: bool = False  # a tensor's shape was made up, so vLLM's objection to a later one means little
+    own_classes_left_out: set[str] = field(default_factory=set)  # the keys of the config's auto_map
+    plain_config: bool = False  # the config has none of its own class's defaults
+    encoder_left_out: bool = False
+
+    def note_fault(self, what: str) -> None:
+        """Note a step that a stand-in could not finish. What it leaves behind is no longer vLLM's doing."""
+        traceback.print_exc()
+        self.skipped.add(what)
+        self.guessed = True
+
+
+NOTES = Notes()

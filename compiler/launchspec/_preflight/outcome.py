@@ -1,0 +1,76 @@
+"""What preflight finds out about one start."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+Verdict = Literal["ok", "tight", "refused", "unknown"]
+Range = tuple[int, int]  # low and high
+
+
+class UnknownError(Exception):
+    """A launch cannot be judged. That is no fault of the launch, so the others go on."""
+
+    def __init__(self, reason: str, hint: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.hint = hint
+
+
+class Outcome(NamedTuple):
+    """A verdict, with the bytes on the engine's fullest GPU. What is not known is None."""
+
+    verdict: Verdict
+    reason: str = ""
+    hint: str = ""
+    stage: str = ""  # where it ended: arguments, config, model, profile, pool or memory
+    weights: int | None = None
+    activations: int | None = None
+    graphs: Range | None = None
+    pool: Range | None = None
+    tokens: Range | None = None
+    concurrency: tuple[float, float] | None = None  # requests of the full context at once
+    context: int | None = None  # the longest that is sure to fit, where vLLM chooses it
+    max_num_seqs: int | None = None
+    not_looked_at: tuple[str, ...] = ()
+
+
+def read_answer(answer: Mapping[str, Any]) -> Outcome:
+    """The outcome of a dry start, which ended once with the least unseen memory and once with the most."""
+    least, most = answer["least"], answer["most"]
+    skipped = list(answer["skipped"])
+    if answer["libraries"]:
+        skipped.append(f"what {' and '.join(answer['libraries'])} would refuse on this card")
+    outcome = Outcome("ok", max_num_seqs=answer["max_num_seqs"], not_looked_at=tuple(skipped))
+    ranks = [rank for rank in answer["figures"] if rank["weights"] is not None]
+    if ranks and len(ranks) == len(answer["figures"]):
+        outcome = _with_memory(outcome, ranks)
+    if "reason" in least or ("reason" in most and not most["refused"]):
+        ending = least if "reason" in least else most
+        verdict: Verdict = "refused" if ending["refused"] else "unknown"
+        pool = outcome.pool if ending["refused"] else None
+        return outcome._replace(verdict=verdict, reason=ending["reason"], stage=ending["stage"], pool=pool)
+    if "reason" in most:
+        outcome = outcome._replace(verdict="tight", reason=most["reason"], stage=most["stage"])
+    return _with_capacity(outcome._replace(context=most.get("max_model_len")), least, most)
+
+
+def _with_memory(outcome: Outcome, ranks: list[Mapping[str, Any]]) -> Outcome:
+    fullest = max(ranks, key=lambda rank: rank["weights"])
+    pools = [rank["pool"] for rank in ranks if rank["pool"]]
+    pool = (min(low for low, _ in pools), min(high for _, high in pools)) if pools else None
+    least, most = fullest["graphs"]
+    return outcome._replace(
+        weights=fullest["weights"], activations=fullest["activations"], graphs=(least, most), pool=pool
+    )
+
+
+def _with_capacity(outcome: Outcome, least: Mapping[str, Any], most: Mapping[str, Any]) -> Outcome:
+    if least["tokens"] is None or not outcome.pool:
+        return outcome._replace(pool=None)
+    # Where vLLM refused the small pool it counted no tokens, so they follow from the bytes.
+    share = outcome.pool[0] / max(1, outcome.pool[1])
+    tokens = most.get("tokens") or int(least["tokens"] * share)
+    concurrency = most.get("concurrency") or round(least["concurrency"] * share, 2)
+    return outcome._replace(tokens=(tokens, least["tokens"]), concurrency=(concurrency, least["concurrency"]))
