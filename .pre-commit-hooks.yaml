@@ -1,4 +1,4 @@
-# Both always run: a spec may read any file, and a deleted spec changes the output too.
+# These always run: a spec may read any file, and a deleted spec changes the output too.
 - id: launchspec-check
   name: generated files match their specs
   description: Fails with a diff where the output of launchspec is stale, missing or orphaned.
@@ -10,6 +10,13 @@
   name: regenerate files from their specs
   description: Rewrites the output of launchspec, and fails if that changed anything.
   entry: sh -c 'launchspec generate --check "$@" >/dev/null 2>&1 || { launchspec generate "$@"; exit 1; }' --
+  language: python
+  pass_filenames: false
+  always_run: true
+- id: launchspec-preflight
+  name: launches start and fit
+  description: Runs vLLM's own start-up with no GPU, and fails on a launch that it refuses.
+  entry: launchspec preflight
   language: python
   pass_filenames: false
   always_run: true

@@ -4,6 +4,7 @@ name: deepseek-v3.2
 doc: DeepSeek-V3.2 on two machines of eight GPUs. Start each node's file on its machine.
 base: vllm-0.25
 gpu: {name: H200, count: 8}   # on each machine
+model-config: models/deepseek-v3.2.json
 warmup: [sparse-mla]   # specs/warmup/sparse-mla.yaml
 env:
   NCCL_SOCKET_IFNAME: {$expand: "${CLUSTER_INTERFACE:-eth0}"}

@@ -5,6 +5,7 @@ doc: Qwen3-8B on one GPU, with tool calls and a context of {{ context }} tokens.
 base: vllm-0.25
 overlays: [hermes-tools, debugging]
 gpu: {name: H100, count: 1}
+model-config: models/qwen3-8b.json   # the published shapes; without this line, preflight asks the hub
 serve:
   model: Qwen/Qwen3-8B
   served-model-name: qwen3-8b

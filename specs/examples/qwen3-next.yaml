@@ -5,6 +5,7 @@ doc: Qwen3-Next-80B on four GPUs, drafting two tokens a step with its own MTP he
 base: vllm-0.25
 overlays: [hermes-tools]
 gpu: {name: H200, count: 4}
+model-config: models/qwen3-next-80b.json
 env:
   VLLM_API_KEY: {$expand: "${VLLM_API_KEY}"}
 serve:

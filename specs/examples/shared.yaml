@@ -1,4 +1,4 @@
-# What the examples share. Copy this file along with the one that you start from.
+# What the examples share. Copy this file and models/ along with the one that you start from.
 kind: base
 name: vllm-0.25
 vllm: 0.25.0

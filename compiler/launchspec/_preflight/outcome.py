@@ -68,7 +68,7 @@ def _with_memory(outcome: Outcome, ranks: list[Mapping[str, Any]]) -> Outcome:
 
 def _with_capacity(outcome: Outcome, least: Mapping[str, Any], most: Mapping[str, Any]) -> Outcome:
     if least["tokens"] is None or not outcome.pool:
-        return outcome._replace(pool=None)
+        return outcome
     # Where vLLM refused the small pool it counted no tokens, so they follow from the bytes.
     share = outcome.pool[0] / max(1, outcome.pool[1])
     tokens = most.get("tokens") or int(least["tokens"] * share)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from launchspec._preflight.changes import Change, find_changes
+from launchspec._preflight.other_files import check_other_files
 from launchspec._preflight.outcome import Outcome, UnknownError
 from launchspec._preflight.places import places_of
 from launchspec._preflight.start import Start, start_of
@@ -39,6 +41,7 @@ class Result(NamedTuple):
     outcome: Outcome
     release: str | None = None
     changes: Sequence[Change] = ()
+    findings: Sequence[Problem] = ()  # in the model's other files
 
     def to_json(self) -> dict[str, Any]:
         launch, outcome = self.case.launch, self.outcome
@@ -109,6 +112,8 @@ def preflight(
         pool.shutdown(wait=False, cancel_futures=True)
         starter.close()
     for index, result in enumerate(results):
+        for finding in result.findings:
+            report.add(finding, result.case.launch)
         error = errors.get(result.case.launch.name)
         if error and result.outcome.verdict != "refused":
             results[index] = result._replace(
@@ -134,8 +139,11 @@ def _judge(case: Case, specs: Path, options: Options, starter: Starter) -> Resul
         return Result(case, Outcome("unknown", error.reason, error.hint))
     release = starter.pythons.release(start.release)
     outcome = _for_its_own_vllm(starter.outcome(start), start, case.launch, release)
-    failed = outcome.verdict in ("refused", "tight")
-    return Result(case, outcome, release, find_changes(start, outcome, starter.outcome) if failed else ())
+    changes = find_changes(start, outcome, starter.outcome) if outcome.verdict in ("refused", "tight") else []
+    findings: list[Problem] = []
+    with suppress(UnknownError):
+        findings = check_other_files(case.launch, case.values, starter.files(start)[start.model])
+    return Result(case, outcome, release, changes, findings)
 
 
 def _for_its_own_vllm(outcome: Outcome, start: Start, launch: Launch, release: str) -> Outcome:

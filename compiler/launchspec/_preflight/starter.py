@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from launchspec._preflight.cache import cache_folder, digest, read_json
-from launchspec._preflight.model_files import Files, ModelFinder, fingerprint, place
+from launchspec._preflight.model_files import Files, Given, ModelFinder, fingerprint, place
 from launchspec._preflight.outcome import Outcome, UnknownError, read_answer
 from launchspec._preflight.parents import Parents
 from launchspec._preflight.pythons import Built, Named
@@ -23,6 +23,11 @@ from launchspec.write.atomic import replace_file
 # A launch with no card is refused only if it is on each of these, which are of three generations.
 _REFERENCE_CARDS = "H200", "B200", "A100 80GB"
 _ENOUGH_GPUS = 1024
+_CONTROL = Given(
+    '{"architectures": ["LlamaForCausalLM"], "model_type": "llama", "dtype": "float16", "hidden_size": 4096,'
+    ' "num_attention_heads": 32, "num_hidden_layers": 2}',
+    None,
+)
 # Faults that may be this machine's passing state.
 _PASSING = re.compile(r"OSError|MemoryError|crashed|allocate memory")
 
@@ -52,7 +57,7 @@ class Starter:
         self._parents = Parents(Path(self._scratch.name), min(workers, 6) + 2, options.python is not None)
         self._locks: dict[str, threading.Lock] = {}
         self._outcomes: dict[str, Outcome] = {}
-        self.ran = 0  # dry starts that were not remembered
+        self._announced: set[str] = set()
 
     def close(self) -> None:
         self._parents.close()
@@ -65,15 +70,25 @@ class Starter:
 
     def outcome(self, start: Start) -> Outcome:
         if start.card:
-            return self._on_card(start, start.card)
+            return self._believed(start, start.card)
         refusals = []
         for name in _REFERENCE_CARDS:
-            outcome = self._on_card(start, find_cards(name)[0])
+            outcome = self._believed(start, find_cards(name)[0])
             if outcome.verdict != "refused" or outcome.stage == "arguments":
                 note = f"whether it fits and suits its card, since `gpu:` names none; it ran as on the {name}"
                 return outcome._replace(graphs=None, not_looked_at=(note, *outcome.not_looked_at))
             refusals.append(outcome)
         return refusals[0]._replace(graphs=None)
+
+    def _believed(self, start: Start, card: Card) -> Outcome:
+        """A refusal that a tiny, plain model gets as well says nothing of this launch."""
+        outcome = self._on_card(start, card)
+        if outcome.verdict != "refused" or outcome.stage in ("arguments", "memory"):
+            return outcome
+        control = Start(start.release, card, None, "control", {}, {}, {"control": _CONTROL}, (), False)
+        if self._on_card(control, card).reason != outcome.reason:
+            return outcome
+        return Outcome("unknown", f"any model fails here, perhaps on a stand-in: {outcome.reason}")
 
     def _on_card(self, start: Start, card: Card) -> Outcome:
         try:
@@ -112,7 +127,7 @@ class Starter:
         log.parent.mkdir(parents=True, exist_ok=True)
         try:
             python = self.pythons.python(release)
-            self.ran += 1
+            self._announce(f"running the start-up of vLLM {self.pythons.release(release)}")
             with tempfile.TemporaryDirectory(dir=self._scratch.name, ignore_cleanup_errors=True) as folder:
                 for path, files in folders.items():
                     place(files, Path(folder, path))
@@ -124,6 +139,11 @@ class Starter:
         if not (outcome.verdict == "unknown" and _PASSING.search(outcome.reason)):
             replace_file(self._path(key, ".json"), json.dumps(answer).encode())
         return self._with_log(outcome, key)
+
+    def _announce(self, text: str) -> None:
+        if text not in self._announced:
+            self._announced.add(text)
+            self._progress(text)
 
     def _with_log(self, outcome: Outcome, key: str) -> Outcome:
         log = self._path(key, ".log")

@@ -1,10 +1,12 @@
-"""The launches that `launchspec preflight` is asked about."""
+"""The launches that preflight is asked about, by its own command and by `bundle`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
+from launchspec._preflight.run import cases_of, preflight
+from launchspec._preflight.starter import Options
 from launchspec._rules import FINDINGS, Rule
 from launchspec.diagnostics import Report, SpecError, suggest
 from launchspec.load.source import Folder
@@ -35,6 +37,18 @@ def chosen_launches(specs: str, names: Sequence[str], allow_commands: bool, repo
     wanted = {launch.name for launch in chosen.values()}
     for problem in found.problems:
         concerned = tuple(name for name in problem.launches if name in wanted)
-        if concerned or not problem.launches:
+        # What the formula leaves open, preflight is about to settle.
+        if (concerned or not problem.launches) and problem.rule != str(Rule.POOL_UNKNOWN):
             report.add(problem._replace(launches=concerned))
     return list(chosen.values())
+
+
+def verdicts_for_bundle(
+    launches: Sequence[Launch], specs: str, options: Options, report: Report, progress: Callable[[str], None]
+) -> dict[str, dict[str, object]]:
+    """What a manifest records of each launch, at its defaults. A reason may name this machine's paths."""
+    rows = (
+        result.to_json() for result in preflight(cases_of(launches, {}), specs, options, report, progress)
+    )
+    kept = "verdict", "release", "gpu", "weights_bytes", "kv_bytes", "kv_tokens", "not_looked_at"
+    return {row["name"]: {key: row[key] for key in kept} for row in rows}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +19,13 @@ from launchspec.load.recording import RecordingSource
 from launchspec.load.source import Folder
 from launchspec.pipeline import Project, compile_project
 from launchspec.resolve._kinds.bundle import Bundle, check_version
+from launchspec.resolve._launch.model import Launch
 from launchspec.write.atomic import replace_file
 from launchspec.write.compare import Comparison, compare
 
 _TIME_WITHOUT_COMMIT = 946684800  # 2000-01-01; tar warns of 1970
+
+Verdicts = Mapping[str, Mapping[str, object]]  # by a launch's stem
 
 
 class Packed(NamedTuple):
@@ -46,10 +50,12 @@ def make_bundle(
     key: str | None = None,
     allow_commands: bool = False,
     strict: bool = False,
-) -> Packed | Comparison | Provenance:
+    preflight: Callable[[Sequence[Launch]], Verdicts | None] | None = None,
+) -> Packed | Comparison | Provenance | None:
     """Write the archive `output`, or return what stands in the way.
 
     That is a Comparison where the folder `out` has drifted, and a Provenance where no commit holds the specs.
+    `preflight` gives what the manifest records of each launch. Where it gives None, so does this.
     """
     if not output.lower().endswith((".tar.gz", ".tgz")):
         raise Rule.USAGE.error(f"a bundle cannot be called {output}", hint="end its name with .tar.gz")
@@ -69,10 +75,16 @@ def make_bundle(
     if origin.uncommitted and not allow_dirty:
         return origin
 
+    verdicts = preflight(launches) if preflight else {}
+    if verdicts is None:
+        return None
+
     files[MEANING] = File(encode_meaning(launches, rendering.templates()))
     if any(launch.needs_runtime for launch in launches):
         files |= assembly.runtime_files(Path(launchspec_runtime.__file__).parent)
     manifest = assembly.describe(bundle, origin, launches, files)
+    judged = {stem: {**manifest.launches[stem], "preflight": verdict} for stem, verdict in verdicts.items()}
+    manifest = manifest._replace(launches={**manifest.launches, **judged})
     files |= assembly.manifest_files(manifest)
     if key:
         files[SIGNATURE] = File(signing.sign(files[SUMS].content, key))

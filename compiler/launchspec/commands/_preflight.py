@@ -25,13 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="set a switch or a start-time variable; empty is off",
     )
     parser.add_argument("--each-switch", action="store_true", help="also try each choice of each switch")
-    add_options(parser)
+    add_preflight_options(parser)
     add_specs(parser)
     add_strict(parser)
     add_format(parser, "markdown")
 
 
-def add_options(parser: argparse._ActionsContainer) -> None:
+def add_preflight_options(parser: argparse._ActionsContainer) -> None:
     """The flags that say how preflight runs, which `bundle` has too."""
     parser.add_argument("--python", help="a Python that has vLLM, such as a fork's (default: build one)")
     parser.add_argument("--trust-remote-code", action="store_true", help="run a model's own code here")

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
+from functools import partial
 
 from launchspec._phrases import count
+from launchspec._procedures.preflight import verdicts_for_bundle
 from launchspec._rules import Rule
-from launchspec.bundles._release import make_bundle
+from launchspec.bundles._release import Verdicts, make_bundle
 from launchspec.bundles.provenance import Provenance
 from launchspec.commands._flags import add_format, add_out, add_specs, add_strict, is_strict
+from launchspec.commands._preflight import add_preflight_options, options_of, progress
 from launchspec.commands._warnings import printed_warnings, with_warnings
 from launchspec.commands.drift import print_drift
 from launchspec.commands.reporting import print_json, print_problems
+from launchspec.diagnostics import Report
+from launchspec.resolve._launch.model import Launch
 from launchspec.write.compare import Comparison
 
 
@@ -24,6 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--allow-dirty", action="store_true", help="pack uncommitted specs, marked as such")
     parser.add_argument("--sign", action="store_true", help="sign with git's user.signingKey")
     parser.add_argument("--key", metavar="FILE", help="sign with this SSH key")
+    group = parser.add_argument_group("preflight")
+    group.add_argument("--preflight", action="store_true", help="refuse a launch that preflight refuses")
+    add_preflight_options(group)
     add_specs(parser)
     add_strict(parser)
     add_out(parser)
@@ -44,7 +53,13 @@ def run(args: argparse.Namespace) -> int:
             key=args.key,
             allow_commands=args.allow_commands,
             strict=is_strict(args),
+            preflight=partial(_preflight, args, warnings) if getattr(args, "preflight", False) else None,
         )
+    if outcome is None:
+        if args.format == "json":
+            print_json(with_warnings({"ok": False}, warnings.problems))
+        print_problems([Rule.BAD_BUNDLE.problem(f"{args.output} was not written: preflight did not pass")])
+        return 1
     if isinstance(outcome, Comparison):
         print_drift(outcome, args, warnings.problems)
         message = f"{args.output} was not written: {args.out} has drifted from the specs"
@@ -68,3 +83,8 @@ def run(args: argparse.Namespace) -> int:
         print(f"wrote {args.output}: {manifest.title}, {manifest.origin}, {contents}{', signed' * signed}")
         print(f"sha256 {digest}")
     return 0
+
+
+def _preflight(args: argparse.Namespace, report: Report, launches: Sequence[Launch]) -> Verdicts | None:
+    verdicts = verdicts_for_bundle(launches, args.specs, options_of(args), report, progress)
+    return None if report.failed or (is_strict(args) and report.problems) else verdicts

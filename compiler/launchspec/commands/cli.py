@@ -43,7 +43,7 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="launchspec",
         description="Compile YAML specs into vLLM launch files, kernel choices and warmup tables.",
-        epilog="Exit status: 0 fine, 1 drift, a refused launch or a failed verification, 2 bad input or usage.",
+        epilog="Exit status: 0 fine, 1 drift, a refused launch or a failed verification, 2 bad input.",
     )
     parser.add_argument("--version", action="version", version=f"launchspec {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.check._fit.pool import ASK_PREFLIGHT
-from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
+from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict, switch_setting
 from launchspec.commands.options import find_launch, load_project
 from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import Problem, SpecError
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    overrides = dict(map(_override, args.set))
+    overrides = dict(map(switch_setting, args.set))
     launch = find_launch(load_project(args), args.launch)
     values = evaluate(launch, overrides)
     unmet = list(_unmet_needs(launch, values))
@@ -59,13 +59,6 @@ def one_line(text: str) -> str:
     return (
         text if text and text.isprintable() and text == text.strip() else json.dumps(text, ensure_ascii=False)
     )
-
-
-def _override(word: str) -> tuple[str, str]:
-    name, equals, value = word.partition("=")
-    if not equals:
-        raise Rule.USAGE.error(f'--set needs SWITCH=VALUE, not "{word}"', hint=f"--set {word}= turns it off")
-    return name, value
 
 
 def _unmet_needs(launch: Launch, values: Evaluated) -> Iterator[Problem]:

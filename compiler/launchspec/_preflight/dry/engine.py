@@ -5,9 +5,10 @@ from __future__ import annotations
 import logging
 import re
 import traceback
-from importlib import import_module
 from typing import Any
 
+from vllm.compilation import decorators
+from vllm.model_executor.custom_op import CustomOp
 from vllm.v1.engine.core import EngineCore
 from vllm.v1.executor.abstract import Executor
 
@@ -55,12 +56,11 @@ class DryStart:
         self._with_most: Result | None = None
 
     def run(self) -> Result:
-        logging.getLogger("vllm").addHandler(self._capacity)
-        verdict = None
+        verdict, unknown = None, {}
         try:
             self._start()
         except _Unsized:
-            pass
+            unknown = {"pool": None}
         except BaseException as error:
             traceback.print_exc()
             verdict = verdict_of(error)
@@ -71,7 +71,9 @@ class DryStart:
         return {
             "least": ending,
             "most": self._with_most or ending,
-            "figures": [figures._asdict() for figures in self._ranks.figures] if self._ranks else [],
+            "figures": [figures._asdict() | unknown for figures in self._ranks.figures]
+            if self._ranks
+            else [],
             "skipped": sorted(NOTES.skipped),
             "libraries": sorted(NOTES.libraries),
             "max_num_seqs": self._config and self._config.scheduler_config.max_num_seqs,
@@ -88,6 +90,9 @@ class DryStart:
         NOTES.stage = "config"
         without_files.before_config(arguments, self._job["without_code"])
         config = self._config = engine_config(arguments)
+        logger = logging.getLogger("vllm.v1")  # only now, since some releases reset logging with the config
+        logger.addHandler(self._capacity)
+        logger.setLevel(logging.INFO)
         NOTES.stage = "model"
         without_files.before_model(config)
         _compile_nothing()
@@ -124,13 +129,12 @@ class DryStart:
 
 
 def _compile_nothing() -> None:
-    import_module("vllm.compilation.decorators")._should_ignore_torch_compile = returning(True)
+    decorators._should_ignore_torch_compile = returning(True)
     # Where Inductor would fuse plain torch code, vLLM's own fused kernel takes about the same memory.
-    operator = import_module("vllm.model_executor.custom_op").CustomOp
-    choose = operator.dispatch_forward
+    choose = CustomOp.dispatch_forward
 
     def fused(layer: Any, *arguments: Any, **keywords: Any) -> Any:
         layer._enforce_enable = True
         return choose(layer, *arguments, **keywords)
 
-    operator.dispatch_forward = fused
+    CustomOp.dispatch_forward = fused

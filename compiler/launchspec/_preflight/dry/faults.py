@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import linecache
+import os
 import re
 from collections.abc import Callable, Iterator
 from types import TracebackType
@@ -13,15 +14,21 @@ from typing import Any
 from .hollow import is_hollow
 from .notes import NOTES
 
-_JUDGES = ("vllm", "transformers", "compressed_tensors", "huggingface_hub")
+_JUDGES = re.compile(r"(vllm|transformers|compressed_tensors|huggingface_hub)\b")
+# vLLM's modules that face the machine, where a stand-in answers.
+_FACING_THE_MACHINE = re.compile(
+    r"vllm\.(device_allocator|distributed\.device_communicators|distributed\.parallel_state"
+    r"|utils\.(system_utils|network_utils|import_utils|nccl|vmm_driver|flashinfer|deep_gemm|numa_utils))"
+)
 # These say that this machine lacks something, or that a stand-in behaved unlike the real thing.
 _NEVER_A_REFUSAL = (ImportError, OSError, AttributeError, MemoryError, RecursionError)
 _LACKING = re.compile(
     r"install|No module|not found|No such file|cannot be imported|failed to be inspected|tokenizer"
-    r"|stand-in for|meta tensor|device.{0,8}meta|Invalid repository ID",
+    r"|stand-in for|meta tensor|device.{0,8}meta|Invalid repository ID|nvcc|libcud|driver",
     re.IGNORECASE,
 )
 _UNKNOWN_TYPE = re.compile(r"The checkpoint you are trying to load has model type .*? architecture\.", re.S)
+_BEFORE_TENSORS = "arguments", "config"
 _LONGEST = 700
 
 
@@ -29,6 +36,9 @@ class Verdict(BaseException):
     """The end of a dry start that did not come up. vLLM's own handlers let it pass."""
 
     def __init__(self, refused: bool, reason: str, stage: str) -> None:
+        # Without this process's addresses and folder, so that the same launch gives the same words.
+        reason = re.sub(r" at 0x[0-9a-f]+>", ">", reason.replace(f"{os.getcwd()}/", ""))
+        reason = " ".join(re.sub(r"\[type=.*?\]\s+For further information visit \S+", "", reason).split())
         super().__init__(refused, reason, stage)
         self.refused = refused
         self.reason = reason
@@ -101,14 +111,12 @@ def _is_deliberate(error: BaseException, chain: list[BaseException]) -> bool:
     frame = trace.tb_frame
     if frame.f_code.co_code[trace.tb_lasti] != dis.opmap["RAISE_VARARGS"]:
         return False
-    if str(frame.f_globals.get("__name__")).partition(".")[0] not in _JUDGES:
+    module = str(frame.f_globals.get("__name__"))
+    if not _JUDGES.match(module) or _FACING_THE_MACHINE.match(module):
         return False
     values = list(frame.f_locals.values())
     saw_guess = NOTES.guessed and NOTES.stage in ("model", "profile")
     return not saw_guess and not any(map(is_hollow, values))
-
-
-_BEFORE_TENSORS = ("arguments", "config")
 
 
 def _message(error: BaseException) -> str:
@@ -123,8 +131,8 @@ def _message(error: BaseException) -> str:
     if found := _UNKNOWN_TYPE.search(text):
         text = found[0]
     if not text.strip():
-        text = f"{type(error).__name__} in {_place(error)}: {_statement(error)}"
-    text = " ".join(text.split())
+        text = f"`{_statement(error)}` failed in {_place(error)}"
+    text = text.partition(" Supported architectures: ")[0]
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
 
 
@@ -136,8 +144,9 @@ def _place(error: BaseException) -> str:
 def _statement(error: BaseException) -> str:
     trace = _last(error)
     source = "".join(linecache.getlines(trace.tb_frame.f_code.co_filename)) if trace else ""
+    line = trace.tb_lineno if trace else 0
     for node in ast.walk(ast.parse(source)):
-        if isinstance(node, (ast.Assert, ast.Raise)) and trace:
-            if node.lineno <= trace.tb_lineno <= (node.end_lineno or 0):
-                return ast.unparse(node)
+        is_here = isinstance(node, (ast.Assert, ast.Raise)) and node.lineno <= line <= (node.end_lineno or 0)
+        if is_here:
+            return ast.unparse(node)
     return "no message"

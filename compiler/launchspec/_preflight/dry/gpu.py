@@ -142,6 +142,7 @@ def _answer_for_nvml() -> None:
         nvmlDeviceGetName=_asking(lambda: GPU.fact("device_name")),
         nvmlDeviceGetMemoryInfo=_asking(lambda: SimpleNamespace(total=GPU.total, free=GPU.free)),
         nvmlDeviceGetUUID=returning("GPU-0"),
+        nvmlSystemGetConfComputeState=returning(SimpleNamespace(ccFeature=0)),
     )
 
 

@@ -39,6 +39,8 @@ class Hollow(type):
             return type.__call__(cls)
         if answer := ANSWERS.get(cls.__name__.rpartition(".")[2]):
             return answer(*arguments, **keywords)
+        if cls.__name__.endswith(("_size", "_bytes")):
+            return 1  # of a workspace, which the range of unseen memory covers
         if len(arguments) == 1 and not keywords and isinstance(arguments[0], FunctionType):
             return make(f"{cls.__name__}.{arguments[0].__name__}")  # a decorated kernel
         tensors = [value for value in (*arguments, *keywords.values()) if isinstance(value, torch.Tensor)]

@@ -16,7 +16,7 @@ _LARGEST = 64 * 2**20  # a large tokenizer has half of that
 
 def fetch(repository: str, revision: str | None, patterns: list[str]) -> dict[str, object]:
     hub = import_module("huggingface_hub")
-    if hub.constants.HF_HUB_OFFLINE:
+    if import_module("huggingface_hub.constants").HF_HUB_OFFLINE:
         return {"folder": hub.snapshot_download(repository, revision=revision, local_files_only=True)}
     entries = hub.HfApi().list_repo_tree(repository, revision=revision, recursive=True)
     sizes = {entry.path: entry.size for entry in entries if hasattr(entry, "size")}

@@ -78,7 +78,9 @@ def _import_vllm(card: dict[str, Any]) -> tuple[Any, Any]:
             import_module(f"vllm.{name}")
     with contextlib.suppress(Exception):
         import_module("vllm.model_executor.layers.quantization").get_quantization_config("fp8")
-    import_module("vllm.model_executor.models.registry")._run_in_subprocess = lambda function: function()
+    # A new process would have no stand-ins.
+    registry: Any = import_module("vllm.model_executor.models.registry")
+    registry._run_in_subprocess = lambda function: function()
     return serve, gpu.GPU
 
 
@@ -96,12 +98,17 @@ def _run_job(connection: socket.socket, serve: Any, gpu: Any) -> NoReturn:
         os.chdir(job["folder"])
         os.environ.update(job["env"])
         gpu.card, gpu.count = job["card"], job["gpus"]
-        # vLLM remembers the count of GPUs that it saw at import.
-        getattr(sys.modules["vllm.platforms.cuda"], "_cuda_device_count_stateless").cache_clear()  # noqa: B009
+        _forget_gpu_count()
         _send(connection, DryStart(serve, job).run())
     except BaseException:
         traceback.print_exc()
     leave()
+
+
+def _forget_gpu_count() -> None:
+    for name in "vllm.platforms.cuda", "vllm.utils.torch_utils":
+        if remembering := getattr(sys.modules[name], "_cuda_device_count_stateless", None):
+            remembering.cache_clear()
 
 
 @contextlib.contextmanager

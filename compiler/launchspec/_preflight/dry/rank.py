@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -9,10 +10,10 @@ import torch
 import vllm.envs
 from vllm.v1.executor.uniproc_executor import UniProcExecutor
 
-from .faults import Verdict
+from .faults import Verdict, passing_over
 from .gpu import GIB, GPU, returning
 from .notes import NOTES
-from .unseen import LEAST, MOST, unseen_of
+from .unseen import LEAST, MOST, lost_to_fragments, unseen_of
 
 
 class Figures(NamedTuple):
@@ -52,6 +53,7 @@ class Rank:
 
         NOTES.stage = "model"
         self._executor = OneWorker(self._config)
+        self._executor.driver_worker.global_rank = rank
         self._worker = self._executor.driver_worker.worker
         self._unseen = unseen_of(self._config)
         weights = int(self._worker.model_runner.model_memory_usage)
@@ -59,9 +61,14 @@ class Rank:
         self._must_fit(weights, "the weights take")
 
     def _must_fit(self, size: int, subject: str) -> None:
-        if self._sized and size + self._unseen.outside[self._end] > GPU.room:
-            sizes = f"{subject} {size / GIB:.1f} GiB on a GPU that has {GPU.room / GIB:.1f} GiB free"
-            raise Verdict(True, f"there is not enough GPU memory: {sizes}", "memory")
+        room = min(GPU.room, self._room - self._unseen.outside[self._end])
+        if self._sized and size > room:
+            sizes = f"{subject} {size / GIB:.1f} GiB, and there is room for {room / GIB:.1f} GiB"
+            raise Verdict(True, f"not enough GPU memory: {sizes}", "memory")
+
+    @property
+    def _room(self) -> int:
+        return GPU.room - self._unseen.at_start * (self._end == MOST)
 
     @property
     def _extensible(self) -> bool:
@@ -75,16 +82,17 @@ class Rank:
         NOTES.stage = "profile"
         runner, cache = self._worker.model_runner, self._config.cache_config
         # Some runners have a method that only returns 0.
-        estimates = bool(type(runner).profile_cudagraph_memory.__code__.co_names)
+        estimates = bool(inspect.unwrap(type(runner).profile_cudagraph_memory).__code__.co_names)
         charges_graphs = (
             estimates and vllm.envs.VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS and not self._extensible
         )
         runner.profile_cudagraph_memory = returning(0)
+        self._forgive_encoder(runner)
         GPU.reset_peak()
         before = GPU.live
         counted = int(self._worker.determine_available_memory())
         self._profile_peak = GPU.peak
-        outside, graphs = self._unseen
+        outside, graphs, _ = self._unseen
         least, most = (counted - outside[end] - graphs[end] * charges_graphs for end in (LEAST, MOST))
         self._by_profile = (counted, counted) if cache.kv_cache_memory_bytes else (least, most)
         pools = [
@@ -94,11 +102,27 @@ class Rank:
             activations=GPU.peak - before, pool=(max(0, pools[0]), max(0, pools[1]))
         )
 
+    def _forgive_encoder(self, runner: Any) -> None:
+        """Where a stand-in fails in a multimodal profile run, run it again without the encoder."""
+        media, profile = self._config.model_config.multimodal_config, runner.profile_run
+
+        def without_encoder(*arguments: Any, **keywords: Any) -> None:
+            media.skip_mm_profiling = NOTES.encoder_left_out = True
+            self._unseen = unseen_of(self._config)
+            profile(*arguments, **keywords)
+
+        if media and not NOTES.encoder_left_out:
+            what = "the activations of the image or audio encoder"
+            runner.profile_run = passing_over(what, profile, without_encoder)
+
     def _after_warmup(self, end: int) -> int:
         measure = import_module("vllm.v1.worker.extensible_kv_cache").measure_kv_cache_bytes
         size = measure(
             init_free_memory=self._worker.init_snapshot.free_memory,
-            free_memory=GPU.free - self._unseen.outside[end] - self._unseen.graphs[end],
+            free_memory=GPU.free
+            - self._unseen.at_start
+            - self._unseen.outside[end]
+            - self._unseen.graphs[end],
             committed_bytes=0,
             requested_memory=int(self._worker.requested_memory),
             transient_peak_bytes=GPU.peak - GPU.live,
@@ -110,6 +134,9 @@ class Rank:
         NOTES.stage = "pool"
         self._end = end
         self._transient = self._profile_peak - GPU.live
+        if self._sized and not self._extensible and self._worker.requested_memory > self._room:
+            reason = "once NCCL has started, less GPU memory is free than gpu-memory-utilization asks for"
+            raise Verdict(True, reason, "memory")
         # After a guessed shape, the peak may be too high.
         peak = GPU.live if NOTES.guessed and end == LEAST else self._profile_peak
         self._must_fit(peak, "the weights and the largest batch take")
@@ -134,7 +161,7 @@ class Rank:
             size = _bytes_of([getattr(layer, "kv_cache", None) for layer in layers])
             self.figures = self.figures._replace(pool=(size, size))
         if self._end == MOST:
-            later = self._unseen.graphs[MOST] + self._transient
+            later = self._unseen.graphs[MOST] + self._transient + lost_to_fragments(self._transient)
             self._must_fit(
                 GPU.live + later, "the weights, the KV pool, the graphs and the largest batch take"
             )

@@ -1,4 +1,4 @@
-"""The GPUs of an engine that can differ: one of each pipeline stage, and one of the last data-parallel rank."""
+"""The GPUs of an engine that can differ: one for each pipeline stage, and the last data-parallel one."""
 
 from __future__ import annotations
 

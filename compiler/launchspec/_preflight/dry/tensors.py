@@ -1,24 +1,28 @@
-"""CUDA tensors without CUDA: meta tensors, which have a shape and no data, and say that they are on the GPU."""
+"""CUDA tensors without CUDA: meta tensors, which have no data, and here say that they are on the GPU."""
 
 from __future__ import annotations
 
 import contextlib
 import mmap
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 import torch
 import torch.fx.experimental._config
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import _disable_current_modes
 
+from . import known_values
+from .allocations import Allocations
 from .gpu import GPU
 from .operators import stand_in_for
 
-Tensor, aten = torch.Tensor, torch.ops.aten
+Tensor = torch.Tensor
 _CUDA, _META = torch.device("cuda:0"), torch.device("meta")
 _LARGE = 2**22  # bytes of the host's from which a tensor is not filled
+_UNRESERVED = mmap.MAP_PRIVATE | (0x4000 if sys.platform == "linux" else 0)  # MAP_NORESERVE
 
 _ATTRIBUTES = {
     Tensor.device.__get__: _CUDA,
@@ -31,26 +35,14 @@ _WITHOUT_EFFECT: dict[Any, Callable[..., Any]] = {
     Tensor.is_pinned: lambda tensor: True,
     Tensor.record_stream: lambda tensor, stream: None,
 }
-_FILLS = {
-    *(aten.copy_.default, aten.zero_.default, aten.fill_.Scalar, aten.index_put_.default),
-    *(aten.uniform_.default, aten.normal_.default, aten.exponential_.default, aten.masked_fill_.Scalar),
-}
 
 
 @contextlib.contextmanager
 def on_stand_in_gpu() -> Iterator[None]:
     """The scope in which torch code may use CUDA."""
     torch.fx.experimental._config.meta_nonzero_assume_all_nonzero = True
-    with _Devices(), _Allocations():
+    with _Devices(), Allocations():
         yield
-
-
-def _tensors(values: Iterable[Any]) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, (list, tuple)):
-            yield from _tensors(value)
 
 
 def _on_gpu(tensor: Any) -> bool:
@@ -67,11 +59,7 @@ def _host_zeros(shape: Any, dtype: Any) -> Any:
     size = torch.Size(shape).numel() * dtype.itemsize
     if size < _LARGE:
         return torch.zeros(shape, dtype=dtype, device="cpu")
-    return (
-        torch.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), dtype=torch.uint8)
-        .view(dtype)
-        .view(shape)
-    )
+    return torch.frombuffer(mmap.mmap(-1, size, flags=_UNRESERVED), dtype=torch.uint8).view(dtype).view(shape)
 
 
 class _Devices(TorchFunctionMode):  # type: ignore[misc]
@@ -106,7 +94,13 @@ def _made_on_gpu(function: Any, arguments: Any, keywords: Any) -> Any:
     result = function(*arguments, **keywords)
     if isinstance(result, Tensor) and result.is_meta:
         GPU.take(result)
+        if function in _FROM_THE_HOST and known_values.can_be_known(result):
+            with _disable_current_modes(), contextlib.suppress(NotImplementedError):
+                known_values.write(result, function(*arguments, **{**keywords, "device": "cpu"}))
     return result
+
+
+_FROM_THE_HOST = torch.tensor, torch.as_tensor, torch.arange, torch.zeros, torch.ones, torch.full
 
 
 def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -117,15 +111,27 @@ def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
     if device is None and arguments and not isinstance(arguments[0], torch.dtype):
         device, arguments = arguments[0], arguments[1:]
     if device is None:
-        return tensor.to(
-            *((None,) if len(arguments) > 1 and arguments[0] is None else ()), *arguments, **keywords
-        )
+        return tensor.to(*arguments, **keywords)
     if type(device) is int or _device_type(device) == "cuda":
-        return _made_on_gpu(tensor.to, (_META, *arguments), keywords)
+        result = _made_on_gpu(tensor.to, (_META, *arguments), keywords)
+        if not tensor.is_meta:
+            with _disable_current_modes():
+                known_values.write(result, tensor)
+        return result
+    if _device_type(device) == "cpu" and tensor.is_meta:
+        return _to_host(tensor).to(device, *arguments, **keywords)
     if _device_type(device) == "meta" and _on_gpu(tensor):
         # vLLM keeps such copies to remember a layout. They must not keep the memory taken.
         return torch.empty_like(tensor, device=_META)
     return tensor.to(device, *arguments, **keywords)
+
+
+def _to_host(tensor: Any, *rest: object, **named: object) -> Any:
+    if not tensor.is_meta:
+        return tensor
+    with _disable_current_modes():
+        twin = known_values.twin_of(tensor)
+        return _host_zeros(tensor.shape, tensor.dtype) if twin is None else twin.clone()
 
 
 def _parse_to(*arguments: Any, **keywords: Any) -> Any:
@@ -160,71 +166,10 @@ def _attention(query: Any, key: Any, value: Any, *rest: Any, **named: Any) -> An
 _REPLACED: dict[Any, Callable[..., Any]] = {
     Tensor.to: _to,
     Tensor.cuda: lambda tensor, *rest, **named: _to(tensor, _CUDA),
-    Tensor.tolist: lambda tensor: tensor.cpu().tolist(),
+    Tensor.cpu: _to_host,
+    Tensor.tolist: lambda tensor: _to_host(tensor).tolist(),
     Tensor.data.__set__: _set_data,
     Tensor.data_ptr: _address,
     torch._C._nn._parse_to: _parse_to,
     torch.nn.functional.scaled_dot_product_attention: _attention,
 }
-
-
-class _Allocations(TorchDispatchMode):  # type: ignore[misc]
-    """Puts what is computed from the GPU's tensors on the GPU too, and makes up any data that is read."""
-
-    def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
-        keywords = keywords or {}
-        with torch._C.DisableTorchFunction():
-            inputs = [tensor for tensor in _tensors((*arguments, *keywords.values())) if tensor.is_meta]
-            if not inputs:
-                return operator(*arguments, **keywords)
-            if operator in _FILLS:
-                return arguments[0]
-            if operator in _READS:
-                return _READS[operator](arguments[0])
-            device = keywords.get("device")
-            if operator is aten._to_copy.default and _device_type(device) == "cpu":
-                return _host_zeros(arguments[0].shape, keywords.get("dtype") or arguments[0].dtype)
-            result = _result_of(operator, arguments, keywords)
-            # With a device named, `_Devices` knows whether the GPU was meant.
-            if device is None or operator not in _PLACING:
-                if any(map(GPU.holds, inputs)):
-                    for tensor in _tensors((result,)):
-                        if tensor.is_meta:
-                            GPU.take(tensor)
-            return result
-
-
-_PLACING = {aten.empty_like.default, aten.zeros_like.default}
-_READS: dict[Any, Callable[[Any], Any]] = {
-    aten._local_scalar_dense.default: lambda t: 1.0 if t.is_floating_point() else t.dtype == torch.bool or 1,
-    aten.equal.default: lambda tensor: True,
-    aten.allclose.default: lambda tensor: True,
-    aten._unique2.default: lambda tensor: (tensor.new_empty(1),) * 3,
-}
-_layouts: dict[object, tuple[Any, Any, Any]] = {}
-
-
-def _result_of(operator: Any, arguments: Any, keywords: Any) -> Any:
-    """The operator's result. Layouts are remembered, since torch works them out slowly and layers repeat."""
-    if not _makes_new_tensor(operator):
-        return operator(*arguments, **keywords)
-    key = operator, _signature(arguments), _signature(tuple(keywords.items()))
-    if layout := _layouts.get(key):
-        return torch.empty_strided(*layout[:2], dtype=layout[2], device=_META)
-    result = operator(*arguments, **keywords)
-    if type(result) is Tensor and result.is_meta:
-        _layouts[key] = result.shape, result.stride(), result.dtype
-    return result
-
-
-@cache
-def _makes_new_tensor(operator: Any) -> bool:
-    schema = operator._schema
-    shares = schema.is_mutable or any(result.alias_info for result in schema.returns)
-    return operator.namespace == "aten" and not shares and operator is not aten._unsafe_view.default
-
-
-def _signature(value: Any) -> object:
-    if isinstance(value, Tensor):
-        return value.shape, value.stride(), value.dtype, value.is_meta
-    return tuple(map(_signature, value)) if isinstance(value, (list, tuple)) else (type(value), value)

@@ -8,9 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 from vllm.model_executor import model_loader
+from vllm.model_executor.layers.linear import LinearBase
 from vllm.model_executor.model_loader import base_loader, dummy_loader
 from vllm.multimodal import MULTIMODAL_REGISTRY
 
@@ -28,6 +28,9 @@ def before_config(arguments: argparse.Namespace, folders_without_code: list[str]
     tokenizer = Path(arguments.tokenizer or arguments.model)
     if not arguments.skip_tokenizer_init and not any((tokenizer / name).exists() for name in _TOKENIZERS):
         arguments.skip_tokenizer_init = True
+        # The engine would look this parser's tokens up.
+        arguments.reasoning_parser = arguments.structured_outputs_config.reasoning_parser = ""
+        arguments.reasoning_config = None
         NOTES.skipped.add("the tokenizer, whose files are not here")
 
 
@@ -35,20 +38,20 @@ def _do_without_code(folder: Path) -> None:
     """Take the built-in classes in place of the repository's own, or else hold its config as it is."""
     for path in folder.glob("*config.json"):
         settings = json.loads(path.read_bytes())
-        if not (isinstance(settings, dict) and (own := settings.pop("auto_map", None))):
+        if not (isinstance(settings, dict) and isinstance(own := settings.pop("auto_map", None), dict)):
             continue
         path.unlink()  # it is a link to the user's file
         path.write_text(json.dumps(settings))
         NOTES.skipped.add("the model's own code, which runs only with --trust-remote-code")
         if path.name == "config.json":
             NOTES.own_classes_left_out.update(own)
-            _hold_plainly(str(settings.get("model_type")))
+            _hold_plainly(str(settings.get("model_type")), str(own.get("AutoConfig")).rpartition(".")[2])
 
 
-def _hold_plainly(model_type: str) -> None:
+def _hold_plainly(model_type: str, class_name: str) -> None:
     registered = import_module("vllm.transformers_utils.config")._CONFIG_REGISTRY
     if model_type not in transformers.CONFIG_MAPPING and model_type not in registered:
-        plain = type("PlainConfig", (transformers.PretrainedConfig,), {"model_type": model_type})
+        plain = type(class_name, (transformers.PretrainedConfig,), {"model_type": model_type})
         transformers.AutoConfig.register(model_type, plain)
         NOTES.plain_config = True
 
@@ -102,7 +105,7 @@ def _load_no_weights(load_format: str) -> None:
     real, dummy = loaders.get(load_format), dummy_loader.DummyModelLoader
     for name in "initialize_dummy_weights", "initialize_single_dummy_weight":
         setattr(dummy_loader, name, returning(None))
-    _forgive_layout_changes()
+    _forgive_quantization()
     if real is None or real is dummy:
         return
 
@@ -133,16 +136,25 @@ def _run_checks_of(loader: Any, model: Any, model_config: Any) -> None:
             raise
 
 
-def _forgive_layout_changes() -> None:
-    """Where a hollow library would lay weights out anew, they count as they were loaded."""
+def _forgive_quantization() -> None:
+    """Where a method needs a hollow library or real weights, the step is passed over and noted."""
     process = base_loader.process_weights_after_loading
 
     def process_forgivingly(model: Any, *arguments: Any, **keywords: Any) -> None:
-        methods = (getattr(layer, "quant_method", None) for layer in torch.nn.Module.modules(model))
-        for method in {id(method): method for method in methods}.values():
+        layers = {
+            id(method): layer for layer in model.modules() if (method := getattr(layer, "quant_method", None))
+        }
+        for layer in layers.values():
+            method, name = layer.quant_method, type(layer.quant_method).__name__
             if step := getattr(method, "process_weights_after_loading", None):
-                what = f"the new layout that {type(method).__name__} gives the weights"
-                method.process_weights_after_loading = passing_over(what, step, returning(None))  # type: ignore[union-attr]
+                what = f"the layout that {name} gives the weights"
+                method.process_weights_after_loading = passing_over(what, step, returning(None))
+            if isinstance(layer, LinearBase):
+                method.apply = passing_over(f"the workspace of {name}", method.apply, _product)
         process(model, *arguments, **keywords)
 
     base_loader.process_weights_after_loading = process_forgivingly
+
+
+def _product(layer: Any, x: Any, *rest: object, **named: object) -> Any:
+    return x.new_empty(*x.shape[:-1], getattr(layer, "output_size_per_partition", layer.output_size))

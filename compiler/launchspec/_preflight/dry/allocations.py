@@ -1,0 +1,118 @@
+"""Runs torch's operators on stand-in tensors, and puts their results on the GPU."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from . import known_values
+from .gpu import GPU
+
+aten = torch.ops.aten
+_FILLS = {
+    *(aten.copy_.default, aten.zero_.default, aten.fill_.Scalar, aten.index_put_.default),
+    *(aten.uniform_.default, aten.normal_.default, aten.exponential_.default, aten.masked_fill_.Scalar),
+}
+
+
+def _some_number(tensor: Any) -> object:
+    return 1.0 if tensor.is_floating_point() else tensor.dtype == torch.bool or 1
+
+
+# What is made up where data is read that is not known.
+_READS: dict[Any, Callable[[Any], Any]] = {
+    **dict.fromkeys((aten._local_scalar_dense.default, aten.item.default), _some_number),
+    **dict.fromkeys(
+        (aten.is_nonzero.default, aten.equal.default, aten.allclose.default), lambda tensor: True
+    ),
+    aten._unique2.default: lambda tensor: (tensor.new_empty(1),) * 3,
+}
+# Where these name a device, the caller knows whether the GPU or plain meta was meant.
+_PLACING = {aten.empty_like.default, aten.zeros_like.default}
+_layouts: dict[object, tuple[Any, Any, Any]] = {}
+
+
+class Allocations(TorchDispatchMode):  # type: ignore[misc]
+    def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        keywords = keywords or {}
+        with torch._C.DisableTorchFunction():
+            inputs = [tensor for tensor in _tensors((*arguments, *keywords.values())) if tensor.is_meta]
+            if not inputs:
+                return operator(*arguments, **keywords)
+            result = _run(operator, arguments, keywords, inputs)
+            if not (operator in _PLACING and keywords.get("device")) and any(map(GPU.holds, inputs)):
+                for tensor in _tensors((result,)):
+                    if tensor.is_meta:
+                        GPU.take(tensor)
+            return result
+
+
+def _tensors(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, (list, tuple)):
+            yield from _tensors(value)
+
+
+def _run(operator: Any, arguments: Any, keywords: Any, inputs: list[Any]) -> Any:
+    if operator is aten.copy_.default and arguments[0].is_meta:
+        source = arguments[1]
+        known_values.write(arguments[0], known_values.twin_of(source) if source.is_meta else source)
+        return arguments[0]
+    changes = operator._schema.is_mutable
+    if known_values.all_known(inputs) and operator.namespace == "aten":
+        # A kernel that did nothing may have left data that is out of date, such as an index out of range.
+        with contextlib.suppress(RuntimeError, IndexError):
+            if changes:
+                known_values.compute(operator, arguments, keywords)
+            elif operator in _READS or (_makes_new_tensor(operator) and _stays_small(operator)):
+                return known_values.stand_ins_for(known_values.compute(operator, arguments, keywords))
+    elif changes and isinstance(arguments[0], torch.Tensor) and arguments[0].is_meta:
+        known_values.write(arguments[0], None)
+    if operator in _FILLS:
+        return arguments[0]
+    if operator in _READS:
+        return _READS[operator](arguments[0])
+    result = _result_of(operator, arguments, keywords)
+    if operator in _CONVERSIONS and result is not arguments[0] and known_values.all_known(inputs):
+        known_values.write(result, known_values.twin_of(arguments[0]))
+    return result
+
+
+_CONVERSIONS = {aten.to.dtype, aten.to.device, aten.to.dtype_layout, aten.contiguous.default}
+
+
+def _stays_small(operator: Any) -> bool:
+    return not operator.__name__.startswith(("new_", "empty_"))
+
+
+def _result_of(operator: Any, arguments: Any, keywords: Any) -> Any:
+    """The operator's result. Layouts are remembered, since torch works them out slowly and layers repeat."""
+    if not _makes_new_tensor(operator):
+        return operator(*arguments, **keywords)
+    key = operator, _signature(arguments), _signature(tuple(keywords.items()))
+    if layout := _layouts.get(key):
+        return torch.empty_strided(*layout[:2], dtype=layout[2], device="meta")
+    result = operator(*arguments, **keywords)
+    if type(result) is torch.Tensor and result.is_meta and not any(result is one for one in arguments):
+        _layouts[key] = result.shape, result.stride(), result.dtype
+    return result
+
+
+@cache
+def _makes_new_tensor(operator: Any) -> bool:
+    schema = operator._schema
+    shares = schema.is_mutable or any(result.alias_info for result in schema.returns)
+    return operator.namespace == "aten" and not shares and operator is not aten._unsafe_view.default
+
+
+def _signature(value: Any) -> object:
+    if isinstance(value, torch.Tensor):
+        return value.shape, value.stride(), value.dtype, value.is_meta
+    return tuple(map(_signature, value)) if isinstance(value, (list, tuple)) else (type(value), value)

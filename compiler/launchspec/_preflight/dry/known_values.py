@@ -1,0 +1,65 @@
+"""The data of small whole-number tensors, kept on the host beside their stand-ins.
+
+vLLM reads such tensors back to decide what to do next: which adapters are on, or how many patches an image
+has. They are known where they came from the host, and stay known through torch's own operators.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+_LARGEST = 2**20  # bytes
+_TYPES = torch.int32, torch.int64, torch.bool
+
+_data: dict[int, tuple[Any, object]] = {}  # by storage: its twin on the host, and a weak reference
+
+
+def can_be_known(tensor: Any) -> bool:
+    return tensor.dtype in _TYPES and tensor.untyped_storage().nbytes() <= _LARGEST
+
+
+def twin_of(tensor: Any) -> Any:
+    """A tensor of the host that views the same data, or None where that is not known."""
+    entry = _data.get(tensor.untyped_storage()._cdata)
+    if entry is None:
+        return None
+    empty = torch.empty(0, dtype=tensor.dtype, device="cpu")
+    return empty.set_(entry[0], tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def write(tensor: Any, values: Any) -> None:
+    """Note that a stand-in now holds these values, which are None where they are not known."""
+    storage = tensor.untyped_storage()
+    key = storage._cdata
+    if values is None or not can_be_known(tensor):
+        _data.pop(key, None)
+        return
+    if key not in _data:
+        zeros = torch.zeros(storage.nbytes(), dtype=torch.uint8, device="cpu").untyped_storage()
+        _data[key] = zeros, weakref.ref(storage, lambda _: _data.pop(key, None))
+    twin_of(tensor).copy_(values)
+
+
+def all_known(tensors: list[Any]) -> bool:
+    return all(tensor.untyped_storage()._cdata in _data for tensor in tensors)
+
+
+def compute(operator: Any, arguments: Any, keywords: Any) -> Any:
+    """The operator's result on the twins of its arguments, which it may also change."""
+    arguments, keywords = tree_map_only(
+        torch.Tensor, lambda tensor: twin_of(tensor) if tensor.is_meta else tensor, (arguments, keywords)
+    )
+    return operator(*arguments, **({**keywords, "device": "cpu"} if "device" in keywords else keywords))
+
+
+def stand_ins_for(result: Any) -> Any:
+    """The result with a meta tensor in place of each of the host's."""
+    stand_ins = tree_map_only(torch.Tensor, lambda tensor: torch.empty_like(tensor, device="meta"), result)
+    for stand_in, values in zip(tree_leaves(stand_ins), tree_leaves(result), strict=True):
+        if isinstance(values, torch.Tensor):
+            write(stand_in, values)
+    return stand_ins

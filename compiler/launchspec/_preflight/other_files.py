@@ -1,0 +1,37 @@
+"""`generate`'s checks of a model's files, on those that only preflight has: the hub's and this machine's."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from launchspec._preflight.model_files import Files
+from launchspec.check._starts.adapters import check_adapter_ranks
+from launchspec.check._starts.chat import check_chat_template
+from launchspec.check._starts.overrides import check_override_levels
+from launchspec.check._starts.tools import check_tool_format
+from launchspec.diagnostics import Problem
+from launchspec.load._optional import read_if_there
+from launchspec.load.source import Folder
+from launchspec.resolve._launch.evaluate import Evaluated
+from launchspec.resolve._launch.model import Launch
+
+
+def check_other_files(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
+    def read(name: str) -> str | None:
+        content = model.get(name)
+        return content.decode() if isinstance(content, bytes) else _read_here(str(content or ""))
+
+    serve = values.serve
+    at = launch.model_config.at if launch.model_config else serve["model"].at
+    return [
+        *check_chat_template(serve, read, at),
+        *check_tool_format(serve, read, _read_here),
+        *check_override_levels(serve, read, launch.serve.get("hf-overrides")),
+        *check_adapter_ranks(serve, _read_here),
+    ]
+
+
+def _read_here(path: str) -> str | None:
+    """A relative path is from wherever vLLM is started, which is not known."""
+    return read_if_there(Folder(Path("/")), path) if os.path.isabs(path) else None
