@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from launchspec._preflight.cache import digest, read_json
+from launchspec._preflight.dry.hub import LARGEST
 from launchspec._preflight.outcome import UnknownError
 from launchspec.write.atomic import replace_file
 
@@ -132,19 +133,24 @@ def _ask_hub(python: str, words: list[str]) -> dict[str, Any]:
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
-    paths = sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    found = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    paths = sorted(path for path in found if path.suffix == ".safetensors" or path.stat().st_size <= LARGEST)
     return ((path.relative_to(folder).as_posix(), path.absolute()) for path in paths)
 
 
 def place(files: Files, folder: Path) -> None:
-    """Make a folder that holds these files, as links where they are on disk."""
+    """Make a folder that holds these files. Only weights are links, since vLLM refuses some that lead out."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        if isinstance(content, Path):
+        if isinstance(content, Path) and name.endswith(".safetensors"):
             (folder / name).symlink_to(content)
         else:
-            (folder / name).write_bytes(content)
+            (folder / name).write_bytes(_bytes_of(content))
+
+
+def _bytes_of(content: Path | bytes) -> bytes:
+    return content.read_bytes() if isinstance(content, Path) else content
 
 
 def fingerprint(files: Files) -> dict[str, str]:
@@ -153,6 +159,6 @@ def fingerprint(files: Files) -> dict[str, str]:
     def of(content: Path | bytes) -> str:
         if isinstance(content, Path) and (status := content.stat()).st_size > _READ_WHOLE:
             return f"{status.st_size} {status.st_mtime_ns}"
-        return hashlib.sha256(content.read_bytes() if isinstance(content, Path) else content).hexdigest()
+        return hashlib.sha256(_bytes_of(content)).hexdigest()
 
     return {name: of(content) for name, content in files.items()}

@@ -62,8 +62,10 @@ def _tensors(values: Iterable[Any]) -> Iterator[Any]:
 
 def _run(operator: Any, arguments: Any, keywords: Any, inputs: list[Any]) -> Any:
     if operator is aten.copy_.default and arguments[0].is_meta:
-        source = arguments[1]
-        known_values.write(arguments[0], known_values.twin_of(source) if source.is_meta else source)
+        source = arguments[1]  # which may be a number
+        known_values.write(
+            arguments[0], known_values.twin_of(source) if getattr(source, "is_meta", False) else source
+        )
         return arguments[0]
     changes = operator._schema.is_mutable
     if known_values.all_known(inputs) and operator.namespace == "aten":

@@ -36,6 +36,7 @@ class _Nccl(_Disabled):
     """vLLM allocates the results of the other collectives itself."""
 
     disabled = False
+    nccl_version = 0
 
     def __init__(self, group: Any, device: object = None, **keywords: object) -> None:
         self.world_size = distributed.get_world_size(group)
@@ -50,6 +51,10 @@ def install() -> None:
     state: Any = import_module("vllm.distributed.parallel_state")
     state.in_the_same_node_as = lambda group, source_rank=0: [True] * distributed.get_world_size(group)
     state._node_count = returning(1)
+    state.GroupCoordinator.cpu_all_reduce_ = lambda self, tensor: distributed.all_reduce(
+        tensor, group=self.cpu_group
+    )
+    import_module("vllm.distributed.eplb.eplb_state").EplbState.start_async_loop = returning(None)
     import_module(f"{_COMMUNICATORS}.shm_broadcast").MessageQueue.create_from_process_group = returning(None)
     for module, name in {**_OPTIONAL, "pynccl": "PyNcclCommunicator"}.items():
         try:

@@ -23,8 +23,9 @@ _FACING_THE_MACHINE = re.compile(
 # These say that this machine lacks something, or that a stand-in behaved unlike the real thing.
 _NEVER_A_REFUSAL = (ImportError, OSError, AttributeError, MemoryError, RecursionError)
 _LACKING = re.compile(
-    r"install|No module|not found|No such file|cannot be imported|failed to be inspected|tokenizer"
-    r"|stand-in for|meta tensor|device.{0,8}meta|Invalid repository ID|nvcc|libcud|driver",
+    r"install|No module|not found|No such file|cannot be imported|failed to be inspected"
+    r"|stand-in for|meta tensor|device.{0,8}meta|Invalid repository ID|nvcc|libcud|driver"
+    r"|config file for modelopt|torch ?(>=|version|\d)",
     re.IGNORECASE,
 )
 _UNKNOWN_TYPE = re.compile(r"The checkpoint you are trying to load has model type .*? architecture\.", re.S)
@@ -103,6 +104,8 @@ def _is_deliberate(error: BaseException, chain: list[BaseException]) -> bool:
     if NOTES.plain_config and "rchitecture" not in text and NOTES.stage != "pool":
         return False
     if isinstance(error, _NEVER_A_REFUSAL) or _LACKING.search(text):
+        return False
+    if "tokenizer" in text.lower() and (NOTES.tokenizer_left_out or not _place(error).startswith("vllm.")):
         return False
     if error is not chain[0] and isinstance(error, (KeyError, ValueError)) and NOTES.stage in _BEFORE_TENSORS:
         return True  # a failed look-up, which the outer exception explains

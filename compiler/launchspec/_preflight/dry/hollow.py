@@ -20,7 +20,7 @@ _PACKAGES = re.compile(
     r"|deep_gemm|deep_ep|nixl|lmcache|ray|mcp|model_hosting_container_standards"
     r"|triton\._C|torchvision\._meta_registrations|vllm\.vllm_flash_attn\.cute"
     r"|vllm\.third_party\.(deep_gemm|pynvml|fmha_sm100|tml_fa4)"
-    r"|vllm\.(\w+\.)?(_\w*C(_stable_libtorch)?|cumem_allocator))(\..*)?"
+    r"|vllm\.(\w+\.)?(_\w*C(_stable_libtorch)?|cumem_allocator)|vllm\.device_allocator\.cumem)(\..*)?"
 )
 # What a call returns, by the function's own name, where the caller computes with the result.
 ANSWERS: dict[str, Callable[..., Any]] = {}

@@ -11,7 +11,7 @@ import sys
 from fnmatch import fnmatch
 from importlib import import_module
 
-_LARGEST = 64 * 2**20  # a large tokenizer has half of that
+LARGEST = 64 * 2**20  # a large tokenizer has half of that
 
 
 def fetch(repository: str, revision: str | None, patterns: list[str]) -> dict[str, object]:
@@ -23,7 +23,7 @@ def fetch(repository: str, revision: str | None, patterns: list[str]) -> dict[st
     wanted = [
         name
         for name, size in sizes.items()
-        if size <= _LARGEST and any(fnmatch(name, p) and name.count("/") == p.count("/") for p in patterns)
+        if size <= LARGEST and any(fnmatch(name, p) and name.count("/") == p.count("/") for p in patterns)
     ]
     if not wanted:
         return {"failure": "it has no config.json"}

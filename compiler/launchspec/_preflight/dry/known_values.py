@@ -12,14 +12,14 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-_LARGEST = 2**20  # bytes
-_TYPES = torch.int32, torch.int64, torch.bool
+# In bytes. A single float is a scale, which vLLM compares with its default.
+_LARGEST = {torch.int32: 2**20, torch.int64: 2**20, torch.bool: 2**20, torch.float32: 4}
 
 _data: dict[int, tuple[Any, object]] = {}  # by storage: its twin on the host, and a weak reference
 
 
 def can_be_known(tensor: Any) -> bool:
-    return tensor.dtype in _TYPES and tensor.untyped_storage().nbytes() <= _LARGEST
+    return bool(tensor.untyped_storage().nbytes() <= _LARGEST.get(tensor.dtype, -1))
 
 
 def twin_of(tensor: Any) -> Any:

@@ -20,6 +20,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from . import confinement
+
 # Imported ahead, since most launches need them and each fork would pay again.
 _COMMON = (
     *("v1.worker.gpu_worker", "v1.worker.gpu_model_runner", "v1.worker.gpu.model_runner"),
@@ -33,7 +35,7 @@ def main(descriptor: str) -> None:
     control = socket.socket(fileno=int(descriptor))
     first = _receive(control)
     os.environ.update(first["env"])
-    _forbid_connections()
+    confinement.forbid_connections()
     try:
         with _recording_variables() as read:
             serve, gpu = _import_vllm(first["card"])
@@ -95,6 +97,7 @@ def _run_job(connection: socket.socket, serve: Any, gpu: Any) -> NoReturn:
         log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
         for stream in 1, 2:
             os.dup2(log, stream)
+        confinement.keep_to_this_process()
         os.chdir(job["folder"])
         os.environ.update(job["env"])
         gpu.card, gpu.count = job["card"], job["gpus"]
@@ -127,18 +130,6 @@ def _recording_variables() -> Iterator[set[str]]:
         yield read
     finally:
         kind.__getitem__ = look_up
-
-
-def _forbid_connections() -> None:
-    def refuse(*arguments: object, **keywords: object) -> NoReturn:
-        raise ConnectionRefusedError("a dry start opens no connection")
-
-    events = "socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"
-    sys.addaudithook(lambda event, arguments: refuse() if event in events else None)
-    # ZeroMQ's sockets are its own, which Python does not audit.
-    with contextlib.suppress(ImportError):
-        zmq = import_module("zmq")
-        zmq.Socket.bind = zmq.Socket.connect = refuse
 
 
 def _receive(connection: socket.socket) -> Any:

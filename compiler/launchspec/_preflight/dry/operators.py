@@ -121,6 +121,8 @@ def _view_of_host_memory(tensor: Any) -> Any:
 _RESULTS: dict[str, Callable[..., Any]] = {
     "grouped_topk": _top_experts,
     "moe_wna16_marlin_gemm": lambda hidden, output, *rest: output,
+    "varlen_fwd": lambda query, *rest: [torch.empty_like(query), None],  # FlashAttention 2
+    "fwd": lambda query, *rest: [torch.empty_like(query), None, None, None],  # and 3
     "get_cuda_view_from_cpu_tensor": _view_of_host_memory,
 }
 

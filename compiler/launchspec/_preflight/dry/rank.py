@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import torch
 import vllm.envs
 from vllm.v1.executor.uniproc_executor import UniProcExecutor
+from vllm.v1.worker.gpu_worker import Worker
 
 from .faults import Verdict, passing_over
 from .gpu import GIB, GPU, returning
@@ -52,6 +54,7 @@ class Rank:
                 return "env://", rank, 0
 
         NOTES.stage = "model"
+        Worker._maybe_get_memory_pool_context = returning(nullcontext())  # sleep mode's, from the driver
         self._executor = OneWorker(self._config)
         self._executor.driver_worker.global_rank = rank
         self._worker = self._executor.driver_worker.worker
@@ -92,6 +95,7 @@ class Rank:
         before = GPU.live
         counted = int(self._worker.determine_available_memory())
         self._profile_peak = GPU.peak
+        self._unseen = unseen_of(self._config)  # anew, since a part of the run may have been passed over
         outside, graphs, _ = self._unseen
         least, most = (counted - outside[end] - graphs[end] * charges_graphs for end in (LEAST, MOST))
         self._by_profile = (counted, counted) if cache.kv_cache_memory_bytes else (least, most)
@@ -108,7 +112,6 @@ class Rank:
 
         def without_encoder(*arguments: Any, **keywords: Any) -> None:
             media.skip_mm_profiling = NOTES.encoder_left_out = True
-            self._unseen = unseen_of(self._config)
             profile(*arguments, **keywords)
 
         if media and not NOTES.encoder_left_out:

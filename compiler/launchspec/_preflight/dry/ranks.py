@@ -24,6 +24,12 @@ class Ranks:
         places = [(0, stage * self._per_stage) for stage in range(1, self._stages)]
         if parallel.data_parallel_size > 1 and config.model_config.is_moe:
             places.append((parallel.data_parallel_size - 1, parallel.world_size - 1))
+        if (
+            places
+            and parallel.enable_expert_parallel
+            and parallel.all2all_backend != "allgather_reducescatter"
+        ):
+            NOTES.skipped.add(f"the buffers of {parallel.all2all_backend}, which can take several GiB")
         self._peers = [_start_peer(config, replica, rank, sized) for replica, rank in places]
         _become_replica(config, 0)
         self._own = Rank(config, 0, sized)

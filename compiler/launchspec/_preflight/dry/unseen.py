@@ -18,7 +18,7 @@ _SWITCHED = 1.5, 2.75
 _SWITCHED_AT_START = 1.5
 _GRAPHS = 0.25, 1.95
 _FRAGMENTS_FROM = 1.25
-_ENCODER = 1.0  # more at most, where it was not run
+_PASSED_OVER = 1.0  # more at most, where an encoder or a workspace was not counted
 
 
 class Unseen(NamedTuple):
@@ -37,7 +37,7 @@ def unseen_of(config: Any) -> Unseen:
     reduces = parallel.world_size_across_dp > parallel.pipeline_parallel_size
     on_nvswitch = GPU.capability[0] in (9, 10) and not re.search("PCIe|NVL", GPU.fact("device_name"))
     least, most = _SWITCHED if reduces and on_nvswitch else _SEVERAL if reduces else _ALONE
-    outside = _gib(least, most + _ENCODER * NOTES.encoder_left_out)
+    outside = _gib(least, most + _PASSED_OVER * (NOTES.encoder_left_out or NOTES.passed_over))
     at_start = int(_SWITCHED_AT_START * GIB) if reduces and on_nvswitch else 0
     if config.model_config.enforce_eager or config.compilation_config.cudagraph_mode.name == "NONE":
         return Unseen(outside, (0, 0), at_start)

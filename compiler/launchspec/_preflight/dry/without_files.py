@@ -31,6 +31,7 @@ def before_config(arguments: argparse.Namespace, folders_without_code: list[str]
         # The engine would look this parser's tokens up.
         arguments.reasoning_parser = arguments.structured_outputs_config.reasoning_parser = ""
         arguments.reasoning_config = None
+        NOTES.tokenizer_left_out = True
         NOTES.skipped.add("the tokenizer, whose files are not here")
 
 
@@ -40,9 +41,9 @@ def _do_without_code(folder: Path) -> None:
         settings = json.loads(path.read_bytes())
         if not (isinstance(settings, dict) and isinstance(own := settings.pop("auto_map", None), dict)):
             continue
-        path.unlink()  # it is a link to the user's file
         path.write_text(json.dumps(settings))
         NOTES.skipped.add("the model's own code, which runs only with --trust-remote-code")
+        NOTES.tokenizer_left_out |= "AutoTokenizer" in own
         if path.name == "config.json":
             NOTES.own_classes_left_out.update(own)
             _hold_plainly(str(settings.get("model_type")), str(own.get("AutoConfig")).rpartition(".")[2])
@@ -77,7 +78,7 @@ def _leave_encoder_out(config: Any) -> None:
     """The encoder is built and weighed, but it cannot be run without the processor's files."""
     what = "the activations of the image or audio encoder, whose processor's files are not here"
     passing_over(what, _check_encoder_budget, returning(None))(config)
-    NOTES.guessed = False  # no tensor has been made yet
+    NOTES.guessed = NOTES.passed_over = False  # no tensor has been made yet
     NOTES.skipped.add(what)
     NOTES.encoder_left_out = True
     if hasattr(MULTIMODAL_REGISTRY, "supports_multimodal_inputs"):
