@@ -22,7 +22,7 @@ define make_venv
 test -x $(1)/bin/python || $(PYTHON) -m venv $(1)
 endef
 
-.PHONY: generate check test test-fast lint test-gpu public-files trace docs benchmark clean
+.PHONY: generate check preflight test test-fast lint test-gpu public-files trace docs benchmark clean
 
 generate: $(VENV)/.base
 	$(BIN)/launchspec generate
@@ -30,8 +30,11 @@ generate: $(VENV)/.base
 check: $(VENV)/.base
 	$(BIN)/launchspec generate --check
 
+preflight: $(VENV)/.base
+	$(BIN)/launchspec preflight 'qwen3-8b-*' qwen3-next-80b deepseek-v3.2
+
 test: lint check
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest -ra --session-timeout 2400 $(PYTEST_ARGS)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest -ra --session-timeout 3000 $(PYTEST_ARGS)
 
 # CI is emptied, since here a test that needs vLLM or another program is meant to skip.
 test-fast: $(FAST_VENV)/.fast

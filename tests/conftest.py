@@ -82,6 +82,12 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def module_project(tmp_path_factory):
+    """Makes a project for a run that several tests read."""
+    return lambda: Project(tmp_path_factory.mktemp("project"))
+
+
 @pytest.fixture(scope="session")
 def repo():
     return REPO
@@ -91,6 +97,14 @@ def repo():
 def shared_data():
     """The folder of other people's files. tests/public_files.tsv lists each one that a test reads."""
     return public_files.folder() or pytest.skip("other people's files are absent: run `make public-files`")
+
+
+@pytest.fixture(scope="session")
+def shared_starts():
+    """Reported failures and measured starts. They have no public address, so nothing downloads them."""
+    return (
+        public_files.STARTS if public_files.STARTS.is_dir() else pytest.skip("the reported starts are absent")
+    )
 
 
 def pytest_collection_modifyitems(items):

@@ -11,6 +11,7 @@ from pathlib import Path
 REPO = Path(__file__).resolve().parent.parent
 LIST = REPO / "tests/public_files.tsv"
 SHARED = REPO.parent / "shared/data"
+STARTS = SHARED / "starts"
 DOWNLOADED = REPO / "build/public-files"
 
 

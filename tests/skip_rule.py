@@ -31,6 +31,7 @@ def pytest_runtest_makereport(item):
 
 def _may_skip(item):
     lacks_files = "shared_data" in item.fixturenames and public_files.folder() is None
+    lacks_files |= "shared_starts" in item.fixturenames and not public_files.STARTS.is_dir()
     return lacks_files or item.get_closest_marker("gpu") is not None
 
 

@@ -99,13 +99,13 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_readmes_spec_gives_the_readmes_output(project):
-    project.write("specs/qwen.yaml", blocks(PAGES[0], "yaml")[0])
+    spec = blocks(PAGES[0], "yaml")[0]
+    project.write("specs/qwen3-8b.json", (REPO / "specs/examples/models/qwen3-8b.json").read_bytes())
+    project.write("specs/qwen.yaml", spec)
     assert project.run("generate").code == 0
-    assert blocks(PAGES[0], "bash")[0] in project.read("generated/launch/qwen-32k.env")
-    project.write(
-        "specs/qwen.yaml", blocks(PAGES[0], "yaml")[0].replace("reasoning-parser", "reasoning-parsre")
-    )
-    assert project.run("generate").err == blocks(PAGES[0], "text")[0]
+    assert blocks(PAGES[0], "bash")[0] in project.read("generated/launch/qwen-8k.env")
+    project.write("specs/qwen.yaml", spec.replace("reasoning-parser", "reasoning-parsre"))
+    assert project.run("generate").err == blocks(PAGES[0], "text")[1]
 
 
 def test_the_spec_pages_examples_compile(project):

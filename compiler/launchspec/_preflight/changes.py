@@ -37,7 +37,7 @@ def find_changes(start: Start, failure: Outcome, try_start: Callable[[Start], Ou
     weights_fit = failure.activations is not None
     found: list[Change | None] = []
     if (lacks_memory and weights_fit) or re.search(r"max.model.len", failure.reason):
-        found.append(search.context())
+        found.append(search.context(failure.reason))
     if re.search(r"max.num.seqs", failure.reason) or (lacks_memory and weights_fit and not any(found)):
         found.append(search.sequences(failure.max_num_seqs))
     if failure.verdict == "refused" and not any(found):
@@ -54,11 +54,13 @@ class _Search:
     def _passes(self, settings: Settings) -> bool:
         return self._try(self._start.changed(settings)).verdict == "ok"
 
-    def context(self) -> Change | None:
-        """With -1, vLLM itself works out the longest."""
-        longest = self._try(self._start.changed({"max-model-len": -1})).context or 0
-        # Buffers follow the context, so that very length may just miss.
-        for length in dict.fromkeys((longest, int(longest * 0.97))):
+    def context(self, reason: str) -> Change | None:
+        """With -1, vLLM itself works out the longest. Where that fails too, its estimate is the start."""
+        estimate = re.search(r"estimated maximum model length is (\d+)", reason)
+        longest = self._try(self._start.changed({"max-model-len": -1})).context
+        longest = longest or (int(estimate[1]) if estimate else 0)
+        # Buffers follow the context, and some are made only after the pool, so that length may miss.
+        for length in (int(longest * share) for share in (1, 0.97, 0.8, 0.5)):
             settings = {"max-model-len": length // _SHORTEST_CONTEXT * _SHORTEST_CONTEXT}
             if length >= _SHORTEST_CONTEXT and self._passes(settings):
                 return Change(settings)
@@ -66,7 +68,7 @@ class _Search:
 
     def sequences(self, present: int | None) -> Change | None:
         """The largest power of two that passes, by halving the span between the least and the present."""
-        below = present or int(self._start.text("max-num-seqs") or 1024)
+        below = present or self._start.number("max-num-seqs", 1024)
         sizes = [2**power for power in range(20) if _FEWEST_SEQUENCES <= 2**power < below]
         if not sizes or not self._passes({"max-num-seqs": sizes[0]}):
             return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 import re
 import subprocess
@@ -21,7 +22,7 @@ from launchspec.write.atomic import replace_file
 _SMALL = "*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*_Pooling/config.json", "*_Dense/config.json"
 _CODE = "*.py"
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_FRESH_SECONDS = 24 * 3600  # for a branch or a tag, which may move
+_DENIED = 401, 403, 404
 _HUB_SECONDS = 300
 _READ_WHOLE = 2**20
 # vLLM takes a model for Mistral's format where a file has a certain name. This one holds no tensor.
@@ -60,7 +61,7 @@ def _hint(key: str) -> str:
 
 
 class ModelFinder:
-    """Finds each model's files once in a run. What the hub said is remembered for a day."""
+    """Finds each model's files once in a run. What the hub said is also remembered between runs."""
 
     def __init__(self, cache: Path, with_code: bool, refresh: bool) -> None:
         self._cache = cache / "hub"
@@ -93,24 +94,34 @@ class ModelFinder:
 
     def _from_hub(self, model: OnHub, python: Callable[[], str]) -> Mapping[str, Any]:
         words = [model.repository, model.revision or "", *self._patterns]
-        note = self._cache / f"{digest([os.environ.get('HF_ENDPOINT'), words])}.json"
-        known = read_json(note)
-        if known and not os.path.isdir(known["folder"]):
-            known = None
-        pinned = re.fullmatch(r"[0-9a-f]{40}", model.revision or "")
-        if known and not self._refresh and (pinned or time.time() - note.stat().st_mtime < _FRESH_SECONDS):
-            return known
-        answer = _ask_hub(python(), words)
+        key = digest([words, os.environ.get("HF_ENDPOINT"), os.environ.get("HF_TOKEN")])
+        note = self._cache / f"{key}.json"
+        answer = read_json(note) or {}
+        if not os.path.isdir(answer.get("folder", "/")):
+            answer = {}
+        if not answer or self._refresh or time.time() - note.stat().st_mtime > _fresh_for(answer, model):
+            fresh = _ask_hub(python(), words)
+            # Old files are better than none, where the hub is out of reach.
+            if "folder" in fresh or "folder" not in answer:
+                answer = fresh
+            if "folder" in fresh or (answer is fresh and fresh.get("status") in _DENIED):
+                replace_file(note, json.dumps(fresh).encode())
         if "folder" in answer:
-            replace_file(note, json.dumps(answer).encode())
             return answer
-        if known:
-            return known
-        if answer.get("status") in (401, 403, 404):
-            hint = f"check the name, set HF_TOKEN if it is gated or private, or {_hint(model.key)}"
+        if answer.get("status") in _DENIED:
             at = f" at {model.revision}" if model.revision else ""
+            hint = f"check the name, set HF_TOKEN if it is gated or private, or {_hint(model.key)}"
             raise UnknownError(f"the hub has no {model.repository}{at} that this machine may read", hint)
-        raise UnknownError(f"{model.repository} could not be fetched: {answer['failure']}", _hint(model.key))
+        raise UnknownError(
+            f"{model.repository} could not be fetched: {answer.get('failure')}", _hint(model.key)
+        )
+
+
+def _fresh_for(answer: Mapping[str, Any], model: OnHub) -> float:
+    """Seconds. A commit never changes, a branch or a tag may, and access may be granted at any time."""
+    if "folder" not in answer:
+        return 600
+    return math.inf if re.fullmatch(r"[0-9a-f]{40}", model.revision or "") else 24 * 3600
 
 
 def _ask_hub(python: str, words: list[str]) -> dict[str, Any]:

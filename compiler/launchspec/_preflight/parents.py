@@ -40,7 +40,7 @@ _SCRATCH = (
     *("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"),
 )
 # What a Python of the user's may need to find its packages.
-INHERITED = "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"
+_INHERITED = "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"
 
 
 class _Parent:
@@ -64,7 +64,7 @@ class _Parent:
 
     def wait_for_import(self) -> None:
         try:
-            self._read = _exchange(self._control, self._first, _IMPORT_SECONDS)
+            self._read = _exchange(self._control, self._first, max(_IMPORT_SECONDS, self._first["seconds"]))
         except UnknownError as error:
             self._read = {"failure": error.reason}
 
@@ -114,7 +114,7 @@ class Parents:
     def __init__(self, scratch: Path, limit: int, own_python: bool) -> None:
         self._scratch = scratch
         self._limit = limit
-        inherited = INHERITED if own_python else ("HOME",)
+        inherited = _INHERITED if own_python else ("HOME",)
         self._variables = {name: os.environ[name] for name in inherited if name in os.environ}
         self._variables |= _SETTINGS | dict.fromkeys(_SCRATCH, str(scratch))
         self._started: list[_Parent] = []

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from launchspec._preflight.changes import Change, find_changes
-from launchspec._preflight.other_files import check_other_files
 from launchspec._preflight.outcome import Outcome, UnknownError
 from launchspec._preflight.places import places_of
+from launchspec._preflight.rechecks import recheck
 from launchspec._preflight.start import Start, start_of
 from launchspec._preflight.starter import Options, Starter
 from launchspec._rules import Rule
@@ -41,7 +41,7 @@ class Result(NamedTuple):
     outcome: Outcome
     release: str | None = None
     changes: Sequence[Change] = ()
-    findings: Sequence[Problem] = ()  # in the model's other files
+    findings: Sequence[Problem] = ()  # by `generate`'s rules
 
     def to_json(self) -> dict[str, Any]:
         launch, outcome = self.case.launch, self.outcome
@@ -111,17 +111,21 @@ def preflight(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         starter.close()
-    for index, result in enumerate(results):
-        for finding in result.findings:
-            report.add(finding, result.case.launch)
-        error = errors.get(result.case.launch.name)
-        if error and result.outcome.verdict != "refused":
-            results[index] = result._replace(
-                outcome=result.outcome._replace(verdict="refused", reason=error.message)
-            )
-        elif result.outcome.verdict != "ok" and (result.changes or not error):
-            report.add(_problem(result), result.case.launch)
-    return results
+    return [_reported(result, errors.get(result.case.launch.name), report) for result in results]
+
+
+def _reported(result: Result, error: Problem | None, report: Report) -> Result:
+    """Add a result's problems to the report. One cause gets one error, unless the second brings a remedy."""
+    launch, outcome = result.case.launch, result.outcome
+    for finding in result.findings:
+        report.add(finding, launch)
+        if finding.severity == "error" and finding.rule not in launch.allow:
+            error = error or finding
+    if error and outcome.verdict != "refused":
+        return result._replace(outcome=outcome._replace(verdict="refused", reason=error.message))
+    if outcome.verdict != "ok" and (result.changes or not error):
+        report.add(_problem(result), launch)
+    return result
 
 
 def _cores() -> int:
@@ -142,7 +146,7 @@ def _judge(case: Case, specs: Path, options: Options, starter: Starter) -> Resul
     changes = find_changes(start, outcome, starter.outcome) if outcome.verdict in ("refused", "tight") else []
     findings: list[Problem] = []
     with suppress(UnknownError):
-        findings = check_other_files(case.launch, case.values, starter.files(start)[start.model])
+        findings = recheck(case.launch, case.values, starter.files(start)[start.model])
     return Result(case, outcome, release, changes, findings)
 
 

@@ -18,6 +18,7 @@ from launchspec.catalog.store import built_in, release_order
 from launchspec.load.parts import Parts, Variable
 from launchspec.resolve._launch.evaluate import Evaluated
 from launchspec.resolve._launch.model import Launch, ModelFiles, Value
+from launchspec.resolve._launch.nodes import whole_number
 from launchspec.resolve._launch.tables import RUNTIME_FLAGS
 
 # Addresses, secrets and paths of the serving machine. Without them, more launches agree.
@@ -40,6 +41,9 @@ _PARSERS = {
     "tool-parser-plugin": ("tool-call-parser", "enable-auto-tool-choice"),
     "reasoning-parser-plugin": ("reasoning-parser",),
 }
+_OTHER_HARDWARE = re.compile(
+    r"rocm|aiter|^HIP_|\bMI ?\d{3}|radeon|gaudi|neuron|ascend|\b[ctx]pu\b|^VLLM_CPU_KVCACHE", re.IGNORECASE
+)
 # A launch that silences one of these relies on a fork or a plugin.
 _NAMES_OF_OTHERS = {"unknown-flag", "unknown-json-key", "unknown-choice", "refused-value"}
 
@@ -61,14 +65,8 @@ class Start(NamedTuple):
     def arguments(self) -> list[str]:
         return [self.model, *(word for words in self.flags.values() for word in words)]
 
-    def text(self, flag: str) -> str | None:
-        words = self.flags.get(flag)
-        return words[-1].removeprefix(f"--{flag}=") if words else None
-
-    def number(self, flag: str) -> int:
-        """A size, which is 1 where it is not given."""
-        text = self.text(flag) or ""
-        return int(text) if text.isascii() and text.isdigit() else 1
+    def number(self, flag: str, otherwise: int = 1) -> int:
+        return whole_number(self.flags.get(flag, ("",))[-1]) or otherwise
 
     def is_on(self, flag: str) -> bool:
         return any(not word.startswith("--no-") for word in self.flags.get(flag, ()))
@@ -122,13 +120,30 @@ class _Builder:
         if "config" in self._serve:
             hint = "`launchspec import` turns that file into a spec"
             raise UnknownError("some of its arguments are in the file that `config` names", hint)
+        self._refuse_other_hardware()
         self._leave_out_others_code()
         model = self._model()
         flags = {name: self._words(name, value) for name, value in self._serve.items() if self._decides(name)}
         env = self._env()
-        card, gpus = (launch.gpu.card, launch.gpu.count) if launch.gpu else (None, None)
+        card, gpus = launch.gpu.card if launch.gpu else None, self._gpus()
         skipped = tuple(self._skipped)
         return Start(release, card, gpus, model, flags, env, self._folders, skipped, self._needs_fork)
+
+    def _gpus(self) -> int | None:
+        visible = self._values.env.get("CUDA_VISIBLE_DEVICES")
+        listed = (_text(visible.parts) or "") if visible else ""
+        counts = self._launch.gpu and self._launch.gpu.count, len(re.findall(r"[^,\s]+", listed))
+        return min(filter(None, counts), default=None)
+
+    def _refuse_other_hardware(self) -> None:
+        values, gpu = self._values, self._launch.gpu
+        named = [*values.env, *(value.text for key, value in self._serve.items() if key.endswith("backend"))]
+        others = values.container.get("image"), values.env.get("VLLM_TARGET_DEVICE")
+        named += (value.text for value in others if value)
+        if sign := next(filter(_OTHER_HARDWARE.search, [gpu.card.name] if gpu else named), None):
+            raise UnknownError(
+                f"{sign} suggests that it is not for an NVIDIA GPU, and preflight knows no other"
+            )
 
     def _release(self) -> str:
         if self._launch.vllm:
@@ -208,9 +223,12 @@ class _Builder:
         )
 
     def _other_files(self, name: str, value: Value) -> tuple[str, ...]:
-        """With `model-config`, that one folder stands for these too, and the hub is not asked."""
+        """With `model-config` the hub is not asked, so a tokenizer from elsewhere is done without."""
         if self._launch.model_config:
-            return ()
+            if name != "tokenizer" or value.parts == self._values.serve["model"].parts:
+                return ()
+            self._folders["no-tokenizer"] = Given(None, None)
+            return f"--{name}", "no-tokenizer"
         revision = self._revision("tokenizer-revision" if name == "tokenizer" else "revision")
         return f"--{name}", self._place(value.parts, None, revision, "model-config")
 

@@ -22,7 +22,7 @@ COMMANDS = {
     "init": ("init", "start a small working project"),
     "generate": ("generate", "write the output, or compare it with a fresh generation"),
     "preflight": ("_preflight", "run vLLM's own start-up with no GPU, to see that launches start and fit"),
-    "list": ("_list", "the launches, each with its model, vLLM release and targets"),
+    "list": ("_list", "the launches, each with its model, vLLM release, GPU and targets"),
     "explain": ("explain", "each final value of a launch, and every line that set it"),
     "show": ("show", "a resolved launch"),
     "diff": ("diff", "compare two launches, git revisions or bundles by meaning"),

@@ -11,7 +11,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import known_values
-from .gpu import GPU
+from .gpu import GPU, returning
+from .notes import NOTES
 
 aten = torch.ops.aten
 _FILLS = {
@@ -24,12 +25,16 @@ def _some_number(tensor: Any) -> object:
     return 1.0 if tensor.is_floating_point() else tensor.dtype == torch.bool or 1
 
 
-# What is made up where data is read that is not known.
+def _answering(answer: bool) -> Callable[[Any], Any]:
+    return lambda tensor: known_values.stand_ins_for(torch.tensor(answer, device="cpu"))
+
+
+# What is made up where data is read that is not known: all is well, and nothing is amiss.
 _READS: dict[Any, Callable[[Any], Any]] = {
     **dict.fromkeys((aten._local_scalar_dense.default, aten.item.default), _some_number),
-    **dict.fromkeys(
-        (aten.is_nonzero.default, aten.equal.default, aten.allclose.default), lambda tensor: True
-    ),
+    **dict.fromkeys((aten.is_nonzero.default, aten.equal.default, aten.allclose.default), returning(True)),
+    aten.all.default: _answering(True),
+    aten.any.default: _answering(False),
     aten._unique2.default: lambda tensor: (tensor.new_empty(1),) * 3,
 }
 # Where these name a device, the caller knows whether the GPU or plain meta was meant.
@@ -80,6 +85,7 @@ def _run(operator: Any, arguments: Any, keywords: Any, inputs: list[Any]) -> Any
     if operator in _FILLS:
         return arguments[0]
     if operator in _READS:
+        NOTES.guessed = True
         return _READS[operator](arguments[0])
     result = _result_of(operator, arguments, keywords)
     if operator in _CONVERSIONS and result is not arguments[0] and known_values.all_known(inputs):

@@ -8,8 +8,10 @@ from typing import Any
 
 import torch
 import torch.distributed as distributed
+import torch.distributed._symmetric_memory as symmetric_memory
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
+from . import hollow
 from .gpu import returning
 
 _COMMUNICATORS = "vllm.distributed.device_communicators"
@@ -48,6 +50,7 @@ class _Nccl(_Disabled):
 
 def install() -> None:
     _use_fake_groups()
+    _use_plain_memory()
     state: Any = import_module("vllm.distributed.parallel_state")
     state.in_the_same_node_as = lambda group, source_rank=0: [True] * distributed.get_world_size(group)
     state._node_count = returning(1)
@@ -62,6 +65,21 @@ def install() -> None:
         except ModuleNotFoundError:
             continue  # not in this release
         setattr(sys.modules[f"{_COMMUNICATORS}.{module}"], name, _Nccl if module == "pynccl" else _Disabled)
+
+
+def _use_plain_memory() -> None:
+    """For tensors that the ranks of a machine would map into one another."""
+
+    def rendezvous(tensor: Any, group: object) -> Any:
+        handle: Any = hollow.make("symmetric memory")
+        handle.get_buffer = lambda rank, shape, dtype, *offset: tensor.view(dtype).as_strided(
+            shape, [0] * len(shape)
+        )
+        handle.buffer_ptrs = handle.signal_pad_ptrs = [0] * distributed.get_world_size()
+        return handle
+
+    symmetric_memory.empty = torch.empty
+    symmetric_memory.rendezvous = rendezvous
 
 
 def _use_fake_groups() -> None:

@@ -7,12 +7,11 @@ import re
 import traceback
 from typing import Any
 
-from vllm.compilation import decorators
-from vllm.model_executor.custom_op import CustomOp
+from vllm.platforms import current_platform
 from vllm.v1.engine.core import EngineCore
 from vllm.v1.executor.abstract import Executor
 
-from . import collectives, without_files
+from . import collectives, uncompiled, without_files
 from .faults import Verdict, verdict_of
 from .forks import Fork, leave
 from .gpu import returning
@@ -88,6 +87,8 @@ class DryStart:
     def _start(self) -> None:
         arguments = self._serve.parse(self._job["arguments"])
         NOTES.stage = "config"
+        if not current_platform.is_cuda():
+            raise Verdict(False, "this vLLM is not built for CUDA, or is told not to use it", NOTES.stage)
         without_files.before_config(arguments, self._job["without_code"])
         config = self._config = engine_config(arguments)
         logger = logging.getLogger("vllm.v1")  # only now, since some releases reset logging with the config
@@ -95,7 +96,7 @@ class DryStart:
         logger.setLevel(logging.INFO)
         NOTES.stage = "model"
         without_files.before_model(config)
-        _compile_nothing()
+        uncompiled.compile_nothing()
         collectives.install()
         ranks = self._ranks = Ranks(config, self._job["sized"])
         size_pool = self._size_pool
@@ -126,15 +127,3 @@ class DryStart:
         self._with_most = self._fork.receive()
         ranks.unbranch()
         return ranks.call("assume", (LEAST,))
-
-
-def _compile_nothing() -> None:
-    decorators._should_ignore_torch_compile = returning(True)
-    # Where Inductor would fuse plain torch code, vLLM's own fused kernel takes about the same memory.
-    choose = CustomOp.dispatch_forward
-
-    def fused(layer: Any, *arguments: Any, **keywords: Any) -> Any:
-        layer._enforce_enable = True
-        return choose(layer, *arguments, **keywords)
-
-    CustomOp.dispatch_forward = fused

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any
 
+from .gpu import GPU
 from .hollow import is_hollow
 from .notes import NOTES
 
@@ -19,6 +20,9 @@ _JUDGES = re.compile(r"(vllm|transformers|compressed_tensors|huggingface_hub)\b"
 _FACING_THE_MACHINE = re.compile(
     r"vllm\.(device_allocator|distributed\.device_communicators|distributed\.parallel_state"
     r"|utils\.(system_utils|network_utils|import_utils|nccl|vmm_driver|flashinfer|deep_gemm|numa_utils))"
+)
+_SEEING_NO_TENSOR = re.compile(
+    r"vllm\.(config|v1\.core|v1\.engine|v1\.worker\.cp_utils|distributed\.kv_transfer)\b"
 )
 # These say that this machine lacks something, or that a stand-in behaved unlike the real thing.
 _NEVER_A_REFUSAL = (ImportError, OSError, AttributeError, MemoryError, RecursionError)
@@ -60,11 +64,15 @@ def passing_over(what: str, function: Callable[..., Any], instead: Callable[...,
     """The function, which after a stand-in's fault notes `what` and calls `instead`. A refusal stays one."""
 
     def guarded(*arguments: Any, **keywords: Any) -> Any:
+        mark = GPU.taken
         try:
             return function(*arguments, **keywords)
         except Exception as error:
             if verdict_of(error).refused:
                 raise
+            # Each layer would keep what a whole step hands on. The first may have made a shared workspace.
+            if NOTES.stage == "profile" and what in NOTES.skipped:
+                GPU.stop_counting(since=mark)
             NOTES.note_fault(what)
         return instead(*arguments, **keywords)
 
@@ -117,9 +125,9 @@ def _is_deliberate(error: BaseException, chain: list[BaseException]) -> bool:
     module = str(frame.f_globals.get("__name__"))
     if not _JUDGES.match(module) or _FACING_THE_MACHINE.match(module):
         return False
-    values = list(frame.f_locals.values())
-    saw_guess = NOTES.guessed and NOTES.stage in ("model", "profile")
-    return not saw_guess and not any(map(is_hollow, values))
+    if NOTES.guessed and not _SEEING_NO_TENSOR.match(module):
+        return False
+    return not any(map(is_hollow, list(frame.f_locals.values())))
 
 
 def _message(error: BaseException) -> str:

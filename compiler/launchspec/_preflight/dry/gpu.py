@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 import torch
@@ -19,6 +19,12 @@ _BLOCK = 512  # what torch's allocator rounds up to
 _SYSTEM_SHARE = 3 * GIB
 
 
+class _Storage(NamedTuple):
+    size: int
+    number: int
+    reference: object  # a weak one, which says when it is freed
+
+
 class Gpu:
     """A card and what is on it."""
 
@@ -28,7 +34,8 @@ class Gpu:
         self.count = 1
         self.live = 0
         self.peak = 0
-        self._storages: dict[int, object] = {}
+        self.taken = 0  # storages, ever
+        self._storages: dict[int, _Storage] = {}
 
     def fact(self, name: str) -> Any:
         self.asked.add(name)
@@ -46,8 +53,10 @@ class Gpu:
     @property
     def room(self) -> int:
         """What is free once CUDA has started."""
-        # A CUDA context grows with the multiprocessors: 520 MiB on an H100, and 190 on an L4.
-        context = max(100, 4 * int(self.fact("multiprocessors")) - 8) * MIB
+        # A CUDA context grows with the multiprocessors, to 520 MiB on an H100. For cards of other
+        # kinds this is a low guess, so that it refuses nothing.
+        each = 3.9 if self.capability[0] in (9, 10) else 2.5
+        context = int(each * self.fact("multiprocessors") * MIB)
         return self.total - context - _SYSTEM_SHARE * bool(self.fact("integrated"))
 
     @property
@@ -68,12 +77,19 @@ class Gpu:
         size = -(-storage.nbytes() // _BLOCK) * _BLOCK if takes_memory else 0
 
         def release(_: object) -> None:
-            del self._storages[key]
-            self.live -= size
+            self.live -= self._storages.pop(key).size
 
-        self._storages[key] = weakref.ref(storage, release)
+        self.taken += 1
+        self._storages[key] = _Storage(size, self.taken, weakref.ref(storage, release))
         self.live += size
         self.peak = max(self.peak, self.live)
+
+    def stop_counting(self, since: int) -> None:
+        """Have the storages that were taken after that many take no memory."""
+        for key, storage in list(self._storages.items()):
+            if storage.number > since and key in self._storages:
+                self._storages[key] = storage._replace(size=0)
+                self.live -= storage.size
 
     def reset_peak(self, *device: object, **named: object) -> None:
         self.peak = self.live

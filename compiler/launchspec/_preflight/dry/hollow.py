@@ -69,6 +69,11 @@ class Hollow(type):
     def __index__(cls) -> int:
         return 1
 
+    def _computed(cls, other: object) -> Hollow:
+        return cls
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __floordiv__ = __rfloordiv__ = _computed
+
     def __repr__(cls) -> str:
         return f"<stand-in for {cls.__name__}>"
 

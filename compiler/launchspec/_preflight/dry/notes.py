@@ -13,7 +13,7 @@ class Notes:
     stage: str = "arguments"  # then config, model, profile and pool
     libraries: set[str] = field(default_factory=set)  # the hollow ones that were given tensors
     skipped: set[str] = field(default_factory=set)  # each completes "not looked at: ..."
-    guessed: bool = False  # a tensor's shape was made up, so vLLM's objection to a later one means little
+    guessed: bool = False  # a tensor's shape or data was made up, so a later objection may mean nothing
     passed_over: bool = False  # a step failed on a stand-in, so its memory was not counted
     own_classes_left_out: set[str] = field(default_factory=set)  # the keys of the config's auto_map
     plain_config: bool = False  # the config has none of its own class's defaults
@@ -22,7 +22,8 @@ class Notes:
 
     def note_fault(self, what: str) -> None:
         """Note a step that a stand-in could not finish. What it leaves behind is no longer vLLM's doing."""
-        traceback.print_exc()
+        if what not in self.skipped:
+            traceback.print_exc()
         self.skipped.add(what)
         self.guessed = self.passed_over = True
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,6 +14,7 @@ from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from .faults import Verdict
+from .notes import NOTES
 
 
 class Serve:
@@ -23,7 +25,10 @@ class Serve:
         # On a subparser, as in the real command, since a flat parser reads some arguments otherwise.
         _entry_point("make_arg_parser")(self._parser.add_subparsers(dest="subparser").add_parser("serve"))
         self._validate = _entry_point("validate_parsed_serve_args")
-        self._validate_server = _entry_point("validate_api_server_args")
+        self._validate_server = None
+        # Its module imports the whole web server, which the engine can do without.
+        with contextlib.suppress(ImportError):
+            self._validate_server = _entry_point("validate_api_server_args")
 
     def parse(self, words: list[str]) -> argparse.Namespace:
         def refuse(parser: object, message: str) -> NoReturn:
@@ -33,7 +38,9 @@ class Serve:
         arguments: argparse.Namespace = self._parser.parse_args(["serve", *words])
         arguments.model = arguments.model_tag or arguments.model
         self._validate(arguments)
-        if not arguments.headless:
+        if not self._validate_server:
+            NOTES.skipped.add("the API server's own checks, since this Python lacks one of its packages")
+        elif not arguments.headless:
             self._validate_server(arguments)
         return arguments
 

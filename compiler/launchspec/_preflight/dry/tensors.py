@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from . import known_values
 from .allocations import Allocations
 from .gpu import GPU
+from .notes import NOTES
 from .operators import stand_in_for
 
 Tensor = torch.Tensor
@@ -54,6 +55,10 @@ def _device_type(value: object) -> str | None:
     return str(value).partition(":")[0] if isinstance(value, (str, torch.device)) else None
 
 
+def _is_gpu(device: object) -> bool:
+    return type(device) is int or _device_type(device) == "cuda"
+
+
 def _host_zeros(shape: Any, dtype: Any) -> Any:
     """Zeros whose pages cost nothing until they are touched."""
     size = torch.Size(shape).numel() * dtype.itemsize
@@ -74,7 +79,7 @@ class _Devices(TorchFunctionMode):  # type: ignore[misc]
         if keywords.get("pin_memory"):
             keywords = {**keywords, "pin_memory": False}
         device = keywords.get("device")
-        if type(device) is int or _device_type(device) == "cuda":
+        if _is_gpu(device):
             return _made_on_gpu(function, arguments, {**keywords, "device": _META})
         if function in (torch.zeros, torch.empty) and _device_type(device) != "meta":
             model = torch.empty(*arguments, **{**keywords, "device": _META})
@@ -112,7 +117,7 @@ def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
         device, arguments = arguments[0], arguments[1:]
     if device is None:
         return tensor.to(*arguments, **keywords)
-    if type(device) is int or _device_type(device) == "cuda":
+    if _is_gpu(device):
         result = _made_on_gpu(tensor.to, (_META, *arguments), keywords)
         if not tensor.is_meta:
             with _disable_current_modes():
@@ -131,16 +136,18 @@ def _to_host(tensor: Any, *rest: object, **named: object) -> Any:
         return tensor
     with _disable_current_modes():
         twin = known_values.twin_of(tensor)
+        # Weights are also moved to the host, to offload them or to lay them out there.
+        NOTES.guessed |= twin is None and not tensor.is_floating_point()
         return _host_zeros(tensor.shape, tensor.dtype) if twin is None else twin.clone()
 
 
 def _parse_to(*arguments: Any, **keywords: Any) -> Any:
     """What `Module.to` makes of its arguments. Torch's own would start CUDA."""
-    if any(_device_type(value) == "cuda" for value in (*arguments, *keywords.values())):
-        others = [_META if _device_type(value) else value for value in arguments]
-        named = {key: _META if _device_type(value) else value for key, value in keywords.items()}
-        return (_CUDA, *torch._C._nn._parse_to(*others, **named)[1:])
-    return torch._C._nn._parse_to(*arguments, **keywords)
+    if not any(map(_is_gpu, (*arguments, *keywords.values()))):
+        return torch._C._nn._parse_to(*arguments, **keywords)
+    others = [_META if _is_gpu(value) else value for value in arguments]
+    named = {key: _META if _is_gpu(value) else value for key, value in keywords.items()}
+    return (_CUDA, *torch._C._nn._parse_to(*others, **named)[1:])
 
 
 def _set_data(tensor: Any, data: Any) -> None:

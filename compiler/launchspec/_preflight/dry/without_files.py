@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from vllm.model_executor import model_loader
 from vllm.model_executor.layers.linear import LinearBase
@@ -158,4 +159,7 @@ def _forgive_quantization() -> None:
 
 
 def _product(layer: Any, x: Any, *rest: object, **named: object) -> Any:
-    return x.new_empty(*x.shape[:-1], getattr(layer, "output_size_per_partition", layer.output_size))
+    # The input may be quantized already.
+    shape, dtype = (x.orig_shape, x.orig_dtype) if hasattr(x, "orig_shape") else (x.shape, x.dtype)
+    width = getattr(layer, "output_size_per_partition", layer.output_size)
+    return torch.empty(*shape[:-1], width, dtype=dtype, device="cuda")

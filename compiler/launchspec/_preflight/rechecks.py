@@ -1,4 +1,4 @@
-"""`generate`'s checks of a model's files, on those that only preflight has: the hub's and this machine's."""
+"""Those of `generate`'s checks for which preflight knows more: the switches, and the hub's or local files."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import os
 from pathlib import Path
 
 from launchspec._preflight.model_files import Files
+from launchspec._preflight.start import catalog_of, full_name
 from launchspec.check._starts.adapters import check_adapter_ranks
 from launchspec.check._starts.chat import check_chat_template
+from launchspec.check._starts.gpus import check_machine
 from launchspec.check._starts.overrides import check_override_levels
 from launchspec.check._starts.tools import check_tool_format
+from launchspec.check._starts.values import Start
 from launchspec.diagnostics import Problem
 from launchspec.load._optional import read_if_there
 from launchspec.load.source import Folder
@@ -17,18 +20,21 @@ from launchspec.resolve._launch.evaluate import Evaluated
 from launchspec.resolve._launch.model import Launch
 
 
-def check_other_files(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
+def recheck(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
     def read(name: str) -> str | None:
         content = model.get(name)
         return content.decode() if isinstance(content, bytes) else _read_here(str(content or ""))
 
-    serve = values.serve
+    serve, catalog = values.serve, catalog_of(launch)
+    named = {full_name(key, catalog): value for key, value in serve.items()}
+    start = Start(named, values.env, values.container, launch.gpu, bool(launch.vars), launch.serve)
     at = launch.model_config.at if launch.model_config else serve["model"].at
     return [
         *check_chat_template(serve, read, at),
         *check_tool_format(serve, read, _read_here),
         *check_override_levels(serve, read, launch.serve.get("hf-overrides")),
         *check_adapter_ranks(serve, _read_here),
+        *check_machine(start),
     ]
 
 

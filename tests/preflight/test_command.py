@@ -1,0 +1,112 @@
+"""What `launchspec preflight` does before vLLM runs, and where it cannot run."""
+
+import sys
+
+import pytest
+from markdown_it import MarkdownIt
+
+import model_shapes as shapes
+from launchspec._preflight.dry.schemas import only_schemas, schemas_in
+from launchspec._preflight.shipped import transformers_for
+from launchspec.catalog import releases
+from model_shapes import add_launch, by_name
+
+TINY = shapes.qwen3_8b(2)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["qwne"], 'did you mean "qwen"'),
+        (["--set", "EAGRE=1"], 'did you mean "EAGER"'),
+        (["--set", "EAGER=yes"], 'EAGER cannot be "yes"'),
+        (["--set", "EAGER"], "needs SWITCH=VALUE"),
+        (["--python", "no/such/python"], "cannot be run"),
+        (["--python", ""], "cannot be run"),
+        (["--jobs", "0"], "not a positive whole number"),
+    ],
+)
+def test_bad_usage(project, words, said):
+    add_launch(project, "qwen", TINY, switches={"EAGER": {"type": "flag", "sets": "serve.enforce-eager"}})
+    result = project.run("preflight", *words)
+    assert (result.code, result.out) == (2, "")
+    assert said in result.err
+
+
+def test_a_malformed_spec_stops_the_run(project):
+    add_launch(project, "a", TINY, gpu="H1000")
+    result = project.run("preflight", "--format", "json")
+    assert (result.code, [problem["rule"] for problem in result.json["problems"]]) == (2, ["bad-gpu"])
+
+
+@pytest.mark.parametrize(
+    ("sections", "said"),
+    [
+        ({"serve": {"model": None}, "vars": {"A": 1}}, "no serve.model"),
+        ({"serve": {"config": "/srv/serve.yaml"}}, "the file that `config` names"),
+        ({"serve": {"max-model-len": {"$expand": "${LENGTH}"}}}, "give it with --set LENGTH=VALUE"),
+        ({"serve": {"model": "/no/such/folder"}, "model-config": None}, "no folder of this machine"),
+        ({"serve": {"model": "/models/a.Q4.gguf"}}, "GGUF"),
+        ({"env": {"VLLM_ROCM_USE_AITER": 1}, "gpu": None}, "not for an NVIDIA GPU"),
+        ({"serve": {"speculative-config": {"model": "/no/draft"}}}, "in model-config.draft"),
+    ],
+)
+def test_what_cannot_be_tried_is_unknown_and_says_why(project, sections, said):
+    add_launch(project, "a", TINY, **sections)
+    result = project.run("preflight", "--format", "json")
+    row = by_name(result)["a"]
+    assert (result.code, row["verdict"], row["weights_bytes"], row["kv_bytes"]) == (0, "unknown", None, None)
+    assert said in result.err
+    assert project.run("preflight", "--strict").code == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        (f'exec {sys.executable} -S "$@"', "vLLM is not installed there"),
+        ("echo 42", "cannot be used"),
+        (
+            'case $2 in *launchspec_dry*) kill -9 $$;; *) echo \'["0.25.0", "x"]\';; esac',
+            "its process crashed",
+        ),
+    ],
+)
+def test_a_python_that_cannot_run_vllm_gives_unknown(project, script, said):
+    project.write("python", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    add_launch(project, "a", TINY)
+    add_launch(project, "b", TINY, {"tp": 2})
+    result = project.run("preflight", "--python", "./python", "--format", "json")
+    assert (result.code, [row["verdict"] for row in result.json["launches"]]) == (0, ["unknown"] * 2)
+    assert said in by_name(result)["b"]["reason"]
+
+
+def test_an_environment_that_cannot_be_built_gives_unknown_and_leaves_nothing(project, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.root / "cache"))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    add_launch(project, "a", TINY)
+    add_launch(project, "b", TINY, {"tp": 2})
+    result = project.run("preflight")
+    assert (result.code, result.out.count(" unknown ")) == (0, 2)
+    assert result.err.count("building an environment for vLLM 0.25.0") == 1
+    assert "No matching distribution found for vllm==0.25.0" in result.err
+    assert not list(project.root.glob("cache/launchspec/environments/*"))
+
+
+def test_users_text_stays_text_in_markdown(project):
+    text = "a|b <img src=x> *c* ``` @d"
+    switches = {"X": {"pattern": ".*", "sets": "serve.config"}}
+    add_launch(project, "a_b_c", TINY, switches=switches)
+    page = project.run("preflight", "--set", f"X={text}", "--format", "markdown").out
+    html = MarkdownIt("commonmark").enable("table").render(page)
+    assert "<td>a_b_c X=a|b &lt;img src=x&gt; *c* ``` @d</td>\n<td>H100</td>\n<td>unknown</td>" in html
+    assert (html.count("<pre>"), html.count("<img")) == (1, 0)
+
+
+def test_each_release_of_the_catalog_has_its_transformers():
+    assert [release for release in releases() if "==" not in transformers_for(release)] == []
+
+
+def test_a_librarys_schemas_outlast_its_code():
+    wanted = [b"norm(Tensor! out, float eps) -> ()", b"fwd(Tensor q,    int n=-1)->Tensor[]"]
+    library = b"\0".join([b"\x7fELF", wanted[0], b"this->size() > 0", b"\xff\x01(a) -> b", wanted[1], b"->"])
+    assert schemas_in(library) == schemas_in(only_schemas(library)) == wanted

@@ -1,0 +1,154 @@
+"""Each kind of launch through the real start-up of the oldest, a middle and the newest release."""
+
+import json
+
+import pytest
+
+import model_shapes as shapes
+from launchspec.catalog import releases
+from model_shapes import add_launch, by_name, line_of, problems_of
+
+pytestmark = pytest.mark.timeout(1800)  # the first run builds the environments
+
+DENSE, MOE = shapes.qwen3_8b(4), shapes.qwen3_30b(4)
+AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True, "version": "gemm"}
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+NVFP4 = {"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16, "ignore": ["lm_head"]}
+STARTS = {
+    "plain": (DENSE, {}),
+    "tensor": (DENSE, {"tp": 2}),
+    "pipeline": (DENSE, {"pipeline-parallel-size": 2}),
+    "data": (DENSE, {"data-parallel-size": 2}),
+    "moe": (MOE, {}),
+    "experts": (MOE, {"data-parallel-size": 4, "enable-expert-parallel": True}),
+    "fp8": (DENSE, {"quantization": "fp8", "kv-cache-dtype": "fp8"}),
+    "awq": (DENSE | {"quantization_config": AWQ, "dtype": "float16"}, {}),
+    "lora": (DENSE, {"enable-lora": True, "max-lora-rank": 256, "max-loras": 8}),
+    "ngram": (DENSE, {"speculative-config": {"method": "ngram", "num_speculative_tokens": 3}}),
+    "sliding": (shapes.gemma3_12b(6), {}),
+    "hybrid": (shapes.qwen35_27b(4), {}),
+    "latent": (shapes.deepseek_v3(4), {"tensor-parallel-size": 8}),
+    "sleep": (DENSE, {"enable-sleep-mode": True}),
+    "connector": (DENSE, {"kv-transfer-config": {"kv_connector": "NixlConnector", "kv_role": "kv_both"}}),
+    "blocks": (DENSE, {"num-gpu-blocks-override": 1000, "block-size": 32}),
+}
+# The config, the flags, a part of the reason and the line at which it is shown.
+REFUSALS = {
+    "context": (
+        shapes.qwen3_32b(),
+        {"max-model-len": 40960, "gpu-memory-utilization": 0.85},
+        "KV cache",
+        "max-model-len: 40960",
+    ),
+    "weights": (shapes.llama_8b(200), {"tp": 1}, "the weights take", "tp: 1"),
+    "blocks-of-fp8": (MOE | {"quantization_config": FP8}, {"tp": 4}, "not divisible", "tp: 4"),
+    "float16": (shapes.gemma3_12b(6), {"dtype": "float16"}, "does not support float16", "dtype: float16"),
+    "lora-32": (DENSE, {"enable-lora": True, "dtype": "float32"}, "float16", "enable-lora: true"),
+    "pool": (
+        DENSE,
+        {"kv-cache-memory-bytes": 10**11},
+        "not enough GPU memory",
+        "kv-cache-memory-bytes: 100000000000",
+    ),
+    "not-awq": (DENSE, {"quantization": "awq"}, "awq", "quantization: awq"),
+}
+
+
+@pytest.fixture(scope="module", params=["0.20.0", "0.25.0", releases()[-1]])
+def run(request, module_project):
+    project = module_project()
+    for name, (config, serve, *_) in (STARTS | REFUSALS).items():
+        add_launch(project, name, config, {"max-model-len": 8192} | serve, vllm=request.param)
+    nodes = {"nodes": {"head": {}, "other": {}}, "gpu": {"name": "H100", "count": 2}}
+    serve = {"tp": 2, "pp": 2, "master-addr": {"$expand": "${HEAD}"}}
+    add_launch(project, "two", DENSE, serve, vllm=request.param, **nodes)
+    # On Blackwell, FlashInfer would lay these weights out, and vLLM checks their scales as it loads them.
+    for name, layers in ("nvfp4", 2), ("nvfp4-deep", 12):
+        config = shapes.qwen3_30b(layers, quantization_config=NVFP4)
+        add_launch(project, name, config, vllm=request.param, gpu="B200")
+    draft = {
+        "speculative-config": {"method": "eagle3", "model": "/models/draft", "num_speculative_tokens": 3}
+    }
+    for name, serve in ("llama", {}), ("eagle", draft):
+        eagle = shapes.eagle3_of_llama_8b() if serve else None
+        add_launch(project, name, shapes.llama_8b(), serve, eagle, vllm=request.param)
+    result = project.run("preflight", "--format", "json")
+    assert result.code == 1, result.err
+    return project, result, by_name(result)
+
+
+@pytest.mark.parametrize("name", [*STARTS, "two.head", "two.other", "eagle"])
+def test_a_launch_that_starts_is_ok(run, name):
+    row = run[2][name]
+    assert (row["verdict"], row["reason"]) == ("ok", None)
+    assert 0 < row["kv_tokens"][0] <= row["kv_tokens"][1]
+    assert row["weights_bytes"] + row["activation_bytes"] + row["kv_bytes"][1] < 80 * 2**30
+
+
+def test_the_weights_are_those_of_the_fullest_gpu(run):
+    def share(name, whole="plain"):
+        return run[2][name]["weights_bytes"] / run[2][whole]["weights_bytes"]
+
+    assert [round(share(name), 1) for name in ("tensor", "pipeline", "data")] == [0.5, 0.5, 1]
+    assert round(share("two.head"), 2) == round(share("two.other"), 2) == 0.25
+    # The embeddings, which are 62% of this cut model, stay as they are.
+    assert share("awq") < share("fp8") < 0.85
+    assert share("lora") > 1.05
+    assert 0.45 < share("experts", "moe") < 0.55
+    assert 1.03 < share("eagle", "llama") < 1.05
+
+
+def test_the_tokens_follow_the_cache(run):
+    def bytes_a_token(name):
+        return round(run[2][name]["kv_bytes"][1] / run[2][name]["kv_tokens"][1])
+
+    whole = 4 * 2 * 8 * 128 * 2
+    assert [bytes_a_token(name) for name in ("plain", "tensor", "pipeline", "fp8")] == [
+        whole,
+        *[whole // 2] * 3,
+    ]
+    assert bytes_a_token("latent") == 4 * (512 + 64) * 2
+    assert run[2]["blocks"]["kv_tokens"] == [32000, 32000]
+    assert run[2]["blocks"]["kv_bytes"] == [32000 * whole] * 2
+
+
+@pytest.mark.parametrize("name", REFUSALS)
+def test_a_refusal_gives_the_reason_at_its_line(run, name):
+    project, result, rows = run
+    (problem,) = problems_of(result, name)
+    assert (rows[name]["verdict"], problem["rule"], problem["severity"]) == (
+        "refused",
+        "start-refused",
+        "error",
+    )
+    assert REFUSALS[name][2] in problem["message"]
+    assert line_of(project, problem) == REFUSALS[name][3]
+
+
+def test_what_it_offers_passes(run):
+    project, result, rows = run
+    (context,), (split,), (more,) = (
+        rows[name]["changes"] for name in ("context", "blocks-of-fp8", "weights")
+    )
+    assert 4096 < context["max-model-len"] < 40960
+    assert (split, more) == ({"enable-expert-parallel": True}, {"tensor-parallel-size": 2})
+    assert problems_of(result, "weights")[0]["hint"].endswith("tensor-parallel-size: 2 on 2 GPUs")
+    spec = json.loads(project.read("specs/context.yaml"))
+    project.write(
+        "specs/shorter.yaml", json.dumps(spec | {"name": "shorter", "serve": spec["serve"] | context})
+    )
+    again = project.run("preflight", "shorter")
+    # It was tried, so it is remembered.
+    assert (again.code, again.err) == (0, "")
+
+
+def test_a_step_that_is_passed_over_is_no_refusal_and_leaves_nothing_behind(run):
+    shallow, deep = run[2]["nvfp4"], run[2]["nvfp4-deep"]
+    assert shallow["verdict"] == deep["verdict"] == "ok"
+    assert any(note.startswith("the workspace of") for note in deep["not_looked_at"])
+    assert deep["activation_bytes"] == pytest.approx(shallow["activation_bytes"], rel=0.02)
+
+
+def test_a_pass_names_what_it_left_out(run):
+    assert "NixlConnector and its buffers" in run[2]["connector"]["not_looked_at"]
+    assert any("encoder" in note for note in run[2]["hybrid"]["not_looked_at"])
