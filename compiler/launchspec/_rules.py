@@ -57,7 +57,11 @@ class Rule(Enum):
     AMBIGUOUS_TEXT = _VLLM, "Unquoted text in JSON looks like a null, a boolean or a number.", "warning"
     NOTHING_TO_REMOVE = _VLLM, "A `null` in JSON removes nothing, and vLLM does not get it.", "warning"
     UNTYPED_SWITCH = _VLLM, "A switch with no type gives a JSON key text.", "warning"
-    JOINED_BY_SPACES = _VLLM, "A list is joined by spaces, where the variable takes commas or colons.", "warning"
+    JOINED_BY_SPACES = (
+        _VLLM,
+        "A list is joined by spaces, where the variable takes commas or colons.",
+        "warning",
+    )
     START_REFUSED = _VLLM, "In `preflight`, vLLM's own start-up failed."
     TIGHT_FIT = _VLLM, "In `preflight`, the launch fits only if graphs and buffers are small.", "warning"
     START_UNKNOWN = _VLLM, "`preflight` could not tell whether the launch starts.", "warning"
