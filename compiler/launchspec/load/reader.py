@@ -12,6 +12,7 @@ import yaml
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.load._text import refuse_conflict_markers
 from launchspec.load.tree import Event, Map, Real, Seq, position_of
 
 MAX_DEPTH = 64
@@ -36,6 +37,7 @@ def read_documents(file: SourceFile) -> list[Any]:
 
 
 def read_located(file: SourceFile) -> list[tuple[Any, Position]]:
+    refuse_conflict_markers(file)
     try:
         return _Builder(file).documents()
     except yaml.MarkedYAMLError as error:
@@ -64,8 +66,6 @@ def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
     positions = list(dict.fromkeys(Position(file, mark.line + 1, mark.column + 1) for mark in marks))
     near = "\n".join(line for at in positions for line in file.lines[max(0, at.line - 2) : at.line])
     hint = next((hint for pattern, hint in _CAUSES if re.search(pattern, near, re.M)), _QUOTE)
-    if "\n<<<<<<< " in f"\n{file.text}":
-        hint = "the file holds an unresolved merge conflict"
     if "nesting depth" in (error.problem or ""):
         return Rule.PAST_LIMIT.error(_TOO_DEEP, *positions, hint="flatten the value")
     context = f" ({error.context})" if error.context else ""
