@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from launchspec._memo import Memo
 from launchspec._rules import Rule
 from launchspec.render._packed import PackOptions, argument_words, pair_words
 from launchspec.render._quoting import shell
@@ -14,6 +15,8 @@ from launchspec.render.assignments import Assignments, Packing, assign
 from launchspec.render.output import Output
 from launchspec.render.startup import Startup
 from launchspec.resolve._launch.model import Case, Launch, Setting, Target, Value
+
+_GLOB_MARKS = frozenset("*?[")
 
 
 class Writer:
@@ -29,6 +32,7 @@ class Writer:
         self._env = (
             Packing(options.pack, pair_words, options.quoted) if options.pack else Assignments(export=True)
         )
+        self._may_glob = Memo(_may_glob)
         self._own = [options.args, *options.mapped, *filter(None, [options.pack])]
         for index, name in enumerate(self._own):
             if name in shell.RESERVED or name in self._own[:index]:
@@ -59,6 +63,8 @@ class Writer:
                 "env": self._env.render(launch.env.values()) if packed or launch.env else "",
                 "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
             },
+            args_variable=self._args.name,
+            may_glob=not self._quoted and any(self._may_glob.each(arguments)),
             has_switches=bool(launch.switches),
             quotes_at_start=self._quoted and bool(late),
             # With no argument but the one that loads the runtime, the launcher may never read them.
@@ -110,6 +116,12 @@ class Writer:
         return setting is not None and (
             name in launch.vars or not any(v.name == name for v in setting.variables())
         )
+
+
+def _may_glob(setting: Setting) -> bool:
+    """Whether a shell could expand one of the argument's words into the names of files."""
+    parts = (part for case in setting.cases if case.value for word in case.value.words for part in word)
+    return any(isinstance(part, str) and not _GLOB_MARKS.isdisjoint(part) for part in parts)
 
 
 def _emptied(setting: Setting) -> Setting:
