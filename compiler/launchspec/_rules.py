@@ -82,6 +82,7 @@ class Rule(Enum):
     GLOB_IN_ARGUMENTS = _DEPLOYMENT, "A shell may expand an argument into the names of files.", "warning"
     TOO_LONG_TO_START = _DEPLOYMENT, "An argument or a variable is longer than Linux passes to a process."
     UNREACHABLE_PROBE = _DEPLOYMENT, "A pod's probe cannot reach the server.", "warning"
+    PAIR_DISAGREES = _DEPLOYMENT, "The halves of a prefill/decode pair differ where their connector may not."
 
     UNKNOWN_KERNEL = _KERNELS, "FLA has no such kernel. A warning where it may be your own."
     KERNEL_MISMATCH = _KERNELS, "FLA's kernel would not take this choice. A warning for an unlisted FLA."
@@ -142,6 +143,7 @@ class Rule(Enum):
     CANNOT_IMPORT = _COMMAND, "`import` does not know a file, or no spec would mean the same."
     IMPORT_NOTE = _COMMAND, "An imported file or its spec does something that may surprise you.", "warning"
     IMPORTED_SECRET = _COMMAND, "A secret or a placeholder became a variable to set at start.", "warning"
+    NOT_UNDERSTOOD = _COMMAND, "`lint` could not follow a file, or a part of one.", "warning"
     CANNOT_EDIT = _COMMAND, "A recording cannot be added to a spec as it is written."
     WORKLOAD_FAILED = _COMMAND, "A workload, a warmup or a capture failed, or gave nothing to record."
     BAD_ROUTES = _COMMAND, "A file of expert routes is damaged, or cannot answer the question."
