@@ -28,6 +28,8 @@ def test_a_forks_wheel_gives_the_built_in_facts_and_its_own(project):
             for old, new in patches.items() if file.name in ("cli_args.py", "envs.py") else ():
                 content = content.replace(old, new)
             wheel.writestr(f"vllm/{file.relative_to(package)}", content)
+        for file in [*package.glob("_*.so"), package / "vllm-rs"]:
+            wheel.write(file, f"vllm/{file.name}")
 
     result = project.run("catalog", "build", "fork.whl", "-o", "fork.json")
 
@@ -98,5 +100,5 @@ def test_add_keeps_the_other_releases(project, monkeypatch):
     assert project.run(*command, "--release", "0.24.0+fork").code == 0
     assert project.run("catalog", "list", "all.json").out.splitlines() == [
         "vLLM 0.24.0+fork: 1 flags, 0 JSON keys, 0 variables",
-        "vLLM 0.25.0: 270 flags, 208 JSON keys, 260 variables",
+        "vLLM 0.25.0: 270 flags, 208 JSON keys, 267 variables",
     ]

@@ -92,7 +92,12 @@ def test_new_defaults_are_those_that_a_launch_relies_on(project):
     assert (
         "speculative-config.rejection_sample_method" in defaults["drafting"].keys() - defaults["plain"].keys()
     )
-    assert "plain, switched (from 0.20.0" in upgrade(project).out
+    report = upgrade(project).out
+    assert "plain, fixed, switched, drafting (from 0.20.0" in report
+    assert "gpu-memory-utilization: 0.92 -> unset (in plain, switched, drafting)\n" in report
+    assert report.count("VLLM_USE_FLASHINFER_SAMPLER") == 1
+    notable = report.partition("These flags have a new default")[2].partition("\n\n")[0]
+    assert notable.splitlines()[1:] == ['  allowed-origins: ["*"] -> []']
 
 
 def test_specs_from_before_the_oldest_catalog(project):
@@ -179,3 +184,87 @@ def test_an_unknown_release(project):
     result = upgrade(project, "--write", to="9.9")
     assert (result.code, project.read("specs/a.yaml")) == (2, SPEC)
     assert 'no catalog for vLLM "9.9"' in result.err
+
+
+def launch(sections, release="0.30.0"):
+    return f"kind: launch\nname: a\nvllm: {release}\n{sections}\n"
+
+
+OLD, NEW = "enable-mamba-fine-grained-prefix-cache", "enable-mamba-shared-prefix-checkpoint"
+
+
+@pytest.mark.parametrize(
+    "targets",
+    [f"{{env: {{omit: [serve.{OLD}]}}}}", f"{{env: {{map: {{FINE: serve.{OLD}}}}}, serve: {{}}}}"],
+)
+def test_omit_and_map_follow_a_rename(project, targets):
+    text = launch(f"serve: {{model: m, {OLD}: true}}\ntargets: {targets}")
+    project.generate(text)
+    before = project.read("generated/launch/a.env")
+    assert upgrade(project, "--write").code == 0
+    assert project.read("specs/a.yaml") == text.replace(OLD, NEW).replace("0.30.0", "0.35.0")
+    assert project.run("generate").code == 0
+    assert project.read("generated/launch/a.env") == before
+
+
+def test_an_omitted_variable_stays_omitted_as_a_flag(project):
+    sections = "env: {VLLM_ATTENTION_BACKEND: FLASHINFER}\nserve: {model: m}\n"
+    project.write("specs/a.yaml", launch(sections + "targets: {env: {omit: [env.VLLM_ATTENTION_BACKEND]}}"))
+    assert upgrade(project, "--write").code == 0
+    assert project.run("generate").code == 0
+    assert "attention-backend: FLASHINFER" in project.read("specs/a.yaml")
+    assert "FLASHINFER" not in project.read("generated/launch/a.env")
+
+
+@pytest.mark.parametrize(
+    ("sections", "options"),
+    [
+        ("env: {VLLM_ATTENTION_BACKEND: FLASHINFER}\nserve: {model: m}", "omit: [env]"),
+        ("serve: {eplb-window-size: 9}", "omit: [serve.eplb-window-size]"),
+        ("serve: {eplb-window-size: 9}", "omit: [serve.eplb-config]"),
+        ("serve: {eplb-window-size: 9}", "map: {WINDOW: serve.eplb-window-size}"),
+        ("serve: {disable-log-requests: true}", "map: {QUIET: serve.disable-log-requests}"),
+    ],
+)
+def test_a_rename_that_a_target_cannot_follow_is_left(project, sections, options):
+    text = launch(f"{sections}\ntargets: {{env: {{{options}}}}}")
+    project.write("specs/a.yaml", text)
+    [rename] = upgrade(project, "--write", "--format", "json", to="0.30.0").json["renames"]
+    assert "the env target" in rename["withheld"]
+    assert project.read("specs/a.yaml") == text
+
+
+def in_image(image):
+    return launch(f"serve: {{model: m}}\ncontainer: {{image: {image}, gpus: all}}\ntargets: [compose]")
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        "vllm/vllm-openai:v0.30.0",
+        "'mirror.example:5000/vllm/vllm-openai-rocm:v0.30.0-ubuntu2404'",
+        "{$expand: '${IMAGE:-vllm/vllm-openai:v0.30.0}'}",
+    ],
+)
+def test_the_tag_of_an_official_image_moves(project, image):
+    project.write("specs/a.yaml", in_image(image))
+    assert upgrade(project, "--strict").code == 0
+    assert upgrade(project, "--write", "--strict").code == 0
+    assert project.read("specs/a.yaml") == in_image(image).replace("0.30.0", "0.35.0")
+
+
+@pytest.mark.parametrize(
+    "image", ["vllm/vllm-openai:v0.30.0@sha256:" + "a" * 64, "{$expand: 'vllm/vllm-openai:${TAG:-v0.30.0}'}"]
+)
+def test_a_tag_that_cannot_move_is_named(project, image):
+    project.write("specs/a.yaml", in_image(image))
+    result = upgrade(project, "--write")
+    assert "yourself: a digest pins it" in result.out
+    assert "[image-release]" in result.out
+    assert image in project.read("specs/a.yaml")
+
+
+def test_another_image_is_left_alone(project):
+    project.write("specs/a.yaml", in_image("ours/vllm-openai:v0.30.0"))
+    assert upgrade(project, "--write", "--format", "json").json["renames"] == []
+    assert "ours/vllm-openai:v0.30.0" in project.read("specs/a.yaml")

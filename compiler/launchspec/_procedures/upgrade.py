@@ -10,7 +10,7 @@ from launchspec.catalog.store import load_catalog
 from launchspec.check._vllm.upgrade import Change, has_own_catalog, review
 from launchspec.diagnostics import Problem
 from launchspec.editing.upgrade import Rename, Upgrade
-from launchspec.write.atomic import replace_file
+from launchspec.write._files import replace_files
 
 
 class Upgraded(NamedTuple):
@@ -35,13 +35,11 @@ def upgrade_project(
     changes = review(upgrade.before.values(), target)
     files = {os.path.join(specs, path): content for path, content in sorted(upgrade.changed.items())}
     # The problems that the edits would leave, at their new lines.
-    left = (
-        {change.launch: change.problems for change in review(upgrade.after.values(), target)} if write else {}
-    )
+    after = review(upgrade.after.values(), target, with_images=True) if write else []
+    left = {change.launch: change.problems for change in after}
     written = write and not (strict and any(left.values()))
     if written:
-        for path, content in files.items():
-            replace_file(path, content)
+        replace_files(files)
         changes = [change._replace(problems=left[change.launch]) for change in changes]
     elif write:
         changes = [_with_new(change, left[change.launch]) for change in changes]

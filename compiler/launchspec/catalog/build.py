@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from launchspec._rules import Rule
+from launchspec.catalog.probe._names import UNLOADED, is_compiled
 from launchspec.diagnostics import SpecError
 
 INSTALLED = "installed"
 _TIMEOUT_S = 600
 _MAX_SOURCE_BYTES = 2**30
+_MAX_COMPILED_BYTES = 2**33
 # The probe is loaded under a name of its own, since that Python need not have launchspec.
 _START_PROBE = """
 import importlib.util, sys
@@ -91,13 +93,19 @@ def _import_root(source: Path, scratch: Path) -> Path:
         )
     try:
         with zipfile.ZipFile(source) as wheel:
-            # Compiled libraries are most of a wheel, and the parser needs none.
+            # Compiled libraries are most of a wheel, and the parser needs none. Only vLLM's own are read.
             members = [item for item in wheel.infolist() if item.filename.endswith((".py", "/METADATA"))]
+            compiled = [item for item in wheel.infolist() if is_compiled(item.filename)]
             if not any(item.filename == "vllm/envs.py" for item in members):
                 raise Rule.BAD_CATALOG.error(f"{source} is not a vLLM wheel: it has no vllm/envs.py")
             if sum(item.file_size for item in members) > _MAX_SOURCE_BYTES:
                 raise Rule.PAST_LIMIT.error(f"{source} holds more than 1 GiB of Python source")
+            if sum(item.file_size for item in compiled) > _MAX_COMPILED_BYTES:
+                raise Rule.PAST_LIMIT.error(f"{source} holds more than 8 GiB of compiled code")
             wheel.extractall(scratch, members)
+            for item in compiled:
+                # Under another name, so that vLLM does not try to load it.
+                os.rename(wheel.extract(item, scratch), scratch / f"{item.filename}{UNLOADED}")
     except (zipfile.BadZipFile, OSError) as error:
         hint = "unpack a source archive first, and give its folder"
         raise Rule.BAD_CATALOG.error(f"cannot read {source} as a wheel: {error}", hint=hint) from None

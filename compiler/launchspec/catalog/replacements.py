@@ -72,6 +72,7 @@ REPLACEMENTS = {
     "VLLM_ATTENTION_BACKEND": Replacement("attention-backend"),
     "VLLM_FLASH_ATTN_VERSION": Replacement("attention-config.flash_attn_version"),
     "VLLM_FLASHINFER_MOE_BACKEND": Replacement("moe-backend", _BACKEND),
+    "VLLM_KIMI_K3_GEMM_RS": Replacement("VLLM_ENABLE_GEMM_RS"),
     "VLLM_MARLIN_INPUT_DTYPE": Replacement("VLLM_HUMMING_INPUT_QUANT_CONFIG", "with quantization: humming"),
     "VLLM_MM_HASHER_ALGORITHM": Replacement("mm-hasher-algorithm"),
     "VLLM_MORIIO_CONNECTOR_READ_MODE": Replacement(_CONNECTOR, 'with the key "read_mode"'),
@@ -79,9 +80,19 @@ REPLACEMENTS = {
     "VLLM_MORIIO_POST_BATCH_SIZE": Replacement(_CONNECTOR, 'with the key "post_batch_size"'),
     "VLLM_MORIIO_QP_PER_TRANSFER": Replacement(_CONNECTOR, 'with the key "qp_per_transfer"'),
     "VLLM_MXFP4_USE_MARLIN": Replacement("moe-backend", 'or "linear-backend", with the value "marlin"'),
+    "VLLM_NIXL_ABORT_REQUEST_TIMEOUT": Replacement(
+        _CONNECTOR, 'with the key "kv_lease_duration", a lease in seconds that the decoder renews'
+    ),
+    "VLLM_NIXL_EP_MAX_NUM_RANKS": Replacement(
+        "elastic-ep-max-dp-size", "which counts data-parallel ranks, not GPUs"
+    ),
     "VLLM_NVFP4_GEMM_BACKEND": Replacement("linear-backend", _BACKEND),
     "VLLM_PLE_CPU_OFFLOAD": Replacement("engram-config.cpu_offload", "with true or false"),
     "VLLM_PREFIX_CACHE_RETENTION_INTERVAL": Replacement("prefix-cache-retention-interval"),
+    "VLLM_ROCM_USE_AITER_MOE_SITUV2_A8W4": Replacement(
+        "VLLM_ROCM_USE_AITER_MOE_SITUV2", 'with the value "a8w4" for on, and "a16w4" for off'
+    ),
+    "VLLM_TEST_FORCE_FP8_MARLIN": Replacement("moe-backend", 'or "linear-backend", with the value "marlin"'),
     "VLLM_TORCH_PROFILER_DIR": Replacement("profiler-config.torch_profiler_dir", _PROFILER),
     "VLLM_TRITON_ATTN_USE_TD": Replacement("VLLM_TRITON_USE_TD"),
     "VLLM_USE_FBGEMM": Replacement("linear-backend", 'with the value "fbgemm"'),

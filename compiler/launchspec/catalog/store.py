@@ -46,7 +46,7 @@ class History:
         """The release as the file spells it. Image tags add a `v` and a build, and 0.25 means 0.25.0."""
         if release in self.releases:
             return release
-        if not re.fullmatch(r"v?\d+\.\d+(\.\d+)?(\.post\d+)?(\+[\w.]+)?", release):
+        if not re.fullmatch(r"v?\d+\.\d+(\.\d+)?(\.post\d+)?(\+[\w.]+|(-(?!rc|dev)[a-z]\w*)+)?", release):
             return None
         return next(
             (known for known in self.releases if release_order(known) == release_order(release)), None

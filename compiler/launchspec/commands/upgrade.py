@@ -8,11 +8,15 @@ from collections.abc import Iterator
 from launchspec._phrases import count, first_few
 from launchspec._procedures.upgrade import upgrade_project
 from launchspec.catalog.wording import describe_default
-from launchspec.check._vllm.upgrade import Change
+from launchspec.check._vllm.upgrade import Change, NewDefault
 from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
 from launchspec.commands.reporting import print_json
 
 _NAMED = 8
+_HEADINGS = {
+    True: "These flags have a new default. Set them to keep what the launches do today:",
+    False: "Other new defaults, of vLLM's own tuning:",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -66,21 +70,39 @@ def _to_json(change: Change) -> dict[str, object]:
 
 
 def _report_lines(changes: list[Change], release: str) -> Iterator[str]:
-    """The lines of each launch's report. Launches with the same report share it."""
+    """The problems of each group of launches that have the same, and then each new default once."""
     groups: dict[tuple[object, ...], list[Change]] = {}
     for change in changes:
-        key = change.release, change.problems, *(default.name for default in change.new_defaults)
-        groups.setdefault(key, []).append(change)
+        groups.setdefault((change.release, change.problems), []).append(change)
     for group in groups.values():
         first = group[0]
         origin = f"from {first.release}" if first.release else "no release named, so no defaults compared;"
         yield f"{first_few([change.launch for change in group], _NAMED)} ({origin} to {release})"
         for problem in first.problems:
             yield "  " + str(problem).replace("\n", "\n  ")
-        if first.new_defaults:
-            yield f"  {count(len(first.new_defaults), 'new default')}:"
-        for name, old, new in first.new_defaults:
-            yield f"    {name}: {describe_default(old)} -> {describe_default(new)}"
-        if not first.problems and not first.new_defaults:
-            yield "  nothing changes"
+        if not first.problems:
+            has_defaults = any(change.new_defaults for change in group)
+            yield "  no setting breaks" if has_defaults else "  nothing changes"
         yield ""
+    yield from _default_lines(changes)
+
+
+def _default_lines(changes: list[Change]) -> Iterator[str]:
+    relying: dict[str, tuple[NewDefault, list[str]]] = {}
+    for change in changes:
+        for default in change.new_defaults:
+            line = f"{default.name}: {describe_default(default.old)} -> {describe_default(default.new)}"
+            relying.setdefault(line, (default, []))[1].append(change.launch)
+    for is_notable, heading in _HEADINGS.items():
+        lines = [
+            f"  {line}" + (f" (in {first_few(names, _NAMED)})" if len(names) < len(changes) else "")
+            for line, (default, names) in relying.items()
+            if _is_notable(default) == is_notable
+        ]
+        yield from (heading, *lines, "") if lines else ()
+
+
+def _is_notable(default: NewDefault) -> bool:
+    """A flag with another fixed default. The rest are vLLM's own tuning, or are now left to it."""
+    is_flag = "." not in default.name and not default.name.startswith("VLLM_")
+    return is_flag and default.new not in (None, "auto")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import yaml
 
+from launchspec.check._vllm.images import TAGGED
 from launchspec.editing._splicer import Node, NotEditable, Splice, Splicer, child, pairs
 from launchspec.resolve._layers.reader import serve_path
 
@@ -25,7 +26,7 @@ def path_of(name: str) -> Path:
 
 
 def rename(text: str, old: str, new: str, opposite: bool = False) -> str:
-    """The text with the new name in each layer and `sets`. A variable turned flag moves to `serve`."""
+    """The text with the new name wherever a layer has the old. A variable turned flag moves to `serve`."""
     while _rename_first(splicer := Splicer(text), path_of(old), path_of(new), opposite):
         text = splicer.result()
     return text
@@ -40,6 +41,17 @@ def set_release(text: str, release: str) -> str:
             node = None if child(node, "catalog") else child(node, "release")
         if isinstance(node, yaml.ScalarNode) and node.value != "null":
             splicer.respell(node, release)
+    return splicer.result()
+
+
+def _set_image_tags(text: str, release: str) -> str:
+    """The text with this release in the tag of each official image, unless a digest pins that."""
+    splicer = Splicer(text)
+    pending = [child(child(layer, "container"), "image") for layer in _layers(splicer)]
+    for node in pending:
+        pending += (value for _, value in pairs(node))
+        if isinstance(node, yaml.ScalarNode) and "@" not in node.value and TAGGED.search(node.value):
+            splicer.respell(node, TAGGED.sub(rf"\g<name>{release}", node.value))
     return splicer.result()
 
 
@@ -70,13 +82,22 @@ def _rename_first(splicer: Splicer, old: Path, new: Path, opposite: bool) -> boo
             if opposite and isinstance(value, yaml.ScalarNode) and value.value in OPPOSITE:
                 splicer.respell(value, OPPOSITE[value.value])
             return True
-        for sets in filter(None, (child(switch, "sets") for switch in _values(layer, "switches"))):
-            for target in sets.value if isinstance(sets, yaml.SequenceNode) else [sets]:
-                section, _, name = target.value.partition(".")
-                if (section, *(serve_path(name) if section == "serve" else [name])) == old:
-                    splicer.respell(target, ".".join(new))
-                    return True
+        for mention in _mentions(layer, in_targets=len(new) == 2):
+            section, _, name = mention.value.partition(".")
+            if name and (section, *(serve_path(name) if section == "serve" else [name])) == old:
+                splicer.respell(mention, ".".join(new))
+                return True
     return False
+
+
+def _mentions(layer: Node, in_targets: bool) -> Iterator[Node]:
+    """The texts that name a key: `sets` of switches, and `omit` and `map`, which take no keys inside JSON."""
+    nodes = [child(switch, "sets") for switch in _values(layer, "switches")]
+    for options in _values(layer, "targets") if in_targets else ():
+        nodes += child(options, "omit"), *_values(options, "map")
+    for node in nodes:
+        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        yield from (item for item in items if isinstance(item, yaml.ScalarNode))
 
 
 def _uses(node: Node, above: Path, old: Path) -> Iterator[tuple[Node, Node, Path]]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import Replacement, replacement_in
+from launchspec.check._vllm.images import TAGGED, images_of
 from launchspec.check._vllm.upgrade import has_own_catalog, review
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.editing import renames
@@ -16,7 +17,8 @@ from launchspec.load._text import to_bytes, to_text
 from launchspec.load.source import Folder, decode
 from launchspec.pipeline import resolve_project
 from launchspec.resolve._launch.evaluate import choose
-from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._launch.model import Launch, Target
+from launchspec.resolve._launch.target_options import Omissions, mapped_flags
 from launchspec.resolve._launch.text import to_parts
 
 Launches = Mapping[str, Launch]
@@ -68,6 +70,7 @@ class Upgrade:
                 except renames.NotEditable as error:
                     self.renames.append(Rename(old, replacement.new, str(error)))
         self._set_release()
+        self._move_images()
 
     def _resolve(self, changed: Mapping[str, bytes]) -> Launches:
         return resolve_project(
@@ -93,6 +96,7 @@ class Upgrade:
                 moved = {path: was.pop(path) for path in list(was) if path[: len(source)] == source}
                 if moved:
                     _check_movable(launch, was, source, goal)
+                    _check_targets(launch, launches[name], source, goal, replacement.opposite)
                 for path, text in moved.items():
                     was[goal + path[len(source) :]] = (
                         renames.OPPOSITE.get(text, "") if replacement.opposite else text
@@ -119,6 +123,56 @@ class Upgrade:
             self.renames.append(Rename("vllm", release, str(error)))
         else:
             self.changed, self.after = changed, launches
+
+    def _move_images(self) -> None:
+        release, before = self._target.release, self.after
+        withheld = "a digest pins it, or its tag is not written with its name"
+        if not _images_behind(before, release):
+            return
+        try:
+            changed, launches = self._try_edit(lambda text: renames._set_image_tags(text, release))
+            for name, launch in before.items():
+                if has_own_catalog(launch) and _images(launch) != _images(launches[name]):
+                    raise renames.NotEditable(f"{name} has it too, and stays on its own catalog")
+                if (vllm := launch.vllm) and not has_own_catalog(launch) and vllm.release != release:
+                    raise renames.NotEditable(f"{name} is left on {vllm.release}")
+            self.changed, self.after = changed, launches
+        except renames.NotEditable as error:
+            withheld = str(error)
+        left = _images_behind(self.after, release)
+        for old in sorted(_images_behind(before, release)):
+            new = TAGGED.sub(rf"\g<name>{release}", old.partition("@")[0])
+            self.renames.append(Rename(old, new if new != old else f"v{release}", withheld * (old in left)))
+
+
+def _images(launch: Launch) -> dict[str, str]:
+    """The release of each official image that the launch can have."""
+    setting = launch.container.get("image")
+    return {image.text: release for image, release in images_of(setting)} if setting else {}
+
+
+def _images_behind(launches: Launches, release: str) -> set[str]:
+    stock = (launch for launch in launches.values() if not has_own_catalog(launch))
+    return {image for launch in stock for image, tagged in _images(launch).items() if tagged != release}
+
+
+def _check_targets(
+    was: Launch, now: Launch, source: renames.Path, goal: renames.Path, opposite: bool
+) -> None:
+    """Refuse a rename after which a target would omit the setting, or hand it on, otherwise than before."""
+
+    def treatment(target: Target, path: renames.Path) -> tuple[bool, list[str]]:
+        mapped = [name for name, flag in mapped_flags(target).items() if ("serve", flag) == path[:2]]
+        return Omissions(target).has(*path[:2]), mapped
+
+    for old, new in zip(was.targets, now.targets, strict=True):
+        omitted, mapped = treatment(old, source)
+        if (omitted, mapped) != treatment(new, goal):
+            raise renames.NotEditable(
+                f"omit or map of the {old.name} target would treat the new name otherwise"
+            )
+        if mapped and opposite:
+            raise renames.NotEditable(f"the {old.name} target maps it to {mapped[0]}, whose sense would turn")
 
 
 def _check_movable(launch: Launch, others: _Meaning, source: renames.Path, goal: renames.Path) -> None:

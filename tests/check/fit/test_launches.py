@@ -156,3 +156,12 @@ def test_a_start_time_variable_is_checked_with_its_default(project):
     assert "beyond the model's" in project.refuse(spec(project, 'max-model-len: {$expand: "${N-1m}"}'))
     assert pool(project, spec(project, 'kv-cache-memory-bytes: {$expand: "${KV-2G}"}')).tokens == 262144
     assert pool(project, spec(project, 'kv-cache-memory-bytes: {$expand: "${KV}"}')).tokens is None
+
+
+def test_from_0_29_a_block_is_held_back(project):
+    def serve(length, release):
+        return spec(project, f"kv-cache-memory-bytes: 64M, max-model-len: {length}", f"vllm: {release}")
+
+    assert project.generate(serve(8192, "0.28.0")).err == ""
+    assert "a max-model-len of 8,176 would fit" in project.refuse(serve(8192, "0.29.0"))
+    assert project.generate(serve(8176, "0.29.0")).err == ""

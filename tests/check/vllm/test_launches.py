@@ -72,6 +72,7 @@ def test_a_mistyped_flag(project):
         ("serve: {kv-cache-memory-bytes: 6GB}", "a size such as 8k", "ends in one letter", "6GB"),
         ("serve: {dtype: bfloat6}", "takes one of auto, bfloat16", 'did you mean "bfloat16"?', "bfloat6"),
         ("serve: {kv-cache-dtype: nvfp4_ds_mla}", "one of", "and later would take it", "nvfp4_ds_mla"),
+        ("serve: {gpu-memory-utilization: 90}", "above 0 and at most 1, not 90", "write 0.9", "90"),
         ("serve: {port: [1, 2]}", "takes one value, not 2", "", "[1"),
         ("serve: {cudagraph-capture-sizes: '1,2'}", "takes an integer", "write a list", "'1"),
         ("serve: {allowed-origins: '*'}", "is not JSON", "YAML mapping or list", "'*'"),
@@ -129,10 +130,10 @@ def test_what_vllm_takes_passes_in_silence(project, release, sections):
 @pytest.mark.parametrize(
     ("sections", "warning"),
     [
-        ("serve: {gpu-memory-utilization: 90}", "must be above 0 and at most 1, not 90"),
+        ("serve: {max-loras: 0}", "must be at least 1, not 0"),
         ("serve: {tool-call-parser: hermez}", 'did you mean "hermes"?'),
         ("serve: {served-model-name: true}", 'gets the word "true"'),
-        ("serve: {enable-auto-tool-choice: true}", "but no tool-call-parser"),
+        ("serve: {enable-auto-tool-choice: true}\nvars: {LAUNCHER: 1}", "but no tool-call-parser"),
         ("serve: {max-model: 1, max-model-len: 2}", "are one flag"),
         ("serve: {hf-overrides: '{\"a\":1'}", "read as plain text"),
         ("env: {VLLM_NO_USAGE_STATS: true}", 'is off when it is "true"'),
@@ -240,3 +241,32 @@ def test_a_shared_setting_is_judged_once(project, monkeypatch):
     }
     project.generate(json.dumps(spec))
     assert len(judged) == 21
+
+
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [
+        ("0.20.0", "VLLM_CUSTOM_ALLREDUCE_ALGO"),
+        ("0.25.0", "VLLM_RS_DEBUG_CLI"),
+        ("0.25.0", "VLLM_RS_PYTHON"),
+        ("0.35.0", "VLLM_RS_ZMQ_WORKER_THREADS"),
+        ("0.35.0", "VLLM_SNAPSHOT_ATTACHMENT_MAX_FILE_BYTES"),
+    ],
+)
+def test_variables_that_compiled_code_or_a_constant_names(project, release, name):
+    assert project.generate(launch(f"env: {{{name}: 1}}", release)).err == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("VLLM_KIMI_K3_GEMM_RS", 'use "VLLM_ENABLE_GEMM_RS"'),
+        ("VLLM_NIXL_ABORT_REQUEST_TIMEOUT", '"kv_lease_duration"'),
+        ("VLLM_NIXL_EP_MAX_NUM_RANKS", 'use "elastic-ep-max-dp-size"'),
+        ("VLLM_ROCM_USE_AITER_PAGED_ATTN", "is in vLLM 0.20.0 to 0.25.1"),
+    ],
+)
+def test_a_removed_variable_gets_its_successor_and_no_guess(project, name, advice):
+    [(_, hint, _)] = problems(project, launch(f"env: {{{name}: 1}}", "0.35.0"))
+    assert advice in hint
+    assert "did you mean" not in hint

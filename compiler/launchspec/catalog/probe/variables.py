@@ -1,16 +1,13 @@
 """The VLLM_* variables: those of `vllm.envs`, and those that other modules read for themselves."""
 
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ._names import names_in
 from .samples import REFUSED, Facts, attempt, default_of, folding
 
-_READ_DIRECTLY = re.compile(
-    rb"""(?:getenv\(|environ\.get\(|environ\[)\s*["'](VLLM_[A-Z0-9_]+)["'](?!\]\s*=[^=])"""
-)
 # A getter that uses any other name may take its default from this machine.
 _PORTABLE = {
     *("os", "getenv", "environ", "get", "int", "float", "bool", "str"),
@@ -20,10 +17,8 @@ _YES = ("1", "true", "True", "TRUE", "yes", "on")
 
 
 def describe_variables(envs: Any, package: Path) -> dict[str, Facts]:
-    variables: dict[str, Facts] = {}
-    for path in sorted(package.rglob("*.py")):
-        for name in _READ_DIRECTLY.findall(path.read_bytes()):
-            variables[name.decode()] = {"types": ["text"], "computed": True}
+    others = names_in(package, envs.environment_variables)
+    variables: dict[str, Facts] = {name: {"types": ["text"], "computed": True} for name in sorted(others)}
     for name in [name for name in os.environ if name.startswith("VLLM_")]:
         del os.environ[name]
     for name, getter in envs.environment_variables.items():

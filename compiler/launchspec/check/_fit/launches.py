@@ -26,6 +26,7 @@ _FLAGS = frozenset({
 })  # fmt: skip
 _VARIABLES = ("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_MLA_DISABLE", "VLLM_PP_LAYER_PARTITION")
 _NO_SWITCHES: Mapping[str, str] = {}
+_BLOCK_HELD_BACK_FROM = (0, 29, 0)
 
 
 def check_launches(launches: Sequence[Launch], report: Report) -> None:
@@ -189,10 +190,12 @@ class _Start:
             return
         length = 1 if self._fits_itself() else self._inputs.count("max-model-len")
         length = length or min(context.default for context in self._contexts(model))
-        if length <= pool.tokens:
-            return
         block = self._inputs.count("block-size", DEFAULT_BLOCK_SIZE)
-        blocks = -(-length // block)
+        held_back = int(self._release >= _BLOCK_HELD_BACK_FROM)
+        longest = max(pool.tokens - held_back * block, 0)
+        if length <= longest:
+            return
+        blocks = -(-length // block) + held_back
         if self._inputs.count("num-gpu-blocks-override") or not pool.bytes_per_token:
             need, have = f"{blocks:,} blocks", f"{pool.tokens // block:,}"
         else:
@@ -200,7 +203,8 @@ class _Start:
             need, have = _in_units(blocks * block * pool.bytes_per_token, size)
             need += f" at {pool.bytes_per_token:,} bytes a token"
         message = f"one request of {length:,} tokens needs {need}, but the KV pool has {have}"
-        hint = f"a max-model-len of {pool.tokens:,} would fit" if pool.tokens else "enlarge the pool"
+        message += " (the need includes one block that vLLM holds back)" * held_back
+        hint = f"a max-model-len of {longest:,} would fit" if longest else "enlarge the pool"
         yield Rule.POOL_TOO_SMALL.problem(message, *places, *self._places("max-model-len"), hint=hint)
 
 

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from launchspec._memo import Memo
 from launchspec.check._settings import deciding_switches, flag_among, variable_defaults
 from launchspec.check._starts import (
+    access,
     adapters,
     chat,
+    commands,
     debugging,
     devices,
     gpus,
@@ -29,8 +31,9 @@ from launchspec.resolve._launch.model import Gpu, Launch, ModelConfig, Setting, 
 from launchspec.resolve._launch.target_options import Omissions
 
 _FLAGS = adapters.FLAGS | gpus.FLAGS | mounted.FLAGS | overrides.FLAGS | paths.FLAGS | tools.FLAGS
-_VARIABLES = debugging.VARIABLES | devices.VARIABLES | gpus.VARIABLES
-_KEYS = devices.KEYS | mounted.KEYS | volumes.KEYS
+_FLAGS |= access.FLAGS | commands.FLAGS
+_VARIABLES = access.VARIABLES | debugging.VARIABLES | devices.VARIABLES | gpus.VARIABLES
+_KEYS = commands.KEYS | devices.KEYS | mounted.KEYS | volumes.KEYS
 _NAMING_FILES = frozenset({"chat-template", *paths.ADAPTER_FLAGS})
 
 
@@ -45,7 +48,8 @@ def check_starts(subject: Subject, report: Report) -> None:
     checker = _Checker(subject)
     clusters: dict[str, list[tuple[Launch, Start]]] = {}
     for launch in subject.project.launches.values():
-        if (launch.serve or launch.env or launch.node) and (start := checker.start_of(launch)):
+        is_started = launch.serve or launch.env or launch.node or launch.container
+        if is_started and (start := checker.start_of(launch)):
             has_arguments = bool(launch.serve)
             for problem in checker.problems(start, has_arguments, launch.model_config, launch.targets):
                 report.add(problem, launch)
@@ -78,7 +82,8 @@ class _Checker:
     def _problems(
         self, start: Start, has_arguments: bool, config: ModelConfig | None, targets: tuple[Target, ...]
     ) -> list[Problem]:
-        problems = list(debugging.check_debugging(start.env))
+        problems = [*debugging.check_debugging(start.env), *access.check_api_key(start)]
+        problems += commands.check_arguments(start)
         if not has_arguments:
             return problems
         problems += gpus.check_machine(start)

@@ -38,7 +38,7 @@ def explain(fault: Fault, catalog: Catalog, section: str, key: str, data: Any) -
     replacement = replacement_in(catalog, name)
     hints = [str(replacement) if replacement else _nearest(fault, catalog, section, bool(having))]
     if having:
-        hints.append(f"{name if hints[0] else 'it'} is in vLLM {having}")
+        hints.append(f"{name} is in vLLM {having}")
     if not replacement:
         hints.append(f"for a fork's own, list it in vllm.extra-{'env' if section == 'env' else 'flags'}")
     return message, _join(hints)
@@ -59,8 +59,10 @@ def _releases_without(fault: Fault, section: str, key: str, data: Any) -> str:
 
 
 def _nearest(fault: Fault, catalog: Catalog, section: str, exists_elsewhere: bool) -> str:
-    hint = _nearest_in(fault, catalog, section)
-    if hint or exists_elsewhere:
+    # A name that another release has is no typo, and one that looks alike may mean anything.
+    if exists_elsewhere:
+        return ""
+    if hint := _nearest_in(fault, catalog, section):
         return hint
     history = built_in()
     for other in history.catalog(history.releases[-1]), history.catalog(history.releases[0]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
@@ -34,6 +35,11 @@ class Fault(NamedTuple):
     @property
     def name(self) -> str:
         return ".".join(self.path)
+
+    @property
+    def may_go_unused(self) -> bool:
+        """Whether it is past a bound that vLLM applies only to some models, or with another flag."""
+        return self.rule is Rule.OUT_OF_RANGE and bool(re.search(r"lora|^mm-|^video-", self.path[0]))
 
 
 class Judge:
@@ -173,7 +179,10 @@ def _refusal(path: tuple[str, ...], values: Values, data: Any) -> Fault:
 def _doubts(path: tuple[str, ...], values: Values, data: Any, number: float | None) -> Iterator[Fault]:
     """The faults that the parser lets through. The engine then stops, unless a plugin adds the name."""
     if number is not None and not accepted.within_bounds(values, number):
-        yield Fault("doubt", path, f"must be {describe_bounds(values)}, not {data}", rule=Rule.OUT_OF_RANGE)
+        hint = (
+            f"it is a fraction: write {number / 100:g}" if values.maximum == 1 and 1 < number <= 100 else ""
+        )
+        yield Fault("doubt", path, f"must be {describe_bounds(values)}, not {data}", hint, Rule.OUT_OF_RANGE)
     elif values.known and isinstance(data, str):
         # A class path names a plugin, and "auto" and "none" often stand for the default.
         usual = ("", "auto", "none", *map(_folded, values.known))

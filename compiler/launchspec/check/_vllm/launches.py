@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 from launchspec._memo import Memo
 from launchspec._rules import Rule
+from launchspec.catalog.store import built_in
+from launchspec.check._vllm import combinations
 from launchspec.check._vllm.advice import explain
+from launchspec.check._vllm.images import images_of, is_built_in
 from launchspec.check._vllm.judge import Fault, Judge
 from launchspec.diagnostics import Position, Problem, Report, SpecError
 from launchspec.load.parts import Variable
@@ -35,14 +38,53 @@ class _Sample(NamedTuple):
 
 
 def check_launches(launches: Sequence[Launch], report: Report) -> None:
-    checkers = Checkers()
+    checkers, combined = Checkers(), Memo(combinations.check_combinations)
+    deciding, in_image = Memo(combinations.deciding_settings), Memo(_in_image)
+
+    def problems(launch: Launch, vllm: Vllm | None) -> list[Problem]:
+        found: list[Problem] = []
+        if vllm:
+            checker = checkers.of(vllm)
+            found += (finding.problem for finding in checker.findings(launch))
+            found += checker.clashes(launch)
+        if not combinations.CAUSES.isdisjoint(launch.serve):
+            has_launcher = bool(launch.vars) or "entrypoint" in launch.container
+            found += combined(deciding(launch.serve), vllm.release if vllm else "", has_launcher)
+        return found
+
     for launch in launches:
-        if launch.vllm:
-            checker = checkers.of(launch.vllm)
-            for finding in checker.findings(launch):
-                report.add(finding.problem, launch)
-            for problem in checker.clashes(launch):
-                report.add(problem, launch)
+        own = problems(launch, launch.vllm)
+        for problem in own:
+            report.add(problem, launch)
+        if launch.vllm and "image" in launch.container:
+            for warning, other in in_image(launch.container["image"], launch.vllm):
+                report.add(warning, launch)
+                known = {(problem.rule, problem.positions) for problem in own}
+                for problem in problems(launch, other) if other else ():
+                    if problem.severity == "error" and (problem.rule, problem.positions) not in known:
+                        report.add(_by_image(problem, warning, "entrypoint" in launch.container), launch)
+
+
+def _in_image(image: Setting, vllm: Vllm) -> list[tuple[Problem, Vllm | None]]:
+    """A warning for each tag that names another release, with that release where it has a catalog."""
+    history, found = built_in(), []
+    for value, release in images_of(image) if is_built_in(vllm.catalog) else ():
+        if release != vllm.release:
+            message = f"the image has vLLM {release}, but the launch is checked against {vllm.release}"
+            warning = Rule.IMAGE_RELEASE.problem(message, value.at, vllm.at, hint="name one release in both")
+            is_known = release in history.releases
+            other = vllm._replace(release=release, catalog=history.catalog(release)) if is_known else None
+            found.append((warning, other))
+    return found
+
+
+def _by_image(problem: Problem, warning: Problem, has_entrypoint: bool) -> Problem:
+    """The problem, with the image as its last place. An entrypoint may install another release first."""
+    return problem._replace(
+        message=f"{problem.message} (the image's release)",
+        positions=(*problem.positions, warning.positions[0]),
+        severity="warning" if has_entrypoint else "error",
+    )
 
 
 class Checkers:
@@ -78,12 +120,6 @@ class Checker:
             if key in serve and name in serve:
                 message = f'"{key}" and "{name}" are one flag, and vLLM takes the later'
                 yield Rule.REPEATED_FLAG.problem(message, serve[key].at, serve[name].at, hint="keep one")
-        tools = serve.get("enable-auto-tool-choice")
-        if tools and tools.fixed and tools.fixed.data is True:
-            names = {self._other_spellings.get(key, key) for key in serve}
-            if names.isdisjoint(("tool-call-parser", "config")):
-                message = "vLLM does not start with enable-auto-tool-choice but no tool-call-parser"
-                yield Rule.MISSING_TOOL_PARSER.problem(message, tools.at, hint="name the model's parser")
 
     def _prepare(self, section: str, setting: Setting) -> tuple[Setting, set[str], list[Finding]]:
         """The setting, the names that may be switches in it and, where it has none, its findings."""
@@ -109,7 +145,8 @@ class Checker:
         place = _place(fault, setting, case.value)
         if fault.kind == "name":
             return fault.rule.problem(message, place, hint=hint)
-        return fault.rule.problem(message + sample.when, *dict.fromkeys((*sample.at, place)), hint=hint)
+        places = dict.fromkeys((*sample.at, place))
+        return fault.rule.problem(message + sample.when, *places, hint=hint, warning=fault.may_go_unused)
 
 
 def _place(fault: Fault, setting: Setting, value: Value | None) -> Position:

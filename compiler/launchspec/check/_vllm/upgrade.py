@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from launchspec.catalog.model import Catalog
-from launchspec.catalog.store import built_in
 from launchspec.check._table import RELEASE_CHECKS
+from launchspec.check._vllm.images import is_built_in
 from launchspec.check._vllm.launches import Checkers
 from launchspec.diagnostics import Problem, Report
 from launchspec.resolve._launch.model import Launch, Setting, Vllm
@@ -37,17 +37,19 @@ class Change(NamedTuple):
 
 
 def has_own_catalog(launch: Launch) -> bool:
-    vllm, history = launch.vllm, built_in()
-    return bool(
-        vllm and (vllm.release not in history.releases or history.catalog(vllm.release) is not vllm.catalog)
-    )
+    return bool(launch.vllm and not is_built_in(launch.vllm.catalog))
 
 
-def review(launches: Iterable[Launch], target: Catalog) -> list[Change]:
-    """The change for each launch, but for those with a catalog file: their fork's next release is unknown."""
+def review(launches: Iterable[Launch], target: Catalog, *, with_images: bool = False) -> list[Change]:
+    """The change for each launch, but for those with a catalog file: their fork's next release is unknown.
+
+    Images count only `with_images`, since before the edits each still has its old tag.
+    """
     kept = [launch for launch in launches if not has_own_catalog(launch)]
     # Named by their stems, so that a problem says which node has it.
     moved = [launch._replace(name=launch.stem, node=None, vllm=_moved(launch, target)) for launch in kept]
+    if not with_images:
+        moved = [launch._replace(container=_without_image(launch.container)) for launch in moved]
     report = Report()
     for check in RELEASE_CHECKS:
         check(moved, report)
@@ -58,6 +60,10 @@ def review(launches: Iterable[Launch], target: Catalog) -> list[Change]:
             problems[name].append(alone)
     checkers = Checkers()
     return [_change(launch, target, problems[launch.stem], checkers) for launch in kept]
+
+
+def _without_image(container: Mapping[str, Setting]) -> Mapping[str, Setting]:
+    return {key: setting for key, setting in container.items() if key != "image"}
 
 
 def _moved(launch: Launch, target: Catalog) -> Vllm:
