@@ -83,6 +83,12 @@ class Rule(Enum):
     GLOB_IN_ARGUMENTS = _DEPLOYMENT, "A shell may expand an argument into the names of files.", "warning"
     TOO_LONG_TO_START = _DEPLOYMENT, "An argument or a variable is longer than Linux passes to a process."
     UNREACHABLE_PROBE = _DEPLOYMENT, "A pod's probe cannot reach the server.", "warning"
+    UNKNOWN_FIELD = _DEPLOYMENT, "Kubernetes or Slurm has no such field, or does not take this value for it."
+    NO_RESTART = (
+        _DEPLOYMENT,
+        "It restarts only on failure, and vLLM exits with 0 when its engine dies.",
+        "warning",
+    )
     PAIR_DISAGREES = _DEPLOYMENT, "The halves of a prefill/decode pair differ where their connector may not."
 
     UNKNOWN_KERNEL = _KERNELS, "FLA has no such kernel. A warning where it may be your own."
