@@ -140,22 +140,23 @@ def unit(file, given=None):
     if "\n\t\tEnvironmentFile: " in dump:
         env |= given or {}
 
-    def command(name):
-        for block in re.findall(rf"-> {name}:\n((?:\t\t\tCommand Line: [^\n]*\n)+)", dump):
-            for line in re.findall(r"Command Line: ([^\n]*)", block):
-                words = map(_dumped_word, re.findall(r'"(?:[^"\\]|\\.)*"|[^ ]+', line))
-                yield [
-                    re.sub(r"\$\$|\$\{(\w+)\}", lambda m: env.get(m[1], "") if m[1] else "$", w)
-                    for w in words
-                ]
-
-    for argv in command("ExecStartPre"):
+    for argv in unit_commands(dump, "ExecStartPre", env):
         try:
             run(argv, {"PATH": os.defpath})
         except Stopped:
             raise Stopped(shlex.join(argv)) from None
-    (argv,) = command("ExecStart")
+    (argv,) = unit_commands(dump, "ExecStart", env)
     return execute(argv, env)._replace(details=dump)
+
+
+def unit_commands(dump, directive, env):
+    """The commands of one directive, with the variables put in."""
+    for block in re.findall(rf"-> {directive}:\n((?:\t\t\tCommand Line: [^\n]*\n)+)", dump):
+        for line in re.findall(r"Command Line: ([^\n]*)", block):
+            words = map(_dumped_word, re.findall(r'"(?:[^"\\]|\\.)*"|[^ ]+', line))
+            yield [
+                re.sub(r"\$\$|\$\{(\w+)\}", lambda m: env.get(m[1], "") if m[1] else "$", w) for w in words
+            ]
 
 
 def _dumped_word(word):

@@ -6,10 +6,12 @@ import pytest
 
 from launch_samples import expand, spec
 from launchspec.catalog import load_catalog, releases
-from launchspec.check.nodes import FRONTEND, PER_NODE
+from launchspec.check.nodes import _FOLDERS, _IN_STEP, _PARALLEL, FRONTEND, PER_NODE
 
 SHARED = {"model": "m", "tp": 2, "master-addr": "head"}
 LOCAL, START = "data-parallel-size-local", "data-parallel-start-rank"
+REPLICAS = {"model": "m", "dp": 4, LOCAL: 2, "data-parallel-address": "head"}
+BALANCED = {"data-parallel-external-lb": True}
 
 
 def two(x, y, shared=SHARED, **sections):
@@ -52,10 +54,25 @@ def test_the_head_alone_needs_the_api_servers_flags(project):
     ("launch", "message"),
     [
         (two({"enforce-eager": True}, {}), "disagree on serve.enforce-eager"),
+        (two({"enable-expert-parallel": True}, {}, SHARED | {"dp": 2}), "on serve.enable-expert-parallel"),
         (
-            two({"chat-template": "t"}, {}, SHARED | {"dp": 2, "data-parallel-external-lb": True}),
-            "disagree on serve.chat-template",
+            two({}, {"tensor-parallel": 4}, {"model": "m", "master-addr": "h"}),
+            "on serve.tensor-parallel-size",
         ),
+        (two({}, {"headless": False}, SHARED | BALANCED), "not the first node of its replica"),
+        (
+            two({}, {}, REPLICAS, switches={"N": {"inherit": True, "sets": f"serve.{LOCAL}"}}),
+            "may change at start",
+        ),
+        (
+            two({}, {}, SHARED | {"dp": 4}, switches={"N": {"default": 2, "sets": f"serve.{LOCAL}"}}),
+            "may change at start",
+        ),
+        (
+            two({}, {}, REPLICAS, switches={"N": {"type": "flag", "also": {"serve": {LOCAL: 1}}}}),
+            "may change",
+        ),
+        (two({}, {}, REPLICAS | {LOCAL: expand("${N}")}), "may change at start"),
         (two({}, {"headless": False}), "must be headless"),
         (two({}, {}, SHARED | {"tp": 3}), "3 GPUs cannot be spread evenly over 2 nodes"),
         (two({}, {}, SHARED | {"nnodes": 2, "distributed-executor-backend": "ray"}), "nnodes with Ray"),
@@ -73,13 +90,46 @@ def test_nodes_that_vllm_would_not_start_are_refused(project, launch, message):
     assert message in project.refuse(launch)
 
 
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"gpu-memory-utilization": 0.8},
+        {"model": "/mnt/m"},
+        {"tokenizer": expand("${HOME}/t")},
+        {"kv-cache-memory-bytes": "8G", "load-format": "safetensors"},
+    ],
+    ids=str,
+)
+def test_nodes_may_differ_in_what_concerns_one_machine(project, own):
+    assert project.generate(two({}, own)).err == ""
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        two({}, {"model": "org/other"}),
+        two({"max-num-seqs": 8}, {}, REPLICAS),
+        two({"chat-template": "t"}, {}, SHARED | {"dp": 2} | BALANCED),
+        two({}, {}, switches={"B": {"type": "flag", "sets": "serve.data-parallel-external-lb"}}),
+    ],
+    ids=["model", "replicas", "servers", "balancer"],
+)
+def test_what_vllm_would_start_with_is_a_warning(project, launch):
+    assert project.generate(launch).err.startswith("warning: ")
+
+
+def test_a_switch_may_set_a_local_size_from_which_no_rank_follows(project):
+    switches = {"N": {"inherit": True, "sets": f"serve.{LOCAL}"}}
+    assert project.generate(two({}, {START: 2, "headless": True}, REPLICAS, switches=switches)).code == 0
+
+
 def test_no_size_at_all_is_a_warning(project):
     assert "1 GPU cannot be spread" in project.generate(two({}, {}, SHARED | {"tp": None})).err
 
 
 def test_the_listed_flags_exist():
     known = {flag for release in releases() for flag in load_catalog(release).flags}
-    assert (FRONTEND | PER_NODE) - known == set()
+    assert (FRONTEND | PER_NODE | _PARALLEL | _IN_STEP | _FOLDERS) - known == set()
 
 
 def test_vllms_frontend_flags_are_listed():

@@ -12,7 +12,15 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, Report
 from launchspec.resolve._launch.evaluate import evaluate
 from launchspec.resolve._launch.model import Launch, Value
-from launchspec.resolve._launch.nodes import BACKEND_FLAGS, BALANCER_FLAGS, whole_number
+from launchspec.resolve._launch.nodes import (
+    BACKEND_FLAGS,
+    BALANCER_FLAGS,
+    DERIVED,
+    RANK_FLAGS,
+    by_full_name,
+    leads_replica,
+    whole_number,
+)
 
 # Flags that say where and how one machine takes part, not what the engine is.
 PER_NODE = {
@@ -20,8 +28,29 @@ PER_NODE = {
     "download-dir", "device-ids", "data-parallel-rank", "data-parallel-start-rank",
     "data-parallel-size-local", "data-parallel-supervisor-port", "numa-bind", "numa-bind-nodes",
     "numa-bind-cpus", "kv-transfer-config", "kv-events-config", "ssl-keyfile", "ssl-certfile",
-    "ssl-ca-certs", "log-config-file", "uvicorn-log-level",
+    "ssl-ca-certs", "log-config-file", "uvicorn-log-level", "gpu-memory-utilization", "kv-cache-memory-bytes",
+    "cpu-offload-gb", "kv-offloading-size", "load-format", "model-loader-extra-config", "hf-token",
+    "safetensors-load-strategy", "max-parallel-loading-workers", "use-tqdm-on-load", "disable-log-stats",
+    "otlp-traces-endpoint", "profiler-config", "shutdown-timeout", "allowed-local-media-path",
 }  # fmt: skip
+
+# vLLM compares these among the nodes, or the nodes never meet unless they agree on them.
+_PARALLEL = {
+    "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size", "prefill-context-parallel-size",
+    "decode-context-parallel-size", "nnodes", "master-port", "data-parallel-rpc-port", "all2all-backend",
+    "enable-expert-parallel", "enable-eplb", "eplb-config", "expert-placement-strategy", "enable-elastic-ep",
+    "enable-ep-weight-filter", "enable-dbo", "ubatch-size", "dbo-decode-token-threshold",
+    "dbo-prefill-token-threshold", "disable-nccl-for-dp-synchronization", "dcp-comm-backend",
+    "cp-kv-cache-interleave-size",
+}  # fmt: skip
+
+# The nodes of one replica run the head's batches in step, and each samples the same tokens.
+_IN_STEP = {
+    "max-model-len", "max-num-seqs", "max-num-batched-tokens", "dtype", "block-size", "enforce-eager",
+    "speculative-config", "seed",
+}  # fmt: skip
+# Each machine may keep these in another folder.
+_FOLDERS = {"model", "tokenizer", "hf-config-path", "generation-config"}
 
 # Only the API server reads these (vLLM's FrontendArgs, and its names for the model), so a headless node
 # may go without them.
@@ -43,6 +72,7 @@ FRONTEND = {
     "tool-server", "tool-strict-level", "trust-request-chat-template", "trust-request-mm-kwargs",
 }  # fmt: skip
 
+_LOCAL, _START = "data-parallel-size-local", "data-parallel-start-rank"
 _SIZES = "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size"
 
 
@@ -61,8 +91,14 @@ class _Node:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.name = launch.node
-        self.serve: dict[str, Value] = evaluate(launch).serve
-        self.headless = self.is_on("headless")
+        self.settings = by_full_name(launch.serve)
+        self.serve = by_full_name(evaluate(launch).serve)
+        self.headless = self.is_on("headless") or self.number("api-server-count") == 0
+        self.balanced = "data-parallel-rank" in self.serve or any(map(self.is_on, BALANCER_FLAGS))
+        # The flags that follow from its place among the nodes.
+        self.derived = {
+            edit.path[1] for layer in launch.layers if layer.kind == DERIVED for edit in layer.edits
+        }
 
     def is_on(self, key: str) -> bool:
         return key in self.serve and self.serve[key].data is True
@@ -75,9 +111,17 @@ class _Node:
         return next((v for key in BACKEND_FLAGS if (v := self.serve.get(key)) and v.text == "ray"), None)
 
     def meaning(self, key: str) -> object:
-        setting = self.launch.serve.get(key)
-        cases = setting and [(case.when, case.value and case.value.words) for case in setting.cases]
-        return cases, self.serve[key].words if key in self.serve else ()
+        setting = self.settings.get(key)
+        cases = setting and [(case.when, case.value and case.value.parts) for case in setting.cases]
+        return cases, self.serve[key].parts if key in self.serve else None
+
+    def varies(self, key: str) -> bool:
+        """Whether a switch or a start-time variable has a say in a flag."""
+        setting = self.settings.get(key)
+        return setting is not None and (not setting.fixed or bool(setting.variables()))
+
+    def names_folder(self, key: str) -> bool:
+        return key in _FOLDERS and key in self.serve and self.serve[key].text.startswith(("/", ".", "~", "$"))
 
 
 def check_nodes(launches: Iterable[Launch], report: Report) -> None:
@@ -89,7 +133,7 @@ def check_nodes(launches: Iterable[Launch], report: Report) -> None:
         allowed = {rule for launch in group for rule in launch.allow}
         with report.catching(name):
             nodes = list(map(_Node, group))
-            for check in _disagreements, _check_size, _check_replicas, _check_roles:
+            for check in _check_settled, _disagreements, _check_size, _check_replicas, _check_roles:
                 problems = [problem for problem in check(nodes) if problem.rule not in allowed]
                 for problem in problems:
                     report.add(problem, group[0])
@@ -98,17 +142,44 @@ def check_nodes(launches: Iterable[Launch], report: Report) -> None:
                     break
 
 
+def _check_settled(nodes: list[_Node]) -> Iterator[Problem]:
+    """Ranks and roles are worked out when compiling, so what they follow from cannot change at start."""
+    placed = any(flag in node.settings and flag not in node.derived for node in nodes for flag in RANK_FLAGS)
+    # Without nnodes, a node's start rank is the sum of the local sizes before it.
+    summed = "nnodes" not in nodes[0].settings
+    for index, node in enumerate(nodes):
+        stale = (summed and node is not nodes[-1]) or not node.varies("data-parallel-size")
+        if node.varies(_LOCAL) and stale and len(nodes) > 1 and not placed and not node.ray_flag():
+            yield Rule.REPLICA_RANKS.problem(
+                f"serve.{_LOCAL} may change at start, but the ranks of the nodes are fixed",
+                node.settings[_LOCAL].at,
+                hint=f"write the number, or make a launch for each size with a matrix, or set each {_START}",
+            )
+        deciding = (*BALANCER_FLAGS, "data-parallel-size") if node.balanced else BALANCER_FLAGS
+        for key in filter(node.varies, deciding if index and node.derived else ()):
+            yield Rule.WRONG_NODE_ROLE.problem(
+                f"serve.{key} may change at start, but which nodes are headless follows from it",
+                node.settings[key].at,
+                hint="make a launch for each value with a matrix",
+                warning=True,
+            )
+
+
 def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
     serving = [node for node in nodes if not node.headless]
-    for key in {key: None for node in nodes for key in node.launch.serve if key not in PER_NODE}:
-        concerned = serving if key in FRONTEND else nodes
-        for other in concerned[1:]:
-            if (first := concerned[0]).meaning(key) != other.meaning(key):
-                settings = (node.launch.serve.get(key) for node in (first, other))
+    in_step = (nodes[0].number("nnodes") or 1) > (nodes[0].number("data-parallel-size", 1) or len(nodes))
+    for key in {key: None for node in nodes for key in node.settings if key not in PER_NODE}:
+        first, *others = (serving or nodes) if key in FRONTEND or key in BALANCER_FLAGS else nodes
+        for other in others:
+            if first.meaning(key) != other.meaning(key) and not (
+                first.names_folder(key) or other.names_folder(key)
+            ):
+                settings = (node.settings.get(key) for node in (first, other))
                 yield Rule.NODES_DISAGREE.problem(
                     f'nodes "{first.name}" and "{other.name}" disagree on serve.{key}',
                     *dict.fromkeys(setting.at for setting in settings if setting),
                     hint="they run one engine: set it once, outside nodes",
+                    warning=key not in _PARALLEL and not (in_step and key in _IN_STEP),
                 )
 
 
@@ -137,10 +208,16 @@ def _check_roles(nodes: list[_Node]) -> Iterator[Problem]:
             yield Rule.WRONG_NODE_ROLE.problem(
                 message, node.serve["api-server-count"].at, hint="set it on the head"
             )
-        if node.number("node-rank") and not node.headless and not any(map(node.is_on, BALANCER_FLAGS)):
-            at = (node.serve.get("headless") or node.serve["node-rank"]).at
+        rank, nnodes = node.number("node-rank"), node.number("nnodes") or 1
+        if not rank or node.headless:
+            continue
+        at = (node.serve.get("headless") or node.serve["node-rank"]).at
+        if not node.balanced:
             message = f'node "{node.name}" is not rank 0, so it must be headless'
             yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="leave headless out")
+        elif not leads_replica(rank, nnodes, node.number("data-parallel-size", 1) or nnodes):
+            message = f'node "{node.name}" is not the first node of its replica, so it must be headless'
+            yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="write headless: true there")
 
 
 def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:

@@ -10,6 +10,7 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report, SpecError, did_you_mean
 from launchspec.load.source import Source
 from launchspec.render._header import has_header
+from launchspec.render._nodes import Groups
 from launchspec.render._omissions import without_omitted
 from launchspec.render._templating.templates import Templates
 from launchspec.render.output import Output
@@ -26,7 +27,8 @@ def render_launches(
     launches: Iterable[Launch], source: Source, report: Report, tables: Sequence[Output] = ()
 ) -> Iterator[Output]:
     """The files of the launches. `tables` are the kernel and warmup files, for targets that carry a copy."""
-    writer_of = Memo(partial(_writer, Run(Templates(source), tables, {})))
+    launches = list(launches)
+    writer_of = Memo(partial(_writer, Run(Templates(source), tables, {}, Groups(launches))))
     size = 0
     for launch in launches:
         if size > MAX_OUTPUT_BYTES:

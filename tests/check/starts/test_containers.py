@@ -181,3 +181,20 @@ def test_the_hosts_side_of_a_volume_is_told_from_the_containers(project):
     container = {"image": "ours/server", "volumes": ["/opt/weights:/models"]}
     (problem,) = problems(project, container, {"model": "/opt/weights/qwen"}, ["kubernetes"])
     assert problem.hint == "that is its path on the host; in the container it is /models/qwen"
+
+
+@pytest.mark.parametrize("target", ["compose", "kubernetes"])
+@pytest.mark.parametrize(("more", "severity"), [({}, "error"), ({"entrypoint": "start.sh"}, "warning")])
+def test_a_container_with_too_few_gpus_is_refused(project, target, more, severity):
+    (problem,) = problems(project, {"gpus": 2, "ipc": "host"} | more, {"tp": 4}, [target])
+    assert (problem.rule, problem.severity) == ("too-few-gpus", severity)
+
+
+@pytest.mark.parametrize(("policy", "found"), [("on-failure:3", ["no-restart"]), ("unless-stopped", [])])
+def test_a_restart_on_failure_misses_a_dead_engine(project, policy, found):
+    assert rules(project, {"gpus": 1, "restart": policy}) == found
+
+
+def test_so_does_a_unit_that_is_told_to(project):
+    (problem,) = findings(project, targets={"systemd": {"service": {"Restart": "on-failure"}}})
+    assert problem.rule == "no-restart"

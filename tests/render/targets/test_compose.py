@@ -146,3 +146,13 @@ def test_an_image_that_starts_vllm_by_itself_would_skip_the_runtime(project, rep
 def test_refusals(project, sections, message):
     error = refuse(project, "compose", **sections)
     assert message in error and "a.yaml:" in error
+
+
+def test_the_container_has_time_to_finish_its_requests(project):
+    file = compose_file(project, {}, serve={"model": "m", "shutdown-timeout": 300})
+    assert start.compose(file).details["StopTimeout"] == 330
+
+
+def test_the_nonroot_image_keeps_its_entrypoint(project):
+    file = compose_file(project, {"image": "vllm:openai-nonroot"}, serve={"model": "m"})
+    assert start.compose(file).argv == ["m"]

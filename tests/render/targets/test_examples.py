@@ -10,7 +10,7 @@ GIVEN = {"HEAD_ADDRESS": "head", "VLLM_API_KEY": "key"}
 READERS = {
     "sh": lambda file: start.script(file, GIVEN).argv[2:],
     "serve.yaml": lambda file: ["--config", file],
-    "compose.yaml": lambda file: start.compose(file, GIVEN).argv[2:],
+    "compose.yaml": lambda file: start.compose(file, GIVEN).details["Cmd"],
     "compose.env": lambda file: start.compose_env(file, GIVEN).argv[2:],
     "kubernetes.yaml": lambda file: start.pod(kube_cluster.apply(file), GIVEN).argv[2:],
     "service": lambda file: start.unit(file, GIVEN).argv[2:],

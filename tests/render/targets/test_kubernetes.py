@@ -126,6 +126,8 @@ def test_service_keys_and_options_become_the_pod(project):
         ({"tp": 2, "dp": 4, "data-parallel-size-local": 3}, 6),
         ({"tp": 2, "dp": 4, "data-parallel-rank": 1}, 2),
         ({"tp": 8, "nnodes": 2}, 4),
+        ({"tensor-parallel": 8}, 8),
+        ({"tensor_par": 4, "pipeline-parallel": 2, "nnode": 2}, 4),
     ],
 )
 def test_the_gpu_count_follows_from_the_arguments(project, serve, count):
@@ -138,6 +140,64 @@ def test_probes_speak_the_servers_protocol(project):
     assert container["readinessProbe"]["httpGet"]["scheme"] == "HTTPS"
     _, container = pod_of(offline(project, serve=MODEL | {"grpc": True}))
     assert container["readinessProbe"]["tcpSocket"] == {"port": "api"}
+
+
+@pytest.mark.parametrize(("level", "handler"), [(1, "httpGet"), (2, "tcpSocket")])
+def test_a_server_that_requires_a_certificate_is_only_connected_to(project, level, handler):
+    _, container = pod_of(applied(project, serve=MODEL | {"ssl-certfile": "/c", "ssl-cert-reqs": level}))
+    assert all(handler in container[f"{name}Probe"] for name in ("startup", "readiness", "liveness"))
+
+
+def test_a_launch_with_no_api_server_has_no_probe_and_no_service(project):
+    (deployment,) = applied(project, serve=MODEL | {"api-server-count": 0})
+    assert pod_of([deployment])[1].keys().isdisjoint({"ports", "startupProbe", "livenessProbe"})
+
+
+def test_each_rank_of_a_multi_port_server_has_a_port_and_the_supervisor_is_probed(project):
+    serve = {"dp": 3, "data-parallel-size-local": 3, "data-parallel-multi-port-external-lb": True}
+    objects = applied(project, {}, {"ports": ["80:8000"]}, serve=MODEL | serve)
+    container = pod_of(objects)[1]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert ports[container["readinessProbe"]["httpGet"]["port"]] == 9256
+    assert {p["port"]: p["targetPort"] for p in objects[1]["spec"]["ports"]} == {
+        80: 8000,
+        8001: 8001,
+        8002: 8002,
+    }
+
+
+@pytest.mark.parametrize(
+    ("timeout", "keys", "seconds"),
+    [(0, {}, 30), (300, {}, 330), (expand("${T:-60}"), {}, 90), (300, {"stop_grace_period": "10m"}, 600)],
+)
+def test_the_pod_has_time_to_finish_its_requests(project, timeout, keys, seconds):
+    pod, _ = pod_of(applied(project, {}, keys, serve=MODEL | {"shutdown-timeout": timeout}))
+    assert pod["terminationGracePeriodSeconds"] == seconds
+
+
+def test_replicas_roll_with_no_spare_gpu(project):
+    assert applied(project, {"replicas": 2})[0]["spec"]["strategy"] == {
+        "type": "RollingUpdate",
+        "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1},
+    }
+
+
+@pytest.mark.parametrize("image", ["vllm:openai-nonroot", "registry/vllm-openai-nonroot:v0.35.0"])
+def test_the_nonroot_image_keeps_its_entrypoint(project, image):
+    assert start.pod(offline(project, {}, {"image": image})).argv == ["m"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "wanted"), [((None, None), [8, 8]), ((8, 8), [8, 8]), ((16, 16), [8, 8]), ((12, 4), [12, 4])]
+)
+def test_on_ray_a_pod_asks_for_its_own_nodes_gpus(project, counts, wanted):
+    nodes = {
+        name: {"gpu": {"name": "H100", "count": count}} for name, count in zip("xy", counts, strict=True)
+    }
+    serve = MODEL | {"tp": 16, "distributed-executor-backend": "ray"}
+    project.generate(spec(serve=serve, container=IMAGE, nodes=nodes, targets=["kubernetes"]))
+    files = (yaml.safe_load_all(project.read(f"generated/launch/a.{name}.kubernetes.yaml")) for name in nodes)
+    assert [pod_of(file)[1]["resources"]["limits"]["nvidia.com/gpu"] for file in files] == wanted
 
 
 def test_variables_come_from_the_secret_and_leave_the_images_own_alone(project):
@@ -193,7 +253,7 @@ def test_tables_past_a_config_maps_size_are_refused(project, repo, monkeypatch):
 
 
 @pytest.mark.parametrize("sizes", [{"tp": 4}, {"dp": 4, "data-parallel-size-local": 2}], ids=str)
-def test_only_the_head_of_two_nodes_has_probes_and_services(project, sizes):
+def test_only_the_head_of_two_nodes_has_ports_and_services(project, sizes):
     serve = MODEL | sizes | {"master-addr": "a-head-peers"}
     project.generate(spec(serve=serve, container=IMAGE, nodes={"head": {}, "w": {}}, targets=["kubernetes"]))
     head, worker = (
@@ -202,7 +262,7 @@ def test_only_the_head_of_two_nodes_has_probes_and_services(project, sizes):
     )
     assert [o["metadata"]["name"] for o in head + worker] == ["a-head", "a-head", "a-head-peers", "a-w"]
     assert head[2]["spec"]["clusterIP"] == "None" and head[2]["spec"]["publishNotReadyAddresses"]
-    assert "readinessProbe" in pod_of(head)[1] and "readinessProbe" not in pod_of(worker)[1]
+    assert "ports" in pod_of(head)[1] and "ports" not in pod_of(worker)[1]
 
 
 @pytest.mark.parametrize("name", ["Qwen3.5_x+y", "8b", "_", "x" * 100])

@@ -19,13 +19,18 @@ def test_a_launch_without_variables_needs_no_shell(project):
 def test_directives_add_to_the_defaults_and_replace_them(project):
     options = {
         "unit": {"After": ["a.mount", "b.mount"]},
-        "service": {"User": "vllm", "Restart": "always", "PrivateTmp": True, "Nice": 3},
+        "service": {"User": "vllm", "Restart": "no", "PrivateTmp": True, "Nice": 3},
         "environment-file": "/etc/my secrets",
     }
     dump = start.unit_dump(unit_file(project, options, env={"T": expand("${T}")}))
-    for line in "After: a.mount", "After: b.mount", "User: vllm", "Restart: always", "Nice: 3":
+    for line in "After: a.mount", "After: b.mount", "User: vllm", "Restart: no", "Nice: 3":
         assert f"\t{line}" in dump
     assert "PrivateTmp: yes" in dump and "EnvironmentFile: -/etc/my secrets\n" in dump
+
+
+def test_it_restarts_after_a_clean_exit_and_waits_for_the_last_requests(project):
+    dump = start.unit_dump(unit_file(project, serve={"model": "m", "shutdown-timeout": 300}))
+    assert "\tRestart: always" in dump and "\tTimeoutStopSec: 5min 30s" in dump
 
 
 def test_empty_counts_as_unset_only_with_a_colon(project):

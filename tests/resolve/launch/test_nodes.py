@@ -39,6 +39,28 @@ def test_behind_a_balancer_no_node_is_headless(project, balancer):
     assert places(project, SHARED | {"dp": 2, balancer: True}, {}, {}) == [{}, {"node_rank": 1}]
 
 
+@pytest.mark.parametrize(
+    "balancer",
+    [{"data-parallel-external-lb": True}, {"data-parallel-hybrid-lb": True}, {"data-parallel-ext": True}],
+    ids=str,
+)
+def test_behind_a_balancer_only_the_first_node_of_a_replica_serves(project, balancer):
+    found = places(project, SHARED | {"tp": 16, "dp": 2} | balancer, {}, {}, {}, {})
+    assert [node.get("headless", False) for node in found] == [False, True, False, True]
+    assert not any(node.get("headless") and node.get("data_parallel_hybrid_lb") for node in found)
+
+
+@pytest.mark.parametrize("more", [{}, {"nnodes": 2}], ids=str)
+def test_a_node_with_a_data_parallel_rank_of_its_own_serves(project, more):
+    found = places(project, SHARED | {"dp": 2} | more, *({"data-parallel-rank": rank} for rank in (0, 1)))
+    assert not any("headless" in node for node in found)
+
+
+def test_a_shortened_flag_places_the_nodes_as_the_whole_one_does(project):
+    found = places(project, REPLICAS | {"dp": 2, "data-parallel-size-l": 1}, {}, {})
+    assert found == [{}, {"data_parallel_start_rank": 1, "headless": True}]
+
+
 def test_replicas_follow_those_of_the_nodes_before(project):
     assert places(project, REPLICAS, *({"data-parallel-size-local": size} for size in (2, 1, 2))) == [
         {"data_parallel_size_local": 2},

@@ -9,7 +9,7 @@ from typing import Any
 from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.check._fit.pool import Inputs
-from launchspec.check._starts.gpus import Supply, check_supply, device_ids, needed_here, size_places
+from launchspec.check._starts.gpus import Supply, check_supply, device_ids, is_final, needed_here, size_places
 from launchspec.check._starts.values import Start, as_list, unless_unknown
 from launchspec.check._starts.volumes import is_under, mounts_of
 from launchspec.diagnostics import Position, Problem
@@ -38,7 +38,9 @@ def check_gpus(start: Start, target_at: Position, fits_itself: bool) -> Iterator
             )
         return
     if supply := _supply(start, fits_itself):
-        yield from check_supply(start.serve, supply)
+        # A variable leaves it to the runtime, which may pass it over.
+        asked = not start.container.keys().isdisjoint(("gpus", "deploy", "devices"))
+        yield from check_supply(start.serve, supply, certain=asked and is_final(start))
         if start.gpu and start.gpu.count_at and supply.size > (start.gpu.count or 0):
             message = f"{supply.what} {count(supply.size, 'GPU')}, but gpu.count is only {start.gpu.count}"
             places, hint = (supply.at, start.gpu.count_at), "ask for no more than the machine has"

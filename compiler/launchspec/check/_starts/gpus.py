@@ -54,14 +54,19 @@ def size_places(serve: Values) -> list[Position]:
     return [serve[key].at for key in _SIZES if key in serve and serve[key].text != "1"]
 
 
+def is_final(start: Start) -> bool:
+    """Whether the sizes hold as written. The release or a program in between may see to it that they fit."""
+    entrypoint = start.container["entrypoint"].text if "entrypoint" in start.container else "vllm serve"
+    direct = entrypoint.endswith(("vllm serve", "api_server", "api_server --model"))
+    return direct and not start.has_launcher and REPLICA_SIZES[-1] not in start.serve
+
+
 @unless_unknown
 def check_machine(start: Start) -> Iterator[Problem]:
     """The parallel sizes against `gpu.count`, and against the GPUs that the launch picks by id."""
     if start.gpu and start.gpu.count and start.gpu.count_at:
-        # The release or a program in between may see to it that the sizes fit.
-        doubt = start.has_launcher or "entrypoint" in start.container or REPLICA_SIZES[-1] in start.serve
         supply = Supply(start.gpu.count, "gpu.count is", start.gpu.count_at)
-        if problems := check_supply(start.serve, supply, certain=not doubt):
+        if problems := check_supply(start.serve, supply, is_final(start)):
             yield from problems
             return
     for values, key in (start.env, "CUDA_VISIBLE_DEVICES"), (start.serve, "device-ids"):

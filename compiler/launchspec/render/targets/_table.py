@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from launchspec.check._subject import Abilities
+from launchspec.render._nodes import NO_GROUPS, Groups
 from launchspec.render._templating.templates import Templates
 from launchspec.render.output import Output
 from launchspec.render.targets import (
@@ -38,6 +39,7 @@ class Run(NamedTuple):
     templates: Templates
     tables: Sequence[Output]  # the kernel and warmup files, for a target that carries a copy
     cluster_names: dict[tuple[str, str], Launch]  # by namespace and name
+    groups: Groups = NO_GROUPS
 
 
 class TargetType(NamedTuple):
@@ -52,6 +54,11 @@ def _plain(writer: Callable[[Target, Templates], Writer]) -> Callable[[Target, R
     return lambda target, run: writer(target, run.templates)
 
 
+def _with_nodes(writer: Callable[[Target, Templates, Groups], Writer]) -> Callable[[Target, Run], Writer]:
+    """A writer whose file for one node depends on the others."""
+    return lambda target, run: writer(target, run.templates, run.groups)
+
+
 _STATIC = Abilities(switches=False, variables="any")
 
 TARGETS = {
@@ -61,13 +68,15 @@ TARGETS = {
     "docker-env": TargetType(_plain(docker_env.Writer), Abilities(switches=False, variables="own-name")),
     "compose-env": TargetType(_plain(compose_env.Writer), _STATIC._replace(packs=True)),
     "compose": TargetType(
-        _plain(compose.Writer), _STATIC._replace(reads_before_setting=True, container="as-written")
+        _with_nodes(compose.Writer), _STATIC._replace(reads_before_setting=True, container="as-written")
     ),
     "kubernetes": TargetType(
-        lambda target, run: kubernetes.Writer(target, run.templates, run.tables, run.cluster_names),
+        lambda target, run: kubernetes.Writer(
+            target, run.templates, run.tables, run.cluster_names, run.groups
+        ),
         _STATIC._replace(container="fitted"),
     ),
-    "systemd": TargetType(_plain(systemd.Writer), _STATIC),
+    "systemd": TargetType(_with_nodes(systemd.Writer), _STATIC),
 }
 
 

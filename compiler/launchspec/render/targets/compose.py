@@ -7,24 +7,30 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec._rules import Rule
+from launchspec.render._engine import Engine
+from launchspec.render._entrypoint import entrypoint_words, has_own_entrypoint
+from launchspec.render._nodes import NO_GROUPS, WATCH, Groups, watching_entrypoint
 from launchspec.render._quoting.compose import interpolate, interpolate_data
-from launchspec.render._quoting.yaml import merged
+from launchspec.render._quoting.yaml import Block, merged
 from launchspec.render._templating.layout import Layout
-from launchspec.render._templating.templates import Templates
+from launchspec.render._templating.templates import Macros, Templates
 from launchspec.render.container import check_container, read_gpus
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, RUNTIME_PACKAGE, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import Launch, Target
 
+_NODES = "launchspec.nodes"
 _NAMED_VOLUME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]*):").match
 
 
 class Writer:
     holds = ("env", "serve", "container")
 
-    def __init__(self, target: Target, templates: Templates) -> None:
+    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
         self._target = target
+        self._groups = groups
+        self._watch = Macros(templates, WATCH)
         self._layout = Layout(target, templates)
 
     def render(self, launch: Launch) -> Iterator[Output]:
@@ -32,6 +38,7 @@ class Writer:
         check_container(launch, target, "image", "build")
         mounts = Mounts(launch, target)
         service = _service(mounts)
+        self._fit_to_engine(service, mounts.snapshot)
         document = {
             # Without a name, all launches would be one project, named after their folder.
             "name": re.sub(r"[^a-z0-9_-]", "_", launch.stem.lower()).lstrip("_-") or "vllm",
@@ -51,6 +58,22 @@ class Writer:
         heading = mounts.snapshot.heading(*usage)
         yield self._layout.output(name, mounts.snapshot, heading, document=merged(document, added))
 
+    def _fit_to_engine(self, service: dict[str, Any], snapshot: Snapshot) -> None:
+        """Give vLLM its time to stop, and have its nodes restart together."""
+        launch, at = snapshot.launch, self._target.at
+        engine, group = Engine(launch, self._target, snapshot.serve), self._groups.of(launch, self._target)
+        if seconds := engine.seconds_to_stop():
+            service.setdefault("stop_grace_period", f"{seconds}s")
+        if group.digest:
+            service.setdefault("restart", "unless-stopped")
+            labels = service.get("labels", {})
+            mark = [f"{_NODES}={group.digest}"] if isinstance(labels, list) else {_NODES: group.digest}
+            service |= merged({"labels": labels}, {"labels": mark})
+        if watch := group.watch(engine):
+            words = watching_entrypoint(self._watch, watch) + entrypoint_words(snapshot.container)
+            texts = (interpolate(word, at) for word in words)
+            service["entrypoint"] = [Block(text) if "\n" in text else text for text in texts]
+
 
 def _service(mounts: Mounts) -> dict[str, Any]:
     snapshot = mounts.snapshot
@@ -65,7 +88,8 @@ def _service(mounts: Mounts) -> dict[str, Any]:
     if snapshot.env:
         service["environment"] = {key: interpolate(v.parts, v.at) for key, v in snapshot.env.items()}
     if snapshot.launch.serve:
-        service.setdefault("entrypoint", ["vllm", "serve"])
+        if not has_own_entrypoint(snapshot.container):
+            service.setdefault("entrypoint", ["vllm", "serve"])
         service["command"] = [interpolate(w, v.at) for v in snapshot.serve.values() for w in v.words]
     return service
 

@@ -8,6 +8,8 @@ from typing import Any
 from launchspec._rules import Rule
 from launchspec.load.parts import Parts, Variable, literal_text
 from launchspec.load.tree import spell
+from launchspec.render._engine import Engine
+from launchspec.render._nodes import NO_GROUPS, WATCH, Groups, Watch
 from launchspec.render._omissions import cannot_hold
 from launchspec.render._quoting import shell
 from launchspec.render._quoting.shell import checked_word
@@ -22,10 +24,11 @@ from launchspec.resolve._launch.model import ROOT, Launch, Target, Value
 _NEXT_LINE = " \\\n  "
 # The folder above the unit's real file, from systemd 251 on.
 _ABOVE_UNIT = "%Y/.."
+_DEFAULT_STOP_SECONDS = 90
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "unit": {"Wants": "network-online.target", "After": "network-online.target"},
-    # vLLM stops its workers itself, so only the main process gets the first signal.
-    "service": {"Restart": "on-failure", "RestartSec": 10, "KillMode": "mixed", "LimitNOFILE": 65535},
+    # vLLM exits with 0 when its engine dies. It stops its workers itself, so only it gets the first signal.
+    "service": {"Restart": "always", "RestartSec": 10, "KillMode": "mixed", "LimitNOFILE": 65535},
     "install": {"WantedBy": "multi-user.target"},
 }
 
@@ -33,8 +36,10 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 class Writer:
     holds = ("env", "serve")
 
-    def __init__(self, target: Target, templates: Templates) -> None:
+    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
         self._target = target
+        self._groups = groups
+        self._watch = Macros(templates, WATCH)
         self._layout = Layout(target, templates)
         self._guard = Macros(templates, GUARDS)
         self._command: list[str] = target.options.get("command", ["vllm", "serve"])
@@ -52,7 +57,10 @@ class Writer:
         snapshot = Snapshot(launch, self._target)
         if launch.needs_runtime:
             snapshot.put_first_on_python_path(Variable(ROOT), f"/{RUNTIME_FOLDER}")
+        engine, group = Engine(launch, self._target, snapshot.serve), self._groups.of(launch, self._target)
+        watch = group.watch(engine)
         read = dict.fromkeys(variable.name for variable, _ in snapshot.reads())
+        read |= {part.name: None for parts in watch or () for part in parts if isinstance(part, Variable)}
         root = escape(options["root"], '"', self._target.at) if "root" in options else _ABOVE_UNIT
         environment = [f'"{ROOT}={root}"'] if ROOT in read else []
         environment += (_assignment(k, v, root) for k, v in snapshot.env.items() if not _is_late(v.parts))
@@ -64,21 +72,37 @@ class Writer:
             usage.append("Never copy this file: it finds its tables from its place (systemd 251 or later).")
         if given:
             usage.append(f"It reads these from {file}: {', '.join(given)}.")
-        own = {"unit": {"Description": f"vLLM {launch.stem}"}, "service": {"SyslogIdentifier": launch.stem}}
+        own: dict[str, dict[str, Any]] = {
+            "unit": {"Description": f"vLLM {launch.stem}"},
+            "service": {"SyslogIdentifier": launch.stem},
+        }
+        if group.digest:
+            own["unit"]["X-LaunchspecNodes"] = group.digest
+        if (seconds := engine.seconds_to_stop()) > _DEFAULT_STOP_SECONDS:
+            own["service"]["TimeoutStopSec"] = seconds
+        lines = {
+            part: _directives(own.get(part, {}) | _DEFAULTS[part] | options.get(part, {}))
+            for part in _DEFAULTS
+        }
+        if watch:
+            lines["service"].append(f"ExecStartPost={self._watching(watch)}")
         start = self._through_shell(snapshot) if _needs_shell(snapshot) else self._direct(snapshot)
         yield self._layout.output(
             name,
             snapshot,
             snapshot.heading(*usage),
-            **{
-                part: _directives(own.get(part, {}) | _DEFAULTS[part] | options.get(part, {}))
-                for part in _DEFAULTS
-            },
+            **lines,
             environment=environment,
             environment_file=file if given else "",
             tables=launch.table_paths if ROOT in read else [],
             start=start,
         )
+
+    def _watching(self, watch: Watch) -> str:
+        """The command that leaves the watch on the head running beside vLLM."""
+        script = self._watch("watch_head", '"$MAINPID"', *map(checked_word, watch))
+        lines = (escape(line, "'", self._target.at).replace("$", "$$") for line in script.splitlines())
+        return _NEXT_LINE.join(["/usr/bin/env bash -c '", *lines, "'"])
 
     def _direct(self, snapshot: Snapshot) -> str:
         """The command through env, which looks on the launch's PATH. systemd looks in fixed places."""

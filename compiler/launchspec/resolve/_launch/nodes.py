@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 from launchspec._rules import Rule
+from launchspec.catalog import load_catalog
 from launchspec.diagnostics import Position, Report
 from launchspec.resolve._layers.edits import Edit, Layer
 from launchspec.resolve._layers.merge import EMPTY, MergedKey, Merger, State
 from launchspec.validate.names import Names
 
+T = TypeVar("T")
+
+# The kind of the layer that holds what follows from a node's place.
+DERIVED = "ranks of node"
+RANK_FLAGS = ("node-rank", "data-parallel-rank", "data-parallel-start-rank")
+# They say where rank 0 is. With nnodes, only the last does.
+ADDRESS_FLAGS = ("data-parallel-address", "master-addr")
 # With one of these, vLLM spreads replicas over the machines, and node ranks play no part.
 _REPLICA_FLAGS = ("data-parallel-size-local", "data-parallel-start-rank", "data-parallel-rank")
 # Their product is the GPUs of one replica.
@@ -32,6 +41,7 @@ class Node(NamedTuple):
 
 
 def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
+    """The nodes of a merged launch. `report` is no longer used, and stays for the programs that give it."""
     nodes = []
     names = Names("node")
     places = []
@@ -40,7 +50,7 @@ def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
         names.claim(name, places[-1])
         layers = (Layer("node", name, entry.data.edits),)
         nodes.append(Node(name, layers, merger.apply(state, layers)))
-    serves = [node.state.get("serve", EMPTY).entries for node in nodes]
+    serves = [by_full_name(node.state.get("serve", EMPTY).entries) for node in nodes]
     if len(nodes) < 2:
         return nodes
     if all(map(_takes_ranks, serves)):
@@ -49,18 +59,22 @@ def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
         wanted = _replica_places(serves)
     else:
         return nodes
-    if not any(flag in serve for serve in serves for flag in _addresses(wanted)):
-        hint = f"set serve.{_addresses(wanted)[0]} to the address of the node with rank 0"
-        report.add(
-            Rule.NO_HEAD_ADDRESS.problem(
-                "these nodes will each look for rank 0 on themselves", places[0], hint=hint
-            )
-        )
     ranked = []
     for node, serve, flags, at in zip(nodes, serves, wanted, places, strict=True):
-        layer = Layer("ranks of node", node.name, _derived(serve, flags, at))
+        layer = Layer(DERIVED, node.name, _derived(serve, flags, at))
         ranked.append(Node(node.name, (*node.layers, layer), merger.apply(node.state, (layer,))))
     return ranked
+
+
+def by_full_name(serve: Mapping[str, T]) -> dict[str, T]:
+    """The entries of `serve` under their flags' full names, since vLLM takes a flag's start for the flag."""
+    return {_full_name(key): entry for key, entry in serve.items()}
+
+
+@lru_cache(maxsize=4096)
+def _full_name(key: str) -> str:
+    flag = load_catalog().flag(key)
+    return flag.name if flag and not flag.negates else key
 
 
 def _takes_ranks(serve: dict[str, MergedKey]) -> bool:
@@ -85,11 +99,6 @@ def _is_on(serve: dict[str, MergedKey], flag: str) -> bool:
     return flag in serve and serve[flag].data is True
 
 
-def _addresses(wanted: list[Flags]) -> tuple[str, ...]:
-    """The flags that can say where rank 0 is, the usual one first."""
-    return ("master-addr",) if "nnodes" in wanted[0] else ("data-parallel-address", "master-addr")
-
-
 def _node_places(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[Flags]:
     count = len(nodes)
     for serve in serves:
@@ -98,7 +107,7 @@ def _node_places(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[
                 f"nnodes must be {count}, the number of nodes", serve["nnodes"].at, hint="leave it out"
             )
     return [
-        {"nnodes": count, "node-rank": rank} | (_follower(serve) if rank else {})
+        {"nnodes": count, "node-rank": rank} | (_follower(serve, rank, count) if rank else {})
         for serve, rank in zip(serves, _ranks(nodes, serves), strict=True)
     ]
 
@@ -111,17 +120,24 @@ def _replica_places(serves: list[dict[str, MergedKey]]) -> list[Flags]:
     given = any("data-parallel-start-rank" in serve for serve in serves)
     for index, serve in enumerate(serves):
         flags: Flags = {"data-parallel-start-rank": start} if start else {}
-        wanted.append({} if given else flags | (_follower(serve) if index else {}))
+        wanted.append({} if given else flags | (_follower(serve, index, 1) if index else {}))
         start += whole_number(serve["data-parallel-size-local"].data) or 0
     return wanted
 
 
-def _follower(serve: dict[str, MergedKey]) -> Flags:
-    """The flags of a node past rank 0. It has no API server, unless a balancer spreads the requests."""
-    if any(_is_on(serve, flag) for flag in BALANCER_FLAGS):
+def _follower(serve: dict[str, MergedKey], rank: int, nnodes: int) -> Flags:
+    """The flags of a node past rank 0."""
+    balanced = "data-parallel-rank" in serve or any(_is_on(serve, flag) for flag in BALANCER_FLAGS)
+    replicas = whole_number(serve["data-parallel-size"].data) if "data-parallel-size" in serve else 1
+    if balanced and leads_replica(rank, nnodes, replicas or nnodes):
         return {}
-    # vLLM refuses a count of API servers on a headless node.
-    return {"headless": True, "api-server-count": None}
+    # vLLM refuses these two on a headless node.
+    return {"headless": True, "api-server-count": None, "data-parallel-hybrid-lb": None}
+
+
+def leads_replica(rank: int, nnodes: int, replicas: int) -> bool:
+    """Whether a node is the first of a replica's nodes. Behind a balancer, just those have an API server."""
+    return rank % max(nnodes // replicas, 1) == 0
 
 
 def whole_number(data: object) -> int | None:
@@ -166,6 +182,6 @@ def _ranks(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[int]:
 def _derived(serve: dict[str, MergedKey], flags: Flags, at: Position) -> Iterator[Edit]:
     for key, data in flags.items():
         if data is None and key in serve:
-            yield Edit(("serve", key), "remove", None, at, at)
+            yield Edit(serve[key].edits[0].path[:2], "remove", None, at, at)
         elif data is not None and key not in serve:
             yield Edit(("serve", key), "set", data, at, at)

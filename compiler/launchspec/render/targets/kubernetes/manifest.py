@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from launchspec._rules import Rule
+from launchspec.render._nodes import NO_GROUPS, WATCH, Groups
 from launchspec.render._quoting.yaml import Block, merged
 from launchspec.render._templating.layout import Layout
-from launchspec.render._templating.templates import Templates
+from launchspec.render._templating.templates import Macros, Templates
 from launchspec.render.container import check_container
 from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
 from launchspec.render.output import Output
@@ -27,6 +28,8 @@ MAX_TABLE_BYTES = 2**20
 # A plain `kubectl apply` keeps a copy of each object in an annotation, and those have 256 KiB in all.
 _MAX_APPLIED_BYTES = 250_000
 _MAX_NAME = 63 - len("-peers")
+# An old pod stops before a new one starts, which would otherwise wait for ever for its GPUs.
+_ONE_BY_ONE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 _RUNTIME_USAGE = f"""\
 It needs the runtime. Zip a bundle's runtime/launchspec_runtime, or the installed folder:
   python3 -m zipfile -c {RUNTIME_ZIP} FOLDER
@@ -42,12 +45,15 @@ class Writer:
         templates: Templates,
         tables: Sequence[Output],
         names: dict[tuple[str, str], Launch],
+        groups: Groups = NO_GROUPS,
     ) -> None:
         """`names` is shared by all launches, to find two that would overwrite each other in a cluster."""
         self._target = target
         self._layout = Layout(target, templates)
         self._tables = tables
         self._names = names
+        self._groups = groups
+        self._watch = Macros(templates, WATCH)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         options = self._target.options
@@ -55,12 +61,19 @@ class Writer:
         name = self._claim(launch)
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
-        server = Server(snapshot)
+        group = self._groups.of(launch, self._target)
+        server = Server(snapshot, group.nodes)
         pod = Pod(snapshot, server)
         tables = self._mount(mounts, pod, f"{name}-tables")
         secret = options.get("secret", dns_name(launch.name))
         process = Process(snapshot, secret, f"{name}-defaults")
         pod.container |= process.fields | server.probes(options.get("startup-timeout", 1800))
+        if head := group.head_of(server._engine):
+            address = f"{dns_name(head.launch.stem)}-peers"
+            port = head.number(*head.health_port_flag)
+            pod.container |= server._watching(
+                self._watch("are_open"), address, port, options.get("startup-timeout", 1800)
+            )
         maps = {key: data for key, data in (("tables", tables), ("defaults", process.defaults)) if data}
         objects = [
             *(self._object("v1", "ConfigMap", f"{name}-{key}", data=data) for key, data in maps.items()),
@@ -118,11 +131,12 @@ class Writer:
             # A pod reads them once, so a change has to start a new one.
             digest = hashlib.sha256(json.dumps(maps).encode()).hexdigest()[:16]
             metadata["annotations"] = {"launchspec/config-maps": digest}
+        if digest := self._groups.of(launch, self._target).digest:
+            metadata.setdefault("annotations", {})["launchspec/nodes"] = digest
         pod.container = merged(pod.container, {"resources": options.get("resources", {})})
         return {
             **({"replicas": options["replicas"]} if "replicas" in options else {}),
-            # A rolling update would wait for ever for the GPUs that the old pod holds.
-            **({} if options.get("replicas", 1) > 1 else {"strategy": {"type": "Recreate"}}),
+            "strategy": _ONE_BY_ONE if options.get("replicas", 1) > 1 else {"type": "Recreate"},
             "progressDeadlineSeconds": options.get("startup-timeout", 1800) + 600,
             "selector": {"matchLabels": _selector(name)},
             "template": {"metadata": metadata, "spec": merged(pod.spec(), options.get("pod", {}))},

@@ -7,6 +7,7 @@ import shlex
 from typing import Any
 
 from launchspec.load.tree import spell
+from launchspec.render._entrypoint import has_own_entrypoint
 from launchspec.render._omissions import cannot_hold, omit_hint
 from launchspec.render.container import read_gpus
 from launchspec.render.snapshot import Snapshot
@@ -54,7 +55,9 @@ class Pod:
                     self._translate(key, data)
             except _Unsupported as reason:
                 raise cannot_hold(target, f"container.{key}", value.at, str(reason)) from None
-        if snapshot.launch.serve:
+        if seconds := server._engine.seconds_to_stop():
+            self._spec.setdefault("terminationGracePeriodSeconds", seconds)
+        if snapshot.launch.serve and not has_own_entrypoint(snapshot.container):
             self.container.setdefault("command", ["vllm", "serve"])
         if count := server.gpus() if gpus == "all" else gpus:
             self._limits[target.options.get("gpu-resource", "nvidia.com/gpu")] = count

@@ -4,96 +4,93 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from launchspec._rules import Rule
+from launchspec.render._engine import DEFAULT_PORT, Engine
 from launchspec.render._omissions import cannot_hold
 from launchspec.render.snapshot import Snapshot
-from launchspec.resolve._launch.nodes import gpus_on_machine, whole_number
+from launchspec.resolve._launch.model import Launch
 
 _PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
 _PROBE_SECONDS = 10
-_RANKS = "node-rank", "data-parallel-rank", "data-parallel-start-rank"
+_CERTIFICATE_REQUIRED = 2
 
 
 class Server:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, nodes: Sequence[Launch] = ()) -> None:
+        """`nodes` are those of the launch, if it has any."""
         self._snapshot = snapshot
+        self._nodes = nodes
+        self._engine = engine = Engine(snapshot.launch, snapshot.target, snapshot.serve)
         self._published = self._read_ports()
-        self.headless = self._is_on("headless")
-        among_others = bool(snapshot.launch.node) or self._number("nnodes", 1) > 1
-        self.leads = among_others and not any(self._number(key, 0) for key in _RANKS)
+        self.headless = engine.headless
+        self.leads = (bool(snapshot.launch.node) or engine.number("nnodes", 1) > 1) and not engine.follows
         # A launch without arguments runs the image's own command, on a port that only `ports` tells.
-        usual = next(iter(self._published.values()), 8000) if not snapshot.launch.serve else 8000
-        self.port = 0 if self.headless else self._number("port", usual)
+        usual = DEFAULT_PORT if snapshot.launch.serve else next(iter(self._published.values()), DEFAULT_PORT)
+        self.port = 0 if self.headless else engine.number("port", usual)
+        # The container's ports by name. The probes ask the last.
+        self._ports = {"api": self.port}
+        if engine.is_on("data-parallel-multi-port-external-lb"):
+            ranks = range(1, min(engine.number("data-parallel-size-local", 1), 1024))
+            self._ports |= {f"api-{rank}": self.port + rank for rank in ranks}
+            self._ports["health"] = engine.number(*engine.health_port_flag)
         if not self.headless:
             self._check_reachable()
 
     def probes(self, startup_seconds: int) -> dict[str, Any]:
-        """The container's port and probes. A headless node has none: it exits when its workers fail."""
+        """The container's ports and probes. A headless node has none: it exits when its workers fail."""
         if self.headless:
             return {}
-        scheme = {"scheme": "HTTPS"} if "ssl-certfile" in self._snapshot.serve else {}
-        ask = {"httpGet": {"path": "/health", "port": "api", **scheme}}
-        probe = ({"tcpSocket": {"port": "api"}} if self._is_on("grpc") else ask) | {
-            "periodSeconds": _PROBE_SECONDS,
-            "timeoutSeconds": 5,
-        }
-        return {
-            "ports": [{"name": "api", "containerPort": self.port}],
-            "startupProbe": probe | {"failureThreshold": math.ceil(startup_seconds / _PROBE_SECONDS)},
-            "readinessProbe": probe,
-            # A restart costs minutes, so a busy server gets a minute to answer.
-            "livenessProbe": probe | {"failureThreshold": 6},
-        }
+        engine, port = self._engine, next(reversed(self._ports))
+        secure = "ssl-certfile" in engine.flags
+        # The kubelet has no certificate to show. vLLM listens only once it is ready, so a connection tells.
+        if engine.is_on("grpc") or (secure and engine.number("ssl-cert-reqs", 0) == _CERTIFICATE_REQUIRED):
+            ask: dict[str, Any] = {"tcpSocket": {"port": port}}
+        else:
+            ask = {"httpGet": {"path": "/health", "port": port, **({"scheme": "HTTPS"} if secure else {})}}
+        ports = [{"name": name, "containerPort": number} for name, number in self._ports.items()]
+        return {"ports": ports} | _probes(ask, startup_seconds)
 
     def service_ports(self) -> list[dict[str, Any]]:
         if self.headless:
             return []
-        ports = (
-            self._published
-            if self.port in self._published.values()
-            else {self.port: self.port} | self._published
-        )
-        api = next((outer for outer, inner in ports.items() if inner == self.port), None)
+        names = {number: name for name, number in self._ports.items() if name != "health"}
+        ports = {port: port for port in names if port not in self._published.values()} | self._published
         return [
-            {"name": "api" if outer == api else f"port-{outer}", "port": outer, "targetPort": inner}
+            {"name": names.pop(inner, f"port-{outer}"), "port": outer, "targetPort": inner}
             for outer, inner in ports.items()
         ]
 
     def gpus(self) -> int:
         """How many GPUs the launch needs on this machine."""
-        if not self._snapshot.launch.serve:
+        count = self._engine.gpus(self._nodes)
+        if count is None:
+            target = self._snapshot.target
             hint = "a launch without serve does not say: write container: {gpus: COUNT}"
             raise Rule.TARGET_CANNOT_HOLD.error(
-                "the kubernetes target needs a number of GPUs", self._snapshot.target.at, hint=hint
+                f"the {target.name} target needs a number of GPUs", target.at, hint=hint
             )
-        return gpus_on_machine(self._number, "data-parallel-rank" in self._snapshot.serve)
+        return count
 
-    def _is_on(self, key: str) -> bool:
-        return key in self._snapshot.serve and self._snapshot.serve[key].data is True
-
-    def _number(self, key: str, default: int) -> int:
-        if key not in self._snapshot.serve:
-            return default
-        value = self._snapshot.serve[key]
-        number = whole_number(value.text)
-        if number is None:
-            raise Rule.TARGET_CANNOT_HOLD.error(
-                f"the kubernetes target needs serve.{key} as a number, to write the manifest",
-                value.at,
-                hint="write the number, or make it a switch",
-            )
-        return number
+    def _watching(self, script: str, head: str, port: int, startup_seconds: int) -> dict[str, Any]:
+        """The probes that end this node once the head at that address has been up and is gone."""
+        # A server that listens on one address is left to exit by itself, as it does when its engine dies.
+        anywhere = not self.headless and self._engine.text("host") in ("", "0.0.0.0")
+        own = ["127.0.0.1", str([*self._ports.values()][-1])] if anywhere else []
+        ask = {"exec": {"command": ["bash", "-c", script, "probe", head, str(port), *own]}}
+        probes = _probes(ask, startup_seconds)
+        return {name: probes[name] for name in (probes if self.headless else ["livenessProbe"])}
 
     def _check_reachable(self) -> None:
-        serve, target = self._snapshot.serve, self._snapshot.target
+        serve, target = self._engine.flags, self._snapshot.target
         if "uds" in serve:
             raise cannot_hold(target, "serve.uds", serve["uds"].at, "a Service needs a port")
         host = serve["host"].text if "host" in serve else ""
         if host.startswith("127.") or host in ("localhost", "::1"):
             raise cannot_hold(target, "serve.host", serve["host"].at, "no probe or Service would reach it")
-        if not 0 < self.port < 65536:
+        if not all(0 < port < 65536 for port in self._ports.values()):
             raise Rule.TARGET_CANNOT_HOLD.error(
                 "the port must be from 1 to 65535", (serve.get("port") or target).at
             )
@@ -110,3 +107,13 @@ class Server:
                 raise cannot_hold(target, "container.ports", value.at, "it reads only PORT and OUTER:INNER")
             ports[int(found[1] or found[2])] = int(found[2])
         return ports
+
+
+def _probes(ask: dict[str, Any], startup_seconds: int) -> dict[str, Any]:
+    probe = ask | {"periodSeconds": _PROBE_SECONDS, "timeoutSeconds": 5}
+    return {
+        "startupProbe": probe | {"failureThreshold": math.ceil(startup_seconds / _PROBE_SECONDS)},
+        "readinessProbe": probe,
+        # A restart costs minutes, so a busy server gets a minute to answer.
+        "livenessProbe": probe | {"failureThreshold": 6},
+    }

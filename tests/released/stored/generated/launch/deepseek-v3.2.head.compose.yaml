@@ -73,6 +73,8 @@ services:
     - "0"
     - --worker-extension-cls
     - launchspec_runtime.worker.Extension
+    labels:
+      launchspec.nodes: "92517dc1ebb573ed"
 volumes:
   huggingface:
     name: huggingface

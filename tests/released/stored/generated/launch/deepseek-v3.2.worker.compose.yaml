@@ -46,6 +46,23 @@ services:
       LAUNCHSPEC_WARMUP: /opt/launchspec/warmup/sparse-mla.json
       PYTHONPATH: /opt/launchspec/runtime
     entrypoint:
+    - bash
+    - "-c"
+    - |-
+      head=$$1
+      open() { [ -n "$$1" ] && timeout 5 bash -c ': <"/dev/tcp/$$0/$$1"' "$$head" "$$1" 2>/dev/null; };
+      ( early="$$3"; misses=;
+      while sleep 5 && kill -0 $$$$ 2>/dev/null; do
+      if open "$$2"; then early=; misses=0; elif open "$$early"; then misses=0;
+      elif [ -n "$$misses" ] && (( ++misses >= 4 )); then
+      echo "launchspec: the head is gone, so this node stops to join it again" >&2;
+      kill -s "$$( (( misses < 16 )) && echo TERM || echo KILL)" $$$$; fi;
+      done ) >/dev/null &
+      shift 3; exec "$$@"
+    - watch-head
+    - "${HEAD_ADDRESS?}"
+    - "8000"
+    - "29501"
     - vllm
     - serve
     command:
@@ -71,6 +88,8 @@ services:
     - --headless
     - --worker-extension-cls
     - launchspec_runtime.worker.Extension
+    labels:
+      launchspec.nodes: "92517dc1ebb573ed"
 volumes:
   huggingface:
     name: huggingface
