@@ -1,15 +1,15 @@
 # These always run: a spec may read any file, and a deleted spec changes the output too.
 - id: launchspec-check
   name: generated files match their specs
-  description: Fails with a diff where the output of launchspec is stale, missing or orphaned.
-  entry: launchspec generate --check
+  description: Fails with a diff where the output of launchspec is stale, missing or orphaned, and on files that git does not track.
+  entry: launchspec generate --check --tracked
   language: python
   pass_filenames: false
   always_run: true
 - id: launchspec-generate
   name: regenerate files from their specs
   description: Rewrites the output of launchspec, and fails if that changed anything.
-  entry: sh -c 'launchspec generate --check "$@" >/dev/null 2>&1 || { launchspec generate "$@"; exit 1; }' --
+  entry: sh -c 'launchspec generate --check --tracked "$@" >/dev/null 2>&1 || { launchspec generate --tracked "$@"; exit 1; }' --
   language: python
   pass_filenames: false
   always_run: true

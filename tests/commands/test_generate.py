@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from release_project import commit, isolate_git, shell
+
 SPEC = "kind: launch\nname: a\nvars: {A: 1}\n---\nkind: launch\nname: b\n"
 
 
@@ -138,3 +140,24 @@ def test_watch_regenerates_on_save_and_survives_errors(project):
         child.send_signal(signal.SIGTERM)
     assert "A=22" in project.read("generated/launch/a.env")
     assert (project.root / "generated/launch/new.env").exists()
+
+
+def test_a_merge_conflict_in_generated_files_is_named_and_generated_away(project, monkeypatch):
+    isolate_git(monkeypatch)
+    spec = "{kind: launch, name: a, serve: {model: m%d}, targets: [env, script]}\n---\n"
+    spec += '{kind: warmup, name: w, groups: {g: {kernel: "m:k", cases: [{N: %d}]}}}'
+    project.write("specs/0.yaml", spec % (0, 0))
+    first = commit(project)
+    # Each side also renames the spec, so that the conflict starts above the header.
+    for side in 1, 2:
+        shell(project.root, "git", "switch", "-c", f"side{side}", first)
+        (project.root / "specs/0.yaml").unlink()
+        project.write(f"specs/{side}.yaml", spec % (side, side))
+        commit(project)
+    subprocess.run(["git", "merge", "side1"], cwd=project.root, capture_output=True)
+    (project.root / "specs/1.yaml").unlink(missing_ok=True)
+    project.write("specs/2.yaml", spec % (2, 2))
+    assert project.read("generated/launch/a.env").startswith("<<<<<<< ")
+    assert project.run("generate", "--check").out.count("it holds a merge conflict at line") == 3
+    assert "[merge-conflict]" in project.run("warmup", "run", "w").err
+    assert project.run("generate").code == project.run("generate", "--check").code == 0

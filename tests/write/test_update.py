@@ -57,6 +57,29 @@ def test_emptied_folders_go(project):
     assert os.listdir(project.root / "generated") == ["launch"]
 
 
+def test_a_json_file_of_the_users_is_no_orphan_in_a_marked_folder(project):
+    project.generate(f"{ONE}---\n{TABLE}")
+    project.write("generated/warmup/notes.json", '{"name": "notes"}')
+    assert "generated/warmup/notes.json is in the way" in project.refuse(f"{ONE}---\n{TABLE}")
+    project.generate(ONE)
+    assert tree(project).keys() == {"launch/one.env", "warmup/notes.json"}
+
+
+def test_a_rewritten_file_keeps_its_mode_and_owner(project):
+    spec = "{kind: launch, name: a, serve: {model: %s}, targets: [env, script]}"
+    project.generate(spec % "old")
+    env, script = project.root / "generated/launch/a.env", project.root / "generated/launch/a.sh"
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    for path, mode in (env, 0o600), (script, 0o640):
+        os.chown(path, *owner)
+        path.chmod(mode)
+    project.generate(spec % "new")
+    for path, mode in (env, 0o600), (script, 0o750):
+        status = path.stat()
+        assert (status.st_mode & 0o777, (status.st_uid, status.st_gid)) == (mode, owner)
+        assert "new" in path.read_text()
+
+
 def test_unchanged_files_are_not_touched(project):
     project.generate(ONE)
     before = (project.root / "generated/launch/one.env").stat()

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from launchspec._rules import Rule
+from launchspec.write._signs import refuse_conflicts
 from launchspec_runtime.observation import Event, ObservationError, observe
 from launchspec_runtime.pins import observer as pins_observer
 from launchspec_runtime.pins.table import PinError, PinFolder
@@ -51,6 +52,7 @@ def read_pins(folder: Path) -> PinFolder:
     try:
         return PinFolder(folder)
     except PinError as error:
+        refuse_conflicts(*sorted(folder.glob("*")))
         raise Rule.BAD_KERNELS.error(str(error)) from None
 
 

@@ -8,8 +8,9 @@ import shlex
 from collections.abc import Sequence
 
 from launchspec.commands._warnings import with_warnings
-from launchspec.commands.reporting import annotate, print_json
+from launchspec.commands.reporting import annotate, print_json, print_problems
 from launchspec.diagnostics import Problem
+from launchspec.write._accidents import accidents
 from launchspec.write._drift import Description, describe_drift, folder_options
 from launchspec.write.compare import Comparison
 
@@ -29,10 +30,15 @@ def print_drift(comparison: Comparison, args: argparse.Namespace, warnings: Sequ
             annotate("error", message, drift.output.origin if drift.output else None)
         if not as_json:
             _print_file(found)
+    causes = accidents(comparison, args.specs, args.out)
+    print_problems(causes)
     if as_json:
+        ok = not findings and all(problem.severity == "warning" for problem in warnings)
         print_json(
-            with_warnings({"ok": not findings, "files": comparison.total, "drift": findings}, warnings)
+            with_warnings({"ok": ok, "files": comparison.total, "drift": findings}, [*warnings, *causes])
         )
+    elif causes:
+        print(f"{len(findings)} out of date. To fix: put right the cause that the error names.")
     else:
         print(f"{len(findings)} out of date. To fix: run `{fix}` and commit the result.")
         print("A change made by hand in a generated file is lost then: make it in the spec instead.")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import os
 from typing import NamedTuple
 
+from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.load._text import refuse_conflict_markers
+from launchspec.write._diffs import unified_diff
 from launchspec.write.compare import Drift, State
 
 _MEANINGS = {
@@ -49,6 +51,14 @@ def _reason_and_diff(drift: Drift, path: str) -> tuple[str, list[str]]:
     if drift.state == "stale":
         if old == new:
             return "it is not executable", []
+        try:
+            refuse_conflict_markers(SourceFile(path, old.decode(errors="replace")))
+        except SpecError as error:
+            line = error.problems[0].positions[0].line
+            return (
+                f"it holds a merge conflict at line {line}; resolve the specs alone, and generate again",
+                [],
+            )
         if old.replace(b"\r\n", b"\n") == new:
             return (
                 "only its line ends differ (CRLF); `eol=lf` in .gitattributes keeps git from changing them",
@@ -59,10 +69,8 @@ def _reason_and_diff(drift: Drift, path: str) -> tuple[str, list[str]]:
     before, after = _lines(old, path), _lines(new, path)
     if before == after and drift.state == "stale":
         return "only its layout differs; keep formatters away from generated files", []
-    diff = difflib.unified_diff(
-        before, after, f"{path} (on disk)", f"{path} (from the specs)", n=2, lineterm=""
-    )
-    return _MEANINGS[drift.state], list(diff)
+    diff = list(unified_diff(before, after, f"{path} (on disk)", f"{path} (from the specs)"))
+    return _MEANINGS[drift.state], diff
 
 
 def _lines(content: bytes, path: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.render.output import Output
+from launchspec.write._signs import is_other_json, is_table
 from launchspec.write.ownership import MARKER, is_owned, list_files, with_markers
 
 # "foreign": a file that launchspec does not own stands where an output belongs.
@@ -41,7 +42,7 @@ def compare(outputs: Iterable[Output], root: str | os.PathLike[str]) -> Comparis
     drift = []
     total = 0
     folders = set()
-    adopted: dict[str, Output] = {}
+    marked = set()
     for output in with_markers(outputs):
         path = output.path
         folder, _, name = path.rpartition("/")
@@ -50,19 +51,21 @@ def compare(outputs: Iterable[Output], root: str | os.PathLike[str]) -> Comparis
             _check_folder(root, folder, present)
         if name != MARKER:
             total += 1
-        elif not is_owned(root, path):
-            adopted[folder] = output
+        else:
+            marked.add(folder)
         if path not in present:
             drift.append(Drift(path, "missing", output))
             continue
         present.remove(path)
         if not _matches(f"{root}/{path}", output):
-            drift.append(Drift(path, "stale" if is_owned(root, path) else "foreign", output))
+            ours = is_owned(root, path) and not (path.endswith(".json") and is_other_json(f"{root}/{path}"))
+            drift.append(Drift(path, "stale" if ours else "foreign", output))
     for path in sorted(present):
-        if is_owned(root, path):
+        is_json = path.endswith(".json")
+        if is_owned(root, path) and (not is_json or is_table(f"{root}/{path}")):
             drift.append(Drift(path, "orphaned", None))
-        elif path.endswith(".json") and posixpath.dirname(path) in adopted:
-            # Once the folder has its marker, the next run would take this file for an orphan.
+        elif is_json and posixpath.dirname(path) in marked:
+            # FLA and the runtime would take it for one of the folder's own.
             drift.append(Drift(path, "foreign", None))
     return Comparison(drift, total)
 

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 
 from launchspec.render._header import has_header as has_header
 from launchspec.render.output import HEADER, Output
+from launchspec.write._signs import HEAD_BYTES as HEAD_BYTES
+from launchspec.write._signs import head_of
 
 MARKER = ".launchspec"
 MARKER_CONTENT = f"# {HEADER}, which overwrites and removes the *.json files in this folder.\n".encode()
 STAGING = ".launchspec-staging"
-HEAD_BYTES = 512
 # The rest of the output folder is never looked at: it may hold another project's output.
 FOLDERS = ("launch", "fla", "warmup", "trace")
 
@@ -50,8 +51,4 @@ def is_owned(root: str, path: str) -> bool:
         return False
     if path.endswith(".json"):
         return is_owned(root, posixpath.join(posixpath.dirname(path), MARKER))
-    try:
-        with open(full, "rb") as stream:
-            return has_header(stream.read(HEAD_BYTES))
-    except PermissionError:
-        return False
+    return has_header(head_of(full))

@@ -10,36 +10,47 @@ import contextlib
 import os
 import posixpath
 import shutil
+import stat
 from collections.abc import Iterable
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Problem, SpecError
 from launchspec.render.output import Output
+from launchspec.write._accidents import accidents, remember_specs
+from launchspec.write._files import write_like, write_new
 from launchspec.write._lock import locked
-from launchspec.write.atomic import write_new
 from launchspec.write.compare import Comparison, Drift, compare
 from launchspec.write.ownership import MARKER, STAGING
 
 
-def update(outputs: Iterable[Output], root: str | os.PathLike[str], force: bool = False) -> Comparison:
-    """Write the outputs into the folder `root`, remove its orphans, and return what was changed."""
+def update(
+    outputs: Iterable[Output], root: str | os.PathLike[str], force: bool = False, *, specs: str | None = None
+) -> Comparison:
+    """Write the outputs into the folder `root`, remove its orphans, and return what was changed.
+
+    Given the folder `specs` that they come from, it refuses a removal that looks like an accident.
+    """
     rendered, root = list(outputs), os.fspath(root)
     if not os.path.lexists(root):
         os.makedirs(root, exist_ok=True)
     with locked(root):
         comparison = compare(rendered, root)
-        foreign = [drift for drift in comparison.drift if drift.state == "foreign"]
-        if foreign and not force:
-            raise SpecError.of(_in_the_way(root, drift) for drift in foreign)
+        if not force:
+            refusals = [_in_the_way(root, drift) for drift in comparison.drift if drift.state == "foreign"]
+            refusals += accidents(comparison, specs, root) if specs is not None else []
+            if refusals:
+                raise SpecError.of(refusals)
         staging = os.path.join(root, STAGING)
         shutil.rmtree(staging, ignore_errors=True)
         try:
-            staged = _stage([drift.output for drift in comparison.drift if drift.output], root, staging)
+            staged = _stage(comparison.drift, root, staging)
             # Removal comes first: where case is ignored, an orphan can be the file that a rename makes.
             _remove([drift.path for drift in comparison.drift if drift.output is None], root)
             _install(staged, root, staging)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+        if specs is not None:
+            remember_specs(specs, root)
     return comparison
 
 
@@ -52,16 +63,20 @@ def _in_the_way(root: str, drift: Drift) -> Problem:
     )
 
 
-def _stage(outputs: list[Output], root: str, staging: str) -> dict[str, list[str]]:
+def _stage(drift: list[Drift], root: str, staging: str) -> dict[str, list[str]]:
     """Write the files under `staging`, and return their paths by folder."""
     staged: dict[str, list[str]] = {}
-    for output in outputs:
+    for _, state, output in drift:
+        if output is None:
+            continue
         folder = output.path.rpartition("/")[0]
         try:
             if folder not in staged:
                 os.makedirs(f"{staging}/{folder}", exist_ok=True)
                 staged[folder] = []
-            write_new(f"{staging}/{output.path}", output.content, 0o777 if output.executable else 0o666)
+            _write(
+                output, f"{staging}/{output.path}", None if state == "missing" else f"{root}/{output.path}"
+            )
         except OSError as error:
             raise Rule.SYSTEM_ERROR.error(
                 f"cannot write {root}/{output.path}: {error.strerror}",
@@ -69,6 +84,17 @@ def _stage(outputs: list[Output], root: str, staging: str) -> dict[str, list[str
             ) from None
         staged[folder].append(output.path)
     return staged
+
+
+def _write(output: Output, path: str, old: str | None) -> None:
+    if old is None or os.path.islink(old) or not os.path.isfile(old):
+        write_new(path, output.content, 0o777 if output.executable else 0o666)
+        return
+    write_like(path, output.content, old)
+    mode = stat.S_IMODE(os.stat(path).st_mode)
+    if output.executable and not mode & stat.S_IXUSR:
+        # Whoever may read it may run it.
+        os.chmod(path, mode | stat.S_IXUSR | (mode & 0o444) >> 2)
 
 
 def _install(staged: dict[str, list[str]], root: str, staging: str) -> None:

@@ -16,6 +16,7 @@ from launchspec.render._kinds.warmup import render_table
 from launchspec.resolve._kinds.warmup import resolve_table
 from launchspec.validate.documents import validate_documents
 from launchspec.validate.schema import kinds
+from launchspec.write._signs import refuse_conflicts
 from launchspec_runtime.warmup.table import Group, Table, WarmupError, parse_table, read_table
 
 
@@ -73,6 +74,7 @@ def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
         try:
             tables[os.path.abspath(path)] = read_table(path)
         except WarmupError as error:
+            refuse_conflicts(path)
             raise Rule.BAD_WARMUP.error(str(error)) from None
     return tables
 
