@@ -76,6 +76,42 @@ def test_a_standard_output_that_cannot_be_written_gives_no_traceback(project):
     assert (done.returncode, done.stderr) == (2, "error: Bad file descriptor [system-error]\n")
 
 
+@pytest.mark.parametrize(
+    ("redirection", "statuses"),
+    [
+        (">&-", [1, 0, 0]),
+        ("2>&-", [1, 0, 0]),
+        ("<&- >&- 2>&-", [1, 0, 0]),
+        ("1<read-only 2<read-only", [2, 2, 2]),
+    ],
+)
+def test_the_status_is_true_whatever_became_of_the_streams(project, redirection, statuses):
+    project.write("specs/a.yaml", LAUNCHES)
+    project.write("read-only", "")
+    line = f'"$0" -m launchspec generate $1 {redirection}'
+    found = [
+        subprocess.run(["sh", "-c", line, sys.executable, option], cwd=project.root).returncode
+        for option in ("--check", "", "--check")
+    ]
+    assert found == statuses
+
+
+def test_a_second_specs_folder_is_refused(project):
+    project.generate(LAUNCHES, "--specs", "specs", "--specs=specs")
+    project.write("more/c.yaml", "{kind: launch, name: c}")
+    for words in "generate --specs specs --specs more", "warmup plan --specs specs --spec=more":
+        result = project.run(*words.split())
+        assert (result.code, "--specs is given more than once: specs, more" in result.err) == (2, True)
+    assert project.run("generate", "--check").code == 0
+
+
+def test_any_other_replaced_value_gets_a_warning(project):
+    result = project.generate(LAUNCHES, "--out", "a", "--out", "b")
+    assert result.err == "warning: --out is given more than once: a, b [usage]\n  only the last counts\n"
+    assert "--output is given more than once" in project.run("schema", "-o", "c", "--output", "d").err
+    assert sorted(path.name for path in project.root.iterdir()) == ["b", "d", "specs"]
+
+
 def test_a_missing_extra_is_one_line(project, monkeypatch):
     project.generate('{kind: warmup, name: w, groups: {g: {kernel: "m:k", cases: [{N: 1}]}}}')
     monkeypatch.setitem(sys.modules, "triton", None)

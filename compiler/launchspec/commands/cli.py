@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import gc
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from launchspec import __version__
 from launchspec._rules import Rule
 from launchspec.commands._actions import sentence
+from launchspec.commands._parser import Parser, replaced_values
 from launchspec.commands.reporting import print_problems
 from launchspec.diagnostics import Problem, SpecError, suggest
 
@@ -40,7 +42,7 @@ COMMANDS = {
 
 def build_parser(command: str | None) -> argparse.ArgumentParser:
     """The parser, in which only `command` has its options, so that no other module is imported."""
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="launchspec",
         description="Compile YAML specs into vLLM launch files, kernel choices and warmup tables.",
         epilog="Exit status: 0 fine, 1 drift, a refused launch or a failed verification, 2 bad input.",
@@ -65,13 +67,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words and words[0] not in COMMANDS and not words[0].startswith("-"):
             raise Rule.USAGE.error(f'unknown command "{words[0]}"', hint=suggest(words[0], COMMANDS))
         args = build_parser(words[0] if words else None).parse_args(words)
+        print_problems(replaced_values(args))
         status: int = args.run_command(args)
         sys.stdout.flush()
     except SpecError as error:
         return _refuse(error.problems, args)
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain when it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         return 141
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
@@ -86,12 +89,21 @@ def _refuse(problems: Sequence[Problem], args: argparse.Namespace) -> int:
         print_problems(problems, as_json=getattr(args, "format", None) == "json")
     except OSError:
         # Standard output may be the very thing that failed.
-        print_problems(problems)
+        with contextlib.suppress(OSError):
+            print_problems(problems)
     return 2
+
+
+def _discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def run() -> NoReturn:
     """Run this process's command line, and exit with its status."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        # Closed, as by `>&-`. In this order each gets its own descriptor back, so no output takes it.
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -101,5 +113,11 @@ def run() -> NoReturn:
     else:
         gc.set_threshold(50_000)
     status = main()
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:
+            # Python would try again on exit, and then put 120 in the place of the status.
+            _discard(stream)
     gc.freeze()
     sys.exit(status)
