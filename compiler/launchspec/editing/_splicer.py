@@ -70,10 +70,12 @@ class Splicer:
 
     def result(self) -> str:
         """The text with the edits made."""
-        text = self._text
-        for start, end, new in sorted(self._splices, reverse=True):
-            text = text[:start] + new + text[end:]
-        return text.removesuffix(self._added)
+        pieces: list[str] = []
+        done = 0
+        for start, end, new in sorted(self._splices):
+            pieces += self._text[done:start], new
+            done = max(done, end)
+        return "".join([*pieces, self._text[done:]]).removesuffix(self._added)
 
     def replace(self, node: Node, value: Any) -> None:
         self._splices.add((self._start(node), self._end(node), inline(value)))
@@ -96,16 +98,19 @@ class Splicer:
 
     def remove(self, parent: Node, step: str | int) -> None:
         """Take out the item of that number, or the pair of that key."""
-        members = _members(parent)
-        index = step if isinstance(step, int) else [key.value for key, _ in members].index(step)
-        first, last = members[index]
+        index = step if isinstance(step, int) else [key.value for key, _ in pairs(parent)].index(step)
+        first, last = _member(parent, index)
         start, end = self._start(first), self._end(last)
         if not parent.flow_style:
             self._cut(parent, self._starts[first.start_mark.line], self._starts[_line_after(last)])
         elif comma := _COMMA.match(self._text, end):
             self._cut(parent, start, comma.end())
         else:
-            comma = _COMMA.fullmatch(self._text, self._end(members[index - 1][1]), start) if index else None
+            comma = (
+                _COMMA.fullmatch(self._text, self._end(_member(parent, index - 1)[1]), start)
+                if index
+                else None
+            )
             self._cut(parent, comma.start() if comma else start, end)
 
     def move(self, parent: Node, key: Node, name: str, target: Node, under: str = "") -> None:
@@ -149,11 +154,11 @@ class Splicer:
     def _append(self, parent: Node, entry: str, lines: list[str], after: Node = None) -> None:
         """Add `entry` to what is in braces or brackets, or `lines` to a block."""
         if parent.flow_style:
-            end = self._end(_members(parent)[-1][1]) if parent.value else self._end(parent) - 1
+            end = self._end(_member(parent, -1)[1]) if parent.value else self._end(parent) - 1
             self._splices.add((end, end, f", {entry}" if parent.value else entry))
             return
         # The parent's own mark may be on its anchor, so the indentation is read from a member's line.
-        mark = _members(parent)[-1][0].start_mark
+        mark = _member(parent, -1)[0].start_mark
         column = mark.column if pairs(parent) else self._line(mark.line).rfind("-", 0, mark.column)
         self._insert_lines(_line_after(after or parent), lines, column)
 
@@ -174,15 +179,15 @@ class Splicer:
         return self._offset(_end_mark(node))
 
 
-def _members(node: Node) -> list[tuple[Node, Node]]:
-    """The first and the last node of each item or pair."""
-    return pairs(node) or [(item, item) for item in node.value]
+def _member(node: Node, index: int) -> tuple[Node, Node]:
+    """The first and the last node of an item or a pair."""
+    return pairs(node)[index] if pairs(node) else (node.value[index],) * 2
 
 
 def _end_mark(node: Node) -> Any:
     """Where the last value ends. A block's own end mark lies beyond the comments that follow it."""
     while not isinstance(node, yaml.ScalarNode) and not node.flow_style:
-        node = _members(node)[-1][1]
+        node = _member(node, -1)[1]
     return node.end_mark
 
 

@@ -69,30 +69,38 @@ class SpecFile:
 
     def add(self, recorded: Iterable[Recorded]) -> None:
         """Write a group for each recorded kernel, above the groups that are kept."""
-        lines = [line for entry in recorded for line in (*self._group(*entry), "")]
         if self._groups:
             splicer = Splicer(to_text(self._saved))
-            splicer.prepend(*self._groups, lines)
+            splicer.prepend(*self._groups, _lines(recorded, self._taken))
             content = to_bytes(splicer.result(), like=self._saved)
         else:
-            lines = [*block({"kind": "warmup", "name": self._name}), *nested("groups", lines)]
-            content = encode_like(self._saved, _HEADER + "\n".join(lines))
+            content = encode_like(self._saved, self.alone(recorded))
         read_documents(decode(str(self.path), content))  # Raises, rather than leave a spec unreadable.
         replace_file(self.path, content)
 
-    def _group(self, kernel: str, cases: Sequence[Parameters], also: Parameters) -> list[str]:
-        base = kernel.partition(":")[2]
-        numbered = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
-        name = next(name for name in numbered if name not in self._taken)
-        self._taken.add(name)
-        shared, rows = factor(cases)
-        fields = {
-            "kernel": kernel,
-            "axes": Inline(shared),
-            "cases": list(map(Inline, rows)),
-            "also": Inline(also),
-        }
-        return block({name: {key: value for key, value in fields.items() if value}}, wrap_after=_WRAP_AFTER)
+    def alone(self, recorded: Iterable[Recorded]) -> str:
+        """The text of a spec that holds only the recording."""
+        lines = [*block({"kind": "warmup", "name": self._name}), *nested("groups", _lines(recorded, set()))]
+        return _HEADER + "\n".join(lines)
+
+
+def _lines(recorded: Iterable[Recorded], taken: set[str]) -> list[str]:
+    return [line for entry in recorded for line in (*_group(*entry, taken), "")]
+
+
+def _group(kernel: str, cases: Sequence[Parameters], also: Parameters, taken: set[str]) -> list[str]:
+    base = kernel.partition(":")[2]
+    numbered = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
+    name = next(name for name in numbered if name not in taken)
+    taken.add(name)
+    shared, rows = factor(cases)
+    fields = {
+        "kernel": kernel,
+        "axes": Inline(shared),
+        "cases": list(map(Inline, rows)),
+        "also": Inline(also),
+    }
+    return block({name: {key: value for key, value in fields.items() if value}}, wrap_after=_WRAP_AFTER)
 
 
 def factor(cases: Sequence[Parameters]) -> tuple[Parameters, list[Parameters]]:

@@ -1,7 +1,9 @@
 import difflib
 import textwrap
+from unittest import mock
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -118,6 +120,25 @@ def test_an_alias_never_carries_a_change_to_another_model():
     )
     with pytest.raises(SpecError, match="without changing something else"):
         record({"app.scan": {1: 4}}, text=text)
+
+
+def test_an_alias_never_carries_a_change_to_an_entry_that_was_not_recorded():
+    text = SPEC.replace("- {key: [1], num_warps: 1}  #", "- &first {key: [1], num_warps: 1}  #")
+    text = text.replace("num_warps: 2", "<<: *first")
+    with pytest.raises(SpecError, match="without changing something else"):
+        record({"app.scan": {1: 4}}, text=text)
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_the_text_is_read_no_more_often_for_many_changes_than_for_few(replace):
+    def readings(size):
+        text = record({f"app.k{k}": dict.fromkeys(range(size), 1) for k in range(size)})
+        new = {f"app.k{k}": dict.fromkeys(range(size // 2, size * 2), 2) for k in range(2, size + 2)}
+        with mock.patch.object(yaml, "compose_all", wraps=yaml.compose_all) as compose:
+            assert warps(record(new, text=text, replace=replace))["fla/cuda-sm90/a"]["app.k2"][size - 1] == 2
+        return compose.call_count
+
+    assert 0 < readings(12) == readings(4)
 
 
 recordings = st.tuples(

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from launchspec._preconditions import option_at
 from launchspec._procedures.observing import kernel_events
+from launchspec._procedures.rescue import rescuing
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position, Report, SourceFile, SpecError
+from launchspec.diagnostics import Position, Report, SourceFile
 from launchspec.editing._kernels.spec import read_spec, write_spec
 from launchspec.editing._kernels.update import update_spec
 from launchspec.load._paths import has_specs
@@ -54,14 +54,8 @@ def record_choices(
     events = kernel_events(command, {}, stdout)
     choice = _choice(events, model, at, warnings)._replace(repo=repo, revision=revision)
     fresh = write_spec(name, [choice], ["Written by `launchspec kernels record`, which keeps your comments."])
-    try:
+    with rescuing(name, fresh, warnings):
         _save(path, name, choice, fresh, replace)
-    except (SpecError, OSError):
-        with tempfile.NamedTemporaryFile("w", prefix=f"{name}-", suffix=".yaml", delete=False) as rescue:
-            rescue.write(fresh)
-        message = f"{path} is unchanged; this run's choices are kept in {rescue.name}"
-        warnings.add(Rule.CANNOT_EDIT.problem(message, warning=True))
-        raise
     return Recording(path, name, choice, sum(event["timings"] for event in events))
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from launchspec._preconditions import option_at
 from launchspec._procedures.observing import warmup_events
+from launchspec._procedures.rescue import rescuing
 from launchspec._procedures.warmup.tables import specified_tables
 from launchspec._rules import Rule
 from launchspec.diagnostics import Report
@@ -42,7 +43,7 @@ def record_warmup(
 ) -> Added:
     """Record the workload `command` into the table `name`, and say what was new."""
     # Before the workload too, so that a spec which cannot be written does not waste it.
-    _open_spec(specs, name, replace)
+    spec, _ = _open_spec(specs, name, replace)
     events = [event for event in warmup_events(command, {}, pins) if not (chosen_only and event.get("timed"))]
     launches = [event for event in events if event["type"] == "launch" and event["phase"] != "replay"]
     skipped = {event["kernel"]: event["why"] for event in launches if "why" in event}
@@ -55,10 +56,11 @@ def record_warmup(
             hint="it must run on a GPU, outside Triton's interpreter; torch.compile keeps its own kernels",
         )
 
-    spec, table = _open_spec(specs, name, replace)
-    new = _not_in(None if replace else table, learned)
-    if new:
-        spec.add([(part.kernel, part.cases, part.also) for part in new])
+    with rescuing(name, spec.alone((part.kernel, part.cases, part.also) for part in learned), warnings):
+        spec, table = _open_spec(specs, name, replace)
+        new = _not_in(None if replace else table, learned)
+        if new:
+            spec.add([(part.kernel, part.cases, part.also) for part in new])
     seen = sum(len(part.cases) for part in new)
     guessed = sum(len({identity(case) for case in widened(part.cases, part.also)}) for part in new) - seen
     return Added(str(spec.path), len({part.kernel for part in new}), seen, guessed, skipped)

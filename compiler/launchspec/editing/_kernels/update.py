@@ -6,6 +6,7 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.editing._batches import Steps
 from launchspec.editing._kernels.spec import (
     describe_device,
     describe_entry,
@@ -39,9 +40,12 @@ def update_spec(
     except (LookupError, NotEditable):
         after = before._replace(choices=())
     except SpecError as error:
-        raise Rule.CANNOT_EDIT.error(
-            f"the recording does not fit this set: {error.problems[0].message}", data.at
-        ) from None
+        # The YAML breaks where a value that was replaced had an anchor.
+        if error.problems[0].rule != str(Rule.BAD_YAML):
+            raise Rule.CANNOT_EDIT.error(
+                f"the recording does not fit this set: {error.problems[0].message}", data.at
+            ) from None
+        after = before._replace(choices=())
     if not _is_recorded(before, after, new, replace):
         raise Rule.CANNOT_EDIT.error(
             f'cannot record "{new.model}" here without changing something else',
@@ -102,6 +106,7 @@ def _edit_kernels(
 ) -> None:
     """Put the recording in the model's own kernels. A shared entry is never edited, only overridden."""
     added: dict[str, list[Any]] = {}
+    changed: dict[Steps, Any] = {}
     for name, kernel in new.kernels.items():
         items = own.get(name, ()) if own else ()
         numbers = {canonical(key_of(item)): number for number, item in enumerate(items)}
@@ -111,29 +116,25 @@ def _edit_kernels(
                 current = {**defaults, **items[number]}
                 for field, value in entry.config.items():
                     if canonical(current.get(field)) != canonical(value):
-                        text.put((*path, name, number, field), value)
+                        changed[(*path, name, number, field)] = value
             elif _pair(name, entry.key, entry.config) not in present:
                 added.setdefault(name, []).append(describe_entry(entry.key, entry.config, defaults))
     if own is None:
         if added:
             text.put(path, added)
         return
-    for name, lines in added.items():
-        if name in own:
-            text.extend((*path, name), lines)
-        else:
-            text.put((*path, name), lines)
+    text.put_all(changed)
+    text.extend_all({(*path, name): lines for name, lines in added.items() if name in own})
+    text.put_all({(*path, name): lines for name, lines in added.items() if name not in own})
 
 
 def _remove_others(text: SpecText, path: Path, own: Map, new: KernelChoice) -> None:
-    for name, items in own.items():
-        if name not in new.kernels:
-            text.remove((*path, name))
-            continue
-        kept = {canonical(entry.key) for entry in new.kernels[name].entries}
-        for number in reversed(range(len(items))):
-            if canonical(key_of(items[number])) not in kept:
-                text.remove((*path, name, number))
+    gone: list[Steps] = [(*path, name) for name in own if name not in new.kernels]
+    for name, kernel in new.kernels.items():
+        kept = {canonical(entry.key) for entry in kernel.entries}
+        items = enumerate(own.get(name, ()))
+        gone += [(*path, name, number) for number, item in items if canonical(key_of(item)) not in kept]
+    text.remove_all(gone)
 
 
 def _pair(name: str, key: list[Any] | None, config: Config) -> str:
@@ -146,9 +147,16 @@ def _pairs(choice: KernelChoice) -> set[str]:
 
 
 def _is_recorded(before: KernelSet, after: KernelSet, new: KernelChoice, replace: bool) -> bool:
-    """Whether the edited text has the recording, and the other models as they were."""
-    written = _find(after, new)
-    if written is None or not (_pairs(new) == _pairs(written) if replace else _pairs(new) <= _pairs(written)):
+    """Whether the edited text has the recording, and the other entries and models as they were."""
+    written, was = _find(after, new), None if replace else _find(before, new)
+    recorded = {(name, canonical(e.key)) for name, kernel in new.kernels.items() for e in kernel.entries}
+    kept = {
+        _pair(name, entry.key, entry.config)
+        for name, kernel in (was.kernels.items() if was else ())
+        for entry in kernel.entries
+        if (name, canonical(entry.key)) not in recorded
+    }
+    if written is None or _pairs(written) != _pairs(new) | kept:
         return False
     old, now = ([meaning(c) for c in each.choices if c.folder != new.folder] for each in (before, after))
     return old == now
