@@ -1,6 +1,9 @@
 import os
+import re
 import subprocess
 import sys
+
+import pytest
 
 import shells
 
@@ -27,3 +30,41 @@ def test_nothing_is_overwritten(project):
     assert project.read("Makefile") == "all:\n"
     assert os.listdir(project.root / "specs") == ["mine.yml"]
     assert "wrote" not in project.run("init").out
+
+
+@pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
+def test_the_start_line_that_it_teaches_passes_each_argument(project, shell):
+    project.run("init")
+    spec = project.read("specs/launches.yaml").replace("qwen3\n", 'qwen3\n  ignore-patterns: ["*.env"]\n')
+    project.write("specs/launches.yaml", spec)
+    project.run("generate")
+    project.write("bin/vllm", '#!/bin/sh\nprintf "%s\\n" "$@"\n').chmod(0o755)
+    line = re.search(r"^# +(\. \./qwen-8k.*)", project.read("generated/launch/qwen-8k.env"), re.M)[1]
+    env = {"PATH": f"{project.root}/bin:{os.environ['PATH']}"}
+    said = subprocess.check_output([shell, "-c", line], cwd=project.root / "generated/launch", env=env)
+    assert {b"serve", b"--max-model-len", b"8192", b"*.env"} <= set(said.splitlines())
+
+
+@pytest.mark.parametrize("specs", ["specs", "my $pecs"])
+@pytest.mark.parametrize(
+    "release", ["{kind: project, vllm: %s}", "{kind: base, name: b, vllm: {release: %s}}"]
+)
+def test_the_schema_follows_the_projects_release(project, specs, release):
+    project.write(f"{specs}/a.yaml", release % "0.20.0")
+    project.run("init", "--specs", specs)
+    old = project.read("launchspec.schema.json")
+    assert old == project.run("schema", "--vllm", "0.20.0").out
+    project.write(f"{specs}/a.yaml", release % "0.25.0")
+    project.write(f"{specs}/broken.yaml", "{")
+    command = ["make", "schema", f"LAUNCHSPEC={sys.executable} -m launchspec"]
+    subprocess.run(command, cwd=project.root, check=True, capture_output=True)
+    assert old != project.read("launchspec.schema.json") == project.run("schema", "--vllm", "0.25.0").out
+
+
+@pytest.mark.parametrize("form", ["json", "markdown", "rules"])
+def test_schema_overwrites_only_what_it_wrote(project, form):
+    project.write("specs/a.yaml", "{kind: launch, name: a}")
+    result = project.run("schema", "--format", form, "-o", "specs/a.yaml")
+    assert (result.code, "[file-in-the-way]" in result.err) == (2, True)
+    assert project.read("specs/a.yaml") == "{kind: launch, name: a}"
+    assert [project.run("schema", "--format", form, "-o", "out").code for _ in range(2)] == [0, 0]

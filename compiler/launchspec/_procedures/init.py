@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+from launchspec._procedures.schema import schema_text
 from launchspec.catalog import releases
 from launchspec.load._paths import has_specs
 from launchspec.load.source import Folder
 from launchspec.render._templating.templates import Templates
-from launchspec.validate.editor import editor_schema
 from launchspec.write._drift import folder_options
 from launchspec.write.atomic import replace_file
 
@@ -34,6 +33,7 @@ def start_project(specs: str, out: str) -> list[Placed]:
         "out": out,
         "release": releases()[-1],
         "schema": SCHEMA_FILE,
+        "specs_option": shlex.join(folder_options(specs, "generated")),
         "schema_from_specs": os.path.relpath(SCHEMA_FILE, specs),
     }
     folder = Folder(specs)
@@ -44,7 +44,7 @@ def start_project(specs: str, out: str) -> list[Placed]:
         text = templates.render("init/launches.yaml.j2", values)
         placed = [_create(os.path.join(specs, "launches.yaml"), text)]
     if not os.path.lexists(SCHEMA_FILE):
-        placed.append(_create(SCHEMA_FILE, json.dumps(editor_schema(), indent=1) + "\n"))
+        placed.append(_create(SCHEMA_FILE, schema_text(specs)))
     for path in "Makefile", ".pre-commit-config.yaml", ".gitattributes":
         text = templates.render(f"init/{path.lstrip('.')}.j2", values)
         if os.path.lexists(path):
@@ -60,5 +60,5 @@ def generate_command(specs: str, out: str) -> str:
 
 
 def _create(path: str, text: str) -> Placed:
-    replace_file(path, text.encode())
+    replace_file(path, text.encode(), exclusive=True)
     return Placed(path, written=True)

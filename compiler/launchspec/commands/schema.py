@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import argparse
-import json
 
+from launchspec._procedures.schema import save, schema_text
+from launchspec.commands._flags import add_specs_folder
 from launchspec.validate._rule_page import rule_page
-from launchspec.validate.editor import editor_schema
 from launchspec.validate.reference import reference_page
-from launchspec.write.atomic import replace_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="write it there, not to standard output")
     parser.add_argument(
-        "--vllm", metavar="RELEASE", help="complete this release's flags (default: the newest)"
+        "--vllm",
+        metavar="RELEASE",
+        help="complete this release's flags (default: the specs', else the newest)",
     )
+    add_specs_folder(parser)
     parser.add_argument(
         "--format",
         choices=["json", "markdown", "rules"],
@@ -30,9 +32,9 @@ def run(args: argparse.Namespace) -> int:
     elif args.format == "rules":
         text = rule_page()
     else:
-        text = json.dumps(editor_schema(args.vllm), indent=1) + "\n"
+        text = schema_text(getattr(args, "specs", "specs"), args.vllm)
     if args.output:
-        replace_file(args.output, text.encode())
+        save(args.output, text)
     else:
         print(text, end="")
     return 0

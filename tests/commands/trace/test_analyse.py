@@ -149,3 +149,9 @@ def test_belady_bounds_every_policy_on_a_real_capture(project, repo):
         rates = [point["decode_hit_rate"] if point else 0 for point in curves[name][scope]]
         # Seeding loads ahead, which wins a few hits even in a cache too small for a step.
         assert max(np.subtract(rates, bound)) <= (0.001 if name == "seeded" else 0), (name, scope)
+
+
+def test_a_report_says_that_it_wrote_into_the_capture(project, trace):
+    before = set(trace.iterdir())
+    assert project.run("trace", "report", "t").out.endswith("\nWrote t/report.html\n")
+    assert set(trace.iterdir()) - before == {trace / "report.html"}

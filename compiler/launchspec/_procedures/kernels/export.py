@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from launchspec._preconditions import option_at
 from launchspec._rules import Rule
+from launchspec.catalog import _fla
 from launchspec.check._kernels.choices import check_choice
 from launchspec.diagnostics import Report, suggest
 from launchspec.importing._readers.kernel_files import choice_from, read_choices_file
 from launchspec.load.tree import Map
+from launchspec.render._header import has_header
 from launchspec.render._kinds.kernels import RECORD_FILE, render_kernel
 from launchspec.resolve._kinds.kernels_model import KernelChoice
 from launchspec.validate.names import Names
-from launchspec.write.atomic import replace_file
+from launchspec.write._files import replace_files
+from launchspec.write._signs import head_of, is_kernel_file
 
 
 def export_choices(
@@ -26,6 +29,7 @@ def export_choices(
     device_class: str | None = None,
     fla: str | None = None,
     unchecked: Sequence[str] = (),
+    on_remove: Callable[[Path], None] = lambda _: None,
 ) -> list[KernelChoice]:
     """Write the folder out/NAME for each REPO=NAME of `models`, and return their choices."""
     repos = read_choices_file(file)
@@ -38,13 +42,16 @@ def export_choices(
             choices.append(_choice(repos, repo, device, name))
             check_choice(choices[-1], report, unchecked)
         if file.resolve().parent == (out / name).resolve():
-            report.add(Rule.USAGE.problem(f"{file} lies in {out / name}, whose *.json files are replaced"))
+            report.add(
+                Rule.USAGE.problem(f"{file} lies in {out / name}, where every *.json is read as a kernel's")
+            )
     _check_fla(choices, fla, report)
     report.raise_if_errors()
     for problem in report.problems:
         warnings.add(problem)
-    for choice in choices:
-        _write(choice, out / choice.model)
+    for path in _write(choices, out):
+        path.unlink()
+        on_remove(path)
     return choices
 
 
@@ -107,11 +114,29 @@ def _check_fla(choices: list[KernelChoice], version: str | None, report: Report)
             )
 
 
-def _write(choice: KernelChoice, folder: Path) -> None:
-    files = {f"{name}.json": render_kernel(name, kernel) for name, kernel in choice.kernels.items()}
-    for name, content in files.items():
-        replace_file(folder / name, content)
+def _write(choices: list[KernelChoice], out: Path) -> list[Path]:
+    """Write every folder or none. Returns the files in them that are left from other choices."""
+    files = {
+        out / choice.model / f"{name}.json": render_kernel(name, kernel)
+        for choice in choices
+        for name, kernel in choice.kernels.items()
+    }
+    present = [
+        path for choice in choices for path in sorted((out / choice.model).glob("*")) if path.is_file()
+    ]
+    if foreign := [path for path in present if path in files and not _is_flas(path)]:
+        raise Rule.FILE_IN_THE_WAY.error(
+            f"{foreign[0]} is in the way, and does not hold a kernel's choices", hint="move it away"
+        )
+    replace_files(files)
+    return [path for path in present if path not in files and _is_flas(path)]
+
+
+def _is_flas(path: Path) -> bool:
     # A record that `generate` left there would describe other choices.
-    for path in [*folder.glob("*.json"), *folder.glob(RECORD_FILE)]:
-        if path.name not in files and not path.is_dir():
-            path.unlink()
+    if path.name == RECORD_FILE:
+        return has_header(head_of(path))
+    # FLA also reads a bare config, by the file's name alone.
+    return path.suffix == ".json" and (
+        any(path.stem in _fla.catalog(release) for release in _fla.releases()) or is_kernel_file(path)
+    )

@@ -17,7 +17,7 @@ SUMMARY = "write FLA folders straight from a kernel_choices.json"
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("choices", type=Path, metavar="CHOICES.json")
     parser.add_argument(
-        "out", type=Path, metavar="OUT", help="gets NAME/<kernel>.json; other *.json there go"
+        "out", type=Path, metavar="OUT", help="gets NAME/<kernel>.json; other kernels' files there go"
     )
     parser.add_argument(
         "--model",
@@ -40,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    removed: list[Path] = []
     with printed_warnings() as warnings:
         choices = export_choices(
             args.choices,
@@ -49,14 +50,18 @@ def run(args: argparse.Namespace) -> int:
             device_class=args.device_class,
             fla=args.fla,
             unchecked=args.unchecked,
+            on_remove=removed.append,
         )
     rows = [
         {"repo": c.repo, "revision": c.revision, "name": c.model, "kernels": len(c.kernels)} for c in choices
     ]
     if args.format == "json":
-        print_json({"device_class": choices[0].device, "fla": choices[0].fla, "models": rows})
+        result = {"device_class": choices[0].device, "fla": choices[0].fla, "models": rows}
+        print_json({**result, "removed": list(map(str, removed))} if removed else result)
     else:
         for choice in choices:
             source = f"{choice.repo}@{choice.revision}" if choice.revision else choice.repo
             print(f"{source} -> {args.out / choice.model}: {count(len(choice.kernels), 'kernel')}")
+        for path in removed:
+            print(f"removed {path}")
     return 0
