@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, Protocol
 
 _EXCERPT_WIDTH = 100
+_MAX_COMPARED = 500
 _VISIBLE = dict.fromkeys((*range(32), *range(127, 160)), "?") | {9: " "}
 
 
@@ -180,17 +182,48 @@ class Report:
             raise SpecError.of(self.problems)
 
 
-def did_you_mean(word: str, options: Iterable[str]) -> str:
-    """A hint naming the nearest option, or "" when none is near."""
-    import difflib
+class _Options:
+    """Names among which to look for the one that was meant. Each word is looked up once."""
 
-    by_folded = {option.casefold(): option for option in options}
-    nearest = difflib.get_close_matches(word.casefold()[:200], by_folded, n=1, cutoff=0.6)
-    return f'did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+    def __init__(self, names: frozenset[str]) -> None:
+        self.names = sorted(names)
+        self._by_folded = {name.casefold(): name for name in self.names}
+        self._hints: dict[str, str] = {}
+
+    def hint(self, word: str) -> str:
+        import difflib
+
+        if word not in self._hints:
+            nearest = difflib.get_close_matches(word, self._candidates(word), n=1, cutoff=0.6)
+            self._hints[word] = f'did you mean "{self._by_folded[nearest[0]]}"?' if nearest else ""
+        return self._hints[word]
+
+    def _candidates(self, word: str) -> Iterable[str]:
+        """All the names, or of very many those that begin or end most like the word."""
+        if len(self.names) <= _MAX_COMPARED:
+            return self._by_folded
+        found: set[str] = set()
+        for step, ordered in self._ordered.items():
+            at = bisect(ordered, word[::step])
+            found.update(name[::step] for name in ordered[max(0, at - 8) : at + 8])
+        return found
+
+    @cached_property
+    def _ordered(self) -> dict[int, list[str]]:
+        return {step: sorted(name[::step] for name in self._by_folded) for step in (1, -1)}
+
+
+_options = lru_cache(maxsize=32)(_Options)
+
+
+def did_you_mean(word: str, options: Iterable[str]) -> str:
+    """A hint naming the nearest option, or "" when none is near. A frozenset is quickest to ask again."""
+    return _options(frozenset(options)).hint(word.casefold()[:200])
 
 
 def suggest(word: str, options: Iterable[str], otherwise: str = "there is none") -> str:
     """The nearest option, or else the first few of them."""
-    known = sorted(options)
+    names = frozenset(options)
+    known = _options(names).names
     listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
-    return did_you_mean(word, known) or (f"choose from: {listed}" if known else otherwise)
+    return did_you_mean(word, names) or (f"choose from: {listed}" if known else otherwise)

@@ -94,3 +94,45 @@ def test_explain_everything(project):
 def test_mistakes(project, words, message):
     result = project.run(*words.split())
     assert (result.code, message in result.err) == (2, True)
+
+
+OTHER_SECTIONS = """
+    kind: base
+    name: b
+    vllm: 0.24.0
+    targets: [env, script]
+    allow: [unknown-flag]
+    model-config: config.json
+    ---
+    kind: launch
+    name: a
+    base: b
+    vllm: 0.25.0
+    allow: [unknown-parser]
+    targets:
+      script: null
+      env: {args: MINE}
+    ---
+    {kind: launch, name: bare, switches: {S: {}}, defaults: {S: 1}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("a targets", ("targets", "env", [4, 14, 15])),
+        ("a targets.env.args", ("targets.env.args", "MINE", [4, 15])),
+        ("a targets.script", ("targets.script", None, [4, 4, 14])),
+        ("a vllm", ("vllm.release", "0.25.0", [3, 11])),
+        ("a allow", ("allow", "unknown-flag unknown-parser", [5, 12])),
+        ("a model-config", ("model-config.path", "specs/config.json", [6])),
+        ("bare targets", ("targets", "env", [])),
+        ("bare defaults", ("switches.S", "1", [17, 17])),
+    ],
+)
+def test_explain_knows_every_section(project, words, expected):
+    project.write("specs/a.yaml", OTHER_SECTIONS)
+    project.write("specs/config.json", '{"model_type": "qwen3"}')
+    (found,) = project.run("explain", *words.split(), "--format", "json").json
+    assert (found["key"], found["value"], [origin["line"] for origin in found["origins"]]) == expected
+    assert project.run("explain", *words.split()).out.startswith(found["key"])

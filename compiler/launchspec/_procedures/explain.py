@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position, suggest
+from launchspec.diagnostics import Position, SourceFile, suggest
 from launchspec.resolve._launch.evaluate import Evaluated, evaluate
 from launchspec.resolve._launch.model import Launch
 from launchspec.resolve._launch.switches import data_at
 from launchspec.resolve._launch.text import to_parts
-from launchspec.resolve._layers.edits import ABSENT, Edit, Path
+from launchspec.resolve._layers.edits import ABSENT, Deferred, Edit, Layer, Path, settle
+from launchspec.resolve._layers.merge import EMPTY, Merger
 from launchspec.resolve._layers.reader import VALUE_SECTIONS, serve_path
+from launchspec.resolve._sections.table import SECTIONS
 
 _SECTIONS = ("switches", *VALUE_SECTIONS, "gpu")
+# These are explained only when they are asked for.
+_OTHERS = tuple(name for name in SECTIONS if name not in (*_SECTIONS, "defaults"))
 
 
 class Step(NamedTuple):
@@ -35,6 +39,11 @@ class Explanation(NamedTuple):
 
 def explain_launch(launch: Launch, key: str | None = None) -> list[Explanation]:
     """The explanation of every key, or of those that `key` names: a path, a bare name or a section."""
+    section, dot, rest = (key or "").partition(".")
+    if section in _OTHERS and (found := _explain_other(launch, (section, *filter(None, rest.split("."))))):
+        return found
+    if section == "defaults":
+        key = f"switches{dot}{rest}"
     values = evaluate(launch)
     steps = list(_steps(launch))
     keys = list(dict.fromkeys(step.edit.path[:2] for step in steps if len(step.edit.path) > 1))
@@ -46,8 +55,37 @@ def explain_launch(launch: Launch, key: str | None = None) -> list[Explanation]:
         Explanation(
             ".".join(path), _final(launch, values, path), [s for s in steps if _concerns(s.edit, path)]
         )
-        for path in (_select(key, keys, steps) if key else keys)
+        for path in (_select(key, keys, steps, launch.layers) if key else keys)
     ]
+
+
+def _explain_other(launch: Launch, path: Path) -> list[Explanation]:
+    """The explanation of a section that no switch can change, or of a key in it."""
+    section = path[0]
+    edits = ((layer, edit) for layer in launch.layers for edit in layer.edits if edit.path[0] == section)
+    steps = [Step(edit.key_at, str(layer), edit) for layer, edit in edits]
+    entries = Merger().apply({}, launch.layers).get(section, EMPTY).entries
+    if path in (("targets",), ("nodes",)):
+        names = [target.name for target in launch.targets] if section == "targets" else list(entries)
+        named = (step for step in steps if len(step.edit.path) <= 2 and _concerns(step.edit, path))
+        lines = {(step.at.file, step.at.line): step for step in named}
+        return [Explanation(section, " ".join(names), list(lines.values()))] if names or lines else []
+    written = dict.fromkeys(step.edit.path[:2] for step in steps if step.edit.path[1:2] not in ((), ("",)))
+    found = []
+    for one in [path] if path[1:] else written:
+        if any(step.edit.path[: len(one)] == one for step in steps):
+            data = data_at(settle(entries[one[1]].data), one[2:]) if one[1] in entries else ABSENT
+            own = [step for step in steps if _concerns(step.edit, one)]
+            found.append(Explanation(".".join(one).removesuffix(".all"), _spelled(data), own))
+    return found
+
+
+def _spelled(data: Any) -> str | None:
+    if data is ABSENT:
+        return None
+    if isinstance(data, Deferred):
+        return "a layer"
+    return data.name if isinstance(data, SourceFile) else "".join(map(str, to_parts(data)))
 
 
 def _steps(launch: Launch) -> Iterator[Step]:
@@ -80,7 +118,7 @@ def _concerns(edit: Edit, path: Path) -> bool:
     return edit.path[: len(path)] == path[: len(edit.path)]
 
 
-def _select(key: str, keys: list[Path], steps: list[Step]) -> list[Path]:
+def _select(key: str, keys: list[Path], steps: list[Step], layers: Sequence[Layer]) -> list[Path]:
     section, _, rest = key.partition(".")
     spellings = [(section, rest)] if rest else []
     spellings += [(name, key) for name in _SECTIONS]
@@ -88,6 +126,7 @@ def _select(key: str, keys: list[Path], steps: list[Step]) -> list[Path]:
     found = [path for path in paths if path[:2] in keys] or [path for path in keys if path[0] == key]
     if not found:
         options = [".".join(path) if rest else path[1] for path in keys]
+        options += (edit.name for layer in layers for edit in layer.edits if edit.path[0] in _OTHERS)
         raise Rule.UNKNOWN_NAME.error(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
     for path in found:
         if not any(_concerns(step.edit, path) for step in steps):
@@ -103,5 +142,4 @@ def _final(launch: Launch, values: Evaluated, path: Path) -> str | None:
     if path[0] == "switches":
         return values.switches.get(path[1])
     value = getattr(values, path[0]).get(path[1])
-    data = data_at(value.data, path[2:]) if value else ABSENT
-    return None if data is ABSENT else "".join(map(str, to_parts(data)))
+    return _spelled(data_at(value.data, path[2:]) if value else ABSENT)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from launchspec._rules import FINDINGS
-from launchspec.check import _targets, _variables, _warmup, nodes
+from launchspec.check import _globs, _separators, _targets, _too_long, _variables, _warmup, nodes
 from launchspec.check._fit import launches as fit
 from launchspec.check._kernels import choices
 from launchspec.check._starts.launches import check_starts
@@ -24,6 +24,9 @@ CHECKS: tuple[Check, ...] = (
     _targets.check_maps,
     _targets.check_omissions,
     _variables.check_variables,
+    _separators.check_separators,
+    _globs.check_globs,
+    _too_long.check_lengths,
     lambda subject, report: nodes.check_nodes(subject.project.launches.values(), report),
     check_starts,
 )

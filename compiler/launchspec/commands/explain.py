@@ -15,7 +15,7 @@ from launchspec.commands.show import one_line
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("launch", metavar="LAUNCH")
     parser.add_argument(
-        "key", metavar="KEY", nargs="?", help="such as env.NCCL_DEBUG, max-model-len or a switch"
+        "key", metavar="KEY", nargs="?", help="such as env.NCCL_DEBUG, max-model-len, a switch or targets"
     )
     add_specs(parser)
     add_strict(parser)
@@ -34,6 +34,9 @@ def run(args: argparse.Namespace) -> int:
         return 0
     for key, value, steps in found:
         print(f"{key} = {one_line(value)}" if value is not None else f"{key} is not set")
+        if not steps:
+            print("  the default: no layer sets it")
+            continue
         places, layers = max(len(str(step.at)) for step in steps), max(len(step.layer) for step in steps)
         for step in steps:
             print(f"  {step.at!s:<{places}}   {step.layer:<{layers}}   {step.at.excerpt()[0]}")

@@ -36,7 +36,7 @@ def load_documents(source: Source, report: Report) -> list[Document]:
     documents = []
     for path in paths:
         try:
-            located = read_located(source.read(path))
+            located = read_located(source.read(path), is_spec=True)
         except SpecError as error:
             report.absorb(error)
             continue

@@ -12,6 +12,7 @@ import yaml
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.load._braces import refuse_cut_value
 from launchspec.load._text import refuse_conflict_markers
 from launchspec.load.tree import Event, Map, Real, Seq, position_of
 
@@ -36,10 +37,11 @@ def read_documents(file: SourceFile) -> list[Any]:
     return [data for data, _ in read_located(file)]
 
 
-def read_located(file: SourceFile) -> list[tuple[Any, Position]]:
+def read_located(file: SourceFile, is_spec: bool = False) -> list[tuple[Any, Position]]:
+    """Each document with its place. A spec is also refused where braces cut a value in two."""
     refuse_conflict_markers(file)
     try:
-        return _Builder(file).documents()
+        return _Builder(file, is_spec).documents()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, error) from None
     except yaml.reader.ReaderError as error:
@@ -75,10 +77,11 @@ def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
 class _Builder:
     """Builds a file's documents from the parser's events."""
 
-    def __init__(self, file: SourceFile) -> None:
+    def __init__(self, file: SourceFile, is_spec: bool) -> None:
         self.file = file
         self.next = _Parser(file.text).get_event
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # value, size, height
+        self.is_spec = is_spec
+        self.anchors: dict[str, tuple[Any, int, int, Event]] = {}  # value, size, height, event
         self.size = 0
         self.aliased = 0
         self.deepest = 0
@@ -110,7 +113,7 @@ class _Builder:
         size, outer, self.deepest = self.size, self.deepest, depth
         self.anchors.pop(event.anchor, None)
         data = self.build(event, depth)
-        self.anchors[event.anchor] = data, self.size - size, self.deepest - depth
+        self.anchors[event.anchor] = data, self.size - size, self.deepest - depth, event
         self.deepest = max(outer, self.deepest)
         return data
 
@@ -141,7 +144,9 @@ class _Builder:
                 event,
                 hint="an alias cannot refer to itself or to another document; quote text that starts with *",
             )
-        data, size, height = self.anchors[event.anchor]
+        data, size, height, anchored = self.anchors[event.anchor]
+        # An alias of quoted text is as good as quoted.
+        event.style, event.tag = getattr(anchored, "style", None), anchored.tag
         self.reach(depth + height, event)
         self.size += size
         self.aliased += size
@@ -157,6 +162,7 @@ class _Builder:
     def mapping(self, start: Event, depth: int) -> Map:
         entries = Map(self.file, start)
         written: dict[str, Event] = {}
+        event = None
         while type(key_event := self.next()) is not yaml.MappingEndEvent:
             if type(key_event) is not yaml.ScalarEvent:
                 raise self.fail(
@@ -172,8 +178,10 @@ class _Builder:
                 )
             written[key] = key_event
             self.size += len(key) >> 6
-            event = self.next()
+            before, event = event, self.next()
             data = self.value(event, depth)
+            if data == "" and start.flow_style and self.is_spec:
+                refuse_cut_value(self.file, before, key_event, event)
             if key == "<<" and not key_event.style:
                 self.merge(entries, data, event)
             else:

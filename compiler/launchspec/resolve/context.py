@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report, SourceFile, SpecError
+from launchspec.load._text import refuse_conflict_markers
 from launchspec.load.documents import Document
 from launchspec.load.source import Source
 from launchspec.load.tree import Map
@@ -33,7 +35,9 @@ class Context:
         path = posixpath.normpath(posixpath.join(posixpath.dirname(document.path), path))
         if path not in self.files:
             try:
-                self.files[path] = self.source.read(path)
+                file = self.source.read(path)
+                refuse_conflict_markers(file)
+                self.files[path] = file
             except SpecError as error:
                 raise SpecError.of(
                     p._replace(
@@ -42,3 +46,8 @@ class Context:
                     for p in error.problems
                 ) from None
         return self.files[path]
+
+    def warn_if_empty(self, file: SourceFile, at: Position, hint: str) -> None:
+        """Warn of a named file with no text, as an interrupted save or a stray `>` leaves it."""
+        if not file.text or file.text.isspace():
+            self.report.add(Rule.EMPTY_FILE.problem(f"{file.name} is empty", at, hint=hint, warning=True))

@@ -17,10 +17,12 @@ def validate_references(documents: Sequence[Document], unread: Sequence[str], re
 
     A name that stands in an `unread` text may well be defined there, and is not reported.
     """
-    names: dict[str, set[str]] = {kind: set() for kind in kinds()}
-    for document in documents:
-        for kind in [document.kind] if document.kind in names else names:
-            names[kind].add(document.name)
+    # A document of no known kind may be of any.
+    known = kinds()
+    names = {
+        kind: frozenset(one.name for one in documents if one.kind == kind or one.kind not in known)
+        for kind in known
+    }
     for document in documents:
         layered = document.kind in names and "allow" in schema_of(document.kind)["properties"]
         for layer in _layers(document.data) if layered else ():

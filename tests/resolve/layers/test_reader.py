@@ -108,7 +108,7 @@ def test_serve_arguments(project, serve, arguments):
     ("body", "message"),
     [
         ("serve: {max-model-len: 1, max_model_len: 2}", "set twice, in two spellings"),
-        ("serve: {enforce-eager: True}", "write true or false"),
+        ("serve: {enforce-eager: 'True'}", "write true or false"),
         ("serve: {enforce-eager: yes}", "write true or false"),
         ("serve:\n  enforce-eager:", "write true or false"),
         ("vars: {A: [a b]}", "an item must be one word"),

@@ -94,6 +94,7 @@ FORMS = {
         "N «+,-,*,//» N «+,-,*,%» N",
         "«-,+»N",
         "N | «abs,int,float,round,round(1),round(-1)»",
+        "N | round(«0,1,-1», '«ceil,floor,common»')",
         "«T,L» | length",
     ],
     "T": [

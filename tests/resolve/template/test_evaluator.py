@@ -52,6 +52,7 @@ def test_numbers_agree_with_jinja(expression):
         "{{ items | join(',') }} {{ items | first }} {{ items | last }} {{ items | min }}",
         "{% if n > 9 %}a{% elif n in [5, 6] %}b{% else %}c{% endif %}{{ 'x' if gone is defined }}",
         "{{ n ~ 'k' }} {{ 2 ** 30 }} {{ n / 4 }} {{ (n / 4) | round(0) | int }}",
+        "{{ (n / 4) | round(0, 'ceil') }} {{ (n / 7) | round(2, 'floor') }}",
         "{{ '7' | int + 1 }} {{ '' | default('d', true) }}",
         "{# note #}{{ '{{' }} {% raw %}{{ n }}{% endraw %} {{ 'y' if 1 < n < 7 and not 'z' in s else 'n' }}",
     ],
@@ -82,6 +83,11 @@ def test_text_agrees_with_jinja(source):
         ("{{ s | int }}", "is not a whole number"),
         ("{{ '\\ud800' }}", "surrogates"),
         ("{{ n", "unexpected end"),
+        ("{{ n | round(0, 'up') }}", 'round has no method "up"'),
+        ("{{ n | round('ceil') }}", 'round takes a number of digits first, not "ceil"'),
+        ("{{ n | round(0, 'ceil', 1) }}", "the filter round is given 3 arguments"),
+        ("{{ s | replace('a') }}", "the filter replace is given 1 argument"),
+        ("{{ s | int(0) }}", "the filter int is given 1 argument"),
     ],
 )
 def test_refusals(source, reason):

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from launchspec._memo import Memo
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position, Problem, SpecError
+from launchspec.diagnostics import Position, Problem, Report, SpecError
 from launchspec.resolve._kinds.kernels_model import KernelSet
 from launchspec.resolve._launch.model import Launch, Setting
 from launchspec.resolve._launch.scope import LaunchScope
@@ -66,10 +67,12 @@ class Assembler:
         self._wiring = TableWiring(kernel_sets)
         self._setups: dict[object, _Setup] = {}
         self._boards: dict[tuple[Section, Types], Switchboard] = {}
+        self._switch_doubts = Memo(Switchboard.doubts)
         self._template_text = 0
         self._keys = 0
 
-    def assemble(self, merged: Merged) -> Launch:
+    def assemble(self, merged: Merged, report: Report | None = None) -> Launch:
+        """The launch. Its warnings go in the report, and its errors are raised."""
         identity, names, layers, state = merged
         tables = _NO_TABLES
         if "kernels" in state or "warmup" in state:
@@ -79,9 +82,11 @@ class Assembler:
         get = state.get
         key = tuple([get(name, EMPTY) for name in _SET_UP_FROM])
         fields, board, lowerings = self._setups.get(key) or self._set_up(key)
-        if board.untyped and (types := board.types_in(state)):
+        catalog = fields["vllm"].catalog if fields["vllm"] else None
+        if board.untyped and (types := board.types_in(state, catalog)):
             fields, board, lowerings = self._setups.get((key, types)) or self._set_up(key, types)
         problems: list[Problem] = []
+        doubts: list[Problem] = []
         sections: dict[str, dict[str, Setting]] = {}
         scope = None
         read_at_start: tuple[tuple[str, Setting], ...] = ()
@@ -102,12 +107,20 @@ class Assembler:
                         if self._spend(setting):
                             read_at_start += ((lowering.name, setting),)
             sections[lowering.name] = settings
+            if lowering.doubts:
+                for number in filter(lowering.doubts.__contains__, map(id, settings.values())):
+                    doubts += lowering.doubts[number][1]
         try:
             switches = board.resolve(state)
         except SpecError as error:
             problems += error.problems
         if problems:
             raise SpecError.of(problems)
+        if board.in_json:
+            doubts += self._switch_doubts(board, switches, catalog)
+        for doubt in doubts:
+            if report and doubt.rule not in fields["allow"]:
+                report.add(doubt, identity.name)
         self._keys += 1 + sum(map(len, sections.values()))
         if self._keys > MAX_KEYS:
             message = f"the launches have more than {MAX_KEYS:,} keys in all"
@@ -140,7 +153,10 @@ class Assembler:
         if (switches, types) not in self._boards:
             self._boards[switches, types] = Switchboard(switches, types)
         board = self._boards[switches, types]
-        lowerings = [Lowering(name, board, partial(style_of, fields["vllm"])) for name in VALUE_SECTIONS]
+        vllm = fields["vllm"]
+        lowerings = [
+            Lowering(name, board, partial(style_of, vllm), vllm and vllm.catalog) for name in VALUE_SECTIONS
+        ]
         setup = self._setups[(key, types) if types else key] = _Setup(fields, board, lowerings)
         return setup
 

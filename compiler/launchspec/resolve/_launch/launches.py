@@ -68,7 +68,7 @@ class LaunchResolver:
         layers = (*kept, read_layer(document.kind, document.name, data, document, self._context))
         identity = Identity(launch.name, launch.node, launch.doc, launch.spec, launch.at, launch.axes)
         merged = Merged(identity, _scope_names(launch), layers, self._merger.apply({}, layers))
-        self.derived.append(self._assembler.assemble(merged))
+        self.derived.append(self._assembler.assemble(merged, self._context.report))
         return self.derived[-1]
 
     def _expand(self, document: Document) -> None:
@@ -137,7 +137,7 @@ class LaunchResolver:
     def _add(self, merged: Merged, conflicts: list[Conflict]) -> None:
         for conflict in conflicts:
             self._context.report.add(conflict.problem, merged.identity.name)
-        launch = self._assembler.assemble(merged)
+        launch = self._assembler.assemble(merged, self._context.report)
         self.launches[launch.stem] = launch
 
 

@@ -12,6 +12,7 @@ from launchspec.diagnostics import Position, Report, suggest
 from launchspec.load.documents import Document
 from launchspec.load.reader import plain_scalar
 from launchspec.load.tree import Map, spell
+from launchspec.resolve._launch.lookalikes import Lookalike, is_lookalike
 from launchspec.resolve._launch.scope import RESERVED
 from launchspec.resolve._layers.edits import Layer
 from launchspec.resolve._layers.reader import read_layer
@@ -33,6 +34,8 @@ class Option(NamedTuple):
 def option_value(name: str) -> Any:
     """An option as templates see it: a number or boolean where it is spelled as one."""
     value = plain_scalar(name)
+    if value is name and is_lookalike(name):
+        return Lookalike(name)
     return name if value is None else value
 
 

@@ -9,7 +9,10 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import SpecError
+from launchspec.catalog import Catalog, load_catalog
+from launchspec.diagnostics import Problem, SpecError
+from launchspec.resolve._launch.json_doubts import expanded_as_text, idle_nulls
+from launchspec.resolve._launch.lookalikes import Lookalike, settled
 from launchspec.resolve._launch.model import Case, Condition, Late, Setting, Value
 from launchspec.resolve._launch.switches import Effect, Switchboard, data_at
 from launchspec.resolve._launch.text import StyleOf, to_parts, to_words
@@ -36,8 +39,13 @@ _PENDING = Setting("", (), ())
 class Lowering:
     """Lowers one section under one set of switches, each distinct key once."""
 
-    def __init__(self, name: str, board: Switchboard, style_of: StyleOf) -> None:
+    def __init__(
+        self, name: str, board: Switchboard, style_of: StyleOf, catalog: Catalog | None = None
+    ) -> None:
         self.name = name
+        self._catalog = catalog
+        # The warnings of the settings that have any, by `id`. The setting is kept, so that none is reused.
+        self.doubts: dict[int, tuple[Setting, list[Problem]]] = {}
         self.effects = board.effects.get(name, {})
         self.style_of = style_of
         self.sections: dict[Section, Lowered] = {}
@@ -104,8 +112,25 @@ class Lowering:
     def key(
         self, key: str, entry: MergedKey | None, effects: Sequence[Effect], evaluate: Evaluate
     ) -> Setting:
+        doubts: list[Problem] = []
+        setting = self._lower(key, entry, effects, evaluate, doubts)
+        if len(setting.edits) > 1 and self.name != "container":
+            doubts += idle_nulls(setting.edits)
+            doubts += expanded_as_text(setting.edits, self._catalog or load_catalog())
+        if doubts:
+            self.doubts[id(setting)] = setting, doubts
+        return setting
+
+    def _lower(
+        self,
+        key: str,
+        entry: MergedKey | None,
+        effects: Sequence[Effect],
+        evaluate: Evaluate,
+        doubts: list[Problem],
+    ) -> Setting:
         if entry and not effects:
-            fixed = self._value(key, settle(entry.data, evaluate), entry.edits[-1])
+            fixed = self._value(key, settle(entry.data, evaluate), entry.edits[-1], doubts)
             return Setting(key, (Case((), fixed),), entry.edits)
         data = _without_switched(entry, effects) if entry else ABSENT
         edits = (*(entry.edits if entry else ()), *_edits(effects))
@@ -129,12 +154,14 @@ class Lowering:
                     continue
                 result = "" if self.name == "vars" else ABSENT
             last = applied[-1] if applied else edits[len(entry.edits) - 1 if entry else 0]
-            value = None if result is ABSENT else self._value(key, settle(result, evaluate), last)
+            value = None if result is ABSENT else self._value(key, settle(result, evaluate), last, doubts)
             if _outcome(cases, when) != _spelling(value):
                 cases.insert(0, Case(when, value))
         return Setting(key, tuple(cases), edits)
 
-    def _value(self, key: str, data: Any, edit: Edit) -> Value:
+    def _value(self, key: str, data: Any, edit: Edit, doubts: list[Problem]) -> Value:
+        if isinstance(data, dict | list | Lookalike):
+            data = settled(data, (self.name, key), self._catalog or load_catalog(), edit.at, doubts)
         parts = to_parts(data)
         for part in parts:
             if "\0" in (part if type(part) is str else str(part)):
@@ -147,7 +174,7 @@ class Lowering:
             raise Rule.BAD_SETTING.error(
                 f"serve.{key} is on or off, and takes no other value",
                 edit.at,
-                hint="write true or false, in lower case and unquoted; give a switch type: flag",
+                hint="write true or false, unquoted; give a switch type: flag",
             )
         return Value(data, parts, to_words(key, data, self.style_of), edit.at)
 

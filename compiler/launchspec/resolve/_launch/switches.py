@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from launchspec._memo import Memo
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position, Report, suggest
+from launchspec.catalog import Catalog
+from launchspec.diagnostics import Position, Problem, Report, suggest
 from launchspec.load.parts import Variable
 from launchspec.load.tree import spell
 from launchspec.resolve._launch.guards import BOOLEAN, FLAG, INTEGER, NUMBER, accepts, check_pattern
+from launchspec.resolve._launch.lookalikes import as_boolean
 from launchspec.resolve._launch.model import Condition, Guard, Late, Switch
+from launchspec.resolve._launch.switch_types import lookalikes, type_in_catalog, type_of_default, untyped
 from launchspec.resolve._layers.conflicts import find_conflicts
 from launchspec.resolve._layers.edits import ABSENT, Edit, Layer, Path
 from launchspec.resolve._layers.merge import EMPTY, MergedKey, Section, State
 from launchspec.resolve._layers.reader import check_depth, serve_path
 
-# Switches, each with "number", "boolean" or "text".
+# Switches, each with its type inside JSON. See switch_types.py.
 Types = tuple[tuple[str, str], ...]
 
 
@@ -35,8 +39,13 @@ class Switchboard:
     def __init__(self, section: Section, types: Types = ()) -> None:
         self.entries = section.entries
         self.untyped: list[str] = []  # they go into JSON, and only their defaults can say as what
+        self.in_json: dict[str, list[Path]] = {}  # the JSON keys that each switch sets
         self._types = dict(types)
+        self._written: dict[Position, Any] = {}  # the defaults, as the specs have them
         self.effects: dict[str, dict[str, list[Effect]]] = {}  # by section and key
+        self._type_in_catalog = Memo(
+            lambda name, catalog: type_in_catalog(self.entries[name].data, self.in_json[name], catalog)
+        )
         self._guards: dict[str, Guard] = {}
         self._inherited: list[tuple[str, Path]] = []
         self._resolved: dict[tuple[Section | MergedKey | None, ...], dict[str, Switch]] = {}
@@ -66,8 +75,10 @@ class Switchboard:
         at = entry.edit_of("sets").at
         for path in paths:
             check_depth(path, at)
-        if any(len(path) > 2 for path in paths) and fields.keys().isdisjoint(("choices", "type")):
-            self.untyped.append(name)
+        if inside := [path for path in paths if len(path) > 2]:
+            self.in_json[name] = inside
+            if fields.keys().isdisjoint(("choices", "type")):
+                self.untyped.append(name)
         for edit in also:
             if len(edit.path) == 1 and edit.op == "remove":
                 raise Rule.BAD_SWITCH.error(
@@ -115,14 +126,31 @@ class Switchboard:
             self._resolved[key] = self._with_defaults(given, defaults)
         return self._resolved[key]
 
-    def types_in(self, state: State) -> Types:
-        """What the untyped switches are in this launch. Where one is off, an earlier default tells."""
-        found = {
-            name: "boolean" if isinstance(data, bool) else "text" if isinstance(data, str) else "number"
+    def types_in(self, state: State, catalog: Catalog | None = None) -> Types:
+        """What the untyped switches are in this launch. Where one is off, an earlier default tells.
+
+        Where there is none, the catalog does, which is the newest for None.
+        """
+        found = {name: kind for name in self.untyped if (kind := self._type_in_catalog(name, catalog))}
+        found |= {
+            name: type_of_default(data, self.entries[name].data, self.in_json[name], catalog)
             for name, data, _ in self._defaults(state)
             if name in self.untyped and data != ""
         }
         return tuple(found.items())
+
+    def doubts(self, switches: dict[str, Switch], catalog: Catalog | None) -> list[Problem]:
+        """The warnings about switches that give JSON text. `switches` is a result of `resolve`."""
+        found: list[Problem] = []
+        for name, paths in self.in_json.items():
+            switch, kind = switches[name], self._types.get(name)
+            if name in self.untyped and not kind:
+                found.append(untyped(switch, paths[0]))
+            # A choice of True or False has a case of its own, which is judged like any value.
+            written = [c for c in self.entries[name].data.get("choices", ()) if as_boolean(c) is c]
+            written += [self._written[switch.default_at]] if kind == "text" else []
+            found += (problem for path in paths for problem in lookalikes(switch, written, path, catalog))
+        return found
 
     def _defaults(self, state: State) -> Iterator[tuple[str, Any, Position]]:
         """The defaults as declared, as inherited, and as `defaults` gives them. A switch's last one holds."""
@@ -148,7 +176,7 @@ class Switchboard:
         places = edit.at, self.entries[name].edit_of("inherit").key_at
         if not isinstance(data, str | int | float):
             raise Rule.BAD_SWITCH.error(f"{name} can inherit only a plain value from {edit.name}", *places)
-        if data is False and self._guards[name] is FLAG and edit.path[0] == "serve":
+        if as_boolean(data) is False and self._guards[name] is FLAG and edit.path[0] == "serve":
             raise Rule.BAD_SWITCH.error(
                 f"{name} cannot inherit false: off leaves {edit.name} out, which vLLM may take for true",
                 *places,
@@ -169,6 +197,9 @@ class Switchboard:
                 )
                 continue
             entry, guard = self.entries[name], self._guards[name]
+            self._written[at] = data
+            if as_boolean(data) is not data and guard.choices and data not in guard.choices:
+                data = as_boolean(data)
             default = ("1" if data else "") if guard is FLAG and isinstance(data, bool) else spell(data)
             if not accepts(guard, default):
                 hint = f'it must be {guard.expects}, or "" for off'
@@ -211,7 +242,8 @@ def _set(path: Path, data: Any, at: Position) -> Iterator[Edit]:
 def _guard(name: str, entry: MergedKey, implied: str | None) -> Guard:
     fields = entry.data
     given = [field for field in ("choices", "type", "pattern") if field in fields]
-    if len(given) > 1:
+    # Beside a pattern, these two say only how the value goes into JSON.
+    if len(given) > 1 and not (given == ["type", "pattern"] and fields["type"] in ("number", "text")):
         places = (entry.edit_of(field).key_at for field in given)
         raise Rule.BAD_SWITCH.error(
             f"{name} has both {given[0]} and {given[1]}", *places, hint="keep one, or set one to null"
@@ -227,7 +259,7 @@ def _guard(name: str, entry: MergedKey, implied: str | None) -> Guard:
         return Guard(
             pattern=fields["pattern"], expects=fields.get("hint", f"text that matches {fields['pattern']}")
         )
-    kinds = {"integer": INTEGER, "flag": FLAG, "number": NUMBER, "boolean": BOOLEAN}
+    kinds = {"integer": INTEGER, "flag": FLAG, "number": NUMBER, "boolean": BOOLEAN, "true-or-false": BOOLEAN}
     return kinds.get(fields.get("type", implied), Guard())
 
 
@@ -240,6 +272,7 @@ def _states(
         return [(Condition(name), Late(value))]
     if fields.get("type") == "flag":
         return [(Condition(name), True)]
+    implied = fields.get("type", implied)
     if implied == "boolean" and "pattern" not in fields:
         return [(Condition(name, spell(choice)), choice) for choice in (True, False)]
     if implied:
@@ -247,6 +280,6 @@ def _states(
     choices = [choice for choice in fields.get("choices", ()) if choice != ""]
     samples = choices or ([fields.get("default")] if "pattern" in fields else [])
     numeric = {isinstance(data, int | float) for data in samples}
-    if len(numeric) > 1 or any(isinstance(choice, bool) for choice in choices):
+    if len(numeric) > 1 or any(isinstance(as_boolean(choice), bool) for choice in choices):
         return [(Condition(name, spell(choice)), choice) for choice in choices]
-    return [(Condition(name), Late(value, number=fields.get("type") == "integer" or numeric == {True}))]
+    return [(Condition(name), Late(value, number=numeric == {True}))]

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position
+from launchspec.resolve._launch.lookalikes import Lookalike
 from launchspec.resolve._launch.model import Late
 from launchspec.resolve._launch.text import from_parts, split_parts, to_parts
 from launchspec.resolve._template.evaluator import Template
@@ -158,7 +159,7 @@ def _words(data: Any, edit: Edit) -> Iterator[Any]:
     # A variable's list is one text in the end. In other lists, an item may hold spaces.
     items_split = edit.path[0] in ("vars", "env") and len(edit.path) == 2
     for item in data if isinstance(data, list) else [data]:
-        if isinstance(item, str | Late) and (items_split or item is data):
+        if isinstance(item, str | Late) and type(item) is not Lookalike and (items_split or item is data):
             yield from map(from_parts, split_parts(to_parts(item)))
         else:
             yield item

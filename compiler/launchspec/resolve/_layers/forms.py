@@ -26,10 +26,13 @@ def is_form(data: Any) -> bool:
     return isinstance(data, Map) and any(key.startswith("$") for key in data)
 
 
-def read_value(data: Any, document: Document, context: Context) -> Any:
-    """The data, with each form in it replaced by what it gives, or by a Template."""
+def read_value(data: Any, document: Document, context: Context, may_be_empty: bool = False) -> Any:
+    """The data, with each form in it replaced by what it gives, or by a Template.
+
+    With `may_be_empty`, an empty `$file` gets no warning.
+    """
     if isinstance(data, list):
-        return [read_value(item, document, context) for item in data]
+        return [read_value(item, document, context, may_be_empty) for item in data]
     if not isinstance(data, Map):
         return data
     if not is_form(data):
@@ -40,13 +43,18 @@ def read_value(data: Any, document: Document, context: Context) -> Any:
             f"{form} must be the only key of its mapping", data.key_at(form), hint="remove the others"
         )
     argument, at = data[form], data.value_at(form)
+    if form != "$literal" and isinstance(argument, str):
+        argument = str(argument)  # a form's own text is never a Lookalike
     match form:
         case "$template":
             return Template(argument, at)
         case "$expand":
             return _expand(argument, at)
         case "$file":
-            return _counted(context.read(document, argument, at).text.rstrip("\n"), at, context)
+            file = context.read(document, argument, at)
+            if not may_be_empty:
+                context.warn_if_empty(file, at, 'restore its text, or write "" in place of $file')
+            return _counted(file.text.rstrip("\n"), at, context)
         case "$command":
             output = _command(tuple(map(spell, argument)), data.key_at(form), document, context)
             return _counted(output, at, context)

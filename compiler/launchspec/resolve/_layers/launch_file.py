@@ -25,6 +25,7 @@ def read_launch_file(layer: Map, document: Document, context: Context) -> Iterat
     else:
         path, at, options = options, layer.value_at("from"), {}
     file = context.read(document, path, at)
+    context.warn_if_empty(file, at, "restore its lines; if it is meant to set nothing, put a comment in it")
     pack = options.get("pack")
     wanted = dict(options["take"].located()) if "take" in options else {}
     if pack:

@@ -11,6 +11,7 @@ from launchspec.diagnostics import Position, Report, SpecError
 from launchspec.load.documents import Document
 from launchspec.load.reader import MAX_DEPTH
 from launchspec.load.tree import Map, Seq, spell
+from launchspec.resolve._launch.lookalikes import Lookalike, as_boolean, marked, with_booleans
 from launchspec.resolve._launch.text import WHITESPACE
 from launchspec.resolve._layers.edits import Edit, Layer, Op, Path
 from launchspec.resolve._layers.forms import is_form, read_value
@@ -129,6 +130,8 @@ class _Reader:
         """A value that is taken as written: it has no forms and does not merge."""
         data, at = holder[key], holder.value_at(key)
         section = SECTIONS[path[0]]
+        if path[0] == "defaults" or path[2:] in (("default",), ("choices",)):
+            data = marked(holder, key)
         op: Op = "append" if path[1] in section.adding_up else _WORD_OPS.get(key[-1], "set")
         if data is None:
             op = "remove"
@@ -146,29 +149,42 @@ class _Reader:
         data, key_at, at = holder[key], holder.key_at(key), holder.value_at(key)
         op = _WORD_OPS.get(key[-1:], "set") if len(key) > 1 else "set"
         name = key if op == "set" else key[:-1]
-        path = (*parent, name)
+        path = (*parent, *serve_path(name)) if parent == ("serve",) else (*parent, name)
+        merges = op == "set" and isinstance(data, Map) and not is_form(data)
+        if data is not None and not merges:
+            data = self.whole(path, op, holder, key)
         if parent == ("serve",):
-            path = (*parent, *serve_path(name))
             check_depth(path, key_at)
-            if path[1].startswith("no-") and len(path) == 2 and isinstance(data, bool):
-                path, data = (*parent, path[1][3:]), not data
+            if path[1].startswith("no-") and len(path) == 2 and isinstance(as_boolean(data), bool):
+                path, data = (*parent, path[1][3:]), not as_boolean(data)
             yield from (Edit(path[:depth], "open", None, key_at, key_at) for depth in range(2, len(path)))
-        if data is None and op != "set":
+        written = holder[key]
+        if written is None and op != "set":
             raise Rule.BAD_SETTING.error(
                 f"{key} needs words, not null", at, hint=f"to remove the key, write {name}: null"
             )
-        if data is None:
+        if written is None:
             yield Edit(path, "remove", None, key_at, at)
-        elif op == "set" and isinstance(data, Map) and not is_form(data):
+        elif merges:
             yield Edit(path, "open", None, key_at, key_at)
             for inner in _keys(data):
                 yield from self.value(path, data, inner)
         else:
-            if op == "set" and isinstance(data, Seq) and parent in (("vars",), ("env",)):
-                _check_words(data)
-            if isinstance(data, Map) and data:
-                at = data.value_at(next(iter(data)))
-            yield Edit(path, op, read_value(data, self.document, self.context), key_at, at)
+            if isinstance(written, Map) and written:
+                at = written.value_at(next(iter(written)))
+            yield Edit(path, op, data, key_at, at)
+
+    def whole(self, path: Path, op: Op, holder: Map, key: str) -> Any:
+        """A value that does not merge, with its forms read."""
+        data = marked(holder, key) if path[0] in ("vars", "env", "serve") else holder[key]
+        if op == "set" and isinstance(data, Seq) and path[:-1] in (("vars",), ("env",)):
+            _check_words(data)
+        # A file of words to add may well list none.
+        data = read_value(data, self.document, self.context, may_be_empty=op != "set")
+        if path[0] == "serve" and isinstance(data, dict | list | Lookalike):
+            # Early, so that nodes, templates and other layers see the boolean too.
+            return with_booleans(data, path[1:], load_catalog())
+        return data
 
 
 def _check_words(items: Seq) -> None:

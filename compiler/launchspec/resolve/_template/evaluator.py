@@ -11,8 +11,10 @@ from typing import Any
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
+from launchspec._phrases import count
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError, suggest
+from launchspec.resolve._launch.lookalikes import as_boolean
 from launchspec.resolve._template.operations import (
     FILTERS,
     OPERATORS,
@@ -21,7 +23,9 @@ from launchspec.resolve._template.operations import (
     bounded_list,
     concatenate,
     number,
+    takes_arguments,
     text,
+    usage,
 )
 
 MAX_SOURCE = 16 * 1024
@@ -121,14 +125,14 @@ def _thunk(node: nodes.Node) -> Thunk:
         case nodes.If():
             arms = [(_thunk(arm.test), _body(arm.body)) for arm in (node, *node.elif_)]
             otherwise = _body(node.else_)
-            return lambda scope: next((body for test, body in arms if test(scope)), otherwise)(scope)
+            return lambda scope: next((body for test, body in arms if _holds(test(scope))), otherwise)(scope)
         case nodes.CondExpr():
             test, yes, no = map(_thunk, (node.test, node.expr1, node.expr2 or nodes.Const("")))
-            return lambda scope: yes(scope) if test(scope) else no(scope)
+            return lambda scope: yes(scope) if _holds(test(scope)) else no(scope)
         case nodes.UnaryExpr():
             operand = _thunk(node.node)
             if isinstance(node, nodes.Not):
-                return lambda scope: not operand(scope)
+                return lambda scope: not _holds(operand(scope))
             return lambda scope: number(operand(scope)) * (-1 if isinstance(node, nodes.Neg) else 1)
         case nodes.BinExpr():
             return _binary(node)
@@ -142,12 +146,17 @@ def _thunk(node: nodes.Node) -> Thunk:
     raise Refusal(f"{type(node).__name__} is not allowed here", _ALLOWED)
 
 
+def _holds(value: Any) -> bool:
+    """Whether a value is true. An unquoted `False` is not, though it is text outside `serve`."""
+    return bool(as_boolean(value))
+
+
 def _binary(node: nodes.BinExpr) -> Thunk:
     left, right = _thunk(node.left), _thunk(node.right)
     if isinstance(node, nodes.And):
-        return lambda scope: left(scope) and right(scope)
+        return lambda scope: right(scope) if _holds(first := left(scope)) else first
     if isinstance(node, nodes.Or):
-        return lambda scope: left(scope) or right(scope)
+        return lambda scope: first if _holds(first := left(scope)) else right(scope)
     apply = OPERATORS[node.operator]
     return lambda scope: apply(left(scope), right(scope))
 
@@ -176,12 +185,20 @@ def _filter(name: str, subject: Thunk, arguments: list[Thunk]) -> Thunk:
 
         def default(scope: Scope) -> Any:
             value = _or(subject, scope, default)
-            return fallback(scope) if value is default or (when_false(scope) and not value) else value
+            return fallback(scope) if value is default or (when_false(scope) and not _holds(value)) else value
 
         return default
     if name not in FILTERS:
         raise Refusal(f'there is no filter "{name}"', suggest(name, [*FILTERS, "default"]))
-    return lambda scope: FILTERS[name](subject(scope), *(argument(scope) for argument in arguments))
+    fits = takes_arguments(name, len(arguments))
+
+    def apply(scope: Scope) -> Any:
+        if not fits:
+            given = count(len(arguments), "argument")
+            raise Refusal(f"the filter {name} is given {given}", f"write {usage(name)}")
+        return FILTERS[name](subject(scope), *(argument(scope) for argument in arguments))
+
+    return apply
 
 
 def _or(thunk: Thunk, scope: Scope, otherwise: object) -> Any:

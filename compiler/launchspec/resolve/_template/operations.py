@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -86,8 +87,18 @@ def _replace(value: Any, old: Any, new: Any) -> str:
     return whole.replace(old, new)
 
 
-def _round(value: Any, precision: int = 0) -> Any:
-    return round(number(value), max(-MAX_BITS, min(precision, MAX_BITS)))
+def _round(value: Any, precision: Any = 0, method: Any = "common") -> Any:
+    if type(precision) is not int:
+        raise Refusal(
+            f'round takes a number of digits first, not "{text(precision)[:40]}"',
+            'write, for example, round(0, "ceil")',
+        )
+    digits = max(-MAX_BITS, min(precision, MAX_BITS))
+    if method == "common":
+        return round(number(value), digits)
+    if method not in ("ceil", "floor"):
+        raise Refusal(f'round has no method "{text(method)[:40]}"', "choose from: ceil, common, floor")
+    return number(getattr(math, method)(number(value) * 10**digits) / 10**digits)
 
 
 def _convert(kind: type, value: Any) -> Any:
@@ -140,3 +151,19 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "trim": lambda value: text(value).strip(),
     "upper": lambda value: text(value).upper(),
 }
+
+
+def _parameters(name: str) -> list[inspect.Parameter]:
+    return list(inspect.signature(FILTERS[name]).parameters.values())[1:]
+
+
+def takes_arguments(name: str, given: int) -> bool:
+    """Whether the filter takes that many arguments."""
+    parameters = _parameters(name)
+    return sum(one.default is one.empty for one in parameters) <= given <= len(parameters)
+
+
+def usage(name: str) -> str:
+    """The filter with all its arguments, as a template writes it."""
+    names = ", ".join(one.name.upper() for one in _parameters(name))
+    return f"{name}({names})" if names else f"{name} with none"
