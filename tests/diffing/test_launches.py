@@ -6,6 +6,9 @@ PROBE = "switches: {P: {type: integer, sets: env.PROBE, %s}}"
 DRAFT = "serve: {speculative-config: {method: mtp, num_speculative_tokens: %d}}\n"
 DEEP = "switches: {P: {type: flag, %s also: {serve: {speculative-config: {method: %s}}}}}"
 
+INSIDE = "switches: {P: {choices: %s, sets: serve.hf-overrides.k}}"
+READ = "switches: {P: {default: 1}, Q: {default: 1}}\nenv: {A: {$expand: '%s'}}"
+
 SAME = [
     ("env: {A: 1, B: 2}", "env: {B: '2', A: 1}"),
     ("vars: {A: [x, y]}", "vars: {A: x y}"),
@@ -19,6 +22,35 @@ SAME = [
 ]
 
 DIFFERENT = [
+    (
+        INSIDE % "[1, 2]",
+        INSIDE % "['1', '2']",
+        ["serve.hf-overrides.k while P is on: ${P} without quotes -> in quotes"],
+    ),
+    (
+        PROBE % "",
+        PROBE % "also: {env: {B: null}}",
+        ["env.B while P is on: now unset, where the caller's value stayed"],
+    ),
+    (
+        PROBE % "",
+        "switches: {P: {type: integer, also: {env: {PROBE: {$expand: '${P}'}}}}}",
+        ["env.PROBE while P is off: the caller's value now stays, where it was unset"],
+    ),
+    ("serve: {allowed-origins: [a]}", "serve: {allowed-origins: a}", ['serve.allowed-origins: ["a"] -> a']),
+    (
+        "serve: {allowed-origins: [1, a]}",
+        "serve: {allowed-origins: ['1', a]}",
+        ["serve.allowed-origins: loses 1", 'serve.allowed-origins: gains "1"'],
+    ),
+    (READ % "${P}", READ % "${Q}", ["env.A while P is on and Q is on: ${P} -> ${Q}"]),
+    (READ % "${P}", READ % "1", ["env.A while P is on: ${P} -> 1"]),
+    (READ % "${P}a", READ % "${P}b", ["env.A: 1a -> 1b"]),
+    (
+        "switches: {P: {}}\nenv: {A: {$expand: '${P:?}'}}",
+        "switches: {P: {}}\nenv: {A: {$expand: '${P}'}}",
+        ["env.A: loses ${P:?}"],
+    ),
     (DRAFT % 2, DRAFT % 3, ["serve.speculative-config.num_speculative_tokens: 2 -> 3"]),
     (
         "serve: {hf-overrides: {a: 1, b: 1, c: 1}}",

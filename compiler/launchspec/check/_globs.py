@@ -12,6 +12,7 @@ from launchspec.diagnostics import Position, Report
 from launchspec.load.parts import Parts
 from launchspec.resolve._launch.model import Setting, Switch
 from launchspec.resolve._launch.target_options import Omissions, mapped_flags
+from launchspec.resolve._sections.vllm import style_of
 
 _PATTERN = re.compile(r"[*?]|\[.+\]").search
 # JSON and URLs are patterns too, but for names that no file has.
@@ -20,7 +21,7 @@ _HARMLESS = re.compile(r'^\{"|^\[["{\[]|://').search
 
 def check_globs(subject: Subject, report: Report) -> None:
     for launch, setting, _ in sift(subject.project.launches.values(), "serve", _is_suspect):
-        for target in launch.targets:
+        for target in launch.targets if style_of(launch.vllm, setting.key) != "json" else ():
             options = target.options
             if (
                 subject.abilities(target.name).packs

@@ -22,7 +22,10 @@ class Change(NamedTuple):
     """One difference, at a path inside a launch or a table."""
 
     path: Path
-    kind: Literal["added", "removed", "changed", "items-added", "items-removed", "reordered"]
+    # "unset" and "left-alone" are for a variable with no value: whether the caller's own is taken away.
+    kind: Literal[
+        "added", "removed", "changed", "items-added", "items-removed", "reordered", "unset", "left-alone"
+    ]
     old: Any = ABSENT
     new: Any = ABSENT
     # The state of the switches in which it shows: each is None for on, "" for off, or a value.
@@ -47,11 +50,13 @@ def same(old: Any, new: Any) -> bool:
         return old.keys() == new.keys() and all(same(item, new[key]) for key, item in old.items())
     if isinstance(old, list):
         return len(old) == len(new) and all(map(same, old, new))
-    return bool(old == new)
+    return repr(old) == repr(new) if isinstance(old, float) else bool(old == new)
 
 
 def is_expansion(value: Any) -> bool:
-    return isinstance(value, dict) and len(value) == 1 and isinstance(value.get(EXPAND), str)
+    return (
+        isinstance(value, dict) and isinstance(value.get(EXPAND), str) and value.keys() <= {EXPAND, "quoted"}
+    )
 
 
 def compare_data(path: Path, old: Any, new: Any, words: bool = False) -> Iterator[Change]:

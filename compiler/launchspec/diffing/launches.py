@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
+from launchspec.diffing import _coarse
 from launchspec.diffing.changes import ABSENT, Change, compare_data, same
 from launchspec.resolve._layers.reader import VALUE_SECTIONS
 
@@ -12,8 +16,12 @@ Record = dict[str, Any]
 Cases = list[dict[str, Any]]
 State = tuple[tuple[str, str | None], ...]
 
+# Past this, only the states that a case names are compared.
+_MAX_STATES = 4096
+
 
 def compare_launches(old: Record, new: Record) -> list[Change]:
+    old, new = _coarse.comparable(old, new)
     changes: list[Change] = []
     for section in VALUE_SECTIONS:
         before, after = old.get(section, {}), new.get(section, {})
@@ -34,7 +42,10 @@ def compare_launches(old: Record, new: Record) -> list[Change]:
 def _compare(section: str, key: str, old: Any, new: Any) -> Iterator[Change]:
     # One argument of vLLM's is never split, but a list of one item is recorded as that item.
     words = section in ("vars", "env") or isinstance(old, list) or isinstance(new, list)
-    return compare_data((section, key), old, new, words)
+    for change in compare_data((section, key), old, new, words):
+        # Quotes are mentioned only where they are the difference.
+        simpler = change._replace(old=_coarse.unmarked(change.old), new=_coarse.unmarked(change.new))
+        yield change if same(simpler.old, simpler.new) else simpler
 
 
 def _compare_states(
@@ -42,23 +53,56 @@ def _compare_states(
 ) -> Iterator[Change]:
     """A key's changes in each state of the switches, but for those that a simpler state has shown."""
     before, after = _cases(old, section, key), _cases(new, section, key)
-    # A switch that is gone has no state any more, and its removal is a change of its own.
-    states = {tuple(sorted(case["when"].items())) for case in (*before, *after)}
-    states = {state for state in states if state and all(name in new["switches"] for name, _ in state)}
-    if not states or same(before, after):
+    if same(before, after):
         return
-    # Where one side tells a switch's values apart, merely "on" is no state of that side.
-    valued = {name for state in states for name, value in state if value is not None}
-    states = {
-        state for state in states if all(value is not None or name not in valued for name, value in state)
-    }
-    all_off: State = tuple(sorted({(name, "") for state in states for name, _ in state}))
+    # A switch that is gone has no state any more, and its removal is a change of its own.
+    states = _states((*before, *after), new["switches"])
+    names = sorted({name for state in states for name, _ in state})
+    # To unset a variable is a part of what a new switch does, and no change beside it.
+    unsets = section in ("vars", "env") and all(
+        name in old["switches"] and name in new["switches"]
+        for case in (*before, *after)
+        for name in case["when"]
+    )
     shown: list[tuple[State, str]] = [((), change.identity) for change in plain]
-    for state in [(), *sorted(states, key=lambda state: (len(state), str(state)))]:
-        for change in _compare(section, key, _value_in(before, state), _value_in(after, state)):
+    for state in states:
+        first, second = _case_in(before, state), _case_in(after, state)
+        values = [(case or {}).get("value", ABSENT) for case in (first, second)]
+        changes = list(_compare(section, key, *values))
+        if unsets and values == [ABSENT, ABSENT] and (first is None) != (second is None):
+            changes.append(Change((section, key), "unset" if first is None else "left-alone"))
+        for change in changes:
             if not any(seen == change.identity and set(simpler) <= set(state) for simpler, seen in shown):
                 shown.append((state, change.identity))
-                yield change._replace(when=state or all_off)
+                if names:
+                    yield change._replace(when=state or tuple((name, "") for name in names))
+                elif (read := _switches_read(values, old, new)) and all(c.path != change.path for c in plain):
+                    yield change._replace(when=read)
+
+
+def _states(cases: Iterable[dict[str, Any]], switches: Record) -> list[State]:
+    """Each way to turn on the switches that these cases tell apart, from few switches to many."""
+    named = {tuple(sorted(case["when"].items())) for case in cases}
+    named = {state for state in named if all(name in switches for name, _ in state)}
+    values: dict[str, set[str | None]] = {}
+    for name, value in (condition for state in named for condition in state):
+        values.setdefault(name, set()).add(value)
+    for name, told_apart in values.items():
+        # Where every choice has a state of its own, merely "on" is none.
+        choices = switches[name].get("choices") if isinstance(switches[name], dict) else None
+        if choices and told_apart >= set(map(str, choices)):
+            told_apart.discard(None)
+    options = [[(), *(((name, value),) for value in values[name])] for name in sorted(values)]
+    if math.prod(map(len, options)) <= _MAX_STATES:
+        named = {sum(picks, ()) for picks in product(*options)}
+    return sorted(named | {()}, key=lambda state: (len(state), str(state)))
+
+
+def _switches_read(values: list[Any], old: Record, new: Record) -> State:
+    """The switches whose text these values hold, of those that both sides have."""
+    text = str(values)
+    names = old["switches"].keys() & new["switches"].keys()
+    return tuple((name, None) for name in sorted(names) if re.search(rf"\${{{re.escape(name)}\W", text))
 
 
 def _cases(record: Record, section: str, key: str) -> Cases:
@@ -67,10 +111,10 @@ def _cases(record: Record, section: str, key: str) -> Cases:
     return cases
 
 
-def _value_in(cases: Cases, state: State) -> Any:
-    """The value with the switches of `state` as it says, and the others off."""
+def _case_in(cases: Cases, state: State) -> dict[str, Any] | None:
+    """The case that holds with the switches of `state` as it says, and the others off."""
     on = dict(state)
     for case in cases:
         if all(name in on and value in (None, on[name]) for name, value in case["when"].items()):
-            return case.get("value", ABSENT)
-    return ABSENT
+            return case
+    return None

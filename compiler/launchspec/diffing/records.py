@@ -1,7 +1,8 @@
 """A launch's meaning as plain JSON data. Bundles store it, so its shape is a format.
 
 Two spellings that give a process the same thing become the same data: 1 and "1", a list and its words,
-a mapping and its JSON text. What is read at start is spelled as in a spec, {"$expand": text}.
+a mapping and its JSON text. What is read at start is spelled as in a spec, {"$expand": text}, with
+"quoted": false where JSON gets it without quotes.
 """
 
 from __future__ import annotations
@@ -9,15 +10,17 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from launchspec.catalog._cards import find_cards
+from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Parts, literal_text
-from launchspec.load.tree import map_leaves, spell
-from launchspec.resolve._launch.evaluate import evaluate
+from launchspec.load.tree import spell
+from launchspec.resolve._launch.evaluate import bind, choose, switch_values
 from launchspec.resolve._launch.model import Gpu, Late, Launch, Setting, Switch, Value
 from launchspec.resolve._launch.tables import TABLE_VARIABLES
+from launchspec.resolve._launch.text import to_json
 from launchspec.resolve._layers.reader import VALUE_SECTIONS
 
 EXPAND = "$expand"
@@ -51,11 +54,11 @@ SHAPE = {
 
 def record_of(launch: Launch) -> dict[str, Any]:
     """The launch's record: each section as a plain start gives it, and under "switched" every case."""
-    started = evaluate(launch)
+    defaults = switch_values(launch, {})
     record: dict[str, Any] = {}
     switched: dict[str, dict[str, Any]] = {}
     for section in VALUE_SECTIONS:
-        values = getattr(started, section).items()
+        values = _started(getattr(launch, section), defaults)
         record[section] = {
             key: _value(section, value) for key, value in values if _has_effect(section, value)
         }
@@ -77,6 +80,16 @@ def record_of(launch: Launch) -> dict[str, Any]:
         "vllm": _given(release=vllm.release) if vllm else {},
         "targets": {target.name: _tree(_given(**target.options)) for target in launch.targets},
     }
+
+
+def _started(settings: Mapping[str, Setting], defaults: Mapping[str, str]) -> Iterator[tuple[str, Value]]:
+    """The values of a plain start. One that refuses its switch's default stays as it is written."""
+    for key, setting in settings.items():
+        if (case := choose(setting, defaults)) and case.value:
+            try:
+                yield key, bind(case.value, defaults)
+            except SpecError:
+                yield key, case.value
 
 
 def _given(**fields: Any) -> dict[str, Any]:
@@ -116,11 +129,16 @@ def _switch(switch: Switch) -> dict[str, Any]:
     return {
         "default": _text(switch.default),
         **_given(
-            choices=[_text(choice) for choice in sorted(switch.guard.choices)] or None,
+            choices=[_choice(choice) for choice in sorted(switch.guard.choices)] or None,
             pattern=switch.guard.pattern,
             needs=sorted(switch.needs) or None,
         ),
     }
+
+
+def _choice(text: str) -> Any:
+    """A guard compares text, also where that is JSON."""
+    return text if text.startswith("{") else _text(text)
 
 
 def _value(section: str, value: Value) -> Any:
@@ -131,8 +149,10 @@ def _value(section: str, value: Value) -> Any:
         return data
     text = literal_text(value.parts)
     if isinstance(data, list) and section == "serve":
+        if value.words[-1] == to_json(data) and len(value.words) == 2:
+            return _tree(data)
         items = [_tree(item) if isinstance(item, dict | list | Late) else _text(spell(item)) for item in data]
-        return items[0] if len(items) == 1 else items
+        return items[0] if len(items) == 1 and not isinstance(items[0], list) else items
     return _expand(value.parts) if text is None else _text(text)
 
 
@@ -149,16 +169,19 @@ def _text(text: str) -> Any:
 
 
 def _tree(data: Any) -> Any:
-    return map_leaves(data, _leaf)
+    if isinstance(data, dict):
+        members = {key: _tree(item) for key, item in data.items()}
+        return members if data.keys().isdisjoint((EXPAND, "$literal")) else {"$literal": members}
+    return list(map(_tree, data)) if isinstance(data, list) else _leaf(data)
 
 
 def _leaf(leaf: Any) -> Any:
     if isinstance(leaf, Late):
-        return _expand(leaf.parts)
+        return _expand(leaf.parts) | ({"quoted": False} if leaf.number else {})
     if isinstance(leaf, float):
         return float(leaf) if math.isfinite(leaf) else str(leaf)
     return leaf
 
 
-def _expand(parts: Parts) -> dict[str, str]:
+def _expand(parts: Parts) -> dict[str, Any]:
     return {EXPAND: "".join(p.replace("$", "$$") if isinstance(p, str) else str(p) for p in parts)}

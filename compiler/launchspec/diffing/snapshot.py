@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
-from launchspec.diffing import records, tables
+from launchspec.diffing import _coarse, records, tables
 from launchspec.pipeline import Project
 from launchspec.render.output import Output
 from launchspec.resolve._launch.model import Launch
@@ -62,7 +62,8 @@ def of_bundle(name: str, meaning: bytes, files: Mapping[str, bytes], runtime_ver
             )
         if not Validator(_SHAPE).is_valid(data):
             raise ValueError
-        things = {"launch": data["launches"], **tables.read_tables(files), "template": data["templates"]}
+        launches = data["launches"] if data.get("exact") else _coarse.marked(data["launches"])
+        things = {"launch": launches, **tables.read_tables(files), "template": data["templates"]}
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Rule.BAD_BUNDLE.error(
             f"{name} holds launches or tables that launchspec did not write"
@@ -76,7 +77,8 @@ def encode_meaning(launches: Iterable[Launch], templates: Mapping[str, str]) -> 
     """A bundle's launches.json, one launch a line. Its other files tell this only when they are run."""
     lines = ",\n".join(f"{json.dumps(each.stem)}: {json.dumps(records.record_of(each))}" for each in launches)
     digests = json.dumps(_digests(templates))
-    return f'{{"format": {FORMAT}, "templates": {digests}, "launches": {{\n{lines}\n}}}}\n'.encode()
+    head = f'"format": {FORMAT}, "exact": true, "templates": {digests}'
+    return f'{{{head}, "launches": {{\n{lines}\n}}}}\n'.encode()
 
 
 def _digests(templates: Mapping[str, str]) -> dict[str, Any]:

@@ -152,10 +152,17 @@ def _effect(change: Change, quote: Quote) -> str:
         case "removed":
             return f"removed, was {quote(_clip(_spell(change.old)))}"
         case "items-added":
-            return f"gains {_items(change.new, quote)}"
+            return f"gains {_items(change.new, change.path, quote)}"
         case "items-removed":
-            return f"loses {_items(change.old, quote)}"
+            return f"loses {_items(change.old, change.path, quote)}"
+        case "unset":
+            return "now unset, where the caller's value stayed"
+        case "left-alone":
+            return "the caller's value now stays, where it was unset"
     old, new = _spell(change.old), _spell(change.new)
+    if is_expansion(change.old) and is_expansion(change.new) and old == new and change.old != change.new:
+        before, after = ("without" if "quoted" in side else "in" for side in (change.old, change.new))
+        return f"{quote(_clip(old))} {before} quotes -> {after} quotes"
     # Of long values, show the stretch in which they begin to differ.
     alike = sum(1 for _ in takewhile(bool, map(eq, old, new)))
     start = max(0, alike - 40) if max(len(old), len(new)) > _MAX_VALUE else 0
@@ -165,8 +172,9 @@ def _effect(change: Change, quote: Quote) -> str:
     return f"{'reordered, ' if change.kind == 'reordered' else ''}{shown[0]} -> {shown[1]}"
 
 
-def _items(items: list[Any], quote: Quote) -> str:
-    return first_few([quote(_clip(_spell(item, word=True))) for item in items], _MAX_ITEMS, " ")
+def _items(items: list[Any], path: Sequence[str], quote: Quote) -> str:
+    may_be_json = path[0] == "serve" or (path[0] in ("vars", "env") and len(path) > 2)
+    return first_few([quote(_clip(_spell(item, word=not may_be_json))) for item in items], _MAX_ITEMS, " ")
 
 
 def _spell(value: Any, word: bool = False) -> str:
