@@ -29,8 +29,10 @@ def write_like(path: str | Path, content: bytes, old: str | Path) -> None:
         with contextlib.suppress(OSError):
             os.chown(path, owner, status.st_gid)
             break
-    shutil.copystat(old, path)
-    os.utime(path)
+    # Some file systems, such as FAT, give every file one mode and refuse to change it.
+    with contextlib.suppress(PermissionError):
+        shutil.copystat(old, path)
+        os.utime(path)
 
 
 def replace_files(contents: Mapping[str, bytes] | Mapping[Path, bytes], *, exclusive: bool = False) -> None:
