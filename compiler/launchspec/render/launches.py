@@ -15,7 +15,7 @@ from launchspec.render._omissions import without_omitted
 from launchspec.render._templating.templates import Templates
 from launchspec.render.output import Output
 from launchspec.render.targets import own
-from launchspec.render.targets._table import TARGETS, Run
+from launchspec.render.targets._table import TARGETS, Run, is_taken
 from launchspec.render.targets._table import Writer as Writer
 from launchspec.resolve._launch.model import Launch, Target
 
@@ -55,7 +55,7 @@ def _writer(run: Run, target: Target) -> Writer:
     name = target.name
     users = {file: file.split(".")[0] for file in sorted(run.templates.own) if "/" not in file}
     files = [file for file, owner in users.items() if owner == name]
-    if name in TARGETS:
+    if name in TARGETS and not is_taken(name, run.templates):
         if unused := [file for file in files if file != f"{name}.j2"]:
             raise Rule.BAD_TARGET_TEMPLATE.error(
                 f"the template {unused[0]} has the name of the built-in target {name}",

@@ -86,3 +86,15 @@ def test_shellcheck_has_no_complaint(project, repo):
 
 def test_vars_have_no_launcher_to_read_them(project):
     assert "the script target cannot hold vars" in refuse(project, "script", vars={"A": 1})
+
+
+def test_setup_runs_first_and_after_goes_on_from_the_command(project):
+    options = {
+        "shell": "/usr/bin/env bash",
+        "setup": ["set -eu", "names=(a b)", "NAME=${names[1]}"],
+        "after": "| cat\necho done >&2",
+    }
+    switches = {"SEQS": {"type": "integer", "sets": "serve.max-num-seqs"}}
+    file = generate(project, "sh", "script", options, serve={"model": expand("${NAME}")}, switches=switches)
+    started = start.execute([file, "--seed", "1"])
+    assert (started.argv, started.details) == (["vllm", "serve", "b", "--seed", "1"], "done\n")

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from launchspec.check._subject import Abilities
+from launchspec.diagnostics import SpecError
+from launchspec.load.source import Source
 from launchspec.render._nodes import NO_GROUPS, Groups
-from launchspec.render._templating.templates import Templates
+from launchspec.render._templating.templates import Templates, names_used
 from launchspec.render.output import Output
 from launchspec.render.targets import (
     compose,
@@ -47,6 +50,9 @@ class TargetType(NamedTuple):
 
     writer: Callable[[Target, Run], Writer]
     abilities: Abilities
+    # Where users may have had a template of its name first: a value that only the built-in template gets.
+    # One of theirs that does not read it stays a target of their own.
+    mark: str = ""
 
 
 def _plain(writer: Callable[[Target, Templates], Writer]) -> Callable[[Target, Run], Writer]:
@@ -80,6 +86,22 @@ TARGETS = {
 }
 
 
-def abilities_of(name: str) -> Abilities:
-    """What the built-in target of that name can do, or else a user's template."""
-    return TARGETS[name].abilities if name in TARGETS else _STATIC
+def abilities_of(name: str, taken: Collection[str] = ()) -> Abilities:
+    """What the built-in target of that name can do, or else a user's template. See `taken_names`."""
+    return TARGETS[name].abilities if name in TARGETS and name not in taken else _STATIC
+
+
+def taken_names(source: Source) -> frozenset[str]:
+    """The names of built-in targets that, in this project, stand for targets of the user's own."""
+    templates = Templates(source)
+    return frozenset(name for name in TARGETS if is_taken(name, templates))
+
+
+def is_taken(name: str, templates: Templates) -> bool:
+    mark = TARGETS[name].mark
+    if not mark or not any(file.split(".")[0] == name for file in templates.own if "/" not in file):
+        return False
+    # A template that cannot be read is reported where it is used.
+    with suppress(SpecError):
+        return f"{name}.j2" not in templates.own or mark not in names_used(templates, f"{name}.j2")
+    return True
