@@ -96,6 +96,10 @@ EXAMPLES = {
     "file-not-mounted": in_container({"chat-template": "/srv/chat.jinja"}, gpus="all"),
     "unknown-kernel": kernel_samples.spec("l2norm_fwd_kernal: [{kwargs: {BT: 8}}]"),
     "kernel-mismatch": kernel_samples.spec(L2NORM % "BT: 24"),
+    "choice-not-offered": kernel_samples.spec(
+        "chunk_gated_delta_rule_fwd_kernel_h_blockdim64: [{kwargs: {BV: 32}}]", device="cuda:sm103"
+    ),
+    "warmup-outdated": checked({}, vllm="0.27.0", warmup=["sparse-mla"]),
     "unmatched-kernel-key": kernel_samples.spec("l2norm_fwd_kernel: [{key: [1], kwargs: {BT: 8}}]"),
 }
 # Only preflight reports these.
@@ -135,7 +139,7 @@ def test_a_finding_is_named_and_only_its_own_name_silences_it(project, repo, nam
         if isinstance(example, str):
             project.write("specs/a.yaml", example)
             return problems(project, {"kind": "project", "allow": names})
-        if "kernels" in example:
+        if "kernels" in example or "warmup" in example:
             with_tables(project, repo)
         project.write("specs/a.yaml", spec(**example, allow=names))
         return problems(project)

@@ -63,6 +63,7 @@ class Rule(Enum):
         "A list is joined by spaces, where the variable takes commas or colons.",
         "warning",
     )
+    WARMUP_OUTDATED = _VLLM, "The release lacks the function that a warmup adapter calls.", "warning"
     START_REFUSED = _VLLM, "In `preflight`, vLLM's own start-up failed."
     TIGHT_FIT = _VLLM, "In `preflight`, the launch fits only if graphs and buffers are small.", "warning"
     START_UNKNOWN = _VLLM, "`preflight` could not tell whether the launch starts.", "warning"

@@ -268,3 +268,11 @@ def test_another_image_is_left_alone(project):
     project.write("specs/a.yaml", in_image("ours/vllm-openai:v0.30.0"))
     assert upgrade(project, "--write", "--format", "json").json["renames"] == []
     assert "ours/vllm-openai:v0.30.0" in project.read("specs/a.yaml")
+
+
+def test_a_warmup_adapter_that_the_new_release_lacks(project, repo):
+    project.write("specs/table.yaml", (repo / "specs/warmup/sparse-mla.yaml").read_bytes())
+    assert project.generate(launch("serve: {model: m}\nwarmup: [sparse-mla]", "0.26.0")).err == ""
+    assert "[warmup-outdated]" in upgrade(project, to="0.27.0").out
+    assert upgrade(project, "--write", to="0.27.0").code == 0
+    assert "sparse_mla.prefill_metadata" in project.run("generate").err

@@ -10,6 +10,8 @@ from launchspec.catalog.store import load_catalog
 from launchspec.check._vllm.upgrade import Change, has_own_catalog, review
 from launchspec.diagnostics import Problem
 from launchspec.editing.upgrade import Rename, Upgrade
+from launchspec.load.source import Folder
+from launchspec.pipeline import resolve_project
 from launchspec.write._files import replace_files
 
 
@@ -32,10 +34,12 @@ def upgrade_project(
     target = load_catalog(release)
     upgrade = Upgrade(specs, target, allow_commands)
     upgrade.plan()
-    changes = review(upgrade.before.values(), target)
+    has_tables = any(launch.warmup for launch in upgrade.before.values())
+    tables = resolve_project(Folder(specs), allow_commands, check_vllm=False).warmup if has_tables else {}
+    changes = review(upgrade.before.values(), target, tables=tables)
     files = {os.path.join(specs, path): content for path, content in sorted(upgrade.changed.items())}
     # The problems that the edits would leave, at their new lines.
-    after = review(upgrade.after.values(), target, with_images=True) if write else []
+    after = review(upgrade.after.values(), target, with_images=True, tables=tables) if write else []
     left = {change.launch: change.problems for change in after}
     written = write and not (strict and any(left.values()))
     if written:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from launchspec._rules import Rule
+from launchspec.analysis._oddities import notes_on_rows
 from launchspec.analysis.model import Ints, Trace
 from launchspec.analysis.policies import POLICIES, Outcome, Policy, Static
 from launchspec.analysis.split import Splitter
@@ -40,7 +41,7 @@ class Sizing:
         self.stream = build_stream(trace, replayed)
         self.lookups = np.bincount(self.stream.phases, minlength=2)
         self._scored = DECODE if self.lookups[DECODE] else PREFILL
-        self.notes = list(trace.notes)
+        self.notes = [*trace.notes, *notes_on_rows(trace, replayed)]
         if self._scored == PREFILL:
             self.notes.append("The trace has no decode rows, so sizes are chosen for prefill.")
         if sum(rows for _, rows in replayed) < sum(request.rows for request in trace.requests):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from launchspec_runtime.pins import environment, kernel
+from launchspec_runtime.pins._offers import not_offered
 from launchspec_runtime.pins.table import Pin, PinError, PinFolder
 
 log = logging.getLogger("launchspec")
@@ -49,6 +50,12 @@ class Scope:
             except ValueError as reason:
                 self.refuse(call, str(reason), refusals)
             else:
+                if withheld := not_offered(call.tuner, pin.config):
+                    # Not an error even when strict, since a choice made by hand may well work.
+                    self._warn(
+                        f"set {withheld} for {kernel.name_of(call.tuner)}, which it does not offer on this "
+                        "GPU; that may be slow, or give wrong results"
+                    )
                 yield Decision(call.key, config, config.all_kwargs(), pin, _constants(call, pin), refusals)
         self._complain(f"have nothing for {kernel.name_of(call.tuner)}, which is left to the autotuner")
 
@@ -71,12 +78,17 @@ class Scope:
                     yield Pin("borrowed", None, pin.config)
 
     def _complain(self, problem: str) -> None:
-        message = f"the kernel choices in {self.folder and self.folder.path} {problem}"
         if self.strict:
-            raise PinError(message)
-        if message not in self._said:
-            self._said.add(message)
-            log.warning("launchspec: %s", message)
+            raise PinError(self._sentence(problem))
+        self._warn(problem)
+
+    def _warn(self, problem: str) -> None:
+        if problem not in self._said:
+            self._said.add(problem)
+            log.warning("launchspec: %s", self._sentence(problem))
+
+    def _sentence(self, problem: str) -> str:
+        return f"the kernel choices in {self.folder and self.folder.path} {problem}"
 
 
 def _constants(call: Call, pin: Pin) -> dict[str, Any]:

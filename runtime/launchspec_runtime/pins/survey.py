@@ -9,6 +9,7 @@ import contextlib
 import importlib
 import inspect
 import json
+import multiprocessing
 import re
 import sys
 from collections.abc import Iterator
@@ -16,32 +17,84 @@ from pathlib import Path
 from typing import Any
 
 from launchspec_runtime.imports import when_imported
+from launchspec_runtime.pins._offers import offers_of
 from launchspec_runtime.pins.kernel import has_loader
 
 FORMAT = 1
 _DECORATED = re.compile(r"^@(?:fla_cache_autotune|triton\.autotune)\(.*?^def (\w+)", re.MULTILINE | re.DOTALL)
 _SIZES = (16, 32, 64, 128, 256)
 _ROOMY = 1024
+# One GPU of each class that FLA tells apart: its compute capability, and the bytes that a block may share.
+_SHARED_MEMORY = {80: 166912, 86: 101376, 90: 232448, 100: 232448, 120: 101376}
+_Offers = dict[str, list[Any]]
 
 
 def survey() -> dict[str, list[dict[str, Any]]]:
     """The kernels' definitions, by name. A kernel that only other hardware can import has none."""
-    # As on a large GPU, where the smallest block on offer is largest and so pruning is most lenient.
-    when_imported("fla.utils", lambda module: setattr(module, "check_shared_mem", lambda *_, **__: True))
+    import torch._dynamo  # noqa: F401 - once, before the forks
+
+    # FLA builds its configs as it is imported, so each class of GPU needs a process.
+    with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
+        plain, *classes = pool.map(_survey_as, [None, *_SHARED_MEMORY], chunksize=1)
+    kernels: dict[str, list[dict[str, Any]]] = {}
+    for name, tuners in sorted(plain.items()):
+        found = kernels[name] = []
+        for module, (description, _) in tuners.items():
+            offers = {
+                sm: one[name][module][1]
+                for sm, one in zip(_SHARED_MEMORY, classes, strict=True)
+                if module in one[name]
+            }
+            if withheld := _withheld(offers):
+                description["withheld"] = withheld
+            if description not in found:
+                found.append(description)
+    return kernels
+
+
+def _survey_as(capability: int | None) -> dict[str, dict[str, tuple[dict[str, Any], _Offers]]]:
+    """Each kernel's description and offers, by its name and its module."""
+    when_imported("fla.utils", lambda module: vars(module).update(_facts_of(capability, module)))
     import fla
 
     root = Path(fla.__file__).parent
-    kernels: dict[str, list[dict[str, Any]]] = {}
+    kernels: dict[str, dict[str, tuple[dict[str, Any], _Offers]]] = {}
     for file in sorted(root.rglob("*.py")):
         names = _DECORATED.findall(file.read_text(encoding="utf-8"))
         for name in names:
-            kernels.setdefault(name, [])
+            kernels.setdefault(name, {})
         module = ".".join(file.relative_to(root.parent).with_suffix("").parts)
         for tuner in _tuners(module) if names else ():
-            found = kernels.setdefault(tuner.base_fn.__name__, [])
-            if (description := _describe(tuner)) not in found:
-                found.append(description)
-    return dict(sorted(kernels.items()))
+            description = {} if capability else _describe(tuner)
+            kernels.setdefault(tuner.base_fn.__name__, {})[module] = description, offers_of(tuner)
+    return kernels
+
+
+def _facts_of(capability: int | None, utilities: Any) -> dict[str, Any]:
+    """What `fla.utils` would say of such a GPU."""
+    if capability is None:
+        # As on a large GPU, where the smallest block on offer is largest and so pruning is most lenient.
+        return {"check_shared_mem": lambda *_, **__: True}
+    needed = utilities.Backend.get_shared_memory
+    return {
+        "check_shared_mem": lambda arch="none", tensor_idx=0: _SHARED_MEMORY[capability] >= needed(arch),
+        "IS_NVIDIA": True,
+        "IS_NVIDIA_HOPPER": capability == 90,
+        "IS_NVIDIA_SM100": capability == 100,
+        "IS_NVIDIA_SM120": capability == 120,
+        "IS_NVIDIA_BLACKWELL": capability >= 100,
+    }
+
+
+def _withheld(offers: dict[int, _Offers]) -> dict[str, _Offers]:
+    """For each class of GPU, the values that the kernel offers only on others."""
+    anywhere = {(name, value) for own in offers.values() for name, values in own.items() for value in values}
+    withheld: dict[str, _Offers] = {}
+    for capability, own in offers.items():
+        for name, value in sorted(anywhere):
+            if value not in own.get(name, [value]):
+                withheld.setdefault(f"sm{capability}", {}).setdefault(name, []).append(value)
+    return withheld
 
 
 def _tuners(module: str) -> Iterator[Any]:

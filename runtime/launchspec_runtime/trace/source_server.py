@@ -9,6 +9,7 @@ import json
 import os
 import queue
 import threading
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
@@ -22,6 +23,7 @@ from launchspec_runtime.trace.progress import say
 from launchspec_runtime.trace.table import Table
 
 _QUICK_SECONDS, _GENERATE_SECONDS = 60, 4 * 3600
+_BUSY_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 600, 0.1, 10
 _MAX_IN_FLIGHT = 64
 
 
@@ -106,8 +108,10 @@ class ServerSource:
             "messages": [{"role": "user", "content": prompt.text}],
             "chat_template_kwargs": self._table.chat_template_kwargs,
             "temperature": 0,
-            # Left out, the server would take the penalty from the model's generation config.
+            # Left out, the server would take the penalties from the model's generation config.
             "repetition_penalty": 1,
+            "presence_penalty": 0,
+            "frequency_penalty": 0,
             "max_tokens": prompt.max_tokens,
             "min_tokens": prompt.max_tokens if prompt.exact else 0,
             "return_token_ids": True,
@@ -132,8 +136,7 @@ class ServerSource:
         if key := os.environ.get("VLLM_API_KEY"):
             request.add_unredirected_header("Authorization", f"Bearer {key}")
         try:
-            with urllib.request.urlopen(request, timeout=seconds) as response:
-                return json.load(response)
+            return _when_admitted(request, seconds)
         except urllib.error.HTTPError as error:
             hint = "set VLLM_API_KEY to the server's key" if error.code in (401, 403) else ""
             raise CaptureError(f"{request.full_url} answered {error.code}: {_reason(error)}", hint) from None
@@ -144,6 +147,21 @@ class ServerSource:
             ) from None
         except ValueError:
             raise CaptureError(f"{request.full_url} did not answer with JSON") from None
+
+
+def _when_admitted(request: urllib.request.Request, seconds: int) -> Any:
+    """The answer, asked for again with growing pauses while the server's queue is full."""
+    give_up, pause = time.monotonic() + min(seconds, _BUSY_SECONDS), _FIRST_PAUSE
+    while True:
+        try:
+            with urllib.request.urlopen(request, timeout=seconds) as response:
+                return json.load(response)
+        except urllib.error.HTTPError as error:
+            if error.code not in (429, 503) or time.monotonic() + pause > give_up:
+                raise
+            error.close()
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 def _reason(error: urllib.error.HTTPError) -> str:

@@ -76,5 +76,21 @@ def test_the_list_of_kernels_is_that_of_the_installed_fla():
     surveyed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["kernels"]
     listed = catalog(importlib.metadata.version("fla-core"))
     assert surveyed.keys() == listed.keys()
-    for name in "l2norm_fwd_kernel", "l2norm_fwd_kernel1", "chunk_fwd_kernel_o":
+    for name in "l2norm_fwd_kernel", "l2norm_fwd_kernel1", "chunk_fwd_kernel_o", STATE.partition(":")[0]:
         assert surveyed[name] == listed[name] != []
+
+
+@pytest.mark.parametrize(
+    ("device", "warps", "is_offered"),
+    [
+        ("cuda:sm103", 4, False),
+        ("cuda:sm121", 4, False),
+        ("cuda:sm103", 2, True),
+        ("cuda:sm90", 4, True),
+        ("any", 4, True),
+    ],
+)
+def test_a_choice_that_only_other_gpus_are_offered(project, device, warps, is_offered):
+    entry = f"{STATE.partition(':')[0]}: [{{kwargs: {{BV: 32}}, num_warps: {warps}, num_stages: 2}}]"
+    warnings = project.generate(spec(entry, device=device)).err
+    assert warnings == "" if is_offered else f"does not offer num_warps 4 on {device}" in warnings

@@ -155,3 +155,21 @@ def test_a_report_says_that_it_wrote_into_the_capture(project, trace):
     before = set(trace.iterdir())
     assert project.run("trace", "report", "t").out.endswith("\nWrote t/report.html\n")
     assert set(trace.iterdir()) - before == {trace / "report.html"}
+
+
+@pytest.mark.parametrize(
+    ("fill", "note"),
+    [
+        (lambda routes: routes[30:], None),
+        (lambda routes: 0, "60 of 120 (token, layer) cells are unfilled"),
+        (lambda routes: routes[29], "30 of 60 rows repeat the one before"),
+    ],
+)
+def test_size_says_when_routes_cannot_be_real(project, fill, note):
+    routes = random_routes(60, seed=1)[:, :2]
+    routes[30:] = fill(routes)
+    np.savez(project.root / "r.npz", row_1=routes)
+    notes = [
+        text for text in size(project, "r.npz", "--experts", 8, "--budget", "50%")["notes"] if " of " in text
+    ]
+    assert [text[: len(note)] for text in notes] == ([note] if note else [])

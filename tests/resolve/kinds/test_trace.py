@@ -87,3 +87,43 @@ def test_the_reference_captures(repo):
     )
     assert json.loads(suite.option("speculative-config"))["num_speculative_tokens"] == 4
     assert [prompt.synthetic_tokens for prompt in suite.suite] == [0] * 5 + [8000, 24000]
+
+
+CONNECTOR = "kv-transfer-config: {kv_connector: %sConnector, kv_role: kv_both}"
+
+
+@pytest.mark.parametrize(
+    ("release", "serve", "is_refused"),
+    [
+        ("null", CONNECTOR % "Offloading", True),
+        ("0.21.0", CONNECTOR % "Nixl", False),
+        ("0.22.0", CONNECTOR % "Offloading", True),
+        ("0.31.0", CONNECTOR % "Offloading", False),
+        ("0.34.0", CONNECTOR % "Nixl", True),
+        ("0.35.0", CONNECTOR % "Nixl", False),
+        ("0.30.0", "enable-prefix-caching: false", False),
+        ("0.31.0", "enable-prefix-caching: false", True),
+        ("0.35.0", "no-enable-prefix-caching: true", True),
+    ],
+)
+def test_what_a_release_cannot_trace(project, release, serve, is_refused):
+    launch = f"kind: launch\nname: a\nvllm: {release}\nserve: {{model: m, {serve}}}\n"
+    project.write("specs/a.yaml", f"{launch}---\nkind: trace\nname: t\nlaunch: a\nsource: server\n{PROMPTS}")
+    result = project.run("generate")
+    assert (result.code, "returns no routed experts" in result.err) == (2 * is_refused, is_refused)
+
+
+@pytest.mark.parametrize(
+    ("config", "is_dense"),
+    [
+        ({"model_type": "qwen3"}, True),
+        ({"model_type": "gemma4", "text_config": {"enable_moe_block": False, "num_experts": None}}, True),
+        ({"model_type": "gemma4", "text_config": {"enable_moe_block": True, "num_experts": 8}}, False),
+        ({"model_type": "qwen3_moe"}, False),
+    ],
+)
+def test_a_dense_model_has_nothing_to_trace(project, config, is_dense):
+    project.write("specs/config.json", json.dumps(config))
+    project.write("specs/a.yaml", f"{LAUNCH}model-config: config.json\n{PROMPTS}")
+    result = project.run("generate")
+    assert (result.code, "the config of a dense model" in result.err) == (2 * is_dense, is_dense)

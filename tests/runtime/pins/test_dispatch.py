@@ -137,6 +137,16 @@ def test_an_unread_constant_takes_the_value_of_the_entry_so_that_nothing_new_com
     assert (passed, seen_by_grid) == ([1, 1, 1], [5, 5, 6])
 
 
+def test_a_value_that_the_kernel_does_not_offer_runs_with_one_warning(folder, caplog, monkeypatch):
+    monkeypatch.setenv("LAUNCHSPEC_STRICT", "1")
+    kernel = Kernel()
+    pins.activate(folder(([1, 1, INT], config(BLOCK=32)), ([2, 1, INT], config(num_warps=8, BLOCK=128))))
+    assert (kernel(), caplog.text) == (32, "")
+    assert [kernel(size=2), kernel(size=2)] == [128, 128]
+    assert caplog.text.count("does not offer on this GPU") == 1
+    assert f"set BLOCK 128 and num_warps 8 for {NAME}" in caplog.text
+
+
 def test_a_pin_keeps_the_pre_hook_of_the_kernels_own_config(folder):
     hooked = []
     kernel = Kernel(pre_hook=lambda arguments: hooked.append((arguments["BLOCK"], arguments["out"].numel())))

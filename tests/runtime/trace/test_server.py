@@ -30,6 +30,9 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path == "/tokenize":
             return self.answer(200, {"count": len(body["prompt"].encode())})
+        if self.server.busy_for:
+            self.server.busy_for -= 1
+            return self.answer(503, {"error": {"message": "The engine is currently busy"}})
         self.server.seen.append((body, self.headers["Authorization"]))
         if len(self.server.seen) == self.server.fail_at:
             return self.answer(500, {"error": {"message": "the engine died"}})
@@ -60,6 +63,7 @@ def server(project):
     project.generate(SPEC)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.version, server.encode, server.seen, server.fail_at = "0.25.0", npy, [], None
+        server.busy_for = 0
         url = f"http://127.0.0.1:{server.server_port}/v1"
         server.capture = lambda *more: project.run(
             "trace", "capture", "--url", url, "--format", "json", *more
@@ -74,6 +78,7 @@ def test_a_capture_decodes_greedily_for_the_exact_length(project, server, monkey
     report = server.capture().json
     body, authorization = server.seen[0]
     assert (body["model"], body["temperature"], body["min_tokens"], body["max_tokens"]) == ("alias", 0, 6, 6)
+    assert [body[f"{kind}_penalty"] for kind in ("repetition", "presence", "frequency")] == [1, 0, 0]
     assert "ignore_eos" not in body
     assert authorization == "Bearer key-of-the-test"
     assert report["capture_contract"]["draft_rows"] == "absent"
@@ -101,6 +106,14 @@ def test_a_failed_request_loses_nothing_that_was_finished(project, server):
     assert [body["max_tokens"] for body, _ in server.seen] == [9, 1]
     for name in "report.json", "routes.npz":
         assert (project.root / "traces/t" / name).read_bytes() == (project.root / "whole" / name).read_bytes()
+
+
+def test_a_full_queue_is_waited_for_but_not_for_ever(server, monkeypatch):
+    server.busy_for = 2
+    assert len(server.capture().json["requests"]) == 3
+    monkeypatch.setattr("launchspec_runtime.trace.source_server._BUSY_SECONDS", 0.2)
+    server.busy_for = 1000
+    assert "answered 503: The engine is currently busy" in server.capture("--restart").err
 
 
 def test_a_damaged_entry_is_captured_again(project, server):

@@ -13,6 +13,8 @@ from launchspec.diagnostics import Report
 from launchspec.resolve._kinds.kernels_model import ANY_DEVICE, Kernel, KernelEntry
 
 _ROCM_OPTIONS = {"waves_per_eu", "matrix_instr_nonkdim", "kpack"}
+# FLA gives these the configs of a surveyed class.
+_TREATED_AS = {"sm89": "sm86", "sm103": "sm100", "sm121": "sm120"}
 _FORK = "for a kernel of your own or of a fork, list it as unchecked"
 
 
@@ -55,6 +57,12 @@ def check_against_fla(name: str, kernel: Kernel, release: str | None, device: st
         for message, hint in min(faults, key=len):
             message = f"in {where}, {bare} {message}"
             report.add(Rule.KERNEL_MISMATCH.problem(message, entry.at, hint=hint, warning=unlisted))
+        if withheld := min((_withheld(entry, definition, device) for definition in fitting), key=len):
+            message = (
+                f"in {where}, {bare} does not offer {withheld} on {device}, though it does on other GPUs"
+            )
+            hint = "FLA leaves out what fails or gives wrong results there; record again on this GPU"
+            report.add(Rule.CHOICE_NOT_OFFERED.problem(message, entry.at, hint=hint))
         if entry.key is not None and not any(_can_match(entry.key, definition) for definition in fitting):
             message = f"in {where}, no call of {bare} has a key like this one"
             hint = f"its key is [{', '.join(fitting[-1].get('key', ()))}], then the dtype of each tensor"
@@ -82,6 +90,14 @@ def _faults(entry: KernelEntry, definition: Definition, device: str) -> Iterator
                 f"set {block} to {limit} or less, or record again with this release",
             )
             break
+
+
+def _withheld(entry: KernelEntry, definition: Definition, device: str) -> str:
+    """The entry's values that the kernel offers only on other GPUs, in words."""
+    capability = device.removeprefix("cuda:")
+    withheld = definition.get("withheld", {}).get(_TREATED_AS.get(capability, capability), {})
+    chosen = {**entry.config, **entry.config["kwargs"]}
+    return " and ".join(f"{name} {chosen[name]}" for name in withheld if chosen.get(name) in withheld[name])
 
 
 def _can_match(key: list[Any], definition: Definition) -> bool:

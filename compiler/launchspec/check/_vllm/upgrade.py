@@ -7,10 +7,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from launchspec.catalog.model import Catalog
+from launchspec.check import _warmup
 from launchspec.check._table import RELEASE_CHECKS
 from launchspec.check._vllm.images import is_built_in
 from launchspec.check._vllm.launches import Checkers
 from launchspec.diagnostics import Problem, Report
+from launchspec.resolve._kinds.warmup import Table
 from launchspec.resolve._launch.model import Launch, Setting, Vllm
 
 
@@ -40,10 +42,17 @@ def has_own_catalog(launch: Launch) -> bool:
     return bool(launch.vllm and not is_built_in(launch.vllm.catalog))
 
 
-def review(launches: Iterable[Launch], target: Catalog, *, with_images: bool = False) -> list[Change]:
+def review(
+    launches: Iterable[Launch],
+    target: Catalog,
+    *,
+    with_images: bool = False,
+    tables: Mapping[str, Table] | None = None,
+) -> list[Change]:
     """The change for each launch, but for those with a catalog file: their fork's next release is unknown.
 
-    Images count only `with_images`, since before the edits each still has its old tag.
+    Images count only `with_images`, since before the edits each still has its old tag. `tables` are
+    the project's warmup tables.
     """
     kept = [launch for launch in launches if not has_own_catalog(launch)]
     # Named by their stems, so that a problem says which node has it.
@@ -53,6 +62,7 @@ def review(launches: Iterable[Launch], target: Catalog, *, with_images: bool = F
     report = Report()
     for check in RELEASE_CHECKS:
         check(moved, report)
+    _warmup.check_releases(moved, tables or {}, report)
     problems: dict[str, list[Problem]] = {launch.name: [] for launch in moved}
     for problem in report.problems:
         alone = problem._replace(launches=())

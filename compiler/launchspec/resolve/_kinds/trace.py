@@ -12,16 +12,14 @@ from launchspec.diagnostics import Position
 from launchspec.load.documents import Document
 from launchspec.load.parts import Parts
 from launchspec.load.tree import Map, spell
+from launchspec.resolve._kinds import traceable
 from launchspec.resolve._kinds.trace_fixture import read_fixture
 from launchspec.resolve._launch.evaluate import evaluate
-from launchspec.resolve._launch.model import Launch, Value
+from launchspec.resolve._launch.model import Launch
 from launchspec.resolve.context import Context
 
 SUITE_TOKENS = 512
 RING_ROWS = 8192
-
-# vLLM returns no routes with more than one of these.
-_UNTRACEABLE = ("pipeline-parallel-size", "decode-context-parallel-size", "prefill-context-parallel-size")
 
 
 class Prompt(NamedTuple):
@@ -69,8 +67,12 @@ def _resolve(document: Document, context: Context) -> Trace:
             data.value_at("launch"),
             hint="give it or this trace a serve.model",
         )
+    pins = _pins(data["pins"], source) if "pins" in data else {}
+    traceable.check_model(launch, started.serve)
     if source != "transformers":
-        _check_traceable(started.serve)
+        traceable.check_engine(
+            started.serve, pins.get("vllm") or (launch.vllm.release if launch.vllm else "")
+        )
     arguments = {name: value.words for name, value in started.serve.items() if value.words}
     arguments["model"] = (("--model",), started.serve["model"].parts)
 
@@ -95,7 +97,7 @@ def _resolve(document: Document, context: Context) -> Trace:
         tokens=tokens,
         exact=exact,
         chat_template_kwargs=data.get("chat-template-kwargs", {}),
-        pins=_pins(data["pins"], source) if "pins" in data else {},
+        pins=pins,
         dense_layers=sorted(set(map(int, data["dense-layers"]))) if "dense-layers" in data else None,
         ring=int(data["records"].get("ring", RING_ROWS)) if "records" in data else None,
     )
@@ -134,13 +136,3 @@ def _pins(pins: Map, source: str) -> dict[str, str]:
                 hint="set `source: vllm`, or remove the pin",
             )
     return spelled
-
-
-def _check_traceable(serve: dict[str, Value]) -> None:
-    for name in _UNTRACEABLE:
-        if name in serve and serve[name].text.isdecimal() and int(serve[name].text) > 1:
-            raise Rule.BAD_TRACE.error(
-                f"vLLM returns no routed experts when {name} is above 1",
-                serve[name].at,
-                hint=f"override it in the trace with `serve: {{{name}: 1}}`",
-            )
