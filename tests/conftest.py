@@ -73,7 +73,7 @@ class Project:
 
 @pytest.fixture(autouse=True)
 def _outside_ci_and_make(monkeypatch):
-    for name in "GITHUB_ACTIONS", "MAKELEVEL", "MAKEFLAGS":
+    for name in "GITHUB_ACTIONS", "MAKELEVEL", "MAKEFLAGS", "PRE_COMMIT", "GIT_INDEX_FILE":
         monkeypatch.delenv(name, raising=False)
 
 

@@ -68,7 +68,7 @@ class Rule(Enum):
     TIGHT_FIT = _VLLM, "In `preflight`, the launch fits only if graphs and buffers are small.", "warning"
     START_UNKNOWN = _VLLM, "`preflight` could not tell whether the launch starts.", "warning"
 
-    NODES_DISAGREE = _DEPLOYMENT, "The nodes of one engine differ in one of its arguments."
+    NODES_DISAGREE = _DEPLOYMENT, "The nodes of one engine differ. A warning where vLLM may still start."
     UNEVEN_GPUS = _DEPLOYMENT, "The GPUs do not divide among the nodes. A warning where no size is given."
     NNODES_WITH_RAY = _DEPLOYMENT, "`nnodes` is set together with Ray."
     WRONG_NODE_ROLE = _DEPLOYMENT, "A node past rank 0 is not headless, or a headless one has API servers."
@@ -76,7 +76,10 @@ class Rule(Enum):
     NO_HEAD_ADDRESS = _DEPLOYMENT, "The nodes are not told where rank 0 is.", "warning"
     UNKNOWN_MAPPED_FLAG = _DEPLOYMENT, "A target's `map` names what looks like a misspelt flag.", "warning"
     RUNTIME_OMITTED = _DEPLOYMENT, "Every target omits a setting that pins or warmup need."
-    TOO_FEW_GPUS = _DEPLOYMENT, "The parallel sizes need more GPUs. A warning unless `gpu.count` settles it."
+    TOO_FEW_GPUS = (
+        _DEPLOYMENT,
+        "The parallel sizes need more GPUs. A warning where the number is not settled.",
+    )
     CONTAINER_WITHOUT_GPU = _DEPLOYMENT, "The container is given no GPU.", "warning"
     HOST_GPU_IDS = _DEPLOYMENT, "A GPU is picked by a number that the container does not have.", "warning"
     SMALL_SHARED_MEMORY = _DEPLOYMENT, "Several ranks share a `/dev/shm` of less than 1 GB.", "warning"

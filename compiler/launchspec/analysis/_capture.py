@@ -17,6 +17,7 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import suggest
 from launchspec.load._text import open_text
 from launchspec.resolve._kinds.trace_fixture import read_fixture
+from launchspec.write._signs import refuse_conflicts
 from launchspec.write.atomic import replace_file
 from launchspec_runtime.trace.capture import Job, capture
 from launchspec_runtime.trace.folder import REPORT
@@ -59,6 +60,7 @@ def capture_trace(
     """Run the prompts of a trace table under `out`, and write their routes and report into `folder`."""
     try:
         path = _table_path(name, Path(out))
+        refuse_conflicts(path)
         table = _with_options(read_table(path), source, url, model, ignore_pins)
         prompts, digest = table.suite, None
         if file := fixture or (table.fixture and Path(specs, table.fixture)):

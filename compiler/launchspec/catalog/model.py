@@ -67,6 +67,7 @@ class Catalog:
         self.keys = keys
         self.variables = variables
         self._found: dict[str, Flag | None] = {}
+        self._longer: dict[str, list[str]] = {}
 
     def flag(self, name: str) -> Flag | None:
         """The flag that vLLM takes `name` for, which may be an alias, a unique prefix or use underscores."""
@@ -80,8 +81,10 @@ class Catalog:
         name = name.replace("_", "-")
         if name in self.flags or name in self.spellings:
             return [name]
-        short = self._short_spellings
-        return sorted(text for text in self.spellings if name and text.startswith(name) and text not in short)
+        if name not in self._longer:
+            longer = (text for text in self.spellings if name and text.startswith(name))
+            self._longer[name] = sorted(text for text in longer if text not in self._short_spellings)
+        return list(self._longer[name])
 
     @cached_property
     def spellings(self) -> dict[str, tuple[str, bool]]:

@@ -22,7 +22,7 @@ ANOTHER_FOLDER = "choose another folder with -o, or pass --restart to replace it
 def locked(out: Path) -> Iterator[None]:
     """Holds the folder by a POSIX lock, which an engine that outlives a killed capture does not inherit."""
     out.mkdir(parents=True, exist_ok=True)
-    lock = out / ".lock"
+    lock = out / ".launchspec-capture.lock"
     with lock.open("w") as file:
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -41,6 +41,13 @@ def finished_report(out: Path) -> dict[str, Any] | None:
         return dict(report) if "inputs_sha256" in report["capture_contract"] else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def _remove_outputs(out: Path) -> None:
+    """Remove an earlier capture. A page that `trace report` did not write stays."""
+    for path in (out / name for name in OUTPUTS):
+        if path.suffix != ".html" or (path.is_file() and b'content="launchspec trace' in path.read_bytes()):
+            path.unlink(missing_ok=True)
 
 
 def refuse_foreign_files(out: Path) -> None:

@@ -198,7 +198,7 @@ def test_each_launch_has_its_own_release(project):
           x: {old: {}, new: {vllm: 0.28.0}}
     """)
     assert "in launch a-new;" in error
-    assert "it is in vLLM 0.20.0 to 0.27.1" in error
+    assert "is in vLLM 0.20.0 to 0.27.1" in error
 
 
 def test_a_forks_extra_names(project):

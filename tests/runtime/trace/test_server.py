@@ -116,6 +116,16 @@ def test_a_full_queue_is_waited_for_but_not_for_ever(server, monkeypatch):
     assert "answered 503: The engine is currently busy" in server.capture("--restart").err
 
 
+def test_a_restart_removes_only_what_launchspec_wrote(project, server):
+    server.capture()
+    assert project.run("trace", "report", "traces/t").code == 0
+    assert server.capture("--restart").code == 0
+    assert not (project.root / "traces/t/report.html").exists()
+    mine = [project.write(f"traces/t/{name}", "mine") for name in ("report.html", ".lock")]
+    assert server.capture("--restart").code == 0
+    assert [file.read_text() for file in mine] == ["mine", "mine"]
+
+
 def test_a_damaged_entry_is_captured_again(project, server):
     server.fail_at = 3
     server.capture()
