@@ -1,16 +1,14 @@
 """Import, generate, and start what was generated against a stand-in for vLLM."""
 
-import json
 import subprocess
-import sys
 
 from envfile_readers import source_in_bash, tool
 from launchspec.load.reader import read_documents
 from launchspec.load.source import read_file
 
-_STAND_IN = """#!{python} -IS
-import json, os, sys
-print(json.dumps([sys.argv[1:], dict(os.environ)]))
+_STAND_IN = r"""#!/bin/sh
+printf '%s\0' "$#" "$@"
+exec env -0
 """
 
 
@@ -52,7 +50,7 @@ def assert_sources_alike(original, generated, environment=None):
 def started(project, script, environment=None):
     """The arguments after `vllm` and the environment that a script gives the stand-in, or its stderr."""
     folder = project.root / "bin"
-    project.write("bin/vllm", _STAND_IN.format(python=sys.executable)).chmod(0o755)
+    project.write("bin/vllm", _STAND_IN).chmod(0o755)
     done = subprocess.run(
         [tool("bash"), script],
         env={"PATH": f"{folder}:/usr/bin:/bin", **(environment or {})},
@@ -61,4 +59,7 @@ def started(project, script, environment=None):
         text=True,
         timeout=30,
     )
-    return (None, done.stderr) if done.returncode else json.loads(done.stdout)
+    if done.returncode:
+        return None, done.stderr
+    count, *fields = done.stdout.split("\0")[:-1]
+    return fields[: int(count)], dict(field.split("=", 1) for field in fields[int(count) :])

@@ -112,3 +112,26 @@ def test_kernel_choices_beside_a_launch(project):
     assert spec(project, "release")["kind"] == "kernels"
     [path] = (project.root / "generated/fla").rglob("some_kernel.json")
     assert json.loads(path.read_text())["default_config"] == config
+
+
+CONFLICT = "A=1\n<<<<<<< HEAD\nB=1\n=======\nB=2\n>>>>>>> other\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "options"),
+    [
+        ("a.env", CONFLICT, ()),
+        ("a.env", CONFLICT, ("--dialect", "docker")),
+        ("a.sh", f"{CONFLICT}vllm serve m\n", ()),
+        ("a.yaml", CONFLICT.replace("=1", ": 1").replace("=2", ": 2"), ()),
+    ],
+)
+def test_conflict_markers_are_named(project, path, text, options):
+    assert f"unresolved merge conflict [merge-conflict]\n  {path}:2:1" in refused(
+        project, path, text, *options
+    )
+
+
+def test_nor_does_from_take_them(project):
+    project.write("specs/old.env", CONFLICT)
+    assert "[merge-conflict]" in project.refuse("{kind: launch, name: a, from: {path: old.env, take: [A]}}")

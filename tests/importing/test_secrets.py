@@ -108,3 +108,10 @@ def test_a_warning_shows_a_placeholder_but_never_a_secret():
         "URL holds the placeholder <HEAD_IP>",
     ]
     assert not any("pw-" in warning.message for warning in draft.warnings)
+
+
+def test_a_warning_that_many_files_get_is_printed_once(project):
+    result = imported(project, {f"{name}.env": "ADDR=<HEAD_IP>\n" for name in "abcdef"}, "--format", "json")
+    assert result.err.count("holds the placeholder") == 1
+    assert "also at b.env:1:1, c.env:1:1, d.env:1:1 and 2 more" in result.err
+    assert len(result.json["problems"]) == 6

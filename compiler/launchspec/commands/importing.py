@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Sequence
 
-from launchspec._phrases import count
+from launchspec._phrases import count, first_few
 from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
 from launchspec.commands.reporting import MAX_SHOWN, print_json, print_problems
+from launchspec.diagnostics import Problem
 from launchspec.importing._files import Imported, import_files
 
 
@@ -44,8 +46,9 @@ def run(args: argparse.Namespace) -> int:
         strict=is_strict(args),
     )
     specs, refused, problems, withheld = imported
+    shown = _each_once(problems)
     # Errors first where the list is long enough to be cut.
-    print_problems(sorted(problems, key=lambda p: p.severity) if len(problems) > MAX_SHOWN else problems)
+    print_problems(sorted(shown, key=lambda p: p.severity) if len(shown) > MAX_SHOWN else shown)
     if args.format == "json":
         rows = [{"path": path, **spec._asdict()} for path, spec in specs.items()]
         print_json({"specs": rows, "refused": refused, "problems": [p.to_json() for p in problems]})
@@ -56,6 +59,20 @@ def run(args: argparse.Namespace) -> int:
     if withheld:
         print(f"\nnothing was written; --keep-going imports all but {', '.join(refused)}", file=sys.stderr)
     return 2 if refused or any(problem.severity == "error" for problem in problems) else 0
+
+
+def _each_once(problems: Sequence[Problem]) -> list[Problem]:
+    """The problems, with a warning that many files get given once, at its first place."""
+    alike: dict[object, list[Problem]] = {}
+    for problem in problems:
+        same = (problem.message, problem.hint) if problem.severity == "warning" else problem
+        alike.setdefault(same, []).append(problem)
+    merged = []
+    for first, *others in alike.values():
+        places = [str(other.positions[0]) for other in others if other.positions]
+        also = places and f"also at {first_few(places, 3)}"
+        merged.append(first._replace(hint="; ".join(filter(None, (first.hint, also)))) if also else first)
+    return merged
 
 
 def _summarize(imported: Imported) -> None:

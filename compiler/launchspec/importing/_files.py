@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from launchspec.diagnostics import Problem, SourceFile, SpecError
 from launchspec.importing.kernels import import_kernels, is_kernel_choices
 from launchspec.importing.plan import NewSpec, Plan, Planner, names_for
 from launchspec.load.source import MAX_FILE_BYTES, decode, read_file
-from launchspec.write.atomic import replace_file
+from launchspec.write._files import replace_files
 
 
 class Imported(NamedTuple):
@@ -53,7 +52,7 @@ def import_files(
         return Imported({}, list(plan.refused), [*plan.warnings, *refusals, failure], withheld=False)
     by_path = {os.path.join(specs, f"{spec.name}.yaml"): spec for spec in plan.specs}
     if not dry_run:
-        _write_all(by_path)
+        replace_files({path: spec.text.encode() for path, spec in by_path.items()}, exclusive=True)
     return Imported(by_path, list(plan.refused), [*plan.warnings, *refusals], withheld=False)
 
 
@@ -89,11 +88,3 @@ def _read(path: str) -> SourceFile:
             f"{path} is a folder", hint=f"name its files, as in {os.path.join(path, '*.env')}"
         )
     return read_file(path)
-
-
-def _write_all(specs: Mapping[str, NewSpec]) -> None:
-    with contextlib.ExitStack() as undo:
-        for path, spec in specs.items():
-            replace_file(path, spec.text.encode(), exclusive=True)
-            undo.callback(os.unlink, path)
-        undo.pop_all()

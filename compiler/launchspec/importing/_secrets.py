@@ -42,6 +42,8 @@ _WITHIN = re.compile(
 )
 _HARMLESS = re.compile(r"(?i)\d{0,3}|true|false|yes|no|on|off|none|null|empty|\.{0,2}/\S*|[-$<{].*")
 _UNFILLED = re.compile(r"(?i)^\[[a-z]+(_[a-z]+)+\]|^/path/to/|^(changeme|replace_?me|todo)$")
+# vLLM takes an empty key for none, and then lets anyone call.
+API_KEYS = ("api-key", "api_key", "API_KEY", "VLLM_API_KEY")
 _HIDDEN = "(hidden)"
 
 
@@ -132,7 +134,7 @@ class SecretFilter:
                 at,
                 rule=Rule.IMPORTED_SECRET,
             )
-            return Variable(name)
+            return Variable(name, None, key in API_KEYS)
 
         whole = known_text(text)
         if whole and _is_secret(key, whole):
@@ -157,7 +159,7 @@ class SecretFilter:
                         at,
                         rule=Rule.IMPORTED_SECRET,
                     )
-                    piece = Variable(piece.name)
+                    piece = Variable(piece.name, None, piece.or_empty or key in API_KEYS)
                 pieces.append(piece)
             else:
                 position = 0
@@ -172,7 +174,9 @@ class SecretFilter:
 def _is_taken(name: str, value: str, draft: Draft) -> bool:
     """Whether the input sets this variable itself, to something else."""
     items = [item for section in ("vars", "env") if (item := draft.items.get((section, name)))]
-    return any(item.data not in ((value,), (Variable(name),)) for item in items)
+    return any(
+        item.data not in ((value,), (Variable(name),), (Variable(name, None, True),)) for item in items
+    )
 
 
 def _is_secret(name: str, value: str) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from launchspec._rules import Rule
 from launchspec.catalog import Flag, load_catalog, releases
 from launchspec.diagnostics import Position
+from launchspec.importing._unquoted import Unquoted
 from launchspec.importing.draft import Item, Word
 from launchspec.load._envfile.scope import Text, join_text, known_text, spell_text
 from launchspec.load.parts import Variable
@@ -63,6 +64,10 @@ def read_arguments(words: Sequence[Word], warn: Callable[..., None] | None = Non
             )
     settings: dict[str, Item] = {}
     dotted: dict[str, Item] = {}
+    for word in words if warn else ():
+        if warn and (head := _head(word)) and (dashes := _dashes(head[0][2])) not in ("", head[0][1]):
+            wrong, name = head[0][1], head[0][2]
+            warn(f"vLLM does not take {wrong}{name} for {dashes}{name}, but the spec does", word.at)
     for name, inside, values, at, attached in _groups(words):
         flag = find_flag(name) if name else None
         key = setting_name(name) if name else "model"
@@ -94,6 +99,17 @@ def read_arguments(words: Sequence[Word], warn: Callable[..., None] | None = Non
             warn(f"vLLM drops this for the dotted keys of {name}, and so does the spec", settings[key].at)
         settings[key] = item
     return settings
+
+
+@cache
+def _dashes(name: str) -> str:
+    """The dashes that vLLM wants before this spelling of a flag, or none where no catalog tells."""
+    flag = find_flag(name)
+    if flag is None:
+        return "--" if len(name) > 4 else ""
+    facts = (load_catalog(release).flags.get(flag.name, {}) for release in reversed(releases()))
+    aliases = next((known.get("aliases", ()) for known in facts if known), ())
+    return "-" if name == "O" or f"-{name}" in aliases else "--"
 
 
 def _head(word: Word) -> tuple[re.Match[str], Text] | None:
@@ -129,7 +145,7 @@ def _groups(words: Sequence[Word]) -> Iterator[tuple[str, str, list[Word], Posit
         while len(values) < most and index < len(words) and _head(words[index]) is None:
             if values and _STRAY.match(spell_text(words[index].text)):
                 _refuse_stray(words[index])
-            if values and _may_hold_flags(words[index].text):
+            if values and _may_hold_flags(words[index]):
                 _refuse_open_ended(words[index])
             values.append(words[index])
             index += 1
@@ -155,10 +171,12 @@ def _most_values(flag: Flag | None) -> float:
     return flag.style not in ("negatable", "store_true")
 
 
-def _may_hold_flags(text: Text) -> bool:
-    """Whether the text is only variables that might give flags, as $EXTRA_ARGS does."""
-    return bool(text) and all(
-        isinstance(p, Variable) and p.default is not None and p.default[:1] in "-" for p in text
+def _may_hold_flags(word: Word) -> bool:
+    """Whether the word is only variables that might give flags, as $EXTRA_ARGS does, also under `set -u`."""
+    return bool(word.text) and all(
+        isinstance(p, Variable)
+        and (isinstance(word, Unquoted) and not p.or_empty if p.default is None else p.default[:1] in "-")
+        for p in word.text
     )
 
 

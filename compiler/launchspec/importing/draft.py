@@ -59,6 +59,8 @@ class Draft:
     # A Compose override file only amends a service, so it becomes an overlay.
     is_overlay: bool = False
     warnings: list[Problem] = field(default_factory=list)
+    # Texts that stop the start where a variable of theirs is missing, though no setting may hold them.
+    needs: list[Item] = field(default_factory=list)
 
     def warn(self, message: str, *positions: Position, hint: str = "", rule: Rule = Rule.IMPORT_NOTE) -> None:
         self.warnings.append(rule.problem(message, *positions, hint=hint))
@@ -72,11 +74,17 @@ class Draft:
                 if not by_name:
                     self.warn(f"where the caller has no {key[1]}, it will now be empty rather than unset", at)
 
+    def change_texts(self, change: Callable[[Text], Text]) -> None:
+        """Replace each text of the settings and the arguments."""
+        self.items = {key: Item(map_texts(data, change), at) for key, (data, at) in self.items.items()}
+        self.words = [word._replace(text=change(word.text)) for word in self.words]
+
     def texts(self) -> Iterator[tuple[Text, Position]]:
         for data, at in self.items.values():
             yield from ((text, at) for text in texts_in(data))
         for word in self.words:
             yield ((Choice(word.when, word.text, ()),) if word.when else word.text), word.at
+        yield from self.needs
 
 
 def texts_in(data: Any) -> Iterator[Text]:

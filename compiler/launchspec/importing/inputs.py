@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 
@@ -16,6 +17,7 @@ from launchspec.importing._readers.yaml_input import yaml_comments
 from launchspec.importing.draft import Draft
 from launchspec.load._envfile.scope import Scope
 from launchspec.load._paths import is_yaml
+from launchspec.load._text import refuse_conflict_markers
 from launchspec.load.reader import read_located
 from launchspec.load.tree import Map
 
@@ -52,9 +54,10 @@ def read_inputs(
                 raise Rule.PAST_LIMIT.error(
                     f"{file.name} is too large: an input may have {limits}", hint=_KINDS
                 )
+            refuse_conflict_markers(file)
             named_as_yaml = is_yaml(file.name) or file.name.lower().endswith(".json")
             if named_as_yaml or (not dialect and _YAML_START.match(file.text)):
-                results[index] = read_yaml(file, name)
+                results[index] = read_yaml(file, name, on_disk=os.path.isfile(file.name))
             elif dialect in (None, "bash") and (draft := _read_command(file, name)):
                 results[index] = [draft]
             else:
@@ -88,7 +91,8 @@ def _read_command(file: SourceFile, name: str) -> Draft | None:
     return draft if read_script(Scope(file), draft) else None
 
 
-def read_yaml(file: SourceFile, name: str) -> list[Draft]:
+def read_yaml(file: SourceFile, name: str, on_disk: bool = False) -> list[Draft]:
+    """The drafts of a YAML input. If it is `on_disk`, the files beside it count, as they do for its tool."""
     documents = read_located(file)
     if not documents:
         raise Rule.CANNOT_IMPORT.error(f"{file.name} is empty", hint=_KINDS)
@@ -103,7 +107,7 @@ def read_yaml(file: SourceFile, name: str) -> list[Draft]:
     if not isinstance(data, Map):
         raise Rule.CANNOT_IMPORT.error("import does not know this kind of file", at, hint=_KINDS)
     if "services" in data:
-        return read_compose_file(data, name)
+        return read_compose_file(data, name, on_disk)
     if is_recipe(data):
         draft = read_recipe(data, name)
     elif {"meta", "model"} <= data.keys() or "deploy_type" in data:

@@ -9,6 +9,7 @@ from typing import Any
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report
 from launchspec.importing._readers.yaml_input import embedded
+from launchspec.importing._switches import find_switches, never_empty
 from launchspec.importing.arguments import read_arguments
 from launchspec.importing.draft import Draft, Item, Key, Word, map_texts, texts_in, variables_in
 from launchspec.importing.spec import Line, Spec
@@ -46,31 +47,6 @@ def lower(draft: Draft) -> tuple[Spec, dict[int, Key]]:
     return lowering.spec, draft.moved | lowering.went_to
 
 
-def _find_switches(draft: Draft) -> dict[str, Item]:
-    """Those variables that are read as ${NAME-default} with one default, or are tested for being empty."""
-    if draft.target not in TARGETS_WITH_SWITCHES:
-        return {}
-    uses: dict[str, dict[Variable, Position]] = {}
-    wanted = {variable.name for variable in draft.guards}
-    for text, at in [*draft.texts(), *(((variable,), guard.at) for variable, guard in draft.guards.items())]:
-        wanted.update(piece.variable.name for piece in text if isinstance(piece, Choice))
-        for variable in variables_in(text):
-            uses.setdefault(variable.name, {}).setdefault(variable, at)
-    switches = {}
-    for name, ways in uses.items():
-        (variable, at), *others = ways.items()
-        declared = any(draft.items.get((section, name)) == ((variable,), at) for section in ("vars", "env"))
-        explicit = declared and f"${{{name}-" in at.file.lines[at.line - 1]
-        if (
-            not others
-            and variable.default is not None
-            and not variable.or_empty
-            and (variable.default or name in wanted or explicit)
-        ):
-            switches[name] = Item(variable, at)
-    return switches
-
-
 class _Lowering:
     """A spec in the making, to which a draft's items are added one by one."""
 
@@ -84,8 +60,9 @@ class _Lowering:
         )
         if not draft.is_overlay:
             self.spec.lines["targets", draft.target] = Line(map_texts(draft.options, self._scalar), draft.at)
+        self.never_empty = never_empty(draft)
         self.switches: dict[str, dict[str, Any]] = {}
-        for name, (variable, at) in _find_switches(draft).items():
+        for name, (variable, at) in find_switches(draft).items():
             self.switches[name] = {"default": _typed(variable.default)} if variable.default else {}
             self.spec.lines["switches", name] = Line(self.switches[name], at)
         for variable, guard in draft.guards.items():
@@ -99,8 +76,10 @@ class _Lowering:
     def add(self, key: Key, item: Item) -> None:
         data, at = item
         match data:
-            case (Variable(name),) if (
-                isinstance(data, tuple) and name in self.switches and key[0] != "container"
+            case (Variable(name, _, False),) if (
+                isinstance(data, tuple)
+                and name in self.switches.keys() - self.never_empty
+                and key[0] != "container"
             ):
                 self.went_to.setdefault(at.line, ("switches", name))
                 # Off, a switch would unset an `env` key, where the input leaves it empty.
@@ -213,8 +192,8 @@ class _Lowering:
     def _spelled(self, piece: str | Variable | Choice) -> str:
         if not isinstance(piece, Variable):
             return str(piece).replace("$", "$$")
-        if piece.name in self.switches or piece.default is None:
-            return f"${{{piece.name}{':?' if piece.or_empty else ''}}}"
+        if piece.default is None or (piece.name in self.switches and not piece.or_empty):
+            return f"${{{piece.name}{':?' if piece.or_empty or piece.name in self.never_empty else ''}}}"
         return f"${{{piece.name}{':' if piece.or_empty else ''}-{piece.default.replace('$', '$$')}}}"
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile, SpecError
+from launchspec.importing._requirements import keep_refusals
 from launchspec.importing._secrets import SecretFilter
 from launchspec.importing.commenting import add_comments
 from launchspec.importing.draft import Draft
@@ -141,6 +142,7 @@ class Planner:
             )
         self._secrets.apply(draft)
         draft.settle_pass_throughs()
+        keep_refusals(draft)
         reads_variables = any(known_text(word.text) is None for word in draft.words)
         if reads_variables and abilities_of(draft.target).variables == "none":
             draft.target = "script"

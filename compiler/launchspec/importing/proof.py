@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position
+from launchspec.diagnostics import Position, SpecError
+from launchspec.importing._unquoted import Bare
 from launchspec.importing.arguments import parse_json, read_arguments
 from launchspec.importing.draft import Draft, Key, Word, map_texts, value_at_start, variables_in
 from launchspec.load._envfile.scope import Text
 from launchspec.load.tree import map_leaves, spell
+from launchspec.render.targets._table import abilities_of
 from launchspec.resolve._launch.evaluate import evaluate
 from launchspec.resolve._launch.model import Guard, Late, Launch
 
 Start = Mapping[str, str]
 Meaning = dict[Key, Any]
+
+_SIMPLIFY = "simplify the line, or import the file without it and add it to the spec"
 
 
 def prove(draft: Draft, launch: Launch) -> None:
@@ -41,13 +46,22 @@ def prove_output(draft: Draft, launch: Launch, reread: Draft) -> None:
 
 def _compare(draft: Draft, launch: Launch, actual: Callable[[Start], Meaning]) -> None:
     for label, start in _starts(draft, launch):
-        wanted = _of_draft(draft, start)
-        try:
-            found = actual(start)
-        except KeyError as missing:
-            raise Rule.CANNOT_IMPORT.error(
-                f"the spec would need {missing} set, and this does not", draft.at
-            ) from None
+        wanted = _unless_refused(lambda start: _of_draft(draft, start, launch.switches), start)
+        found = _unless_refused(actual, start)
+        if wanted is None or found is None:
+            if wanted is not found:
+                what = "is refused, but would start" if wanted is None else "starts, but would be refused"
+                needing = (
+                    at
+                    for text, at in draft.needs
+                    if _unless_refused(partial(value_at_start, text), start) is None
+                )
+                raise Rule.CANNOT_IMPORT.error(
+                    f"no spec can express this: {label}the launch {what}",
+                    next(needing, draft.at),
+                    hint=_SIMPLIFY,
+                )
+            continue
         for key in {**wanted, **found}:
             if wanted.get(key) != found.get(key):
                 was, now = (_shown(meaning.get(key)) for meaning in (wanted, found))
@@ -55,12 +69,18 @@ def _compare(draft: Draft, launch: Launch, actual: Callable[[Start], Meaning]) -
                     f"no spec can express this: {label}{key[1]} is {was} here, "
                     f"but would be generated as {now}",
                     _position(draft, key),
-                    hint="simplify the line, or import the file without it and add it to the spec",
+                    hint=_SIMPLIFY,
                 )
 
 
+def _unless_refused(outcome: Callable[[Start], Any], start: Start) -> Any:
+    """The outcome, or None where a variable is missing or a flag is left without its value."""
+    with contextlib.suppress(KeyError, SpecError):
+        return outcome(start)
+
+
 def _starts(draft: Draft, launch: Launch) -> Iterator[tuple[str, Start]]:
-    """The environments to try, each with a label. Switches interact, so each is tried alone as well."""
+    """The environments to try, each with a label. Variables interact, so each is tried alone as well."""
     variables = [variable for text, _ in draft.texts() for variable in variables_in(text)]
     samples = {variable.name: str(7000 + index) for index, variable in enumerate(variables)}
     required = {variable.name: samples[variable.name] for variable in variables if variable.default is None}
@@ -68,15 +88,32 @@ def _starts(draft: Draft, launch: Launch) -> Iterator[tuple[str, Start]]:
     if samples:
         yield "with its variables set, ", samples
         yield "with its variables empty, ", dict.fromkeys(samples, "") | required
-    for name in list(launch.switches)[:100]:
+    for name in list(dict.fromkeys([*launch.switches, *required, *samples]))[:100]:
         yield f"with {name} set, ", required | {name: "7"}
         yield f"with {name} empty, ", required | {name: ""}
+        yield f"with {name} unset, ", {other: value for other, value in samples.items() if other != name}
 
 
-def _of_draft(draft: Draft, start: Start) -> Meaning:
-    meaning = {key: _settled(item.data, start) for key, item in draft.items.items()}
-    words = [word for word in draft.words if not word.when or value_at_start((word.when,), start)]
-    return {key: value for key, value in meaning.items() if value is not None} | _of_words(words, start)
+def _of_draft(draft: Draft, start: Start, switches: Collection[str] = ()) -> Meaning:
+    for text, _ in draft.needs:
+        value_at_start(text, start)
+    meaning = {key: _in_section(key[0], item.data, start, draft) for key, item in draft.items.items()}
+    words = [
+        word
+        for word in draft.words
+        if (not word.when or value_at_start((word.when,), start))
+        and (not isinstance(word, Bare) or value_at_start(word.text, start))
+    ]
+    return {key: value for key, value in meaning.items() if value is not None} | _of_words(
+        words, start, switches
+    )
+
+
+def _in_section(section: str, data: Any, start: Start, draft: Draft) -> Any:
+    """A setting's value. One that the target leaves out cannot stop the start."""
+    if section == "vars" and not abilities_of(draft.target).packs:
+        return _unless_refused(partial(_settled, data), start)
+    return _settled(data, start)
 
 
 def _of_launch(launch: Launch, start: Start, draft: Draft) -> Meaning:
@@ -91,7 +128,7 @@ def _of_launch(launch: Launch, start: Start, draft: Draft) -> Meaning:
     meaning: Meaning = {("vars", name): shell[name] for name in unguarded if ("vars", name) in draft.items}
     for section in "vars", "env":
         for name, value in getattr(values, section).items():
-            meaning[section, name] = _settled(value.parts, shell)
+            meaning[section, name] = _in_section(section, value.parts, shell, draft)
     if "pack" in options:
         meaning["vars", options["pack"]] = " ".join(
             f"{name}={meaning.pop(('env', name))}" for name in values.env
@@ -105,10 +142,14 @@ def _of_launch(launch: Launch, start: Start, draft: Draft) -> Meaning:
     }
 
 
-def _of_words(words: list[Word], start: Start) -> Meaning:
-    settings = {name: _settled(item.data, start, _canonical) for name, item in read_arguments(words).items()}
-    # A switch that is off leaves its flag out, where a shell would leave it without a value.
-    return {("serve", name): value for name, value in settings.items() if value != ""}
+def _of_words(words: list[Word], start: Start, switches: Collection[str] = ()) -> Meaning:
+    meaning: Meaning = {}
+    for name, (data, _) in read_arguments(words).items():
+        value = _settled(data, start, _canonical)
+        # A switch that is off leaves its flag out. Import warns of that.
+        if value != "" or len(data) != 1 or getattr(data[0], "name", "") not in switches:
+            meaning["serve", name] = value
+    return meaning
 
 
 def _settled(data: Any, start: Start, finish: Callable[[str], Any] = str) -> Any:

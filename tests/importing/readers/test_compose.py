@@ -148,3 +148,61 @@ def test_unquoted_values_reach_the_process_as_compose_passed_them(project):
 def test_a_relative_file_of_the_project_is_said_to_move(project, key, path, moves):
     warnings, _, _ = before_and_after(project, f"{key}: [a]\n{key}: {{a: {{file: {path}}}}}")
     assert ("relative paths will count from the generated file" in warnings) == moves
+
+
+def test_the_dot_env_beside_the_file_gives_the_defaults(project):
+    project.write("old/.env", "MODEL=big\nPASSED=p\nTAG=v1\nEMPTY=\nUNUSED=1\n")
+    project.write(".env", "LEVEL=elsewhere\n")
+    text = """
+        services:
+          s:
+            image: vllm/vllm-openai:${TAG:?}
+            command: ["${MODEL:-small}"]
+            environment: [PASSED, "A=${EMPTY:-1}", "B=${EMPTY-1}", "C=${LEVEL-2}"]
+        """
+    result = imported(project, {"old/a.yml": text})
+    assert "Compose reads old/.env, so the spec takes the defaults of TAG, MODEL, PASSED, EMPTY" in result.err
+    (project.root / ".env").unlink()
+    for environment in {}, {"MODEL": "own", "PASSED": "own", "EMPTY": "own"}:
+        old, new = (
+            compose_config(project.root, file, environment)["services"]["s"]
+            for file in ("old/a.yml", "generated/launch/a.compose.yaml")
+        )
+        assert new == old | {"entrypoint": ["vllm", "serve"]}
+        assert new["command"] == [environment.get("MODEL", "big")]
+
+
+def test_an_override_file_beside_it_is_named(project):
+    project.write("compose.override.yaml", "services: {s: {ipc: host}}")
+    result = imported(project, {"compose.yaml": "services: {s: {image: vllm/vllm-openai, command: m}}"})
+    assert "Compose merges compose.override.yaml into this file" in result.err
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("command: vllm serve m", "the image's entrypoint runs `vllm serve` already"),
+        ("command: [serve, m]", "runs `vllm serve` already"),
+        ("command: [vllm serve m]", "runs `vllm serve` already"),
+        ("command: python3 -m vllm.entrypoints.openai.api_server --model m", "runs `vllm serve` already"),
+        ("entrypoint: vllm serve\n    command: vllm serve m", "runs `vllm serve` already"),
+        ("command: [m, --dtype auto]", "--dtype and what follows it are one argument"),
+        ("command: [m, --served-model-name, a, -tp 2]", "-tp and what follows it are one argument"),
+    ],
+)
+def test_a_command_that_vllm_would_refuse(project, body, expected):
+    error = refused(project, "a.yml", f"services:\n  s:\n    image: vllm/vllm-openai:v0.25.0\n    {body}\n")
+    assert expected in error
+    assert "[repeated-command]\n  a.yml:" in error
+
+
+def test_a_default_of_several_words_is_left_to_compose(project):
+    warnings, old, new = before_and_after(project, "command: vllm serve m --served-model-name ${N:-a b}")
+    assert new == old
+    assert "the default of N change how this is split" in warnings
+
+
+@pytest.mark.parametrize("key", ["command", "entrypoint"])
+def test_a_blank_command_is_none(project, key):
+    _, old, new = before_and_after(project, f"{key}:")
+    assert new == old

@@ -185,7 +185,7 @@ def test_windows_file(project):
             'export A=1\nif [ -z "$X" ]; then B=1; fi\n',
             "no switch can express how B depends on X [cannot-import]\n  a.env:2:22",
         ),
-        ('X=${X-}\ncase "$X" in a) ;; *) return 1 ;; esac\n', "this is shell logic"),
+        ('X=${X-}\ncase "$X" in a) Y=1 ;; *) return 1 ;; esac\n', "this is shell logic"),
         ("A=a b\nB=${X:+y}\n", "the compose-env target has no switches [cannot-import]\n  a.env:2:3"),
         ("A=a b\nmy.key=1\n", "a.env:2:1"),
         ("# nothing\n", "a.env sets no variable"),
@@ -194,3 +194,7 @@ def test_windows_file(project):
 def test_refusals(project, text, expected):
     assert expected in refused(project, "a.env", text)
     assert not (project.root / "ran").exists()
+
+
+def test_a_no_break_space_is_named(project):
+    assert "EXTRA holds a no-break space" in imported(project, {"a.env": "EXTRA=--dtype\xa0auto\n"}).err

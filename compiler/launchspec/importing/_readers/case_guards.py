@@ -1,11 +1,11 @@
-"""A `case` that only refuses values of a variable, as a switch's `choices` or `pattern`."""
+"""Shell logic that only refuses values of a variable: a `case` of its choices, or a test for being empty."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
-from launchspec.load._envfile.forms import is_refusal
+from launchspec.load._envfile.forms import emptiness_test, is_refusal
 from launchspec.load._envfile.grammar import Command
 from launchspec.load._envfile.scope import Plain
 from launchspec.load._envfile.words import Token
@@ -14,8 +14,22 @@ from launchspec.load._envfile.words import Token
 Glob = tuple[str, ...]
 
 
-def guard_of(case: Command) -> dict[str, Any] | None:
-    """The fields of a switch that accepts exactly the same values, the empty one too, or None."""
+def refused_if_empty(command: Command) -> Token | None:
+    """The word of `if [ -z "$X" ]; then exit 1; fi`, or of the same with && or ||."""
+    if command.kind not in ("if", "&&", "||") or len(command.blocks) != 2:
+        return None
+    tested, body = emptiness_test(command.blocks[0]), command.blocks[1]
+    if len(body) == 1 and body[0].kind == "group":
+        body = body[0].blocks[0]
+    refuses = body and is_refusal(body[-1]) and all(map(_is_message, body[:-1]))
+    return tested[0] if tested and refuses and tested[1] == (command.kind != "||") else None
+
+
+def guard_of(case: Command, empty: bool = True) -> dict[str, Any] | None:
+    """The fields of a switch that accepts the same values but for the empty one, or None.
+
+    `empty` says whether the `case` is to accept that one, as every switch does.
+    """
     accepted: list[tuple[Glob, list[Glob]]] = []
     refused: list[Glob] = []
     messages = []
@@ -25,13 +39,15 @@ def guard_of(case: Command) -> dict[str, Any] | None:
         if arm.kind != "arm" or len(globs) < len(arm.words) or ("", "") in refused:
             return None
         if not body:
-            accepted += [(glob, list(refused)) for glob in globs]
+            earlier = [glob for glob in refused if empty or glob != ("",)]
+            accepted += [(glob, earlier) for glob in globs]
         elif is_refusal(body[-1]) and all(_is_message(command) for command in body[:-1]):
             refused += globs
             messages += [_message(command) for command in body[:-1]]
         else:
             return None
-    if ("", "") not in refused or not any(glob == ("",) and not earlier for glob, earlier in accepted):
+    takes_empty = [earlier for glob, earlier in accepted if not any(glob)]
+    if ("", "") not in refused or ([] not in takes_empty if empty else takes_empty):
         return None
     accepted = [(glob, earlier) for glob, earlier in accepted if glob != ("",)]
     if accepted and all(len(glob) == 1 and not earlier for glob, earlier in accepted):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -12,10 +12,11 @@ from yaml import ScalarEvent
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report
 from launchspec.importing._readers.compose_command import lift_arguments
+from launchspec.importing._readers.compose_folder import override_beside, read_dot_env, take_defaults
 from launchspec.importing._readers.yaml_input import embedded, require, yaml_comments
 from launchspec.importing.draft import Draft, Item
 from launchspec.load._envfile.compose import interpolation, passed_through
-from launchspec.load._envfile.scope import Comment, join_text
+from launchspec.load._envfile.scope import Binding, Comment, join_text
 from launchspec.load.tree import Map, Seq, spell
 from launchspec.resolve._launch.text import to_parts
 
@@ -24,7 +25,7 @@ _RELATIVE_FILE = re.compile(r'"file":"[^/~$]').search
 _RESOURCES = ("networks", "volumes", "secrets", "configs")
 
 
-def read_compose_file(data: Map, name: str) -> list[Draft]:
+def read_compose_file(data: Map, name: str, on_disk: bool = False) -> list[Draft]:
     services = require(data, "services", Map, "a mapping of services")
     bodies = {key: require(services, key, Map, "a mapping") for key in services}
     chosen = [key for key, body in bodies.items() if _runs_vllm(key, body)]
@@ -36,6 +37,7 @@ def read_compose_file(data: Map, name: str) -> list[Draft]:
             "import does not follow include", data.key_at("include"), hint=_MERGE_FIRST
         )
     report, drafts = Report(), []
+    dot_env = read_dot_env(data.file) if on_disk else {}
     for key in chosen:
         draft = Draft(
             f"{name}-{key}" if len(chosen) > 1 else name,
@@ -44,9 +46,12 @@ def read_compose_file(data: Map, name: str) -> list[Draft]:
             "compose",
         )
         with report.catching():
-            _read_service(key, bodies[key], data, draft)
+            _read_service(key, bodies[key], data, dot_env, draft)
         drafts.append(draft)
     report.raise_if_errors()
+    if on_disk and (override := override_beside(data.file)):
+        hint = "import that too, and list it under the launch's overlays"
+        drafts[0].warn(f"Compose merges {override} into this file, and the spec does not", data.at, hint=hint)
     for key in [key for key in services if key not in chosen]:
         hint = "keep it in this file, and give Compose both files with -f"
         drafts[0].warn(
@@ -92,7 +97,7 @@ def _runs_vllm(name: str, body: Map) -> bool:
     )
 
 
-def _read_service(name: str, body: Map, file: Map, draft: Draft) -> None:
+def _read_service(name: str, body: Map, file: Map, dot_env: Mapping[str, Binding], draft: Draft) -> None:
     if "extends" in body:
         raise Rule.CANNOT_IMPORT.error(
             "import does not follow extends", body.key_at("extends"), hint=_MERGE_FIRST
@@ -110,6 +115,7 @@ def _read_service(name: str, body: Map, file: Map, draft: Draft) -> None:
             draft.moved |= {body.key_at(key).line: first for first in names[:1]}
         elif not _is_blank(body, key):
             draft.items["container", key] = Item(_interpolated(body, key, key), body.key_at(key))
+    take_defaults(dot_env, draft)
     relative = [key for key in ("build", "env_file", "label_file") if key in body]
     relative += [key for key in ("secrets", "configs") if key in body and _RELATIVE_FILE(_flat(file, key))]
     relative += ["volumes"] if re.search(r'(^|[ "-])\.{1,2}[/:"]', _flat(body, "volumes")) else []

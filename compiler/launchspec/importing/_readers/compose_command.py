@@ -4,21 +4,34 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import Any
+from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
 from launchspec.importing._readers.shell import note_program, program_length, read_script
 from launchspec.importing._readers.yaml_input import embedded
-from launchspec.importing.arguments import read_arguments
-from launchspec.importing.draft import Draft, Item, Word
-from launchspec.load._envfile.scope import Text, join_text, spell_text
+from launchspec.importing._unquoted import Bare, Unquoted
+from launchspec.importing.arguments import find_flag, read_arguments
+from launchspec.importing.draft import Draft, Item, Word, variables_in
+from launchspec.load._envfile.scope import Choice, Text, join_text, spell_text
+from launchspec.load.parts import Variable
 from launchspec.load.tree import Map, spell
 
 # The images whose own entrypoint is vLLM's server.
 _SERVER_IMAGE = re.compile(r"(^|[/-])vllm/vllm-openai[\w-]*([:@}]|$)")
 # Stands for one of Compose's variables while a text is split.
 _MARK = "\U000f0000"
+_QUOTED_OR_MARK = re.compile(rf"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.|{_MARK}""", re.DOTALL)
+_ALONE = re.compile(rf"[\s{_MARK}]{_MARK}++\s")
+
+
+class _Marked(NamedTuple):
+    """A variable within a text that is split into words."""
+
+    piece: Variable | Choice
+    quoted: bool
+    # Nothing but other variables touches it.
+    alone: bool
 
 
 def lift_arguments(body: Map, draft: Draft) -> bool:
@@ -26,16 +39,25 @@ def lift_arguments(body: Map, draft: Draft) -> bool:
     words = [word for key in ("entrypoint", "command") for word in _words(body, key, draft)]
     spelled = [spell_text(word.text) for word in words]
     image = draft.items.get(("container", "image"))
-    is_server = "entrypoint" not in body and image and _SERVER_IMAGE.search(spell_text(image.data))
+    is_server = (
+        ("container", "entrypoint") not in draft.items
+        and image
+        and _SERVER_IMAGE.search(spell_text(image.data))
+    )
     lifted = Draft(draft.name, draft.kind, draft.at, draft.target)
+    length = 0 if is_server else program_length(spelled)
+    if is_server or length:
+        _refuse_broken(words[length:], "the image's entrypoint" if is_server else "what stands before it")
     try:
         if is_server:
-            lifted.words = [] if program_length(spelled) else words
-        elif length := program_length(spelled):
+            lifted.words = words
+        elif length:
             note_program(lifted, words[:length])
             lifted.words = words[length:]
         elif len(words) == 3 and re.fullmatch(r"(\S*/)?(ba)?sh -c", " ".join(spelled[:2])):
             _read_shell_command(words[2], lifted)
+        for word in lifted.words:
+            _refuse_splitting_default(word)
         read_arguments(lifted.words, lambda *_, **__: None)
     except SpecError as error:
         draft.warnings += [problem._replace(severity="warning") for problem in error.problems]
@@ -55,19 +77,45 @@ def lift_arguments(body: Map, draft: Draft) -> bool:
     return bool(lifted.words)
 
 
+def _refuse_broken(arguments: list[Word], before: str) -> None:
+    """Raise an error where the arguments of `vllm serve` are sure to be refused for their form."""
+    spelled = [spell_text(word.text) for word in arguments]
+    if program_length(" ".join(spelled[:4]).split()) or spelled[:1] == ["serve"]:
+        raise Rule.REPEATED_COMMAND.error(
+            f"{before} runs `vllm serve` already, so vLLM gets these words as arguments and stops",
+            arguments[0].at,
+            hint="start with the model",
+        )
+    for word, text in zip(arguments, spelled, strict=True):
+        if (joined := re.match(r"(--?([\w-]+)[\w.-]*)\s+(\S+)", text)) and find_flag(joined[2]):
+            raise Rule.REPEATED_COMMAND.error(
+                f"{joined[1]} and what follows it are one argument, which vLLM does not take for a flag",
+                word.at,
+                hint="give each word an item of its own",
+            )
+
+
+def _refuse_splitting_default(word: Word) -> None:
+    """Raise an error where a default is syntax, because it is filled in before the text is split."""
+    for variable in variables_in(word.text) if isinstance(word, Unquoted) else ():
+        if re.search(r"""[\s'"\\]""", variable.default or ""):
+            message = f"the blanks or quotes in the default of {variable.name} change how this is split"
+            raise Rule.CANNOT_IMPORT.error(message, word.at, hint="write the command as a list")
+
+
 def _read_shell_command(script: Word, draft: Draft) -> None:
     """Add a script's arguments to the draft, if the container's shell has nothing to do but split it."""
     text, variables = _marked(script.text, script.at)
     if re.match(r"\s*(exec )?\S*(vllm|python)", text) and not re.search(rf"[$~]|#.*{_MARK}", text):
         read_script(embedded(text, script.at), draft)
-        draft.program = [_refilled(spell_text(text), variables) for text in draft.program]
+        draft.program = [_refilled(spell_text(text), variables, draft.at).text for text in draft.program]
         # An assignment before the command is more than splitting.
         words = [] if draft.items else draft.words
-        draft.words = [word._replace(text=_refilled(spell_text(word.text), variables)) for word in words]
+        draft.words = [_refilled(spell_text(word.text), variables, word.at) for word in words]
 
 
 def _words(body: Map, key: str, draft: Draft) -> list[Word]:
-    data = draft.items["container", key].data if key in body else []
+    data = draft.items["container", key].data if ("container", key) in draft.items else []
     if isinstance(data, list):
         texts = [item if isinstance(item, tuple) else (spell(item),) for item in data]
         return [Word(text, body[key].item_at(index)) for index, text in enumerate(texts)]
@@ -82,7 +130,7 @@ def _words(body: Map, key: str, draft: Draft) -> list[Word]:
     try:
         for text in lexer:
             offset = max(marked.find(text[:2], offset), offset)
-            words.append(Word(_refilled(text, variables), scope.at(offset, len(text))))
+            words.append(_refilled(text, variables, scope.at(offset, len(text))))
             offset = lexer.instream.tell()  # type: ignore[attr-defined]
     except ValueError as error:
         message = f"Compose cannot split this into words: {str(error).lower()}"
@@ -90,13 +138,26 @@ def _words(body: Map, key: str, draft: Draft) -> list[Word]:
     return words
 
 
-def _marked(text: Text, at: Position) -> tuple[str, list[Any]]:
+def _marked(text: Text, at: Position) -> tuple[str, list[_Marked]]:
+    """The text with a mark for each variable, and what the marks stand for."""
     if _MARK in spell_text(text):
         raise Rule.CANNOT_IMPORT.error("this holds the private character U+F0000", at)
     marked = "".join(piece if isinstance(piece, str) else _MARK for piece in text)
-    return marked, [piece for piece in text if not isinstance(piece, str)]
+    pieces = [piece for piece in text if not isinstance(piece, str)]
+    places = [
+        (len(token[0]) > 1, token[0] == _MARK and _ALONE.match(f" {marked} ", token.start()) is not None)
+        for token in _QUOTED_OR_MARK.finditer(marked)
+        for _ in range(token[0].count(_MARK))
+    ]
+    return marked, [_Marked(piece, *place) for piece, place in zip(pieces, places, strict=True)]
 
 
-def _refilled(text: str, variables: list[Any]) -> Text:
+def _refilled(text: str, variables: list[_Marked], at: Position) -> Word:
     first, *rest = text.split(_MARK)
-    return join_text([first, *(piece for after in rest for piece in (variables.pop(0), after))])
+    own = [variables.pop(0) for _ in rest]
+    word = Word(
+        join_text([first, *(p for one, after in zip(own, rest, strict=True) for p in (one.piece, after))]), at
+    )
+    if all(one.quoted for one in own):
+        return word
+    return (Bare if all(one.alone for one in own) else Unquoted)(*word)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from launchspec._phrases import first_few
 from launchspec._rules import Rule
-from launchspec.diagnostics import SpecError
-from launchspec.importing._readers.case_guards import guard_of
+from launchspec.diagnostics import Position, SpecError
+from launchspec.importing._readers.case_guards import guard_of, refused_if_empty
 from launchspec.importing._secrets import PLACEHOLDER
+from launchspec.importing._unquoted import Bare, Unquoted
 from launchspec.importing.arguments import setting_name
 from launchspec.importing.draft import Draft, Item, Word
 from launchspec.load._envfile.bash import Shell
@@ -36,6 +38,8 @@ _DEFAULT_PROGRAM: list[Text] = [("vllm",), ("serve",)]
 # Every caller has exported these, so a plain assignment reaches the server too.
 _ALWAYS_EXPORTED = ("PATH", "HOME")
 _BARE_JSON = re.compile(r'(?:[-\w.]+=)?[{\[]+"')
+_SHELL_OPTIONS = re.compile(r"#!.*sh[ \t]+(-.*\S)")
+_DIRECTIVE = re.compile(r"^#(SBATCH|PBS|BSUB|COBALT|FLUX:|\$)[ \t]+-", re.MULTILINE)
 _BLANKS = re.compile(r"[ \t\n]+")
 
 
@@ -57,6 +61,14 @@ def read_script(scope: Scope, draft: Draft) -> bool:
     """Adds the script's variables and arguments to the draft. True if it starts vLLM."""
     shell, serving = Shell(scope), None
     commands = parse_script(scope, PLACEHOLDER)
+    if directive := _DIRECTIVE.search(scope.file.text):
+        raise Rule.CANNOT_IMPORT.error(
+            f"a scheduler reads this #{directive[1]} line, and would ignore it in the generated file",
+            scope.at(directive.start(), len(directive[1]) + 1),
+            hint="keep these lines in a job that runs the generated script, and import the rest",
+        )
+    if draft.target == "script" and (options := _SHELL_OPTIONS.match(scope.file.text)):
+        shell.set_options(options[1].replace("l", ""))
     for command in commands:
         if serving:
             early = command.start.raw.startswith("-")
@@ -97,15 +109,29 @@ def add_variables(scope: Scope, draft: Draft) -> None:
     if errors:
         raise SpecError.of(dict.fromkeys(problem for error in errors for problem in error.problems))
     draft.comments += scope.comments
+    draft.needs += [Item(text, at) for text, at in scope.needs]
 
 
 def _guard(command: Command, scope: Scope, draft: Draft) -> bool:
-    guard = guard_of(command) if command.kind == "case" else None
-    match scope.attempt(command.words[0].segments) if guard else None:
-        case [Variable(_, str(), False) as variable] if variable not in draft.guards:
-            draft.guards[variable] = Item(guard, scope.at(command.start.offset, 4))
-            return True
-    return False
+    """Add a command that only refuses some values of a variable to the draft, and say whether it is one."""
+    lenient = guard_of(command) if command.kind == "case" else None
+    guard = lenient or (guard_of(command, empty=False) if command.kind == "case" else None)
+    word = command.words[0] if guard else refused_if_empty(command)
+    match scope.attempt(word.segments) if word else None:
+        case [Variable(name, default, or_empty) as variable]:
+            switch = Variable(name, default or "")
+        case _:
+            return False
+    if guard and (switch in draft.guards or (lenient and default is None and not or_empty)):
+        return False
+    if guard:
+        draft.guards[switch] = Item(guard, scope.at(command.start.offset, 4))
+    filled = Variable(name, None, True)
+    if lenient or or_empty:
+        scope.note_need((variable,), command.start.offset)
+    else:
+        scope.note_need((Choice(variable, (), (filled,)) if default else filled,), command.start.offset)
+    return True
 
 
 def _serve(command: Command, shell: Shell, draft: Draft) -> bool:
@@ -160,26 +186,35 @@ def _words(token: Token, scope: Scope) -> Iterator[Word]:
     if "*" in unquoted_text(token):
         raise Rule.CANNOT_IMPORT.error("bash matches this against file names", at, hint="put it in quotes")
     segments = list(with_home(token.segments, token.offset, False))
-    match segments:
-        case [Reference(operator=":+", quoted=False) as reference]:
-            match scope.expand(segments):
-                case [Choice(variable, _, ())]:
-                    yield from (Word(text, at, variable) for text in _fields(reference.word, scope))
-                    return
-    yield from (Word(text, at) for text in _fields(segments, scope))
+    expanded = scope.expand(segments)
+    scope.note_need(expanded, token.offset)
+    match segments, expanded:
+        case [Reference(operator=":+", quoted=False) as reference], [Choice(variable, _, ())]:
+            with scope.assuming_set("" if variable.default else variable.name):
+                words = _fields(reference.word, scope, at)
+            yield from (word._replace(when=variable) for word in words)
+        case _:
+            yield from _fields(segments, scope, at)
 
 
-def _fields(segments: Sequence[Segment], scope: Scope) -> list[Text]:
+def _fields(segments: Sequence[Segment], scope: Scope, at: Position) -> list[Word]:
     """The arguments that a word gives, since bash splits what it expands outside quotes."""
-    fields: list[list[str | Variable | Choice]] = [[]]
+    fields: list[list[tuple[str | Variable | Choice, bool]]] = [[]]
     for piece, quoted in _pieces(segments, scope):
         if quoted or not isinstance(piece, str):
-            fields[-1].append(piece)
+            fields[-1].append((piece, quoted))
             continue
         for index, text in enumerate(_BLANKS.split(piece)):
             fields += [[]] if index else []
-            fields[-1] += [text] if text else []
-    return [join_text(field) for field in fields if field]
+            fields[-1] += [(text, False)] if text else []
+    return [_word_of(field, at) for field in fields if field]
+
+
+def _word_of(pieces: Sequence[tuple[str | Variable | Choice, bool]], at: Position) -> Word:
+    """The argument that these pieces make, each of which comes with whether it is quoted."""
+    bare = [not quoted and not isinstance(piece, str) for piece, quoted in pieces]
+    kind = Bare if all(bare) else Unquoted if any(bare) else Word
+    return kind(join_text(piece for piece, _ in pieces), at)
 
 
 def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | Variable | Choice, bool]]:
@@ -205,13 +240,30 @@ def _dissolve_helpers(scope: Scope, serving: Command, draft: Draft) -> None:
     """Drop each variable that only carries a value to the command. It lives on in that argument."""
     for name in scope.entries.keys() & _ALWAYS_EXPORTED:
         scope.entries[name] = scope.entries[name]._replace(exported=True)
-    for name in scope.read:
-        entry = scope.entries.get(name)
-        if entry and not entry.exported and not isinstance(entry.value, SpecError):
+    changed: dict[str, Position] = {}
+    for name, entry in list(scope.entries.items()):
+        match entry.value:
+            case [Variable(own, default, or_empty)] if own == name:
+                is_required, keeps_callers = default is None, default is None or not or_empty
+            case _:
+                is_required = keeps_callers = False
+        if (
+            (name in scope.read or is_required)
+            and not entry.exported
+            and not isinstance(entry.value, SpecError)
+        ):
             del scope.entries[name]
+            changed |= {} if keeps_callers else {name: entry.at}
             text = " ".join(word.raw for word in serving.words)
             if use := re.search(rf"\$\{{?{name}\b", text):
                 draft.moved[entry.at.line] = "serve", setting_before(text, use.start())
+    if changed:
+        draft.warn(
+            f"the launch does not set {first_few(list(changed), 8)}: where the caller exports "
+            "such a variable, vLLM's environment now has the caller's value",
+            next(iter(changed.values())),
+            hint="the spec has the script's values wherever it used them; if vLLM reads one, add it to env",
+        )
     for name, entry in scope.entries.items():
         if not entry.exported and name not in scope.read:
             hint = "it stays in vars, which the script leaves out; if vLLM needs it, move it to env"

@@ -10,7 +10,7 @@ from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.importing._readers.shell import add_variables, read_script
 from launchspec.importing._secrets import PLACEHOLDER
 from launchspec.importing.draft import Draft
-from launchspec.load._envfile.scope import Scope
+from launchspec.load._envfile.scope import Scope, spell_text
 from launchspec.load._envfile.variables import likely_readings, require_agreement
 
 TARGETS = {"bash": "env", "compose": "compose-env", "docker": "docker-env"}
@@ -59,6 +59,10 @@ def read_variable_file(file: SourceFile, name: str, readings: Mapping[str, Scope
         draft.warn(
             message, file.at_offset(bare.start(1)), hint="if a shell reads this file, pass --dialect bash"
         )
+    for (_, key), (data, at) in draft.items.items():
+        if re.search("[\xa0\u202f]", spell_text(data)):
+            hint = "if a web page or a word processor put it there, type it again"
+            draft.warn(f"{key} holds a no-break space, which separates no words", at, hint=hint)
     if not draft.items:
         raise Rule.CANNOT_IMPORT.error(f"{file.name} sets no variable", Position(file))
     return draft

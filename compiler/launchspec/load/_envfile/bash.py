@@ -33,6 +33,8 @@ from launchspec.load._envfile.scope import (
 from launchspec.load._envfile.words import ASSIGNMENT, NAME, Token
 from launchspec.load.parts import Variable
 
+MOVE_THE_LINE = "move this line to the script that starts the launch"
+
 _OPTION = re.compile(r"[-+][aeuxvE]*(o (pipefail|errexit|nounset|xtrace|allexport))?")
 _USUAL = (*MAY_SET_ANYTHING, "echo", "printf", "cd", "test", "[", "[[", "mkdir", "ulimit", "exec")
 
@@ -74,17 +76,20 @@ class Shell:
             hint = "put the value in single quotes"
             return self.scope.error("bash expands these braces", word.offset, len(word.raw), hint)
         rest = [first._replace(text=first.text[head.end() :]), *word.segments[1:]]
-        value = self._expand(list(with_home(rest, word.offset, True)))
+        value = self._expand(list(with_home(rest, word.offset, True)), word.offset)
         if not head[3] or isinstance(value, SpecError):
             return value
-        earlier = self.scope.attempt([Reference(head[1], word.offset)])
+        with self.scope.assuming_set(head[1]):
+            earlier = self.scope.attempt([Reference(head[1], word.offset)])
         return earlier if isinstance(earlier, SpecError) else join_text((*earlier, *value))
 
-    def _expand(self, segments: Sequence[Segment]) -> Text | SpecError:
+    def _expand(self, segments: Sequence[Segment], offset: int) -> Text | SpecError:
         self._forget_side_effects(segments)
         value = self.scope.attempt(segments)
         if isinstance(value, SpecError):
             self._forget_side_effects(segments, value)
+        else:
+            self.scope.note_need(value, offset)
         return value
 
     def _assign(self, word: Token, value: Text | SpecError) -> None:
@@ -106,7 +111,7 @@ class Shell:
         if name in DECLARES[:4]:
             return self._declare(name, words[1:])
         if name == "set":
-            return self._set_options(" ".join(arguments))
+            return self.set_options(" ".join(arguments))
         if name == "unset" and all(
             re.fullmatch(NAME, word) and word not in self._unassignable for word in arguments
         ):
@@ -128,18 +133,21 @@ class Shell:
             return not segments
         if not reference.operator.endswith(("=", "?")):
             return False
-        value = self._expand(list(with_home(segments, word.offset, False)))
+        value = self._expand(list(with_home(segments, word.offset, False)), word.offset)
         if reference.operator.endswith("=") or reference.name not in self.scope.entries:
             self._assign(Token(reference.name, reference.offset + 2), value)
         elif isinstance(value, SpecError) or value != self.scope.entries[reference.name].value:
             self.scope.assign(reference.name, value, reference.offset + 2)
         return True
 
-    def _set_options(self, options: str) -> bool:
+    def set_options(self, options: str) -> bool:
+        """Apply what follows `set`, and say whether all of it is modelled."""
         if not all(map(_OPTION.fullmatch, re.split(" (?=[-+])", options))):
             return False
         for sign in re.findall(r"([-+])(?:\w*a|\w*o allexport)", options):
             self._export_all = sign == "-"
+        for sign in re.findall(r"([-+])(?:\w*u|\w*o nounset)", options):
+            self.scope.unset_stops = sign == "-"
         return True
 
     def _declare(self, keyword: str, words: Sequence[Token]) -> bool:
@@ -173,7 +181,7 @@ class Shell:
         if conditional is None:
             return False
         word, on, off = conditional
-        subject = self._expand(word.segments)
+        subject = self._expand(word.segments, word.offset)
         if isinstance(subject, SpecError):
             return False
         if not subject or any(isinstance(piece, str) for piece in subject):
@@ -183,7 +191,10 @@ class Shell:
         names = dict.fromkeys(name_of(word) for inner in (*on, *off) for word in assignments_of(inner))
         if len(subject) > 1 or not isinstance(subject[0], Variable) or self.scope.removed & names.keys():
             return False
-        when_on, when_off = self._would_assign(on, names), self._would_assign(off, names)
+        with self.scope.assuming_set("" if subject[0].default else subject[0].name):
+            when_on, needs_on = self._would_assign(on, names)
+        when_off, needs_off = self._would_assign(off, names)
+        self.scope.note_need((Choice(subject[0], needs_on, needs_off),), word.offset)
         for name in names:
             entry = when_on.get(name) or when_off[name]
             earlier = self.scope.entries[name].value if name in self.scope.entries else self.scope.doubt
@@ -192,19 +203,22 @@ class Shell:
             self.scope.entries[name] = entry._replace(value=self.scope.bounded(value, entry.at))
         return True
 
-    def _would_assign(self, commands: Sequence[Command], names: Collection[str]) -> dict[str, Binding]:
-        """What the commands would assign to these variables, which are then put back."""
-        entries = self.scope.entries
+    def _would_assign(
+        self, commands: Sequence[Command], names: Collection[str]
+    ) -> tuple[dict[str, Binding], Text]:
+        """What the commands would assign to these variables, which are then put back, and would need."""
+        entries, needs, known = self.scope.entries, self.scope.needs, len(self.scope.needs)
         before = {name: entries[name] for name in names if name in entries}
         for command in commands:
             self.run(command)
         assigned = {name: entries.pop(name) for name in names if entries.get(name) is not before.get(name)}
         entries.update(before)
-        return assigned
+        needed = tuple(piece for text, _ in needs[known:] for piece in text)
+        del needs[known:]
+        return assigned, needed
 
     def _effect(self, reason: str, command: Command) -> SpecError:
-        hint = "move it to the script that starts the launch; `from:` can also pass over it, given take"
-        return self.scope.error(reason, command.start.offset, len(command.start.raw), hint)
+        return self.scope.error(reason, command.start.offset, len(command.start.raw), MOVE_THE_LINE)
 
     def _give_up(self, command: Command) -> None:
         """Note a command that is not modelled, and doubt whatever it might change."""

@@ -40,6 +40,8 @@ def read_compose(file: SourceFile) -> Scope:
         else:
             value, position = passed_through(key[1]), key.end()
         scope.assign(key[1], value, key.start(1))
+        if not isinstance(value, SpecError):
+            scope.note_need(value, key.start(1))
     return scope
 
 

@@ -42,7 +42,7 @@ def with_home(segments: Sequence[Segment], offset: int, after_colons: bool) -> I
                 if at_start and field.startswith("~"):
                     ends = field == "~" and (number < len(fields) or index + 1 == len(segments))
                     if ends or field.startswith("~/"):
-                        yield from (Reference("HOME", offset), Plain(field[1:], False))
+                        yield from (Reference("HOME", offset, "-"), Plain(field[1:], False))
                     else:
                         yield Opaque("what this ~ stands for depends on the machine", offset)
                 else:
@@ -79,16 +79,22 @@ def as_conditional(command: Command) -> tuple[Token, Sequence[Command], Sequence
     if command.kind not in ("if", "&&") or len(command.blocks) > 2 + (command.kind == "if"):
         return None
     test, then, otherwise = (*command.blocks, ())[:3]
+    tested = emptiness_test(test)
+    inside = (*then, *otherwise)
+    hidden = any(re.search(r"\$\{\w+:?=|\$\(\(", word.raw) for inner in inside for word in inner.words)
+    if tested is None or hidden or not all(map(assignments_of, inside)):
+        return None
+    return (tested[0], otherwise, then) if tested[1] else (tested[0], then, otherwise)
+
+
+def emptiness_test(test: Sequence[Command]) -> tuple[Token, bool] | None:
+    """The word of `[ -z "$X" ]` or `[ -n "$X" ]`, and whether the test holds where it is empty."""
     words = test[0].words
     form = [word.raw for word in (*words[:2], *words[3:])]
     if len(test) > 1 or test[0].kind != "simple" or form not in _TESTS:
         return None
     splits = form[0] == "[" and any(isinstance(s, Reference) and not s.quoted for s in words[2].segments)
-    inside = (*then, *otherwise)
-    hidden = any(re.search(r"\$\{\w+:?=|\$\(\(", word.raw) for inner in inside for word in inner.words)
-    if splits or hidden or not all(map(assignments_of, inside)):
-        return None
-    return (words[2], then, otherwise) if form[1] == "-n" else (words[2], otherwise, then)
+    return None if splits else (words[2], form[1] == "-z")
 
 
 class Reach(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -94,6 +95,16 @@ def spell_text(text: Text) -> str:
     )
 
 
+def _may_refuse(text: Text | None) -> bool:
+    """Whether the text reads a variable that has to be set."""
+    return any(
+        piece.variable.default is None or _may_refuse(piece.on) or _may_refuse(piece.off)
+        if isinstance(piece, Choice)
+        else isinstance(piece, Variable) and piece.default is None
+        for piece in text or ()
+    )
+
+
 def _size(text: Text, depth: int = 0) -> int:
     if depth > MAX_NESTING:
         return MAX_EXPANDED
@@ -123,6 +134,11 @@ class Scope:
         self.comments: list[Comment] = []
         # The variables that later lines refer to.
         self.read: dict[str, None] = {}
+        # Whether reading a variable that is not set stops the file, as after `set -u`.
+        self.unset_stops = False
+        # What the file expands that stops it where a variable is missing, whether or not the result is kept.
+        self.needs: list[tuple[Text, Position]] = []
+        self._surely_set: tuple[str, ...] = ()
         self._anchor = anchor
         self._starts = [0, *accumulate(len(line) + 1 for line in file.lines)]
         self._expanded = 0
@@ -155,6 +171,19 @@ class Scope:
         )
         self.removed.discard(name)
         self._since_doubt.add(name)
+
+    def note_need(self, text: Text, offset: int) -> None:
+        if needed := tuple(piece for piece in text if _may_refuse((piece,))):
+            self.needs.append((needed, self.at(offset)))
+
+    @contextmanager
+    def assuming_set(self, name: str) -> Iterator[None]:
+        """Within the block, `set -u` does not apply to this variable."""
+        before, self._surely_set = self._surely_set, (*self._surely_set, name)
+        try:
+            yield
+        finally:
+            self._surely_set = before
 
     def doubt_all(self, reason: SpecError, offset: int) -> None:
         for name in [name for name in self._since_doubt if name in self.entries]:
@@ -208,14 +237,18 @@ class Scope:
     def _substitute(self, reference: Reference) -> Text:
         name, operator = reference.name, reference.operator
         value = self.lookup(name)
+        required = self.unset_stops and not operator and name not in self._surely_set
+        callers = Variable(name, None if required else "")
         if value is not None:
             self.read[name] = None
-        if value is not None and (filled := _or_callers(value, name)) != value:
+        if value is not None and (filled := _or_callers(value, callers)) != value:
             value = filled
             if operator and operator[0] != ":":
                 raise self.unknown(f"{name} is set on some starts only", reference.offset)
         if value is None and name not in self.removed:
-            result = self._from_outside(reference)
+            result = self._from_outside(reference) if operator else (callers,)
+        elif value is None and required:
+            raise self.error(f"the file unsets {name}, so under set -u it stops here", reference.offset)
         elif not operator:
             return value or ()
         elif value is not None and operator[0] != ":":
@@ -250,7 +283,8 @@ class Scope:
             raise self.unknown(f"whether {reference.name} is empty depends on the start", reference.offset)
         if action == "?":
             return (Variable(variable.name, None, True),)
-        word = self.expand(reference.word)
+        with self.assuming_set(variable.name if action == "+" and not variable.default else ""):
+            word = self.expand(reference.word)
         if action == "+":
             return (Choice(variable, word, ()),) if word else ()
         default = known_text(word)
@@ -261,13 +295,13 @@ class Scope:
         return (Choice(variable, value, word),)
 
 
-def _or_callers(value: Text | None, name: str) -> Text:
+def _or_callers(value: Text | None, callers: Variable) -> Text:
     """The value, with the caller's own wherever the file assigns nothing."""
     match value:
         case None:
-            return (Variable(name, ""),)
+            return (callers,)
         case [Choice(variable, on, off)]:
-            return (Choice(variable, _or_callers(on, name), _or_callers(off, name)),)
+            return (Choice(variable, _or_callers(on, callers), _or_callers(off, callers)),)
     return value
 
 

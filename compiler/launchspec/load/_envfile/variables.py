@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError, suggest
-from launchspec.load._envfile.bash import read_bash
+from launchspec.load._envfile.bash import MOVE_THE_LINE, read_bash
 from launchspec.load._envfile.compose import read_compose, read_docker
 from launchspec.load._envfile.scope import Binding, Choice, Scope, spell_text
+from launchspec.load._text import refuse_conflict_markers
 from launchspec.load.parts import Parts
 
 DIALECTS = {"bash": read_bash, "compose": read_compose, "docker": read_docker}
 
+_TAKE = "list the variables that you want, as in from: {path: FILE, take: [NAME]}"
 _SAYS_SHELL = re.compile(r"\A#!.*sh\b|^[ \t]*export[ \t]|^# shellcheck ", re.MULTILINE)
 
 
@@ -44,17 +46,23 @@ def read_variables(
             errors.append(value)
         elif choice := next((piece for piece in value if isinstance(piece, Choice)), None):
             message = f"how {name} is set depends on whether {choice.variable.name} is empty at start"
-            hint = "leave it out with take, or let `launchspec import` turn that into a switch"
+            hint = f"{_TAKE}, or let `launchspec import` turn this one into a switch"
             errors.append(Rule.BAD_ENV_FILE.error(message, at, hint=hint))
         else:
             variables[name] = Assigned(tuple(p for p in value if not isinstance(p, Choice)), at, exported)
     if errors:
-        raise SpecError.of(dict.fromkeys(problem for error in errors for problem in error.problems))
+        problems = dict.fromkeys(problem for error in errors for problem in error.problems)
+        ignoring = f"{MOVE_THE_LINE}; or, to have it ignored, {_TAKE}"
+        raise SpecError.of(
+            problem._replace(hint=ignoring) if problem.hint == MOVE_THE_LINE and take is None else problem
+            for problem in problems
+        )
     return variables
 
 
 def likely_readings(file: SourceFile, dialect: str | None = None) -> dict[str, Scope]:
     """The file as read in each dialect that it may have been written for."""
+    refuse_conflict_markers(file)
     if dialect is not None:
         if dialect not in DIALECTS:
             raise Rule.BAD_ENV_FILE.error(f'unknown dialect "{dialect}"', hint=suggest(dialect, DIALECTS))

@@ -1,0 +1,78 @@
+"""The files that Compose reads unasked, because they lie beside a Compose file."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from launchspec._phrases import first_few
+from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.importing.draft import Draft, map_texts
+from launchspec.load._envfile.compose import passed_through
+from launchspec.load._envfile.scope import Binding, Choice, Text, join_text, known_text
+from launchspec.load._envfile.variables import likely_readings
+from launchspec.load.parts import Variable
+from launchspec.load.source import read_file
+
+
+def override_beside(file: SourceFile) -> str | None:
+    """The path of the override file that a plain `docker compose up` would merge into this one."""
+    folder, name = os.path.split(file.name)
+    usual = re.fullmatch(r"((?:docker-)?compose)\.ya?ml", name)
+    names = [f"{usual[1]}.override.{suffix}" for suffix in ("yml", "yaml")] if usual else []
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)
+
+
+def read_dot_env(file: SourceFile) -> dict[str, Binding]:
+    """The variables of the `.env` beside a Compose file."""
+    path = os.path.join(os.path.dirname(file.name), ".env")
+    entries = likely_readings(read_file(path), "compose")["compose"].entries if os.path.isfile(path) else {}
+    return {name: entry for name, entry in entries.items() if entry.value != passed_through(name)}
+
+
+def take_defaults(dot_env: Mapping[str, Binding], draft: Draft) -> None:
+    """Make the values of `.env` the defaults of the draft's variables: the caller's still come first."""
+    # By name: whether a caller's empty value gave something else than that of `.env`, and now gives that.
+    used: dict[str, bool] = {}
+
+    def given(variable: Variable) -> Text:
+        value = dot_env[variable.name].value
+        if isinstance(value, SpecError):
+            raise value
+        default = known_text(value)
+        differs = default is None or (variable.or_empty and default not in ("", variable.default))
+        used[variable.name] = used.get(variable.name) or differs
+        if variable.or_empty and not value:
+            return (variable,)
+        if default is None:
+            return (Choice(Variable(variable.name, ""), (Variable(variable.name, ""),), value),)
+        return (Variable(variable.name, default, variable.or_empty),)
+
+    def pieces(text: Text) -> Iterator[str | Variable | Choice]:
+        for piece in text:
+            if isinstance(piece, Choice):
+                variable, on, off = piece
+                entry = dot_env.get(variable.name)
+                if entry and on == (variable,) and (entry.value or off is None):
+                    yield from given(variable._replace(or_empty=off is not None))
+                else:
+                    yield Choice(variable, on and filled(on), off and filled(off))
+            else:
+                yield from given(piece) if isinstance(piece, Variable) and piece.name in dot_env else (piece,)
+
+    def filled(text: Text) -> Text:
+        return join_text(pieces(text))
+
+    draft.options = map_texts(draft.options, filled)
+    draft.change_texts(filled)
+    if used:
+        first, names = dot_env[next(iter(used))].at, first_few(list(used), 8)
+        draft.warn(
+            f"Compose reads {first.file.name}, so the spec takes the defaults of {names} from there",
+            first,
+            hint="the generated file does not read it; check that the spec holds no secret of it",
+        )
+    if changed := [name for name, differs in used.items() if differs]:
+        message = f"where the caller's {first_few(changed, 8)} is empty, the launch takes that default too"
+        draft.warn(message, dot_env[changed[0]].at)

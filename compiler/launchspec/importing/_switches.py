@@ -1,0 +1,47 @@
+"""Which of a draft's start-time variables become switches."""
+
+from __future__ import annotations
+
+from launchspec.diagnostics import Position
+from launchspec.importing.draft import Draft, Item, variables_in
+from launchspec.load._envfile.scope import Choice
+from launchspec.load.parts import Variable
+from launchspec.render.targets._table import abilities_of
+
+
+def find_switches(draft: Draft) -> dict[str, Item]:
+    """Those variables that are read as ${NAME-default} with one default, or are tested for being empty."""
+    if not abilities_of(draft.target).switches:
+        return {}
+    uses: dict[str, dict[Variable, Position]] = {}
+    wanted = {variable.name for variable in draft.guards}
+    for text, at in [*draft.texts(), *(((variable,), guard.at) for variable, guard in draft.guards.items())]:
+        wanted.update(piece.variable.name for piece in text if isinstance(piece, Choice))
+        for variable in variables_in(text):
+            uses.setdefault(variable.name, {}).setdefault(variable, at)
+    switches = {}
+    for name, ways in uses.items():
+        # $expand can say what an empty switch gives, with :- or :?.
+        plain = {way: at for way, at in ways.items() if not (way.or_empty and name in wanted)}
+        if len(plain) != 1:
+            continue
+        [(variable, at)] = plain.items()
+        declared = any(draft.items.get((section, name)) == ((variable,), at) for section in ("vars", "env"))
+        explicit = declared and f"${{{name}-" in at.file.lines[at.line - 1]
+        if (
+            variable.default is not None
+            and not variable.or_empty
+            and (variable.default or name in wanted or explicit)
+        ):
+            switches[name] = Item(variable, at)
+    return switches
+
+
+def never_empty(draft: Draft) -> set[str]:
+    """The variables that have a default, and stop the start where they are set but empty."""
+    return {
+        piece.variable.name
+        for text, _ in draft.needs
+        for piece in text
+        if isinstance(piece, Choice) and piece.off == (Variable(piece.variable.name, None, True),)
+    }
