@@ -26,6 +26,8 @@ MISREAD = [
     "2026-01-01",
     "<<",
     "=",
+    "tRUE",
+    "None",
 ]
 PIECES = [*" \n\t\r\0\x1b\x85\xa0\u2028\ufeff😀é#:?-,'\"\\{]|&*!%a", "---", "...", "word " * 40]
 texts = (
@@ -106,3 +108,8 @@ def test_an_imported_spec_keeps_its_comments_and_where_each_line_came_from():
         ("", top),
         ("# Last.", top),
     ]
+
+
+@pytest.mark.parametrize("text", ["tRUE", "None", "NaN", "inf"])
+def test_text_that_serve_would_question_is_quoted(text):
+    assert inline([text]) == f'["{text}"]'

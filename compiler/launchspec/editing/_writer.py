@@ -19,6 +19,7 @@ from ruamel.yaml.resolver import VersionedResolver
 
 from launchspec.load.reader import plain_scalar
 from launchspec.load.tree import Real
+from launchspec.resolve._launch.lookalikes import is_lookalike
 
 # Whether a value that would start in this column gets lines of its own.
 Spreads = Callable[[Any, int], bool]
@@ -111,6 +112,8 @@ def _scalar(value: Any, spread: bool = False) -> events.ScalarEvent:
 
 def _reads_as_text(text: str) -> bool:
     """Whether it is text without quotes too: to the spec reader, to YAML 1.1 and to YAML 1.2."""
+    if is_lookalike(text):
+        return False
     tags = (editor.resolve(ScalarNode, text, (True, False)) for editor in _EDITORS)
     return plain_scalar(text) is text and not _NUMERIC(text) and all(tag == _TEXT for tag in tags)
 
