@@ -70,6 +70,8 @@ def _explain_other(launch: Launch, path: Path) -> list[Explanation]:
         named = (step for step in steps if len(step.edit.path) <= 2 and _concerns(step.edit, path))
         lines = {(step.at.file, step.at.line): step for step in named}
         return [Explanation(section, " ".join(names), list(lines.values()))] if names or lines else []
+    if path == ("pairs-with",) and launch.pairs_with:
+        return [Explanation(section, launch.pairs_with.name, [s for s in steps if s.edit.op != "open"])]
     written = dict.fromkeys(step.edit.path[:2] for step in steps if step.edit.path[1:2] not in ((), ("",)))
     found = []
     for one in [path] if path[1:] else written:

@@ -8,6 +8,7 @@ from launchspec._rules import FINDINGS
 from launchspec.check import _globs, _separators, _targets, _too_long, _variables, _warmup, nodes
 from launchspec.check._fit import launches as fit
 from launchspec.check._kernels import choices
+from launchspec.check._pairs.launches import check_pairs
 from launchspec.check._starts.launches import check_starts
 from launchspec.check._subject import Subject
 from launchspec.check._vllm import launches as vllm
@@ -30,7 +31,7 @@ CHECKS: tuple[Check, ...] = (
     lambda subject, report: nodes.check_nodes(subject.project.launches.values(), report),
     check_starts,
 )
-RELEASE_CHECKS: tuple[ReleaseCheck, ...] = (vllm.check_launches, fit.check_launches)
+RELEASE_CHECKS: tuple[ReleaseCheck, ...] = (vllm.check_launches, fit.check_launches, check_pairs)
 
 
 def run_checks(subject: Subject, report: Report, check_vllm: bool = True) -> None:

@@ -71,6 +71,8 @@ def record_of(launch: Launch) -> dict[str, Any]:
             record["env"].pop(edit.path[1], None)
     if launch.gpu:
         record["gpu"] = _gpu(launch.gpu)
+    if launch.pairs_with:
+        record["pairs-with"] = launch.pairs_with.name
     choice, vllm = launch.kernels, launch.vllm
     return record | {
         "switches": {name: _switch(switch) for name, switch in launch.switches.items()},

@@ -36,10 +36,14 @@ def load_documents(source: Source, report: Report) -> list[Document]:
     documents = []
     for path in paths:
         try:
-            located = read_located(source.read(path), is_spec=True)
+            file = source.read(path)
+            located = read_located(file, is_spec=True)
         except SpecError as error:
             report.absorb(error)
             continue
+        if not file.text.strip():
+            hint = "restore it, or delete it"
+            report.add(Rule.EMPTY_FILE.problem(f"{file.name} is empty", hint=hint, warning=True))
         for data, at in located:
             if isinstance(data, Map):
                 kind, name = (

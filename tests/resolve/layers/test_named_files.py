@@ -33,3 +33,8 @@ def test_an_empty_file_gets_a_warning(project, body, content):
 def test_a_file_may_say_nothing_on_purpose(project, body, content):
     project.write("specs/f", content)
     assert project.generate(f"kind: launch\nname: a\n{body}").err == ""
+
+
+def test_an_empty_spec_gets_a_warning(project):
+    project.write("specs/project.yaml", b"")
+    assert "warning: specs/project.yaml is empty" in project.generate("kind: launch\nname: a").err

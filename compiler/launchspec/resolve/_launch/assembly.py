@@ -20,6 +20,7 @@ from launchspec.resolve._layers.merge import EMPTY, Merger, Section, State
 from launchspec.resolve._layers.reader import VALUE_SECTIONS
 from launchspec.resolve._sections.table import FIELDS
 from launchspec.resolve._sections.vllm import style_of
+from launchspec.resolve._template.evaluator import Template
 
 MAX_TEMPLATE_TEXT = 256 * 2**20
 MAX_KEYS = 20_000_000
@@ -121,6 +122,8 @@ class Assembler:
         for doubt in doubts:
             if report and doubt.rule not in fields["allow"]:
                 report.add(doubt, identity.name)
+        if partner := fields["pairs_with"]:
+            fields = fields | {"pairs_with": partner._replace(name=Template(*partner).render(names))}
         self._keys += 1 + sum(map(len, sections.values()))
         if self._keys > MAX_KEYS:
             message = f"the launches have more than {MAX_KEYS:,} keys in all"

@@ -26,6 +26,7 @@ from launchspec.resolve._layers.conflicts import Conflict, find_conflicts, may_c
 from launchspec.resolve._layers.edits import Layer
 from launchspec.resolve._layers.merge import EMPTY, Merger
 from launchspec.resolve._layers.reader import read_layer
+from launchspec.resolve._sections.partner import check_partners
 from launchspec.resolve._template.evaluator import Template
 from launchspec.resolve.context import Context
 from launchspec.validate.names import Names
@@ -57,6 +58,9 @@ class LaunchResolver:
                 raise
             except SpecError as error:
                 context.report.absorb(error)
+        # After an error, a faulty launch would be reported again as unknown.
+        if not context.report.failed:
+            check_partners(self.launches.values(), context.report)
 
     def derive(self, name: str, data: Map, document: Document) -> Launch:
         """A launch with the sections of `data` applied on top."""

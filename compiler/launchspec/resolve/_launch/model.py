@@ -146,6 +146,13 @@ class Gpu(NamedTuple):
         return {"name": name, "count": self.count, "memory_bytes": memory, "capability": capability}
 
 
+class Partner(NamedTuple):
+    """The launch that is the other half of a prefill/decode pair."""
+
+    name: str
+    at: Position
+
+
 class Target(NamedTuple):
     """A kind of launch file to write, with its options."""
 
@@ -180,6 +187,7 @@ class Launch(NamedTuple):
     # Fields past the first release's come last, each with a default.
     allow: frozenset[str] = frozenset()  # the rules that it silences
     gpu: Gpu | None = None
+    pairs_with: Partner | None = None
 
     @property
     def stem(self) -> str:

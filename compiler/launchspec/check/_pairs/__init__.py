@@ -1,0 +1,1 @@
+"""Whether the halves of a prefill/decode pair agree on what their KV connector needs."""
