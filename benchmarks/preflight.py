@@ -23,6 +23,10 @@ MODELS = Path(__file__).resolve().parent.parent / "specs/examples/models"
 FLEET = {"qwen3-8b": (1, 2, 4), "qwen3-next-80b": (4, 8), "deepseek-v3.2": (8,)}  # tensor parallel sizes
 # In imports. Where one takes 8 s, they are 20 s, 2 s and 1 s.
 LIMITS = {"start": 2.5, "median launch": 0.25, "nothing changed": 0.125}
+# That environment has Triton's Python files only, which do not import without the stand-ins.
+BARE_IMPORT = (
+    "import sys; sys.modules['triton'] = sys.modules['torchvision'] = None; import vllm.v1.engine.core"
+)
 
 
 def write_fleet(specs: Path) -> None:
@@ -67,11 +71,6 @@ def main() -> int:
         print(f"{name:16} {seconds:6.2f} s {seconds / peer:6.3f} imports (limit {LIMITS[name]})")
     return int(any(seconds / peer > LIMITS[name] for name, seconds in found.items()))
 
-
-# That environment has Triton's Python files only, which do not import without the stand-ins.
-BARE_IMPORT = (
-    "import sys; sys.modules['triton'] = sys.modules['torchvision'] = None; import vllm.v1.engine.core"
-)
 
 if __name__ == "__main__":
     sys.exit(main())

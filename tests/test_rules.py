@@ -75,7 +75,8 @@ EXAMPLES = {
             "tool-call-parser": "hermes",
             "enable-auto-tool-choice": True,
             "chat-template": "{{'[TOOL_CALLS]'}}",
-        }
+        },
+        targets=["script"],
     ),
     "no-chat-template": fitted({}, "."),
     "adapter-rank": checked({"enable-lora": True, "lora-modules": ["tuned=."]}),

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -261,6 +262,8 @@ def test_an_interrupt_leaves_no_process_and_no_folder(project, cache):
     scratch.mkdir()
     command = [sys.executable, "-m", "launchspec", "preflight"]
     options = {"cwd": project.root, "env": os.environ | {"TMPDIR": str(scratch)}, "stderr": subprocess.PIPE}
+    # A run in the background inherits an ignored SIGINT.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, **options) as process:
         assert b"running the start-up" in process.stderr.readline()
         with pytest.raises(subprocess.TimeoutExpired):

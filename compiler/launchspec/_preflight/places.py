@@ -13,9 +13,10 @@ from launchspec.resolve._launch.evaluate import Evaluated
 from launchspec.resolve._launch.model import Launch, Value
 
 _MOST_PLACES = 3
+_COMMON = ("all", "any", "auto", "cpu", "cuda", "full", "gpu", "main", "none", "off", "vllm")
 # vLLM's other words for a flag.
 _ALSO = {
-    "tensor-parallel-size": r"tensor parallel\w*|tp size|world size",
+    "tensor-parallel-size": r"tensor parallel\w*|tp size|world size|not divisible",
     "pipeline-parallel-size": r"pipeline parallel\w*|pp size|world size",
     "data-parallel-size": r"data parallel\w*|dp size",
     "decode-context-parallel-size": r"decode context parallel\w*|dcp",
@@ -64,4 +65,4 @@ def _telling_words(value: Value) -> list[str]:
     leaves: list[object] = []
     map_leaves(value.data, leaves.append)
     words = (_plain(leaf) for leaf in leaves if isinstance(leaf, str))
-    return [word for word in words if len(word) > 4 and not word.isdigit()]
+    return [word for word in words if len(word) > 2 and not word.isdigit() and word not in _COMMON]

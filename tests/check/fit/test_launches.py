@@ -165,3 +165,6 @@ def test_from_0_29_a_block_is_held_back(project):
     assert project.generate(serve(8192, "0.28.0")).err == ""
     assert "a max-model-len of 8,176 would fit" in project.refuse(serve(8192, "0.29.0"))
     assert project.generate(serve(8176, "0.29.0")).err == ""
+    assert "of 8,128 would fit, or of 8,176 with block-size: 16" in project.refuse(serve(8192, "0.34.0"))
+    assert "in blocks of 64" in project.generate(serve(8176, "0.34.0")).err
+    assert project.generate(serve(8128, "0.34.0")).err == ""

@@ -28,6 +28,7 @@ _COMMON = (
     *("model_executor.models.llama", "model_executor.models.qwen3_moe", "model_executor.models.qwen3_5"),
     *("v1.attention.backends.flash_attn", "v1.attention.backends.triton_attn"),
     *("v1.attention.backends.flashinfer", "v1.attention.backends.flex_attention"),
+    "v1.core.sched.async_scheduler",
 )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from .faults import Verdict, verdict_of
 from .forks import Fork, leave
+from .gpu import GPU
 from .notes import NOTES
 from .rank import Figures, Rank
 from .tensors import on_stand_in_gpu
@@ -99,6 +100,8 @@ def _become_replica(config: Any, replica: int) -> None:
         parallel.data_parallel_size = parallel.data_parallel_size_local = 1
     parallel.data_parallel_rank = parallel.data_parallel_index = replica
     parallel.data_parallel_rank_local = parallel.node_rank = 0
-    parallel.nnodes = 1
+    if parallel.nnodes > 1:
+        # The machines become one, which has all their GPUs.
+        parallel.nnodes, GPU.count = 1, GPU.count * parallel.nnodes
     # The GPU's tensors hold no data, so the ranks must compare their batches on the host.
     parallel.disable_nccl_for_dp_synchronization = True

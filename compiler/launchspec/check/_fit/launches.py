@@ -27,6 +27,7 @@ _FLAGS = frozenset({
 _VARIABLES = ("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_MLA_DISABLE", "VLLM_PP_LAYER_PARTITION")
 _NO_SWITCHES: Mapping[str, str] = {}
 _BLOCK_HELD_BACK_FROM = (0, 29, 0)
+_WIDE_BLOCKS_FROM, _WIDE_BLOCK = (0, 34, 0), 64
 
 
 def check_launches(launches: Sequence[Launch], report: Report) -> None:
@@ -192,7 +193,20 @@ class _Start:
         length = length or min(context.default for context in self._contexts(model))
         block = self._inputs.count("block-size", DEFAULT_BLOCK_SIZE)
         held_back = int(self._release >= _BLOCK_HELD_BACK_FROM)
-        longest = max(pool.tokens - held_back * block, 0)
+        longest = usual = max(pool.tokens - held_back * block, 0)
+        if self._release >= _WIDE_BLOCKS_FROM and not self._inputs.count("block-size"):
+            usual = max(pool.tokens // _WIDE_BLOCK - 1, 0) * _WIDE_BLOCK
+        hint = f"a max-model-len of {usual:,} would fit" if usual else "enlarge the pool"
+        hint += f", or of {longest:,} with block-size: {block}" * (0 < usual < longest)
+        places = (*places, *self._places("max-model-len"))
+        if usual < length <= longest:
+            # Only a warning, since an attention backend may choose smaller blocks.
+            message = (
+                f"in blocks of {_WIDE_BLOCK}, the default from vLLM 0.34.0, the KV pool holds no request"
+            )
+            yield Rule.POOL_TOO_SMALL.problem(
+                f"{message} of {length:,} tokens", *places, hint=hint, warning=True
+            )
         if length <= longest:
             return
         blocks = -(-length // block) + held_back
@@ -204,8 +218,7 @@ class _Start:
             need += f" at {pool.bytes_per_token:,} bytes a token"
         message = f"one request of {length:,} tokens needs {need}, but the KV pool has {have}"
         message += " (the need includes one block that vLLM holds back)" * held_back
-        hint = f"a max-model-len of {longest:,} would fit" if longest else "enlarge the pool"
-        yield Rule.POOL_TOO_SMALL.problem(message, *places, *self._places("max-model-len"), hint=hint)
+        yield Rule.POOL_TOO_SMALL.problem(message, *places, hint=hint)
 
 
 def _in_units(need: float, have: float) -> tuple[str, str]:

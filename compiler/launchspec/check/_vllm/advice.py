@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 from launchspec._rules import Rule
@@ -58,6 +59,7 @@ def _releases_without(fault: Fault, section: str, key: str, data: Any) -> str:
     return built_in().describe(catalog.release for catalog in built_in().catalogs() if takes(catalog))
 
 
+@lru_cache(maxsize=4096)
 def _nearest(fault: Fault, catalog: Catalog, section: str, exists_elsewhere: bool) -> str:
     # A name that another release has is no typo, and one that looks alike may mean anything.
     if exists_elsewhere:
