@@ -30,15 +30,17 @@ _COLONS = (
 
 def check_separators(subject: Subject, report: Report) -> None:
     for section in "vars", "env":
-        for launch, _, problem in sift(subject.launches, section, _problem):
+        for launch, _, problem in sift(subject.launches, section, _problem, _has_separator):
             report.add(problem, launch)
+
+
+def _has_separator(name: str) -> bool:
+    return name in _COLONS or name.endswith(_COMMAS)
 
 
 def _problem(setting: Setting) -> Problem | None:
     name = setting.key
     mark, marks = (":", "colons") if name in _COLONS else (",", "commas")
-    if mark == "," and not name.endswith(_COMMAS):
-        return None
     for value in (case.value for case in setting.cases if case.value and isinstance(case.value.data, list)):
         words = _words(value.data)
         if len(words) > 1:

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import chain
 from typing import TypeVar
 
-from launchspec._memo import Memo
 from launchspec.resolve._launch.model import Launch, Setting
 
 T = TypeVar("T")
 
 
 def sift(
-    launches: Iterable[Launch], section: str, judge: Callable[[Setting], T | None]
+    launches: Collection[Launch],
+    section: str,
+    judge: Callable[[Setting], T | None],
+    concerns: Callable[[str], bool] | None = None,
 ) -> Iterator[tuple[Launch, Setting, T]]:
-    """Each setting of that section for which `judge` has a result. It sees each distinct setting once."""
-    judged = Memo(lambda setting: (setting, judge(setting)))
+    """Each setting of that section for which `judge` has a result. It sees each distinct setting once.
 
-    def results(settings: Mapping[str, Setting]) -> list[tuple[Setting, T]]:
-        return [(setting, result) for setting, result in judged.each(settings.values()) if result]
-
-    in_section = Memo(results)
-    for launch in launches:
-        if settings := getattr(launch, section):
-            for setting, result in in_section(settings):
-                yield launch, setting, result
+    `concerns` picks the keys to look at, which is quicker where they are few.
+    """
+    sections: list[Mapping[str, Setting]] = [getattr(launch, section) for launch in launches]
+    if concerns:
+        keys = list(filter(concerns, set[str]().union(*sections)))
+        settings = [one[key] for key in keys for one in sections if key in one]
+    else:
+        settings = list(chain.from_iterable([one.values() for one in sections]))
+    distinct = dict(zip(map(id, settings), settings, strict=True))
+    results = {number: result for number, setting in distinct.items() if (result := judge(setting))}
+    for launch, one in zip(launches, sections, strict=True) if results else ():
+        for number in filter(results.__contains__, map(id, one.values())):
+            yield launch, distinct[number], results[number]

@@ -180,6 +180,7 @@ DOUBTFUL = [
     ({"block-size": 32}, {"block-size": 16}, model("hybrid"), "block-size is 32 in p"),
     (BOTH_ROLES | {"block-size": 32}, BOTH_ROLES | {"block-size": 16}, {}, "block-size is 32 in p"),
     ({LAYOUT: "NHD"}, {}, {}, f"{LAYOUT} is NHD in p"),
+    ({"attention-config.use_fp4_indexer_cache": True}, {}, {}, "the indexer's cache dtype is mxfp4 in p"),
     ({"revision": "v2"}, {}, {}, "revision is v2 in p and main in d"),
     ({"hf-overrides.rope_theta": 1e6}, {}, {}, "the rope of hf-overrides is rope_theta=1e+06 in p"),
     ({"served-model-name": "a"}, {}, {}, "served-model-name is a in p and org/m in d"),

@@ -65,6 +65,7 @@ def check_draft_layers(pair: Pair) -> Iterator[Problem]:
 ALWAYS: tuple[Check, ...] = (
     _check_served_names,
     same("revision", written("revision", "main"), _OTHER_CACHE, sure=False),
+    same("the indexer's cache dtype", facts.indexer_dtype, _AS_BYTES, sure=False),
     same("the rope of hf-overrides", facts.rope, _OTHER_CACHE, sure=False),
     *(
         same(flag, written(flag), "each half turns the request into tokens itself", sure=False)

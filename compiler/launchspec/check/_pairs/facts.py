@@ -78,6 +78,14 @@ def cache_format(half: Half) -> Fact:
     return Fact(own.text, at, fact.sure and own.sure)
 
 
+def indexer_dtype(half: Half) -> Fact:
+    """That of sparse attention's second cache. An older key says only whether it is FP4."""
+    older = half.key("attention-config", "use_fp4_indexer_cache")
+    if older.text == "true":
+        return older._replace(text="mxfp4")
+    return half.key("attention-config", "indexer_kv_dtype", "auto")
+
+
 def shape(key: str) -> Read:
     def read(half: Half) -> Fact:
         text = text_of(half.model.config.get(key))
