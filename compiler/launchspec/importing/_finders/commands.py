@@ -28,6 +28,8 @@ _WRAPPERS = frozenset((
 _CONTAINERS = frozenset(("apptainer", "singularity", "enroot", "kubectl", "oc", *ENGINES))
 # These hand one of their words to a shell.
 _CARRIERS = frozenset(("tmux", "sbatch", "su", "runuser", "script", "pdsh"))
+_LEADS = frozenset(("vllm", "eval", "ssh", *ENGINES, *_SHELLS, *_CARRIERS))
+_REPEATS_ENTRYPOINT = re.compile(r"serve|(\S*/)?(vllm|python[\d.]*|(ba)?sh)")
 _ONLY_MENTION = re.compile(r"echo|printf|[pe]?grep|rg|p?kill\w*|which|type|man|git|sed|awk|ps|:|\[+|test")
 _LOGS = re.compile(
     r"(\w+_)?(log|info|warn|warning|error|die|fail|say|msg|print|debug|usage)(_\w+)?", re.IGNORECASE
@@ -44,6 +46,10 @@ def follow(search: Search, words: Sequence[Traced], start: Start) -> None:
     if not words or _ONLY_MENTION.fullmatch(names[0]) or _LOGS.fullmatch(names[0]):
         return
     for index, name in enumerate(names):
+        if name.startswith("--") and not _is_wrapper(names[0]) and GAP not in names[0]:
+            break
+        if name not in _LEADS and not name.startswith("python") and GAP not in name:
+            continue
         rest, outer = words[index:], _behind(words[:index], names[:index], start)
         if length := _program_length(rest, plain[index:]):
             if not any(map(_ASKS_FOR_HELP.fullmatch, plain[index:])):
@@ -57,7 +63,7 @@ def follow(search: Search, words: Sequence[Traced], start: Start) -> None:
             return
         if _follow_shell(search, name, rest, outer):
             return
-        if name.startswith("python") or (name.startswith("--") and not _is_wrapper(names[0])):
+        if name.startswith("python"):
             break
     if start.command and len(words) > 2 and "vllm" in names[0].lower() and names[0].endswith(".sh"):
         _follow_unknown(search, words[1:], start._replace(at=words[0].at))
@@ -69,8 +75,14 @@ def follow_container(
     """Add the start of a container, and say whether it has one. With no entrypoint, it has its image's."""
     found, image = len(search.starts), start.image.by_default if start.image else ""
     if entrypoint is None and is_official(image):
-        # Without any, another file may still give them.
-        search.starts.append(start._replace(words=arguments, partial=start.partial or not arguments))
+        if arguments and _REPEATS_ENTRYPOINT.fullmatch(arguments[0].text):
+            # That fails, unless another file replaces the entrypoint. What was meant is checked all the same.
+            start = start if start.partial else start._replace(misplaced=arguments[0])
+            follow(search, arguments, start)
+            arguments = arguments[1:] if arguments[0].text == "serve" else []
+        if len(search.starts) == found:
+            # Without any, another file may still give them.
+            search.starts.append(start._replace(words=arguments, partial=start.partial or not arguments))
         return True
     follow(search, [*(entrypoint or ()), *arguments], start)
     if len(search.starts) == found and (not image or GAP in image or may_serve(image)):

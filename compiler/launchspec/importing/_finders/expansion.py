@@ -16,7 +16,7 @@ from launchspec.load.parts import Variable
 BREAK = "\U000f0001"
 # It keeps a word that is only quotes from vanishing.
 QUOTED = "\U000f0002"
-MAX_VALUE = 2**17
+MAX_VALUE = 2**16
 
 # ${A[@]}, ${A[@]+"${A[@]}"}, ${A[@]:-}, $@ and $1, the last two also with a default.
 _LIST = re.compile(r'\$\{(\w+)\[([@*])\](?::?\+"?\$\{\1\[@\]\}"?|:?-)?\}')

@@ -19,7 +19,7 @@ from launchspec.importing._finders.script import follow_script
 from launchspec.importing._finders.start import Search, Start
 from launchspec.importing._finders.traced import GAP, Traced
 from launchspec.importing._finders.unit import follow_unit
-from launchspec.importing._finders.variables import follow_env_file, follow_variables
+from launchspec.importing._finders.variables import follow_env_file, follow_listed, follow_variables
 from launchspec.importing._readers.recipe import is_recipe
 from launchspec.load.tree import Map
 
@@ -34,8 +34,9 @@ _HERE_DOCUMENT = re.compile(
 )
 _USES_INPUT = re.compile(r"\b(?:sbatch|ssh|bash|sh|tee|kubectl|oc|helm|docker|srun)\b|>\s*[^&\s]")
 _COMMAND_LINE = re.compile(
-    r"^[ \t]*(?:- )?(?:exec |nohup |ExecStart=)?[\w/.$-]*vllm serve [^\n]*(?:--|\\$)", re.M
+    r"^[ \t]*(?:- )?(?:exec |nohup |ExecStart=)?[\w/.$-]*vllm serve [^\n]*(?:--(?!help)|\\$)", re.M
 )
+_MAY_RUN_IT = re.compile(r"\bserve\b|-m\s|docker|podman|nerdctl|vllm[\w-]*\.sh|vllm-openai", re.IGNORECASE)
 _SCRIPT_KEYS = re.compile(r"run|command|cmd|script|shell|entrypoint|runcmd")
 
 
@@ -47,7 +48,7 @@ def find_starts(file: SourceFile, is_config: bool = False) -> Search:
         if len(file.text) > MAX_FILE:
             search.give_up(f"the file is larger than {MAX_FILE >> 20} MiB", Position(file))
         elif is_config:
-            for document in read_nodes(source)[0]:
+            for document in read_nodes(source, search)[0]:
                 follow_config(search, document, outer, is_named=True)
         else:
             (finder_by_name(file.name, file.text) or _finder_by_content(file.text))(search, source, outer)
@@ -63,7 +64,7 @@ def find_starts(file: SourceFile, is_config: bool = False) -> Search:
 def finder_by_name(path: str, head: str = "") -> Finder | None:
     """The finder for a file with this name and first line, if they tell."""
     name = os.path.basename(path).lower()
-    name = re.sub(r"\.(j2|jinja2?|tpl|tmpl|template|example|sample|in)$", "", name)
+    name = re.sub(r"\.(j2|jinja2?|tpl|tftpl|tmpl|template|example|sample|in)$", "", name)
     if name.endswith((".yaml", ".yml", ".json", ".gotmpl")) or name == "kustomization":
         return _follow_yaml
     if name.endswith((".sh", ".bash", ".zsh", ".sbatch", ".slurm", ".sub", ".pbs")):
@@ -74,6 +75,8 @@ def finder_by_name(path: str, head: str = "") -> Finder | None:
         return follow_dockerfile
     if re.search(r"(^|[.-])env(rc)?($|\.)", name) and not name.endswith((".py", ".js", ".ts", ".md", ".go")):
         return _follow_env
+    if path.endswith((".tpl", ".tftpl")) and not name.startswith("_") and "." not in name:
+        return _follow_yaml
     return _follow_shell if re.match(r"#!.*\b(ba|z|da|k)?sh\b", head) else None
 
 
@@ -99,24 +102,28 @@ def _follow_env(search: Search, source: Traced, outer: Start) -> None:
 
 
 def _follow_shell(search: Search, source: Traced, outer: Start) -> None:
-    if not MAY_HOLD_VLLM.search(source.text):
+    if not MAY_HOLD_VLLM.search(source.text) or not _MAY_RUN_IT.search(source.text):
         return
     if re.search(r"^#SBATCH\b", source.text, re.MULTILINE):
         outer = outer._replace(kind="Slurm job")
     follow_script(search, source, outer)
     for found in _HERE_DOCUMENT.finditer(source.text) if "<<" in source.text else ():
-        if MENTIONS_START.search(found[5]) and _USES_INPUT.search(found[1] + found[4]):
+        head = found[1] + found[4]
+        if re.search(r"\.ya?ml\b", head) or (MENTIONS_START.search(found[5]) and _USES_INPUT.search(head)):
             body = source.group(found, 5)
             if not found[2]:
                 body = body.sub(r"\\[\\$`]|\$\w+|\$\{[^}]*\}", lambda m: m[0][1] if m[0][0] == "\\" else GAP)
             finder = _finder_by_content(body.text)
             inner = outer._replace(guessed=True, partial=True)
+            known = len(search.problems)
             (follow_script if finder is _follow_env else finder)(search, body, inner)
+            if not MENTIONS_START.search(body.text):
+                del search.problems[known:]
 
 
 def _follow_yaml(search: Search, source: Traced, outer: Start) -> None:
     try:
-        documents, is_template = read_nodes(source)
+        documents, is_template = read_nodes(source, search)
     except SpecError as error:
         search.give_up_on(error, source)
         return
@@ -142,7 +149,7 @@ def _follow_document(search: Search, document: Node, outer: Start) -> None:
         path[-2:] == ("backend", "vllm_config") for path, _ in document.walk()
     ):
         recipes.follow_srt_slurm(search, document, outer)
-    elif "containers" in text or "predictor" in text or MAY_HOLD_VLLM.search(text):
+    elif "ontainer" in text or "predictor" in text or MAY_HOLD_VLLM.search(text):
         if document.get("kind").data != "CustomResourceDefinition":
             follow_pods(search, document, outer._replace(kind="Helm values"))
             _follow_embedded(search, document, outer)
@@ -166,9 +173,14 @@ def _follow_embedded(search: Search, document: Node, outer: Start) -> None:
             follow_production_stack(search, node, outer)
         elif path == ("data",) and document.get("kind").data == "ConfigMap":
             follow_variables(search, outer._replace(kind="ConfigMap", env=node.variables()))
-        elif not isinstance(node.data, str) or "ontainers" in "".join(path):
+        elif "ontainer" in "".join(path):
             continue
-        elif key in ("patch", "patchesStrategicMerge") and "\n" in node.data:
+        elif isinstance(node.data, Map):
+            if "vllm" in document.source.text.lower() and "sglang" not in "".join(path).lower():
+                follow_listed(search, node, outer._replace(kind="list of arguments"))
+        elif not isinstance(node.data, str):
+            continue
+        elif "patch" in key and "\n" in node.data and path[:-1] != ("data",):
             _follow_yaml(search, node.text, outer._replace(partial=True))
         elif path[:-1] == ("data",) and (finder := finder_by_name(key, node.data)):
             finder(search, node.text, outer)

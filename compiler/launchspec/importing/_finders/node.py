@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import yaml
 
 from launchspec.diagnostics import SourceFile, SpecError
-from launchspec.importing._finders.start import Assignment
+from launchspec.importing._finders.start import Assignment, Search
 from launchspec.importing._finders.traced import GAP, Traced
 from launchspec.load.reader import read_located
 from launchspec.load.tree import Event, Map, Seq, spell
 
-_ACTION = r"\{\{(?:[^{}]|\{[^{}]*\})*+\}\}|\{%[^%]*+%\}"
+_ACTION = r"\{\{-? ?/\*(?s:.{0,2000}?)\*/ ?-?\}\}|\{\{(?:[^{}]|\{[^{}]*\})*+\}\}|\{%[^%]*+%\}"
 _ACTION_LINES = re.compile(rf"^[ \t]*(?:(?:{_ACTION})[ \t]*)+$", re.MULTILINE)
-_TAG = re.compile(r"(?<=[:-] )![\w/!]+(?=\s)")
+_TAG = re.compile(r"(?<=[:-] )![\w/!:.]+(?=\s)")
+_MAX_REPAIRS = 30
 
 
 class Node(NamedTuple):
@@ -86,19 +87,39 @@ class Node(NamedTuple):
         return self.source[event.start_mark.index : event.end_mark.index] if event else self.source[:0]
 
 
-def read_nodes(source: Traced) -> tuple[list[Node], bool]:
+def read_nodes(source: Traced, search: Search) -> tuple[list[Node], bool]:
     """The documents of a text, and whether it is a template, of which only the fixed parts were read."""
     file = source.file if source.text is source.file.text else SourceFile(source.file.name, source.text)
-    try:
-        return _documents(source, file), False
-    except SpecError as error:
-        text = _ACTION_LINES.sub(lambda found: re.sub(".", " ", found[0]), source.text)
-        text = re.sub(_ACTION, lambda found: GAP * len(found[0]), text)
-        text = _TAG.sub(lambda found: " " * len(found[0]), text)
+    errors: list[SpecError] = []
+    readable, is_template = source, False
+    while True:
         try:
-            return _documents(Traced(source.file, text, source.cells), SourceFile(file.name, text)), True
-        except SpecError:
-            raise error from None
+            documents = _documents(readable, file)
+            break
+        except SpecError as error:
+            errors.append(error)
+        problem, text = errors[-1].problems[0], readable.text
+        if problem.message.startswith("duplicate key") and len(errors) < _MAX_REPAIRS:
+            # Most readers take the later one. The earlier gets a name that means nothing.
+            at = problem.positions[0]
+            start = sum(len(line) + 1 for line in file.lines[: at.line - 1]) + at.column - 1
+            name = (chr(ord(GAP) + 16 + len(errors)) + GAP * at.length)[: at.length]
+            text = text[:start] + name + text[start + at.length :]
+        elif not is_template:
+            text, is_template = _without_actions(text), True
+        if text == readable.text:
+            raise errors[0]
+        readable, file = Traced(source.file, text, source.cells), SourceFile(file.name, text)
+    for repaired in errors if not is_template else ():
+        search.give_up_on(repaired, source)
+    return documents, is_template
+
+
+def _without_actions(text: str) -> str:
+    """The text with a template's actions and YAML's tags blanked out. All else stays in place."""
+    text = _ACTION_LINES.sub(lambda found: re.sub(".", " ", found[0]), text)
+    text = re.sub(_ACTION, lambda found: GAP * len(found[0]), text)
+    return _TAG.sub(lambda found: " " * len(found[0]), text)
 
 
 def _documents(source: Traced, file: SourceFile) -> list[Node]:

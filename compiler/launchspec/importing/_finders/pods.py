@@ -44,8 +44,11 @@ class Pod(NamedTuple):
 
 def pods_of(document: Node) -> Iterator[Pod]:
     for _, spec in document.walk():
-        for key in "initContainers", "containers":
-            yield from (Pod(document, spec, container) for container in spec.get(key).items())
+        for key, node in spec.entries().items():
+            if key in ("initContainers", "containers"):
+                yield from (Pod(document, spec, container) for container in node.items())
+            elif key in ("container", "mainContainer") and node.entries():
+                yield Pod(document, spec, node)
 
 
 def environment_of(entries: Sequence[Node], search: Search) -> dict[str, Assignment]:

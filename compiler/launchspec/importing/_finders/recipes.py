@@ -10,6 +10,7 @@ from launchspec.importing._finders.node import Node
 from launchspec.importing._finders.script import follow_script
 from launchspec.importing._finders.start import Search, Start
 from launchspec.importing._finders.traced import Traced
+from launchspec.importing._finders.variables import arguments_among
 from launchspec.importing._readers.recipe import read_recipe
 
 _SLOT = re.compile(r"(?<![$])\{(\w+)\}")
@@ -60,7 +61,8 @@ def follow_site_entry(search: Search, document: Node, outer: Start) -> None:
         arguments = next((node.get(key) for key in _ARGUMENT_KEYS if node.get(key).items()), None)
         env = next((node.get(key) for key in _VARIABLE_KEYS if node.get(key).entries()), None)
         if (written := arguments or env) and "router" not in path:
-            words, variables = arguments.words() if arguments else [], env.variables() if env else {}
+            words = arguments_among(arguments.words()) if arguments else []
+            variables = env.variables() if env else {}
             start = outer._replace(
                 at=written.key.at, words=words, env=variables, wrapped="omni" in document.entries()
             )

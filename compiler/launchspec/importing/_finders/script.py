@@ -31,8 +31,10 @@ from launchspec.load.parts import Variable
 
 INSTALLS_VLLM = re.compile(r"^[^#\n]*\bpip3? install\b[^\n;&|]*?\bvllm(?![-_][a-z])", re.MULTILINE)
 _LOGICAL_LINE = re.compile(r"(?:[^\n\\']|\\.|'[^']{0,4000}'|')++", re.DOTALL)
-_MAY_START = re.compile(r"vllm|docker|podman|nerdctl|huggingfaceserver", re.IGNORECASE)
+_MAY_START = re.compile(r"vllm|\bserve\b|docker|podman|nerdctl|huggingfaceserver", re.IGNORECASE)
 _SETS_NO_ARGUMENT = re.compile(r"activate|conda\.sh|/etc/profile|bashrc")
+# The commonest commands that start nothing, whose words need no expanding.
+_IDLE = frozenset(("echo", "printf", "[", "[["))
 _MAX_CALLS = 4
 
 
@@ -48,7 +50,8 @@ def follow_script(
     try:
         commands = parse_script(shell.scope, PLACEHOLDER)
     except SpecError as error:
-        search.give_up_on(error, source)
+        if "vllm" in source.text and not outer.conditional:
+            search.give_up_on(error, source)
         # A line that reads by itself is still worth a look.
         for line in source.find_all(_LOGICAL_LINE):
             if len(line.text) < len(source.text.strip()) and MENTIONS_START.search(line.text):
@@ -101,7 +104,8 @@ class _Shell:
             outcomes.append(dict(self.values))
             self.values.clear()
             self.values.update(before)
-        for name in {name: None for outcome in outcomes for name in outcome}:
+        changed = (name for outcome in outcomes for name in outcome if outcome[name] is not before.get(name))
+        for name in dict.fromkeys(changed):
             found = [outcome.get(name) for outcome in outcomes]
             self._set(name, merge(name, [value or self.source.gap(Variable(name)) for value in found]))
 
@@ -217,6 +221,7 @@ class _Shell:
                 inside = self.source[segment.offset + 2 : self._tokens_within(segment.offset + 2)[-1].offset]
                 follow_script(self.search, inside, self._start(everything=True))
         text = self._expander.expand(with_home(token.segments, token.offset, False), token.offset, end)
+        self.search.spend(text.weight)
         while self._expander.assigned:
             self._set(*self._expander.assigned.popitem())
         return text
@@ -238,16 +243,18 @@ class _Shell:
         return self.outer._replace(env=env)
 
     def _command(self, command: Command, assignments: Sequence[Token], tokens: Sequence[Token]) -> None:
-        line = self._line(tokens, self._raw(tokens[0]))
         name, found = tokens[0].raw, len(self.search.starts)
+        is_idle = name in _IDLE and not any("${" in token.raw or "$(" in token.raw for token in tokens)
+        line = self._line(tokens[:1] if is_idle else tokens, self._raw(tokens[0]))
         if name in self.functions:
             self._call(name, words_of(line)[1:])
         elif name == "set":
             self.set_arguments(None)
             self.values["@"] = line.partition("--")[1] or line[:0]
         elif name == "shift":
-            self.set_arguments(None)
-        elif holds_flags(line) or any(map(_MAY_START.search, spellings(line))):
+            count, given = tokens[-1].raw.replace("shift", "1"), self.values.get("@")
+            self.set_arguments(words_of(given)[int(count) :] if given and count in "123456789" else None)
+        elif any(map(_MAY_START.search, spellings(line))):
             start = self._start(everything=name == "eval")._replace(command=self.outer.command or command)
             own = {
                 head[1]: Assignment(self._raw(word)[: len(head[1])], self._value(word, head))

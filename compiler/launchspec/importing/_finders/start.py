@@ -48,6 +48,7 @@ class Start(NamedTuple):
     wrapped: bool = False  # a program with flags of its own reads them first
     reinstalled: bool = False  # vLLM is installed on the way, so the image's tag does not name its release
     conditional: bool = False  # it is an earlier start, with what one branch of its script adds
+    misplaced: Traced | None = None  # a program's name, where the entrypoint is already the server
     ignored: Sequence[Traced] = ()  # the keys of a --config file that are false
     # What it was found in.
     pod: Pod | None = None

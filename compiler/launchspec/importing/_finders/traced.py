@@ -18,6 +18,8 @@ GAP = "\U000f0000"
 # A gap that is no variable, such as the output of a command.
 UNKNOWN = Variable("...")
 
+# An option costs as much time as this many characters.
+_OPTION_WEIGHT = 100
 _RUN = re.compile(rf"[\w.-]+|{GAP}")
 _PIECE = re.compile(r"""\s+|'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.|[^\s'"\\]+|.""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
@@ -77,7 +79,11 @@ class Traced:
     def gap(self, variable: Variable = UNKNOWN, options: Iterable[Traced] = ()) -> Traced:
         """A gap that stands where this text starts."""
         kept = tuple(option for option in options if option.text)
-        return Traced(self.file, GAP, (Gap(self.start, variable, kept, sum(one.weight for one in kept)),))
+        return Traced(
+            self.file,
+            GAP,
+            (Gap(self.start, variable, kept, sum(one.weight + _OPTION_WEIGHT for one in kept)),),
+        )
 
     def decoded(self, text: str) -> Traced:
         """`text`, which a reader has made of this one by taking off quotes, escapes or indentation."""

@@ -1,11 +1,13 @@
-"""Variables with no command in sight: those of an `.env` file, or of a container with its own launcher."""
+"""Variables and arguments with no command in sight, as in an `.env` file. A launcher passes them on."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.importing._finders.names import every_name, is_slip, look_like_arguments
+from launchspec.importing._finders.node import Node
 from launchspec.importing._finders.start import Assignment, Search, Start
 from launchspec.importing._finders.traced import GAP, Traced
 from launchspec.load._envfile.scope import Choice, Text
@@ -27,6 +29,11 @@ def arguments_in(value: Traced) -> list[Traced]:
     ]
 
 
+def arguments_among(items: Iterable[Traced]) -> list[Traced]:
+    """The words of a list that may be joined into a line, so that one item may hold a flag and its value."""
+    return [word for item in items for word in (arguments_in(item) if item.text.startswith("-") else [item])]
+
+
 def follow_variables(search: Search, start: Start) -> None:
     """Add a start where the variables are vLLM's, or hold its arguments."""
     ours = [one.name for name, one in start.env.items() if name.startswith("VLLM_")]
@@ -41,6 +48,19 @@ def follow_variables(search: Search, start: Start) -> None:
     for written, words in lists.items() or [(name, []) for name in ours[:1]]:
         search.starts.append(start._replace(at=written.at, words=words))
         start = start._replace(env={})
+
+
+def follow_listed(search: Search, mapping: Node, start: Start) -> None:
+    """Add a start for each key of an unknown chart or tool that lists vLLM's flags, such as extraArgs."""
+    for key, node in mapping.entries().items():
+        if not key.lower().endswith(("args", "flags", "arguments")) or _OF_ANOTHER_PROGRAM.search(key):
+            continue
+        words = arguments_among(node.words() if node.items() else [node.text])
+        is_known = words and any(
+            one.start == words[0].start for other in search.starts for one in other.words
+        )
+        if not is_known and words and words[0].text.startswith("-") and look_like_arguments(words):
+            search.starts.append(start._replace(at=node.key.at, words=words, partial=True, guessed=True))
 
 
 def follow_env_file(search: Search, source: Traced, outer: Start) -> None:
@@ -62,6 +82,7 @@ def follow_env_file(search: Search, source: Traced, outer: Start) -> None:
         env[name] = Assignment(source[offset : offset + len(name)], after.decoded(text or GAP))
         if name.endswith("IMAGE") and ("vllm" in text.lower() or "VLLM" in name):
             image = env[name].value
+            search.read.add(name)
     follow_variables(search, outer._replace(kind="env file", env=env, image=image))
 
 
