@@ -94,6 +94,11 @@ EXAMPLES = {
     "nnodes-with-ray": on_nodes(TWO | {"nnodes": 2, "distributed-executor-backend": "ray"}),
     "wrong-node-role": on_nodes(TWO, worker={"headless": False}),
     "replica-ranks": on_nodes({"data-parallel-size": 3, "data-parallel-size-local": 1}),
+    "pair-disagrees": checked(
+        {"kv-transfer-config": {"kv_connector": "NixlConnector", "kv_role": "kv_producer"}},
+        name="a{{ x }}",
+        matrix={"x": {"1": {}, "2": {"pairs-with": "a1"}}},
+    ),
     "no-head-address": on_nodes(TWO | {"master-addr": None}),
     "unknown-mapped-flag": {"serve": {"port": 1}, "targets": {"env": {"map": {"PORT": "serve.prot"}}}},
     "runtime-omitted": {"serve": {"model": "m"}, "kernels": "pins", "targets": {"env": {"omit": ["serve"]}}},
