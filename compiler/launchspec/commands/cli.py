@@ -24,6 +24,7 @@ COMMANDS = {
     "init": ("init", "start a small working project"),
     "generate": ("generate", "write the output, or compare it with a fresh generation"),
     "preflight": ("_preflight", "run vLLM's own start-up with no GPU, to see that launches start and fit"),
+    "lint": ("_lint", "check the manifests, units, scripts and other files that start vLLM, in place"),
     "list": ("_list", "the launches, each with its model, vLLM release, GPU and targets"),
     "explain": ("explain", "each final value of a launch, and every line that set it"),
     "show": ("show", "a resolved launch"),
