@@ -20,3 +20,11 @@
   language: python
   pass_filenames: false
   always_run: true
+# This one gets the changed files. In one run, a --config file is checked for the start that names it.
+- id: launchspec-lint
+  name: vLLM's flags are right
+  description: Checks the manifests, units, scripts and other files that start vLLM. It needs no specs.
+  entry: launchspec lint --known-kinds
+  language: python
+  types: [text]
+  require_serial: true

@@ -106,3 +106,7 @@ def test_the_hooks_in_another_repository(origin, shell, project):
     project.write("specs/a.yaml", "{kind: launch, name: a, vars: {A: 3}}")
     assert "wrote generated/launch/a.env" in shell("git commit -qam again", project.root, code=1)
     shell("git commit -qam again", project.root)
+    project.write(".pre-commit-config.yaml", config.replace("-check", "-lint"))
+    project.write("start", "#!/bin/sh\nvllm serve m --max-modle-len 1\n")
+    assert "start:2:14" in shell("git add .; git commit -qm slip", project.root, code=1)
+    shell("git mv start notes.txt; sed -i 1d notes.txt; git commit -qam prose", project.root)

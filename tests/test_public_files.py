@@ -58,7 +58,7 @@ def test_the_list_has_each_file_that_tests_read_and_its_sum(patterns, shared_dat
         str(file.relative_to(shared_data)): hashlib.sha256(file.read_bytes()).hexdigest()
         for file in shared_data.rglob("*")
         if file.is_file()
-        and file.name not in ("SOURCES.tsv", "README.md")
+        and file.name not in ("SOURCES.tsv", "SCRIPTS.tsv", "README.md")
         and any(covers(pattern, str(file.relative_to(shared_data))) for pattern in patterns)
     }
     assert found == {row["path"]: row["sha256"] for row in ROWS}

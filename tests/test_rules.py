@@ -164,6 +164,14 @@ def test_a_finding_is_named_and_only_its_own_name_silences_it(project, repo, nam
     assert allowing([name]) == (), "give report.add the launch itself, not its name"
 
 
+def test_not_understood_is_a_warning_of_lint_that_its_allow_silences(project):
+    project.write("a.yaml", "image: vllm\n  args: [")
+    (found,) = project.run("lint", "a.yaml", "--format", "json").json["problems"]
+    assert (found["rule"], found["severity"]) == ("not-understood", "warning")
+    assert project.run("lint", "a.yaml", "--strict").code == 1
+    assert project.run("lint", "a.yaml", "--strict", "--allow", "not-understood").code == 0
+
+
 def test_allow_holds_only_for_the_launches_that_have_its_layer(project):
     base = {"kind": "base", "name": "b", **checked({"sede": 1})}
     overlay = {"kind": "overlay", "name": "fork", "allow": ["unknown-flag"]}

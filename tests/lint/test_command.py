@@ -38,6 +38,14 @@ def test_a_folder_is_searched_and_no_file_stops_the_rest(project):
     ]
 
 
+def test_with_known_kinds_named_files_are_taken_as_in_a_folder(project):
+    files = {"a.sh": WRONG, "run.v2": f"#!/bin/sh\n{WRONG}", "notes.txt": WRONG, "other.yaml": "a: ["}
+    assert len(lint(project, files)["problems"]) == 4
+    report = lint(project, files, "--known-kinds")
+    assert [one["file"] for one in report["found"]] == ["a.sh", "run.v2"]
+    assert report["problems"] == project.run("lint", ".", "--format", "json").json["problems"]
+
+
 def test_it_runs_nothing(project):
     lint(project, {"a.sh": "touch ran\nvllm serve $(touch ran) `touch ran`\neval 'touch ran'"})
     assert os.listdir(project.root) == ["a.sh"]

@@ -27,11 +27,11 @@ class Linted(NamedTuple):
     renames: list[Rename]
 
 
-def lint(paths: Sequence[str], options: Options, fix: bool = False) -> Linted:
+def lint(paths: Sequence[str], options: Options, fix: bool = False, known_kinds: bool = False) -> Linted:
     """Check the files, and with `fix` rewrite all that have safe renames, or none of them."""
     assemble("", Position(SourceFile("", "")), [], options)
-    named = {os.path.normpath(path) for path in paths}
-    searches = {os.path.realpath(path): _search(path) for path in files_under(paths)}
+    named = {os.path.normpath(path) for path in paths if not known_kinds}
+    searches = {os.path.realpath(path): _search(path) for path in files_under(paths, known_kinds)}
     configs = _configs(list(searches.values()))
     for key, (path, _) in configs.items():
         searches[key] = _search(path, is_config=True)

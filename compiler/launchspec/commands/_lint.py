@@ -30,6 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--extra", action="append", default=[], metavar="NAME", help="a fork's flag or variable, or a pattern"
     )
+    parser.add_argument(
+        "--known-kinds", action="store_true", help="pass over a named file that a folder's search would"
+    )
     add_strict(parser)
     add_format(parser)
     group = parser.add_argument_group("preflight")
@@ -44,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
     for name in set(args.allow) - _ALLOWED:
         raise Rule.BAD_ALLOW.error(f'--allow cannot silence "{name}"', hint=suggest(name, _ALLOWED))
     catalog = None if args.vllm is None else load_catalog(args.vllm)
-    linted = lint(args.paths, Options(catalog, args.gpu, args.extra, frozenset(args.allow)), args.fix)
+    options = Options(catalog, args.gpu, args.extra, frozenset(args.allow))
+    linted = lint(args.paths, options, args.fix, args.known_kinds)
     results, found = preflight_starts(linted, options_of(args), progress) if args.preflight else ([], [])
     problems = [*linted.problems, *found]
     if args.strict and problems and not _errors(problems):

@@ -46,7 +46,8 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
     parser = Parser(
         prog="launchspec",
         description="Compile YAML specs into vLLM launch files, kernel choices and warmup tables.",
-        epilog="Exit status: 0 fine, 1 drift, a refused launch or a failed verification, 2 bad input.",
+        epilog="Exit status: 0 fine, 1 drift, a refused launch, a lint error or a failed verification, "
+        "2 bad input.",
     )
     parser.add_argument("--version", action="version", version=f"launchspec {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
