@@ -19,11 +19,19 @@ def apply(file):
     return answer.get("items", [answer])
 
 
+def define(file):
+    """Give the server a custom resource, and wait until it serves it."""
+    name = kubectl("apply", "--server-side", "-o", "jsonpath={.metadata.name}", "-f", file).decode()
+    deadline = time.monotonic() + 60
+    while name.encode() not in kubectl("api-resources", "-o", "name") and time.monotonic() < deadline:
+        time.sleep(0.3)
+
+
 def kubectl(*arguments):
     return run([*_client(), "--warnings-as-errors", *arguments]).stdout
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
@@ -36,7 +44,7 @@ def _client():
     folder = Path(scratch.name)
     run([openssl, "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", folder / "key"])
     (folder / "tokens").write_text("test,test,1,system:masters\n")
-    store, peer, port = f"http://127.0.0.1:{_free_port()}", f"http://127.0.0.1:{_free_port()}", _free_port()
+    store, peer, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
     commands = [
         [
             etcd,

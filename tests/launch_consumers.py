@@ -82,6 +82,12 @@ def docker(file, given=None):
     return _created([tool("docker"), "create", "--env-file", file, "none"], given)
 
 
+def docker_run(file, given=None, *arguments):
+    """A script whose command is `docker create`."""
+    path = f"{Path(tool('docker')).parent}:{os.defpath}"
+    return _created([tool("dash"), file, *arguments], {"PATH": path, **(given or {})})
+
+
 def compose(file, given=None, *options):
     """The details are the request that creates the container."""
     return _created([tool("docker-compose"), *options, "-f", file, "create", "--pull", "never"], given)
@@ -118,6 +124,8 @@ def pod(objects, secret=None):
     for entry in container.get("env", ()):
         if "valueFrom" not in entry:
             env[entry["name"]] = expand(entry.get("value", ""))
+        elif "fieldRef" in entry["valueFrom"]:
+            env[entry["name"]] = {"status.podIP": "192.0.2.1"}[entry["valueFrom"]["fieldRef"]["fieldPath"]]
         elif (key := entry["valueFrom"]["secretKeyRef"]["key"]) in secret:
             env[entry["name"]] = secret[key]
         else:

@@ -35,6 +35,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def _answer(self, status, data):
         self.send_response(status)
         self.send_header("Api-Version", "1.47")
+        self.send_header("Ostype", "linux")
         self.send_header("Content-Type", "application/json")
         self.end_headers()
         if self.command != "HEAD":

@@ -107,6 +107,9 @@ EXAMPLES = {
     "host-gpu-ids": in_container({}, {"CUDA_VISIBLE_DEVICES": 3}, gpus=[3]),
     "small-shared-memory": in_container(TWO, gpus="all"),
     "file-not-mounted": in_container({"chat-template": "/srv/chat.jinja"}, gpus="all"),
+    "unknown-field": in_container({}) | {"targets": {"kubernetes": {"pod": {"nodeSelecter": {"a": "b"}}}}},
+    "unreachable-probe": in_container({})
+    | {"targets": {"kubernetes": {"container": {"readinessProbe": {"httpGet": {"port": 9}}}}}},
     "unknown-kernel": kernel_samples.spec("l2norm_fwd_kernal: [{kwargs: {BT: 8}}]"),
     "kernel-mismatch": kernel_samples.spec(L2NORM % "BT: 24"),
     "choice-not-offered": kernel_samples.spec(

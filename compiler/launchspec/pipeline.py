@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from launchspec._kinds import KINDS
@@ -15,7 +16,7 @@ from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder, Source
 from launchspec.render.launches import render_launches
 from launchspec.render.output import Output
-from launchspec.render.targets._table import abilities_of
+from launchspec.render.targets._table import abilities_of, taken_names
 from launchspec.resolve._launch.launches import LaunchResolver
 from launchspec.resolve._project import Project as Project
 from launchspec.resolve.context import Context
@@ -65,7 +66,8 @@ def _checked(context: Context, check_vllm: bool = True) -> Project:
     report = context.report
     loaded = load_documents(context.source, report)
     unread = [at.file.text for problem in report.problems for at in problem.positions[:1]]
-    documents = validate_documents(loaded, report)
+    taken = taken_names(context.source)
+    documents = validate_documents(loaded, report, taken)
     validate_references(loaded, unread, report)
     resolved = _resolve_kinds(documents, context, names_launches=False)
     resolver = LaunchResolver(documents, context, resolved["kernels"])
@@ -74,7 +76,7 @@ def _checked(context: Context, check_vllm: bool = True) -> Project:
     resolved |= _resolve_kinds(() if report.failed else documents, context, names_launches=True)
     project = Project(context.source, resolver.launches, files=context.files, warnings=(), **resolved)
     launches = [*resolver.launches.values(), *resolver.derived]
-    run_checks(Subject(project, launches, documents, abilities_of), report, check_vllm)
+    run_checks(Subject(project, launches, documents, partial(abilities_of, taken=taken)), report, check_vllm)
     return project
 
 

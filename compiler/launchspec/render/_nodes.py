@@ -7,15 +7,18 @@ node past the head watches the head, and its file changes whenever that of anoth
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from launchspec._memo import Memo
+from launchspec._rules import Rule
 from launchspec.load.parts import Parts, literal_text
 from launchspec.render._engine import Engine
+from launchspec.render._located import place_of
 from launchspec.render._templating.templates import Macros
 from launchspec.resolve._launch.evaluate import evaluate
 from launchspec.resolve._launch.model import Launch, Target
+from launchspec.resolve._launch.nodes import ADDRESS_FLAGS, RANK_FLAGS, whole_number
 from launchspec.resolve._launch.target_options import Omissions
 
 WATCH = "shell/watch.sh.j2"
@@ -35,6 +38,14 @@ def watching_entrypoint(macros: Macros, watch: Watch) -> list[Parts]:
     """The words that start the watch in a container, and then become the command that follows them."""
     script = macros("watch_head", "$$", '"$head"', '"$2"', '"$3"')
     return [("bash",), ("-c",), (f'head=$1\n{script}\nshift 3; exec "$@"',), ("watch-head",), *watch]
+
+
+def address_flags(nodes: Sequence[Engine]) -> list[str]:
+    """The flags by which these nodes have to be told where their head is."""
+    if len(nodes) < 2 or not any(node.follows for node in nodes) or not all(node.flags for node in nodes):
+        return []
+    needed = "master-addr" if "nnodes" in nodes[0].flags else "data-parallel-address"
+    return [flag for flag in ADDRESS_FLAGS if flag == needed or any(flag in node.flags for node in nodes)]
 
 
 class Group:
@@ -63,6 +74,30 @@ class Group:
         # Empty where the nodes need not restart together.
         self.digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16] if coupled else ""
 
+    def in_order(self, of_a_node: Collection[str]) -> list[Engine]:
+        """The nodes by rank, for a target that writes them all in the first one's file.
+
+        `of_a_node` are the options that the target reads of each node. It reads the others of the first.
+        """
+
+        def rank(node: Engine) -> tuple[int, ...]:
+            return node is not self.head, *(whole_number(node.text(flag)) or 0 for flag in RANK_FLAGS)
+
+        nodes = sorted(self.engines, key=rank)
+        having = {node.launch.node for node in nodes}
+        if name := next((node.node for node in self.nodes if node.node not in having), None):
+            message = f'the {nodes[0].target.name} target starts all the nodes, but "{name}" does not have it'
+            raise Rule.TARGET_CANNOT_HOLD.error(message, nodes[0].target.at, hint="name it outside nodes")
+        for node in nodes[1:]:
+            for option, given in node.target.options.items():
+                if option not in of_a_node and not _is_within(given, nodes[0].target.options.get(option)):
+                    raise Rule.TARGET_CANNOT_HOLD.error(
+                        f'the option {option} is for all the nodes, but "{node.launch.node}" has its own',
+                        place_of(option, node.launch, node.target),
+                        hint="write it outside nodes",
+                    )
+        return nodes
+
     def head_of(self, engine: Engine) -> Engine | None:
         """The node with which this one has to restart."""
         return self.head if self.digest and engine.follows else None
@@ -88,6 +123,12 @@ class Group:
         ):
             port = early
         return Watch(host, port, early) if port else None
+
+
+def _is_within(part: object, whole: object) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(_is_within(item, whole.get(key)) for key, item in part.items())
+    return part == whole
 
 
 class Groups:

@@ -28,7 +28,7 @@ def render_launches(
 ) -> Iterator[Output]:
     """The files of the launches. `tables` are the kernel and warmup files, for targets that carry a copy."""
     launches = list(launches)
-    writer_of = Memo(partial(_writer, Run(Templates(source), tables, {}, Groups(launches))))
+    writer_of = Memo(partial(_writer, Run(Templates(source), tables, {}, Groups(launches), report)))
     size = 0
     for launch in launches:
         if size > MAX_OUTPUT_BYTES:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Report, SpecError, did_you_mean, suggest
@@ -10,18 +10,23 @@ from launchspec.load.documents import Document
 from launchspec.load.tree import spell
 from launchspec.validate.faults import faults
 from launchspec.validate.names import Names
-from launchspec.validate.schema import kinds, schema_of
+from launchspec.validate.schema import Schema, kinds, schema_of
 
 SPEC_FORMAT = 1
 
 
-def validate_documents(documents: Iterable[Document], report: Report) -> list[Document]:
-    """The valid documents. What is wrong with the others goes in the report."""
+def validate_documents(
+    documents: Iterable[Document], report: Report, own_targets: Collection[str] = ()
+) -> list[Document]:
+    """The valid documents. What is wrong with the others goes in the report.
+
+    `own_targets` are the names of built-in targets that here stand for the user's templates.
+    """
     valid = []
     names = {kind: Names(kind) for kind in kinds()}
     for document in documents:
         try:
-            _validate(document)
+            _validate(document, own_targets)
             # A launch's name is a template, checked once it is filled in.
             if document.kind not in ("launch", "project"):
                 names[document.kind].claim(document.name, document.at)
@@ -32,7 +37,7 @@ def validate_documents(documents: Iterable[Document], report: Report) -> list[Do
     return valid
 
 
-def _validate(document: Document) -> None:
+def _validate(document: Document, own_targets: Collection[str]) -> None:
     data = document.data
     if "kind" not in data:
         near = next((key for key in data if did_you_mean(key, ["kind"])), None)
@@ -54,5 +59,14 @@ def _validate(document: Document) -> None:
             data.value_at("format"),
             hint="upgrade launchspec",
         )
-    if problems := list(faults(schema_of(document.kind), data)):
+    if problems := list(faults(_opened(schema_of(document.kind), own_targets), data)):
         raise SpecError.of(problems)
+
+
+def _opened(schema: Schema, own_targets: Collection[str]) -> Schema:
+    """The schema, in which these targets take any options, as a user's template does."""
+    if not own_targets or "targets" not in schema.get("$defs", ()):
+        return schema
+    targets = schema["$defs"]["targets"]
+    kept = {name: part for name, part in targets["properties"].items() if name not in own_targets}
+    return schema | {"$defs": schema["$defs"] | {"targets": targets | {"properties": kept}}}

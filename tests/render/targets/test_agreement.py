@@ -19,7 +19,9 @@ TARGETS = {
     "script": {"omit": ["container"]},
     "compose": {},
     "compose-env": FOR_SHELLS,
+    "docker-run": {"command": ["docker", "create"]},
     "kubernetes": {},
+    "slurm": {"omit": ["container"]},
     "systemd": {"omit": ["container"]},
 }
 READERS = {
@@ -30,6 +32,8 @@ READERS = {
     "compose": lambda at, given: start.compose(f"{at}.compose.yaml", given),
     "compose-env": lambda at, given: start.compose_env(f"{at}.compose.env", given),
     "kubernetes": lambda at, given: start.pod(kube_cluster.apply(f"{at}.kubernetes.yaml"), given),
+    "docker-run": lambda at, given: start.docker_run(f"{at}.docker.sh", given),
+    "slurm": lambda at, given: start.script(f"{at}.sbatch", given, shell="bash"),
     "systemd": lambda at, given: start.unit(f"{at}.service", given),
 }
 # Each example starts a dozen programs, so shrinking would take minutes.
@@ -198,7 +202,7 @@ def test_switches_start_at_their_defaults_and_a_fixed_value_beats_the_callers(pr
     assert part_of(started, ["HF_HOME", "B", "C"]) == {"HF_HOME": "/a", "B": "on", "C": None}
     (file,) = at.parent.iterdir()
     said = "It takes their defaults:\n#   SEQS=3\n#   EAGER off\n" in file.read_text()
-    assert said == (target not in ("env", "script"))
+    assert said == (target not in ("env", "script", "docker-run", "slurm"))
 
 
 @pytest.mark.parametrize("reader", READERS)

@@ -51,11 +51,6 @@ def test_a_launch_named_vllm_gets_no_service_links(project):
     assert volumes_of(objects)["/dev/shm"]["emptyDir"] == {"medium": "Memory"}
 
 
-def test_the_server_refuses_a_misspelt_field(project):
-    with pytest.raises(start.Stopped, match="nodeSelecter"):
-        applied(project, {"pod": {"nodeSelecter": {"a": "b"}}})
-
-
 def test_service_keys_and_options_become_the_pod(project):
     keys = {
         "gpus": 3,

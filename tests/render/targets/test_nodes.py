@@ -14,13 +14,21 @@ import kube_cluster
 import launch_consumers as start
 from launch_samples import expand, spec
 
-SUFFIXES = {"compose": "compose.yaml", "kubernetes": "kubernetes.yaml", "systemd": "service"}
+SUFFIXES = {
+    "compose": "compose.yaml",
+    "kubernetes": "kubernetes.yaml",
+    "systemd": "service",
+    "docker-run": "docker.sh",
+}
 
 
 def files(project, target, serve, head=None, nodes=("w",)):
     layers = {"head": head or {}} | {name: {} for name in nodes}
     container = {} if target == "systemd" else {"image": "none", "gpus": 2, "ipc": "host"}
-    project.generate(spec(serve={"model": "m"} | serve, container=container, nodes=layers, targets=[target]))
+    options = {"command": ["docker", "create"]} if target == "docker-run" else {}
+    project.generate(
+        spec(serve={"model": "m"} | serve, container=container, nodes=layers, targets={target: options})
+    )
     return [project.root / f"generated/launch/a.{name}.{SUFFIXES[target]}" for name in layers]
 
 
@@ -45,8 +53,13 @@ class Node:
             (folder / name).write_text(f"#!/bin/sh\n{body}\n")
             (folder / name).chmod(0o755)
         env = {"PATH": f"{folder}:{os.defpath}", "HEAD": "127.0.0.1"}
-        if target == "compose":
-            self.process = subprocess.Popen(start.compose(file, env).argv, env=env, process_group=0)
+        if target != "systemd":
+            created = (
+                start.compose(file, env)
+                if target == "compose"
+                else start.docker_run(file, {"HEAD": env["HEAD"]})
+            )
+            self.process = subprocess.Popen(created.argv, env=env, process_group=0)
         else:
             self.process = subprocess.Popen([folder / "vllm"], env=env, process_group=0)
             (argv,) = start.unit_commands(start.unit_dump(file), "ExecStartPost", env)
@@ -75,7 +88,7 @@ class Node:
         self.process.wait()
 
 
-@pytest.mark.parametrize("target", ["compose", "systemd"])
+@pytest.mark.parametrize("target", ["compose", "systemd", "docker-run"])
 @pytest.mark.parametrize(
     ("serve", "opened"),
     [
@@ -124,7 +137,7 @@ def test_a_pod_that_serves_watches_the_head_and_itself(project):
     assert container["readinessProbe"]["httpGet"]["path"] == "/health"
 
 
-@pytest.mark.parametrize("target", SUFFIXES)
+@pytest.mark.parametrize("target", ["compose", "kubernetes", "systemd"])
 def test_a_change_to_the_head_alone_replaces_every_node(project, target):
     def worker(head):
         file = files(project, target, {"tp": 4, "master-addr": "h"}, head)[1]

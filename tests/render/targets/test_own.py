@@ -169,7 +169,7 @@ def test_a_template_with_a_built_in_name_replaces_it(project):
         ("mine.j2", "{{ header }}\n\n{% if %}", "mine", "mine.j2:3:"),
         ("mine.j2", "{{ header }}\n{% include 'gone.j2' %}", "mine", "gone.j2"),
         ("mine.j2", "{{ header }}", "mien", 'did you mean "mine"'),
-        ("mine.j2", "{{ header }}", "slurm", "add the template slurm.j2"),
+        ("mine.j2", "{{ header }}", "batch", "add the template batch.j2"),
         ("mine.json.j2", "{}", "mine", "no place for the header"),
         ("compose.yaml.j2", "{{ header }}", "compose", "name of the built-in target"),
     ],
@@ -177,3 +177,29 @@ def test_a_template_with_a_built_in_name_replaces_it(project):
 def test_refusals(project, file, text, target, message):
     project.write(f"templates/{file}", text)
     assert message in refuse(project, target)
+
+
+@pytest.mark.parametrize("file", ["slurm.j2", "slurm.sh.j2", "lws.j2", "lws.yaml.j2", "docker-run.j2"])
+def test_a_template_that_had_its_name_before_a_built_in_target_did_stays_the_users(project, file):
+    project.write(
+        f"templates/{file}", "{{ header }}\n{{ options.queue }} {{ container.image }} {{ args[0] }}\n"
+    )
+    sections = {"serve": {"model": "m", "tp": 2, "master-addr": "h"}, "container": {"image": "i"}}
+    launch = spec(**sections, nodes={"x": {}, "y": {}}, targets={file.split(".")[0]: {"queue": "q"}})
+    assert project.generate(launch).err == ""
+    written = {
+        path.name: path.read_text().splitlines()[-1] for path in project.root.glob("generated/launch/*")
+    }
+    assert written == {f"a.{node}.{file.removesuffix('.j2')}": "q i m" for node in "xy"}
+
+
+@pytest.mark.parametrize("target", ["slurm", "lws", "docker-run"])
+def test_a_copy_of_such_a_targets_template_changes_the_built_in_target(project, repo, target):
+    sections = {"serve": {"model": "m"}, "container": {} if target == "slurm" else {"image": "i"}}
+    project.generate(spec(**sections, targets=[target]))
+    (file,) = project.root.glob("generated/launch/*")
+    before = file.read_text()
+    project.write(f"templates/{target}.j2", (repo / f"templates/{target}.j2").read_bytes() + b"# more\n")
+    project.generate(spec(**sections, targets=[target]))
+    assert file.read_text() == f"{before}# more\n"
+    assert 'unknown key "queue"' in project.refuse(spec(**sections, targets={target: {"queue": "q"}}))

@@ -34,6 +34,7 @@ _FLAGS = adapters.FLAGS | gpus.FLAGS | mounted.FLAGS | overrides.FLAGS | paths.F
 _FLAGS |= access.FLAGS | commands.FLAGS
 _VARIABLES = access.VARIABLES | debugging.VARIABLES | devices.VARIABLES | gpus.VARIABLES
 _KEYS = commands.KEYS | devices.KEYS | mounted.KEYS | volumes.KEYS
+_GIVING_FLAGS = "--gpus", "--device", "--runtime", "-v", "--volume", "--mount", "--ipc", "--shm-size"
 _NAMING_FILES = frozenset({"chat-template", *paths.ADAPTER_FLAGS})
 
 
@@ -126,9 +127,14 @@ class _Checker:
 
 
 def _is_amended(target: Target) -> bool:
-    """Whether the target's options add keys to the service, which may be any."""
-    services = target.options.get("top-level", {}).get("services", {})
-    return target.options.get("service", "vllm") in services
+    """Whether the target's options may give the container GPUs and mounts that `container` does not show."""
+    options = target.options
+    return (
+        options.get("service", "vllm") in tuple(options.get("top-level", {}).get("services", ()))
+        or not options.keys().isdisjoint(("container", "deployment", "set", "without"))
+        or "containers" in options.get("pod", ())
+        or any(word.startswith(_GIVING_FLAGS) for word in options.get("flags", ()))
+    )
 
 
 def _chooser(full_name: Callable[[str], str | None]) -> Callable[[Mapping[str, Setting]], _Chosen]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -13,6 +15,8 @@ from launchspec.load.tree import Real
 _STRING = "tag:yaml.org,2002:str"
 # Each reader has its own idea of a number, so text stays unquoted only where none could see one.
 _PLAIN = re.compile(r"(?:[A-Za-z_/]|--[A-Za-z]|\.\.?/)[A-Za-z0-9_./:=@,+-]*").fullmatch
+_WORD = re.compile(r"[A-Za-z/][A-Za-z0-9_./-]*").fullmatch
+_NESTED = dict, list
 _KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
@@ -40,6 +44,64 @@ _Dumper.add_multi_representer(list, lambda dumper, data: dumper.represent_list(d
 
 
 def to_yaml(*documents: Any, flow: bool = False) -> str:
+    # PyYAML's Python half would take most of a manifest's time, so it writes only the scalars of a usual one.
+    if not flow and len(documents) == 1 and isinstance(documents[0], dict) and documents[0]:
+        lines: list[str] = []
+        with suppress(_Unusual):
+            _lay_out(documents[0], "", "", lines)
+            return "".join(lines)
+    return _dump(*documents, flow=flow)
+
+
+class _Unusual(Exception):
+    """Data that does not have one line for each scalar."""
+
+
+def _lay_out(data: Any, lead: str, indent: str, lines: list[str]) -> None:
+    """Add the lines of a mapping or a list that is not empty. The first has `lead` in place of `indent`."""
+    if isinstance(data, dict):
+        for key, item in data.items():
+            if type(item) is str:
+                lines.append(f"{lead}{_key(key)}: {_scalar(item)}\n")
+            elif isinstance(item, _NESTED) and item:
+                lines.append(f"{lead}{_key(key)}:\n")
+                inner = indent if isinstance(item, list) else f"{indent}  "
+                _lay_out(item, inner, inner, lines)
+            else:
+                lines.append(f"{lead}{_key(key)}: {_other(item)}\n")
+            lead = indent
+        return
+    for item in data:
+        if type(item) is str:
+            lines.append(f"{lead}- {_scalar(item)}\n")
+        elif isinstance(item, _NESTED) and item:
+            _lay_out(item, f"{lead}- ", f"{indent}  ", lines)
+        else:
+            lines.append(f"{lead}- {_other(item)}\n")
+        lead = indent
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _key(key: Any) -> str:
+    if type(key) is not str or len(key) > 100 or not (key.isascii() and key.isprintable() and key):
+        raise _Unusual
+    return _scalar(key)
+
+
+@lru_cache(maxsize=4096)
+def _scalar(text: str) -> str:
+    return text if _WORD(text) and text.lower() not in _KEYWORDS else _dump([text])[2:-1]
+
+
+def _other(item: Any) -> str:
+    if type(item) is int or type(item) is bool:
+        return str(item).lower()
+    if isinstance(item, (*_NESTED, float)) or item is None:
+        return _dump([item])[2:-1]
+    raise _Unusual
+
+
+def _dump(*documents: Any, flow: bool = False) -> str:
     return yaml.dump_all(
         documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1, default_flow_style=flow
     )

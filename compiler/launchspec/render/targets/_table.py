@@ -7,12 +7,15 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from launchspec.check._subject import Abilities
-from launchspec.diagnostics import SpecError
+from launchspec.diagnostics import Report, SpecError
 from launchspec.load.source import Source
 from launchspec.render._nodes import NO_GROUPS, Groups
 from launchspec.render._templating.templates import Templates, names_used
 from launchspec.render.output import Output
 from launchspec.render.targets import (
+    _docker_run,
+    _lws,
+    _slurm,
     compose,
     compose_env,
     docker_env,
@@ -43,6 +46,7 @@ class Run(NamedTuple):
     tables: Sequence[Output]  # the kernel and warmup files, for a target that carries a copy
     cluster_names: dict[tuple[str, str], Launch]  # by namespace and name
     groups: Groups = NO_GROUPS
+    report: Report | None = None  # for warnings
 
 
 class TargetType(NamedTuple):
@@ -65,6 +69,12 @@ def _with_nodes(writer: Callable[[Target, Templates, Groups], Writer]) -> Callab
     return lambda target, run: writer(target, run.templates, run.groups)
 
 
+def _in_cluster(writer: type[kubernetes.Writer]) -> Callable[[Target, Run], Writer]:
+    return lambda target, run: writer(
+        target, run.templates, run.tables, run.cluster_names, run.groups, run.report
+    )
+
+
 _STATIC = Abilities(switches=False, variables="any")
 
 TARGETS = {
@@ -76,13 +86,19 @@ TARGETS = {
     "compose": TargetType(
         _with_nodes(compose.Writer), _STATIC._replace(reads_before_setting=True, container="as-written")
     ),
-    "kubernetes": TargetType(
-        lambda target, run: kubernetes.Writer(
-            target, run.templates, run.tables, run.cluster_names, run.groups
-        ),
-        _STATIC._replace(container="fitted"),
+    "docker-run": TargetType(
+        _with_nodes(_docker_run.Writer),
+        Abilities(switches=True, variables="any", container="as-written"),
+        "docker_run",
+    ),
+    "kubernetes": TargetType(_in_cluster(kubernetes.Writer), _STATIC._replace(container="fitted")),
+    "lws": TargetType(
+        _in_cluster(_lws.Writer), _STATIC._replace(container="fitted", finds_head=True), "lws_documents"
     ),
     "systemd": TargetType(_with_nodes(systemd.Writer), _STATIC),
+    "slurm": TargetType(
+        _with_nodes(_slurm.Writer), Abilities(switches=True, variables="any", finds_head=True), "sbatch_lines"
+    ),
 }
 
 

@@ -7,15 +7,16 @@ import shlex
 from typing import Any
 
 from launchspec.load.tree import spell
+from launchspec.render._durations import duration_seconds
 from launchspec.render._entrypoint import has_own_entrypoint
 from launchspec.render._omissions import cannot_hold, omit_hint
 from launchspec.render.container import read_gpus
 from launchspec.render.snapshot import Snapshot
+from launchspec.render.targets.kubernetes._additions import adds
 from launchspec.render.targets.kubernetes.process import escape
 from launchspec.render.targets.kubernetes.server import Server
 from launchspec.resolve._launch.sizes import split_size
 
-_DURATION = re.compile(r"(?=.)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s)?", re.ASCII).fullmatch
 _CLAIM = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?").fullmatch
 _PULL_POLICIES = {
     "always": "Always",
@@ -26,7 +27,7 @@ _PULL_POLICIES = {
 _NO_EQUAL = {
     "devices": "a pod asks a device plugin, through the target's option resources",
     "ulimits": "a pod has the limits of its node's runtime",
-    "healthcheck": "it writes probes of its own",
+    "healthcheck": "write probes in the target's option container",
     "deploy": "use gpus, cpus and mem_limit",
 }
 
@@ -38,14 +39,16 @@ class _Unsupported(Exception):
 class Pod:
     def __init__(self, snapshot: Snapshot, server: Server) -> None:
         # Service links would give a pod of the Service "vllm" VLLM_PORT=tcp://..., which vLLM reads.
-        self._spec: dict[str, Any] = {"enableServiceLinks": False}
+        self._spec: dict[str, Any] = (
+            {"enableServiceLinks": False} if adds(snapshot.target, "service-links") else {}
+        )
         self.container: dict[str, Any] = {"name": "vllm"}
         self._volumes: dict[str, dict[str, Any]] = {}  # by the path in the container
         self._read_only: set[str] = set()
         self._limits: dict[str, Any] = {}
         self._security: dict[str, Any] = {}
         self._shared_memory: dict[str, str] = {"medium": "Memory"}
-        target, gpus = snapshot.target, "all"
+        target, gpus = snapshot.target, "all" if adds(snapshot.target, "gpus") else 0
         for key, value in snapshot.container.items():
             data = snapshot.literal_data(value.data, value.at, omit_hint(target, f"container.{key}"))
             try:
@@ -55,15 +58,17 @@ class Pod:
                     self._translate(key, data)
             except _Unsupported as reason:
                 raise cannot_hold(target, f"container.{key}", value.at, str(reason)) from None
-        if seconds := server._engine.seconds_to_stop():
+        if adds(target, "grace-period") and (seconds := server._engine.seconds_to_stop()):
             self._spec.setdefault("terminationGracePeriodSeconds", seconds)
-        if snapshot.launch.serve and not has_own_entrypoint(snapshot.container):
+        if snapshot.launch.serve and adds(target, "command") and not has_own_entrypoint(snapshot.container):
             self.container.setdefault("command", ["vllm", "serve"])
         if count := server.gpus() if gpus == "all" else gpus:
             self._limits[target.options.get("gpu-resource", "nvidia.com/gpu")] = count
         self.container["resources"] = {"limits": self._limits}
         # vLLM's processes talk through /dev/shm, of which a pod has 64 MiB.
-        if "hostIPC" not in self._spec:
+        if "hostIPC" not in self._spec and (
+            adds(target, "shared-memory") or "shm_size" in snapshot.container
+        ):
             self._volumes.setdefault("/dev/shm", {"emptyDir": self._shared_memory})
 
     def mount_key(self, config_map: str, key: str, folder: str, path: str) -> None:
@@ -110,9 +115,8 @@ class Pod:
                 self._spec[f"host{key.upper()}"] = True
             case "runtime", str():
                 self._spec["runtimeClassName"] = data
-            case "stop_grace_period", str() if found := _DURATION(data):
-                hours, minutes, seconds = map(int, found.groups("0"))
-                self._spec["terminationGracePeriodSeconds"] = hours * 3600 + minutes * 60 + seconds
+            case "stop_grace_period", str() if (seconds := duration_seconds(data)) is not None:
+                self._spec["terminationGracePeriodSeconds"] = seconds
             case "shm_size", _:
                 self._shared_memory["sizeLimit"] = _quantity(data)
             case "mem_limit", _:

@@ -11,11 +11,13 @@ from launchspec._rules import Rule
 from launchspec.render._engine import DEFAULT_PORT, Engine
 from launchspec.render._omissions import cannot_hold
 from launchspec.render.snapshot import Snapshot
+from launchspec.render.targets.kubernetes._additions import PROBES, adds
 from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._launch.nodes import whole_number
 
 _PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
 _PROBE_SECONDS = 10
-_CERTIFICATE_REQUIRED = 2
+_WITH_PORT = "ports", "service", *PROBES
 
 
 class Server:
@@ -29,27 +31,32 @@ class Server:
         self.leads = (bool(snapshot.launch.node) or engine.number("nnodes", 1) > 1) and not engine.follows
         # A launch without arguments runs the image's own command, on a port that only `ports` tells.
         usual = DEFAULT_PORT if snapshot.launch.serve else next(iter(self._published.values()), DEFAULT_PORT)
-        self.port = 0 if self.headless else engine.number("port", usual)
+        needs_port = not self.headless and any(adds(snapshot.target, one) for one in _WITH_PORT)
+        self.port = engine.number("port", usual) if needs_port else 0
         # The container's ports by name. The probes ask the last.
-        self._ports = {"api": self.port}
-        if engine.is_on("data-parallel-multi-port-external-lb"):
+        self._ports = {"api": self.port} if needs_port else {}
+        if needs_port and engine.is_on("data-parallel-multi-port-external-lb"):
             ranks = range(1, min(engine.number("data-parallel-size-local", 1), 1024))
             self._ports |= {f"api-{rank}": self.port + rank for rank in ranks}
             self._ports["health"] = engine.number(*engine.health_port_flag)
-        if not self.headless:
+        if needs_port:
             self._check_reachable()
 
     def probes(self, startup_seconds: int) -> dict[str, Any]:
         """The container's ports and probes. A headless node has none: it exits when its workers fail."""
-        if self.headless:
+        if not self._ports:
             return {}
-        engine, port = self._engine, next(reversed(self._ports))
-        secure = "ssl-certfile" in engine.flags
-        # The kubelet has no certificate to show. vLLM listens only once it is ready, so a connection tells.
-        if engine.is_on("grpc") or (secure and engine.number("ssl-cert-reqs", 0) == _CERTIFICATE_REQUIRED):
-            ask: dict[str, Any] = {"tcpSocket": {"port": port}}
-        else:
-            ask = {"httpGet": {"path": "/health", "port": port, **({"scheme": "HTTPS"} if secure else {})}}
+        port, scheme = next(reversed(self._ports)), self._scheme()
+        # vLLM listens only once it is ready, so a connection tells where a request cannot.
+        ask: dict[str, Any] = {"tcpSocket": {"port": port}}
+        if scheme:
+            ask = {
+                "httpGet": {
+                    "path": "/health",
+                    "port": port,
+                    **({} if scheme == "HTTP" else {"scheme": scheme}),
+                }
+            }
         ports = [{"name": name, "containerPort": number} for name, number in self._ports.items()]
         return {"ports": ports} | _probes(ask, startup_seconds)
 
@@ -57,6 +64,8 @@ class Server:
         if self.headless:
             return []
         names = {number: name for name, number in self._ports.items() if name != "health"}
+        if not adds(self._snapshot.target, "service"):
+            names = {}
         ports = {port: port for port in names if port not in self._published.values()} | self._published
         return [
             {"name": names.pop(inner, f"port-{outer}"), "port": outer, "targetPort": inner}
@@ -74,10 +83,27 @@ class Server:
             )
         return count
 
+    def _scheme(self) -> str:
+        """How the kubelet can ask for /health, if it can. It has no certificate to show."""
+        engine = self._engine
+        if "ssl-certfile" not in engine.flags:
+            return "" if engine.is_on("grpc") else "HTTP"
+        return "" if engine.is_on("grpc") or engine.text("ssl-cert-reqs") not in ("", "0", "1") else "HTTPS"
+
+    def _listening(self) -> list[int | None]:
+        """The ports on which vLLM answers, or none where the launch leaves that open."""
+        engine = self._engine
+        if self._ports or engine.headless:
+            return list(self._ports.values())
+        port = whole_number(engine.text("port") or DEFAULT_PORT)
+        return (
+            [port] if port and engine.health_port_flag[0] == "port" and "config" not in engine.flags else []
+        )
+
     def _watching(self, script: str, head: str, port: int, startup_seconds: int) -> dict[str, Any]:
         """The probes that end this node once the head at that address has been up and is gone."""
         # A server that listens on one address is left to exit by itself, as it does when its engine dies.
-        anywhere = not self.headless and self._engine.text("host") in ("", "0.0.0.0")
+        anywhere = self._ports and self._engine.text("host") in ("", "0.0.0.0")
         own = ["127.0.0.1", str([*self._ports.values()][-1])] if anywhere else []
         ask = {"exec": {"command": ["bash", "-c", script, "probe", head, str(port), *own]}}
         probes = _probes(ask, startup_seconds)
