@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from launchspec._rules import FINDINGS
-from launchspec.check import _globs, _separators, _targets, _too_long, _variables, _warmup, nodes
+from launchspec.check import (
+    _globs,
+    _nested_defaults,
+    _separators,
+    _targets,
+    _too_long,
+    _variables,
+    _warmup,
+    nodes,
+)
 from launchspec.check._fit import launches as fit
 from launchspec.check._kernels import choices
 from launchspec.check._pairs.launches import check_pairs
@@ -25,6 +34,7 @@ CHECKS: tuple[Check, ...] = (
     _targets.check_maps,
     _targets.check_omissions,
     _variables.check_variables,
+    _nested_defaults.check_nested_defaults,
     _separators.check_separators,
     _globs.check_globs,
     _too_long.check_lengths,

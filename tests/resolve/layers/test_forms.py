@@ -39,7 +39,7 @@ def test_no_command_runs_unless_allowed(project):
         ("{$ref: x}", "$literal"),
         ("{$literal: 1, other: 2}", "must be the only key"),
         ("{$expand: $HOME/x}", "cannot read '$HOME/x'"),
-        ("{$expand: '${A:-${B}}'}", "not nested"),
+        ("{$expand: '${A:-${B}'}", "$expand cannot read '${A:-${B}'"),
         ("{$expand: '${A/x/y}'}", "cannot read"),
     ],
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position
+from launchspec.load._nested import NestedDefault
 from launchspec.load.parts import Part, Parts, literal_text
 from launchspec.load.tree import Real
 from launchspec.resolve._launch.model import Late
@@ -33,7 +34,8 @@ def _part(part: Part, at: Position) -> str:
             at,
             hint="make it a switch, or leave the default out",
         )
-    return f"${{{part.name}{colon}-{part.default.replace('$', '$$')}}}"
+    default = part.default.parts if isinstance(part.default, NestedDefault) else (part.default,)
+    return f"${{{part.name}{colon}-{interpolate(default, at)}}}"
 
 
 def interpolate_data(data: Any, at: Position) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from launchspec.load._nested import NestedDefault
 from launchspec.load.parts import Part, Parts, Variable, literal_text
 from launchspec.resolve._launch.model import Case, Condition, Switch
 
@@ -39,6 +40,10 @@ def interpolate(parts: Sequence[Part]) -> str:
     for part, following in zip(parts, (*parts[1:], ""), strict=False):
         if isinstance(part, str):
             pieces.append(escape(part))
+        elif isinstance(part.default, NestedDefault):
+            pieces.append(
+                f"${{{part.name}{':' if part.or_empty else ''}-{checked_word(part.default.parts)}}}"
+            )
         elif part.default is not None:
             default = part.default if not part.default or _BARE(part.default) else f'"{escape(part.default)}"'
             pieces.append(f"${{{part.name}{':' if part.or_empty else ''}-{default}}}")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from launchspec.diagnostics import Position, SourceFile
+from launchspec.load._nested import with_nested
 from launchspec.load.parts import Parts, Variable
 
 if TYPE_CHECKING:
@@ -70,7 +71,8 @@ class Setting(NamedTuple):
 
     def variables(self) -> list[Variable]:
         values = (case.value for case in self.cases if case.value)
-        return [part for value in values for part in value.parts if isinstance(part, Variable)]
+        parts = (part for value in values for part in value.parts if isinstance(part, Variable))
+        return [variable for part in parts for variable in with_nested(part)]
 
     def position(self, *inside: str) -> Position:
         """Where a key inside the value was last written, or else the nearest key around it."""

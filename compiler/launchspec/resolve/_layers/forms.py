@@ -6,7 +6,8 @@ import re
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position
+from launchspec.diagnostics import Position, SpecError
+from launchspec.load._nested import default_of
 from launchspec.load.documents import Document
 from launchspec.load.parts import Part, Variable
 from launchspec.load.tree import Map, spell
@@ -17,9 +18,9 @@ from launchspec.resolve.context import Context
 
 MAX_INCLUDED = 256 * 2**20
 
-_EXPANSION = re.compile(
-    r"\$\$|\$\{([A-Za-z_][A-Za-z0-9_]*)(?:(:?)(?:\?|-((?:[^}$]|\$\$|\$(?![{A-Za-z_]))*+)))?\}|\$[{A-Za-z_]"
-)
+_MAX_NESTED = 16
+
+_EXPANSION = re.compile(r"\$\$|\$\{([A-Za-z_][A-Za-z0-9_]*)(?:\}|(:?)(\?\}|-))|\$[{A-Za-z_]|\}")
 
 
 def is_form(data: Any) -> bool:
@@ -72,19 +73,38 @@ def _counted(text: str, at: Position, context: Context) -> str:
 
 
 def _expand(text: str, at: Position) -> str | Late:
+    def unreadable(start: int) -> SpecError:
+        return Rule.BAD_SETTING.error(
+            f"$expand cannot read {text[start:][:30]!r}",
+            at,
+            hint="it knows ${X}, ${X:?}, ${X-default} and ${X:-default}; $$ is a dollar sign",
+        )
+
     parts: list[Part] = []
+    # Each variable whose default is being read, with the parts before it.
+    opened: list[tuple[re.Match[str], list[Part]]] = []
     done = 0
     for found in _EXPANSION.finditer(text):
-        name, colon, default = found.groups()
-        if name is None and found[0] != "$$":
-            raise Rule.BAD_SETTING.error(
-                f"$expand cannot read {text[found.start() :][:30]!r}",
-                at,
-                hint="it knows ${X}, ${X:?}, ${X-default} and ${X:-default}, not nested; $$ is a dollar sign",
-            )
-        default = default and default.replace("$$", "$")
-        parts += text[done : found.start()], Variable(name, default, bool(colon)) if name else "$"
+        name, colon, operator = found.groups()
+        parts.append(text[done : found.start()])
         done = found.end()
+        if operator == "-":
+            if len(opened) == _MAX_NESTED:
+                raise Rule.PAST_LIMIT.error(f"defaults are nested more than {_MAX_NESTED} deep", at)
+            opened.append((found, parts))
+            parts = []
+        elif name:
+            parts.append(Variable(name, None, bool(colon)))
+        elif found[0] == "}" and opened:
+            head, before = opened.pop()
+            before.append(Variable(head[1], default_of(parts), bool(head[2])))
+            parts = before
+        elif found[0] in ("$$", "}"):
+            parts.append(found[0][0])
+        else:
+            raise unreadable(found.start())
+    if opened:
+        raise unreadable(opened[0][0].start())
     return from_parts((*parts, text[done:]))
 
 
