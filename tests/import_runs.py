@@ -7,7 +7,7 @@ from launchspec.load.reader import read_documents
 from launchspec.load.source import read_file
 
 _STAND_IN = r"""#!/bin/sh
-printf '%s\0' "$#" "$@"
+printf '%s\0' '' "$#" "$@"
 exec env -0
 """
 
@@ -61,5 +61,6 @@ def started(project, script, environment=None):
     )
     if done.returncode:
         return None, done.stderr
-    count, *fields = done.stdout.split("\0")[:-1]
+    # The script may have printed something first.
+    _, count, *fields = done.stdout.split("\0")[:-1]
     return fields[: int(count)], dict(field.split("=", 1) for field in fields[int(count) :])

@@ -10,7 +10,6 @@ import vllm_parser
 from envfile_readers import compose_config, read_with_compose
 from import_runs import assert_sources_alike, started
 
-REFUSED = {"mia--docker-compose.vl-sidecar.yml": "the compose target has no switches"}
 # Entries of a web site, with a command for each choice of hardware: no kind that import reads.
 NO_LAUNCH = re.compile(r"recipe/recipes--")
 
@@ -24,13 +23,10 @@ def run(project, shared_data):
             path for path in (shared_data / "launch" / kind).iterdir() if not NO_LAUNCH.search(str(path))
         )
         result = project.run("import", *paths, "--keep-going", "--format", "json")
-        assert [path.rpartition("/")[2] for path in result.json["refused"]] == [
-            p.name for p in paths if p.name in REFUSED
-        ]
-        assert all(REFUSED[path.name] in result.err for path in paths if path.name in REFUSED)
+        assert result.json["refused"] == []
         assert project.run("generate").code == 0
         texts = {one["name"]: one for one in result.json["specs"]}
-        for path in (path for path in paths if path.name not in REFUSED and "llama3-8b" not in path.name):
+        for path in (path for path in paths if "llama3-8b" not in path.name):
             kept = "".join(one["text"] for one in texts.values() if one["source"] in ("", str(path)))
             for comment in re.findall(r"(?m)(?:^|\s)#+ *(\S.*?)\s*$", path.read_text()):
                 assert "API_KEY" in comment or comment in kept or comment.replace('"', '\\"') in kept, (
@@ -113,4 +109,7 @@ def test_compose_files(project, run):
         if new["entrypoint"] == ["vllm", "serve"]:
             assert vllm_parser.parse(new["command"]) == vllm_parser.parse(old["command"][3:])
             old |= {"entrypoint": new["entrypoint"], "command": new["command"]}
+        if old.pop("gpus", None):
+            # The target writes them as a reservation.
+            assert new.pop("deploy")["resources"]["reservations"]["devices"][0]["count"] == -1
         assert new == old, name

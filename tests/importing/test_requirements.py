@@ -95,7 +95,7 @@ def test_right_spellings_get_no_warning(project):
     ("text", "expected"),
     [
         ("vllm serve m --api-key $A$B", "the launch would let anyone call"),
-        ("set -u\nunset A\nvllm serve $A", "the file unsets A, so under set -u it stops here"),
+        ("set -u\nexport A=1\nunset A\nB=$A", "the file unsets A, so under set -u it stops here"),
         ("set -u\nvllm serve m --served-model-name a $EXTRA", "cannot tell which arguments"),
         (': "${A:?}"\nexport A=1\nvllm serve m', "with A empty, the launch is refused, but would start"),
         ("#!/bin/bash\n#PBS -l ngpus=4\nvllm serve m", "a scheduler reads this #PBS line"),

@@ -11,6 +11,7 @@ from launchspec.commands._flags import add_format, add_specs, add_strict, is_str
 from launchspec.commands.reporting import MAX_SHOWN, print_json, print_problems
 from launchspec.diagnostics import Problem
 from launchspec.importing._files import Imported, import_files
+from launchspec.importing.plan import NewSpec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     elif args.dry_run:
         print("---\n".join(spec.text for spec in specs.values()), end="")
     elif specs:
-        _summarize(imported)
+        _summarize(imported, len(set(args.files)))
     if withheld:
         print(f"\nnothing was written; --keep-going imports all but {', '.join(refused)}", file=sys.stderr)
     return 2 if refused or any(problem.severity == "error" for problem in problems) else 0
@@ -75,14 +76,22 @@ def _each_once(problems: Sequence[Problem]) -> list[Problem]:
     return merged
 
 
-def _summarize(imported: Imported) -> None:
+def _summarize(imported: Imported, given: int) -> None:
     for path, spec in imported.specs.items():
-        if spec.kind == "base":
-            users = sum(other.base == spec.name for other in imported.specs.values())
-            print(f"wrote {path}: what {users} launches share")
-        else:
+        if spec.source:
             print(f"wrote {path}: {spec.source}, read as {spec.read_as}")
+        elif spec.kind == "base":
+            users = _launches_on(spec.name, list(imported.specs.values()))
+            print(f"wrote {path}: what {count(users, 'launch')} {'share' if users > 1 else 'builds on'}")
+        else:
+            print(f"wrote {path}: settings that recur together")
     for source in imported.refused:
         print(f"refused {source}")
-    sources = {spec.source for spec in imported.specs.values() if spec.source}
-    print(f"{count(len(sources), 'file')} imported and verified; next: launchspec generate")
+    print(f"{count(given - len(imported.refused), 'file')} imported and verified; next: launchspec generate")
+
+
+def _launches_on(base: str, specs: Sequence[NewSpec]) -> int:
+    """How many launches have this base, or one that extends it."""
+    return sum(
+        _launches_on(spec.name, specs) if spec.kind == "base" else 1 for spec in specs if spec.base == base
+    )

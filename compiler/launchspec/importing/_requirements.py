@@ -57,7 +57,10 @@ def _as_quoted(word: Word, key: str, is_only_value: bool, draft: Draft) -> Word:
         draft.warn(message, word.at, hint=hint)
     if not isinstance(word, Bare) or word.text == (word.when,) or not _may_vanish(word.text):
         return word
+    needed = _strictest(draft.needs)
     match word.text:
+        case [Variable(name, None | "")] if name in needed and needed[name][0].or_empty:
+            return word
         case [Variable(name, default)] if not default:
             filled: Text = (Variable(name, None, True),)
             draft.needs += [] if word.when else [Item(filled, word.at)]

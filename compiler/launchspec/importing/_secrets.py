@@ -40,6 +40,9 @@ _WITHIN = re.compile(
     r"|://[^/:@\s]{0,80}:(?=[^/@\s]{1,200}@))"
     r"""(?P<value>(?(flag)[^\s"']|(?(name)[^\s"'&]|[^/@\s]))+)"""
 )
+_ASSIGNED = re.compile(
+    r"""(?<![^\s;])(?P<name>[A-Za-z_]\w*)=(?P<value>'[^'\n]*'|"[^"$`\n]*"|<[^<>\n]*>|[\w.+/=-]+)(?![^\s;])"""
+)
 _HARMLESS = re.compile(r"(?i)\d{0,3}|true|false|yes|no|on|off|none|null|empty|\.{0,2}/\S*|[-$<{].*")
 _UNFILLED = re.compile(r"(?i)^\[[a-z]+(_[a-z]+)+\]|^/path/to/|^(changeme|replace_?me|todo)$")
 # vLLM takes an empty key for none, and then lets anyone call.
@@ -77,6 +80,32 @@ class SecretFilter:
             draft.items[key] = item._replace(data=data)
         texts = self._arguments([(word.text, word.at) for word in draft.words], draft, names)
         draft.words = [word._replace(text=text) for word, text in zip(draft.words, texts, strict=True)]
+        for option in draft.options.keys() & {"setup", "after"}:
+            draft.options[option] = self._shell(draft.options[option], draft)
+
+    def _shell(self, text: str, draft: Draft) -> str:
+        """Shell that is kept as text, with each secret that it assigns read from the caller instead."""
+
+        def required(line: re.Match[str]) -> str:
+            name, value = line["name"], line["value"].strip("\"'")
+            if not (_is_secret(name, value) or PLACEHOLDER.fullmatch(value)):
+                return line[0]
+            self._secrets.update([value] if len(value) > 5 and value[0] != "<" else [])
+            message = f"{name} holds a secret or a placeholder, so the launch needs {name} set when it starts"
+            draft.warn(message, _place_of(line[0], draft), rule=Rule.IMPORTED_SECRET)
+            return f'{name}="${{{name}:?}}"'
+
+        text = _ASSIGNED.sub(required, text)
+        lines = []
+        for line in text.split("\n"):
+            is_comment = line.lstrip().startswith("#")
+            if not is_comment and (self.hide(line) != line or PLACEHOLDER.search(line)):
+                message = "this line holds a secret or a placeholder, and the spec would keep it as it is"
+                raise Rule.CANNOT_IMPORT.error(
+                    message, _place_of(line, draft), hint="read it from a variable"
+                )
+            lines.append(self.hide(line))
+        return "\n".join(lines)
 
     def _arguments(
         self, words: Sequence[tuple[Text, Position]], draft: Draft, names: dict[str, str]
@@ -169,6 +198,10 @@ class SecretFilter:
                         position = end
                 pieces.append(piece[position:])
         return join_text(pieces)
+
+
+def _place_of(text: str, draft: Draft) -> Position:
+    return draft.at.file.at_offset(max(0, draft.at.file.text.find(text.strip())))
 
 
 def _is_taken(name: str, value: str, draft: Draft) -> bool:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from launchspec.diagnostics import Position
-from launchspec.importing.draft import Draft, Item, variables_in
-from launchspec.load._envfile.scope import Choice
+from launchspec.importing.draft import Draft, Item, map_texts, variables_in
+from launchspec.load._envfile.scope import Choice, nest_defaults
+from launchspec.load._nested import NestedDefault, with_nested
 from launchspec.load.parts import Variable
 from launchspec.render.targets._table import abilities_of
 
@@ -19,11 +22,15 @@ def find_switches(draft: Draft) -> dict[str, Item]:
         wanted.update(piece.variable.name for piece in text if isinstance(piece, Choice))
         for variable in variables_in(text):
             uses.setdefault(variable.name, {}).setdefault(variable, at)
+    defaults = (variable for ways in uses.values() for variable in ways)
+    nested = {
+        one.name for way in defaults if isinstance(way.default, NestedDefault) for one in with_nested(way)
+    }
     switches = {}
     for name, ways in uses.items():
         # $expand can say what an empty switch gives, with :- or :?.
         plain = {way: at for way, at in ways.items() if not (way.or_empty and name in wanted)}
-        if len(plain) != 1:
+        if len(plain) != 1 or name in nested:
             continue
         [(variable, at)] = plain.items()
         declared = any(draft.items.get((section, name)) == ((variable,), at) for section in ("vars", "env"))
@@ -45,3 +52,14 @@ def never_empty(draft: Draft) -> set[str]:
         for piece in text
         if isinstance(piece, Choice) and piece.off == (Variable(piece.variable.name, None, True),)
     }
+
+
+def with_nested_defaults(draft: Draft) -> Draft | None:
+    """The draft with no switch for a default that reads another variable, if it has such a default."""
+    if all(nest_defaults(text) == text for text, _ in draft.texts()):
+        return None
+    nested = dataclasses.replace(draft, warnings=list(draft.warnings))
+    nested.change_texts(nest_defaults)
+    nested.options = map_texts(draft.options, nest_defaults)
+    nested.needs = [Item(nest_defaults(text), at) for text, at in draft.needs]
+    return nested

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position, Problem
+from launchspec.diagnostics import Position, Problem, SourceFile
 from launchspec.load._envfile.compose import passed_through
 from launchspec.load._envfile.scope import Choice, Comment, Text
+from launchspec.load._nested import NestedDefault, with_nested
 from launchspec.load.parts import Variable
 from launchspec.render.targets._table import abilities_of
 
@@ -61,6 +62,8 @@ class Draft:
     warnings: list[Problem] = field(default_factory=list)
     # Texts that stop the start where a variable of theirs is missing, though no setting may hold them.
     needs: list[Item] = field(default_factory=list)
+    # The files of variables that it sources. What they set is among its items.
+    sourced: list[SourceFile] = field(default_factory=list)
 
     def warn(self, message: str, *positions: Position, hint: str = "", rule: Rule = Rule.IMPORT_NOTE) -> None:
         self.warnings.append(rule.problem(message, *positions, hint=hint))
@@ -108,7 +111,7 @@ def variables_in(text: Text | None) -> Iterator[Variable]:
         if isinstance(piece, Choice):
             yield from (piece.variable, *variables_in(piece.on), *variables_in(piece.off))
         elif isinstance(piece, Variable):
-            yield piece
+            yield from with_nested(piece)
 
 
 def value_at_start(text: Text | None, environment: Mapping[str, str]) -> str | None:
@@ -128,6 +131,8 @@ def value_at_start(text: Text | None, environment: Mapping[str, str]) -> str | N
             value += environment[piece.name]
         elif piece.default is None:
             raise KeyError(piece.name)
+        elif isinstance(piece.default, NestedDefault):
+            value += value_at_start(piece.default.parts, environment) or ""
         else:
             value += piece.default
     return value

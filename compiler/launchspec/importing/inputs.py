@@ -7,11 +7,12 @@ import re
 from collections.abc import Mapping, Sequence
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.importing._finders.commands import MENTIONS_START
 from launchspec.importing._readers.compose import read_compose_file
 from launchspec.importing._readers.recipe import is_recipe, read_recipe
+from launchspec.importing._readers.script import read_script_file
 from launchspec.importing._readers.serve_config import is_serve_config, read_serve_config
-from launchspec.importing._readers.shell import read_script
 from launchspec.importing._readers.variables import choose_dialect, possible_dialects, read_variable_file
 from launchspec.importing._readers.yaml_input import yaml_comments
 from launchspec.importing.draft import Draft
@@ -85,10 +86,8 @@ def _read_command(file: SourceFile, name: str) -> Draft | None:
         raise Rule.CANNOT_IMPORT.error(
             f"import does not read `{container[1]}`", file.at_offset(container.start(1)), hint=hint
         )
-    if not _COMMAND.search(file.text):
-        return None
-    draft = Draft(name, "a vllm serve command", Position(file), "script")
-    return draft if read_script(Scope(file), draft) else None
+    is_script = file.text.startswith("#!") and MENTIONS_START.search(file.text)
+    return read_script_file(file, name) if is_script or _COMMAND.search(file.text) else None
 
 
 def read_yaml(file: SourceFile, name: str, on_disk: bool = False) -> list[Draft]:

@@ -14,6 +14,7 @@ from launchspec.importing.arguments import read_arguments
 from launchspec.importing.draft import Draft, Item, Key, Word, map_texts, texts_in, variables_in
 from launchspec.importing.spec import Line, Spec
 from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
+from launchspec.load._nested import NestedDefault
 from launchspec.load.parts import Variable
 from launchspec.load.reader import plain_scalar
 from launchspec.load.tree import spell
@@ -71,7 +72,11 @@ class _Lowering:
                 name: list(map(_typed, data)) if name == "choices" else data
                 for name, data in guard.data.items()
             }
-            self.went_to[guard.at.line] = "switches", variable.name
+            self._went(guard.at, ("switches", variable.name))
+
+    def _went(self, at: Position, key: Key) -> None:
+        if at.file not in self.draft.sourced:
+            self.went_to.setdefault(at.line, key)
 
     def add(self, key: Key, item: Item) -> None:
         data, at = item
@@ -81,7 +86,7 @@ class _Lowering:
                 and name in self.switches.keys() - self.never_empty
                 and key[0] != "container"
             ):
-                self.went_to.setdefault(at.line, ("switches", name))
+                self._went(at, ("switches", name))
                 # Off, a switch would unset an `env` key, where the input leaves it empty.
                 if key[0] != "env":
                     if key != ("vars", name):
@@ -92,7 +97,7 @@ class _Lowering:
             self._add_choices(key, item, choices)
         else:
             self.spec.lines[key] = Line(self._value(key, data, at), at)
-            self.went_to.setdefault(at.line, key)
+            self._went(at, key)
 
     def add_while_on(self, variable: Variable, key: Key, item: Item, suffix: str = "") -> None:
         fields = self._switch(variable, item.at)
@@ -106,7 +111,7 @@ class _Lowering:
         else:
             value = self._value(key, item.data, item.at)
             fields.setdefault("also", {}).setdefault(key[0], {})[key[1] + suffix] = value
-        self.went_to.setdefault(item.at.line, ("switches", variable.name))
+        self._went(item.at, ("switches", variable.name))
 
     def _sets(self, name: str, key: Key) -> None:
         fields, path = self.switches[name], ".".join(key)
@@ -122,7 +127,7 @@ class _Lowering:
         if self.draft.target in TARGETS_WITH_SWITCHES:
             hint = f"read it everywhere as ${{{variable.name}-default}}, with one default"
             raise Rule.CANNOT_IMPORT.error(message + "but that cannot be a switch", at, hint=hint)
-        hint = "write a plain default, as in ${NAME:-text}, with no variable inside it and no :+"
+        hint = "write it with a default, as in ${NAME:-text}, and no :+"
         raise Rule.CANNOT_IMPORT.error(
             message + f"and the {self.draft.target} target has no switches", at, hint=hint
         )
@@ -194,7 +199,8 @@ class _Lowering:
             return str(piece).replace("$", "$$")
         if piece.default is None or (piece.name in self.switches and not piece.or_empty):
             return f"${{{piece.name}{':?' if piece.or_empty or piece.name in self.never_empty else ''}}}"
-        return f"${{{piece.name}{':' if piece.or_empty else ''}-{piece.default.replace('$', '$$')}}}"
+        default = piece.default.parts if isinstance(piece.default, NestedDefault) else (piece.default,)
+        return f"${{{piece.name}{':' if piece.or_empty else ''}-{''.join(map(self._spelled, default))}}}"
 
 
 def _typed(text: str, booleans: bool = False) -> Any:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -10,8 +13,13 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile, SpecError
+from launchspec.importing._readers.variables import read_sourced
 from launchspec.importing._requirements import keep_refusals
 from launchspec.importing._secrets import SecretFilter
+from launchspec.importing._sharing.known import known_layers
+from launchspec.importing._sharing.matrices import find_matrices
+from launchspec.importing._sharing.names import Names
+from launchspec.importing._switches import with_nested_defaults
 from launchspec.importing.commenting import add_comments
 from launchspec.importing.draft import Draft
 from launchspec.importing.factoring import factor
@@ -33,7 +41,7 @@ class NewSpec(NamedTuple):
     kind: str
     name: str
     text: str
-    source: str = ""  # a base has none
+    source: str = ""  # a base has none, and a matrix has several
     read_as: str = ""
     target: str = ""
     base: str = ""
@@ -124,14 +132,49 @@ class Planner:
             for draft, (spec, warnings) in zip(drafts, shaped, strict=True):
                 accepted.append((draft, spec))
                 self.plan.warnings += self._secrets.hide_in(warnings)
-        specs = [spec for _, spec in accepted]
-        if bases := factor(specs, self._free_name):
-            try_out([*bases, *specs], [draft for draft, _ in accepted], self._existing, self._allow_commands)
-        self.plan.specs += [NewSpec("base", base.name, write_spec(base)[0]) for base in bases]
-        for draft, spec in accepted:
-            target = "" if draft.is_overlay else draft.target
-            described = draft.at.file.name, draft.kind, target, spec.base
+        layers, launches = self._shared(accepted) if accepted else ([], {})
+        for layer in layers:
+            self.plan.specs.append(NewSpec(layer.kind, layer.name, write_spec(layer)[0], base=layer.base))
+        drafts_of: dict[str, list[Draft]] = {}
+        for draft, _ in accepted:
+            drafts_of.setdefault(launches[draft.name].name, []).append(draft)
+        for first, *others in drafts_of.values():
+            spec, sources = launches[first.name], ", ".join(one.at.file.name for one in (first, *others))
+            described = sources, first.kind, "" if first.is_overlay else first.target, spec.base
             self.plan.specs.append(NewSpec(spec.kind, spec.name, write_spec(spec)[0], *described))
+
+    def _shared(self, accepted: Sequence[tuple[Draft, Spec]]) -> tuple[list[Spec], dict[str, Spec]]:
+        """New bases and overlays, and by launch the spec that has it, with as much shared as can be proven."""
+        drafts, claimed = [draft for draft, _ in accepted], dict(self._claimed)
+        known, sourced = list(known_layers(self._existing.documents)), self._sourced_specs(drafts)
+        for matrices, reused in (True, known), (False, known), (False, []):
+            self._claimed = dict(claimed)
+            # Sharing changes a spec's lines and overlays.
+            launches = {spec.name: dataclasses.replace(spec, overlays=[]) for _, spec in accepted}
+            plain = [spec for spec in launches.values() if spec.kind == "launch" and spec.name not in sourced]
+            for matrix, group in find_matrices(plain if matrices else (), Names(self._free_name)):
+                launches |= {spec.name: matrix for spec in group}
+            specs = list({spec.name: spec for spec in launches.values()}.values())
+            layers = factor(specs, self._free_name, reused, sourced)
+            with contextlib.suppress(SpecError):
+                if any(spec.base or spec.overlays or spec.matrix for spec in specs):
+                    try_out([*layers, *specs], drafts, self._existing, self._allow_commands)
+                return layers, launches
+        return [], {spec.name: spec for _, spec in accepted}
+
+    def _sourced_specs(self, drafts: Sequence[Draft]) -> dict[str, list[Spec]]:
+        """By launch, a spec of each file that it sources, as that file reads by itself."""
+        specs: dict[tuple[str, str], Spec | None] = {}
+        found: dict[str, list[Spec]] = {}
+        for draft in drafts:
+            for file in draft.sourced:
+                key = os.path.abspath(file.name), draft.target
+                if key not in specs:
+                    specs[key] = None
+                    with contextlib.suppress(SpecError):
+                        specs[key] = self._shape(read_sourced(file, name_for(file.name), draft))[0]
+                found.setdefault(draft.name, []).extend(filter(None, [specs[key]]))
+        return found
 
     def _shape(self, draft: Draft) -> tuple[Spec, list[Problem]]:
         """The most structured spec that still gives back exactly what the draft says."""
@@ -149,13 +192,19 @@ class Planner:
             draft.warn(
                 "a --config file cannot read variables, so this launch is generated as a script", draft.at
             )
-        packed = unpack_environment(draft)
-        for shape in filter(None, (packed and unpack_arguments(packed), packed, unpack_arguments(draft))):
-            try:
-                return self._prove(shape, draft)
-            except SpecError:
-                continue
-        return self._prove(draft, draft)
+        # Where the target has switches, they are tried first.
+        ways = list(filter(None, (draft, with_nested_defaults(draft))))
+        failures = []
+        for way in ways if abilities_of(draft.target).switches else ways[-1:]:
+            packed = unpack_environment(way)
+            for shape in filter(
+                None, (packed and unpack_arguments(packed), packed, unpack_arguments(way), way)
+            ):
+                try:
+                    return self._prove(shape, way)
+                except SpecError as error:
+                    failures += [error] if shape is way else []
+        raise failures[0]
 
     def _prove(self, shape: Draft, draft: Draft) -> tuple[Spec, list[Problem]]:
         spec, went_to = lower(shape)
@@ -188,11 +237,11 @@ class Planner:
         return [*faults, note, *try_out([spec], [draft], self._existing, self._allow_commands)]
 
     def _free_name(self, wanted: str) -> str:
-        name, number = wanted, 1
-        while True:
-            try:
-                self.claim(name, "base", "")
-            except SpecError:
-                name = f"{wanted}-{(number := number + 1)}"
-            else:
-                return name
+        taken = {document.name.lower() for document in self._existing.documents}
+        for number in itertools.count(1):
+            name = f"{wanted}-{number}" if number > 1 else wanted
+            with contextlib.suppress(SpecError):
+                if name.lower() not in taken:
+                    self.claim(name, "base", "")
+                    break
+        return name

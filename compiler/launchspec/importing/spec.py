@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ class Line(NamedTuple):
     beside: str = ""
 
 
-# The data of a line of which only the comments remain here, since a base has its value.
+# The data of a line of which only the comments remain here, since a base or an overlay has its value.
 IN_BASE: Any = type("InBase", (), {})()
 
 
@@ -43,17 +44,23 @@ class Spec:
     footer: list[str] = field(default_factory=list)
     # Sections whose order shows in the output.
     ordered: frozenset[str] = frozenset()
+    overlays: list[str] = field(default_factory=list)
+    # By axis and option. With these, `name` is only the file's, and `template` names the launches.
+    matrix: dict[str, dict[str, dict[Key, Line]]] = field(default_factory=dict)
+    template: str = ""
 
 
 def write_spec(spec: Spec) -> tuple[str, list[Position]]:
     """The text, and for each of its lines the place in the input that it comes from."""
-    optional = {key: text for key, text in (("doc", spec.doc), ("base", spec.base)) if text}
-    top = [*map(comment, spec.header), *block({"kind": spec.kind, "name": spec.name, **optional}, _spreads)]
+    head = {"kind": spec.kind, "name": spec.template or spec.name, "doc": spec.doc, "base": spec.base}
+    given = {key: value for key, value in {**head, "overlays": spec.overlays}.items() if value}
+    top = [*map(comment, spec.header), *block(given, _spreads)]
     if spec.unchecked:
         top += _rows("vllm", Line(None, spec.at, beside="# It fails the checks for the project's release."))
     rows = [(row, spec.at) for row in top]
     for section in SECTIONS:
         rows += _section(spec, section)
+    rows += _matrix(spec)
     if spec.footer:
         rows += [(comment(row), spec.at) for row in ("", *spec.footer)]
     return "".join(f"{row}\n" for row, _ in rows), [at for _, at in rows]
@@ -64,24 +71,35 @@ def flow(data: Any, inside: bool = False) -> str:
     return inline(data)
 
 
+def _matrix(spec: Spec) -> Iterator[tuple[str, Position]]:
+    yield from ((row, spec.at) for row in ("", "matrix:") if spec.matrix)
+    for axis, options in spec.matrix.items():
+        yield f"  {axis}:", spec.at
+        for option, lines in options.items():
+            yield f"    {inline(option)}:{'' if lines else ' {}'}", spec.at
+            layer = Spec("", "", spec.at, lines=lines)
+            for row, at in (pair for section in SECTIONS for pair in _section(layer, section)):
+                yield from ((f"      {row}" if row else row, at),) if row or at != spec.at else ()
+
+
 def _section(spec: Spec, section: str) -> list[tuple[str, Position]]:
     lines = {key: line for (inside, key), line in spec.lines.items() if inside == section}
     kept = [line for line in lines.values() if line.data is not IN_BASE]
     if section == "targets" and kept and all(line.data == {} for line in kept):
         return [(row, spec.at) for row in block({section: list(lines)})]
-    indent = 2 if kept else 0
-    body = [(row, line.at) for key, line in lines.items() for row in _rows(key, line, indent)]
+    indent, where = 2 if kept else 0, "a base or an overlay" if spec.overlays else "the base"
+    body = [(row, line.at) for key, line in lines.items() for row in _rows(key, line, indent, where)]
     if not body:
         return []
     heading = [(f"{section}:", kept[0].at)] if kept else []
     return [("", spec.at), *heading, *body[body[0][0] == "" :]]
 
 
-def _rows(key: str, line: Line, indent: int = 0) -> list[str]:
+def _rows(key: str, line: Line, indent: int = 0, where: str = "") -> list[str]:
     """One key and its value, with their comments."""
     above = list(map(comment, line.above))
     if line.data is IN_BASE:
-        remark = comment(f"# {key} is set in the base. {line.beside.lstrip('# ')}")
+        remark = comment(f"# {key} is set in {where}. {line.beside.lstrip('# ')}")
         return indented([*above, remark], indent) if any(above) or line.beside else []
     first, *rest = block({key: line.data}, lambda data, column: _spreads(data, indent + column))
     return indented([*above, first + comment(f"  {line.beside}"), *rest], indent)
@@ -93,5 +111,7 @@ def _spreads(data: Any, column: int) -> bool:
         return True
     if isinstance(data, dict) and data.keys() & {"$expand", "doc"}:
         return "$expand" not in data
+    if isinstance(data, dict) and any(isinstance(item, str) and "\n" in item for item in data.values()):
+        return True
     # Writing a large value only to measure it, at each of its levels, would be slow.
     return len(repr(data)) > 4 * _WIDTH or column + len(inline(data)) > _WIDTH

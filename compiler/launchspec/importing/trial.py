@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, Report, SourceFile, SpecError
 from launchspec.editing._writer import document
 from launchspec.importing._readers.variables import TARGETS, possible_dialects, read_variable_file
@@ -33,12 +34,30 @@ class Existing:
 
     def project_text(self) -> str:
         """Its file with the other documents blanked out, so that lines keep their numbers."""
-        if self.project is None:
-            return ""
-        lines, first = self.project.data.file.lines, self.project.data.at.line - 1
-        breaks = [number for number, line in enumerate(lines) if line.startswith("---")]
+        return _only([self.project]) if self.project else ""
+
+    def texts_for(self, specs: Sequence[Spec]) -> dict[str, str]:
+        """By path, the project document and the layers that the specs use, with the rest blanked out."""
+        layers = {(one.kind, one.name): one for one in self.documents}
+        wanted = [("base", spec.base) for spec in specs]
+        wanted += [("overlay", name) for spec in specs for name in spec.overlays]
+        used = [self.project] if self.project else []
+        for key in wanted:
+            if layer := layers.pop(key, None):
+                used.append(layer)
+                wanted.append(("base", str(layer.data.get("base"))))
+        return {one.path: _only([other for other in used if other.path == one.path]) for one in used}
+
+
+def _only(documents: Sequence[Document]) -> str:
+    """The text of these documents of one file, each at its own lines."""
+    lines = documents[0].data.file.lines
+    breaks = [number for number, line in enumerate(lines) if line.startswith("---")]
+    kept: list[str] = []
+    for first in sorted(one.data.at.line - 1 for one in documents):
         end = next((number for number in breaks if number > first), len(lines))
-        return "\n" * first + "\n".join(lines[first:end]) + "\n"
+        kept += [*[""] * (first - len(kept)), *lines[first : end + 1]]
+    return "\n".join(kept).removesuffix("\n---") + "\n"
 
 
 class _Trial:
@@ -69,9 +88,7 @@ def try_out(
     for name in [draft.name for draft in drafts if draft.is_overlay]:
         launch_of_it = {"kind": "launch", "name": name, "overlays": [name], "targets": [], "vllm": None}
         texts[f"{name}.yaml"] += f"---\n{document(launch_of_it)}"
-    source = _Trial(
-        existing, texts | ({existing.project.path: existing.project_text()} if existing.project else {})
-    )
+    source = _Trial(existing, texts | existing.texts_for(specs))
     origins = {source.specs[path]: positions for path, (_, positions) in written.items()}
 
     def at_inputs(problem: Problem) -> Problem:
@@ -85,11 +102,14 @@ def try_out(
     except SpecError as error:
         raise SpecError.of(map(at_inputs, error.problems)) from None
     for draft in drafts:
-        launch = project.launches[draft.name]
+        if (launch := project.launches.get(draft.name)) is None:
+            raise Rule.CANNOT_IMPORT.error(f"the specs would have no launch {draft.name}", draft.at)
         prove(draft, launch)
         for output in outputs:
-            if output.origin == launch.at and (
-                reread := _reread(draft, output.path, output.content.decode())
+            if (
+                os.path.basename(output.path).startswith(f"{launch.stem}.")
+                and output.origin == launch.at
+                and (reread := _reread(draft, output.path, output.content.decode()))
             ):
                 reread.settle_pass_throughs()
                 prove_output(draft, launch, reread)

@@ -206,3 +206,15 @@ def test_a_default_of_several_words_is_left_to_compose(project):
 def test_a_blank_command_is_none(project, key):
     _, old, new = before_and_after(project, f"{key}:")
     assert new == old
+
+
+@pytest.mark.parametrize("value", ["${A:-${B}/x}", "${A-${B:-${C-c}}}", "${A:-${B:?}}", "${D-d}"])
+def test_nested_defaults(project, value):
+    project.write("old/.env", "D=${B}/d\n")
+    imported(project, {"old/a.yml": f"services:\n  s:\n    image: vllm\n    environment: ['V={value}']\n"})
+    for start in {}, {"A": "", "B": "b"}, {"A": "a", "B": "b"}, {"B": ""}, {"A": "a", "D": ""}:
+        old, new = (
+            compose_config(project.root, file, start)
+            for file in ("old/a.yml", "generated/launch/a.compose.yaml")
+        )
+        assert (new and new["services"]) == (old and old["services"])

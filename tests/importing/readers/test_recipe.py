@@ -93,3 +93,11 @@ def test_an_empty_variable_is_pointed_out(project):
 def test_defaults_that_never_settle(project):
     text = 'recipe_version: "2"\nmodel: m\ndefaults: {a: "{a}{a}"}\ncommand: vllm serve {a}\n'
     assert "fill each other's slots without end" in refused(project, "r.yaml", text)
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize("value", ["""'{"a":"b c"}'""", "{a: b c}"])
+def test_json_in_the_environment(project, version, value):
+    text = f"recipe_version: '{version}'\ncommand: vllm serve m\nenv:\n  CONFIG: {value}\n"
+    imported(project, {"a.yaml": text})
+    assert started(project, "generated/launch/a.sh")[1]["CONFIG"] == '{"a":"b c"}'

@@ -131,12 +131,7 @@ def test_config_with_an_equals_sign(project):
         ("vllm serve m --enforce-eager true", "--enforce-eager takes no value"),
         ("vllm serve m --chat-template a b", "these two words both name the model"),
         ("vllm serve m --host $(hostname)", "$(...) runs a command"),
-        ("vllm serve m > log &", "cannot say where the server's output goes"),
-        ("vllm serve a\nvllm serve b", "nothing may follow the vllm command [bad-env-file]\n  a.sh:2:1"),
-        (
-            "cd /models\nvllm serve m",
-            "this is a command, and launch files are never run [bad-env-file]\n  a.sh:1:1",
-        ),
+        ("vllm serve a\nvllm serve b", "this is a second [cannot-import]\n  a.sh:2:1"),
         ("docker run image \\\n vllm serve m", "import does not read `docker run`"),
         ("docker run --gpus all vllm/vllm-openai --model m", "import does not read `docker run`"),
     ],

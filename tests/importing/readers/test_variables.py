@@ -86,6 +86,8 @@ env:
         "export X=${X:-8000}\nexport URL=http://h:$X",
         "A=${X-1}\nB=${X-2}",
         "export A=${X:-$HOME/cache}",
+        "export X=${X:-$HOME/cache}",
+        "export A=${X-$HOME}\nB=${X:-${Y:-${Z:-z}}}",
         'A="a b${X:+ c $X}${Y:+ d}"',
         'if [ -n "$X" ]; then export A=1; else export A=2; fi',
         "export X=/opt/bin:$X",
@@ -198,3 +200,15 @@ def test_refusals(project, text, expected):
 
 def test_a_no_break_space_is_named(project):
     assert "EXTRA holds a no-break space" in imported(project, {"a.env": "EXTRA=--dtype\xa0auto\n"}).err
+
+
+def test_vllm_names_of_a_compose_file_are_checked(project):
+    text = "VLLM_IMAGE=a b\nVLLM_LOGGING_LEVEL=INFO\nVLLM_ALLOW_LONG_MAX_MODEL_LEM=1\n"
+    result = imported(project, {"a.env": text})
+    assert 'did you mean "VLLM_ALLOW_LONG_MAX_MODEL_LEN"?' in result.err
+    assert list(spec(project, "a")["vars"]) == ["VLLM_IMAGE"]
+    assert read_with_compose(project.read("generated/launch/a.compose.env")) == read_with_compose(text)
+    project.write("specs/project.yaml", "{kind: project, vllm: 0.25.0}")
+    error = project.run("generate").err
+    assert error.count("[unknown-variable]") == 1
+    assert "VLLM_ALLOW_LONG_MAX_MODEL_LEM" in error

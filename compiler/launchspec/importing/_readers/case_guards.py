@@ -21,7 +21,7 @@ def refused_if_empty(command: Command) -> Token | None:
     tested, body = emptiness_test(command.blocks[0]), command.blocks[1]
     if len(body) == 1 and body[0].kind == "group":
         body = body[0].blocks[0]
-    refuses = body and is_refusal(body[-1]) and all(map(_is_message, body[:-1]))
+    refuses = body and is_refusal(body[-1]) and all(map(is_message, body[:-1]))
     return tested[0] if tested and refuses and tested[1] == (command.kind != "||") else None
 
 
@@ -41,7 +41,7 @@ def guard_of(case: Command, empty: bool = True) -> dict[str, Any] | None:
         if not body:
             earlier = [glob for glob in refused if empty or glob != ("",)]
             accepted += [(glob, earlier) for glob in globs]
-        elif is_refusal(body[-1]) and all(_is_message(command) for command in body[:-1]):
+        elif is_refusal(body[-1]) and all(is_message(command) for command in body[:-1]):
             refused += globs
             messages += [_message(command) for command in body[:-1]]
         else:
@@ -95,7 +95,7 @@ def _escape(text: str) -> str:
     return re.sub(r"[.\[\\()*+?{|^$]", r"\\\g<0>", text)
 
 
-def _is_message(command: Command) -> bool:
+def is_message(command: Command) -> bool:
     return (
         command.kind == "simple"
         and command.start.raw == "echo"

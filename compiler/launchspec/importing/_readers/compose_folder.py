@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterator, Mapping
 
 from launchspec._phrases import first_few
-from launchspec.diagnostics import SourceFile, SpecError
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.importing.draft import Draft, map_texts
 from launchspec.load._envfile.compose import passed_through
-from launchspec.load._envfile.scope import Binding, Choice, Text, join_text, known_text
+from launchspec.load._envfile.scope import Binding, Choice, Text, join_text, known_text, nest_defaults
 from launchspec.load._envfile.variables import likely_readings
+from launchspec.load._nested import NestedDefault, default_of
 from launchspec.load.parts import Variable
 from launchspec.load.source import read_file
 
@@ -41,13 +43,11 @@ def take_defaults(dot_env: Mapping[str, Binding], draft: Draft) -> None:
         if isinstance(value, SpecError):
             raise value
         default = known_text(value)
-        differs = default is None or (variable.or_empty and default not in ("", variable.default))
+        differs = variable.or_empty and default not in ("", variable.default)
         used[variable.name] = used.get(variable.name) or differs
         if variable.or_empty and not value:
             return (variable,)
-        if default is None:
-            return (Choice(Variable(variable.name, ""), (Variable(variable.name, ""),), value),)
-        return (Variable(variable.name, default, variable.or_empty),)
+        return (Variable(variable.name, _as_default(value, dot_env[variable.name].at), variable.or_empty),)
 
     def pieces(text: Text) -> Iterator[str | Variable | Choice]:
         for piece in text:
@@ -58,8 +58,12 @@ def take_defaults(dot_env: Mapping[str, Binding], draft: Draft) -> None:
                     yield from given(variable._replace(or_empty=off is not None))
                 else:
                     yield Choice(variable, on and filled(on), off and filled(off))
+            elif isinstance(piece, Variable) and piece.name in dot_env:
+                yield from given(piece)
+            elif isinstance(piece, Variable) and isinstance(piece.default, NestedDefault):
+                yield piece._replace(default=_as_default(filled(piece.default.parts), draft.at))
             else:
-                yield from given(piece) if isinstance(piece, Variable) and piece.name in dot_env else (piece,)
+                yield piece
 
     def filled(text: Text) -> Text:
         return join_text(pieces(text))
@@ -76,3 +80,13 @@ def take_defaults(dot_env: Mapping[str, Binding], draft: Draft) -> None:
     if changed := [name for name, differs in used.items() if differs]:
         message = f"where the caller's {first_few(changed, 8)} is empty, the launch takes that default too"
         draft.warn(message, dot_env[changed[0]].at)
+
+
+def _as_default(value: Text, at: Position) -> str:
+    text = nest_defaults(value)
+    parts = [piece for piece in text if not isinstance(piece, Choice)]
+    if len(parts) < len(text):
+        raise Rule.CANNOT_IMPORT.error(
+            "no default of a spec can hold this :+", at, hint="write the value out"
+        )
+    return default_of(parts)

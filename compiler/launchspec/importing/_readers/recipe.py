@@ -10,15 +10,15 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError, suggest
 from launchspec.importing._readers.shell import read_script, setting_before
 from launchspec.importing._readers.yaml_input import as_python_reads, embedded, require
-from launchspec.importing.arguments import find_flag, setting_name
+from launchspec.importing.arguments import find_flag, parse_json, setting_name
 from launchspec.importing.draft import Draft, Item, Word
 from launchspec.load._envfile.bash import Shell
 from launchspec.load._envfile.grammar import parse_script
 from launchspec.load._envfile.scope import Binding, Comment, Text, join_text
 from launchspec.load._envfile.words import NAME
 from launchspec.load.parts import Variable
-from launchspec.load.tree import Map
-from launchspec.resolve._launch.text import to_parts
+from launchspec.load.tree import Map, Seq
+from launchspec.resolve._launch.text import to_json, to_parts
 
 _READ = ("recipe_version", "sparkrun_version", "runtime", "container", "defaults", "env", "command", "model")
 _DESCRIPTIONS = ("name", "description", "metadata")
@@ -60,9 +60,17 @@ def read_recipe(data: Map, name: str) -> Draft:
     environment = require(data, "env", Map, "a mapping")
     for key in environment:
         text, at = str(as_python_reads(environment, key)), environment.key_at(key)
+        if isinstance(environment[key], Map | Seq):
+            draft.warn(f"{tool} passes {key} as Python prints it, which is no JSON; the spec passes JSON", at)
+            draft.items["env", key] = Item(to_json(environment[key]), at)
+            continue
         if text == "None" != environment[key]:
             draft.warn(f'{tool} reads the empty {key} as the text "None", and so does the spec', at)
-        draft.items["env", key] = Item(_exported(text, at) if version == "1" else _expanded(text), at)
+        if version == "1" and _is_json(text):
+            draft.warn(f"{tool}'s script loses the quotes of the JSON in {key}; the spec keeps them", at)
+            draft.items["env", key] = Item((text,), at)
+        else:
+            draft.items["env", key] = Item(_exported(text, at) if version == "1" else _expanded(text), at)
     if command:
         used = _read_command(data, defaults, version, draft)
     else:
@@ -104,6 +112,14 @@ def _variable(key: str) -> str:
 
 def _keep_for_launcher(holder: Map, key: str, draft: Draft) -> None:
     draft.items["vars", _variable(key)] = Item(to_parts(holder[key]), holder.key_at(key))
+
+
+def _is_json(text: str) -> bool:
+    """Whether it is a JSON object or list that has quotes."""
+    try:
+        return '"' in text and isinstance(parse_json(text), dict | list)
+    except ValueError:
+        return False
 
 
 def _exported(text: str, at: Position) -> Text:

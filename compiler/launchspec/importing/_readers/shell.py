@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from launchspec._phrases import first_few
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
 from launchspec.importing._readers.case_guards import guard_of, refused_if_empty
+from launchspec.importing._readers.sourced import run_sourced, sourced_by
 from launchspec.importing._secrets import PLACEHOLDER
 from launchspec.importing._unquoted import Bare, Unquoted
 from launchspec.importing.arguments import setting_name
 from launchspec.importing.draft import Draft, Item, Word
 from launchspec.load._envfile.bash import Shell
-from launchspec.load._envfile.forms import expands_braces, split_assignments, unquoted_text, with_home
+from launchspec.load._envfile.forms import (
+    expands_braces,
+    name_of,
+    split_assignments,
+    unquoted_text,
+    with_home,
+)
 from launchspec.load._envfile.grammar import Command, parse_script
 from launchspec.load._envfile.scope import (
     Choice,
@@ -38,8 +45,6 @@ _DEFAULT_PROGRAM: list[Text] = [("vllm",), ("serve",)]
 # Every caller has exported these, so a plain assignment reaches the server too.
 _ALWAYS_EXPORTED = ("PATH", "HOME")
 _BARE_JSON = re.compile(r'(?:[-\w.]+=)?[{\[]+"')
-_SHELL_OPTIONS = re.compile(r"#!.*sh[ \t]+(-.*\S)")
-_DIRECTIVE = re.compile(r"^#(SBATCH|PBS|BSUB|COBALT|FLUX:|\$)[ \t]+-", re.MULTILINE)
 _BLANKS = re.compile(r"[ \t\n]+")
 
 
@@ -53,50 +58,118 @@ def note_program(draft: Draft, words: Sequence[Word]) -> None:
     program = [word.text for word in words]
     if program[-1] == ("vllm.entrypoints.openai.api_server",):
         draft.warn("the spec starts this server as `vllm serve`, which takes the same flags", words[-1].at)
-        program = [*(program[:2] if program[1] == ("run",) else ()), *_DEFAULT_PROGRAM]
+        *before, python = program[: -3 if program[-3] == ("-u",) else -2]
+        # The vllm command of the same environment lies beside its Python.
+        folder = re.match(r".*/(?=python)", known_text(python) or "")
+        is_own = folder and not folder[0].startswith("/usr/bin/")
+        program = [*before, (f"{folder[0] if folder and is_own else ''}vllm",), ("serve",)]
     draft.program = [] if program == _DEFAULT_PROGRAM else program
 
 
 def read_script(scope: Scope, draft: Draft) -> bool:
     """Adds the script's variables and arguments to the draft. True if it starts vLLM."""
-    shell, serving = Shell(scope), None
-    commands = parse_script(scope, PLACEHOLDER)
-    if directive := _DIRECTIVE.search(scope.file.text):
-        raise Rule.CANNOT_IMPORT.error(
-            f"a scheduler reads this #{directive[1]} line, and would ignore it in the generated file",
-            scope.at(directive.start(), len(directive[1]) + 1),
-            hint="keep these lines in a job that runs the generated script, and import the rest",
-        )
-    if draft.target == "script" and (options := _SHELL_OPTIONS.match(scope.file.text)):
-        shell.set_options(options[1].replace("l", ""))
-    for command in commands:
-        if serving:
-            early = command.start.raw.startswith("-")
-            raise scope.error(
-                "the vllm command has ended before this line"
-                if early
-                else "nothing may follow the vllm command",
-                command.start.offset,
-                len(command.start.raw),
-                "end each line but the last with \\, with no space, comment or blank line after it"
-                if early
-                else "a launch starts one server: import each command from a file of its own",
-            )
-        if _serve(command, shell, draft):
-            serving = command
-        elif not _guard(command, scope, draft):
-            shell.run(command)
-        for word in split_assignments(command.words[command.start.raw == "export" :])[0]:
-            if _BARE_JSON.match(word.raw):
-                draft.warn(
-                    "bash removes the quotes of this JSON",
-                    scope.at(word.offset),
-                    hint="put it in single quotes",
-                )
-    if serving:
-        _dissolve_helpers(scope, serving, draft)
+    shell, commands = Shell(scope), parse_script(scope, PLACEHOLDER)
+    for index, command in enumerate(commands):
+        inner = first_command(command)
+        assignments, words = split_start(inner)
+        if not program_length([word.raw for word in words]):
+            run_commands(shell, [command], draft)
+            continue
+        if inner is not command or command.redirected:
+            message = "a launch cannot say where the server's output goes, or run it in the background"
+            hint = "remove the >, | or &, and add it where you start the launch"
+            raise scope.error(message, words[0].offset, len(words[0].raw), hint)
+        for later in commands[index + 1 :]:
+            refuse_cut_off(later, scope)
+            message, hint = "nothing may follow the vllm command", "move this to what starts the launch"
+            raise scope.error(message, later.start.offset, len(later.start.raw), hint)
+        read_server(words, 0, scope, draft)
+        finish_script(shell, assignments, words, draft)
+        return True
     add_variables(scope, draft)
-    return serving is not None
+    return False
+
+
+def run_commands(shell: Shell, commands: Iterable[Command], draft: Draft) -> None:
+    """Apply commands that come before the start."""
+    scope = shell.scope
+    for command in commands:
+        if scope.file is draft.at.file and (sourced := sourced_by(command, scope.file)) is not None:
+            run_sourced(shell, sourced)
+            draft.sourced += dict(sourced)
+        elif not add_guard(command, scope, draft):
+            shell.run(command)
+        _warn_of_bare_json(split_assignments(command.words[command.start.raw == "export" :])[0], scope, draft)
+
+
+def _warn_of_bare_json(assignments: Iterable[Token], scope: Scope, draft: Draft) -> None:
+    for word in assignments:
+        if _BARE_JSON.match(word.raw):
+            hint = "put it in single quotes"
+            draft.warn("bash removes the quotes of this JSON", scope.at(word.offset), hint=hint)
+
+
+def refuse_cut_off(command: Command, scope: Scope) -> None:
+    """Raise an error if a command after the start is really more of its flags."""
+    if command.start.raw.startswith("-"):
+        hint = "end each line but the last with \\, with no space, comment or blank line after it"
+        message = "the vllm command has ended before this line"
+        raise scope.error(message, command.start.offset, len(command.start.raw), hint)
+
+
+def first_command(command: Command) -> Command:
+    """The command itself, or the first of a pipeline or a chain."""
+    while command.kind in ("detached", "&&", "||"):
+        command = command.blocks[0][0]
+    return command
+
+
+def split_start(command: Command) -> tuple[Sequence[Token], Sequence[Token]]:
+    """The variables that a simple command sets for its program, and its words from that on."""
+    # A pasted line may start with its prompt.
+    assignments, words = split_assignments(command.words[command.start.raw == "$" :])
+    while words[1:] and words[0].raw in ("exec", "env") and not words[1].raw.startswith("-"):
+        more, words = split_assignments(words[1:])
+        assignments = (*assignments, *more)
+    return (assignments, words) if command.kind == "simple" else ((), ())
+
+
+def read_server(words: Sequence[Token], wrapper: int, scope: Scope, draft: Draft) -> None:
+    """Add the program and the arguments. The first `wrapper` words run the rest, as `srun` does."""
+    length = wrapper + program_length([word.raw for word in words[wrapper:]])
+    note_program(draft, read_words(words[:length], scope))
+    if draft.program and draft.target != "compose":
+        draft.options["command"] = [known_text(text) for text in draft.program]
+        if None in draft.options["command"]:
+            hint = "write it out, or put its folder on the path instead, as in export PATH=$VENV/bin:$PATH"
+            message = "the program that a launch starts cannot depend on a variable"
+            raise scope.error(message, words[0].offset, len(words[0].raw), hint)
+    draft.words += read_words(words[length : len(words) - passes_arguments(words, draft)], scope)
+
+
+def passes_arguments(words: Sequence[Token], draft: Draft) -> bool:
+    """Whether a start ends with the script's own arguments, as that of a generated script does."""
+    return words[-1].raw in ('"$@"', '"${@}"') and draft.target != "compose"
+
+
+def read_words(tokens: Iterable[Token], scope: Scope) -> list[Word]:
+    words: list[Word] = []
+    for token in tokens:
+        if token.raw.startswith("`#") and token.raw.count("`") == 2 and token.raw.endswith("`"):
+            scope.comments.append(Comment(token.raw[1:-1], scope.at(token.offset)))
+        else:
+            words += _words(token, scope)
+    return words
+
+
+def finish_script(shell: Shell, assignments: Sequence[Token], words: Sequence[Token], draft: Draft) -> None:
+    """Add the variables that the start gets: the script's, and the `assignments` before its `words`."""
+    scope = shell.scope
+    _warn_of_bare_json(assignments, scope, draft)
+    for word in assignments:
+        scope.assign(name_of(word), shell.value_of(word), word.offset, exported=True)
+    _dissolve_helpers(scope, words, draft)
+    add_variables(scope, draft)
 
 
 def add_variables(scope: Scope, draft: Draft) -> None:
@@ -112,7 +185,7 @@ def add_variables(scope: Scope, draft: Draft) -> None:
     draft.needs += [Item(text, at) for text, at in scope.needs]
 
 
-def _guard(command: Command, scope: Scope, draft: Draft) -> bool:
+def add_guard(command: Command, scope: Scope, draft: Draft) -> bool:
     """Add a command that only refuses some values of a variable to the draft, and say whether it is one."""
     lenient = guard_of(command) if command.kind == "case" else None
     guard = lenient or (guard_of(command, empty=False) if command.kind == "case" else None)
@@ -131,47 +204,6 @@ def _guard(command: Command, scope: Scope, draft: Draft) -> bool:
         scope.note_need((variable,), command.start.offset)
     else:
         scope.note_need((Choice(variable, (), (filled,)) if default else filled,), command.start.offset)
-    return True
-
-
-def _serve(command: Command, shell: Shell, draft: Draft) -> bool:
-    scope = shell.scope
-    inner = command.blocks[0][0] if command.kind == "detached" else command
-    # A pasted line may start with its prompt.
-    assignments, words = split_assignments(inner.words[inner.start.raw == "$" :])
-    while words and words[0].raw in ("exec", "env"):
-        more, words = split_assignments(words[1:])
-        assignments = (*assignments, *more)
-    length = program_length([word.raw for word in words]) if inner.kind == "simple" else 0
-    if not length:
-        return False
-    if inner is not command or command.redirected:
-        message = "a launch cannot say where the server's output goes, or run it in the background"
-        raise scope.error(
-            message,
-            words[0].offset,
-            len(words[0].raw),
-            "remove the >, | or &, and add it where you start the launch",
-        )
-    note_program(draft, [word for token in words[:length] for word in _words(token, scope)])
-    if draft.program and draft.target == "script":
-        draft.options["command"] = [known_text(text) for text in draft.program]
-        if None in draft.options["command"]:
-            hint = "put its folder on the path instead, as in export PATH=$VENV/bin:$PATH"
-            message = "the program that a launch starts cannot depend on a variable"
-            raise scope.error(message, words[0].offset, len(words[0].raw), hint)
-    arguments = list(words[length:])
-    # A generated script passes its own arguments on in the same way.
-    if arguments and arguments[-1].raw in ('"$@"', '"${@}"') and draft.target == "script":
-        arguments.pop()
-    for token in arguments:
-        if token.raw.startswith("`#") and token.raw.count("`") == 2 and token.raw.endswith("`"):
-            scope.comments.append(Comment(token.raw[1:-1], scope.at(token.offset)))
-        else:
-            draft.words += _words(token, scope)
-    for word in assignments:
-        value = shell.value_of(word)
-        scope.assign(word.raw.partition("=")[0].rstrip("+"), value, word.offset, exported=True)
     return True
 
 
@@ -236,7 +268,7 @@ def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | V
             yield from ((piece, False) for piece in text)
 
 
-def _dissolve_helpers(scope: Scope, serving: Command, draft: Draft) -> None:
+def _dissolve_helpers(scope: Scope, start: Sequence[Token], draft: Draft) -> None:
     """Drop each variable that only carries a value to the command. It lives on in that argument."""
     for name in scope.entries.keys() & _ALWAYS_EXPORTED:
         scope.entries[name] = scope.entries[name]._replace(exported=True)
@@ -254,8 +286,8 @@ def _dissolve_helpers(scope: Scope, serving: Command, draft: Draft) -> None:
         ):
             del scope.entries[name]
             changed |= {} if keeps_callers else {name: entry.at}
-            text = " ".join(word.raw for word in serving.words)
-            if use := re.search(rf"\$\{{?{name}\b", text):
+            text = " ".join(word.raw for word in start)
+            if entry.at.file not in draft.sourced and (use := re.search(rf"\$\{{?{name}\b", text)):
                 draft.moved[entry.at.line] = "serve", setting_before(text, use.start())
     if changed:
         draft.warn(

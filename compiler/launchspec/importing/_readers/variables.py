@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.diagnostics import Position, SourceFile, SpecError, did_you_mean
+from launchspec.importing._finders.names import every_name, is_slip
 from launchspec.importing._readers.shell import add_variables, read_script
 from launchspec.importing._secrets import PLACEHOLDER
 from launchspec.importing.draft import Draft
@@ -63,6 +64,34 @@ def read_variable_file(file: SourceFile, name: str, readings: Mapping[str, Scope
         if re.search("[\xa0\u202f]", spell_text(data)):
             hint = "if a web page or a word processor put it there, type it again"
             draft.warn(f"{key} holds a no-break space, which separates no words", at, hint=hint)
+    _sort_out_vllm_names(draft, dialect)
     if not draft.items:
         raise Rule.CANNOT_IMPORT.error(f"{file.name} sets no variable", Position(file))
     return draft
+
+
+def read_sourced(file: SourceFile, name: str, user: Draft) -> Draft:
+    """A file that `user` sources, by itself. What the user exports of it counts as exported."""
+    draft = Draft(name, "variables that other files source", Position(file), user.target)
+    read_script(Scope(file), draft)
+    draft.items = {
+        ("env", key[1]) if ("env", key[1]) in user.items else key: item for key, item in draft.items.items()
+    }
+    return draft
+
+
+def _sort_out_vllm_names(draft: Draft, dialect: str) -> None:
+    """Move vLLM's variables of a Compose file to `env`, where they are checked, and name the likely slips."""
+    items, others = {}, {}
+    for (section, name), item in draft.items.items():
+        if section == "vars" and name.startswith("VLLM_"):
+            if is_slip(name):
+                draft.warn(f"no vLLM release reads {name}", item.at, hint=did_you_mean(name, every_name()))
+            if dialect == "compose" and (name in every_name() or is_slip(name)):
+                section = "env"
+            elif dialect == "compose" and not name.endswith(("IMAGE", "ARGS")):
+                others[name] = item.at
+        items[section, name] = item
+    draft.items = items
+    for name, at in others.items():
+        draft.warn(f"no vLLM release reads {name}, so it goes to vars, as your launcher's", at)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.load._envfile.forms import (
@@ -65,6 +65,10 @@ class Shell:
         )
         if not understood:
             self._give_up(command)
+
+    def export(self, names: Iterable[str]) -> None:
+        """Take these variables for exported, whatever is assigned to them."""
+        self._exported.update(names)
 
     def value_of(self, word: Token, declared: bool = False) -> Text | SpecError:
         """What a NAME=value word assigns."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
+from launchspec.load._nested import NestedDefault, default_of, with_nested
 from launchspec.load.parts import Variable
 
 MAX_NESTING = 40
@@ -95,12 +96,24 @@ def spell_text(text: Text) -> str:
     )
 
 
+def nest_defaults(text: Text) -> Text:
+    """The text with each ${A:-$B} as one variable, whose default reads the other, in place of a choice."""
+    pieces = []
+    for piece in text:
+        if isinstance(piece, Choice) and piece.on == (piece.variable,) and piece.variable.default == "":
+            off = nest_defaults(piece.off or ())
+            if off and len(parts := [part for part in off if not isinstance(part, Choice)]) == len(off):
+                piece = Variable(piece.variable.name, default_of(parts), True)
+        pieces.append(piece)
+    return tuple(pieces)
+
+
 def _may_refuse(text: Text | None) -> bool:
     """Whether the text reads a variable that has to be set."""
     return any(
         piece.variable.default is None or _may_refuse(piece.on) or _may_refuse(piece.off)
         if isinstance(piece, Choice)
-        else isinstance(piece, Variable) and piece.default is None
+        else isinstance(piece, Variable) and any(one.default is None for one in with_nested(piece))
         for piece in text or ()
     )
 
@@ -113,7 +126,9 @@ def _size(text: Text, depth: int = 0) -> int:
         if isinstance(piece, Choice):
             size += 200 + _size(piece.on or (), depth + 1) + _size(piece.off or (), depth + 1)
         else:
-            size += len(piece) if isinstance(piece, str) else 200 + len(piece.default or "")
+            default = piece if isinstance(piece, str) else piece.default or ""
+            own = _size(default.parts, depth + 1) if isinstance(default, NestedDefault) else len(default)
+            size += own if isinstance(piece, str) else 200 + own
     return size
 
 
@@ -157,6 +172,13 @@ class Scope:
             if found >= 0:
                 return Position(outer, number, found + 1, length)
         return self._anchor
+
+    def within(self, file: SourceFile) -> Scope:
+        """The scope of a file that this one sources. They have the same variables."""
+        inner = Scope(file)
+        inner.entries, inner.removed, inner.read = self.entries, self.removed, self.read
+        inner.effects, inner.needs, inner.unset_stops = self.effects, self.needs, self.unset_stops
+        return inner
 
     def note_comment(self, start: int, end: int) -> None:
         self.comments.append(Comment(self.file.text[start:end], self.at(start, end - start)))
@@ -265,10 +287,11 @@ class Scope:
             return (Variable(name, None, operator == ":?"),)
         if operator.startswith(":"):
             return self._by_emptiness(reference, (Variable(name, ""),))
-        default = known_text(self.expand(reference.word))
-        if default is None or operator == "+":
+        word = nest_defaults(self.expand(reference.word))
+        parts = [piece for piece in word if not isinstance(piece, Choice)]
+        if len(parts) < len(word) or operator == "+":
             raise self.unknown(f"the value depends on whether {name} is set at all", reference.offset)
-        return (Variable(name, default),)
+        return (Variable(name, default_of(parts)),)
 
     def _by_emptiness(self, reference: Reference, value: Text) -> Text:
         action = reference.operator[-1]

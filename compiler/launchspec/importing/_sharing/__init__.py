@@ -1,0 +1,1 @@
+"""What imported launches have in common, as bases, overlays and matrices."""
