@@ -7,7 +7,7 @@
 #SBATCH --partition=gpu
 #SBATCH --time=8:00:00
 #SBATCH --exclusive
-# shellcheck disable=SC2016,SC2034,SC2088,SC2089,SC2090,SC2123,SC2209,SC2269,SC2317
+# shellcheck disable=SC1091,SC2016,SC2034,SC2088,SC2089,SC2090,SC2123,SC2209,SC2269,SC2317
 #
 # DeepSeek-V3.2 on two machines of eight GPUs, as a LeaderWorkerSet or as a Slurm job.
 #

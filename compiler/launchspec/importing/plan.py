@@ -144,7 +144,7 @@ class Planner:
             self.plan.specs.append(NewSpec(spec.kind, spec.name, write_spec(spec)[0], *described))
 
     def _shared(self, accepted: Sequence[tuple[Draft, Spec]]) -> tuple[list[Spec], dict[str, Spec]]:
-        """New bases and overlays, and by launch the spec that has it, with as much shared as can be proven."""
+        """New bases and overlays, and the spec of each launch, with as much shared as can be proven."""
         drafts, claimed = [draft for draft, _ in accepted], dict(self._claimed)
         known, sourced = list(known_layers(self._existing.documents)), self._sourced_specs(drafts)
         for matrices, reused in (True, known), (False, known), (False, []):

@@ -41,7 +41,7 @@ def by_launches(names: Sequence[str], others: Sequence[str] = ()) -> Iterator[st
 
 
 def by_settings(lines: Mapping[Key, Line]) -> Iterator[str]:
-    """What most keys begin with, and then each setting with its value, those with a word for a value first."""
+    """What most keys begin with, then each setting with its value, those with a word for a value first."""
     settings = {key[1]: line.data for key, line in lines.items() if key[0] != "targets"}
     starts = Counter(word for name in settings for word in key_words(name)[:1])
     yield from (word for word, count in starts.items() if count > 1 and 3 * count >= 2 * len(settings))
