@@ -99,7 +99,7 @@ def test_right_spellings_get_no_warning(project):
         ("set -u\nvllm serve m --served-model-name a $EXTRA", "cannot tell which arguments"),
         (': "${A:?}"\nexport A=1\nvllm serve m', "with A empty, the launch is refused, but would start"),
         ("#!/bin/bash\n#PBS -l ngpus=4\nvllm serve m", "a scheduler reads this #PBS line"),
-        ("#!/bin/bash\n#SBATCH --gres=gpu:4\nvllm serve m", "a scheduler reads this #SBATCH line"),
+        ("#!/bin/bash\n#PBS -l ngpus=4\nvllm serve m", "a scheduler reads this #PBS line"),
     ],
 )
 def test_refusals(project, text, expected):

@@ -54,7 +54,9 @@ def _reads_the_same(variable: Variable, setting: Setting) -> bool:
 def _check_read(launch: Launch, reader: Setting, variable: Variable, report: Report) -> None:
     """Refuse to read what the launch sets: a shell would see that value, and Compose the caller's."""
     name = variable.name
-    if name in launch.switches:
+    sources = [target.options.get("value-from") for target in launch.targets]
+    is_meant = sources and all(isinstance(one, dict) and one.get(name) == "env" for one in sources)
+    if name in launch.switches or is_meant:
         return
     for section, settings in ("vars", launch.vars), ("env", launch.env):
         other = settings.get(name)

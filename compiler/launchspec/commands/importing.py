@@ -19,8 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="a .env file, vllm serve command or --config file, recipe, Compose file or kernel choices; "
-        "- reads standard input",
+        help="a .env file, script, Slurm job, unit, manifest, Compose file, --config file, recipe or kernel "
+        "choices; - reads standard input",
     )
     add_specs(parser)
     add_strict(parser)

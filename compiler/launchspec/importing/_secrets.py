@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile
@@ -82,6 +83,24 @@ class SecretFilter:
         draft.words = [word._replace(text=text) for word, text in zip(draft.words, texts, strict=True)]
         for option in draft.options.keys() & {"setup", "after"}:
             draft.options[option] = self._shell(draft.options[option], draft)
+        for name, data in draft.options.items():
+            if name not in ("setup", "after", "top-level"):
+                self._refuse_within(data, name, draft)
+
+    def _refuse_within(self, data: Any, key: str, draft: Draft) -> None:
+        """Raise an error for a secret in an option, which can read no variable in its place."""
+        if isinstance(data, dict):
+            for inner, value in data.items():
+                self._refuse_within(value, str(data.get("name", "")) if inner == "value" else "", draft)
+        elif isinstance(data, list):
+            for before, value in itertools.pairwise(["", *data]):
+                self._refuse_within(value, before[2:] if str(before).startswith("--") else "", draft)
+        elif isinstance(data, str) and (_is_secret(key, data) or any(_secrets_in(data))):
+            found = next((data[one.start : one.end] for one in _secrets_in(data)), data)
+            self._secrets.add(found)
+            message = "this holds a secret, and the spec would keep it as it is"
+            hint = "read it from a variable, or in a pod from a Secret"
+            raise Rule.CANNOT_IMPORT.error(message, _place_of(found, draft), hint=hint)
 
     def _shell(self, text: str, draft: Draft) -> str:
         """Shell that is kept as text, with each secret that it assigns read from the caller instead."""

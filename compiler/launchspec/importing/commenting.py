@@ -43,8 +43,12 @@ def _by_key(
         index = bisect_left(anchors, line)
         key = went_to[anchors[index]] if index < len(anchors) else None
         earlier = went_to[anchors[index - 1]] if index and line not in went_to else None
-        # Only a service's keys span several lines.
-        if earlier and earlier[0] == "container" and comment.at.column > spec.lines[earlier].at.column:
+        # Only a service's keys and a target's options span several lines.
+        if (
+            earlier
+            and earlier[0] in ("container", "targets")
+            and comment.at.column > spec.lines[earlier].at.column
+        ):
             key = earlier
         elif previous and line not in went_to and _continues(previous[0], comment):
             key = previous[1]

@@ -64,6 +64,12 @@ class Draft:
     needs: list[Item] = field(default_factory=list)
     # The files of variables that it sources. What they set is among its items.
     sourced: list[SourceFile] = field(default_factory=list)
+    # Where the options, and the keys within them, come from.
+    places: dict[tuple[str, ...], Position] = field(default_factory=dict)
+    # The Kubernetes objects that the generated manifest must equal.
+    objects: list[dict[str, Any]] = field(default_factory=list)
+    # What to import where this cannot be proven.
+    fallback: Draft | None = None
 
     def warn(self, message: str, *positions: Position, hint: str = "", rule: Rule = Rule.IMPORT_NOTE) -> None:
         self.warnings.append(rule.problem(message, *positions, hint=hint))

@@ -5,14 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 from launchspec._rules import Rule
-from launchspec.diagnostics import SourceFile, SpecError
+from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.importing._finders.commands import MENTIONS_START
+from launchspec.importing._finders.dockerfile import follow_dockerfile
+from launchspec.importing._finders.files import find_starts, finder_by_name
+from launchspec.importing._readers.command_line import LINT_ONLY
 from launchspec.importing._readers.compose import read_compose_file
+from launchspec.importing._readers.manifest import read_manifest
 from launchspec.importing._readers.recipe import is_recipe, read_recipe
 from launchspec.importing._readers.script import read_script_file
 from launchspec.importing._readers.serve_config import is_serve_config, read_serve_config
+from launchspec.importing._readers.unit import read_unit_file
 from launchspec.importing._readers.variables import choose_dialect, possible_dialects, read_variable_file
 from launchspec.importing._readers.yaml_input import yaml_comments
 from launchspec.importing.draft import Draft
@@ -26,8 +32,8 @@ MAX_INPUT = 2**18
 MAX_LINES = 10_000
 
 _KINDS = (
-    "import reads .env files, vllm serve commands and --config files, recipes, Compose files "
-    "and kernel choices"
+    "import reads .env files, scripts, Slurm jobs, units, docker run, Deployments, LeaderWorkerSets, "
+    "Compose files, --config files, recipes and kernel choices"
 )
 # Outside quotes and comments, and not as the value of a variable in Compose's dialect.
 _COMMAND = re.compile(
@@ -35,7 +41,7 @@ _COMMAND = re.compile(
     r"(?<![\w.-])vllm(?:[ \t\\\n]{1,40}serve\b|\.entrypoints\.)",
     re.MULTILINE,
 )
-_CONTAINER_COMMAND = re.compile(r"^[$ \t]*(?:sudo |exec )?((?:docker|podman) (?:run|exec))\b", re.MULTILINE)
+_CONTAINER_COMMAND = re.compile(r"^[$ \t]*(?:sudo |exec )?((?:docker|podman) run)\b", re.MULTILINE)
 _YAML_START = re.compile(
     r"(?:[ \t]*(?:#.*)?\n)*+(?:---|%YAML|\{\s*\"|[ \t]*['\"]?[a-z][\w.-]*['\"]?:(?:\s|$))"
 )
@@ -81,29 +87,55 @@ def _unfenced(file: SourceFile) -> SourceFile:
 
 
 def _read_command(file: SourceFile, name: str) -> Draft | None:
-    if container := _CONTAINER_COMMAND.search(file.text):
-        hint = "import the `vllm serve` part alone, and put the image and its options under container"
-        raise Rule.CANNOT_IMPORT.error(
-            f"import does not read `{container[1]}`", file.at_offset(container.start(1)), hint=hint
-        )
+    if re.search(r"^\[Service\]", file.text, re.MULTILINE):
+        return read_unit_file(file, name)
+    if finder_by_name(file.name) is follow_dockerfile or re.search(
+        r"^FROM \S+(?: (?i:as) \S+)?$", file.text, re.MULTILINE
+    ):
+        _refuse_kind(file)
     is_script = file.text.startswith("#!") and MENTIONS_START.search(file.text)
-    return read_script_file(file, name) if is_script or _COMMAND.search(file.text) else None
+    if is_script or _COMMAND.search(file.text) or _CONTAINER_COMMAND.search(file.text):
+        draft = read_script_file(file, name)
+        return draft or (_refuse_kind(file) if is_script and _CONTAINER_COMMAND.search(file.text) else None)
+    return None
+
+
+def _refuse_if_only_linted(file: SourceFile) -> None:
+    """Raise an error for a file in which only lint can follow the start."""
+    for start in find_starts(file).starts[:1]:
+        message = f"import does not read this kind of file ({start.kind}); {LINT_ONLY}"
+        raise Rule.CANNOT_IMPORT.error(message, start.at)
+
+
+def _refuse_kind(file: SourceFile, at: Position | None = None) -> NoReturn:
+    _refuse_if_only_linted(file)
+    raise Rule.CANNOT_IMPORT.error(
+        "import finds no start of vLLM in this file", at or Position(file), hint=_KINDS
+    )
 
 
 def read_yaml(file: SourceFile, name: str, on_disk: bool = False) -> list[Draft]:
     """The drafts of a YAML input. If it is `on_disk`, the files beside it count, as they do for its tool."""
-    documents = read_located(file)
+    try:
+        documents = read_located(file)
+    except SpecError:
+        if "{{" in file.text and find_starts(file).starts:
+            message = f"import does not read a template, but what it renders to; {LINT_ONLY}"
+            raise Rule.CANNOT_IMPORT.error(message, file.at_offset(file.text.index("{{"))) from None
+        raise
     if not documents:
         raise Rule.CANNOT_IMPORT.error(f"{file.name} is empty", hint=_KINDS)
-    data, at = documents[0]
+    data, at = next((pair for pair in documents if pair[0] is not None), documents[0])
+    if isinstance(data, Map) and "apiVersion" in data:
+        return read_manifest([one for one, _ in documents], file, name) or _refuse_kind(file, at)
     if isinstance(data, Map) and "kind" in data:
-        what = "a Kubernetes manifest" if "apiVersion" in data else "a spec already"
-        raise Rule.CANNOT_IMPORT.error(f"this is {what}", data.key_at("kind"), hint=_KINDS)
+        raise Rule.CANNOT_IMPORT.error("this is a spec already", data.key_at("kind"), hint=_KINDS)
     if len(documents) > 1:
         raise Rule.CANNOT_IMPORT.error(
             "this file holds a second YAML document", documents[1][1], hint="give each a file of its own"
         )
     if not isinstance(data, Map):
+        _refuse_if_only_linted(file)
         raise Rule.CANNOT_IMPORT.error("import does not know this kind of file", at, hint=_KINDS)
     if "services" in data:
         return read_compose_file(data, name, on_disk)
@@ -117,6 +149,7 @@ def read_yaml(file: SourceFile, name: str, on_disk: bool = False) -> list[Draft]
     elif is_serve_config(data):
         draft = read_serve_config(data, name)
     else:
+        _refuse_if_only_linted(file)
         raise Rule.CANNOT_IMPORT.error("import does not know this kind of file", at, hint=_KINDS)
     draft.comments += yaml_comments(file)
     return [draft]

@@ -8,11 +8,12 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Report
+from launchspec.importing._readers.spelling import as_spaced
 from launchspec.importing._readers.yaml_input import embedded
 from launchspec.importing._switches import find_switches, never_empty
 from launchspec.importing.arguments import read_arguments
 from launchspec.importing.draft import Draft, Item, Key, Word, map_texts, texts_in, variables_in
-from launchspec.importing.spec import Line, Spec
+from launchspec.importing.spec import Line, Spec, _option_lines
 from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
 from launchspec.load._nested import NestedDefault
 from launchspec.load.parts import Variable
@@ -34,7 +35,8 @@ def lower(draft: Draft) -> tuple[Spec, dict[int, Key]]:
         with report.catching():
             lowering.add(key, item)
     report.raise_if_errors()
-    for name, item in read_arguments([word for word in draft.words if not word.when], draft.warn).items():
+    settings = read_arguments([word for word in draft.words if not word.when], draft.warn)
+    for name, item in (as_spaced(settings, draft.words) if draft.objects else settings).items():
         lowering.add(("serve", name), item)
     for variable in dict.fromkeys(word.when for word in draft.words if word.when):
         words = [Word(("model",), draft.at), *(word for word in draft.words if word.when == variable)]
@@ -56,11 +58,16 @@ class _Lowering:
         self.went_to: dict[int, Key] = {}
         ordered = {"serve"} if "args" in draft.options else set()
         ordered |= {"env", "switches"} if "pack" in draft.options else set()
+        ordered |= {"env", "serve"} if draft.objects else set()
         self.spec = Spec(
             "overlay" if draft.is_overlay else "launch", draft.name, draft.at, ordered=frozenset(ordered)
         )
         if not draft.is_overlay:
-            self.spec.lines["targets", draft.target] = Line(map_texts(draft.options, self._scalar), draft.at)
+            options = map_texts(draft.options, self._scalar)
+            self.spec.lines |= _option_lines(draft.target, options, draft.at, draft.places)
+            self.went_to |= {
+                line.at.line: key for key, line in self.spec.lines.items() if line.at != draft.at
+            }
         self.never_empty = never_empty(draft)
         self.switches: dict[str, dict[str, Any]] = {}
         for name, (variable, at) in find_switches(draft).items():

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile, SpecError
+from launchspec.importing._readers.command_line import warn_of_unread_arguments
 from launchspec.importing._readers.variables import read_sourced
 from launchspec.importing._requirements import keep_refusals
 from launchspec.importing._secrets import SecretFilter
@@ -33,6 +34,7 @@ from launchspec.render.targets._table import abilities_of
 from launchspec.validate.names import check_name
 
 MAX_SETTINGS = 1000
+_SUFFIXES = "env|ya?ml|sh|bash|txt|json|list|example|service|sbatch|slurm"
 
 
 class NewSpec(NamedTuple):
@@ -59,7 +61,7 @@ class Plan:
 def name_for(path: str) -> str:
     """The file's name without its suffixes or, where that says nothing, its folder's."""
     folder, base = os.path.split(os.path.abspath(path))
-    stem = re.sub(r"(?i)(\.(compose|docker|serve))?(\.(env|ya?ml|sh|bash|txt|json|list|example))+$", "", base)
+    stem = re.sub(r"(?i)(\.(compose|docker|serve|kubernetes|lws))?(\.(" + _SUFFIXES + "))+$", "", base)
     stem = re.sub(r"(?i)^(\.?env|(docker-)?compose|kernel_choices)([.-]|$)", "", stem)
     return _safe(stem or os.path.basename(folder))
 
@@ -123,7 +125,8 @@ class Planner:
             try:
                 if isinstance(drafts, SpecError):
                     raise drafts
-                shaped = [self._shape(draft) for draft in drafts]
+                drafts = list(drafts)
+                shaped = [self._shape_or_fall_back(drafts, index) for index in range(len(drafts))]
                 for spec, _ in shaped:
                     self.claim(spec.name, spec.kind, file.name)
             except SpecError as error:
@@ -176,6 +179,17 @@ class Planner:
                 found.setdefault(draft.name, []).extend(filter(None, [specs[key]]))
         return found
 
+    def _shape_or_fall_back(self, drafts: list[Draft], index: int) -> tuple[Spec, list[Problem]]:
+        """The shape of one of the drafts, whose fallback takes its place where it has none."""
+        try:
+            return self._shape(drafts[index])
+        except SpecError as error:
+            if (fallback := drafts[index].fallback) is None:
+                raise
+            drafts[index] = fallback
+            warn_of_unread_arguments(fallback, error)
+            return self._shape(fallback)
+
     def _shape(self, draft: Draft) -> tuple[Spec, list[Problem]]:
         """The most structured spec that still gives back exactly what the draft says."""
         check_name("launch", draft.name, draft.at)
@@ -212,7 +226,11 @@ class Planner:
         spec.header.insert(
             0, f"# Imported from {' '.join(os.path.basename(draft.at.file.name).split())}: {draft.kind}."
         )
-        if self._existing.project and not draft.is_overlay and spec.lines["targets", draft.target].data:
+        if (
+            self._existing.project
+            and not draft.is_overlay
+            and (draft.options or spec.lines["targets", draft.target].data)
+        ):
             # Targets with options add to the project's, where a list would replace them.
             others = [
                 name for name in self._existing.project.data.get("targets") or () if name != draft.target

@@ -12,7 +12,14 @@ from launchspec.importing.draft import Key
 
 SECTIONS = ("targets", "container", "switches", "defaults", "vars", "env", "serve")
 
+# It joins a target's name and the keys that lead to one of its options, in the key of a line.
+_WITHIN = "\0"
+# These have so many options that launches share them one by one.
+_WITH_MANY_OPTIONS = ("kubernetes", "lws", "systemd", "slurm")
 _WIDTH = 110
+
+
+_Places = dict[tuple[str, ...], Position]
 
 
 class Line(NamedTuple):
@@ -66,6 +73,39 @@ def write_spec(spec: Spec) -> tuple[str, list[Position]]:
     return "".join(f"{row}\n" for row, _ in rows), [at for _, at in rows]
 
 
+def _option_lines(target: str, options: Any, at: Position, places: _Places) -> Iterator[tuple[Key, Line]]:
+    """The lines for a target: its own, and maybe one for each key of each option."""
+    if target not in _WITH_MANY_OPTIONS:
+        yield ("targets", target), Line(options, at)
+        return
+    yield ("targets", target), Line({}, at)
+    for name, data in options.items():
+        inner = data.items() if isinstance(data, dict) and data else ()
+        for path, value in [((name, key), value) for key, value in inner] or [((name,), data)]:
+            place = places.get(path) or places.get(path[:1], at)
+            yield ("targets", _WITHIN.join((target, *path))), Line(value, place)
+
+
+def _is_setting(key: Key) -> bool:
+    """Whether a line says more than which target a launch has."""
+    return key[0] != "targets" or _WITHIN in key[1]
+
+
+def _options(lines: dict[str, Line]) -> Iterator[tuple[str, Position]]:
+    """The rows of `targets`, where some lines are for single options."""
+    kept = {tuple(key.split(_WITHIN)): line for key, line in lines.items() if line.data is not IN_BASE}
+    order = {path[:2]: index for index, path in reversed(list(enumerate(kept)))}
+    opened: set[tuple[str, ...]] = set()
+    for path, line in sorted(kept.items(), key=lambda pair: (order.get(pair[0][:1], 0), order[pair[0][:2]])):
+        if len(path) == 1 and any(other[0] == path[0] for other in kept if other != path):
+            continue
+        for depth in range(1, len(path)):
+            if path[:depth] not in opened:
+                opened.add(path[:depth])
+                yield f"{'  ' * depth}{path[depth - 1]}:", line.at
+        yield from ((row, line.at) for row in _rows(path[-1], line, 2 * len(path)))
+
+
 def flow(data: Any, inside: bool = False) -> str:
     """The data on one line. It suits any place, so `inside` changes nothing."""
     return inline(data)
@@ -85,6 +125,8 @@ def _matrix(spec: Spec) -> Iterator[tuple[str, Position]]:
 def _section(spec: Spec, section: str) -> list[tuple[str, Position]]:
     lines = {key: line for (inside, key), line in spec.lines.items() if inside == section}
     kept = [line for line in lines.values() if line.data is not IN_BASE]
+    if section == "targets" and any(_WITHIN in key for key in lines):
+        return [("", spec.at), ("targets:", spec.at), *_options(lines)] if kept else []
     if section == "targets" and kept and all(line.data == {} for line in kept):
         return [(row, spec.at) for row in block({section: list(lines)})]
     indent, where = 2 if kept else 0, "a base or an overlay" if spec.overlays else "the base"

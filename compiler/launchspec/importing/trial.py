@@ -9,6 +9,7 @@ from pathlib import Path
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, Report, SourceFile, SpecError
 from launchspec.editing._writer import document
+from launchspec.importing._manifest_proof import prove_manifest
 from launchspec.importing._readers.variables import TARGETS, possible_dialects, read_variable_file
 from launchspec.importing.draft import Draft
 from launchspec.importing.inputs import read_yaml
@@ -106,7 +107,9 @@ def try_out(
             raise Rule.CANNOT_IMPORT.error(f"the specs would have no launch {draft.name}", draft.at)
         prove(draft, launch)
         for output in outputs:
-            if (
+            if draft.objects and os.path.basename(output.path) == f"{launch.stem}.{draft.target}.yaml":
+                prove_manifest(draft, output.content.decode())
+            elif (
                 os.path.basename(output.path).startswith(f"{launch.stem}.")
                 and output.origin == launch.at
                 and (reread := _reread(draft, output.path, output.content.decode()))

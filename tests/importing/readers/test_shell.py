@@ -132,8 +132,6 @@ def test_config_with_an_equals_sign(project):
         ("vllm serve m --chat-template a b", "these two words both name the model"),
         ("vllm serve m --host $(hostname)", "$(...) runs a command"),
         ("vllm serve a\nvllm serve b", "this is a second [cannot-import]\n  a.sh:2:1"),
-        ("docker run image \\\n vllm serve m", "import does not read `docker run`"),
-        ("docker run --gpus all vllm/vllm-openai --model m", "import does not read `docker run`"),
     ],
 )
 def test_refusals(project, text, expected):

@@ -10,14 +10,20 @@ from launchspec._phrases import first_few
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile
 from launchspec.importing._finders.commands import MENTIONS_START
+from launchspec.importing._finders.docker_run import ENGINES
 from launchspec.importing._finders.files import find_starts
+from launchspec.importing._readers.command_line import LINT_ONLY
+from launchspec.importing._readers.docker_run import read_container
+from launchspec.importing._readers.sbatch import read_directives
 from launchspec.importing._readers.setup import Step, decide, describe_step
 from launchspec.importing._readers.shell import (
+    add_variables,
     finish_script,
     first_command,
     passes_arguments,
     program_length,
     read_server,
+    read_words,
     refuse_cut_off,
     run_commands,
     split_start,
@@ -30,9 +36,7 @@ from launchspec.load._envfile.grammar import Command, parse_script
 from launchspec.load._envfile.scope import Scope
 from launchspec.load._envfile.words import Token
 
-LINT_ONLY = "`launchspec lint` checks it as it is"
-
-_DIRECTIVE = re.compile(r"^#(SBATCH|PBS|BSUB|COBALT|FLUX:|\$)[ \t]+-", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^#(PBS|BSUB|COBALT|FLUX:|\$)[ \t]+-", re.MULTILINE)
 _FIRST_LINE = re.compile(r"#![ \t]*(.*sh\b)[ \t]*(.*?)[ \t]*$", re.MULTILINE)
 _BETWEEN_WORDS = re.compile(r"(?:[ \t]|\\\n)*")
 _OWN_ARGUMENTS = re.compile(r"\$\{?[1-9@*#]|\b(shift|getopts)\b")
@@ -48,10 +52,22 @@ class _Start(NamedTuple):
     words: Sequence[Token]
     wrapper: int  # how many words come before the program
 
+    @property
+    def is_container(self) -> bool:
+        return _runs_container([word.raw for word in self.words[self.wrapper :]])
+
+
+def _runs_container(words: Sequence[str]) -> bool:
+    return bool(words[1:]) and words[0].rpartition("/")[2] in ENGINES and words[1] == "run"
+
 
 def read_script_file(file: SourceFile, name: str) -> Draft | None:
     """The draft of a script, or None where it starts no vLLM."""
-    scope = Scope(file)
+    # The same length, so that all keeps its place.
+    scope = Scope(
+        SourceFile(file.name, file.text.replace("$(pwd)", "${PWD}")) if "$(pwd)" in file.text else file
+    )
+    file = scope.file
     commands = parse_script(scope, PLACEHOLDER)
     start = _find_start(commands, scope)
     if start is None:
@@ -63,9 +79,15 @@ def read_script_file(file: SourceFile, name: str) -> Draft | None:
             scope.at(directive.start(), len(directive[1]) + 1),
             hint="keep these lines in a job that runs the generated script, and import the rest",
         )
+    read_directives(scope, draft)
+    if in_container := start.is_container:
+        if draft.target == "slurm":
+            message = f"import does not read a job that runs a container; {LINT_ONLY}"
+            raise Rule.CANNOT_IMPORT.error(message, scope.at(start.words[0].offset))
+        draft.kind, draft.target = "a docker run command", "docker-run"
     sequel = _sequel(commands, start, scope, draft)
     steps = _steps(commands, start, scope)
-    decide(steps, sequel, keeps_exports=False)
+    decide(steps, sequel, keeps_exports=in_container)
     shell = Shell(scope)
     if first_line := _FIRST_LINE.match(file.text):
         shell.set_options(first_line[2].replace("l", ""))
@@ -75,16 +97,31 @@ def read_script_file(file: SourceFile, name: str) -> Draft | None:
     ]
     run_commands(shell, [step.command for step in applied], draft)
     _keep_shell(steps, sequel, start, scope, draft)
-    read_server(start.words, start.wrapper, scope, draft)
-    finish_script(shell, start.assignments, start.words, draft)
+    if in_container:
+        _read_container(start, scope, draft)
+    else:
+        read_server(start.words, start.wrapper, scope, draft)
+        finish_script(shell, start.assignments, start.words, draft)
     _refuse_split_setup_values(steps, draft)
     return draft
+
+
+def _read_container(start: _Start, scope: Scope, draft: Draft) -> None:
+    """Add the container. Of the script's variables, it gets only those that its words read."""
+    if start.assignments:
+        hint = "export it on a line of its own"
+        raise scope.error("this is set for the client alone", start.assignments[0].offset, hint=hint)
+    words = read_words(start.words[: len(start.words) - passes_arguments(start.words, draft)], scope)
+    read_container(words, start.wrapper, draft)
+    scope.entries.clear()
+    add_variables(scope, draft)
 
 
 def _find_start(commands: Sequence[Command], scope: Scope) -> _Start | None:
     """The one start among the commands. It is an error if there are more, or if logic decides on it."""
     found = [one for one in find_starts(SourceFile("a.sh", scope.file.text)).starts if not one.conditional]
     certain = {one.command.start.offset for one in found if one.command and not one.guessed}
+    in_containers = {one.command.start.offset for one in found if one.command and one.run}
     starts = []
     for place, command in enumerate(commands):
         # As in `cd folder && vllm serve`.
@@ -93,7 +130,10 @@ def _find_start(commands: Sequence[Command], scope: Scope) -> _Start | None:
             assignments, words = split_start(inner)
             raw = [word.raw for word in words]
             tried = range(len(words) if inner.start.offset in certain else 1)
-            if (wrapper := next((at for at in tried if program_length(raw[at : at + 7])), None)) is not None:
+            leads = [at for at in tried if program_length(raw[at : at + 7])]
+            if inner.start.offset in in_containers:
+                leads[:0] = (at for at in range(len(raw)) if _runs_container(raw[at:]))
+            if (wrapper := next(iter(leads), None)) is not None:
                 starts.append(_Start(place, inner, assignments, words, wrapper))
     places = [scope.at(one.words[0].offset) for one in starts]
     if len(starts) < len(sure := [one for one in found if not one.guessed]):

@@ -47,6 +47,17 @@ def as_python_reads(holder: Map | Seq, key: Any) -> Any:
     return value if isinstance(value, Real) else read
 
 
+def as_stored(data: Any) -> Any:
+    """Plain data as kubectl sends it, which reads YAML 1.1 too, less the nulls that the API server drops."""
+    if isinstance(data, Map | Seq):
+        keys = list(data) if isinstance(data, Map) else range(len(data))
+        values = [as_python_reads(data, key) for key in keys]
+        data = dict(zip(keys, values, strict=True)) if isinstance(data, Map) else values
+    if isinstance(data, dict):
+        return {key: as_stored(value) for key, value in data.items() if value is not None}
+    return list(map(as_stored, data)) if isinstance(data, list) else data
+
+
 def require(holder: Map, key: str, kind: type, what: str) -> Any:
     """The value under a key, where an absent or blank one counts as empty."""
     value = holder.get(key)

@@ -14,7 +14,7 @@ from launchspec.importing._sharing.lines import (
 )
 from launchspec.importing._sharing.names import Names, by_launches, by_settings
 from launchspec.importing.draft import Key
-from launchspec.importing.spec import SECTIONS, Line, Spec
+from launchspec.importing.spec import _WITHIN, SECTIONS, Line, Spec
 
 # One more base is worth reading only if it takes this many lines out of each of its launches.
 _WORTH_A_LEVEL = 5
@@ -84,7 +84,7 @@ def _shared_lines(group: Sequence[Member]) -> Iterator[tuple[Key, Line]]:
     for section in SECTIONS:
         for key in group[0].own:
             in_all = key[0] == section and all(key in one.own and one.has_place(key) for one in group)
-            if in_all and (line := _majority_line(key, group, False)):
+            if in_all and not _names_an_object(key) and (line := _majority_line(key, group, False)):
                 yield key, line
         # A base's keys come first, so only a common beginning can move there.
         for keys in zip(*(member.waiting(section) for member in group), strict=False):
@@ -92,6 +92,11 @@ def _shared_lines(group: Sequence[Member]) -> Iterator[tuple[Key, Line]]:
             if line is None:
                 break
             yield keys[0], line
+
+
+def _names_an_object(key: Key) -> bool:
+    """A launch that inherited such a line would replace another in the cluster."""
+    return key[0] == "targets" and key[1].split(_WITHIN)[1:] == ["name"]
 
 
 def _majority_line(key: Key, group: Sequence[Member], holds_a_place: bool) -> Line | None:

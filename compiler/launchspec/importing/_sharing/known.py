@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from launchspec.importing.spec import SECTIONS, Line, Spec
+from launchspec.importing.spec import SECTIONS, Line, Spec, _option_lines
 from launchspec.load.documents import Document
 from launchspec.load.tree import Map, map_leaves
 
@@ -27,5 +27,7 @@ def known_layers(documents: Iterable[Document]) -> Iterator[Spec]:
             for section, values in sections.items()
             for key, value in values.items()
         }
+        for key in [key for key in lines if key[0] == "targets" and isinstance(lines[key].data, dict)]:
+            lines |= _option_lines(key[1], lines[key].data, document.at, {})
         if all(isinstance(line.data, dict) for key, line in lines.items() if key[0] == "switches"):
             yield Spec(document.kind, document.name, document.at, base=str(data.get("base", "")), lines=lines)

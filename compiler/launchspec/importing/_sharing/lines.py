@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from launchspec.importing.draft import Key
-from launchspec.importing.spec import IN_BASE, Line, Spec
+from launchspec.importing.spec import IN_BASE, Line, Spec, _is_setting
 from launchspec.load.tree import map_leaves, spell
 
 
@@ -27,7 +27,7 @@ class Member:
         self.size = count_settings(self.own)
 
     def has_place(self, key: Key) -> bool:
-        return key[0] not in self.spec.ordered or key in self.placed
+        return key[0] not in self.spec.ordered or key in self.placed or key == ("serve", "model")
 
     def waiting(self, section: str) -> list[Key]:
         """The keys of a section that a layer can take only in this order, since its keys come first."""
@@ -78,7 +78,7 @@ class Member:
 
 
 def count_settings(keys: Iterable[Key]) -> int:
-    return sum(section != "targets" for section, _ in keys)
+    return sum(map(_is_setting, keys))
 
 
 def can_override(key: Key, below: Line, above: Line) -> bool:

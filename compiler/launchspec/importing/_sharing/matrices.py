@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from launchspec.importing._sharing.lines import can_override, spelling
 from launchspec.importing._sharing.names import Names, key_words
 from launchspec.importing.draft import Key
-from launchspec.importing.spec import Line, Spec
+from launchspec.importing.spec import Line, Spec, _is_setting
 
 _RESERVED = (
     "name",
@@ -66,7 +66,7 @@ def _as_matrix(group: Sequence[Spec], names: Names) -> Spec | None:
     matrix = Spec("launch", name, first.at, unchecked=first.unchecked, lines=lines, ordered=first.ordered)
     template = rows[0]
     for at, options in axes.items():
-        key = next(key for option in options.values() for key in option)
+        key = min((key for option in options.values() for key in option), key=lambda key: key[0] == "targets")
         axis = "_".join(key_words(key[1])).replace(".", "_")
         if axis in (*_RESERVED, *matrix.matrix) or not axis[:1].isalpha():
             axis = f"axis_{len(matrix.matrix) + 1}"
@@ -90,7 +90,7 @@ def _share_out(group: Sequence[Spec], rows: Sequence[list[str]], axes: Axes) -> 
             for at in axes
             if len({(row[at], v) for row, v in zip(rows, values, strict=True)}) == len(axes[at])
         )
-        if key[0] == "targets" or (at := next(deciding, None)) is None:
+        if not _is_setting(key) or (at := next(deciding, None)) is None:
             return None
         for row, line in zip(rows, lines, strict=True):
             if line:

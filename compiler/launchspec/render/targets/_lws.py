@@ -27,7 +27,7 @@ _GIVEN = _ADDRESS, "LWS_GROUP_SIZE", _INDEX
 _MAX_NAME = 48
 _OF_A_NODE = (
     "labels", "annotations", "selector", "container", "pod", "resources", "value-from", "without", "spelling",
-    "secret", "gpu-resource", "startup-timeout", "in-image", "omit",
+    "between", "secret", "gpu-resource", "startup-timeout", "in-image", "omit",
 )  # fmt: skip
 
 
@@ -45,7 +45,8 @@ class Writer(manifest.Writer):
                 "workerTemplate": self._workers(engines[1:], f"{name}-worker", nodes, flags),
             }
         else:
-            pods = {"workerTemplate": self._pod(launch, self._target, name, nodes, _GIVEN)}
+            role = f"{options.get('role', 'worker')}Template"
+            pods = {role: self._pod(launch, self._target, name, nodes, _GIVEN)}
         templates = {role: _template(pod) for role, pod in pods.items()}
         spec = {
             **({"replicas": options["replicas"]} if "replicas" in options else {}),
@@ -63,6 +64,9 @@ class Writer(manifest.Writer):
         if flags and group["size"] != len(nodes):
             message = f"the size must be {len(nodes)}, the number of nodes"
             raise Rule.BAD_NODES.error(message, self._target.at, hint="leave it out")
+        if "workerTemplate" not in group:
+            hint = "write it under set.spec.leaderWorkerTemplate, or remove role"
+            raise Rule.BAD_NODES.error("a leader needs a workerTemplate", self._target.at, hint=hint)
         claims = [claim.get("metadata", {}).get("name") for claim in group.get("volumeClaimTemplates", ())]
         for role, pod in pods.items():
             self._review(pod, group[role], {}, claims)

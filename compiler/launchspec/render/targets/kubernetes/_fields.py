@@ -12,6 +12,7 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Problem
+from launchspec.load.tree import Map
 from launchspec.render._located import located
 from launchspec.resolve._launch.model import Launch, Target
 from launchspec.validate._validator import Validator
@@ -77,6 +78,7 @@ _OPTIONS = {
 }
 # A later Kubernetes may know these, so they are findings, which `allow` can silence.
 _OF_THIS_RELEASE = str(Rule.UNKNOWN_KEY), str(Rule.BAD_VALUE)
+_NULL = "not empty", "not null"
 
 
 def field_problems(launch: Launch, target: Target) -> list[Problem]:
@@ -89,6 +91,13 @@ def field_problems(launch: Launch, target: Target) -> list[Problem]:
         else problem
         for problem in faults(_schema(), located(given, launch, target))
     ]
+
+
+def object_problems(workload: Map) -> list[Problem]:
+    """What is not even of the right type in a Deployment or a LeaderWorkerSet."""
+    of_kind = _OPTIONS["deployment"] if workload["kind"] == "Deployment" else _OPTIONS["set"]
+    found = faults({"$defs": _schema()["$defs"], **of_kind}, workload)
+    return [one for one in found if one.rule not in _OF_THIS_RELEASE and not one.message.endswith(_NULL)]
 
 
 def _filled(data: Any) -> Any:

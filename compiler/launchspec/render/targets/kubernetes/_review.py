@@ -73,14 +73,15 @@ class Review:
             yield Rule.BAD_CONTAINER.problem(
                 f"this {field} would replace the arguments of serve",
                 place_of(field, self._launch, self._target),
-                hint="write arguments in serve, and what they follow in container.entrypoint",
+                hint="write arguments in serve, and $(SERVE_ARGS) where they go",
             )
 
     def _check_gpus(self) -> Iterator[Problem]:
         """The check of `container.gpus` does not see a number that the options give."""
         limits = (self._main.get("resources") or {}).get("limits") or {}
         name = self._target.options.get("gpu-resource", "nvidia.com/gpu")
-        if count := whole_number(limits.get(name)):
+        # A leader's workers bring more.
+        if "role" not in self._target.options and (count := whole_number(limits.get(name))):
             direct = self._main.get("command", ["vllm", "serve"])[:2] == ["vllm", "serve"]
             supply = Supply(count, "the container gets", self._target.at)
             for problem in check_supply(self._pod.server._engine.flags, supply, certain=direct):

@@ -13,6 +13,7 @@ from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
 from launchspec.render.output import Output
 from launchspec.render.targets.kubernetes._additions import PROBES, adds
 from launchspec.render.targets.kubernetes._merge import patched
+from launchspec.render.targets.kubernetes._spelling import places_arguments, with_arguments
 from launchspec.render.targets.kubernetes.pod import Pod
 from launchspec.render.targets.kubernetes.process import Process
 from launchspec.render.targets.kubernetes.server import Server
@@ -92,6 +93,11 @@ class PodTemplate:
         (container,) = spec["containers"]
         if "in-command" in options.get("spelling", ()) and {"command", "args"} <= container.keys():
             container["command"] = container["command"] + container.pop("args")
+        own = options.get("container")
+        if own and "args" in container and places_arguments(own):
+            script = self._process.script(options.get("between", " "))
+            placed = with_arguments(own, container.pop("args"), script)
+            own, container = own | placed, container | placed
         self.arguments = {key: container.get(key) for key in ("command", "args")}
         if "without" in options:
             spec = _less_empty(
@@ -104,7 +110,7 @@ class PodTemplate:
             )
         for patch in (
             {"resources": options["resources"]} if "resources" in options else {},
-            options.get("container"),
+            own,
         ):
             if patch:
                 spec["containers"] = [patched(spec["containers"][0], patch)]

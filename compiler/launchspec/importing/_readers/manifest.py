@@ -1,0 +1,163 @@
+"""The Deployments and LeaderWorkerSets of a manifest that run vLLM, each with its Services."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from launchspec._phrases import first_few
+from launchspec._rules import Rule
+from launchspec.diagnostics import Position, Report, SourceFile
+from launchspec.importing._finders.images import may_serve
+from launchspec.importing._finders.node import Node
+from launchspec.importing._finders.pods import follow_pod_container
+from launchspec.importing._finders.start import Search, Start
+from launchspec.importing._finders.traced import Traced
+from launchspec.importing._readers.command_line import LINT_ONLY
+from launchspec.importing._readers.pod import read_pod
+from launchspec.importing._readers.yaml_input import as_stored, yaml_comments
+from launchspec.importing.draft import Draft
+from launchspec.load.tree import Map
+from launchspec.render.targets.kubernetes._fields import object_problems
+
+_TARGETS = {"Deployment": "kubernetes", "LeaderWorkerSet": "lws"}
+_LWS = "leaderworkerset.sigs.k8s.io"
+# What `kubectl get` shows of an object, and the cluster itself has put there.
+_OF_THE_CLUSTER = "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"
+_ITS_NOTES = "kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"
+
+
+def read_manifest(documents: Sequence[Any], file: SourceFile, name: str) -> list[Draft]:
+    """A draft for each workload that runs vLLM, and none where the file has no such workload."""
+    nodes = [Node(Traced.of(file), data, data.start) for data in documents if isinstance(data, Map)]
+    nodes = [one for node in nodes for one in (node.get("items").items() or [node])]
+    found = [(node, *pod) for node in nodes if (pod := _pod_of(node))]
+    report, drafts, taken = Report(), [], set()
+    for node, template, container in found:
+        with report.catching():
+            _check_whole(node, container)
+            title = str(node.get("metadata", "name").data)
+            own_name = name if len(found) == 1 else title if name in title else f"{name}-{title}"
+            kind = node.get("kind")
+            draft = Draft(own_name, f"the {kind.data} {title}", kind.text.at, _TARGETS[kind.data])
+            services = [one for one in nodes if id(one) not in taken and _selects(one, node, template)]
+            taken |= {id(node), *map(id, services)}
+            _read_objects(node, template, services, draft)
+            _take_comments([node, *services], nodes, draft)
+            drafts.append(read_pod(template, container, draft))
+    report.raise_if_errors()
+    if drafts and (left := [node for node in nodes if id(node) not in taken]):
+        names = [f"{node.get('kind').data} {node.get('metadata', 'name').data}" for node in left]
+        for draft in filter(None, (drafts[0], drafts[0].fallback)):
+            hint = "keep them in this file, or list them under the target's option objects"
+            draft.warn(f"these are not imported: {first_few(names, 4)}", left[0].data.at, hint=hint)
+    return drafts
+
+
+def _pod_of(node: Node) -> tuple[Node, Node] | None:
+    """A workload's template that runs vLLM, and that container. A leader comes before its workers."""
+    if str(node.get("kind").data) not in _TARGETS:
+        return None
+    group = node.get("spec", "leaderWorkerTemplate")
+    templates = node.get("spec", "template"), group.get("leaderTemplate"), group.get("workerTemplate")
+    pairs = [(one, container) for one in templates for container in one.get("spec", "containers").items()]
+    for template, container in pairs:
+        search = Search(node.source.file)
+        follow_pod_container(search, container, Start("", Position(search.file)))
+        if search.starts:
+            return template, container
+    return next((pair for pair in pairs if may_serve(str(pair[1].get("image").data))), None)
+
+
+def _check_whole(node: Node, container: Node) -> None:
+    needed = [node.get("metadata", "name"), container.get("image"), container.get("name")]
+    needed += [node.get("spec", "selector")] if node.get("kind").data == "Deployment" else []
+    if not all(needed):
+        message = "this lacks a name, a selector or an image, so it is a patch and no launch"
+        hint = f"import what `kubectl kustomize` prints; {LINT_ONLY}"
+        raise Rule.CANNOT_IMPORT.error(message, node.get("kind").text.at, hint=hint)
+    report = Report()
+    for problem in object_problems(node.data):
+        report.add(problem)
+    report.raise_if_errors()
+
+
+def _selects(service: Node, workload: Node, template: Node) -> bool:
+    namespaces = [one.get("metadata", "namespace").data for one in (service, workload)]
+    selector = {key: one.data for key, one in service.get("spec", "selector").entries().items()}
+    labels = {key: one.data for key, one in template.get("metadata", "labels").entries().items()}
+    if workload.get("kind").data == "LeaderWorkerSet":
+        labels |= {f"{_LWS}/name": workload.get("metadata", "name").data, f"{_LWS}/worker-index": "0"}
+    is_near = service.get("kind").data == "Service" and namespaces[0] == namespaces[1]
+    return is_near and bool(selector) and all(labels.get(key) == value for key, value in selector.items())
+
+
+def _as_applied(node: Node) -> dict[str, Any]:
+    data: dict[str, Any] = as_stored(node.data)
+    data.pop("status", None)
+    metadata = data["metadata"] = {
+        k: v for k, v in data.get("metadata", {}).items() if k not in _OF_THE_CLUSTER
+    }
+    for note in _ITS_NOTES:
+        metadata.get("annotations", {}).pop(note, None)
+    if data["kind"] == "LeaderWorkerSet":
+        defaults = {"size": 1, "restartPolicy": "RecreateGroupOnPodRestart"}
+        data["spec"]["leaderWorkerTemplate"] = defaults | data["spec"]["leaderWorkerTemplate"]
+    return data
+
+
+def _read_objects(node: Node, template: Node, services: Sequence[Node], draft: Draft) -> None:
+    """Give the draft all but the pod's template."""
+    draft.objects = list(map(_as_applied, (node, *services)))
+    whole, *others = map(_as_applied, (node, *services))
+    options, metadata, spec = draft.options, whole["metadata"], whole["spec"]
+    name = metadata["name"]
+    if re.fullmatch(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", name):
+        options["name"] = metadata.pop("name")
+    options |= {"namespace": metadata.pop("namespace", None), "replicas": spec.pop("replicas", None)}
+    options["without"] = "all"
+    if draft.target == "kubernetes":
+        labels = spec.pop("template").get("metadata", {}).get("labels")
+        is_plain = spec["selector"].keys() == {"matchLabels"}
+        options["selector"] = selector = spec.pop("selector")["matchLabels"] if is_plain else labels
+        options["strategy"] = spec.pop("strategy", None)
+    else:
+        group, selector, name = spec["leaderWorkerTemplate"], None, f"{name}-leader"
+        options["role"] = "leader" if template.key.text == "leaderTemplate" else None
+        del group[template.key.text]
+        if options["role"] and "vllm serve" in str(group).replace("', '", " "):
+            hint = "to write all pods from one serve, give the launch nodes in place of role"
+            draft.warn("the workers stay as they are written, under set", draft.at, hint=hint)
+    option = "deployment" if draft.target == "kubernetes" else "set"
+    options[option] = _filled(metadata=metadata, spec=spec)
+    draft.places |= {(option, key): one.key.at for key, one in node.entries().items()}
+    # A headless node gets no Service of ours.
+    if others and "--headless" not in str(template.data):
+        service = others.pop(0)
+        draft.places |= {("service", key): one.key.at for key, one in services[0].entries().items()}
+        ours = {"name": options.get("name") and name, "namespace": options["namespace"], "selector": selector}
+        rest = {
+            part: {key: value for key, value in service[part].items() if ours.get(key) != value}
+            for part in ("metadata", "spec")
+        }
+        options["service"] = _filled(**rest) or {"spec": service["spec"]}
+    options["objects"] = others
+
+
+def _filled(**parts: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: {key: value for key, value in part.items() if value != {}} for name, part in parts.items()}
+    return {name: part for name, part in kept.items() if part}
+
+
+def _take_comments(own: Sequence[Node], nodes: Sequence[Node], draft: Draft) -> None:
+    """Give the draft the comments of its objects. One between two objects belongs to the later."""
+    ends = {id(node): _last_line(node) for node in nodes}
+    for comment in yaml_comments(draft.at.file):
+        owner = next((node for node in nodes if comment.at.line <= ends[id(node)]), nodes[-1])
+        if any(owner is node for node in own):
+            draft.comments.append(comment)
+
+
+def _last_line(node: Node) -> int:
+    return max((one.event.start_mark.line + 1 for _, one in node.walk() if one.event), default=0)
