@@ -63,6 +63,7 @@ docs: $(VENV)/.base
 
 benchmark: $(VENV)/.base
 	$(PIP) rjsonnet gojsonnet
+	$(BIN)/python benchmarks/manifests.py
 	$(BIN)/python benchmarks/compiler.py
 
 clean:

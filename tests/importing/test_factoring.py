@@ -64,3 +64,56 @@ def test_json_flags_that_differ_are_not_merged(project):
     imported(project, {"a.sh": command % "x", "b.sh": command % "x", "c.sh": command % "y"})
     assert spec(project, "common")["serve"] == {"model": "m", "port": 8001}
     assert spec(project, "c")["serve"] == {"hf-overrides": {"y": 1}}
+
+
+def lines(**values):
+    return "".join(f"{name}={value}\n" for name, value in values.items())
+
+
+def group(letter, count):
+    return lines(**{f"{letter}{number}": number for number in range(count)})
+
+
+def test_files_that_are_all_combinations_become_a_matrix(project):
+    files = {
+        f"chat-{size}-{kind}.env": lines(IMAGE="v1", LENGTH=size, DTYPE=kind)
+        for size in ("8k", "32k")
+        for kind in ("fp8", "bf16")
+    }
+    imported(project, files)
+    assert [file.name for file in (project.root / "specs").iterdir()] == ["chat.yaml"]
+    assert spec(project, "chat")["name"] == "chat-{{ length }}-{{ dtype }}"
+    assert_all_alike(project, files)
+
+
+def test_a_group_that_recurs_in_two_families_becomes_an_overlay(project):
+    network = lines(NCCL_A=1, NCCL_B=2, NCCL_C=3, NCCL_D=4)
+    files = {f"{kind}{n}.env": group(kind, 9) + network * (n == 0) for kind in "AB" for n in range(3)}
+    imported(project, files)
+    assert [spec(project, name).get("overlays") for name in ("A0", "A1", "B0")] == [["nccl"], None, ["nccl"]]
+    assert spec(project, "A0")["base"] != spec(project, "B0")["base"]
+    assert_all_alike(project, files)
+
+
+def test_a_later_import_builds_on_the_base_that_is_there(project):
+    imported(project, {f"chat-{n}.env": group("A", 4) + lines(OWN=n) for n in (1, 2)})
+    later = {"later.env": group("A", 4) + lines(OWN=3)}
+    imported(project, later)
+    assert spec(project, "later") == {
+        "kind": "launch",
+        "name": "later",
+        "base": "chat-base",
+        "vars": {"OWN": 3},
+    }
+    assert_all_alike(project, later)
+
+
+def test_one_more_file_takes_no_base_from_another(project):
+    files = {
+        "a.env": group("A", 3) + group("B", 3) + group("C", 9),
+        "b.env": group("A", 3) + group("B", 3) + group("D", 9),
+    }
+    files["c.env"] = group("A", 3) + group("C", 9) + group("E", 3)
+    imported(project, files)
+    assert all("base" in spec(project, name) for name in "abc")
+    assert_all_alike(project, files)

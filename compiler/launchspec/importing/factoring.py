@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
-from launchspec.importing._sharing.bases import new_bases, reuse_bases
+from launchspec.importing._sharing.bases import new_bases, parents_for_the_rest, reuse_bases
 from launchspec.importing._sharing.lines import Member, count_settings
 from launchspec.importing._sharing.names import Names
 from launchspec.importing._sharing.overlays import new_overlays, reuse_overlays
@@ -33,7 +33,8 @@ def factor(
         groups.setdefault((member.spec.base, target), []).append(member)
     for group in groups.values():
         inherited = [count_settings(group[0].placed)] if group[0].spec.base else []
-        bases += new_bases(group, (), names, inherited)
+        made = list(new_bases(group, (), names, inherited))
+        bases += *parents_for_the_rest(group, list(made), names), *made
     for member in members:
         reuse_overlays(member, [layer for layer in known if layer.kind == "overlay"])
     return [*bases, *new_overlays(members, names)]

@@ -55,7 +55,11 @@ def test_the_generated_unit_starts_the_same_server(project, command):
 
 def test_a_variable_that_is_a_whole_word_is_split(project):
     imported(project, {"chat.service": UNIT.format("/bin/vllm serve m --served-model-name $A $FLAGS")})
-    assert spec(project, "chat")["serve"] == {"model": "m", "served-model-name": ["a", "b"], "enforce-eager": True}
+    assert spec(project, "chat")["serve"] == {
+        "model": "m",
+        "served-model-name": ["a", "b"],
+        "enforce-eager": True,
+    }
 
 
 def test_an_environment_file_still_replaces_the_units_values(project):

@@ -8,7 +8,7 @@ import yaml
 import kube_cluster
 import kube_fields
 import launch_consumers as start
-from launch_samples import expand, generate, refuse, spec
+from launch_samples import AWKWARD, expand, generate, refuse, spec
 
 IMAGE = {"image": "none"}
 MODEL = {"model": "m"}
@@ -268,3 +268,31 @@ def test_every_real_deployment_can_be_written(project, shared_data):
         ]
 
     assert stored(written) == stored(map(yaml.safe_dump, originals))
+
+
+@pytest.mark.parametrize("text", AWKWARD)
+def test_arguments_within_a_script_stay_text(project, text):
+    options = {"container": {"command": ["sh", "-c", "cd / && exec vllm serve $(SERVE_ARGS)"]}}
+    options |= {"spelling": ["bare-dollars", "-tp"], "between": " \\\n  "}
+    serve = MODEL | {"tp": 1, "served-model-name": f"x{text}", "api-key": expand("k${KEY}")}
+    pod = start.pod(applied(project, options, serve=serve, env={"A": text}), {"KEY": text})
+    started = start.execute(pod.argv, pod.env)
+    assert started.argv[1:] == [
+        "serve",
+        "m",
+        "-tp",
+        "1",
+        "--served-model-name",
+        f"x{text}",
+        "--api-key",
+        f"k{text}",
+    ]
+    assert started.env["A"] == text
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"), [("serve.seed", "which the launch does not set"), ("env", "has to set it before")]
+)
+def test_a_source_that_the_launch_lacks_is_refused(project, source, cause):
+    options = {"value-from": {"A": source}}
+    assert cause in refuse(project, "kubernetes", options, serve=MODEL, container=IMAGE)

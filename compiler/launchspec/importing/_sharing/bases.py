@@ -60,6 +60,38 @@ def new_bases(
         yield from new_bases(family, outside, names, (*inherited, count_settings(lines)))
 
 
+def parents_for_the_rest(group: Sequence[Member], bases: list[Spec], names: Names) -> Iterator[Spec]:
+    """For launches that are left without a base, what they have of a family's base, as that one's parent.
+
+    So a launch keeps a base when a new file takes away the one that it shared with.
+    """
+    for member in (member for member in group if not member.spec.base):
+        shared = [(base, _beginning(base, member)) for base in bases if not base.base]
+        agreeing = [
+            count_settings(key for key, line in lines.items() if member.agrees(key, line))
+            for _, lines in shared
+        ]
+        if max(agreeing, default=0) < 2:
+            continue
+        base, lines = shared[agreeing.index(max(agreeing))]
+        if lines != base.lines:
+            parent = Spec("base", names.choose(["common"]), base.at, lines=lines)
+            base.base, base.lines = parent.name, {k: line for k, line in base.lines.items() if k not in lines}
+            bases.append(base := parent)
+            yield parent
+        member.take(base)
+
+
+def _beginning(base: Spec, member: Member) -> dict[Key, Line]:
+    """The lines of a base that a launch can use, and that can come before the others."""
+    usable, ended = member.usable(base), set()
+    for key in base.lines:
+        if not member.has_place(key) and (key not in usable or key[0] in ended):
+            usable.pop(key, None)
+            ended.add(key[0])
+    return usable
+
+
 def _best_family(
     group: list[Member], inherited: Sequence[int], try_all: bool
 ) -> tuple[list[Member], dict[Key, Line]]:

@@ -44,13 +44,17 @@ _Dumper.add_multi_representer(list, lambda dumper, data: dumper.represent_list(d
 
 
 def to_yaml(*documents: Any, flow: bool = False) -> str:
-    # PyYAML's Python half would take most of a manifest's time, so it writes only the scalars of a usual one.
-    if not flow and len(documents) == 1 and isinstance(documents[0], dict) and documents[0]:
-        lines: list[str] = []
-        with suppress(_Unusual):
-            _lay_out(documents[0], "", "", lines)
+    return (not flow and len(documents) == 1 and usual_yaml(documents[0])) or _dump(*documents, flow=flow)
+
+
+def usual_yaml(document: Any) -> str | None:
+    """A mapping of plain data. PyYAML's Python half would take most of a manifest's time."""
+    lines: list[str] = []
+    with suppress(_Unusual):
+        if isinstance(document, dict):
+            _lay_out(document, "", "", lines)
             return "".join(lines)
-    return _dump(*documents, flow=flow)
+    return None
 
 
 class _Unusual(Exception):

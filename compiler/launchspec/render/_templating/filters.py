@@ -13,7 +13,7 @@ from launchspec.diagnostics import Position, SpecError
 from launchspec.load.parts import Parts
 from launchspec.render._quoting import compose, shell, systemd
 from launchspec.render._quoting.comments import comment
-from launchspec.render._quoting.yaml import inline_yaml, merged, to_yaml
+from launchspec.render._quoting.yaml import inline_yaml, merged, to_yaml, usual_yaml
 from launchspec.resolve._launch.text import to_parts
 from launchspec.resolve._sections.targets import NOWHERE
 
@@ -74,7 +74,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "compose": lambda value: inline_yaml(_for_compose(value)),
     "systemd": lambda value: systemd.argument(_text(value), NOWHERE),
     "yaml": lambda value: inline_yaml(_plain(value)),
-    "yaml_block": lambda value: to_yaml(_plain(value)),
+    "yaml_block": lambda value: usual_yaml(value) or to_yaml(_plain(value)),
     "json": lambda value: json.dumps(_plain(value), ensure_ascii=False),
     "merge": merged,
     "comment": comment,
