@@ -64,6 +64,7 @@ def _client():
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--allow-privileged",
+            "--feature-gates=ImageVolume=true",
             f"--token-auth-file={folder}/tokens",
             f"--service-account-key-file={folder}/key",
             f"--service-account-signing-key-file={folder}/key",

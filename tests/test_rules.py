@@ -118,8 +118,9 @@ EXAMPLES = {
     "warmup-outdated": checked({}, vllm="0.27.0", warmup=["sparse-mla"]),
     "unmatched-kernel-key": kernel_samples.spec("l2norm_fwd_kernel: [{key: [1], kwargs: {BT: 8}}]"),
 }
-# Only preflight reports these.
-NEED_VLLM = {"start-refused", "tight-fit", "start-unknown"}
+# Only other commands report these, and their tests have the examples.
+ELSEWHERE = {"start-refused", "tight-fit", "start-unknown"}
+ELSEWHERE |= {"unknown-reference", "not-locked", "floating-reference", "literal-secret"}
 WARNED = {"kind": "launch", "name": "a", **EXAMPLES["unknown-parser"]}
 
 
@@ -139,7 +140,7 @@ def rules(project, *documents):
 
 def test_each_finding_has_an_example():
     assert EXAMPLES.keys() <= FINDINGS, "add the rule to _rules.py, in a group of findings"
-    assert EXAMPLES.keys() >= FINDINGS - NEED_VLLM, "add an example of the rule to EXAMPLES"
+    assert EXAMPLES.keys() >= FINDINGS - ELSEWHERE, "add an example of the rule to EXAMPLES"
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -93,6 +93,10 @@ class Rule(Enum):
         "It restarts only on failure, and vLLM exits with 0 when its engine dies.",
         "warning",
     )
+    UNKNOWN_REFERENCE = _DEPLOYMENT, "`lock` finds no such model, revision or image, or may not read it."
+    NOT_LOCKED = _DEPLOYMENT, "The lock lacks a model or an image. An error in `lock --check`.", "warning"
+    FLOATING_REFERENCE = _DEPLOYMENT, "In `bundle` and `lock`, a model or an image may change.", "warning"
+    LITERAL_SECRET = _DEPLOYMENT, "In `bundle`, a launch holds a token or a password as text.", "warning"
     PAIR_DISAGREES = _DEPLOYMENT, "The halves of a prefill/decode pair differ where their connector may not."
 
     UNKNOWN_KERNEL = _KERNELS, "FLA has no such kernel. A warning where it may be your own."
@@ -128,6 +132,7 @@ class Rule(Enum):
     BAD_NODES = _SPEC, "`nnodes` or a `node-rank` contradicts the list of nodes."
     BAD_CONTAINER = _SPEC, "`container` lacks an image, or holds what cannot be one service."
     BAD_MODEL_CONFIG = _SPEC, "`model-config` names no usable `config.json`."
+    BAD_LOCK = _SPEC, "A file of the lock is damaged."
     BAD_GPU = _SPEC, "`gpu` names no card or several, or describes one wrongly."
     BAD_CATALOG = _SPEC, "A catalog file is damaged, or cannot be built."
     BAD_KERNELS = _SPEC, "Kernel choices are incomplete or ambiguous, or would crash Triton."
@@ -141,6 +146,7 @@ class Rule(Enum):
     USAGE = _COMMAND, "The command's arguments are wrong or incomplete."
     MISSING_DEPENDENCY = _COMMAND, "An extra or a program that the command needs is not installed."
     SYSTEM_ERROR = _COMMAND, "The system refused a read or a write."
+    NO_ANSWER = _COMMAND, "The hub or a registry could not be reached."
     GIT_FAILED = _COMMAND, "git failed, or does not know a revision."
     FILE_IN_THE_WAY = _COMMAND, "A file that launchspec did not write stands where it would write."
     WOULD_REMOVE = _COMMAND, "Generated files would be removed, and it looks like an accident."

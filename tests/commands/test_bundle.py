@@ -257,3 +257,39 @@ def test_a_start_script_runs_from_a_bundle(release, tmp_path_factory):
     release.write("bin/vllm", '#!/bin/sh\nprintf "%s\\n" "$PYTHONPATH" "$LAUNCHSPEC_PINS"\n').chmod(0o755)
     printed = shell("/", top / "launch/pinned.sh", env={"PATH": f"{release.root}/bin:{os.defpath}"})
     assert printed.splitlines() == [f"{top}/runtime", f"{top}/fla/cuda-sm90/qwen"]
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        ("serve: {model: org/m}", "floating-reference"),
+        ("serve: {model: {$expand: '${M}'}}", "floating-reference"),
+        ("container: {image: 'a:latest', gpus: 1}\ntargets: [compose]", "floating-reference"),
+        ("env: {HF_TOKEN: opensesame}", "literal-secret"),
+        ("env: {A: {$expand: '${A:-hf_opensesameopensesame}'}}", "literal-secret"),
+        ("serve: {model: /m, api-key: [opensesame]}", "literal-secret"),
+        ("vars: {PROXY: 'http://me:opensesame@proxy'}", "literal-secret"),
+        ("targets: {script: {setup: export MY_PASSWORD=opensesame}}\nserve: {model: /m}", "literal-secret"),
+    ],
+)
+def test_a_floating_reference_or_a_secret_gets_a_warning_that_strict_refuses(project, text, rule):
+    project.write("specs/a.yaml", f"kind: launch\nname: a\n{text}\n")
+    commit(project)
+    result = project.run("bundle", "-o", "b.tar.gz")
+    assert (
+        result.code == 0 and f"[{rule}]\n  specs/a.yaml:3:" in result.err and "opensesame" not in result.err
+    )
+    assert refusal(project, "--strict").code == 2
+    project.write("specs/a.yaml", f"kind: launch\nname: a\n{text}\nallow: [{rule}]\n")
+    commit(project)
+    assert project.run("bundle", "-o", "b.tar.gz", "--strict").code == 0
+
+
+def test_what_is_pinned_or_read_at_start_gets_no_warning(project):
+    serve = {"model": "org/m", "revision": "a" * 40, "api-key": {"$expand": "${KEY:?}"}}
+    container = {"image": f"a@sha256:{'b' * 64}", "gpus": 1}
+    env = {"HF_TOKEN": {"$expand": "${HF_TOKEN}"}, "HF_TOKEN_PATH": "/run/token"}
+    launch = {"kind": "launch", "name": "a", "serve": serve, "env": env, "container": container}
+    project.write("specs/a.yaml", json.dumps(launch | {"targets": ["compose"]}))
+    commit(project)
+    assert project.run("bundle", "-o", "b.tar.gz", "--strict").err == ""

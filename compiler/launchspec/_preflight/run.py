@@ -20,6 +20,7 @@ from launchspec.catalog.store import release_order
 from launchspec.diagnostics import Problem, Report, suggest
 from launchspec.resolve._launch.evaluate import Evaluated, evaluate
 from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._lock.entries import is_in_lock
 
 
 class Case(NamedTuple):
@@ -100,6 +101,8 @@ def preflight(
 ) -> list[Result]:
     """The result of each case. A launch that already has an error in `report` is refused for that."""
     errors = {name: p for p in report.problems if p.severity == "error" for name in p.launches}
+    if options.refresh or options.trust_remote_code:
+        cases = [case._replace(launch=_from_hub(case.launch)) for case in cases]
     workers = options.jobs or _cores()
     starter = Starter(options, workers, progress)
     pool = ThreadPoolExecutor(workers)
@@ -112,6 +115,12 @@ def preflight(
         pool.shutdown(wait=False, cancel_futures=True)
         starter.close()
     return [_reported(result, errors.get(result.case.launch.name), report) for result in results]
+
+
+def _from_hub(launch: Launch) -> Launch:
+    """The launch without the lock's files, which have neither a tokenizer nor code. It keeps its commits."""
+    config = launch.model_config
+    return launch._replace(model_config=None) if config and is_in_lock(config.folder or "") else launch
 
 
 def _reported(result: Result, error: Problem | None, report: Report) -> Result:

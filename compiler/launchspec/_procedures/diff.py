@@ -12,6 +12,8 @@ from functools import cached_property
 from typing import Literal
 
 from launchspec._rules import Rule
+from launchspec.bundles._cache import digest_of, is_cached
+from launchspec.bundles._oci import split_layout
 from launchspec.bundles.checking import check_bundle
 from launchspec.bundles.contents import MEANING
 from launchspec.bundles.folder import top_of
@@ -188,6 +190,8 @@ class _Operands:
 
 
 def _is_bundle(word: str) -> bool:
+    if split_layout(word):
+        return True
     if os.path.isdir(word):
         return top_of(word) is not None
     if word.lower().endswith((".tar.gz", ".tgz")):
@@ -204,6 +208,10 @@ def _open_bundle(path: str) -> tuple[Side, Snapshot]:
         raise Rule.BAD_BUNDLE.error(
             f"{path} is not as it was packed ({findings[0]})", hint="launchspec verify lists every problem"
         )
-    contents = {name: files[name].content for name in manifest.files}
+    contents = {name: files[name].content for name in manifest.files if not is_cached(name)}
     taken = snapshot.of_bundle(path, contents.get(MEANING, b""), contents, manifest.launchspec)
+    if cached := [f"{name} {digest_of(files[name])}" for name in sorted(filter(is_cached, manifest.files))]:
+        taken.things["cache"] = {
+            "start": {"files": len(cached), **snapshot._digest("".join(cached).encode())}
+        }
     return Side(manifest.title, manifest.origin), taken

@@ -13,6 +13,7 @@ from types import ModuleType
 
 # Old path: new path, both below `launchspec`.
 MOVED = {
+    "bundles.deflate": "_released.deflate",
     "check.fit": "check._fit.launches",
     "check.fit_model": "check._fit.model",
     "check.fit_pool": "check._fit.pool",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,21 +10,22 @@ from typing import NamedTuple
 import launchspec_runtime
 from launchspec._rules import Rule
 from launchspec.bundles import assembly, signing
+from launchspec.bundles._cache import cache_files
+from launchspec.bundles._doubts import release_warnings
+from launchspec.bundles._oci import NO_DATE, check_destination, write_layout
 from launchspec.bundles.contents import MEANING, SIGNATURE, SUMS, File
-from launchspec.bundles.manifest import Manifest, sha256
-from launchspec.bundles.packing import pack
+from launchspec.bundles.manifest import Manifest
+from launchspec.bundles.packing import _pack_into
 from launchspec.bundles.provenance import Provenance, provenance_of
-from launchspec.diagnostics import Report, suggest
+from launchspec.diagnostics import Report, SpecError, suggest
 from launchspec.diffing.snapshot import encode_meaning
 from launchspec.load.recording import RecordingSource
 from launchspec.load.source import Folder
 from launchspec.pipeline import Project, compile_project
 from launchspec.resolve._kinds.bundle import Bundle, check_version
 from launchspec.resolve._launch.model import Launch
-from launchspec.write.atomic import replace_file
+from launchspec.write._files import replacing
 from launchspec.write.compare import Comparison, compare
-
-_TIME_WITHOUT_COMMIT = 946684800  # 2000-01-01; tar warns of 1970
 
 Verdicts = Mapping[str, Mapping[str, object]]  # by a launch's stem
 
@@ -33,14 +35,15 @@ class Packed(NamedTuple):
 
     manifest: Manifest
     files: int  # how many it holds
-    sha256: str  # of the archive
+    sha256: str | None  # of the archive
     signed: bool
+    digest: str | None  # of the image
 
 
 def make_bundle(
     specs: str,
     out: str,
-    output: str,
+    output: str | None,
     warnings: Report,
     *,
     name: str | None = None,
@@ -51,13 +54,22 @@ def make_bundle(
     allow_commands: bool = False,
     strict: bool = False,
     preflight: Callable[[Sequence[Launch]], Verdicts | None] | None = None,
+    oci: str | None = None,
+    architecture: str = "amd64",
+    cache: str | None = None,
 ) -> Packed | Comparison | Provenance | None:
-    """Write the archive `output`, or return what stands in the way.
+    """Write the archive `output` and the image layout `oci`, or return what stands in the way.
 
     That is a Comparison where the folder `out` has drifted, and a Provenance where no commit holds the specs.
     `preflight` gives what the manifest records of each launch. Where it gives None, so does this.
     """
-    if not output.lower().endswith((".tar.gz", ".tgz")):
+    if not (output or oci):
+        raise Rule.USAGE.error(
+            "bundle has nowhere to write", hint="pass -o FILE.tar.gz, --oci FOLDER or both"
+        )
+    if oci:
+        check_destination(oci)
+    if output and not output.lower().endswith((".tar.gz", ".tgz")):
         raise Rule.USAGE.error(f"a bundle cannot be called {output}", hint="end its name with .tar.gz")
     source = RecordingSource(Folder(specs))
     project, outputs = compile_project(source, allow_commands, strict=strict)
@@ -68,6 +80,12 @@ def make_bundle(
     if comparison.drift:
         return comparison
     launches = [project.launches[stem] for stem in bundle.launches]
+    doubts = release_warnings(launches, bundle.version).problems
+    if strict and doubts:
+        hint = "put each right, or silence it in a layer with allow: [NAME]"
+        raise SpecError.of([*doubts, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
+    for problem in doubts:
+        warnings.add(problem)
     # Recorded anew, so that the bundle tells of no template that only other launches use.
     rendering = RecordingSource(Folder(specs))
     files = assembly.generated_files(launches, rendering, outputs)
@@ -82,15 +100,22 @@ def make_bundle(
     files[MEANING] = File(encode_meaning(launches, rendering.templates()))
     if any(launch.needs_runtime for launch in launches):
         files |= assembly.runtime_files(Path(launchspec_runtime.__file__).parent)
+    files |= {} if cache is None else cache_files(cache)
     manifest = assembly.describe(bundle, origin, launches, files)
     judged = {stem: {**manifest.launches[stem], "preflight": verdict} for stem, verdict in verdicts.items()}
     manifest = manifest._replace(launches={**manifest.launches, **judged})
     files |= assembly.manifest_files(manifest)
     if key:
         files[SIGNATURE] = File(signing.sign(files[SUMS].content, key))
-    archive = pack(f"{manifest.name}-{manifest.version}", files, origin.time or _TIME_WITHOUT_COMMIT)
-    replace_file(output, archive)
-    return Packed(manifest, len(files), sha256(archive), bool(key))
+    time, checksum = origin.time or NO_DATE, None
+    with contextlib.ExitStack() as unfinished:
+        if output:
+            stream = unfinished.enter_context(replacing(output))
+            checksum = _pack_into(
+                stream, f"{manifest.name}-{manifest.version}", files, time
+            ).packed.hexdigest()
+        digest = write_layout(oci, manifest, files, time, architecture) if oci else None
+    return Packed(manifest, len(files), checksum, bool(key), digest)
 
 
 def _chosen(project: Project, name: str | None, version: str | None) -> Bundle:

@@ -7,15 +7,18 @@ size, expands sparse files, and stops in silence at a bad header that GNU tar wo
 
 from __future__ import annotations
 
+import contextlib
 import gzip
+import hashlib
 import re
 import tarfile
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from launchspec._rules import Rule
+from launchspec.bundles._cache import Unread, check_size, is_cached
 from launchspec.bundles.contents import MANIFEST, SUMS, Budget, File, Files, is_safe, printable
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -35,9 +38,26 @@ _KINDS = {
 
 
 def read_archive(path: str) -> Files:
+    reader = _Reader(path, has_top=True)
+    with _opened(path) as stream:
+        reader.read(stream)
+    return reader.below_top()
+
+
+def _read_layers(image: str, paths: Sequence[str]) -> Files:
+    """The files of an image, in which no layer may replace another's."""
+    reader = _Reader(image, has_top=False)
+    for path in paths:
+        with _opened(path) as stream:
+            reader.read(stream)
+    return reader.files
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[gzip.GzipFile]:
     try:
         with gzip.open(path) as stream:
-            return _Reader(path, stream).files()
+            yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error, tarfile.HeaderError) as error:
         raise Rule.BAD_BUNDLE.error(
             f"{path} is not a whole .tar.gz: {printable(str(error))}",
@@ -46,28 +66,42 @@ def read_archive(path: str) -> Files:
 
 
 class _Reader:
-    """One pass over an archive's entries."""
+    """One pass over the entries of an archive, or of an image's layers."""
 
-    def __init__(self, name: str, stream: gzip.GzipFile) -> None:
+    _stream: gzip.GzipFile
+
+    def __init__(self, name: str, has_top: bool) -> None:
         self._name = name
-        self._stream = stream
+        self._has_top = has_top
+        self.files: Files = {}
+        self._tops: set[str] = set()
+        self._cache_bytes = 0
         self._budget = Budget(name)
         self._is_folder: dict[str, bool] = {}  # by folded path, with the folders that entries imply
         self._listed: set[str] = set()
 
-    def files(self) -> Files:
-        files = {}
-        tops = set()
+    def read(self, stream: gzip.GzipFile) -> None:
+        self._stream = stream
         for entry in self._entries():
             path = entry.name.removeprefix("./")
             self._check(path, entry)
-            self._budget.spend(path, entry.size)
-            tops.add(path.partition("/")[0])
-            if not entry.isdir():
-                files[path] = File(self._read(entry.size), bool(entry.mode & 0o100))
+            top, _, below = path.partition("/")
+            self._tops.add(top)
+            in_cache = is_cached(path) or (self._has_top and is_cached(below))
+            self._cache_bytes += entry.size * in_cache
+            check_size(self._name, self._cache_bytes)
+            self._budget.spend(path, 0 if in_cache else entry.size)
+            executable = bool(entry.mode & 0o100)
+            if in_cache and not entry.isdir():
+                self.files[path] = Unread.of(self._digest(entry.size), executable)
+            elif not entry.isdir():
+                self.files[path] = File(self._read(entry.size), executable)
         padding = self._stream.read(_MAX_PADDING_BYTES + 1)
         if len(padding) > _MAX_PADDING_BYTES or padding.strip(b"\0"):
             self._refuse("there is data after its last entry")
+
+    def below_top(self) -> Files:
+        files, tops = self.files, self._tops
         if MANIFEST in files or SUMS in files:
             return files  # packed again from inside its folder
         tops.discard(".")
@@ -141,6 +175,12 @@ class _Reader:
                 self._budget.spend(folded, 0)
         if folded and self._is_folder[folded] != is_folder:
             self._refuse(f"{printable(folded)} is both a file and a folder")
+
+    def _digest(self, size: int) -> str:
+        digest = hashlib.sha256()
+        for start in range(0, size, 2**20):
+            digest.update(self._read(min(2**20, size - start)))
+        return digest.hexdigest()
 
     def _read(self, size: int) -> bytes:
         padded = size + -size % _BLOCK

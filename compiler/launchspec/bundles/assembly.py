@@ -9,8 +9,9 @@ from typing import Any
 
 from launchspec import __version__
 from launchspec._rules import Rule
+from launchspec.bundles._cache import digest_of
 from launchspec.bundles.contents import MANIFEST, RUNTIME, SUMS, File, Files, is_safe
-from launchspec.bundles.manifest import Manifest, sha256
+from launchspec.bundles.manifest import Manifest
 from launchspec.bundles.provenance import Provenance
 from launchspec.diagnostics import Report
 from launchspec.load.parts import Variable
@@ -21,6 +22,7 @@ from launchspec.resolve._kinds.bundle import Bundle
 from launchspec.resolve._kinds.kernels_model import ANY_DEVICE
 from launchspec.resolve._launch.evaluate import evaluate
 from launchspec.resolve._launch.model import ROOT, Launch
+from launchspec.resolve._lock.references import references
 
 _PLUGIN = "[vllm.general_plugins]\nlaunchspec = launchspec_runtime.plugin:register\n"
 
@@ -77,7 +79,7 @@ def describe(bundle: Bundle, origin: Provenance, launches: Sequence[Launch], fil
         launchspec=__version__,
         launches={launch.stem: _needs(launch) for launch in launches},
         files={
-            path: {"sha256": sha256(file.content), "executable": file.executable}
+            path: {"sha256": digest_of(file), "executable": file.executable}
             for path, file in sorted(files.items())
         },
     )
@@ -100,4 +102,16 @@ def _needs(launch: Launch) -> Mapping[str, Any]:
         "triton": choice and choice.triton,
         "device": choice.device if choice and choice.device != ANY_DEVICE else None,
         "models": models,
+        **({"references": list(_references(launch))} if launch.locked else {}),
     }
+
+
+def _references(launch: Launch) -> Iterator[dict[str, Any]]:
+    """Each model and image, with the commit or digest that it is held to or, failing that, was locked at."""
+    locked = {(role, name): resolved for role, name, resolved in launch.locked}
+    for role, name, revision, pinned in dict.fromkeys(
+        (*one[:3], one.is_pinned) for one in references(launch)
+    ):
+        name, _, digest = name.partition("@") if pinned else (name, "", "")
+        resolved = (digest or revision) if pinned else locked.get((role, name))
+        yield {"role": role, "name": name, "resolved": resolved, "pinned": pinned}

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from launchspec._rules import Rule
+from launchspec.bundles._cache import digest_of
+from launchspec.bundles._oci import read_layout, split_layout
 from launchspec.bundles.archive import read_archive
 from launchspec.bundles.contents import MANIFEST, SIGNATURE, SUMS, Files, printable
 from launchspec.bundles.folder import read_folder, top_of
@@ -37,10 +39,18 @@ class Checked(NamedTuple):
 
 
 def check_bundle(path: str) -> Checked:
-    """The checked files of an archive or a folder. What is no bundle, or is hostile, raises SpecError."""
-    unpacked = os.path.isdir(path)
+    """The checked files of an archive, a folder or a layout. What is no bundle raises SpecError."""
+    layout = split_layout(path)
+    unpacked = os.path.isdir(path) and not layout
     irregular: list[str] = []
-    if unpacked:
+    if layout:
+        files, damaged = read_layout(*layout)
+        if damaged:
+            findings = [
+                Finding("changed", blob, "it is missing, or not what its digest says") for blob in damaged
+            ]
+            return Checked(files, None, findings, [])
+    elif unpacked:
         top = top_of(path)
         files, irregular = read_folder(top) if top else ({}, [])
     elif os.path.exists(path) and not os.path.isfile(path):
@@ -77,7 +87,7 @@ def _compare(
 ) -> Iterator[Finding]:
     if path not in files:
         yield _absent(path, irregular)
-    elif sha256(files[path].content) != digest:
+    elif digest_of(files[path]) != digest:
         only_line_ends = sha256(files[path].content.replace(b"\r\n", b"\n")) == digest
         yield Finding("changed", path, "only its line ends differ (CRLF)" if only_line_ends else "")
     # The other way round is harmless, and some file systems show every file as executable.

@@ -6,6 +6,7 @@ import os
 import stat
 from pathlib import Path
 
+from launchspec.bundles._cache import Unread, check_size, is_cached
 from launchspec.bundles.contents import MANIFEST, SUMS, Budget, File, Files
 
 
@@ -22,7 +23,7 @@ def read_folder(top: str) -> tuple[Files, list[str]]:
     """The folder's regular files, and the paths of whatever is neither a file nor a folder."""
     budget = Budget(top)
     files: Files = {}
-    irregular = []
+    irregular, cache_bytes = [], 0
     prefixes = [""]
     while prefixes:
         prefix = prefixes.pop()
@@ -30,8 +31,11 @@ def read_folder(top: str) -> tuple[Files, list[str]]:
             path = prefix + name
             status = os.lstat(os.path.join(top, path))
             regular = stat.S_ISREG(status.st_mode)
-            budget.spend(path, status.st_size if regular else 0)
-            if regular:
+            budget.spend(path, status.st_size if regular and not is_cached(path) else 0)
+            if regular and is_cached(path):
+                check_size(top, cache_bytes := cache_bytes + status.st_size)
+                files[path] = Unread.at(Path(top, path))
+            elif regular:
                 files[path] = File(Path(top, path).read_bytes(), bool(status.st_mode & 0o100))
             elif stat.S_ISDIR(status.st_mode):
                 prefixes.append(f"{path}/")

@@ -5,24 +5,41 @@ from __future__ import annotations
 import io
 import tarfile
 from pathlib import PurePosixPath
+from typing import IO, cast
 
+from launchspec.bundles._cache import Unread
+from launchspec.bundles._gzip import Compressor
 from launchspec.bundles.contents import Budget, Files
-from launchspec.bundles.deflate import compress
 
 
 def pack(top: str, files: Files, time: int) -> bytes:
     """The archive's bytes. Every entry is below the folder `top`, and has `time` as its date."""
+    stream = io.BytesIO()
+    _pack_into(stream, top, files, time)
+    return stream.getvalue()
+
+
+def _pack_into(out: IO[bytes], top: str, files: Files, time: int) -> Compressor:
+    """Write the archive. The result has its checksums."""
     placed = {PurePosixPath(top, path): file for path, file in files.items()}
     folders = {folder for path in placed for folder in path.parents[:-1]}
-    budget = Budget(top)
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive:
+    budget, compressor = Budget(top or "the image"), Compressor(out)
+    stream = cast(IO[bytes], compressor)
+    with tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive:
         for path in sorted({*placed, *folders}, key=lambda path: path.parts):
             entry, file = tarfile.TarInfo(str(path)), placed.get(path)
             entry.mtime = time
             entry.type = tarfile.REGTYPE if file else tarfile.DIRTYPE
             entry.mode = 0o644 if file and not file.executable else 0o755
-            entry.size = len(file.content) if file else 0
-            budget.spend(entry.name, entry.size)
-            archive.addfile(entry, io.BytesIO(file.content) if file else None)
-    return compress(stream.getvalue())
+            content = file.content if file else b""
+            budget.spend(entry.name, len(content))
+            with (
+                open(file.path, "rb")
+                if isinstance(file, Unread) and file.path
+                else io.BytesIO(content) as source
+            ):
+                entry.size = source.seek(0, io.SEEK_END)
+                source.seek(0)
+                archive.addfile(entry, source)
+    compressor.close()
+    return compressor

@@ -17,6 +17,7 @@ from launchspec.load._paths import is_yaml
 from launchspec.load.recording import RecordingSource
 from launchspec.load.revision import GitRevision, git
 from launchspec.load.source import decode
+from launchspec.resolve._lock.entries import is_in_lock
 
 
 class Provenance(NamedTuple):
@@ -60,5 +61,5 @@ def _differences(
             yield path, "the commit does not hold it"
     for under, present in listings.items():
         for path in set(head.files(under)).difference(present):
-            if path.lower().endswith(".j2") if under else is_yaml(path):
+            if (path.lower().endswith(".j2") or is_in_lock(path)) if under else is_yaml(path):
                 yield path, "it was deleted since the commit"

@@ -9,6 +9,7 @@ from functools import partial
 from launchspec._phrases import count
 from launchspec._procedures.preflight import verdicts_for_bundle
 from launchspec._rules import Rule
+from launchspec.bundles._oci import tag_of
 from launchspec.bundles._release import Verdicts, make_bundle
 from launchspec.bundles.provenance import Provenance
 from launchspec.commands._flags import add_format, add_out, add_specs, add_strict, is_strict
@@ -25,7 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "name", nargs="?", metavar="NAME", help="a bundle spec; needed where there are several"
     )
-    parser.add_argument("-o", "--output", required=True, metavar="FILE.tar.gz", help="the archive to write")
+    parser.add_argument("-o", "--output", metavar="FILE.tar.gz", help="the archive to write")
+    parser.add_argument("--oci", metavar="FOLDER", help="the OCI image layout to write")
+    parser.add_argument(
+        "--architecture",
+        choices=["amd64", "arm64"],
+        default="amd64",
+        help="of the nodes that mount the image",
+    )
+    parser.add_argument("--cache", metavar="FOLDER", help="a start cache to take along")
     parser.add_argument("--version", help="the release's version, in place of the spec's")
     parser.add_argument("--allow-dirty", action="store_true", help="pack uncommitted specs, marked as such")
     parser.add_argument("--sign", action="store_true", help="sign with git's user.signingKey")
@@ -40,6 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    oci = getattr(args, "oci", None)
+    place = args.output or oci
     with printed_warnings() as warnings:
         outcome = make_bundle(
             args.specs,
@@ -54,34 +65,41 @@ def run(args: argparse.Namespace) -> int:
             allow_commands=args.allow_commands,
             strict=is_strict(args),
             preflight=partial(_preflight, args, warnings) if getattr(args, "preflight", False) else None,
+            oci=oci,
+            architecture=getattr(args, "architecture", "amd64"),
+            cache=getattr(args, "cache", None),
         )
     if outcome is None:
         if args.format == "json":
             print_json(with_warnings({"ok": False}, warnings.problems))
-        print_problems([Rule.BAD_BUNDLE.problem(f"{args.output} was not written: preflight did not pass")])
+        print_problems([Rule.BAD_BUNDLE.problem(f"{place} was not written: preflight did not pass")])
         return 1
     if isinstance(outcome, Comparison):
         print_drift(outcome, args, warnings.problems)
-        message = f"{args.output} was not written: {args.out} has drifted from the specs"
+        message = f"{place} was not written: {args.out} has drifted from the specs"
         print_problems([Rule.OUTPUT_DRIFTED.problem(message)])
         return 1
     if isinstance(outcome, Provenance):
         lines = outcome.uncommitted
         if args.format == "json":
             print_json(with_warnings({"ok": False, "uncommitted": lines}, warnings.problems))
-        message = "\n  ".join([f"{args.output} was not written: no commit holds these specs", *lines])
+        message = "\n  ".join([f"{place} was not written: no commit holds these specs", *lines])
         print_problems([Rule.UNCOMMITTED_SPECS.problem(message, hint="commit them, or pass --allow-dirty")])
         return 1
 
-    manifest, files, digest, signed = outcome
+    manifest, files, checksum, signed, digest = outcome
     if args.format == "json":
-        facts = {"launches": list(manifest.launches), "files": files, "signed": signed}
-        result = {"ok": True, "path": args.output, "sha256": digest, **manifest.summary(), **facts}
+        facts: dict[str, object] = {"launches": list(manifest.launches), "files": files, "signed": signed}
+        facts |= {"oci": oci, "tag": tag_of(manifest.version), "digest": digest} if oci else {}
+        result = {"ok": True, "path": args.output, "sha256": checksum, **manifest.summary(), **facts}
         print_json(with_warnings(result, warnings.problems))
     else:
         contents = f"{count(len(manifest.launches), 'launch')} in {count(files, 'file')}"
-        print(f"wrote {args.output}: {manifest.title}, {manifest.origin}, {contents}{', signed' * signed}")
-        print(f"sha256 {digest}")
+        described = f"{manifest.title}, {manifest.origin}, {contents}{', signed' * signed}"
+        if args.output:
+            print(f"wrote {args.output}: {described}\nsha256 {checksum}")
+        if oci:
+            print(f"wrote {oci}:{tag_of(manifest.version)}: {described}\ndigest {digest}")
     return 0
 
 

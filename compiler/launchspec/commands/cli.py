@@ -33,6 +33,7 @@ COMMANDS = {
     "schema": ("schema", "the JSON Schema of the specs, for editors"),
     "upgrade": ("upgrade", "what another vLLM release breaks"),
     "catalog": ("catalog", "the flags and variables of a vLLM release or fork"),
+    "lock": ("_lock", "pin each model to a commit and each image to a digest"),
     "bundle": ("bundle", "pack launches into a release archive"),
     "verify": ("verify", "check a bundle"),
     "kernels": ("_kernels", "export, record and verify kernel choices"),

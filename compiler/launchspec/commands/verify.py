@@ -16,7 +16,9 @@ _MAX_LISTED = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle", metavar="BUNDLE", help="an archive, or the folder that it unpacks to")
+    parser.add_argument(
+        "bundle", metavar="BUNDLE", help="an archive, the folder that it unpacks to, or an image layout"
+    )
     parser.add_argument(
         "--signed", action="store_true", help="require a signer from git's gpg.ssh.allowedSignersFile"
     )

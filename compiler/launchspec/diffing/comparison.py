@@ -10,7 +10,7 @@ from launchspec.diffing.launches import compare_launches
 from launchspec.diffing.snapshot import Snapshot
 from launchspec.diffing.tables import compare_warmup
 
-KINDS = ("launch", "kernels", "warmup", "trace", "template", "runtime", "bundle")
+KINDS = ("launch", "kernels", "warmup", "trace", "template", "runtime", "cache", "bundle")
 
 
 class Group(NamedTuple):

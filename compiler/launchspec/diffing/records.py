@@ -71,6 +71,9 @@ def record_of(launch: Launch) -> dict[str, Any]:
             record["env"].pop(edit.path[1], None)
     if launch.gpu:
         record["gpu"] = _gpu(launch.gpu)
+    # No argument shows these.
+    if adapters := {name: commit for role, name, commit in launch.locked if role == "adapter"}:
+        record["adapters"] = adapters
     if launch.pairs_with:
         record["pairs-with"] = launch.pairs_with.name
     choice, vllm = launch.kernels, launch.vllm

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile
 from launchspec.importing.draft import Draft, map_texts
 from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
+from launchspec.load._secrets import HIDDEN, Found, holds_secret, secrets_in, secrets_within, without_secrets
 from launchspec.load.parts import Variable
 from launchspec.load.tree import spell
 from launchspec.render.targets._table import abilities_of
@@ -23,41 +22,12 @@ PLACEHOLDER = re.compile(
     r"(?:ip|host|hostname|addr|address|port|token|key|path|dir|name|password|secret|model)))>"
 )
 
-_TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])(?:hf_[A-Za-z0-9]{16,}|(?:sk|nvapi|glpat|xox[abp])-[\w-]{16,}|gh[opsu]_[A-Za-z0-9]{20,}"
-    r"|github_pat_\w{20,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"
-)
-_SECRET_NAME = (
-    r"(?i:(?:[a-z0-9]{1,30}[_-]){0,6}"
-    r"(?:token|secret|password|passwd|(?:api|access|secret|private|master)[_-]?key))"
-)
-_SPECIAL_TOKEN = re.compile(
-    r"(?i)(^|[_-])(bos|eos|pad|unk|sep|mask|stop|start|end|per|first|last|image)[_-]token"
-)
-# A secret within a longer text: after its name, or as the password of an address.
-_WITHIN = re.compile(
-    rf"(?:(?<![\w-])(?:--(?P<flag>{_SECRET_NAME})[ =]"
-    rf"""|(?P<name>{_SECRET_NAME})(?:=|"?: ?(?=["']|\S{{1,200}}$)))["']?"""
-    r"|://[^/:@\s]{0,80}:(?=[^/@\s]{1,200}@))"
-    r"""(?P<value>(?(flag)[^\s"']|(?(name)[^\s"'&]|[^/@\s]))+)"""
-)
 _ASSIGNED = re.compile(
     r"""(?<![^\s;])(?P<name>[A-Za-z_]\w*)=(?P<value>'[^'\n]*'|"[^"$`\n]*"|<[^<>\n]*>|[\w.+/=-]+)(?![^\s;])"""
 )
-_HARMLESS = re.compile(r"(?i)\d{0,3}|true|false|yes|no|on|off|none|null|empty|\.{0,2}/\S*|[-$<{].*")
 _UNFILLED = re.compile(r"(?i)^\[[a-z]+(_[a-z]+)+\]|^/path/to/|^(changeme|replace_?me|todo)$")
 # vLLM takes an empty key for none, and then lets anyone call.
 API_KEYS = ("api-key", "api_key", "API_KEY", "VLLM_API_KEY")
-_HIDDEN = "(hidden)"
-
-
-class _Found(NamedTuple):
-    """A secret or a placeholder within a text, and a name for its variable."""
-
-    start: int
-    end: int
-    name: str
-    is_secret: bool = True
 
 
 class SecretFilter:
@@ -83,31 +53,19 @@ class SecretFilter:
         draft.words = [word._replace(text=text) for word, text in zip(draft.words, texts, strict=True)]
         for option in draft.options.keys() & {"setup", "after"}:
             draft.options[option] = self._shell(draft.options[option], draft)
-        for name, data in draft.options.items():
-            if name not in ("setup", "after", "top-level"):
-                self._refuse_within(data, name, draft)
-
-    def _refuse_within(self, data: Any, key: str, draft: Draft) -> None:
-        """Raise an error for a secret in an option, which can read no variable in its place."""
-        if isinstance(data, dict):
-            for inner, value in data.items():
-                self._refuse_within(value, str(data.get("name", "")) if inner == "value" else "", draft)
-        elif isinstance(data, list):
-            for before, value in itertools.pairwise(["", *data]):
-                self._refuse_within(value, before[2:] if str(before).startswith("--") else "", draft)
-        elif isinstance(data, str) and (_is_secret(key, data) or any(_secrets_in(data))):
-            found = next((data[one.start : one.end] for one in _secrets_in(data)), data)
-            self._secrets.add(found)
+        plain = [data for name, data in draft.options.items() if name not in ("setup", "after", "top-level")]
+        for secret in secrets_within(plain):
+            self._secrets.add(secret)
             message = "this holds a secret, and the spec would keep it as it is"
             hint = "read it from a variable, or in a pod from a Secret"
-            raise Rule.CANNOT_IMPORT.error(message, _place_of(found, draft), hint=hint)
+            raise Rule.CANNOT_IMPORT.error(message, _place_of(secret, draft), hint=hint)
 
     def _shell(self, text: str, draft: Draft) -> str:
         """Shell that is kept as text, with each secret that it assigns read from the caller instead."""
 
         def required(line: re.Match[str]) -> str:
             name, value = line["name"], line["value"].strip("\"'")
-            if not (_is_secret(name, value) or PLACEHOLDER.fullmatch(value)):
+            if not (holds_secret(name, value) or PLACEHOLDER.fullmatch(value)):
                 return line[0]
             self._secrets.update([value] if len(value) > 5 and value[0] != "<" else [])
             message = f"{name} holds a secret or a placeholder, so the launch needs {name} set when it starts"
@@ -140,10 +98,9 @@ class SecretFilter:
 
     def hide(self, text: str) -> str:
         """The text without its secrets, for comments and messages."""
-        for found in reversed(list(_secrets_in(text))):
-            text = text[: found.start] + _HIDDEN + text[found.end :]
+        text = without_secrets(text)
         for secret in self._secrets:
-            text = text.replace(secret, _HIDDEN)
+            text = text.replace(secret, HIDDEN)
         return text
 
     def hide_in(self, problems: Iterable[Problem]) -> list[Problem]:
@@ -185,7 +142,7 @@ class SecretFilter:
             return Variable(name, None, key in API_KEYS)
 
         whole = known_text(text)
-        if whole and _is_secret(key, whole):
+        if whole and holds_secret(key, whole):
             return (required(key, whole, is_secret=True),)
         if whole and _UNFILLED.search(whole):
             hint = "fill it in, or read it at start with $expand"
@@ -198,7 +155,9 @@ class SecretFilter:
             elif isinstance(piece, Variable):
                 default = piece.default or ""
                 secret = (
-                    _is_secret(key, default) or _is_secret(piece.name, default) or any(_secrets_in(default))
+                    holds_secret(key, default)
+                    or holds_secret(piece.name, default)
+                    or any(secrets_in(default))
                 )
                 if secret or PLACEHOLDER.search(default):
                     self._secrets.update([default] if secret and len(default) > 5 else [])
@@ -231,31 +190,9 @@ def _is_taken(name: str, value: str, draft: Draft) -> bool:
     )
 
 
-def _is_secret(name: str, value: str) -> bool:
-    named = re.search(rf"(^|[._-]){_SECRET_NAME}$", name[-80:]) and not _SPECIAL_TOKEN.search(name)
-    return bool((named and not _HARMLESS.fullmatch(value)) or _TOKEN.fullmatch(value))
-
-
-def _secrets_in(text: str) -> Iterator[_Found]:
-    """The secrets within a text, each with its own name where it has one."""
-    found = [
-        (*match.span(), "HF_TOKEN" if match[0].startswith("hf_") else "") for match in _TOKEN.finditer(text)
-    ]
-    for match in _WITHIN.finditer(text):
-        name = match["flag"] or match["name"] or ""
-        is_port = not name and match["value"].isdigit()
-        if not is_port and _is_secret(name or "password", match["value"]):
-            found.append((*match.span("value"), name))
-    position = 0
-    for start, end, name in sorted(found, key=lambda span: (span[0], -span[1], not span[2])):
-        if start >= position:
-            position = end
-            yield _Found(start, end, name)
-
-
-def _found_in(text: str, key: str) -> list[_Found]:
+def _found_in(text: str, key: str) -> list[Found]:
     """The secrets and placeholders in the value of a key, in order."""
-    found = [secret._replace(name=secret.name or f"{key}_SECRET") for secret in _secrets_in(text)]
+    found = [secret._replace(name=secret.name or f"{key}_SECRET") for secret in secrets_in(text)]
     for match in PLACEHOLDER.finditer(text):
         name = re.sub(r"(?i)^<((your|my|insert|enter)[ _-])*|([ _-]here)?>$", "", match[0])
         vague = not match[0].isupper() or name in ("PATH", "USER", "HOSTNAME")
@@ -263,5 +200,5 @@ def _found_in(text: str, key: str) -> list[_Found]:
             name = key if match[0] == text else f"{key}_{name}"
         # With a closing tag, it is markup.
         if f"</{match[0][1:]}" not in text:
-            found.append(_Found(*match.span(), name, is_secret=False))
+            found.append(Found(*match.span(), name, is_secret=False))
     return sorted(found)

@@ -19,6 +19,7 @@ from launchspec.load._paths import has_specs
 from launchspec.load.documents import Document, load_documents
 from launchspec.load.source import Folder
 from launchspec.pipeline import compile_project
+from launchspec.resolve._lock.entries import FOLDER
 
 
 class Existing:
@@ -70,7 +71,8 @@ class _Trial:
         self.specs = {path: SourceFile(os.path.join(self.name, path), text) for path, text in texts.items()}
 
     def files(self, under: str = "") -> list[str]:
-        return self._folder.files(under) if under else sorted(self.specs)
+        # The proof is against the inputs, which have no lock.
+        return [] if under == FOLDER else self._folder.files(under) if under else sorted(self.specs)
 
     def read(self, path: str) -> SourceFile:
         return self.specs.get(path) or self._folder.read(path)

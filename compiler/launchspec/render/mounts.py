@@ -23,7 +23,7 @@ class Mounts:
         self.tables = [] if "tables" in in_image else launch.table_paths
         self.runtime = launch.needs_runtime and "runtime" not in in_image
         self.paths = [*self.tables, RUNTIME_PACKAGE] if self.runtime else self.tables
-        if "tables" not in in_image:
+        if "tables" not in in_image and "bundle-image" not in target.options:
             self._check_reads(launch, target)
         self.snapshot = Snapshot(launch, target, CONTAINER_ROOT)
 

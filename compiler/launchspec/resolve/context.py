@@ -23,6 +23,7 @@ class Context:
         self.source = source
         self.report = report
         self.allow_commands = allow_commands
+        self.uses_lock = True
         self.launches: Mapping[str, Launch] = {}
         self.files: dict[str, SourceFile] = {}  # what the specs refer to, by path from the specs folder
         self.command_output: dict[tuple[Path, tuple[str, ...]], str] = {}

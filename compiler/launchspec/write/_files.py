@@ -8,6 +8,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 
 def write_new(path: str | Path, content: bytes, mode: int = 0o666) -> None:
@@ -65,6 +66,23 @@ def replace_files(contents: Mapping[str, bytes] | Mapping[Path, bytes], *, exclu
             elif not was_there:
                 undo.callback(target.unlink)
         undo.pop_all()
+
+
+@contextlib.contextmanager
+def replacing(path: str | Path) -> Iterator[BinaryIO]:
+    """A stream whose bytes take the file's place once the block ends well."""
+    if Path(path).is_char_device() or Path(path).is_fifo():
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    with contextlib.ExitStack() as drafts:
+        with _naming(path):
+            target = Path(os.path.realpath(path))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = _draft(target, b"", drafts)
+        with open(draft, "wb") as stream:
+            yield stream
+        draft.replace(target)
 
 
 def _draft(target: Path, content: bytes, drafts: contextlib.ExitStack) -> Path:

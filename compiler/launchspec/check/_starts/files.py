@@ -11,6 +11,7 @@ from launchspec.check._starts.volumes import is_under, mounts_of, path_inside
 from launchspec.check._subject import Subject
 from launchspec.load._optional import read_if_there
 from launchspec.resolve._launch.model import ModelConfig
+from launchspec.resolve._lock.entries import model_folder
 
 # Where a volume's relative source counts from, with the output folder beside the specs.
 _LAUNCH_FILES = "../generated/launch"
@@ -46,7 +47,9 @@ class Files:
                 places = (named.at for named in named_paths(start.serve) if is_under(path, named.path))
                 folder = next((self._folders.get(at.file) for at in places), None)
                 found = None if folder is None else posixpath.join(folder, path)
-            return self._read(posixpath.normpath(found)) if found else None
+            repository, _, name = path.rpartition("/")
+            text = self._read(posixpath.normpath(found)) if found else None
+            return text or self._read(f"{model_folder(repository)}/{name}")
 
         return read
 

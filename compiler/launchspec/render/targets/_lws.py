@@ -27,7 +27,7 @@ _GIVEN = _ADDRESS, "LWS_GROUP_SIZE", _INDEX
 _MAX_NAME = 48
 _OF_A_NODE = (
     "labels", "annotations", "selector", "container", "pod", "resources", "value-from", "without", "spelling",
-    "between", "secret", "gpu-resource", "startup-timeout", "in-image", "omit",
+    "between", "bundle-image", "secret", "gpu-resource", "startup-timeout", "in-image", "omit",
 )  # fmt: skip
 
 

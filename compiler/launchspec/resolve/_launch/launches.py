@@ -26,6 +26,8 @@ from launchspec.resolve._layers.conflicts import Conflict, find_conflicts, may_c
 from launchspec.resolve._layers.edits import Layer
 from launchspec.resolve._layers.merge import EMPTY, Merger
 from launchspec.resolve._layers.reader import read_layer
+from launchspec.resolve._lock.entries import Lock
+from launchspec.resolve._lock.pinning import Pinner
 from launchspec.resolve._sections.partner import check_partners
 from launchspec.resolve._template.evaluator import Template
 from launchspec.resolve.context import Context
@@ -48,6 +50,8 @@ class LaunchResolver:
         self._merger = Merger()
         self._assembler = Assembler(self._merger, kernel_sets)
         self._names = Names("launch")
+        lock = Lock(context.source)
+        self._pinner = Pinner(lock, context) if lock.folders and context.uses_lock else None
         own = [document for document in documents if document.kind == "launch"]
         _check_count(own)
         self._ancestries = Ancestries(documents, context, self._merger)
@@ -68,11 +72,11 @@ class LaunchResolver:
             at = data.value_at("launch") if "launch" in data else document.at
             raise Rule.UNKNOWN_NAME.error(f'unknown launch "{name}"', at, hint=suggest(name, self.launches))
         launch = self.launches[name]
-        kept = (layer for layer in launch.layers if layer.kind != "tables")
+        kept = (layer for layer in launch.layers if layer.kind not in ("tables", "lock"))
         layers = (*kept, read_layer(document.kind, document.name, data, document, self._context))
         identity = Identity(launch.name, launch.node, launch.doc, launch.spec, launch.at, launch.axes)
         merged = Merged(identity, _scope_names(launch), layers, self._merger.apply({}, layers))
-        self.derived.append(self._assembler.assemble(merged, self._context.report))
+        self.derived.append(self._assemble(merged))
         return self.derived[-1]
 
     def _expand(self, document: Document) -> None:
@@ -141,8 +145,12 @@ class LaunchResolver:
     def _add(self, merged: Merged, conflicts: list[Conflict]) -> None:
         for conflict in conflicts:
             self._context.report.add(conflict.problem, merged.identity.name)
-        launch = self._assembler.assemble(merged, self._context.report)
+        launch = self._assemble(merged)
         self.launches[launch.stem] = launch
+
+    def _assemble(self, merged: Merged) -> Launch:
+        launch = self._assembler.assemble(merged, self._context.report)
+        return self._pinner.pin(launch) if self._pinner else launch
 
 
 def _unsettled(conflicts: Sequence[Conflict], later: Sequence[Layer]) -> list[Conflict]:

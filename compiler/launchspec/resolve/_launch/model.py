@@ -190,6 +190,7 @@ class Launch(NamedTuple):
     allow: frozenset[str] = frozenset()  # the rules that it silences
     gpu: Gpu | None = None
     pairs_with: Partner | None = None
+    locked: tuple[tuple[str, str, str], ...] = ()  # from the lock: a role, a name, and its commit or digest
 
     @property
     def stem(self) -> str:

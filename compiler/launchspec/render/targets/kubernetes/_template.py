@@ -51,14 +51,19 @@ class PodTemplate:
         self.snapshot = self._mounts.snapshot
         self.server = Server(self.snapshot, nodes)
         self._pod = Pod(self.snapshot, self.server)
+        self._image = target.options.get("bundle-image")
         self.tables = self._mount(tables, f"{name}-tables")
+        self._maps = {"tables": self.tables}
+        if self._image:
+            self.tables = {}
         self._process = Process(self.snapshot, secret, f"{name}-defaults", given)
         # vLLM's container, before the options are merged onto it.
         self.container = self._pod.container
         self.container |= self._process.fields
         self.add_probes(self.server.probes(startup_seconds(target)))
-        self._maps = {"tables": self.tables, "defaults": self._process.defaults}
-        self.maps = {f"{name}-{key}": data for key, data in self._maps.items() if data}
+        self._maps["defaults"] = self._process.defaults
+        maps = self._maps | {"tables": self.tables}
+        self.maps = {f"{name}-{key}": data for key, data in maps.items() if data}
 
     def add_probes(self, fields: dict[str, Any]) -> None:
         self.container |= fields
@@ -69,7 +74,7 @@ class PodTemplate:
 
     def usage(self) -> Iterator[str]:
         yield from self._process.usage()
-        if self._mounts.runtime:
+        if self._mounts.runtime and not self._image:
             yield _RUNTIME_USAGE
 
     @property
@@ -79,7 +84,7 @@ class PodTemplate:
 
     def build(self, labels: dict[str, str], annotations: dict[str, str]) -> dict[str, Any]:
         options = self._target.options
-        if self.maps:
+        if any(self._maps.values()):
             # A pod reads them once, so a change has to start a new one.
             text = json.dumps({key: data for key, data in self._maps.items() if data})
             annotations = {
@@ -127,8 +132,14 @@ class PodTemplate:
                 if table.path == path or table.path.startswith(f"{path}/"):
                     key = f"{top}.{table.path.rpartition('/')[2].replace('+', '_2b')}"
                     data[key] = Block(table.content.decode())
-                    self._pod.mount_key(table_map, key, f"{CONTAINER_ROOT}/{top}", table.path[len(top) + 1 :])
-        if self._mounts.runtime:
+                    if not self._image:
+                        inner = table.path[len(top) + 1 :]
+                        self._pod.mount_key(table_map, key, f"{CONTAINER_ROOT}/{top}", inner)
+        if self._image:
+            self._pod.mount_image(self._image, CONTAINER_ROOT)
+            if self._mounts.runtime:
+                self.snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}")
+        elif self._mounts.runtime:
             # Python imports from a zip file, and a pod does not start while its ConfigMap is missing.
             self._pod.mount_key(RUNTIME_MAP, RUNTIME_ZIP, f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}", RUNTIME_ZIP)
             self.snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}/{RUNTIME_ZIP}")

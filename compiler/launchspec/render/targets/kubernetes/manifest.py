@@ -109,7 +109,7 @@ class Writer:
             raise Rule.TARGET_CANNOT_HOLD.error(
                 f"the tables have {size:,} bytes, and a ConfigMap holds {MAX_TABLE_BYTES:,}",
                 target.at,
-                hint=f"put them under {CONTAINER_ROOT} in the image or a volume, with in-image: [tables]",
+                hint=f"use bundle-image, or put them under {CONTAINER_ROOT} with in-image: [tables]",
             )
         return pod
 

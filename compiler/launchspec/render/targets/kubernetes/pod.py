@@ -77,6 +77,10 @@ class Pod:
         items.append({"key": key, "path": path})
         self._read_only.add(folder)
 
+    def mount_image(self, reference: str, folder: str) -> None:
+        self._volumes[folder] = {"image": {"reference": reference}}
+        self._read_only.add(folder)
+
     def spec(self) -> dict[str, Any]:
         container = self.container | ({"securityContext": self._security} if self._security else {})
         names = {path: f"volume-{index}" for index, path in enumerate(self._volumes)}

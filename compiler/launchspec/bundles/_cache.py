@@ -1,0 +1,77 @@
+"""The start cache of a bundle. Its files may be large, so they are never held in memory."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+from typing import Self
+
+from launchspec._rules import Rule
+from launchspec.bundles.contents import MAX_ENTRIES, File, Files, is_safe, printable
+from launchspec.bundles.manifest import sha256
+
+FOLDER = "cache"
+MAX_CACHE_BYTES = 16 * 2**30
+
+
+class Unread(File):
+    """A file of which only the checksum is kept, with its place where it is on disk."""
+
+    digest: str
+    path: Path | None
+
+    @classmethod
+    def of(cls, digest: str, executable: bool, path: Path | None = None) -> Self:
+        file = cls(b"", executable)
+        file.digest, file.path = digest, path
+        return file
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        with open(path, "rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        return cls.of(digest, bool(path.stat().st_mode & 0o100), path)
+
+
+def digest_of(file: File) -> str:
+    return file.digest if isinstance(file, Unread) else sha256(file.content)
+
+
+def is_cached(path: str) -> bool:
+    return path.startswith(f"{FOLDER}/")
+
+
+def check_size(bundle: str, size: int) -> None:
+    if size > MAX_CACHE_BYTES:
+        raise Rule.PAST_LIMIT.error(f"{bundle} has more than {MAX_CACHE_BYTES >> 30} GiB of cache")
+
+
+def cache_files(folder: str) -> Files:
+    """The files of a folder, by their paths in the bundle."""
+    if not os.path.isdir(folder):
+        raise Rule.UNREADABLE_FILE.error(
+            f"{folder} is no folder", hint="--cache names the folder of a start cache"
+        )
+    paths, folded, size = {}, set(), 0
+    for top, folders, names in os.walk(folder, onerror=_raise):
+        for path in (Path(top, name) for name in (*folders, *names)):
+            name, status = f"{FOLDER}/{path.relative_to(folder).as_posix()}", path.lstat()
+            is_plain = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+            if not (is_plain and is_safe(name) and name.isprintable()) or name.casefold() in folded:
+                hint = "it takes plain files whose names differ in more than case, and no links"
+                raise Rule.BAD_BUNDLE.error(f"a bundle cannot hold {printable(str(path))}", hint=hint)
+            folded.add(name.casefold())
+            check_size(folder, size := size + status.st_size)
+            if len(folded) > MAX_ENTRIES:
+                raise Rule.PAST_LIMIT.error(f"{folder} has more than {MAX_ENTRIES:,} files and folders")
+            if stat.S_ISREG(status.st_mode):
+                paths[name] = path
+    if not paths:
+        raise Rule.BAD_BUNDLE.error(f"{folder} holds no file", hint="fill it, or leave --cache out")
+    return {name: Unread.at(path) for name, path in paths.items()}
+
+
+def _raise(error: OSError) -> None:
+    raise error

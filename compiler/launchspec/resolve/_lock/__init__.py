@@ -1,0 +1,1 @@
+"""The lock: what launches refer to, what it was resolved to, and launches with that filled in."""
