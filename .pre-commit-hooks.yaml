@@ -28,3 +28,10 @@
   language: python
   types: [text]
   require_serial: true
+- id: launchspec-lock
+  name: the lock covers the specs
+  description: Fails on a model or an image that the lock does not have. It needs no network.
+  entry: launchspec lock --check
+  language: python
+  pass_filenames: false
+  always_run: true

@@ -39,9 +39,8 @@ def main() -> int:
         verified = measure([*LAUNCHSPEC, "verify", "oci"], folder)
         peer = measure(["tar", "-czf", "peer.tar.gz", "cache"], folder)
         ours = sum(path.stat().st_size for path in (folder / "oci/blobs/sha256").iterdir())
-        print(
-            f"{size / 1e6:.0f} MB to {ours / 1e6:.0f} MB; tar makes {(folder / 'peer.tar.gz').stat().st_size / 1e6:.0f}"
-        )
+        theirs = (folder / "peer.tar.gz").stat().st_size
+    print(f"{size / 1e6:.0f} MB to {ours / 1e6:.0f} MB; tar makes {theirs / 1e6:.0f}")
     for name, (seconds, memory) in ("bundle", packed), ("verify", verified), ("tar -cz", peer):
         print(f"{name:8} {seconds:5.1f} s {memory:4.0f} MiB {seconds / peer[0]:5.2f} x")
     return int(packed[0] > peer[0] or max(packed[1], verified[1]) > MOST_MIB)

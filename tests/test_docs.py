@@ -104,8 +104,11 @@ def test_the_readmes_spec_gives_the_readmes_output(project):
     project.write("specs/qwen.yaml", spec)
     assert project.run("generate").code == 0
     assert blocks(PAGES[0], "bash")[0] in project.read("generated/launch/qwen-8k.env")
-    project.write("specs/qwen.yaml", spec.replace("reasoning-parser", "reasoning-parsre"))
-    assert project.run("generate").err == blocks(PAGES[0], "text")[1]
+
+
+def test_the_readmes_first_error_is_what_lint_says(project):
+    project.write("start.sh", re.search("echo '(.*)'", blocks(PAGES[0], "sh")[0])[1])
+    assert project.run("lint", "start.sh").err.startswith(blocks(PAGES[0], "text")[0])
 
 
 def test_the_spec_pages_examples_compile(project):

@@ -55,6 +55,8 @@ def test_it_is_an_ordinary_image_with_the_cache_as_a_layer(release):
     shell(root, "sha256sum", "-c", "SHA256SUMS")
     shell(root, "diff", "-r", ".", unpack(release.root / "b.tar.gz", release.root / "unpacked"))
     assert [release.run("verify", name).code for name in ("root", "oci", "oci:1.0", "b.tar.gz")] == [0] * 4
+    assert [release.run("verify", "oci", "--unpack", "own").code for _ in range(2)] == [0, 2]
+    shell(root, "diff", "-r", ".", "../own")
     release.write("root/cache/triton/a.cubin", b"other")
     assert "changed: cache/triton/a.cubin" in release.run("verify", "root").out
 

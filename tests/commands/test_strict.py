@@ -7,7 +7,7 @@ import pytest
 from launchspec.commands import generate, options
 from release_project import commit, isolate_git
 
-CLEAN = "kind: launch\nname: a\nvllm: 0.25.0\nserve:\n  model: m\n"
+CLEAN = "kind: launch\nname: a\nvllm: 0.25.0\nserve:\n  model: /m\n"
 WARNED = CLEAN + "  reasoning-parser: mine\n"
 COMMANDS = ["generate", "generate --check", "list", "show a", "explain a", "bundle -o b.tar.gz"]
 

@@ -210,3 +210,12 @@ def test_preflight_needs_no_model_config_and_no_hub(project, hub, lock):
     lock()
     (row,) = project.run("preflight", "--format", "json").json["launches"]
     assert (row["verdict"], round(row["weights_bytes"] / 2**30, 1)) == ("ok", 15.3)
+
+
+def test_a_model_of_the_real_hub(project):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    project.write("specs/a.yaml", spec(serve={"model": name, "max-model-len": 10**5}, vllm="0.25.0"))
+    assert project.run("lock").code == 0
+    entry = json.loads(locked(project)[f"models/{name}@main/lock.json"])
+    assert round(entry["weights_bytes"] / 2e6) == 135
+    assert "beyond the model's context of 8,192" in project.run("generate").err

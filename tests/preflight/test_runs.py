@@ -31,7 +31,7 @@ def test_the_examples_name_their_gpus_and_pass(project, repo):
 
 def test_the_readme_shows_what_it_prints(project, repo):
     readme = (repo / "README.md").read_text()
-    spec, shown = (re.search(rf"```{kind}\n(.*?)```", readme, re.S)[1] for kind in ("yaml", "text"))
+    spec, shown = (re.findall(rf"```{kind}\n(.*?)```", readme, re.S)[-1] for kind in ("yaml", "text"))
     project.write("specs/qwen.yaml", spec)
     project.write("specs/qwen3-8b.json", (repo / "specs/examples/models/qwen3-8b.json").read_bytes())
     result = project.run("preflight")

@@ -34,6 +34,8 @@ RUNS = {
     "upgrade --to 0.26.0 --write": [],
     "bundle -o b.tar.gz --allow-dirty": ["b.tar.gz"],
     "verify b.tar.gz": [],
+    "bundle --oci pins --allow-dirty": [],
+    "verify pins --unpack capture": [],
     "catalog build absent.whl -o pins/m/config.json": [],
     "kernels export choices.json pins --model org/model=m": [],
     "kernels export choices.json generated/fla/cuda-sm90 --model org/model=m": [],
@@ -72,8 +74,8 @@ EVERY_RUN = [("run", words) for words in RUNS]
 
 
 def test_every_command_that_needs_no_model_is_tried():
-    # The tests of these two cover what they write.
-    assert set(COMMANDS) - {words.split()[0] for words in RUNS} <= {"preflight", "lint"}
+    # The tests of these cover what they write.
+    assert set(COMMANDS) - {words.split()[0] for words in RUNS} <= {"preflight", "lint", "lock"}
 
 
 def set_tables(project, name):

@@ -7,6 +7,9 @@ import hashlib
 import json
 import os
 import re
+import shutil
+import tarfile
+import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NoReturn
@@ -129,6 +132,25 @@ def read_layout(folder: str, wanted: str) -> tuple[Files, list[str]]:
     if any(layer.get("mediaType") != _LAYER for layer in image["layers"]):
         _refuse(folder, "a layer is no tar+gzip")
     return _read_layers(folder, [str(_blob(folder, layer["digest"])) for layer in image["layers"]]), []
+
+
+def unpack_layout(name: str, into: str) -> None:
+    """Put the files of a bundle that was verified into a new folder."""
+    if not (layout := split_layout(name)):
+        raise Rule.USAGE.error("--unpack takes an image layout", hint="unpack an archive with tar -xzf")
+    if os.path.lexists(into):
+        raise Rule.FILE_IN_THE_WAY.error(f"{into} is there already", hint="name a new folder")
+    with tempfile.TemporaryDirectory(dir=Path(into).parent, prefix=".launchspec-") as scratch:
+        for layer in _bundles(*layout)[0][1]["layers"]:
+            with tarfile.open(_blob(layout[0], layer["digest"]), "r:gz") as archive:
+                for entry in archive:
+                    if source := archive.extractfile(entry):
+                        path = Path(scratch, "root", entry.name)
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        with open(path, "xb") as file:
+                            shutil.copyfileobj(source, file)
+                        path.chmod(entry.mode & 0o755)
+        Path(scratch, "root").rename(into)
 
 
 def _damaged(folder: str, descriptors: list[_Json]) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from launchspec._phrases import count
+from launchspec.bundles._oci import unpack_layout
 from launchspec.bundles._verification import verify_bundle
 from launchspec.bundles.contents import printable
 from launchspec.bundles.host import describe_host
@@ -33,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="check the host for this launch only; may be repeated",
     )
+    parser.add_argument("--unpack", metavar="FOLDER", help="put an image that passes into this new folder")
     add_format(parser)
 
 
@@ -46,6 +48,8 @@ def run(args: argparse.Namespace) -> int:
         launches=args.launch or (),
     )
     manifest = checked.manifest
+    if not findings and getattr(args, "unpack", None):
+        unpack_layout(args.bundle, args.unpack)
     for finding in findings[:_MAX_LISTED]:
         annotate("error", f"{args.bundle}: {finding}", None)
 
