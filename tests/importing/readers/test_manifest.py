@@ -224,3 +224,29 @@ def test_real_manifests_come_back_equal(project, shared_data):
                 if one and (one["kind"], one["metadata"]["name"]) in names
             ]
         assert stored(project, ours) == stored(project, copy.deepcopy(originals)), launch["name"]
+
+
+def damaged(data):
+    """Each copy of the data in which one value is missing, or is of another type."""
+    for key in data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ():
+        for value in (None, 1, "x", ["x"], {"x": 1}, *damaged(data[key])):
+            changed = copy.copy(data)
+            changed[key] = value
+            yield changed
+        changed = copy.copy(data)
+        del changed[key]
+        yield changed
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "LeaderWorkerSet"])
+def test_a_manifest_with_any_one_value_damaged_is_imported_or_refused_at_a_line(project, kind):
+    workload = deployment(command=["vllm", "serve"], args=["m"], env=variables(A="1", B={"fieldRef": {}}))
+    template = workload["spec"]["template"]
+    template["spec"]["containers"].append({"name": "proxy", "image": "envoy"})
+    workload["metadata"]["annotations"] = template["metadata"]["annotations"] = {"a": "b"}
+    if kind == "LeaderWorkerSet":
+        workload |= {"kind": kind, "spec": {"leaderWorkerTemplate": {"workerTemplate": template}}}
+    for objects in damaged([workload, SERVICE]):
+        project.write("a.yaml", text(*objects))
+        result = project.run("import", "a.yaml", "--dry-run")
+        assert result.code == 0 or (result.code == 2 and "a.yaml" in result.err), (objects, result.err)

@@ -36,12 +36,12 @@ def read_manifest(documents: Sequence[Any], file: SourceFile, name: str) -> list
     report, drafts, taken = Report(), [], set()
     for node, template, container in found:
         with report.catching():
-            _check_whole(node, container)
+            services = [one for one in nodes if id(one) not in taken and _selects(one, node, template)]
+            _check_whole(node, template, container, services)
             title = str(node.get("metadata", "name").data)
             own_name = name if len(found) == 1 else title if name in title else f"{name}-{title}"
             kind = node.get("kind")
             draft = Draft(own_name, f"the {kind.data} {title}", kind.text.at, _TARGETS[kind.data])
-            services = [one for one in nodes if id(one) not in taken and _selects(one, node, template)]
             taken |= {id(node), *map(id, services)}
             _read_objects(node, template, services, draft)
             _take_comments([node, *services], nodes, draft)
@@ -70,16 +70,24 @@ def _pod_of(node: Node) -> tuple[Node, Node] | None:
     return next((pair for pair in pairs if may_serve(str(pair[1].get("image").data))), None)
 
 
-def _check_whole(node: Node, container: Node) -> None:
-    needed = [node.get("metadata", "name"), container.get("image"), container.get("name")]
+def _check_whole(node: Node, template: Node, container: Node, services: Sequence[Node]) -> None:
+    needed = [node.get("metadata", "name"), container.get("image")]
+    needed += [one.get("name") for one in template.get("spec", "containers").items()]
     needed += [node.get("spec", "selector")] if node.get("kind").data == "Deployment" else []
     if not all(needed):
         message = "this lacks a name, a selector or an image, so it is a patch and no launch"
         hint = f"import what `kubectl kustomize` prints; {LINT_ONLY}"
         raise Rule.CANNOT_IMPORT.error(message, node.get("kind").text.at, hint=hint)
     report = Report()
-    for problem in object_problems(node.data):
-        report.add(problem)
+    for one in (node, *services):
+        for problem in object_problems(one.data):
+            report.add(problem)
+    named = [("Service", one.get("metadata"), one.get("kind")) for one in services]
+    named += [("variable", one, one) for one in container.get("env").items()]
+    for what, one, place in named:
+        if not one.get("name"):
+            hint = "give it one, or remove it"
+            report.add(Rule.CANNOT_IMPORT.problem(f"this {what} has no name", place.text.at, hint=hint))
     report.raise_if_errors()
 
 

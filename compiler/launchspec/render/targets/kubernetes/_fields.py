@@ -93,10 +93,10 @@ def field_problems(launch: Launch, target: Target) -> list[Problem]:
     ]
 
 
-def object_problems(workload: Map) -> list[Problem]:
-    """What is not even of the right type in a Deployment or a LeaderWorkerSet."""
-    of_kind = _OPTIONS["deployment"] if workload["kind"] == "Deployment" else _OPTIONS["set"]
-    found = faults({"$defs": _schema()["$defs"], **of_kind}, workload)
+def object_problems(whole: Map) -> list[Problem]:
+    """What is not even of the right type in a Deployment, a LeaderWorkerSet or a Service."""
+    option = {"Deployment": "deployment", "LeaderWorkerSet": "set", "Service": "service"}[whole["kind"]]
+    found = faults({"$defs": _schema()["$defs"], **_OPTIONS[option]}, whole)
     return [one for one in found if one.rule not in _OF_THIS_RELEASE and not one.message.endswith(_NULL)]
 
 
