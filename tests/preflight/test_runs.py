@@ -246,11 +246,8 @@ def test_a_bundle_records_the_verdicts_and_refuses_a_refused_launch(project, mon
     add_launch(project, "bad", TINY, {"quantization": "awq"})
     commit(project)
     refusal = project.run("bundle", "--preflight", "-o", "c.tar.gz", *JSON)
-    assert (refusal.code, refusal.json["ok"], refusal.json["problems"][0]["rule"]) == (
-        1,
-        False,
-        "start-refused",
-    )
+    errors = [one["rule"] for one in refusal.json["problems"] if one["severity"] == "error"]
+    assert (refusal.code, refusal.json["ok"], errors) == (1, False, ["start-refused"])
     assert not (project.root / "c.tar.gz").exists()
     assert project.run("bundle", "-o", "c.tar.gz").code == 0
 

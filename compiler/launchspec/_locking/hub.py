@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -35,13 +36,16 @@ def ask_hub(reference: Reference, commit: str | None = None) -> Answer:
         revision = commit or reference.revision
         info = api.model_info(reference.name, revision=revision, files_metadata=True, timeout=SECONDS)
         sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
+        # A mirror may list the files without their sizes.
+        weights = [sizes[n] or _size(reference.name, n, info.sha) for n in _weight_files(sizes)]
         names = sorted(n for n in sizes if sizes[n] <= _LARGEST and any(fnmatchcase(n, one) for one in _KEPT))
         paths = {n: api.hf_hub_download(reference.name, n, revision=info.sha) for n in names}
     # The client raises those of its HTTP library too, which differs between its releases.
     except Exception as error:
         raise _explained(error, reference) from None
     files = {name: _kept(name, Path(path).read_bytes()) for name, path in paths.items()}
-    return Answer(Entry(reference.name, reference.revision, info.sha, tuple(files), _weights(sizes)), files)
+    size = sum(weights) if weights and all(weights) else None
+    return Answer(Entry(reference.name, reference.revision, info.sha, tuple(files), size), files)
 
 
 def _kept(name: str, content: bytes) -> bytes:
@@ -52,13 +56,21 @@ def _kept(name: str, content: bytes) -> bytes:
     return f"{json.dumps({key: data[key] for key in _OF_TOKENIZER if key in data}, indent=2)}\n".encode()
 
 
-def _weights(sizes: dict[str, int]) -> int | None:
-    """The size of the files that vLLM loads. Many repositories have the weights in several formats."""
-    top = {name: size for name, size in sizes.items() if "/" not in name}
+def _weight_files(names: Collection[str]) -> list[str]:
+    """The files that vLLM loads. Many repositories have the weights in several formats."""
     for pattern in "model*.safetensors", "*.safetensors", "*model*.bin", "*.pt":
-        if size := sum(top[name] for name in top if fnmatchcase(name, pattern)):
-            return size
-    return None
+        if found := [name for name in names if "/" not in name and fnmatchcase(name, pattern)]:
+            return found
+    return []
+
+
+def _size(repository: str, name: str, commit: str | None) -> int:
+    """A file's size, or 0 where it is listed but not served."""
+    url = huggingface_hub.hf_hub_url(repository, name, revision=commit)
+    try:
+        return huggingface_hub.get_hf_file_metadata(url, timeout=SECONDS).size or 0
+    except errors.HfHubHTTPError:
+        return 0
 
 
 def _explained(error: Any, reference: Reference) -> SpecError:
