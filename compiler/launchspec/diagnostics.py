@@ -40,6 +40,11 @@ class Position(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file.name}:{self.line}:{self.column}"
 
+    @property
+    def _offset(self) -> int:
+        """Where it begins in the file's text."""
+        return sum(len(line) + 1 for line in self.file.lines[: self.line - 1]) + self.column - 1
+
     def excerpt(self) -> tuple[str, str]:
         """The line, cut to a readable width, and the carets that go under it."""
         lines = self.file.lines

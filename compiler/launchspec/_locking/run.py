@@ -109,7 +109,7 @@ def _launches(specs: str, allow_commands: bool, uses_lock: bool) -> list[Launch]
 def _wanted(specs: str, allow_commands: bool) -> _Wanted:
     wanted: dict[str, list[tuple[Reference, Launch]]] = {}
     for launch in _launches(specs, allow_commands, uses_lock=False):
-        for one in dict.fromkeys(references(launch)):
+        for one in references(launch):
             if not one.unknown:
                 wanted.setdefault(folder_for(one), []).append((one, launch))
     return wanted

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import re
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from launchspec._rules import Rule
-from launchspec.bundles._cache import is_cached
+from launchspec.bundles._cache import Unread, is_cached
 from launchspec.bundles.archive import _read_layers
 from launchspec.bundles.contents import Files, printable
 from launchspec.bundles.manifest import Manifest, sha256
@@ -155,11 +154,10 @@ def unpack_layout(name: str, into: str) -> None:
 
 def _damaged(folder: str, descriptors: list[_Json]) -> list[str]:
     def is_whole(path: Path) -> bool:
-        with open(path, "rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest() == path.name
+        return path.is_file() and Unread.at(path).digest == path.name
 
     paths = (_blob(folder, one["digest"]) for one in descriptors)
-    return [os.path.relpath(path, folder) for path in paths if not (path.is_file() and is_whole(path))]
+    return [os.path.relpath(path, folder) for path in paths if not is_whole(path)]
 
 
 def _bundles(folder: str, wanted: str = "") -> list[tuple[_Json, _Json]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from launchspec._rules import Rule
@@ -33,9 +34,8 @@ def _differences(old: Any, new: Any, path: tuple[Any, ...]) -> Iterator[tuple[tu
         for key in old | new:
             yield from _differences(old.get(key), new.get(key), (*path, key))
     elif isinstance(old, list) and isinstance(new, list):
-        for index in range(max(len(old), len(new))):
-            pair = (one[index] if index < len(one) else None for one in (old, new))
-            yield from _differences(next(pair), next(pair), (*path, index))
+        for index, (was, now) in enumerate(zip_longest(old, new)):
+            yield from _differences(was, now, (*path, index))
     elif _shown(old) != _shown(new) and not (_is_unset(old, path) and _is_unset(new, path)):
         yield path, old, new
 

@@ -83,7 +83,7 @@ class _Finder:
 
     def __init__(self, at: Position) -> None:
         self._at = at
-        self._offset = sum(len(line) + 1 for line in at.file.lines[: at.line - 1]) + at.column
+        self._offset = at._offset + 1
 
     def add(self, items: _Seq, item: Any) -> None:
         items.append(self._follow(item))

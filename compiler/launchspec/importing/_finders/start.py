@@ -78,7 +78,7 @@ class Search:
         problem = error.problems[0]
         at = problem.positions[0] if problem.positions else Position(self.file)
         if text and at.file is not self.file:
-            offset = sum(len(line) + 1 for line in at.file.lines[: at.line - 1]) + at.column - 1
+            offset = at._offset
             at = text[offset : offset + at.length].at
         self.give_up(problem.message, at)
 

@@ -52,19 +52,17 @@ class CommandLine(NamedTuple):
 def cut_command(words: Sequence[Traced], image: str | None = None) -> CommandLine:
     """The parts of a command. With `image`, that image's own entrypoint comes before the words."""
     texts = [word.text for word in words]
-    if image is not None and is_official(image) and not (texts[:1] == ["serve"] or program_length(texts)):
+    if image is not None and is_official(image):
+        if texts[:1] == ["serve"] or program_length(texts):
+            message = "the image's entrypoint runs `vllm serve` already, so vLLM gets this as an argument"
+            raise Rule.REPEATED_COMMAND.error(message, words[0].at)
         return CommandLine(0, [], [word.word() for word in words])
     for index, text in enumerate(texts):
-        if image is not None and is_official(image):
-            break
         if length := program_length(texts[index:]):
             end, found = index + length, [word.word() for word in words]
             return CommandLine(end, found[index:end], found[end:])
         if index and _SHELL.fullmatch(texts[0]) and _TAKES_SCRIPT.fullmatch(texts[index - 1]) and text:
             return _within_script(words[index], index)
-    if image is not None and is_official(image):
-        message = "the image's entrypoint runs `vllm serve` already, so vLLM gets this as an argument"
-        raise Rule.REPEATED_COMMAND.error(message, words[0].at)
     if image and may_serve(image) and look_like_arguments(words, telling=False):
         return CommandLine(0, [], [word.word() for word in words])
     raise Rule.CANNOT_IMPORT.error("import does not see vLLM's arguments here", *[w.at for w in words[:1]])

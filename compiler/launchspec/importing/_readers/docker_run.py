@@ -64,8 +64,7 @@ def read_container(words: Sequence[Word], wrapper: int, draft: Draft) -> None:
 
 
 def _traced(word: Word) -> Traced:
-    offset = sum(len(line) + 1 for line in word.at.file.lines[: word.at.line - 1]) + word.at.column - 1
-    here, pieces = Traced(word.at.file, "", (), offset), nest_defaults(word.text)
+    here, pieces = Traced(word.at.file, "", (), word.at._offset), nest_defaults(word.text)
     if word.when or any(isinstance(piece, Choice) for piece in pieces):
         message = f"import does not read ${{NAME:+text}} in `docker run`; {LINT_ONLY}"
         raise Rule.CANNOT_IMPORT.error(message, word.at)

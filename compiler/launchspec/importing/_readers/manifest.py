@@ -18,11 +18,12 @@ from launchspec.importing._readers.command_line import LINT_ONLY
 from launchspec.importing._readers.pod import read_pod
 from launchspec.importing._readers.yaml_input import as_stored, yaml_comments
 from launchspec.importing.draft import Draft
+from launchspec.load._envfile.scope import Comment
 from launchspec.load.tree import Map
+from launchspec.render.targets import _lws
 from launchspec.render.targets.kubernetes._fields import object_problems
 
 _TARGETS = {"Deployment": "kubernetes", "LeaderWorkerSet": "lws"}
-_LWS = "leaderworkerset.sigs.k8s.io"
 # What `kubectl get` shows of an object, and the cluster itself has put there.
 _OF_THE_CLUSTER = "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"
 _ITS_NOTES = "kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision"
@@ -33,6 +34,7 @@ def read_manifest(documents: Sequence[Any], file: SourceFile, name: str) -> list
     nodes = [Node(Traced.of(file), data, data.start) for data in documents if isinstance(data, Map)]
     nodes = [one for node in nodes for one in (node.get("items").items() or [node])]
     found = [(node, *pod) for node in nodes if (pod := _pod_of(node))]
+    comments = _owned_comments(nodes, file) if found else []
     report, drafts, taken = Report(), [], set()
     for node, template, container in found:
         with report.catching():
@@ -42,9 +44,10 @@ def read_manifest(documents: Sequence[Any], file: SourceFile, name: str) -> list
             own_name = name if len(found) == 1 else title if name in title else f"{name}-{title}"
             kind = node.get("kind")
             draft = Draft(own_name, f"the {kind.data} {title}", kind.text.at, _TARGETS[kind.data])
-            taken |= {id(node), *map(id, services)}
+            own = {id(node), *map(id, services)}
+            taken |= own
             _read_objects(node, template, services, draft)
-            _take_comments([node, *services], nodes, draft)
+            draft.comments += (comment for owner, comment in comments if id(owner) in own)
             drafts.append(read_pod(template, container, draft))
     report.raise_if_errors()
     if drafts and (left := [node for node in nodes if id(node) not in taken]):
@@ -96,7 +99,10 @@ def _selects(service: Node, workload: Node, template: Node) -> bool:
     selector = {key: one.data for key, one in service.get("spec", "selector").entries().items()}
     labels = {key: one.data for key, one in template.get("metadata", "labels").entries().items()}
     if workload.get("kind").data == "LeaderWorkerSet":
-        labels |= {f"{_LWS}/name": workload.get("metadata", "name").data, f"{_LWS}/worker-index": "0"}
+        labels |= {
+            f"{_lws.GROUP}/name": workload.get("metadata", "name").data,
+            f"{_lws.GROUP}/worker-index": "0",
+        }
     is_near = service.get("kind").data == "Service" and namespaces[0] == namespaces[1]
     return is_near and bool(selector) and all(labels.get(key) == value for key, value in selector.items())
 
@@ -158,13 +164,13 @@ def _filled(**parts: dict[str, Any]) -> dict[str, Any]:
     return {name: part for name, part in kept.items() if part}
 
 
-def _take_comments(own: Sequence[Node], nodes: Sequence[Node], draft: Draft) -> None:
-    """Give the draft the comments of its objects. One between two objects belongs to the later."""
-    ends = {id(node): _last_line(node) for node in nodes}
-    for comment in yaml_comments(draft.at.file):
-        owner = next((node for node in nodes if comment.at.line <= ends[id(node)]), nodes[-1])
-        if any(owner is node for node in own):
-            draft.comments.append(comment)
+def _owned_comments(nodes: Sequence[Node], file: SourceFile) -> list[tuple[Node, Comment]]:
+    """Each comment with its object. One between two objects belongs to the later."""
+    ends = [(node, _last_line(node)) for node in nodes]
+    return [
+        (next((node for node, end in ends if comment.at.line <= end), nodes[-1]), comment)
+        for comment in yaml_comments(file)
+    ]
 
 
 def _last_line(node: Node) -> int:

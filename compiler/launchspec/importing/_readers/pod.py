@@ -19,10 +19,10 @@ from launchspec.importing.draft import Draft, Item, Word, variables_in
 from launchspec.load._envfile.scope import join_text, known_text
 from launchspec.load._envfile.words import NAME
 from launchspec.load.parts import Variable
+from launchspec.render.targets import _lws
 from launchspec.render.targets.kubernetes._spelling import ARGUMENTS
 
 _REFERENCE = re.compile(rf"\$\$|\$\(({NAME})\)")
-_OF_LWS = "LWS_LEADER_ADDRESS", "LWS_GROUP_SIZE", "LWS_WORKER_INDEX"
 
 
 def read_pod(template: Node, container: Node, draft: Draft) -> Draft:
@@ -80,7 +80,7 @@ def _expanded(node: Node, draft: Draft, has_more: bool) -> Traced:
     def value_of(found: re.Match[str]) -> Traced | str:
         if not found[1]:
             return "$"
-        is_given = ("env", found[1]) in draft.items or (draft.target == "lws" and found[1] in _OF_LWS)
+        is_given = ("env", found[1]) in draft.items or (draft.target == "lws" and found[1] in _lws.GIVEN)
         return text.group(found).gap(Variable(found[1])) if is_given or has_more else found[0]
 
     return text.sub(_REFERENCE, value_of)
@@ -88,7 +88,7 @@ def _expanded(node: Node, draft: Draft, has_more: bool) -> Traced:
 
 def _note_sources(texts: Sequence[Any], draft: Draft) -> None:
     for variable in (variable for text in texts for variable in variables_in(text)):
-        if draft.target != "lws" or variable.name not in _OF_LWS:
+        if draft.target != "lws" or variable.name not in _lws.GIVEN:
             source = "env" if ("env", variable.name) in draft.items else "container"
             draft.options["value-from"].setdefault(variable.name, source)
 

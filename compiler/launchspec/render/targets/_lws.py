@@ -19,10 +19,10 @@ from launchspec.render.targets.kubernetes.process import escape
 from launchspec.resolve._launch.model import Launch, Target
 from launchspec.resolve._launch.nodes import RANK_FLAGS
 
-_GROUP = "leaderworkerset.sigs.k8s.io"
+GROUP = "leaderworkerset.sigs.k8s.io"
 _ADDRESS, _INDEX = "LWS_LEADER_ADDRESS", "LWS_WORKER_INDEX"
 # The controller puts these first in every container.
-_GIVEN = _ADDRESS, "LWS_GROUP_SIZE", _INDEX
+GIVEN = _ADDRESS, "LWS_GROUP_SIZE", _INDEX
 # A StatefulSet is named NAME-GROUP, and its pods get a label of 63 characters with that and a hash.
 _MAX_NAME = 48
 _OF_A_NODE = (
@@ -46,7 +46,7 @@ class Writer(manifest.Writer):
             }
         else:
             role = f"{options.get('role', 'worker')}Template"
-            pods = {role: self._pod(launch, self._target, name, nodes, _GIVEN)}
+            pods = {role: self._pod(launch, self._target, name, nodes, GIVEN)}
         templates = {role: _template(pod) for role, pod in pods.items()}
         spec = {
             **({"replicas": options["replicas"]} if "replicas" in options else {}),
@@ -72,8 +72,8 @@ class Writer(manifest.Writer):
             self._review(pod, group[role], {}, claims)
         first, *others = pods.values()
         all_serve = bool(flags) and not any(pod.server.headless for pod in others)
-        selector = {f"{_GROUP}/name": whole["metadata"]["name"]} | (
-            {} if all_serve else {f"{_GROUP}/worker-index": "0"}
+        selector = {f"{GROUP}/name": whole["metadata"]["name"]} | (
+            {} if all_serve else {f"{GROUP}/worker-index": "0"}
         )
         # The controller makes a Service under the set's own name, through which the nodes find one another.
         service = self._service(f"{name}-leader", options.get("selector", selector), first)
@@ -92,7 +92,7 @@ class Writer(manifest.Writer):
         sums = {flag: formula for flag, formula in ranks.items() if formula != _INDEX}
         for flag in ranks:
             launch = without_flag(launch, flag) if flag in sums else with_flag(launch, flag, Variable(_INDEX))
-        pod = self._pod(launch, node.target, name, nodes, _GIVEN)
+        pod = self._pod(launch, node.target, name, nodes, GIVEN)
         if sums:
             # The kubelet cannot do sums, so a shell does.
             script = 'exec "$@"' + "".join(f" --{flag} $(({formula}))" for flag, formula in sums.items())

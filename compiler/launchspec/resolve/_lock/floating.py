@@ -12,7 +12,7 @@ from launchspec.resolve._lock.references import Reference, references
 
 def report_floating(launches: Iterable[Launch], report: Report) -> None:
     for launch in launches:
-        for one in dict.fromkeys(references(launch)):
+        for one in references(launch):
             if not one.is_pinned:
                 message = f"the {one.role} {one} is not pinned, so a later start may get another"
                 report.add(Rule.FLOATING_REFERENCE.problem(message, one.at, hint=_hint(one, launch)), launch)

@@ -75,7 +75,7 @@ class Pinner:
         return None if reference.unknown else self._lock.get(folder_for(reference))
 
     def _pins(self, launch: Launch) -> _Pins:
-        found = list(dict.fromkeys(references(launch)))
+        found = references(launch)
         changes = {state: dict(self._changes(in_state(launch, state))) for state in states(launch)}
         keys = dict.fromkeys(key for changed in changes.values() for key in changed)
         settings = {key: _pinned_setting(launch, key, changes) for key in keys}

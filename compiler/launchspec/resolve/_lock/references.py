@@ -52,12 +52,13 @@ class Reference(NamedTuple):
         return self.name if self.revision in ("", "main") else f"{self.name} at {self.revision}"
 
 
-def references(launch: Launch) -> Iterator[Reference]:
-    for state in states(launch):
-        yield from in_state(launch, state)
+def references(launch: Launch) -> list[Reference]:
+    """Each reference once, though several states may have it."""
+    found = [one for state in states(launch) for one in in_state(launch, state)]
     for target in launch.targets:
         names = _images(target.options) if target.name in WITH_IMAGES else ()
-        yield from (Reference("image", name, "", _place_of(name, launch) or target.at) for name in names)
+        found += (Reference("image", name, "", _place_of(name, launch) or target.at) for name in names)
+    return list(dict.fromkeys(found))
 
 
 def _images(options: Any) -> list[str]:
@@ -93,8 +94,7 @@ def _is_local_image(keys: Mapping[str, Any]) -> bool:
 def _place_of(image: str, launch: Launch) -> Position | None:
     edits = (edit for layer in launch.layers[::-1] for edit in layer.edits if edit.path[0] == "targets")
     for at in (edit.key_at for edit in edits if image in str(edit.data)):
-        start = sum(len(line) + 1 for line in at.file.lines[: at.line - 1])
-        found = at.file.text.find(image, start)
+        found = at.file.text.find(image, at._replace(column=1)._offset)
         return at if found < 0 else at.file.at_offset(found, len(image))
     return None
 
