@@ -1,9 +1,9 @@
-"""A cold start of `vllm serve` on a tiny Qwen3-Next: a stock launch beside one with pins and warmup.
+"""`vllm serve` from process start to healthy: stock vLLM beside a recorded launch, each alone on the machine.
 
-    python benchmarks/engine_start.py [--folder DIR] [--compiled] [--no-stock]
+    python benchmarks/engine_start.py hybrid|dense CONFIG.json --folder DIR [--steps STEP...] [--user NAME]
 
-Needs an NVIDIA GPU and vLLM 0.25. It records pins and a table on one kind of traffic while the stock server
-starts, then measures ours on other traffic. A folder that already holds a recording is not recorded again.
+CONFIG.json is that of Qwen3.5-35B-A3B for `hybrid`, or of Qwen3-8B for `dense`. The weights are random. It
+needs an NVIDIA GPU and vLLM. Results are kept in the folder, so the steps can be run one at a time.
 """
 
 from __future__ import annotations
@@ -11,138 +11,136 @@ from __future__ import annotations
 import argparse
 import json
 import shutil
+import subprocess
 import sys
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from warmup_counts import HERE, LAUNCHSPEC, environment, judge, machine, output
+from warmup_counts import LAUNCHSPEC, environment, judge, machine
 
-from launchspec_runtime.observation import observe
-from launchspec_runtime.warmup.lateness import judge as find_late
+import launchspec_runtime
+from launchspec._procedures.recording import traffic
+from launchspec._procedures.recording.server import serving
+from launchspec_runtime.observation import _observing, _read
 
-# Three gated-delta layers with the head shapes of Qwen3-Next-80B, then one of full attention.
-MODEL = {
-    "architectures": ["Qwen3NextForCausalLM"],
-    "model_type": "qwen3_next",
-    "dtype": "bfloat16",
-    "vocab_size": 1024,
-    "bos_token_id": 1,
-    "eos_token_id": 2,
-    "max_position_embeddings": 8192,
-    "num_hidden_layers": 4,
-    "hidden_size": 256,
-    "intermediate_size": 512,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "head_dim": 64,
-    "num_experts": 16,
-    "num_experts_per_tok": 4,
-    "norm_topk_prob": True,
-    "moe_intermediate_size": 128,
-    "shared_expert_intermediate_size": 128,
-    "linear_num_key_heads": 16,
-    "linear_num_value_heads": 32,
-    "linear_key_head_dim": 128,
-    "linear_value_head_dim": 128,
-    "linear_conv_kernel_dim": 4,
-}
-SERVE = {
-    "load-format": "dummy",
-    "skip-tokenizer-init": True,
-    "max-model-len": 8192,
-    "max-num-seqs": 16,
-    "kv-cache-memory-bytes": 2**30,
-    "gpu-memory-utilization": 0.05,
-    "gdn-prefill-backend": "triton",
-    "jit-monitor-verbose": True,
-}
-EAGER = {"enforce-eager": True, "attention-backend": "TRITON_ATTN"}
-OURS = {"kernels": {"set": "tiny", "model": "tiny"}, "warmup": ["tiny"]}
-COUNTS, LATE = "warmup_counts", "launchspec_runtime.warmup.observer"
+SHARED = {"load-format": "dummy", "skip-tokenizer-init": True, "max-model-len": 32768, "max-num-seqs": 128}
+SERVE = {"hybrid": SHARED | {"language-model-only": True, "gdn-prefill-backend": "triton"}, "dense": SHARED}
+STEPS = ("record", "stock", "stock-again", "ours", "shipped")
+# The start that is slower, the one that is faster, and by how much. The dense model has no targets.
+TARGETS = [("stock", "ours", 2.4), ("stock", "shipped", 5), ("stock-again", "shipped", 1 / 0.9)]
+SEED = 2024  # of traffic that neither the recording nor its check has seen
 
 
-def generate(folder: Path, name: str, sections: dict[str, Any]) -> None:
-    (folder / "specs" / f"{name}.yaml").write_text(json.dumps({"kind": "launch", "name": name, **sections}))
-    output([*LAUNCHSPEC, "generate"], folder, folder)
+def prepare(folder: Path, kind: str, config: Path) -> None:
+    for part in "specs", "model":
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(config, folder / "model/config.json")
+    serve = json.dumps({"model": str(folder / "model"), **SERVE[kind]})
+    for name, more in ("stock", ""), ("ours", 'cache: {path: {$expand: "${CACHE}"}}\n'):
+        if not (spec := folder / f"specs/{name}.yaml").exists():
+            spec.write_text(f"kind: launch\nname: {name}\ntargets: [script]\nserve: {serve}\n{more}")
 
 
-def traffic(folder: Path, launch: str, kind: str) -> list[str]:
-    paths = folder / f"generated/launch/{launch}.env", kind, folder / f"{launch}-{kind}.json"
-    return [sys.executable, str(HERE / "engine_traffic.py"), *map(str, paths)]
+def start(folder: Path, step: str, user: str | None) -> dict[str, Any]:
+    """One start with its traffic. The counts come from Triton's own listener."""
+    is_stock = step.startswith("stock")
+    home, root = folder / "homes" / ("stock" if is_stock else step), folder / "generated"
+    if step != "stock-again":
+        shutil.rmtree(home, ignore_errors=True)
+        home.mkdir(parents=True)
+    variables = environment(home, HOME=str(home), CACHE=str(home))
+    if not is_stock:
+        # Only `shipped` has the start cache, in a read-only copy at another path.
+        leave_out = shutil.ignore_patterns(*["*.zip"] * (step == "ours"))
+        root = shutil.copytree(root, home / "release", ignore=leave_out)
+        for path in root.glob("cache/*"):
+            path.chmod(0o444)
+        variables["PYTHONPATH"] += f":{Path(launchspec_runtime.__file__).parent / '_site'}"
+    command = [str(root / f"launch/{'stock' if is_stock else 'ours'}.sh")]
+    if user and step == "shipped":
+        shutil.chown(home, user)
+        command[:0] = "setpriv", "--reuid", user, "--clear-groups"
+        variables |= {"USER": user, "LOGNAME": user}
 
+    def progress(text: str) -> None:
+        print(f"{step} {time.time() - began:6.1f} s: {text}", flush=True)
 
-def cold(folder: Path, name: str) -> Path:
-    shutil.rmtree(folder / "caches" / name, ignore_errors=True)
-    return folder / "caches" / name
-
-
-def record(folder: Path) -> None:
-    pins = [*LAUNCHSPEC, "kernels", "record", "--model", "tiny", "--"]
-    table = [*LAUNCHSPEC, "warmup", "record", "--table", "tiny", "--chosen-only", "--"]
-    print(output([*pins, *table, *traffic(folder, "stock", "broad")], folder, cold(folder, "record")), end="")
-
-
-def measure(folder: Path, launch: str) -> dict[str, Any]:
-    """Counts come from Triton's own listener. Ours also runs under the observer of `warmup verify`."""
-    ours = launch == "ours"
-    variables = environment(cold(folder, launch), **({} if ours else {"VLLM_PLUGINS": ""}))
-    seen = observe(traffic(folder, launch, "unseen"), [COUNTS, LATE] if ours else [COUNTS], env=variables)
-    if seen.returncode:
-        raise SystemExit(f"the {launch} server failed")
-    (folder / f"{launch}-events.json").write_text(json.dumps(seen.events))
-    times = json.loads((folder / f"{launch}-unseen.json").read_text())
-    events = seen.events[COUNTS]
-    for late in find_late(seen.events.get(LATE, [])).late:
-        print(f"late: {late}")
+    began = time.time()
+    with _observing(["warmup_counts"], variables) as (env, logs):
+        logs["warmup_counts"].touch()
+        logs["warmup_counts"].chmod(0o666)
+        logs["warmup_counts"].parent.chmod(0o755)
+        with serving(command, env, folder / f"{step}.log", 900, progress) as server:
+            ready, served = time.time(), server.ask("/v1/models")["data"][0]
+            progress("healthy")
+            limits = traffic.Limits([served["id"]], served["max_model_len"], 128, 8192, 100_000)
+            driver = traffic.Driver(server, limits)
+            outputs = driver.outputs()
+            driver.drive(list(traffic.unlike(limits, SEED)), SEED, lambda text: None)
+            answered = time.time()
+        events = _read(logs["warmup_counts"])
+    late = [event["kernel"] for event in events if event["what"] != "timed" and event["at"] > ready]
+    progress(f"late: {sorted(set(late))}; refused: {sorted(driver.refused)}")
     return {
-        "engine start, s": times["engine_ready"] - times["engine_began"],
-        "process start to healthy, s": times["ready"] - times["began"],
-        "traffic, s": times["answered"] - times["ready"],
+        "to healthy, s": server.seconds,
+        "traffic, s": answered - ready,
         "timings": sum(event["what"] == "timed" for event in events),
-        "compiles at start": sum(e["what"] == "compiled" and e["at"] < times["ready"] for e in events),
-        "compiles under traffic": sum(e["what"] != "timed" and e["at"] > times["ready"] for e in events),
-        "warnings of vLLM's JIT monitor": times["monitor_warnings"],
+        "late compiles": len(late),
+        "outputs": outputs,
     }
 
 
-def compare(folder: Path, compiled: bool, with_stock: bool) -> bool:
-    for part in "specs", "model":
-        (folder / part).mkdir(parents=True, exist_ok=True)
-    (folder / "model/config.json").write_text(json.dumps(MODEL))
-    serve = {"serve": {"model": str(folder / "model"), **SERVE, **({} if compiled else EAGER)}}
-    generate(folder, "stock", serve)
-    columns = {}
-    # Both spend their time compiling on one core each.
-    with ThreadPoolExecutor() as threads:
-        recording = None if (folder / "specs/warmup").exists() else threads.submit(record, folder)
-        if with_stock:
-            columns["stock"] = measure(folder, "stock")
-        if recording:
-            recording.result()
-    generate(folder, "ours", serve | OURS)
-    ours = columns["ours"] = measure(folder, "ours")
-
-    print(f"\n{machine()}\n{'':32}" + "".join(f"{name:>8}" for name in columns))
-    for row in ours:
-        print(f"{row:32}" + "".join(f"{round(column[row], 1):8}" for column in columns.values()))
-    fast = not with_stock or judge(
-        "engine start", columns["stock"]["engine start, s"] / ours["engine start, s"], 3
-    )
-    return fast and not ours["timings"] and not ours["compiles under traffic"]
+def report(results: dict[str, dict[str, Any]], kind: str) -> bool:
+    print(f"\n{machine()}, vLLM {version('vllm')}, torch {version('torch')}")
+    print(" " * 16 + "".join(f"{step:>12}" for step in results))
+    for row in "to healthy, s", "traffic, s", "timings", "late compiles":
+        print(f"{row:16}" + "".join(f"{round(column[row], 1):12}" for column in results.values()))
+    equal = len({json.dumps(column["outputs"]) for column in results.values()}) == 1
+    print(f"greedy outputs: {'equal' if equal else 'DIFFERENT'}")
+    ours = [column for step, column in results.items() if not step.startswith("stock")]
+    met = [equal, *(not column["timings"] and not column["late compiles"] for column in ours)]
+    for slow, fast, target in TARGETS:
+        if slow in results and fast in results:
+            name, ratio = (
+                f"{fast} against {slow}",
+                results[slow]["to healthy, s"] / results[fast]["to healthy, s"],
+            )
+            if kind == "hybrid":
+                met.append(judge(name, ratio, round(target, 3)))
+            else:
+                print(f"{name}: {ratio:.2f} times faster")
+    return all(met)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--folder", type=Path, help="where to keep the recording, launches and caches")
+    parser.add_argument("kind", choices=SERVE)
+    parser.add_argument("config", type=Path)
     parser.add_argument(
-        "--compiled", action="store_true", help="with torch.compile and CUDA graphs, not eager"
+        "--folder", type=Path, required=True, help="for the recording, caches, logs and results"
     )
-    parser.add_argument("--no-stock", action="store_true", help="leave out the stock server")
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
+    parser.add_argument("--user", help="start the shipped cache as this user, which needs root")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        return 0 if compare((args.folder or Path(scratch)).resolve(), args.compiled, not args.no_stock) else 1
+    folder = args.folder.resolve()
+    prepare(folder, args.kind, args.config)
+    if "record" in args.steps:
+        record = [*LAUNCHSPEC, "record", "ours", "--start-cache", "--set", "CACHE=/unused"]
+        subprocess.run(record, cwd=folder, check=True)
+    subprocess.run([*LAUNCHSPEC, "generate"], cwd=folder, check=True)
+    kept = folder / "results.json"
+    results = json.loads(kept.read_text()) if kept.exists() else {}
+    for step in args.steps:
+        if step != "record":
+            results[step] = start(folder, step, args.user)
+            kept.write_text(json.dumps(results))
+    return (
+        0
+        if not results or report({step: results[step] for step in STEPS if step in results}, args.kind)
+        else 1
+    )
 
 
 if __name__ == "__main__":

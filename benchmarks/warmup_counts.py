@@ -40,9 +40,9 @@ def install(emit: Callable[[dict[str, Any]], None]) -> None:
 def use_threads() -> None:
     """Make warmup compile on a thread pool, as Triton's own asynchronous compile does, and not in forks."""
 
-    def start(batch: compiling.Batch, threads: int) -> None:
+    def start(batch: compiling.Batch, missing: list[int], threads: int) -> None:
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(lambda index: batch._jobs[index].compile().run, batch._missing))
+            list(pool.map(lambda index: batch._jobs[index].compile().run, missing))
 
     compiling.Batch._start = start
 

@@ -59,3 +59,8 @@ def make_kernel():
 
 
 made = make_kernel()
+
+
+@triton.jit
+def tunable(out, BLOCK: tl.constexpr):
+    tl.store(out + tl.arange(0, BLOCK), 1.0)

@@ -97,6 +97,7 @@ class Rule(Enum):
     NOT_LOCKED = _DEPLOYMENT, "The lock lacks a model or an image. An error in `lock --check`.", "warning"
     FLOATING_REFERENCE = _DEPLOYMENT, "In `bundle` and `lock`, a model or an image may change.", "warning"
     LITERAL_SECRET = _DEPLOYMENT, "In `bundle`, a launch holds a token or a password as text.", "warning"
+    NO_START_CACHE = _DEPLOYMENT, "In `bundle`, the start cache that a launch names is missing.", "warning"
     PAIR_DISAGREES = _DEPLOYMENT, "The halves of a prefill/decode pair differ where their connector may not."
 
     UNKNOWN_KERNEL = _KERNELS, "FLA has no such kernel. A warning where it may be your own."

@@ -7,13 +7,14 @@ is appended to a file at once, because engines usually kill their workers.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +38,8 @@ if _spec is not None and _spec.loader is not None:
     _spec.loader.exec_module(importlib.util.module_from_spec(_spec))
 """
 
+_started = False
+
 
 class ObservationError(Exception):
     """The command could not be started, or no observer came up inside it."""
@@ -56,18 +59,7 @@ def observe(
     stdout: int | None = None,
 ) -> Observation:
     """Run `command` to its end. `env` replaces the environment; `stdout=2` keeps a report's stream clean."""
-    with tempfile.TemporaryDirectory(prefix="launchspec-") as name:
-        folder = Path(name)
-        (folder / "launchspec-observer").touch()
-        (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
-        # The command may use another interpreter, which must get this package and none of its neighbours.
-        (folder / "launchspec_runtime").symlink_to(Path(__file__).resolve().parent)
-        logs = {observer: folder / f"{observer}.jsonl" for observer in observers}
-
-        variables = dict(os.environ if env is None else env)
-        outer = json.loads(variables.get(VARIABLE) or "[]")
-        variables[VARIABLE] = json.dumps(outer + [[observer, str(log)] for observer, log in logs.items()])
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [name, variables.get("PYTHONPATH")]))
+    with _observing(observers, os.environ if env is None else env) as (variables, logs):
         try:
             process = subprocess.Popen(command, env=variables, stdout=stdout)
         except OSError as error:
@@ -82,11 +74,39 @@ def observe(
         return Observation(process.returncode, interrupted, {key: _read(log) for key, log in logs.items()})
 
 
+@contextlib.contextmanager
+def _observing(
+    observers: Sequence[str], env: Mapping[str, str]
+) -> Iterator[tuple[dict[str, str], dict[str, Path]]]:
+    """The variables under which a command is observed, and each observer's log."""
+    with tempfile.TemporaryDirectory(prefix="launchspec-") as name:
+        folder = Path(name)
+        (folder / "launchspec-observer").touch()
+        (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        # The command may use another interpreter, which must get this package and none of its neighbours.
+        (folder / "launchspec_runtime").symlink_to(Path(__file__).resolve().parent)
+        logs = {observer: folder / f"{observer}.jsonl" for observer in observers}
+
+        variables = dict(env)
+        outer = json.loads(variables.get(VARIABLE) or "[]")
+        variables[VARIABLE] = json.dumps(outer + [[observer, str(log)] for observer, log in logs.items()])
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [name, variables.get("PYTHONPATH")]))
+        yield variables, logs
+
+
 def start() -> None:
     """Install the observers that the parent asked for. Runs in the observed process."""
+    global _started
+    if _started:
+        return
+    _started = True
+    # Nested runs may name one observer twice. Installed twice, each copy would see the other's effects.
+    logs: dict[str, list[str]] = {}
     for observer, log in json.loads(os.environ.get(VARIABLE) or "[]"):
-        importlib.import_module(observer).install(partial(_append, log))
+        logs.setdefault(observer, []).append(log)
         _write(log, b"")
+    for observer, paths in logs.items():
+        importlib.import_module(observer).install(partial(_append, paths))
 
 
 def _wait(process: subprocess.Popen[bytes]) -> bool:
@@ -111,8 +131,9 @@ def _wait(process: subprocess.Popen[bytes]) -> bool:
     return bool(received)
 
 
-def _append(log: str, event: Event) -> None:
-    _write(log, json.dumps({**event, "pid": os.getpid()}).encode() + b"\n")
+def _append(logs: list[str], event: Event) -> None:
+    for log in logs:
+        _write(log, json.dumps({**event, "pid": os.getpid()}).encode() + b"\n")
 
 
 def _write(log: str, line: bytes) -> None:

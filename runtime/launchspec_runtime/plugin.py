@@ -5,14 +5,14 @@ vLLM calls `register` in each of its processes. It does nothing unless the launc
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from launchspec_runtime import _cache_layout
 from launchspec_runtime.imports import when_imported
 
 VARIABLES = ("LAUNCHSPEC_PINS", "LAUNCHSPEC_WARMUP")
@@ -20,11 +20,15 @@ VARIABLES = ("LAUNCHSPEC_PINS", "LAUNCHSPEC_WARMUP")
 log = logging.getLogger("launchspec")
 
 _installed = False
+# Each is given every worker, once it has its device.
+_listeners: list[Callable[[Any], None]] = []
 
 
 def is_wanted() -> bool:
     # An observer needs to know when the engine is ready, also for a launch that has no table yet.
-    return any(os.environ.get(name) for name in (*VARIABLES, "LAUNCHSPEC_OBSERVE"))
+    return any(
+        os.environ.get(name) for name in (*VARIABLES, _cache_layout.START_VARIABLE, "LAUNCHSPEC_OBSERVE")
+    )
 
 
 def register() -> None:
@@ -54,7 +58,10 @@ def _wrap_init_device(module: ModuleType) -> None:
 
 def attach(worker: Any) -> None:
     """Applies pins and warmup to a worker with a device and no model yet, before profiling runs kernels."""
+    from launchspec_runtime._shortcuts import Shortcut
+    from launchspec_runtime._start import portable, ranks, shipped
     from launchspec_runtime.warmup import progress
+    from launchspec_runtime.warmup._folder import triton_cache_at
     from launchspec_runtime.warmup.model import Model, model_of
     from launchspec_runtime.warmup.policy import Policy, tables_from_environment
 
@@ -66,12 +73,18 @@ def attach(worker: Any) -> None:
             *VARIABLES,
         )
     progress.enter("start")
-    workers = max(1, worker.vllm_config.parallel_config.local_world_size)
-    policy = Policy(place=(worker.local_rank, workers))
+    place = ranks.place_of(worker)
+    if os.environ.get(_cache_layout.VARIABLE):
+        portable.install()
+        shipped.unpack_for(worker.vllm_config, quiet=place[0] > 0)
+    for listener in _listeners:
+        listener(worker)
+    policy = Policy(place=place)
     _activate_pins(policy.strict)
     tables = policy.read(tables_from_environment())
 
-    # Recorded kernels need nothing from the model, so they compile while it loads.
+    # Recorded kernels need nothing from the model, so they compile while it loads and while torch.compile
+    # runs. A kernel that is launched before then waits for its own cases alone.
     always = [group for table in tables for group in table.unconditional()]
     kernels = policy.start([group for group in always if group.kernel], Model())
     cache_folder = os.environ.get("TRITON_CACHE_DIR")
@@ -79,7 +92,8 @@ def attach(worker: Any) -> None:
 
     def load_and_wait(*args: Any, **kwargs: Any) -> Any:
         result = load_model(*args, **kwargs)
-        kernels.finish()
+        if not (Shortcut.OVERLAP.is_on and kernels._waits_by_itself()):
+            kernels.finish()
         return result
 
     def warm_up(*args: Any, **kwargs: Any) -> Any:
@@ -88,7 +102,7 @@ def attach(worker: Any) -> None:
             with policy.guarding():
                 model = model_of(worker)
                 groups += [group for table in tables for group in table.conditional(model.backends)]
-        with _triton_cache_at(cache_folder):
+        with triton_cache_at(cache_folder):
             kernels.finish()
             policy.start(groups, model).finish()
         # Last, because it arms vLLM's monitor of late compiles.
@@ -113,24 +127,6 @@ def _activate_pins(strict: bool) -> None:
         log.warning("launchspec: kernels are not pinned: %s", error)
     else:
         log.info("launchspec: kernels are pinned to %s", folder)
-
-
-@contextlib.contextmanager
-def _triton_cache_at(folder: str | None) -> Iterator[None]:
-    """Sets TRITON_CACHE_DIR for a block, since vLLM points it away once torch.compile starts."""
-    current = os.environ.get("TRITON_CACHE_DIR")
-    _set_cache_folder(folder)
-    try:
-        yield
-    finally:
-        _set_cache_folder(current)
-
-
-def _set_cache_folder(folder: str | None) -> None:
-    if folder is None:
-        os.environ.pop("TRITON_CACHE_DIR", None)
-    else:
-        os.environ["TRITON_CACHE_DIR"] = folder
 
 
 def _log_as_vllm_does() -> None:

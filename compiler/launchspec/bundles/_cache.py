@@ -5,14 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
 from launchspec._rules import Rule
 from launchspec.bundles.contents import MAX_ENTRIES, File, Files, is_safe, printable
 from launchspec.bundles.manifest import sha256
+from launchspec.diagnostics import Report
+from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._sections.cache import START_FOLDER, start_path
 
-FOLDER = "cache"
+FOLDER = START_FOLDER
 MAX_CACHE_BYTES = 16 * 2**30
 
 
@@ -71,6 +75,25 @@ def cache_files(folder: str) -> Files:
     if not paths:
         raise Rule.BAD_BUNDLE.error(f"{folder} holds no file", hint="fill it, or leave --cache out")
     return {name: Unread.at(path) for name, path in paths.items()}
+
+
+def start_caches(launches: Iterable[Launch], out: str, given: Files, warnings: Report) -> Files:
+    """The start caches that the launches name and `given` lacks, from the output folder."""
+    found: Files = {}
+    for launch in launches:
+        if (
+            not (launch.cache and launch.cache.start)
+            or (name := start_path(launch.cache.start)) in given | found
+        ):
+            continue
+        if (path := Path(out, name)).is_file():
+            check_size(str(path), path.stat().st_size)
+            found[name] = Unread.at(path)
+        elif str(Rule.NO_START_CACHE) not in launch.allow:
+            hint = f"make it with: launchspec record {launch.name} --start-cache"
+            message = f"the start cache {path} is missing, so the bundle goes without it"
+            warnings.add(Rule.NO_START_CACHE.problem(message, launch.cache.at, hint=hint), launch)
+    return found
 
 
 def _raise(error: OSError) -> None:

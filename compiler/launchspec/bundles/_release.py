@@ -10,7 +10,7 @@ from typing import NamedTuple
 import launchspec_runtime
 from launchspec._rules import Rule
 from launchspec.bundles import assembly, signing
-from launchspec.bundles._cache import cache_files
+from launchspec.bundles._cache import cache_files, start_caches
 from launchspec.bundles._doubts import release_warnings
 from launchspec.bundles._oci import NO_DATE, check_destination, write_layout
 from launchspec.bundles.contents import MEANING, SIGNATURE, SUMS, File
@@ -80,7 +80,10 @@ def make_bundle(
     if comparison.drift:
         return comparison
     launches = [project.launches[stem] for stem in bundle.launches]
-    doubts = release_warnings(launches, bundle.version).problems
+    cached = {} if cache is None else cache_files(cache)
+    missing = Report()
+    cached |= start_caches(launches, out, cached, missing)
+    doubts = [*release_warnings(launches, bundle.version).problems, *missing.problems]
     if strict and doubts:
         hint = "put each right, or silence it in a layer with allow: [NAME]"
         raise SpecError.of([*doubts, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
@@ -100,7 +103,7 @@ def make_bundle(
     files[MEANING] = File(encode_meaning(launches, rendering.templates()))
     if any(launch.needs_runtime for launch in launches):
         files |= assembly.runtime_files(Path(launchspec_runtime.__file__).parent)
-    files |= {} if cache is None else cache_files(cache)
+    files |= cached
     manifest = assembly.describe(bundle, origin, launches, files)
     judged = {stem: {**manifest.launches[stem], "preflight": verdict} for stem, verdict in verdicts.items()}
     manifest = manifest._replace(launches={**manifest.launches, **judged})

@@ -59,6 +59,7 @@ def runtime_files(package: Path) -> Files:
     return {
         f"{info}/METADATA": File(metadata.encode()),
         f"{info}/entry_points.txt": File(_PLUGIN.encode()),
+        f"{RUNTIME}/sitecustomize.py": File((package / "_site/sitecustomize.py").read_bytes()),
         **{
             f"{RUNTIME}/{path.relative_to(package.parent).as_posix()}": File(path.read_bytes())
             for path in package.rglob("[!.]*.py")

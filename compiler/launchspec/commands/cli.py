@@ -36,6 +36,7 @@ COMMANDS = {
     "lock": ("_lock", "pin each model to a commit and each image to a digest"),
     "bundle": ("bundle", "pack launches into a release archive"),
     "verify": ("verify", "check a bundle"),
+    "record": ("_record", "start a launch, drive traffic, and write its pins and warmup into the specs"),
     "kernels": ("_kernels", "export, record and verify kernel choices"),
     "warmup": ("_warmup", "plan, run, record and verify warmup"),
     "trace": ("_trace", "capture MoE routing, report on it and size an expert cache"),

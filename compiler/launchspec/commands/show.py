@@ -84,6 +84,7 @@ def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:
         "warmup": list(launch.warmup),
         "vllm": launch.vllm.release if launch.vllm else None,
         "gpu": launch.gpu.to_json() if launch.gpu else None,
+        "cache": launch.cache.to_json() if launch.cache else None,
         "pairs_with": launch.pairs_with.name if launch.pairs_with else None,
         "targets": [target.name for target in launch.targets],
     }
@@ -117,4 +118,7 @@ def _as_text(launch: Launch, values: Evaluated) -> Iterator[str]:
         yield f"gpu: {one_line(str(launch.gpu))} ({memory:.1f} GiB, compute capability {major}.{minor})"
     if launch.pairs_with:
         yield f"pairs with: {launch.pairs_with.name}"
+    if launch.cache:
+        fields = (f"{key} {value}" for key, value in launch.cache.to_json().items())
+        yield f"cache: {one_line(', '.join(fields))}"
     yield f"targets: {', '.join(target.name for target in launch.targets) or '(none)'}"

@@ -22,6 +22,7 @@ from launchspec.resolve._launch.model import Gpu, Late, Launch, Setting, Switch,
 from launchspec.resolve._launch.tables import TABLE_VARIABLES
 from launchspec.resolve._launch.text import to_json
 from launchspec.resolve._layers.reader import VALUE_SECTIONS
+from launchspec.resolve._sections import cache
 
 EXPAND = "$expand"
 
@@ -65,10 +66,12 @@ def record_of(launch: Launch) -> dict[str, Any]:
         for key, setting in getattr(launch, section).items() if launch.switches else ():
             if _is_switched(setting, launch.switches):
                 switched.setdefault(section, {})[key] = _cases(section, setting)
-    # These only repeat `kernels` and `warmup`.
+    # These only repeat `kernels`, `warmup` and `cache`.
     for edit in (edit for layer in launch.layers if layer.kind == "tables" for edit in layer.edits):
-        if edit.path[1] in TABLE_VARIABLES:
+        if edit.path[1] in (*TABLE_VARIABLES, *cache.VARIABLES):
             record["env"].pop(edit.path[1], None)
+    if launch.cache:
+        record["cache"] = launch.cache.to_json()
     if launch.gpu:
         record["gpu"] = _gpu(launch.gpu)
     # No argument shows these.

@@ -6,6 +6,7 @@ import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from launchspec._rules import Rule
@@ -25,6 +26,7 @@ Parameters = Mapping[str, Any]
 # A kernel, the cases that were seen, and further values to try.
 Recorded = tuple[str, Sequence[Parameters], Parameters]
 
+_NONE: Parameters = MappingProxyType({})
 # A line is broken before a key, so room is left for one more pair.
 _WRAP_AFTER = WIDTH - 24
 _HEADER = """\
@@ -67,28 +69,38 @@ class SpecFile:
         self._groups = document.data.events["groups"]
         self._taken = set(groups)
 
-    def add(self, recorded: Iterable[Recorded]) -> None:
-        """Write a group for each recorded kernel, above the groups that are kept."""
+    def add(
+        self, recorded: Iterable[Recorded], facts: Parameters = _NONE, seconds: Parameters = _NONE
+    ) -> None:
+        """Write a group for each recorded kernel, above the groups that are kept.
+
+        `facts` of the start go only into a new table. `seconds` has the compile times of slow kernels.
+        """
         if self._groups:
             splicer = Splicer(to_text(self._saved))
-            splicer.prepend(*self._groups, _lines(recorded, self._taken))
+            splicer.prepend(*self._groups, _lines(recorded, self._taken, seconds))
             content = to_bytes(splicer.result(), like=self._saved)
         else:
-            content = encode_like(self._saved, self.alone(recorded))
+            content = encode_like(self._saved, self.alone(recorded, facts, seconds))
         read_documents(decode(str(self.path), content))  # Raises, rather than leave a spec unreadable.
         replace_file(self.path, content)
 
-    def alone(self, recorded: Iterable[Recorded]) -> str:
+    def alone(
+        self, recorded: Iterable[Recorded], facts: Parameters = _NONE, seconds: Parameters = _NONE
+    ) -> str:
         """The text of a spec that holds only the recording."""
-        lines = [*block({"kind": "warmup", "name": self._name}), *nested("groups", _lines(recorded, set()))]
+        head = {"kind": "warmup", "name": self._name} | ({"recorded": dict(facts)} if facts else {})
+        lines = [*block(head, wrap_after=_WRAP_AFTER), *nested("groups", _lines(recorded, set(), seconds))]
         return _HEADER + "\n".join(lines)
 
 
-def _lines(recorded: Iterable[Recorded], taken: set[str]) -> list[str]:
-    return [line for entry in recorded for line in (*_group(*entry, taken), "")]
+def _lines(recorded: Iterable[Recorded], taken: set[str], seconds: Parameters) -> list[str]:
+    return [line for entry in recorded for line in (*_group(*entry, taken, seconds.get(entry[0], 0)), "")]
 
 
-def _group(kernel: str, cases: Sequence[Parameters], also: Parameters, taken: set[str]) -> list[str]:
+def _group(
+    kernel: str, cases: Sequence[Parameters], also: Parameters, taken: set[str], seconds: int
+) -> list[str]:
     base = kernel.partition(":")[2]
     numbered = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
     name = next(name for name in numbered if name not in taken)
@@ -96,6 +108,7 @@ def _group(kernel: str, cases: Sequence[Parameters], also: Parameters, taken: se
     shared, rows = factor(cases)
     fields = {
         "kernel": kernel,
+        "seconds": seconds,
         "axes": Inline(shared),
         "cases": list(map(Inline, rows)),
         "also": Inline(also),

@@ -12,6 +12,7 @@ from launchspec.render._templating.templates import Templates
 from launchspec.render.assignments import Assignments
 from launchspec.render.startup import Startup
 from launchspec.resolve._launch.model import ROOT, Case, Launch, Setting, Target
+from launchspec.resolve._sections import cache
 
 _NEXT_LINE = " \\\n  "
 _GOES_ON_THE_LINE = re.compile(r"[&|<>]|[0-9][<>]").match
@@ -24,16 +25,27 @@ class Script:
         self._startup = Startup(templates, "exit 1")
         self._env = Assignments(export=True)
 
-    def blocks(self, launch: Launch, start: Iterable[str], exported: Iterable[Setting]) -> dict[str, Any]:
+    def blocks(
+        self, launch: Launch, start: Iterable[str], exported: Iterable[Setting], on_host: bool = True
+    ) -> dict[str, Any]:
         reads_root = any(v.name == ROOT for _, setting in launch.reading for v in setting.variables())
         return {
             "checks": self._startup.checks(launch),
             "switches": self._startup.switches(launch),
-            "statements": {"env": self._env.render(exported)},
+            "statements": {"env": self._env.render(exported) + (creating_cache(launch) if on_host else "")},
             "start": "\n".join(start),
             "reads_root": reads_root,
             "runtime": launch.needs_runtime and reads_root,
         }
+
+
+def creating_cache(launch: Launch) -> str:
+    """The statement to follow the environment. Where it fails, the runtime takes another folder."""
+    return (
+        f'\ncommand -p mkdir -p -- "${cache.VARIABLE}" || :'
+        if launch.cache and cache.VARIABLE in launch.env
+        else ""
+    )
 
 
 def setup_block(target: Target) -> str:

@@ -58,7 +58,7 @@ def _layers(data: Any) -> Iterator[Map]:
     if isinstance(data, Map):
         yield data
         included = (option for rule in _members(data.get("include")) for option in _members(rule))
-        for holder in (data.get("nodes"), *_members(data.get("matrix")), *included):
+        for holder in (data.get("nodes"), data.get("recordings"), *_members(data.get("matrix")), *included):
             for inner in holder.values() if isinstance(holder, Map) else ():
                 yield from _layers(inner)
 

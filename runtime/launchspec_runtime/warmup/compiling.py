@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from launchspec_runtime.warmup import _folder, progress
+from launchspec_runtime.warmup._order import Plan
 from launchspec_runtime.warmup.pool import Pool, summary
 
 
@@ -53,61 +59,116 @@ def hashing_triton() -> Iterator[None]:
         thread.join()
 
 
-class Batch:
-    """Loads the jobs that are cached and starts on the others. `finish` waits for those."""
+class _Task(NamedTuple):
+    job: int
+    is_launcher: bool = False
 
-    def __init__(self, jobs: Sequence[Job], processes: int, start: float = 0.0) -> None:
+
+class Batch:
+    """Loads the jobs that are cached and starts on the others.
+
+    `finish` waits for those. A kernel that is launched before then waits for its own jobs.
+    """
+
+    def __init__(
+        self, jobs: Sequence[Job], processes: int, start: float = 0.0, *, _plan: Plan | None = None
+    ) -> None:
         """Begins, leaving the share `start` of the jobs for last, so workers with one cache split them."""
         self._jobs = jobs
+        self._plan = _plan or Plan([""] * len(jobs), [0.0] * len(jobs))
+        self._folder = os.environ.get(_folder.VARIABLE)
         self._results: list[Result] = []
-        self._missing: list[int] = []
-        self._pool: Pool | None = None
-        self._launchers = 0
+        missing = []
         with _only_from_cache():
             for index, job in enumerate(jobs):
                 try:
                     self._results.append(Result(index, True, _load(job)))
                 except _NotCachedError:
-                    self._missing.append(index)
-        cut = int(len(self._missing) * start)
-        self._missing = self._missing[cut:] + self._missing[:cut]
-        if processes > 1 and self._missing:
+                    missing.append(index)
+        missing = self._plan.in_order(jobs, missing, start)
+
+        # By the id of a kernel: its jobs that are not loaded yet, and how many of its tasks still run.
+        self._unloaded: dict[int, list[int]] = {}
+        for index in missing:
+            self._unloaded.setdefault(id(jobs[index].kernel), []).append(index)
+        self._running: Counter[int] = Counter()
+        self._errors: dict[int, str | None] = {}
+        self._change = threading.Condition()
+        self._hooks: dict[int, Callable[..., None]] = {}
+        self._idle_since = time.perf_counter()
+        if processes > 1 and missing:
             # Without a fork, `finish` compiles them in turn.
             with contextlib.suppress(OSError):
-                self._start(processes)
+                self._start(missing, processes)
 
-    def _start(self, processes: int) -> None:
+    def _start(self, missing: list[int], processes: int) -> None:
         import triton.compiler.code_generator  # noqa: F401  (once here, and not in every fork)
         from triton.runtime import driver
 
-        missing = [self._jobs[index] for index in self._missing]
         # Up to Triton 3.6 each signature has a launcher in C, which can be built beside its kernel.
-        launchers = {(id(job.kernel), _signature(job)): job for job in missing}.values()
-        tasks: list[Callable[[], object]] = [functools.partial(_build_launcher, job) for job in launchers]
-        self._launchers = len(tasks)
-        tasks += [job.compile for job in missing]
+        launchers = {(id(self._jobs[i].kernel), _signature(self._jobs[i])): i for i in missing}.values()
+        slow = len(list(takewhile(self._plan.is_slow, missing)))
+        tasks = [
+            *map(_Task, missing[:slow]),
+            *(_Task(i, True) for i in launchers),
+            *map(_Task, missing[slow:]),
+        ]
         prepare = functools.partial(_leave_the_gpu, _ForkedDriver(driver.active))
-        self._pool = Pool(lambda index: tasks[index](), len(tasks), processes, prepare)
+        pool = Pool(lambda number: self._work(tasks[number]), len(tasks), processes, prepare)
+        self._running.update(id(self._jobs[task.job].kernel) for task in tasks)
+        threading.Thread(target=self._collect, args=(pool, tasks), daemon=True).start()
+        for key, (first, *_) in self._unloaded.items():
+            if hasattr(kernel := self._jobs[first].kernel, "pre_run_hooks"):
+                self._hooks[key] = functools.partial(self._before_launch, key, os.getpid())
+                kernel.pre_run_hooks = [*kernel.pre_run_hooks, self._hooks[key]]
+
+    def _work(self, task: _Task) -> None:
+        job, name = self._jobs[task.job], f"{self._plan.names[task.job]} {task.is_launcher}"
+        with _folder.claim(name) if self._plan.workers > 1 else contextlib.nullcontext():
+            _build_launcher(job) if task.is_launcher else job.compile()
+
+    def _collect(self, pool: Pool, tasks: list[_Task]) -> None:
+        for number, error in pool.results():
+            task = tasks[number]
+            with self._change:
+                if not task.is_launcher:
+                    self._errors[task.job] = error
+                self._running[id(self._jobs[task.job].kernel)] -= 1
+                self._idle_since = time.perf_counter()
+                self._change.notify_all()
+
+    def _before_launch(self, key: int, owner: int, /, *args: Any, **kwargs: Any) -> None:
+        # A later fork has this hook too, but not the thread that it would wait for.
+        if os.getpid() == owner:
+            with progress.replaying():
+                self._load_next([key])
+
+    def _load_next(self, keys: Collection[int]) -> None:
+        """Loads the first of these kernels to have all its tasks done, its launchers too."""
+        with self._change:
+            self._change.wait_for(lambda: not all(self._running[key] for key in keys))
+            key = min(keys, key=self._running.__getitem__)
+            indices, hook = self._unloaded.pop(key, []), self._hooks.pop(key, None)
+        for index in indices:
+            job = self._jobs[index]
+            if hook in getattr(job.kernel, "pre_run_hooks", ()):
+                job.kernel.pre_run_hooks = [other for other in job.kernel.pre_run_hooks if other is not hook]
+            with _folder.triton_cache_at(self._folder):
+                self._results.append(Result(index, False, self._errors.get(index) or _load(job)))
+
+    def _waits_by_itself(self) -> bool:
+        """Whether a launch of any kernel that is still to come would wait for it."""
+        return self._unloaded.keys() <= self._hooks.keys()
+
+    def _idle_seconds(self) -> float:
+        """How long the compiling has been over."""
+        with self._change:
+            return 0.0 if self._running.total() else time.perf_counter() - self._idle_since
 
     def finish(self) -> list[Result]:
-        for index, error in self._ended():
-            self._results.append(Result(index, False, error or _load(self._jobs[index])))
+        while self._unloaded:
+            self._load_next(list(self._unloaded))
         return sorted(self._results)
-
-    def _ended(self) -> Iterator[tuple[int, str | None]]:
-        if self._pool is None:
-            yield from ((index, None) for index in self._missing)
-            return
-        # Loading a kernel whose launcher is still being built would build that a second time.
-        building, held = self._launchers, []
-        for number, error in self._pool.results():
-            if number < self._launchers:
-                building -= 1
-            else:
-                held.append((self._missing[number - self._launchers], error))
-            if not building:
-                yield from held
-                held.clear()
 
 
 def _load(job: Job) -> str | None:

@@ -55,7 +55,11 @@ def judge(events: Iterable[Event]) -> Verdict:
             elif phase != "traffic" and "case" in event:
                 known.append(event["case"])
     warmed, at_start, used = map(len, seen.values())
-    return Verdict(warmed, at_start, used, late, list(dict.fromkeys(failures)))
+    # Each rank of an engine reports the same compile.
+    once: dict[str, Late] = {}
+    for one in late:
+        once.setdefault(str(one), one)
+    return Verdict(warmed, at_start, used, list(once.values()), list(dict.fromkeys(failures)))
 
 
 def _explain(event: Event, known: list[Parameters]) -> Late:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from launchspec_runtime._shortcuts import Shortcut
 from launchspec_runtime.observation import Event
 from launchspec_runtime.warmup.arguments import INTEGERS, MULTIPLE, OFFSET, is_pointer
 from launchspec_runtime.warmup.table import Parameters
@@ -15,6 +16,8 @@ from launchspec_runtime.warmup.table import Parameters
 MAX_GUESSES = 48
 # A kernel with this few specialized integers gets all their forms, even if none was seen to vary.
 _FEW_INTEGERS = 2
+# An integer that stayed this large, even for one token of one request, is never 1.
+_FAR_FROM_ONE = 8
 
 # Cases, and the further values for each of them.
 _Part = tuple[list[Parameters], dict[str, list[Any]]]
@@ -31,11 +34,16 @@ def identity(case: Parameters) -> str:
     return json.dumps(sorted(case.items()))
 
 
-def learn(events: Iterable[Event], max_guesses: int = MAX_GUESSES) -> list[Learned]:
+def learn(
+    events: Iterable[Event], max_guesses: int = MAX_GUESSES, *, _thorough: bool = False
+) -> list[Learned]:
+    """`_thorough`: the traffic went from one token and one request up to the limits."""
     kernels: dict[str, _Sightings] = {}
     for event in events:
         if "case" in event and event["phase"] != "replay":
-            kernels.setdefault(event["kernel"], _Sightings()).add(event["case"], event.get("values", {}))
+            kernels.setdefault(event["kernel"], _Sightings(_thorough)).add(
+                event["case"], event.get("values", {})
+            )
     return [
         Learned(name, cases, also)
         for name in sorted(kernels)
@@ -53,7 +61,9 @@ def widened(cases: Iterable[Parameters], also: dict[str, list[Any]]) -> Iterator
 class _Sightings:
     """One kernel's launches."""
 
-    def __init__(self) -> None:
+    def __init__(self, thorough: bool) -> None:
+        self._frugal = Shortcut.FEWER_GUESSES.is_on
+        self._thorough = thorough and self._frugal
         self._cases: dict[str, Parameters] = {}
         self._values: list[tuple[Parameters, dict[str, int]]] = []
         self._integers: dict[str, set[int]] = {}
@@ -70,12 +80,18 @@ class _Sightings:
         integers, pointers = self._varying()
         covers = [(integers, pointers, False), (integers, pointers, True), (integers, set(), True)]
         if len(self._integers) <= _FEW_INTEGERS:
-            covers.insert(0, (set(self._integers), pointers, False))
+            covers.insert(0, (set(self._integers) - self._fixed(integers), pointers, False))
         for cover in covers:
             parts = self._cover(cases, *cover)
             if _count_guesses(parts, max_guesses) <= max_guesses:
                 return [part if _count_guesses([part], 0) else (part[0], {}) for part in parts]
         return [(cases, {})]
+
+    def _fixed(self, varying: set[str]) -> set[str]:
+        """The integers that the model decides: they stood still while the traffic moved."""
+        if not self._frugal or not (varying or self._thorough):
+            return set()
+        return {name for name, values in self._integers.items() if len(values) == 1}
 
     def _varying(self) -> tuple[set[str], set[str]]:
         """The arguments that changed while all constants and types stayed the same, so follow the traffic.
@@ -112,7 +128,10 @@ class _Sightings:
                 elif name in integers and isinstance(general, str) and general in INTEGERS:
                     # Values that all had a common factor, such as tokens times top-k, are taken to keep it.
                     factor = math.gcd(*self._integers[name]) if by_divisor else 1
-                    forms = [1] * (factor == 1) + [general] * (factor % 16 != 0) + [general + MULTIPLE]
+                    may_be_one = factor == 1 and not (
+                        self._thorough and min(self._integers[name]) >= _FAR_FROM_ONE
+                    )
+                    forms = [1] * may_be_one + [general] * (factor % 16 != 0) + [general + MULTIPLE]
                     if len(forms) > 1:
                         also[name] = forms
             parts.setdefault(identity(also), ([], also))[0].append(case)

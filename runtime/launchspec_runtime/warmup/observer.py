@@ -3,9 +3,10 @@
 Events have a "type":
   launch   the first launch of a specialization in a phase: "kernel", "case", "phase", "timed" (by an
            autotuner) and "compiled" (the process did not hold it yet). One that a table cannot hold has "why"
-           and no case.
+           and no case. It has the "card" that it ran on, and if compiled the "seconds" that the call took.
   values   the same, with "values": integer arguments that had a value not seen before.
   failure  a warmup failure, as "message".
+  moe      the "config" that vLLM found for a MoE layer's "shape".
 """
 
 from __future__ import annotations
@@ -13,11 +14,13 @@ from __future__ import annotations
 import functools
 import json
 import os
+import time
 from collections.abc import Sequence
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
+from launchspec_runtime._start import recorded
 from launchspec_runtime.imports import when_imported
 from launchspec_runtime.observation import Emit, Event
 from launchspec_runtime.warmup import arguments, policy, progress
@@ -35,6 +38,7 @@ _timing = ContextVar("launchspec_timing", default=False)
 def install(emit: Emit) -> None:
     when_imported("triton.runtime.jit", _Observer(emit).patch)
     when_imported("triton.runtime.autotuner", _mark_timing)
+    recorded.watch_moe(lambda shape, config: emit({"type": "moe", "shape": shape, "config": config}))
 
 
 def _mark_timing(module: ModuleType) -> None:
@@ -66,38 +70,51 @@ class _Observer:
         def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
             if progress.phase == "cold" and os.environ.get(WARM_FIRST):
                 _warm(json.loads(os.environ[WARM_FIRST]))
+            known, began = _count_compiled(kernel), time.perf_counter()
+
+            def note(compiled: Any) -> None:
+                # What was compiled in the background or preloaded is in the kernel's cache already.
+                seconds = time.perf_counter() - began if _count_compiled(kernel) > known else None
+                self._note(kernel, compiled, args, kwargs, seconds)
+
             try:
                 compiled = original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
             except Exception as error:
                 # An autotuner's candidate that compiles and is too large to launch.
                 if type(error).__name__ == "OutOfResources":
-                    self._note(
-                        kernel, original(kernel, *args, grid=grid, warmup=True, **kwargs), args, kwargs
-                    )
+                    note(original(kernel, *args, grid=grid, warmup=True, **kwargs))
                 raise
             if compiled is not None:
-                self._note(kernel, compiled, args, kwargs)
+                note(compiled)
             return compiled
 
         module.JITFunction.run = run
 
-    def _note(self, kernel: Any, compiled: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    def _note(
+        self, kernel: Any, compiled: Any, args: Sequence[Any], kwargs: dict[str, Any], seconds: float | None
+    ) -> None:
         key = (id(compiled), progress.phase, _timing.get())
         event = self._events.get(key)
         if event is None:
             event = self._events[key] = _describe(kernel, args, kwargs)
-            self._emit({"type": "launch", **event, "compiled": id(compiled) not in self._held})
+            is_new = seconds is not None and id(compiled) not in self._held
+            more = {"compiled": is_new, "seconds": seconds if is_new else 0, "card": recorded.card()}
+            self._emit({"type": "launch", **event, **more})
             self._held[id(compiled)] = compiled
         if "case" not in event or progress.phase == "replay" or event["timed"]:
             return
         fresh = {}
         for name, value in arguments.specialized_integers(kernel, args, kwargs):
             seen = self._values.setdefault((*key, name), set())
-            if value not in seen and len(seen) < _VALUES_KEPT:
+            if value not in seen and (len(seen) < _VALUES_KEPT or value < min(seen)):
                 seen.add(value)
                 fresh[name] = value
         if fresh:
             self._emit({"type": "values", **event, "values": fresh})
+
+
+def _count_compiled(kernel: Any) -> int:
+    return sum(len(caches[0]) for caches in kernel.device_caches.values())
 
 
 def _warm(backends: list[str]) -> None:

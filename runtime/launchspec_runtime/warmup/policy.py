@@ -7,6 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from launchspec_runtime._start import recorded
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.pool import MAX_PROCESSES, summary, usable_cores
 from launchspec_runtime.warmup.runner import Outcome, Warmup
@@ -19,7 +20,7 @@ listeners: list[Callable[[str], None]] = []
 
 
 def tables_from_environment() -> list[str]:
-    return [path for path in os.environ.get("LAUNCHSPEC_WARMUP", "").split(":") if path]
+    return recorded.table_paths()
 
 
 class Policy:
@@ -30,7 +31,7 @@ class Policy:
         self.strict = os.environ.get("LAUNCHSPEC_STRICT", "") not in ("", "0") if strict is None else strict
         rank, workers = place
         self.processes = processes or self._jobs() or max(1, min(usable_cores() // workers, MAX_PROCESSES))
-        self._start = rank % workers / workers
+        self._start, self._workers = rank % workers / workers, workers
 
     def _jobs(self) -> int | None:
         text = os.environ.get("LAUNCHSPEC_JOBS", "").strip()
@@ -63,11 +64,12 @@ class Policy:
         for path in paths:
             with self.guarding():
                 tables.append(read_table(path))
+        recorded.warn_of_differences(tables)
         return tables
 
     def start(self, groups: Sequence[Group], model: Model) -> Started:
         with self.guarding():
-            return Started(self, Warmup(groups, model, self.processes, self._start))
+            return Started(self, Warmup(groups, model, self.processes, self._start, _workers=self._workers))
         return Started(self, None)
 
 
@@ -75,6 +77,9 @@ class Started:
     def __init__(self, policy: Policy, warmup: Warmup | None) -> None:
         self._policy, self._warmup = policy, warmup
         self._outcome = Outcome(0, 0, 0, 0.0, ())
+
+    def _waits_by_itself(self) -> bool:
+        return self._warmup is None or self._warmup._waits_by_itself()
 
     def finish(self) -> Outcome:
         """Wait for the compiles and load them. A second call only repeats the outcome."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from launchspec_runtime.warmup import arguments, cache, offline, progress, twins
+from launchspec_runtime.warmup._order import Plan
 from launchspec_runtime.warmup.adapters import checked_adapter
 from launchspec_runtime.warmup.compiling import Batch, Job, hashing_triton, replaced
 from launchspec_runtime.warmup.model import Model
@@ -63,7 +64,9 @@ class _Item:
 class Warmup:
     """One warmup, which compiles in the background. The caller is free until `finish`, which waits."""
 
-    def __init__(self, groups: Sequence[Group], model: Model, processes: int, start: float = 0.0) -> None:
+    def __init__(
+        self, groups: Sequence[Group], model: Model, processes: int, start: float = 0.0, *, _workers: int = 1
+    ) -> None:
         self._began = time.perf_counter()
         self._model = model
         self._items = [
@@ -73,12 +76,14 @@ class Warmup:
             for case in group.cases
         ]
         self._jobs: list[Job] = []
+        self._about = Plan([], [], _workers)
         self._numbers: dict[tuple[int, str], int] = {}
         self._batch: Batch | None = None
         self._launches = True
         if self._items:
             with progress.replaying():
                 self._plan(processes, start)
+        self._planned = time.perf_counter()
 
     def _plan(self, processes: int, start: float) -> None:
         from triton import knobs
@@ -101,7 +106,7 @@ class Warmup:
                         self._add(item, find_kernel(item.group.kernel), item.case.parameters)
                     else:
                         self._rehearse(item)
-        self._batch = Batch(self._jobs, processes, start)
+        self._batch = Batch(self._jobs, processes, start, _plan=self._about)
 
     def _add(self, item: _Item, kernel: Any, described: Parameters) -> None:
         try:
@@ -110,9 +115,12 @@ class Warmup:
             raise WarmupError(f"{kernel.__name__}{release_of(kernel.__module__)}: {error}") from None
         unread = twins.share(kernel)
         read = [pair for pair in described.items() if pair[0] not in unread or type(pair[1]) is not int]
-        number = self._numbers.setdefault((id(kernel), json.dumps(sorted(read))), len(self._jobs))
+        case = json.dumps(sorted(read))
+        number = self._numbers.setdefault((id(kernel), case), len(self._jobs))
         if number == len(self._jobs):
             self._jobs.append(job)
+            self._about.names.append(f"{kernel.__module__}:{kernel.__name__} {case}")
+            self._about.seconds.append(getattr(item.group, "seconds", 0))
         item.jobs.append(number)
 
     def _rehearse(self, item: _Item) -> None:
@@ -131,7 +139,12 @@ class Warmup:
         with torch.inference_mode():
             adapter(self._model, **item.case.parameters)
 
+    def _waits_by_itself(self) -> bool:
+        return self._batch is None or self._batch._waits_by_itself()
+
     def finish(self) -> Outcome:
+        # What the caller did after the compiling was over, such as loading a model, is not warmup.
+        idle = self._batch._idle_seconds() if self._batch else time.perf_counter() - self._planned
         with progress.replaying():
             results = self._batch.finish() if self._batch else []
             for item in self._items:
@@ -149,7 +162,7 @@ class Warmup:
             cases=sum(item.error is None for item in self._items),
             compiled=sum(not result.cached and not result.error for result in results),
             cached=sum(result.cached and not result.error for result in results),
-            seconds=time.perf_counter() - self._began,
+            seconds=time.perf_counter() - self._began - idle,
             failures=tuple(
                 Failure(group, message, tuple(cases)) for (group, message), cases in failed.items()
             ),

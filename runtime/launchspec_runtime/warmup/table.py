@@ -12,6 +12,15 @@ MAX_BYTES = 64 * 2**20
 
 Parameters = dict[str, Any]
 
+_RECORDED = {
+    "card": str,
+    "vllm": str,
+    "moe": dict,
+    "inspection": dict,
+    "engine-imports": list,
+    "engine-env": dict,
+}
+
 
 class WarmupError(Exception):
     """A table cannot be read, or a case cannot be warmed."""
@@ -33,6 +42,11 @@ class Group(NamedTuple):
     # One of the two: the runtime's function that launches a case, or the `module:name` of a Triton kernel.
     adapter: str | None = None
     kernel: str | None = None
+
+
+# The released tuples keep their length, so what came later is an attribute of a subclass.
+class _TimedGroup(Group):
+    seconds: int  # to compile its slowest case, where that was recorded
 
 
 class Rule(NamedTuple):
@@ -66,6 +80,10 @@ class Table(NamedTuple):
         return self.select(backends) if backends else list(self.groups)
 
 
+class _RecordedTable(Table):
+    recorded: Parameters  # of the start that it was recorded in
+
+
 def read_table(path: str | os.PathLike[str]) -> Table:
     try:
         with open(path, "rb") as file:
@@ -93,7 +111,9 @@ def parse_table(content: bytes, origin: str) -> Table:
         unknown = {name for rule in rules for name in rule.groups} - {group.name for group in groups}
         if unknown:
             raise ValueError(f'a rule runs "{min(unknown)}", which is no group')
-        return Table(_field(data, "name", str), groups, rules)
+        table = _RecordedTable(_field(data, "name", str), groups, rules)
+        table.recorded = _recorded(data)
+        return table
     except (ValueError, RecursionError) as error:
         raise WarmupError(
             f"{origin} is not a warmup table ({error}); `launchspec generate` writes one from a spec"
@@ -108,7 +128,17 @@ def _group(data: Parameters) -> Group:
 
     kind = "kernel" if "kernel" in data else "adapter"
     listed = (*cases("cases", False), *cases("guesses", True))
-    return Group(_field(data, "name", str), listed, **{kind: _field(data, kind, str)})
+    group = _TimedGroup(_field(data, "name", str), listed, **{kind: _field(data, kind, str)})
+    group.seconds = _field(data, "seconds", int) if "seconds" in data else 0
+    return group
+
+
+def _recorded(data: Parameters) -> Parameters:
+    recorded: Parameters = _field(data, "recorded", dict) if "recorded" in data else {}
+    for key, expected in _RECORDED.items():
+        if key in recorded:
+            _field(recorded, key, expected)
+    return recorded
 
 
 def _field(data: Any, key: str, expected: type) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from launchspec._preconditions import option_at
 from launchspec._procedures.observing import warmup_events
@@ -16,6 +16,8 @@ from launchspec.editing.warmup import SpecFile
 from launchspec.load._paths import has_specs
 from launchspec.load.source import Folder
 from launchspec.validate.names import check_name
+from launchspec_runtime.observation import Event
+from launchspec_runtime.warmup._order import SLOW_SECONDS
 from launchspec_runtime.warmup.learning import MAX_GUESSES, Learned, identity, learn, widened
 from launchspec_runtime.warmup.table import Table
 
@@ -45,25 +47,50 @@ def record_warmup(
     # Before the workload too, so that a spec which cannot be written does not waste it.
     spec, _ = _open_spec(specs, name, replace)
     events = [event for event in warmup_events(command, {}, pins) if not (chosen_only and event.get("timed"))]
-    launches = [event for event in events if event["type"] == "launch" and event["phase"] != "replay"]
-    skipped = {event["kernel"]: event["why"] for event in launches if "why" in event}
-    for kernel, why in skipped.items():
-        warnings.add(Rule.WORKLOAD_FAILED.problem(f"{kernel} is not recorded: {why}", warning=True))
-    learned = learn(events, guesses)
-    if not learned:
-        raise Rule.WORKLOAD_FAILED.error(
-            "the workload launched no Triton kernel that can be recorded",
-            hint="it must run on a GPU, outside Triton's interpreter; torch.compile keeps its own kernels",
-        )
+    learned, about = _learned(events, warnings, guesses), (_machine_of(events), _seconds_of(events))
 
-    with rescuing(name, spec.alone((part.kernel, part.cases, part.also) for part in learned), warnings):
+    with rescuing(
+        name, spec.alone(((part.kernel, part.cases, part.also) for part in learned), *about), warnings
+    ):
         spec, table = _open_spec(specs, name, replace)
         new = _not_in(None if replace else table, learned)
         if new:
-            spec.add([(part.kernel, part.cases, part.also) for part in new])
+            spec.add([(part.kernel, part.cases, part.also) for part in new], *about)
     seen = sum(len(part.cases) for part in new)
     guessed = sum(len({identity(case) for case in widened(part.cases, part.also)}) for part in new) - seen
-    return Added(str(spec.path), len({part.kernel for part in new}), seen, guessed, skipped)
+    return Added(str(spec.path), len({part.kernel for part in new}), seen, guessed, _skipped(events))
+
+
+def _learned(
+    events: list[Event], warnings: Report, guesses: int = MAX_GUESSES, thorough: bool = False
+) -> list[Learned]:
+    for kernel, why in _skipped(events).items():
+        warnings.add(Rule.WORKLOAD_FAILED.problem(f"{kernel} is not recorded: {why}", warning=True))
+    if learned := learn(events, guesses, _thorough=thorough):
+        return learned
+    raise Rule.WORKLOAD_FAILED.error(
+        "the workload launched no Triton kernel that can be recorded",
+        hint="it must run on a GPU, outside Triton's interpreter; torch.compile keeps its own kernels",
+    )
+
+
+def _skipped(events: list[Event]) -> dict[str, str]:
+    return {
+        event["kernel"]: event["why"] for event in events if "why" in event and event["phase"] != "replay"
+    }
+
+
+def _machine_of(events: list[Event]) -> dict[str, Any]:
+    """The card and the MoE configs, which decide some kernels' tiles."""
+    card = next(filter(None, (event.get("card") for event in events)), None)
+    moe = {event["shape"]: event["config"] for event in events if event["type"] == "moe"}
+    return {key: value for key, value in {"card": card, "moe": dict(sorted(moe.items()))}.items() if value}
+
+
+def _seconds_of(events: list[Event]) -> dict[str, int]:
+    """The longest compile of each slow kernel."""
+    slow = sorted((round(event["seconds"]), event["kernel"]) for event in events if event.get("seconds"))
+    return {kernel: seconds for seconds, kernel in slow if seconds >= SLOW_SECONDS}
 
 
 def _open_spec(specs: str, name: str, replace: bool) -> tuple[SpecFile, Table | None]:

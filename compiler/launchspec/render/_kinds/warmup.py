@@ -18,9 +18,11 @@ def render_all(tables: Mapping[str, Table]) -> Iterator[Output]:
 
 def render_table(table: Table) -> bytes:
     rules = (json.dumps({"match": rule.backends, "run": rule.groups}) for rule in table.rules)
+    facts = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in table.recorded.items())
     members = [
         f'"format": {FORMAT}',
         f'"name": {json.dumps(table.name)}',
+        *([f'"recorded": {_block("{}", facts, 1)}'] if table.recorded else []),
         f'"backends": {_block("[]", rules, 1)}',
         f'"groups": {_block("[]", map(_group, table.groups), 1)}',
     ]
@@ -34,6 +36,7 @@ def _group(group: Group) -> str:
         f'"kernel": {json.dumps(group.kernel)}'
         if group.kernel
         else f'"adapter": {json.dumps(group.adapter)}',
+        *([f'"seconds": {group.seconds}'] if group.seconds else []),
         f'"shared": {json.dumps(group.shared)}',
         f'"cases": {_block("[]", map(json.dumps, group.cases), 3)}',
         f'"guesses": {_block("[]", map(json.dumps, group.guesses), 3)}',

@@ -15,10 +15,11 @@ from launchspec.render._quoting.yaml import Block, merged
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Macros, Templates
 from launchspec.render.container import check_container, read_gpus
-from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, RUNTIME_PACKAGE, Mounts
+from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts, python_path
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import Launch, Target
+from launchspec.resolve._sections.cache import START_FOLDER
 
 _NODES = "launchspec.nodes"
 _NAMED_VOLUME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]*):").match
@@ -81,9 +82,13 @@ def _service(mounts: Mounts) -> dict[str, Any]:
     binds = [_bind(f"../{path}", path) for path in mounts.tables]
     if mounts.runtime:
         binds.append(_bind(f"${{LAUNCHSPEC_RUNTIME:-../{RUNTIME_PACKAGE}}}", RUNTIME_PACKAGE))
-        snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}")
-    if binds:
-        service["volumes"] = [*service.get("volumes", ()), *binds]
+        snapshot.put_first_on_python_path(python_path())
+    # In this short form, Docker creates a folder that is missing.
+    created = [f"../{START_FOLDER}:{CONTAINER_ROOT}/{START_FOLDER}:ro"] * mounts.start_cache
+    if volume := mounts.cache_volume():
+        created.append(":".join(interpolate(parts, snapshot.target.at) for parts in volume))
+    if binds or created:
+        service["volumes"] = [*service.get("volumes", ()), *binds, *created]
     service = _with_gpus(service, snapshot)
     if snapshot.env:
         service["environment"] = {key: interpolate(v.parts, v.at) for key, v in snapshot.env.items()}

@@ -12,11 +12,12 @@ from launchspec.render._packed import PackOptions, argument_words, needs_quotes,
 from launchspec.render._quoting import compose, shell
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Templates
-from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
+from launchspec.render.mounts import CONTAINER_ROOT, Mounts, python_path
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import Launch, Target, Value
 from launchspec.resolve._launch.text import WHITESPACE
+from launchspec.resolve._sections.cache import START_FOLDER
 
 _QUOTE = "for a Compose command, or a launcher that uses eval, write targets: {compose-env: {quote: shell}}"
 
@@ -39,12 +40,16 @@ class Writer:
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
         if mounts.runtime:
-            snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}")
+            snapshot.put_first_on_python_path(python_path())
         name = f"{launch.stem}.compose.env"
         usage = [f"docker compose --env-file {name} up"]
         if mounts.paths:
             usage.append(f"Mount these, from the folder above this file, under {CONTAINER_ROOT}:")
-            usage += (f"  {path}" for path in mounts.paths)
+            usage += (f"  {path}" for path in (*mounts.paths, *[START_FOLDER] * mounts.start_cache))
+        if volume := mounts.cache_volume():
+            usage.append(
+                "Keep the cache with the volume {}:{}.".format(*("".join(map(str, p)) for p in volume))
+            )
         if launch.needs_runtime and launch.serve:
             usage.append("Give vLLM the arguments below: one of them loads the runtime.")
         lines = _distinct(self._lines(snapshot))

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 from launchspec.load.parts import Variable
 from launchspec.render._omissions import cannot_hold, omit_hint
+from launchspec.render._quoting import shell
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Templates
-from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
+from launchspec.render.mounts import CONTAINER_ROOT, Mounts, python_path
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import Launch, Target, Value
+from launchspec.resolve._sections.cache import START_FOLDER
 
 # Docker's line buffer has 64 KiB, and the line's end must fit too.
 MAX_LINE_BYTES = 65535
@@ -28,10 +30,15 @@ class Writer:
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
         if mounts.runtime:
-            snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}")
+            snapshot.put_first_on_python_path(python_path())
         assignments = [(k, text) for k, v in snapshot.env.items() for text in self._texts(snapshot, k, v)]
         name = f"{launch.stem}.docker.env"
         usage = [f"docker run --env-file {name}"]
+        if volume := mounts.cache_volume():
+            source, path = (snapshot.literal(parts, self._target.at, "") for parts in volume)
+            usage.append(f"  --volume {shell.quote(f'{source}:{path}')}")
+        if mounts.start_cache:
+            usage.append(f'  --volume "$PWD/../{START_FOLDER}:{CONTAINER_ROOT}/{START_FOLDER}:ro"')
         usage += (
             f'  --mount "type=bind,readonly,src=$PWD/../{path},dst={CONTAINER_ROOT}/{path}"'
             for path in mounts.paths

@@ -9,6 +9,7 @@ from launchspec._rules import Rule
 from launchspec.render._packed import PackOptions, argument_words, pair_words
 from launchspec.render._quoting import shell
 from launchspec.render._quoting.comments import comment, header
+from launchspec.render._script import creating_cache
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Templates
 from launchspec.render.assignments import Assignments, Packing, assign
@@ -50,6 +51,7 @@ class Writer:
         arguments = (
             [s for key, s in serve.items() if key not in self._mapped.values()] if mapped else serve.values()
         )
+        env = self._env.render(launch.env.values()) if packed or launch.env else ""
         late = self._late_words(launch, packed) if launch.reading else []
         yield self._layout.output(
             f"{launch.stem}.env",
@@ -60,7 +62,7 @@ class Writer:
             switches=self._startup.switches(launch, self._own),
             statements={
                 "vars": self._vars.render(launch.vars.values()),
-                "env": self._env.render(launch.env.values()) if packed or launch.env else "",
+                "env": env if packed else env + creating_cache(launch),
                 "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
             },
             args_variable=self._args.name,

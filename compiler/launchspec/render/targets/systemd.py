@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,11 +21,13 @@ from launchspec.render.mounts import RUNTIME_FOLDER
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import ROOT, Launch, Target, Value
+from launchspec.resolve._sections import cache
 
 _NEXT_LINE = " \\\n  "
 # The folder above the unit's real file, from systemd 251 on.
 _ABOVE_UNIT = "%Y/.."
 _DEFAULT_STOP_SECONDS = 90
+_UNDER_VAR_CACHE = re.compile(r"/var/cache/(\w[\w.-]*(/\w[\w.-]*)*)", re.ASCII).fullmatch
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "unit": {"Wants": "network-online.target", "After": "network-online.target"},
     # vLLM exits with 0 when its engine dies. It stops its workers itself, so only it gets the first signal.
@@ -80,10 +83,21 @@ class Writer:
             own["unit"]["X-LaunchspecNodes"] = group.digest
         if (seconds := engine.seconds_to_stop()) > _DEFAULT_STOP_SECONDS:
             own["service"]["TimeoutStopSec"] = seconds
+        kept = (
+            literal_text(snapshot.env[cache.VARIABLE].parts)
+            if launch.cache and cache.VARIABLE in snapshot.env
+            else None
+        )
+        managed = _UNDER_VAR_CACHE(kept or "")
+        if managed:
+            # systemd creates it for the service's user.
+            own["service"]["CacheDirectory"] = managed[1]
         lines = {
             part: _directives(own.get(part, {}) | _DEFAULTS[part] | options.get(part, {}))
             for part in _DEFAULTS
         }
+        if kept and not managed:
+            lines["service"].append(f"ExecStartPre=-/usr/bin/env mkdir -p {argument(kept, self._target.at)}")
         if watch:
             lines["service"].append(f"ExecStartPost={self._watching(watch)}")
         start = self._through_shell(snapshot) if _needs_shell(snapshot) else self._direct(snapshot)
@@ -129,6 +143,8 @@ class Writer:
                 if key in shell.RESERVED:
                     raise cannot_hold(self._target, f"env.{key}", value.at, "the shell keeps that name")
                 yield f"export {key}={checked_word(value.parts)};", value
+                if key == cache.VARIABLE:
+                    yield f'mkdir -p -- "${key}";', value
         model = snapshot.serve.get("model")
         command = *map(shell.quote, self._command), *map(checked_word, model.words if model else ())
         yield f'exec {" ".join(command)} "$@"', model or Value("", (), (), self._target.at)

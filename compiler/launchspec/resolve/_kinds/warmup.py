@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from launchspec import _rules as rules
@@ -32,6 +33,7 @@ class Group(NamedTuple):
     cases: tuple[Parameters, ...]
     guesses: tuple[Parameters, ...]
     at: Position
+    seconds: int = 0
 
 
 class Rule(NamedTuple):
@@ -46,6 +48,7 @@ class Table(NamedTuple):
     groups: tuple[Group, ...]
     rules: tuple[Rule, ...]
     at: Position
+    recorded: Parameters = MappingProxyType({})
 
 
 def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Table]:
@@ -61,7 +64,8 @@ def resolve_table(document: Document, report: Report) -> Table:
             groups.append(_group(name, data, written.key_at(name), budget))
         if budget.spent:
             break
-    return Table(document.name, tuple(groups), tuple(_rules(document.data, report)), document.at)
+    found = tuple(_rules(document.data, report))
+    return Table(document.name, tuple(groups), found, document.at, document.data.get("recorded", {}))
 
 
 class _Budget:
@@ -116,9 +120,8 @@ def _group(name: str, data: Map, at: Position, budget: _Budget) -> Group:
     }
     cases = _expand(entries, shared)
     guesses = [case for identity, case in _expand(widened, shared).items() if identity not in cases]
-    return Group(
-        name, data.get("adapter"), data.get("kernel"), shared, tuple(cases.values()), tuple(guesses), at
-    )
+    what = data.get("adapter"), data.get("kernel")
+    return Group(name, *what, shared, tuple(cases.values()), tuple(guesses), at, int(data.get("seconds", 0)))
 
 
 def _entry(entry: Map, group: Map, common: _Axes) -> _Axes:

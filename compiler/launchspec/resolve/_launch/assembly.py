@@ -76,7 +76,7 @@ class Assembler:
         """The launch. Its warnings go in the report, and its errors are raised."""
         identity, names, layers, state = merged
         tables = _NO_TABLES
-        if "kernels" in state or "warmup" in state:
+        if "kernels" in state or "warmup" in state or "cache" in state:
             tables = self._wiring.tables(state)
             layers += tables.layers
             state = self._merger.apply(state, tables.layers)

@@ -94,6 +94,7 @@ class LaunchResolver:
         branches, documented = matrix.gives("base", "overlays"), doc or matrix.gives("doc")
         contested = may_conflict([[option.layer for option in column] for column in matrix.columns()])
         failures = rows = 0
+        recordings = dict(data.get("recordings", {}))
         for options in matrix:
             rows += 1
             names: dict[str, Any] = {}
@@ -106,6 +107,7 @@ class LaunchResolver:
             self._names.claim(name, at, hint)
             names["name"] = name
             try:
+                recorded = recordings.pop(name, None)
                 if branches:
                     ancestry = self._ancestries.get(*_parents(data, options))
                 if ancestry is None:
@@ -113,6 +115,8 @@ class LaunchResolver:
                 conflicts = _unsettled(ancestry.conflicts, layers) if ancestry.conflicts else []
                 if contested:
                     conflicts += find_conflicts(layers[1:])
+                if recorded:
+                    layers += (read_layer("recording", name, recorded, document, self._context),)
                 text = _doc(doc, options, names) if documented else ""
                 identity = Identity(name, None, text, document.path, at, labels)
                 state = self._merger.apply(ancestry.state, layers)
@@ -128,6 +132,10 @@ class LaunchResolver:
             raise Rule.BAD_MATRIX.error(
                 "every combination of this matrix is excluded", data.key_at("exclude")
             )
+        for name in recordings:
+            hint = suggest(name, self.launches, "remove the entry, or rename it")
+            message = f'this document makes no launch "{name}"'
+            raise Rule.UNKNOWN_NAME.error(message, data["recordings"].key_at(name), hint=hint)
 
     def _add_nodes(self, merged: Merged, conflicts: list[Conflict]) -> None:
         identity, names, layers, state = merged

@@ -148,6 +148,22 @@ class Gpu(NamedTuple):
         return {"name": name, "count": self.count, "memory_bytes": memory, "capability": capability}
 
 
+class Cache(NamedTuple):
+    """The folder that keeps what a start compiles."""
+
+    path: Parts
+    at: Position
+    volume: str | None = None  # what a container mounts there, if not the host's folder of that path
+    start: str | None = None  # the name of the start cache that fills it
+    bytecode: bool | None = None  # None: the runtime decides
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"path": "".join(map(str, self.path)), "volume": self.volume, "start": self.start}
+        return {
+            key: value for key, value in (fields | {"bytecode": self.bytecode}).items() if value is not None
+        }
+
+
 class Partner(NamedTuple):
     """The launch that is the other half of a prefill/decode pair."""
 
@@ -191,6 +207,7 @@ class Launch(NamedTuple):
     gpu: Gpu | None = None
     pairs_with: Partner | None = None
     locked: tuple[tuple[str, str, str], ...] = ()  # from the lock: a role, a name, and its commit or digest
+    cache: Cache | None = None
 
     @property
     def stem(self) -> str:

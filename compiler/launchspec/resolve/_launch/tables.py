@@ -1,4 +1,4 @@
-"""How a launch hands its kernel choices and warmup tables to the process."""
+"""How a launch hands its kernel choices, warmup tables and cache to the process."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from launchspec.diagnostics import SpecError
 from launchspec.load.parts import Part, Variable
 from launchspec.resolve._kinds.kernels import select
 from launchspec.resolve._kinds.kernels_model import KernelChoice, KernelSet
-from launchspec.resolve._launch.model import ROOT
+from launchspec.resolve._launch.model import ROOT, Cache
 from launchspec.resolve._launch.text import from_parts
 from launchspec.resolve._layers.edits import Edit, Layer, settle
 from launchspec.resolve._layers.merge import EMPTY, MergedKey, State
+from launchspec.resolve._sections import cache
 
 # vLLM stops when it cannot import the class that one of these names, so a missing runtime is never silent.
 RUNTIME_FLAGS = {
@@ -40,22 +41,25 @@ class TableWiring:
         self._known: dict[tuple[object, ...], Tables] = {}
 
     def tables(self, state: State) -> Tables:
-        kernels, warmup, env, serve = (
-            state.get(name, EMPTY) for name in ("kernels", "warmup", "env", "serve")
+        kernels, warmup, kept, env, serve = (
+            state.get(name, EMPTY) for name in ("kernels", "warmup", "cache", "env", "serve")
         )
         taken = (
-            *map(env.entries.get, (*TABLE_VARIABLES, "FLA_CACHE_MODE")),
+            *map(env.entries.get, (*TABLE_VARIABLES, "FLA_CACHE_MODE", *cache.VARIABLES)),
             *map(serve.entries.get, RUNTIME_FLAGS),
         )
-        key = (kernels, warmup, bool(serve.entries), *taken)
+        key = (kernels, warmup, kept, bool(serve.entries), *taken)
         if key not in self._known:
-            self._known[key] = self._wire(kernels.entries, warmup.entries, env.entries, serve.entries)
+            self._known[key] = self._wire(
+                kernels.entries, warmup.entries, cache.read(kept), env.entries, serve.entries
+            )
         return self._known[key]
 
     def _wire(
         self,
         kernels: dict[str, MergedKey],
         warmup: dict[str, MergedKey],
+        kept: Cache | None,
         env: dict[str, MergedKey],
         serve: dict[str, MergedKey],
     ) -> Tables:
@@ -82,17 +86,20 @@ class TableWiring:
             edits.append(
                 Edit(("env", "LAUNCHSPEC_WARMUP"), "set", from_parts(tuple(_paths(names))[1:]), at, at)
             )
+        cause = edits[-1:]
+        edits += cache.edits_for(kept) if kept else ()
         for edit in edits:
             if edit.path[1] in env:
                 places = env[edit.path[1]].edit_of().key_at, edit.at
+                what = "cache" if edit.path[1] in cache.VARIABLES else "tables"
                 raise Rule.VARIABLE_CLASH.error(
-                    f"{edit.name} is set here, but launchspec sets it to reach its tables",
+                    f"{edit.name} is set here, but launchspec sets it to reach its {what}",
                     *places,
                     hint="remove one of them",
                 )
-        needs_runtime = bool(names or (choice and serve))
+        needs_runtime = bool(names or (choice and serve) or (kept and kept.start))
         if needs_runtime:
-            edits.append(_runtime_flag(serve, edits[-1]))
+            edits.append(_runtime_flag(serve, (cause or edits)[-1]))
         return Tables(choice, names, needs_runtime, (Layer("tables", "", edits),))
 
 

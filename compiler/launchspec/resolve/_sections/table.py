@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from launchspec.diagnostics import Position, SourceFile
 from launchspec.load.documents import Document
 from launchspec.resolve._layers.merge import Section
-from launchspec.resolve._sections import gpu, lists, model_config, partner, targets, vllm
+from launchspec.resolve._sections import cache, gpu, lists, model_config, partner, targets, vllm
 from launchspec.resolve.context import Context
 
 
@@ -62,6 +62,7 @@ SECTIONS = {
     "gpu": SectionType(
         "options", Field("gpu", gpu.read), "name", numbers_as_text=True, describing=("memory", "capability")
     ),
+    "cache": SectionType("options", Field("cache", cache.read), "path"),
     "pairs-with": SectionType("options", Field("pairs_with", partner.read), "launch"),
     "targets": SectionType("values", Field("targets", targets.read)),
     "prefix": SectionType("options", Field("prefixes", lists.read_prefixes), "all", adding_up=("all",)),

@@ -18,12 +18,13 @@ from launchspec.render._script import Script, setup_block, start_statements
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Macros, Templates
 from launchspec.render.container import check_container
-from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, RUNTIME_PACKAGE, Mounts
+from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts, python_path
 from launchspec.render.output import Output
 from launchspec.render.targets._docker_run.flags import HERE, Unsupported, flag_words
 from launchspec.resolve._launch.evaluate import bind
 from launchspec.resolve._launch.model import ROOT, Case, Launch, Setting, Target, Value
 from launchspec.resolve._launch.text import to_parts
+from launchspec.resolve._sections.cache import START_FOLDER
 from launchspec.resolve._sections.targets import NOWHERE
 
 _COMMAND = "docker", "run"
@@ -33,7 +34,7 @@ _READ_BY_CLIENT = re.compile(
     r"PATH|HOME|TMPDIR|(LD|DOCKER|XDG|CONTAINERS?|SSH)_.*|.*_PROXY", re.IGNORECASE
 ).fullmatch
 _AFTER_FLAGS = "image", "entrypoint", "command"
-_PYTHON_PATH = f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}"
+_PYTHON_PATH = python_path()
 
 
 class Writer:
@@ -66,7 +67,9 @@ class Writer:
             *map(_fixed, self._image_and_command(mounts)),
             *launch.serve.values(),
         ]
-        blocks = self._script.blocks(launch, start_statements(target, _COMMAND, settings), exported.values())
+        blocks = self._script.blocks(
+            launch, start_statements(target, _COMMAND, settings), exported.values(), False
+        )
         output = self._layout.output(
             f"{launch.stem}.docker.sh",
             launch,
@@ -113,6 +116,10 @@ class Writer:
                 ("--mount",),
                 join_parts(("type=bind,readonly,source=", *source, f",target={CONTAINER_ROOT}/{path}")),
             ]
+        if mounts.start_cache:
+            yield [("--volume",), (HERE, f"/../{START_FOLDER}:{CONTAINER_ROOT}/{START_FOLDER}:ro")]
+        if volume := mounts.cache_volume():
+            yield [("--volume",), join_parts((*volume[0], ":", *volume[1]))]
         if mounts.runtime:
             yield [("--env",), (f"PYTHONPATH={_PYTHON_PATH}",)]
         yield list(map(to_parts, options.get("flags", ())))

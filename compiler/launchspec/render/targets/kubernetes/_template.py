@@ -9,7 +9,7 @@ from typing import Any
 
 from launchspec.render._quoting.yaml import Block
 from launchspec.render.container import check_container
-from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
+from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts, python_path
 from launchspec.render.output import Output
 from launchspec.render.targets.kubernetes._additions import PROBES, adds
 from launchspec.render.targets.kubernetes._merge import patched
@@ -53,6 +53,9 @@ class PodTemplate:
         self._pod = Pod(self.snapshot, self.server)
         self._image = target.options.get("bundle-image")
         self.tables = self._mount(tables, f"{name}-tables")
+        if launch.cache and (volume := self._mounts.cache_volume()):
+            hint = "give the variable a default, or write the path itself"
+            self._pod.mount_cache(*(self.snapshot.literal(one, launch.cache.at, hint) for one in volume))
         self._maps = {"tables": self.tables}
         if self._image:
             self.tables = {}
@@ -76,6 +79,8 @@ class PodTemplate:
         yield from self._process.usage()
         if self._mounts.runtime and not self._image:
             yield _RUNTIME_USAGE
+        if self._mounts.start_cache and not self._image:
+            yield "No ConfigMap holds the start cache. To use it, give the target a bundle-image."
 
     @property
     def container_name(self) -> str:
@@ -138,11 +143,13 @@ class PodTemplate:
         if self._image:
             self._pod.mount_image(self._image, CONTAINER_ROOT)
             if self._mounts.runtime:
-                self.snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}")
+                self.snapshot.put_first_on_python_path(python_path())
         elif self._mounts.runtime:
             # Python imports from a zip file, and a pod does not start while its ConfigMap is missing.
             self._pod.mount_key(RUNTIME_MAP, RUNTIME_ZIP, f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}", RUNTIME_ZIP)
-            self.snapshot.put_first_on_python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}/{RUNTIME_ZIP}")
+            self.snapshot.put_first_on_python_path(
+                python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}/{RUNTIME_ZIP}")
+            )
         return data
 
 

@@ -81,6 +81,12 @@ class Pod:
         self._volumes[folder] = {"image": {"reference": reference}}
         self._read_only.add(folder)
 
+    def mount_cache(self, source: str, folder: str) -> None:
+        on_node = {"hostPath": {"path": source, "type": "DirectoryOrCreate"}}
+        self._volumes[folder] = (
+            on_node if source.startswith("/") else {"persistentVolumeClaim": {"claimName": source}}
+        )
+
     def spec(self) -> dict[str, Any]:
         container = self.container | ({"securityContext": self._security} if self._security else {})
         names = {path: f"volume-{index}" for index, path in enumerate(self._volumes)}

@@ -1,0 +1,153 @@
+"""A vLLM server on this machine's loopback, from its start to its end."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from launchspec._rules import Rule
+from launchspec.diagnostics import SpecError
+
+_STOP_SECONDS = 20
+_STEPS = {
+    "Initializing a V1 LLM engine": "the engine has started",
+    "Model loading took": "the model is loaded",
+    "torch.compile took": "torch.compile is done",
+    "Graph capturing finished": "the CUDA graphs are captured",
+}
+_PREFIX = re.compile(r"(\x1b\[[\d;]*m|\(\w+ pid=\d+\) ?|[A-Z]+ \d\d-\d\d [\d:]+ \[[^\]]*\] ?)*").match
+_RAISED = re.compile(r"[\w.]*(Error|Exception)\b|.*: error: ").match
+# What vLLM raises on its way out, after the cause.
+_AFTERMATH = re.compile(
+    r"initialization failed|EngineDeadError|See (root cause|stack trace)|CancelledError|^Exception ignored"
+).search
+
+
+class RefusedError(Exception):
+    """The server answered a request with an error, and lives."""
+
+
+class Server:
+    def __init__(
+        self, process: subprocess.Popen[str], port: int, key: str, log: Path, timeout: float
+    ) -> None:
+        self._process, self._port, self._log, self._timeout = process, port, log, timeout
+        self._headers = {"Content-Type": "application/json"} | (
+            {"Authorization": f"Bearer {key}"} if key else {}
+        )
+        self.seconds = 0.0  # from the start of its process until it was healthy
+
+    def ask(self, path: str, body: object = None) -> Any:
+        try:
+            status, content = self._send(path, body)
+        except (OSError, http.client.HTTPException) as error:
+            raise self.failure(f"vLLM stopped answering ({error})") from None
+        if status == http.HTTPStatus.OK:
+            return json.loads(content)
+        if not self.is_healthy():
+            raise self.failure("vLLM failed under traffic")
+        raise RefusedError(" ".join(content.decode(errors="replace").split())[:200])
+
+    def is_healthy(self) -> bool:
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            return self._send("/health", None)[0] == http.HTTPStatus.OK
+        return False
+
+    def _send(self, path: str, body: object) -> tuple[int, bytes]:
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=self._timeout)
+        with contextlib.closing(connection):
+            method, content = ("GET", None) if body is None else ("POST", json.dumps(body))
+            connection.request(method, path, content, self._headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    def failure(self, what: str, hint: str = "") -> SpecError:
+        _stop(self._process)
+        cause = reason(self._log.read_text(errors="replace"))
+        whole = f"the whole log is in {self._log}"
+        return Rule.WORKLOAD_FAILED.error(f"{what}: {cause}", hint=f"{hint}; {whole}" if hint else whole)
+
+
+@contextlib.contextmanager
+def serving(
+    command: Sequence[str], env: Mapping[str, str], log: Path, timeout: float, progress: Callable[[str], None]
+) -> Iterator[Server]:
+    """The server, once it is healthy. `command` gets its address added. Leaving ends all its processes."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    began = time.monotonic()
+    try:
+        process = subprocess.Popen(
+            [*command, "--host", "127.0.0.1", "--port", str(port)],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        hint = "record where vLLM is installed, such as in the launch's image, or name it with --command"
+        raise Rule.WORKLOAD_FAILED.error(f"cannot run {command[0]}: {error.strerror}", hint=hint) from None
+    reader = threading.Thread(target=_follow, args=(process.stdout, log.open("w"), progress), daemon=True)
+    reader.start()
+    server = Server(process, port, env.get("VLLM_API_KEY", ""), log, timeout)
+    try:
+        while not server.is_healthy():
+            if process.poll() is not None:
+                _stop(process)
+                reader.join(_STOP_SECONDS)
+                raise server.failure("vLLM did not start")
+            if time.monotonic() > began + timeout:
+                raise server.failure(f"vLLM was not healthy after {timeout:g} s", "raise --timeout")
+            time.sleep(0.1)
+        server.seconds = time.monotonic() - began
+        yield server
+    finally:
+        _stop(process)
+        reader.join(_STOP_SECONDS)
+
+
+def _follow(output: IO[str], log: IO[str], progress: Callable[[str], None]) -> None:
+    with output, log:
+        for line in output:
+            print(line, end="", file=log, flush=True)
+            for sign, step in _STEPS.items():
+                if sign in line:
+                    progress(step)
+            if "launchspec: " in line:
+                progress(line.partition("launchspec: ")[2].strip())
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    process.terminate()
+    try:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_STOP_SECONDS)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def reason(log: str) -> str:
+    """Why vLLM stopped: the last error that is more than an echo of another, or else its last line."""
+    lines = [line[prefix.end() :].rstrip() for line in log.splitlines() if (prefix := _PREFIX(line))]
+    for number in reversed(range(len(lines))):
+        if _RAISED(lines[number]) and not _AFTERMATH(lines[number]):
+            # Pydantic gives the cause on the lines that follow.
+            more = lines[number + 1 : number + 3] if "validation error" in lines[number] else []
+            return " ".join(line.strip() for line in (lines[number], *more)).partition(" [type=")[0]
+    return next(filter(None, reversed(lines)), "it printed nothing")

@@ -1,0 +1,14 @@
+"""The names that a launch's `cache` and the runtime agree on."""
+
+VARIABLE = "LAUNCHSPEC_CACHE"
+START_VARIABLE = "LAUNCHSPEC_START_CACHE"
+BYTECODE_VARIABLE = "LAUNCHSPEC_CACHE_BYTECODE"
+# Each library's variable, and its place in the folder.
+PARTS = {
+    "VLLM_CACHE_ROOT": "vllm",
+    "TRITON_CACHE_DIR": "triton",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "FLASHINFER_WORKSPACE_BASE": "flashinfer",
+    "DG_JIT_CACHE_DIR": "deep_gemm",
+}
+BYTECODE = "bytecode"

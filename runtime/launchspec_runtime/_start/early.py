@@ -1,0 +1,48 @@
+"""What the runtime does in `vllm serve` before vLLM is imported."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from itertools import pairwise
+
+_begun = False
+
+
+def begin() -> None:
+    """Runs at the start of every Python process of a launch, and acts only in the server's."""
+    global _begun
+    if _begun or not is_server(sys.orig_argv):
+        return
+    _begun = True
+
+    from launchspec_runtime._shortcuts import Shortcut
+    from launchspec_runtime._start import folder, handover, inspection, recorded, shipped
+
+    facts = recorded.of_launch()
+    steps = {
+        "the cache folder is not prepared": folder.prepare,
+        "the start cache is not unpacked early": shipped.unpack_meanwhile,
+    }
+    if Shortcut.SKIP_INSPECTION.is_on:
+        steps["the model is inspected as usual"] = lambda: inspection.answer_from(facts)
+    if Shortcut.EARLY_IMPORTS.is_on:
+        steps["the engine starts as usual"] = lambda: handover.start_standby(facts)
+    for outcome, step in steps.items():
+        try:
+            step()
+        except Exception as error:
+            print(f"launchspec: {outcome}: {error}", file=sys.stderr)
+
+
+def is_server(command: Sequence[str]) -> bool:
+    """Whether a Python command line starts vLLM's server."""
+    for word, following in pairwise([*command[1:], ""]):
+        if word.startswith("vllm.entrypoints.") and word.endswith(".api_server"):
+            return True
+        if os.path.basename(word) in ("vllm", "vllm.entrypoints.cli.main"):
+            return following == "serve"
+        if not word.startswith("-") or word == "-c":
+            break
+    return False

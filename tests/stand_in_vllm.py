@@ -1,0 +1,136 @@
+"""A small server with the shape of `vllm serve`: an API process, and a spawned engine that runs real Triton.
+
+`install` lays it out as the package `vllm`. It proves the runtime's and `record`'s own logic, with no GPU.
+"""
+
+import http.server
+import importlib
+import json
+import multiprocessing
+import os
+import sys
+import threading
+from pathlib import Path
+from types import SimpleNamespace as Space
+
+_FILES = {
+    "vllm-0.25.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: vllm\nVersion: 0.25.0\n",
+    "vllm/__init__.py": "",
+    "vllm/plugins.py": "def load_general_plugins(): pass",
+    "vllm/envs.py": "import os\ndef compile_factors():\n"
+    "    return {name: os.environ.get(name) for name in ('VLLM_API_KEY', 'VLLM_FUSE')}",
+    "vllm/entrypoints/cli/main.py": "import stand_in_vllm\nif __name__ == '__main__': stand_in_vllm.serve()",
+    "vllm/v1/engine/core.py": "import os, sys\n"
+    "EARLY = '--multiprocessing-fork' not in sys.orig_argv and 'import run' not in str(sys.orig_argv)\n"
+    "MODE = os.environ.get('VLLM_MODE')",
+    "vllm/v1/worker/slow.py": "import time; time.sleep(0.1)",
+    "vllm/v1/worker/worker_base.py": "class WorkerWrapperBase:\n    def init_device(self): pass",
+    "vllm/model_executor/layers/fused_moe/fused_moe.py": "import os\ndef get_moe_configs(E, N, dtype):\n"
+    "    return {1: {'BLOCK': int(os.environ['TUNED'])}} if 'TUNED' in os.environ else None",
+}
+
+
+def install(folder):
+    """The variables and the command under which a process finds it."""
+    for name, text in _FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text + "\n")
+    path = os.pathsep.join([str(folder), str(Path(__file__).parent)])
+    return {"PYTHONPATH": path}, [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve"]
+
+
+def _flag(name, default=None):
+    return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
+
+
+def _worker():
+    config = Space(
+        parallel_config=Space(local_world_size=1),
+        scheduler_config=Space(max_num_seqs=int(_flag("--max-num-seqs", 4)), max_num_batched_tokens=32),
+        model_config=Space(get_vocab_size=lambda: 1024, runner_type="generate"),
+        compute_hash=lambda: _flag("--max-model-len", "100"),
+    )
+    return Space(vllm_config=config, local_rank=0, load_model=list, compile_or_warm_up_model=list)
+
+
+def _engine(requests):
+    from vllm.v1.engine import core
+
+    print(f"engine: early {core.EARLY}, mode {core.MODE}", flush=True)
+    if failure := os.environ.get(
+        "FAILS_WITH" if "LAUNCHSPEC_PINS" not in os.environ else "FAILS_PINNED_WITH"
+    ):
+        raise ValueError(failure)
+    import triton.runtime.autotuner
+    from vllm.model_executor.layers.fused_moe import fused_moe
+    from vllm.v1.worker import worker_base
+
+    import fake_launches
+    import warmup_kernels as kernels
+
+    out = fake_launches.Tensor()
+    configs = [triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32})]
+    tuned = triton.autotune(configs, key=[], do_bench=lambda call, **_: [call() or 1.0] * 3)(kernels.tunable)
+    importlib.import_module("vllm.v1.worker.slow")
+    if extension := _flag("--worker-extension-cls"):
+        importlib.import_module(extension.rpartition(".")[0])
+    wrapper = worker_base.WorkerWrapperBase()
+    wrapper.worker = _worker()
+    wrapper.init_device()
+    wrapper.worker.load_model()
+    fused_moe.get_moe_configs(8, 128, None)
+    if "NOTHING_TO_TUNE" not in os.environ:
+        tuned[(1,)](out)
+    compiled = Path(os.environ.get("VLLM_CACHE_ROOT", "."), "torch_compile_cache/key/vllm_compile_cache.py")
+    if not compiled.exists():
+        compiled.parent.mkdir(parents=True, exist_ok=True)
+        compiled.write_text(repr({0: ("artifact", str(compiled))}))
+    wrapper.worker.compile_or_warm_up_model()
+    requests.send("ready")
+    while body := requests.recv():
+        tokens = sum(map(len, body["prompt"]))
+        is_rare = "RARE" in os.environ and body["max_tokens"] == 11
+        kernels.fill[(1,)](out, tokens, BLOCK=256 if is_rare else 64)
+        if body["top_k"] and len(body["prompt"]) > 1:
+            kernels.counted[(1,)](out, BLOCKS=1, VALUE=2)
+        requests.send({"choices": [{"token_ids": [tokens]}]})
+
+
+def serve():
+    os.environ["VLLM_MODE"] = os.environ.get("SETS_MODE", "1")
+    ours, theirs = multiprocessing.Pipe()
+    engine = multiprocessing.get_context("spawn").Process(target=_engine, args=(theirs,), name="EngineCore")
+    engine.start()
+    theirs.close()
+    try:
+        ours.recv()
+    except EOFError:
+        engine.join()
+        raise RuntimeError("Engine core initialization failed. See root cause above.") from None
+    context, turn = int(_flag("--max-model-len", 100)), threading.Lock()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.answer(200, {"data": [{"id": "m", "max_model_len": context}]})
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            key = os.environ.get("VLLM_API_KEY")
+            if key and self.headers["Authorization"] != f"Bearer {key}":
+                return self.answer(401, "Unauthorized")
+            if "structured_outputs" in body or max(map(len, body["prompt"])) + body["max_tokens"] > context:
+                return self.answer(400, "no tokenizer, or too long")
+            with turn:
+                ours.send(body)
+                return self.answer(200, ours.recv())
+
+        def answer(self, status, content):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(content).encode())
+
+        def log_message(self, *_):
+            pass
+
+    http.server.ThreadingHTTPServer.request_queue_size = 64
+    http.server.ThreadingHTTPServer((_flag("--host"), int(_flag("--port"))), Handler).serve_forever()
