@@ -78,7 +78,7 @@ def start(folder: Path, step: str, user: str | None) -> dict[str, Any]:
             limits = traffic.Limits([served["id"]], served["max_model_len"], 128, 8192, 100_000)
             driver = traffic.Driver(server, limits)
             outputs = driver.outputs()
-            driver.drive(list(traffic.unlike(limits, SEED)), SEED, lambda text: None)
+            driver.drive(list(traffic.unlike(limits, SEED, 40)), SEED, lambda text: None)
             answered = time.time()
         events = _read(logs["warmup_counts"])
     late = [event["kernel"] for event in events if event["what"] != "timed" and event["at"] > ready]
@@ -97,8 +97,16 @@ def report(results: dict[str, dict[str, Any]], kind: str) -> bool:
     print(" " * 16 + "".join(f"{step:>12}" for step in results))
     for row in "to healthy, s", "traffic, s", "timings", "late compiles":
         print(f"{row:16}" + "".join(f"{round(column[row], 1):12}" for column in results.values()))
-    equal = len({json.dumps(column["outputs"]) for column in results.values()}) == 1
-    print(f"greedy outputs: {'equal' if equal else 'DIFFERENT'}")
+    first, *others = (column["outputs"] for column in results.values())
+    tokens = all([one[0] for one in other] == [one[0] for one in first] for other in others)
+    print(f"greedy tokens: {'equal' if tokens else 'DIFFERENT'}")
+    for step, column in results.items():
+        verdict = "equal to" if column["outputs"] == first else "DIFFERENT from"
+        print(f"logprobs of {step}: {verdict} the first start's")
+    # With random weights, equality would say nothing if the answers did not depend on their prompts.
+    telling = len(set(map(json.dumps, first))) == len(first)
+    print(f"the answers to {len(first)} prompts with one ending {'differ' if telling else 'DO NOT DIFFER'}")
+    equal = tokens and telling
     ours = [column for step, column in results.items() if not step.startswith("stock")]
     met = [equal, *(not column["timings"] and not column["late compiles"] for column in ours)]
     for slow, fast, target in TARGETS:

@@ -5,7 +5,9 @@
 
 import http.server
 import importlib
+import itertools
 import json
+import logging
 import multiprocessing
 import os
 import sys
@@ -40,7 +42,7 @@ def install(folder):
 
 
 def _flag(name, default=None):
-    return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
+    return dict(itertools.pairwise(sys.argv)).get(name, default)
 
 
 def _worker():
@@ -61,6 +63,7 @@ def _engine(requests):
         "FAILS_WITH" if "LAUNCHSPEC_PINS" not in os.environ else "FAILS_PINNED_WITH"
     ):
         raise ValueError(failure)
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
     import triton.runtime.autotuner
     from vllm.model_executor.layers.fused_moe import fused_moe
     from vllm.v1.worker import worker_base
@@ -93,7 +96,7 @@ def _engine(requests):
         kernels.fill[(1,)](out, tokens, BLOCK=256 if is_rare else 64)
         if body["top_k"] and len(body["prompt"]) > 1:
             kernels.counted[(1,)](out, BLOCKS=1, VALUE=2)
-        requests.send({"choices": [{"token_ids": [tokens]}]})
+        requests.send({"choices": [{"token_ids": [tokens + ("DRIFTS" in os.environ) * os.getpid()]}]})
 
 
 def serve():

@@ -99,9 +99,10 @@ def rig(project):
     [{}, {"VLLM_PLUGINS": "", "EXTENSION": "launchspec_runtime.worker.Extension"}],
     ids=["entry point", "flag"],
 )
-def test_pins_and_kernels_come_before_profiling_and_adapters_before_vllms_own_warmup(rig, way):
+def test_without_overlap_kernels_come_before_profiling_and_adapters_before_vllms_own_warmup(rig, way):
     config = {"kwargs": {}, "num_warps": 4, "num_stages": 3, "num_ctas": 1}
     rig.project.write("pins/k.json", json.dumps({"default_config": config}))
+    way = way | {"LAUNCHSPEC_OVERLAP": "0"}
     story = rig.python(
         START, LAUNCHSPEC_WARMUP="generated/warmup/t.json", LAUNCHSPEC_PINS="pins", LAUNCHSPEC_JOBS="2", **way
     )
@@ -111,6 +112,13 @@ def test_pins_and_kernels_come_before_profiling_and_adapters_before_vllms_own_wa
         ["warm", 3, ["_compute_prefill_metadata_kernel"], "moved-by-torch-compile"],
     ]
     assert list(rig.cache.glob("*/_compute_prefill_metadata_kernel.cubin"))
+
+
+@needs_vllm
+def test_kernels_compile_beside_the_profile_run_and_are_loaded_before_vllms_own_warmup(rig):
+    story = rig.python(START, LAUNCHSPEC_WARMUP="generated/warmup/t.json", LAUNCHSPEC_JOBS="2")
+    assert [step[:2] for step in story] == [["load", 0], ["profile", 0], ["warm", 3]]
+    assert not (rig.project.root / "moved-by-torch-compile").exists()
 
 
 ATTACH = """

@@ -11,7 +11,7 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.editing._splicer import Splicer
-from launchspec.editing._writer import Inline, block, nested
+from launchspec.editing._writer import Inline, block, inline, nested
 from launchspec.editing.splice import encode_like
 from launchspec.load._text import to_bytes, to_text
 from launchspec.load.documents import Document
@@ -90,8 +90,12 @@ class SpecFile:
     ) -> str:
         """The text of a spec that holds only the recording."""
         head = {"kind": "warmup", "name": self._name} | ({"recorded": dict(facts)} if facts else {})
-        lines = [*block(head, wrap_after=_WRAP_AFTER), *nested("groups", _lines(recorded, set(), seconds))]
+        lines = [*block(head, _spreads), *nested("groups", _lines(recorded, set(), seconds))]
         return _HEADER + "\n".join(lines)
+
+
+def _spreads(value: Any, column: int) -> bool:
+    return isinstance(value, dict | list) and column + len(inline(value)) > WIDTH
 
 
 def _lines(recorded: Iterable[Recorded], taken: set[str], seconds: Parameters) -> list[str]:

@@ -36,11 +36,14 @@ def versions() -> dict[str, str | None]:
 
 def pack(folder: Path, stream: IO[bytes], facts: Mapping[str, Any]) -> None:
     """`facts` has the `versions`, the `card` and the compile `key` of the start that filled the folder."""
+    plain = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    files = sorted(path for path in plain if not path.name.endswith(_LEFT_OUT))
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        archive.writestr(NOTE, json.dumps({"format": FORMAT, "folder": str(folder), **facts}))
-        for path in sorted(folder.rglob("*")):
-            if path.is_file() and not path.is_symlink() and not path.name.endswith(_LEFT_OUT):
-                archive.write(path, path.relative_to(folder))
+        archive.writestr(
+            NOTE, json.dumps({"format": FORMAT, "folder": str(folder), "files": len(files), **facts})
+        )
+        for path in files:
+            archive.write(path, path.relative_to(folder))
 
 
 def unpack(path: str, folder: str) -> dict[str, Any]:
@@ -83,6 +86,9 @@ def _note(archive: zipfile.ZipFile) -> dict[str, Any]:
     note: dict[str, Any] = json.loads(archive.read(NOTE))
     if note["format"] > FORMAT:
         raise UnfitError(f"it has format {note['format']}, and this runtime reads up to {FORMAT}")
+    # Damage to a zip's directory can hide entries, and no checksum covers that.
+    if (found := sum(not one.is_dir() for one in archive.infolist()) - 1) != note["files"]:
+        raise UnfitError(f"it is damaged (it lists {found} files of {note['files']})")
     for name, here in versions().items():
         if note["versions"][name] != here:
             raise UnfitError(f"it was made with {name} {note['versions'][name]}, and this is {here}")

@@ -7,12 +7,17 @@ import sys
 from collections.abc import Sequence
 from itertools import pairwise
 
+from launchspec_runtime._cache_layout import BYTECODE, VARIABLE
+
 _begun = False
 
 
 def begin() -> None:
-    """Runs at the start of every Python process of a launch, and acts only in the server's."""
+    """Runs at the start of every Python process of a launch, and does its work in the server's."""
     global _begun
+    # A server that began with PYTHONDONTWRITEBYTECODE hands -B down to its processes.
+    if sys.pycache_prefix == f"{os.environ.get(VARIABLE)}/{BYTECODE}":
+        sys.dont_write_bytecode = False
     if _begun or not is_server(sys.orig_argv):
         return
     _begun = True

@@ -23,7 +23,7 @@ def prepare() -> None:
     except OSError as error:
         folder = _replace(folder, error)
     if os.environ.get(BYTECODE_VARIABLE) != "0" and not sys.pycache_prefix and _lacks_bytecode():
-        sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = os.path.join(folder, BYTECODE)
+        sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = f"{folder}/{BYTECODE}"
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         sys.dont_write_bytecode = False
 

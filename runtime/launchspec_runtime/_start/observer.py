@@ -2,7 +2,8 @@
 
 Events have a "type":
   import   a module that the engine's process asked for, and that was slow to import, as "module".
-  engine   a worker's resolved "settings", its "card", "versions" and compile "key", and vLLM's "variables".
+  engine   a worker's resolved "settings", its "card", "versions" and compile "key".
+  spawned  vLLM's "variables" as the engine's process got them from the server.
 """
 
 from __future__ import annotations
@@ -43,7 +44,6 @@ def _describe(worker: Any) -> dict[str, Any]:
         "card": recorded.card(),
         "versions": archive.versions(),
         "key": portable.compile_key(config),
-        "variables": {name: value for name, value in os.environ.items() if name.startswith("VLLM_")},
     }
 
 
@@ -51,6 +51,8 @@ def _watch_imports(emit: Emit) -> None:
     """Reports only the outermost imports, since each brings its own along."""
     machinery: Any = importlib._bootstrap
     original, inside = machinery._find_and_load, threading.local()
+    given = {name: value for name, value in os.environ.items() if name.startswith("VLLM_")}
+    unsent = [{"type": "spawned", "variables": given}]
 
     def find_and_load(name: str, *args: Any) -> Any:
         if getattr(inside, "name", None) or name in sys.modules:
@@ -63,6 +65,8 @@ def _watch_imports(emit: Emit) -> None:
         is_slow = time.monotonic() - began > _SLOW_SECONDS and name.partition(".")[0] in _PACKAGES
         if is_slow and progress.phase != "traffic" and _is_engine():
             emit({"type": "import", "module": name})
+            if unsent:
+                emit(unsent.pop())
         return module
 
     machinery._find_and_load = find_and_load

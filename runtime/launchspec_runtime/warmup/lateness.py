@@ -41,25 +41,25 @@ class Verdict(NamedTuple):
 def judge(events: Iterable[Event]) -> Verdict:
     warm: dict[tuple[int, str], list[Parameters]] = {}
     seen: dict[str, set[str]] = {phase: set() for phase in ("replay", "start", "traffic")}
-    late, failures = [], []
+    late: dict[tuple[str, str], Late] = {}
+    failures = []
     for event in events:
         if event["type"] == "failure":
             failures.append(event["message"])
         elif event["type"] == "launch":
             known = warm.setdefault((event["pid"], event["kernel"]), [])
             phase = "traffic" if event["phase"] == "cold" else event["phase"]
+            key = json.dumps([event["kernel"], event.get("case")])
             if phase != "start" or event["compiled"]:
-                seen[phase].add(json.dumps([event["kernel"], event.get("case")]))
+                seen[phase].add(key)
             if phase == "traffic" and event["compiled"]:
-                late.append(_explain(event, known))
+                # Each rank of an engine reports the same compile.
+                found = _explain(event, known)
+                late.setdefault((key, str(found)), found)
             elif phase != "traffic" and "case" in event:
                 known.append(event["case"])
     warmed, at_start, used = map(len, seen.values())
-    # Each rank of an engine reports the same compile.
-    once: dict[str, Late] = {}
-    for one in late:
-        once.setdefault(str(one), one)
-    return Verdict(warmed, at_start, used, list(once.values()), list(dict.fromkeys(failures)))
+    return Verdict(warmed, at_start, used, list(late.values()), list(dict.fromkeys(failures)))
 
 
 def _explain(event: Event, known: list[Parameters]) -> Late:

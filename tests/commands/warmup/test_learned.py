@@ -234,3 +234,65 @@ def test_verify_warms_the_groups_of_the_backend_that_it_is_given(rig):
     for backend, warmed, late in ("MINE", 1, 0), ("OTHER", 0, 1):
         report = json.loads(rig.launchspec(*command, backend, "--", *rig.script(FILL), 64, 300).stdout)
         assert (report["warmed"], len(report["late"])) == (warmed, late)
+
+
+def test_a_kernel_that_the_engine_compiled_in_the_background_is_not_late(rig):
+    record(rig, [*rig.script(FILL), 64, 300])
+    engine = """
+        from concurrent.futures import ThreadPoolExecutor
+        from fake_launches import Tensor
+        from warmup_kernels import fill
+        from launchspec_runtime.warmup import progress
+        import triton
+
+        progress.enter("start")
+        with ThreadPoolExecutor(2) as pool, triton.AsyncCompileMode(pool):
+            fill.run(Tensor(), 300, BLOCK=32, grid=None, warmup=True)
+        progress.enter("traffic")
+        fill[(1,)](Tensor(), 300, BLOCK=32)
+        fill[(1,)](Tensor(), 300, BLOCK=16)
+    """
+    code, verdict = verify(rig, *rig.script(engine))
+    assert code == 1
+    assert [late["differences"] for late in verdict["late"]] == [
+        [{"argument": "BLOCK", "launched": 16, "nearest": 32}]
+    ]
+
+
+def test_verify_says_each_thing_once(rig):
+    record(rig, [*rig.script(FILL), 64, 300])
+    ranks = """
+        import subprocess, sys
+        rank = "from fake_launches import Tensor; from warmup_kernels import counted\\n"
+        rank += "for value in 1, 2, 3: counted[(1,)](Tensor(), BLOCKS=1, VALUE=value)"
+        for _ in range(2):
+            subprocess.run([sys.executable, "-c", rank], check=True)
+    """
+    lines = rig.launchspec("warmup", "verify", "--table", "t", "--", *rig.script(ranks)).stdout.splitlines()
+    assert lines[0] == "late: warmup_kernels:counted: no case of this kernel was warmed (3 cases)"
+    assert lines[1].startswith("3 late compiles;")
+
+
+@pytest.mark.parametrize("kernels_outside", [True, False])
+def test_nested_verifications_both_report_and_fail_together(rig, kernels_outside):
+    tuned = """
+        import sys, triton
+        from fake_launches import Tensor
+        from warmup_kernels import fill, tunable
+
+        configs = [triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32})]
+        triton.autotune(configs, key=[], do_bench=lambda call, **_: [1.0] * 3)(tunable)[(1,)](Tensor())
+        fill[(1,)](Tensor(), 5, BLOCK=int(sys.argv[1]))
+    """
+    script, launchspec = rig.script(tuned), [sys.executable, "-m", "launchspec"]
+    record(rig, [*launchspec, "kernels", "record", "--model", "m", "--", *script, 64])
+    checks = [
+        ["kernels", "verify", "generated/fla/cuda-sm90/m", "--"],
+        ["warmup", "verify", "--table", "t", "--"],
+    ]
+    outer, inner = checks if kernels_outside else checks[::-1]
+    for block, status, late in (64, 0, "0 late compiles"), (128, 1, "1 late compile;"):
+        done = rig.launchspec(*outer, *launchspec, *inner, *script, block)
+        assert done.returncode == status, done.stderr
+        assert late in done.stdout + done.stderr
+        assert "1 exact; 0 timings" in done.stdout + done.stderr

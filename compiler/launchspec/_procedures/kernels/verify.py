@@ -21,10 +21,13 @@ class PinUse(NamedTuple):
     differences: list[str]  # between this machine and the one that recorded the pins
     unused: list[str]  # the pinned kernels that were never called
     device: str | None  # the class that the folder says it was recorded on
+    inner_failed: bool = False  # a verification inside the workload
 
     @property
     def passed(self) -> bool:
-        return not self.differences and all(call["match"] != "timed" for call in self.calls)
+        return not (self.differences or self.inner_failed) and all(
+            call["match"] != "timed" for call in self.calls
+        )
 
 
 def verify_pins(
@@ -36,7 +39,7 @@ def verify_pins(
     events = kernel_events(command, variables, stdout)
     differences = sorted({text for event in events for text in event["differences"]})
     unused = sorted(pinned.kernels.keys() - {event["kernel"] for event in events})
-    return PinUse(_distinct(events), differences, unused, pinned.recorded.get("device"))
+    return PinUse(_distinct(events), differences, unused, pinned.recorded.get("device"), events.inner_failed)
 
 
 def _distinct(events: list[Event]) -> list[Event]:

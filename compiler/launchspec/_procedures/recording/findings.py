@@ -34,6 +34,7 @@ class Seen(NamedTuple):
 def facts_of(seen: Seen, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
     """A table's `recorded`. `env` is what the server was started with."""
     imports = [event for event in seen.start if event["type"] == "import"]
+    given: dict[str, str] = next((one["variables"] for one in seen.start if one["type"] == "spawned"), {})
     inspected = sorted((cache / PARTS["VLLM_CACHE_ROOT"] / "modelinfos").glob("*.json"))
     facts = {
         **_machine_of(seen.kernels),
@@ -41,7 +42,7 @@ def facts_of(seen: Seen, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
         # Only switches: any other value may be a secret, or differ at every start.
         "engine-env": {
             name: value
-            for name, value in sorted(seen.engine["variables"].items())
+            for name, value in sorted(given.items())
             if name not in env and value in ("0", "1") and name != "VLLM_OMP_NUM_THREADS_SET_BY_VLLM"
         },
         "engine-imports": list(dict.fromkeys(event["module"] for event in imports)),

@@ -15,8 +15,9 @@ from launchspec.resolve._launch.model import ROOT, Launch, Value
 from launchspec.resolve._launch.tables import TABLE_VARIABLES
 from launchspec_runtime import _cache_layout as layout
 
-# Where and to whom it listens. None of these reaches a kernel or a cache key.
-_ADDRESS = ("host", "port", "uds", "api-key", "ssl-", "enable-ssl-", "root-path")
+# Where and to whom it listens, and the guard that would stop it at the first late compile. None of these
+# reaches a kernel or a cache key.
+_LEFT_OUT = ("host", "port", "uds", "api-key", "ssl-", "enable-ssl-", "root-path", "jit-monitor-mode")
 
 
 class Process(NamedTuple):
@@ -29,11 +30,12 @@ def process_of(launch: Launch, given: Mapping[str, str], root: Path, cache: Path
     switches = {name: text for name, text in given.items() if name in launch.switches}
     variables = {**os.environ, **given, ROOT: str(root)}
     values = evaluate(launch, switches, variables)
-    serve = [value for key, value in values.serve.items() if not key.startswith(_ADDRESS)]
+    serve = [value for key, value in values.serve.items() if not key.startswith(_LEFT_OUT)]
     env = {name: text for name, text in variables.items() if name not in TABLE_VARIABLES}
     env |= {name: _text(value.parts, value) for name, value in values.env.items()}
     env |= {layout.VARIABLE: str(cache)} | {name: f"{cache}/{part}" for name, part in layout.PARTS.items()}
-    env.pop(layout.START_VARIABLE, None)
+    for name in layout.START_VARIABLE, "LAUNCHSPEC_STRICT":
+        env.pop(name, None)
     if launch.cache and launch.cache.bytecode:
         env["PYTHONPYCACHEPREFIX"] = f"{cache}/{layout.BYTECODE}"
     site = Path(launchspec_runtime.__file__).parent / "_site"

@@ -20,6 +20,7 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError
 
 _STOP_SECONDS = 20
+_LAST_WORDS_SECONDS = 5
 _STEPS = {
     "Initializing a V1 LLM engine": "the engine has started",
     "Model loading took": "the model is loaded",
@@ -40,9 +41,19 @@ class RefusedError(Exception):
 
 class Server:
     def __init__(
-        self, process: subprocess.Popen[str], port: int, key: str, log: Path, timeout: float
+        self,
+        process: subprocess.Popen[str],
+        port: int,
+        key: str,
+        log: Path,
+        timeout: float,
+        progress: Callable[[str], None],
     ) -> None:
         self._process, self._port, self._log, self._timeout = process, port, log, timeout
+        self._reader = threading.Thread(
+            target=_follow, args=(process.stdout, log.open("w"), progress), daemon=True
+        )
+        self._reader.start()
         self._headers = {"Content-Type": "application/json"} | (
             {"Authorization": f"Bearer {key}"} if key else {}
         )
@@ -73,10 +84,24 @@ class Server:
             return response.status, response.read()
 
     def failure(self, what: str, hint: str = "") -> SpecError:
-        _stop(self._process)
+        """The error for a server that has failed. One that is going down gets a moment to say why."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_LAST_WORDS_SECONDS)
+            self.stop()
         cause = reason(self._log.read_text(errors="replace"))
         whole = f"the whole log is in {self._log}"
         return Rule.WORKLOAD_FAILED.error(f"{what}: {cause}", hint=f"{hint}; {whole}" if hint else whole)
+
+    def stop(self) -> None:
+        self._process.terminate()
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_STOP_SECONDS)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        self._reader.join(_STOP_SECONDS)
 
 
 @contextlib.contextmanager
@@ -101,14 +126,10 @@ def serving(
     except OSError as error:
         hint = "record where vLLM is installed, such as in the launch's image, or name it with --command"
         raise Rule.WORKLOAD_FAILED.error(f"cannot run {command[0]}: {error.strerror}", hint=hint) from None
-    reader = threading.Thread(target=_follow, args=(process.stdout, log.open("w"), progress), daemon=True)
-    reader.start()
-    server = Server(process, port, env.get("VLLM_API_KEY", ""), log, timeout)
+    server = Server(process, port, env.get("VLLM_API_KEY", ""), log, timeout, progress)
     try:
         while not server.is_healthy():
             if process.poll() is not None:
-                _stop(process)
-                reader.join(_STOP_SECONDS)
                 raise server.failure("vLLM did not start")
             if time.monotonic() > began + timeout:
                 raise server.failure(f"vLLM was not healthy after {timeout:g} s", "raise --timeout")
@@ -116,8 +137,7 @@ def serving(
         server.seconds = time.monotonic() - began
         yield server
     finally:
-        _stop(process)
-        reader.join(_STOP_SECONDS)
+        server.stop()
 
 
 def _follow(output: IO[str], log: IO[str], progress: Callable[[str], None]) -> None:
@@ -129,17 +149,6 @@ def _follow(output: IO[str], log: IO[str], progress: Callable[[str], None]) -> N
                     progress(step)
             if "launchspec: " in line:
                 progress(line.partition("launchspec: ")[2].strip())
-
-
-def _stop(process: subprocess.Popen[str]) -> None:
-    process.terminate()
-    try:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(_STOP_SECONDS)
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 def reason(log: str) -> str:

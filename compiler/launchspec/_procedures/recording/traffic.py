@@ -136,14 +136,24 @@ class Driver:
                     progress(f"traffic: {number} of {len(rounds)} rounds")
 
     def outputs(self) -> list[Any]:
-        """The greedy answers to a few fixed prompts, each sent alone. Ask before any other traffic."""
+        """The greedy answers to a few fixed prompts, each sent alone. Ask before any other traffic.
+
+        Each has its likeliest tokens' logprobs too, which show a change that is too small to alter a token.
+        """
         if self._limits.pooling:
             return []
         draw, found = random.Random(0), []
         for length in 6, 90, 700, 2500:
             body = self._body(Request([length], new_tokens=16), draw, [])
             body |= {"model": self._limits.models[0], "return_token_ids": True}
-            found.append(self._server.ask("/v1/completions", body)["choices"][0]["token_ids"])
+            # With one ending, answers can differ only through the model's attention.
+            body["prompt"][0][-1] = self._tokens[0]
+            try:
+                answer = self._server.ask("/v1/completions", body | SAMPLING["5 logprobs"])
+            except RefusedError:
+                answer = self._server.ask("/v1/completions", body)
+            choice = answer["choices"][0]
+            found.append([choice["token_ids"], (choice.get("logprobs") or {}).get("top_logprobs")])
         return found
 
     def _body(self, request: Request, draw: random.Random, prefix: list[int]) -> dict[str, Any]:

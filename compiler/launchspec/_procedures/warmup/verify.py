@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from launchspec._procedures.observing import warmup_events
+from launchspec._procedures.observing import INNER_FAILED, warmup_events
 from launchspec._procedures.warmup.tables import generated_tables
 from launchspec._rules import Rule
 from launchspec_runtime.warmup.lateness import Verdict, judge
@@ -33,8 +33,9 @@ def verify_warmup(
     variables = {WARM_FIRST: json.dumps(list(backends))}
     if paths:
         variables["LAUNCHSPEC_WARMUP"] = ":".join(paths)
-    verdict = judge(warmup_events(command, variables, pins))
+    events = warmup_events(command, variables, pins)
+    verdict = judge(events)
     failures = [f"warmup failed: {message}" for message in verdict.failures]
     if not verdict.used:
         failures.append("the workload launched no Triton kernel after warmup, so nothing was verified")
-    return verdict._replace(failures=failures)
+    return verdict._replace(failures=failures + [INNER_FAILED] * events.inner_failed)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from launchspec._phrases import count
 from launchspec._procedures.kernels.verify import verify_pins
+from launchspec._procedures.observing import INNER_FAILED, exit_status
 from launchspec.commands._flags import add_format
 from launchspec.commands._kernels.observe import workload_stdout
 from launchspec.commands.reporting import print_json
@@ -31,13 +32,13 @@ def run(args: argparse.Namespace) -> int:
     use = verify_pins(
         workload_command(args), args.folder, fla_only=args.fla_only, stdout=workload_stdout(args)
     )
-    calls, differences, unused, device = use
+    calls, differences, unused, device, inner_failed = use
     passed, timings = use.passed, sum(call["timings"] for call in calls)
     if args.format == "json":
         print_json(
             {"ok": passed, "timings": timings, "differences": differences, "calls": calls, "unused": unused}
         )
-        return 0 if passed else 1
+        return exit_status(passed)
 
     for call in calls:
         print("\n  ".join(_describe(call)))
@@ -49,9 +50,11 @@ def run(args: argparse.Namespace) -> int:
         print("the folder does not say which device class it was recorded on, so that was not compared")
     counts = ", ".join(f"{n} {match}" for match, n in Counter(call["match"] for call in calls).items())
     print(f"{'ok' if passed else 'FAILED'}: {counts}; {count(timings, 'timing')}")
-    if not passed:
+    if inner_failed:
+        print(INNER_FAILED)
+    if not use._replace(inner_failed=False).passed:
         print("record this workload here with: launchspec kernels record")
-    return 0 if passed else 1
+    return exit_status(passed)
 
 
 def _describe(call: Event) -> list[str]:

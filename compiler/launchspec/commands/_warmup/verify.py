@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+from collections import Counter
 
 from launchspec._phrases import count
+from launchspec._procedures.observing import exit_status
 from launchspec._procedures.warmup.verify import verify_warmup
 from launchspec.commands._flags import add_backend, add_format, add_out, add_pins
 from launchspec.commands.reporting import print_json
@@ -40,12 +42,14 @@ def run(args: argparse.Namespace) -> int:
         ]
         print_json(verdict._asdict() | {"late": late})
     else:
-        for line in (*verdict.failures, *(f"late: {entry}" for entry in verdict.late)):
-            print(line)
+        for line, times in Counter(
+            (*verdict.failures, *(f"late: {entry}" for entry in verdict.late))
+        ).items():
+            print(f"{line} ({times} cases)" if times > 1 else line)
         print(
             f"{count(len(verdict.late), 'late compile')}; {verdict.warmed} warmed, "
             f"{verdict.at_start} more compiled at start, {verdict.used} used by traffic"
         )
         if verdict.late:
             print("cover them by running this workload under: launchspec warmup record --table NAME")
-    return 1 if verdict.failures or verdict.late else 0
+    return exit_status(not (verdict.failures or verdict.late))

@@ -1,6 +1,6 @@
 """Start `vllm serve` from a generated launch file, send it random token ids, and stop it.
 
-    python benchmarks/engine_traffic.py LAUNCH.env broad|unseen|short REPORT.json
+    python tests/engine_traffic.py LAUNCH.env broad|unseen|short REPORT.json
 
 The launch must skip the tokenizer and allow 8192 tokens. The server listens on 127.0.0.1 only.
 """

@@ -1,0 +1,113 @@
+"""What the runtime reads of vLLM and patches in it, on the oldest, a middle and the newest release."""
+
+import pytest
+
+import dry_vllm
+import model_shapes
+
+pytestmark = pytest.mark.timeout(1800)  # the first run builds the environments
+
+SCRIPT = """
+    import logging, pathlib, shutil, types
+    import torch
+    from vllm import envs
+    from vllm.model_executor.layers.fused_moe import fused_moe
+    from vllm.model_executor.models import registry
+    from launchspec_runtime._start import inspection, observer, portable, ranks, recorded
+    from launchspec_runtime.warmup.table import parse_table
+
+    torch.cuda.is_initialized = lambda: False
+    found = {}
+    plain = config("--max-num-seqs", "24", "--max-num-batched-tokens", "4096")
+    found["engine"] = observer._describe(types.SimpleNamespace(vllm_config=plain))
+
+    def key_as(user):
+        os.environ.update(HOME=f"/home/{user}", VLLM_API_KEY=user)
+        key = portable.compile_key(plain)
+        os.environ["HOME"] = os.getcwd()
+        return key
+
+    found["stock keys"] = key_as("a"), key_as("b")
+    portable.install()
+    found["our keys"] = key_as("a"), key_as("b")
+    found["other arguments"] = portable.compile_key(config("--max-num-batched-tokens", "2048"))
+
+    parallel = config("-dp", "4", "-tp", "2")
+    parallel.parallel_config.data_parallel_rank_local = 3
+    found["place"] = ranks.place_of(types.SimpleNamespace(vllm_config=parallel, local_rank=7))
+
+    folder = pathlib.Path(envs.VLLM_CACHE_ROOT, "modelinfos")
+    answers = {path.name: json.loads(path.read_text()) for path in folder.iterdir()}
+    inspect, model = registry._run_in_subprocess, registry.ModelRegistry.models["Qwen3MoeForCausalLM"]
+    expected = model.inspect_model_cls()
+    inspection.answer_from([{"inspection": answers}])
+    found["inspections"] = []
+    for _ in "recorded", "stale":
+        shutil.rmtree(folder, ignore_errors=True)
+        calls = []
+        registry._run_in_subprocess = lambda function: calls.append(1) or inspect(function)
+        assert model.inspect_model_cls().is_text_generation_model == expected.is_text_generation_model
+        found["inspections"].append(len(calls))
+        for answer in answers.values():
+            answer["hash"] = "of another source"
+
+    found["moe"], said = {}, []
+    recorded.watch_moe(found["moe"].__setitem__)
+    shapes = (8, 256, 64), (8, 64, 128)
+    look_up = lambda: fused_moe.try_get_optimal_moe_config(*shapes, 2, None, 16)
+    look_up()
+    table = {"format": 1, "name": "t", "groups": [], "backends": [], "recorded": {"moe": dict(found["moe"])}}
+    tuned = {"16": dict(look_up(), BLOCK_SIZE_M=128)}
+    pathlib.Path(fused_moe.get_config_file_name(8, 128, None)).write_text(json.dumps(tuned))
+    os.environ["VLLM_TUNED_CONFIG_FOLDER"] = os.getcwd()
+    function = fused_moe.get_moe_configs
+    while hasattr(function, "__wrapped__"):
+        getattr(function, "cache_clear", int)()
+        function = function.__wrapped__
+    recorded.log.warning = lambda text, *values: said.append(text % values)
+    recorded.warn_of_differences([parse_table(json.dumps(table), "t")])
+    found["tuned"] = look_up()["BLOCK_SIZE_M"], look_up() and said
+    found["recorded moe"] = table["recorded"]["moe"]
+    print(json.dumps(found))
+"""
+
+
+@pytest.fixture(scope="module", params=dry_vllm.RELEASES)
+def found(request, module_project):
+    return dry_vllm.run(request.param, module_project(), model_shapes.qwen3_30b(2), SCRIPT)
+
+
+def test_the_traffic_learns_the_resolved_settings(found):
+    expected = {"sequences": 24, "step_tokens": 4096, "vocabulary": 151936, "pooling": False}
+    assert found["engine"]["settings"] == expected
+    assert found["engine"]["versions"]["vllm"] in dry_vllm.RELEASES
+
+
+def test_the_compile_key_is_the_same_for_another_user_and_api_key(found):
+    first, second = found["our keys"]
+    assert first == second
+    assert len(first) > 100
+    if found["engine"]["versions"]["vllm"] != "0.35.0":
+        assert found["stock keys"][0] != found["stock keys"][1]
+
+
+def test_the_compile_key_tells_changed_arguments(found):
+    changed = {
+        name for name, value in found["other arguments"].items() if found["our keys"][0][name] != value
+    }
+    assert changed == {"the arguments or the model"}
+
+
+def test_data_parallel_ranks_count_as_workers_of_the_machine(found):
+    assert found["place"] == [7, 8]
+
+
+def test_a_recorded_inspection_spares_the_subprocess_until_the_models_source_changes(found):
+    assert found["inspections"] == [0, 1]
+
+
+def test_another_moe_config_is_used_and_said_once(found):
+    assert found["recorded moe"] == {"E=8,N=128": "default"}
+    block, (warning,) = found["tuned"]
+    assert block == 128
+    assert "t was recorded with the MoE config default, and E=8,N=128 has tuned" in warning
