@@ -12,3 +12,6 @@ PARTS = {
     "DG_JIT_CACHE_DIR": "deep_gemm",
 }
 BYTECODE = "bytecode"
+# vLLM hashes these into its cache key, though no compiled code depends on them. The first two lie under
+# $HOME, and vLLM would write the third into the cache as text.
+UNHASHED = ("VLLM_CONFIG_ROOT", "VLLM_XLA_CACHE_PATH", "VLLM_API_KEY")

@@ -101,7 +101,8 @@ def test_a_change_in_a_large_matrix_stands_once(release):
     )
     commit(release)
     edit(release, "specs/a.yaml", "b968826d", "c0ffee")
-    heading, line = body(release, "HEAD").splitlines()
+    heading, line, _, note = body(release, "HEAD").splitlines()
+    assert note.endswith(" more, because of serve.revision")
     assert heading.startswith("In 302 launches: m-n0, ")
     assert heading.endswith(" and 282 more")
     assert line == "  serve.revision: b968826d -> c0ffee"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from launchspec.diffing._recompiles import Recompile, recompiles
 from launchspec.diffing.changes import Change, compare_data, same
 from launchspec.diffing.launches import compare_launches
 from launchspec.diffing.snapshot import Snapshot
@@ -30,6 +31,18 @@ class Comparison(NamedTuple):
     reworded: list[str]  # launches with the same meaning, whose files differ all the same
 
 
+class _Judged(Comparison):
+    """A comparison that also knows what recompiles. The released tuple keeps its length."""
+
+    recompiles: list[Recompile]
+
+    @classmethod
+    def of(cls, groups: list[Group], reworded: list[str], recompiling: list[Recompile]) -> Comparison:
+        comparison = cls(groups, reworded)
+        comparison.recompiles = recompiling
+        return comparison
+
+
 def compare_snapshots(old: Snapshot, new: Snapshot) -> Comparison:
     groups: list[Group] = []
     launches = new.things.get("launch", {})
@@ -39,13 +52,15 @@ def compare_snapshots(old: Snapshot, new: Snapshot) -> Comparison:
             if only:
                 groups.append(Group(kind, state, sorted(only), [], []))
         both = sorted(before.keys() & after.keys())
-        changed = ((name, _changes(kind, before[name], after[name])) for name in both)
+        changed = [(name, _changes(kind, before[name], after[name])) for name in both]
+        if kind == "launch":
+            recompiling = recompiles((name, changes, before[name], after[name]) for name, changes in changed)
         for names, changes in _group_by_change(changed):
             groups.append(Group(kind, "changed", names, changes, _users(kind, names, launches)))
     explained = {name for group in groups if group.kind == "launch" for name in group.names}
     # Some targets hold a launch's tables in its own file.
     explained.update(name for group in groups for name in group.used_by)
-    return Comparison(groups, sorted(_with_other_files(old, new) - explained))
+    return _Judged.of(groups, sorted(_with_other_files(old, new) - explained), recompiling)
 
 
 def compare_two_launches(snapshot: Snapshot, first: str, second: str) -> Comparison:
@@ -57,7 +72,8 @@ def compare_two_launches(snapshot: Snapshot, first: str, second: str) -> Compari
     for kind, before, after in pairs:
         if changes := _changes(kind, snapshot.things[kind][before], snapshot.things[kind][after]):
             groups.append(Group(kind, "changed", [after], changes, []))
-    return Comparison(groups, [])
+    own = [change for group in groups if group.kind == "launch" for change in group.changes]
+    return _Judged.of(groups, [], recompiles([(second, own, old, new)]))
 
 
 def _changes(kind: str, old: Any, new: Any) -> list[Change]:

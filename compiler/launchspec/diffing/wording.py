@@ -10,6 +10,7 @@ from operator import eq
 from typing import Any, NamedTuple
 
 from launchspec._phrases import count, first_few
+from launchspec.diffing._recompiles import Recompile
 from launchspec.diffing.changes import Change, is_expansion
 from launchspec.diffing.comparison import Comparison, Group
 from launchspec.diffing.records import EXPAND
@@ -53,6 +54,7 @@ def as_json(diff: Diff) -> dict[str, Any]:
         "same": not groups,
         "groups": [group._asdict() | {"changes": [c.to_json() for c in group.changes]} for group in groups],
         "reworded": diff.comparison.reworded,
+        "recompiles": [one._asdict() for one in _recompiles(diff)],
         "notes": diff.notes,
     }
 
@@ -120,7 +122,16 @@ def _closing(diff: Diff, quote: Quote) -> Iterator[str]:
             f"Note: the generated text of {_counted('launch', reworded)} differs with no change of settings "
             f"(comments, order, spelling or a template): {_names(reworded, quote)}"
         )
+    for launches, certain, because in _recompiles(diff):
+        yield (
+            f"Note: torch.compile {'runs' if certain else 'may run'} again for {_names(launches, quote)}, "
+            f"because of {_names(because, quote)}"
+        )
     yield from (f"Note: {note}" for note in diff.notes)
+
+
+def _recompiles(diff: Diff) -> list[Recompile]:
+    return getattr(diff.comparison, "recompiles", [])
 
 
 def _counted(kind: str, names: Sequence[str]) -> str:

@@ -8,15 +8,12 @@ import os
 from types import ModuleType
 from typing import Any
 
+from launchspec_runtime._cache_layout import UNHASHED
 from launchspec_runtime._start.recorded import digest
 from launchspec_runtime.imports import when_imported
 from launchspec_runtime.warmup.pool import summary
 
 log = logging.getLogger("launchspec")
-
-# vLLM hashes these into its cache key, though no compiled code depends on them. The first two lie under
-# $HOME, and vLLM would write the third into the cache as text.
-UNHASHED = ("VLLM_CONFIG_ROOT", "VLLM_XLA_CACHE_PATH", "VLLM_API_KEY")
 
 
 def install() -> None:

@@ -66,8 +66,27 @@ SCRIPT = """
         function = function.__wrapped__
     recorded.log.warning = lambda text, *values: said.append(text % values)
     recorded.warn_of_differences([parse_table(json.dumps(table), "t")])
-    found["tuned"] = look_up()["BLOCK_SIZE_M"], look_up() and said
+    found["tuned"] = look_up()["BLOCK_SIZE_M"], look_up() and said[:]
     found["recorded moe"] = table["recorded"]["moe"]
+
+    from torch._inductor.runtime.autotune_cache import AutotuneCache
+    from vllm.compilation import backends
+    from vllm.config.utils import Range
+
+    aot = {name: True for name in backends.CompilerManager.__init__.__code__.co_varnames if "aot" in name}
+    manager, asked = backends.CompilerManager(plain.compilation_config, **aot), []
+    listed = {"graph_handle": ("graph_0", "/an/old/place/graph_0"), "cache_key": "k"}
+    pathlib.Path("vllm_compile_cache.py").write_text(repr({((1, 8), 0, manager.compiler.name): listed}))
+    pathlib.Path("graph_0").write_text("cut sho")
+    manager.initialize_cache(os.getcwd())
+    read = torch._inductor.CompiledArtifact.load
+    torch._inductor.CompiledArtifact.load = lambda path, **more: asked.append(path) or read(path=path, **more)
+    graphs = [manager.load(None, [], 0, Range(1, 8)) for _ in range(2)]
+    found["moved"] = graphs, [os.path.relpath(path) for path in asked], said[1:]
+
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath("inductor")
+    tuning = AutotuneCache.create({}, "/an/old/place/ab/cabc.py", "hash")
+    found["tuning"] = os.path.relpath(tuning.local_cache[1])
     print(json.dumps(found))
 """
 
@@ -111,3 +130,13 @@ def test_another_moe_config_is_used_and_said_once(found):
     block, (warning,) = found["tuned"]
     assert block == 128
     assert "t was recorded with the MoE config default, and E=8,N=128 has tuned" in warning
+
+
+def test_a_moved_graph_is_read_from_its_new_place_and_a_damaged_one_is_passed_over_once(found):
+    graphs, asked, (line,) = found["moved"]
+    assert (graphs, asked) == ([None, None], ["graph_0", "graph_0"])
+    assert line.startswith("launchspec: a cached graph is passed over, since it is damaged")
+
+
+def test_inductor_keeps_its_tuning_in_the_present_folder(found):
+    assert found["tuning"].startswith("inductor/ab/")

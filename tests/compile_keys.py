@@ -1,0 +1,186 @@
+"""What each vLLM release hashes into the key of torch.compile's cache. Run it to write the file anew.
+
+    python tests/compile_keys.py [RELEASE...]
+
+Each release's own code builds its config on a stand-in H100. A setting counts as "recompiles" where the key
+follows it directly, and as "may" where it only moves something else that is hashed.
+"""
+
+import itertools
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import dry_vllm
+import model_shapes
+from conftest import Project
+from launchspec._preflight import environment
+from launchspec._preflight.cache import cache_folder
+from launchspec.catalog import load_catalog, releases
+from launchspec.catalog.store import release_order
+
+FILE = Path(__file__).parent.parent / "compiler/launchspec/catalog/compile_keys.json"
+SAMPLES = {
+    "speculative-config": {"method": "ngram", "num_speculative_tokens": 3},
+    "kv-transfer-config": {"kv_connector": "NixlConnector", "kv_role": "kv_both"},
+    "additional-config": {"a": 1},
+    "hf-overrides": {"rms_norm_eps": 0.001},
+}
+NAMES = {
+    "enable-lora": [True],
+    "attention-backend": ["TRITON_ATTN"],
+    "quantization": ["fp8"],
+    "optimization-level": [0, 1],
+}
+BASE = ["--max-num-seqs", "64", "--max-model-len", "4096", "--max-num-batched-tokens", "8192"]
+PROBE = """
+    import dataclasses, logging
+    from vllm import envs
+
+    logging.disable(logging.CRITICAL)
+    job = json.load(open("job.json"))
+
+    def key(built):
+        if hasattr(built, "compute_hash"):
+            return built.compute_hash()
+        return json.dumps(built.compile_factors(), sort_keys=True, default=str)
+
+    def key_of(words):
+        # In a fork, since building a config sets variables.
+        theirs, ours = os.pipe()
+        if not (pid := os.fork()):
+            try:
+                os.write(ours, str(hash(key(config(*job["base"], *words)))).encode())
+            finally:
+                os._exit(0)
+        os.close(ours)
+        with open(theirs) as answer:
+            found = answer.read()
+        os.waitpid(pid, 0)
+        return found
+
+    def is_hashed(built, name):
+        flag, *inside = name.replace("-", "_").split(".")
+        parts = (getattr(built, part + "_config", None) for part in job["parts"])
+        owner = next((one for one in (built, *parts) if flag in getattr(one, "__dataclass_fields__", ())), None)
+        *steps, field = flag, *inside
+        for step in steps:
+            owner = getattr(owner, step, None)
+        if field not in getattr(owner, "__dataclass_fields__", ()):
+            return False
+        value, before = getattr(owner, field), key(built)
+        if dataclasses.is_dataclass(value):
+            return False
+        object.__setattr__(owner, field, not value if type(value) is bool else 12345)
+        try:
+            return key(built) != before
+        except Exception:
+            return True
+        finally:
+            object.__setattr__(owner, field, value)
+
+    variables = sorted(envs.compile_factors())
+    config(*job["base"])  # so that no fork repeats its imports
+    known, flags = {}, {}
+    full = config(*job["base"], "--enable-lora", *job["everything"])
+    for name, (before, trials, is_number) in job["settings"].items():
+        if str(before) not in known:
+            known[str(before)] = key_of(before)
+        moved = [found != known[str(before)] for found in map(key_of, trials) if found and known[str(before)]]
+        direct = is_hashed(full, name)
+        if (direct and (any(moved) or not moved)) or (moved and all(moved) and not is_number):
+            flags[name] = "recompiles"
+        elif direct or any(moved):
+            flags[name] = "may"
+    print(json.dumps({"flags": flags, "variables": dict.fromkeys(variables, "recompiles")}))
+"""
+PARTS = "model cache parallel scheduler load lora attention kernel observability compilation offload".split()
+
+
+def _values(name, facts):
+    """Values other than the default that the setting is likely to take."""
+    types, default = facts.get("types", ()), facts.get("default")
+    if name in NAMES or "choices" in facts:
+        return [one for one in NAMES.get(name) or facts["choices"] if one not in (default, "auto")][:3]
+    if "boolean" in types or facts.get("style") in ("negatable", "store_true"):
+        return [True, False] if default is None else [not default]
+    if "number" in types:
+        return [0.5]
+    return [2, 32, 2048] if {"integer", "size"}.intersection(types) else []
+
+
+def words_of(flag, value):
+    if isinstance(value, bool):
+        return [f"--{flag}" if value else f"--no-{flag}"]
+    return [f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value)]
+
+
+def settings_of(release):
+    """For each flag and JSON key: the words to compare with, the words to try, and whether it is a number."""
+    catalog, settings = load_catalog(release), {}
+    for name, facts in (*catalog.flags.items(), *catalog.keys.items()):
+        flag, *inside = name.split(".")
+        values = [SAMPLES[name]] if name in SAMPLES else _values(name, facts)
+        if not inside and catalog.keys_under(flag):
+            values = [SAMPLES.get(flag, {})]
+        before = ["--enable-lora"] if "lora" in flag and flag != "enable-lora" else []
+        is_number = any(type(value) in (int, float) for value in values)
+        if inside:
+            for step in reversed(inside):
+                values = [{step: value} for value in values]
+            values = [SAMPLES.get(flag, {}) | value for value in values]
+            before = words_of(flag, SAMPLES.get(flag, {}))
+        settings[name] = before, [before + words_of(flag, value) for value in values], is_number
+    return settings
+
+
+def probe(release, project, only=None):
+    settings = {name: one for name, one in settings_of(release).items() if only is None or name in only}
+    everything = words_of("speculative-config", SAMPLES["speculative-config"])
+    job = {"base": BASE, "parts": PARTS, "everything": everything, "settings": settings}
+    project.write("job.json", json.dumps(job))
+    # Any other release runs on the packages of the next one that has an environment.
+    host = next(one for one in dry_vllm.RELEASES if release_order(one)[:2] >= release_order(release)[:2])
+    path = str(dry_vllm.REPO / "runtime")
+    if host != release:
+        environment.ensure_built(host, cache_folder(), print)
+        build = environment._Build(
+            release, environment.python_of(host, cache_folder()).parents[1], project.root, print
+        )
+        build._packages = project.root / "site"
+        build._unpack(build._download(f"vllm=={release}"))
+        path = str(build._packages)
+    return dry_vllm.run(host, project, model_shapes.qwen3_30b(2), PROBE, PYTHONPATH=path)
+
+
+def stored(release):
+    document, here = json.loads(FILE.read_text()), release_order(release)
+    return {
+        section: {
+            n: effect for n, a, b, effect in document[section] if release_order(a) <= here <= release_order(b)
+        }
+        for section in ("flags", "variables")
+    }
+
+
+def write(found):
+    """`found` has the facts of every release. A row holds a name, its first and last release, and its effect."""
+    blocks = []
+    for section in "flags", "variables":
+        rows = []
+        for name in sorted({name for facts in found.values() for name in facts[section]}):
+            effects = ((release, facts[section].get(name)) for release, facts in found.items())
+            for effect, group in itertools.groupby(effects, lambda pair: pair[1]):
+                run = [release for release, _ in group]
+                rows += [json.dumps([name, run[0], run[-1], effect])] if effect else []
+        blocks.append(f'"{section}": [\n' + ",\n".join(rows) + "\n]")
+    FILE.write_text("{" + ",\n".join(blocks) + "}\n")
+
+
+if __name__ == "__main__":
+    for release in sys.argv[1:] or releases():
+        with tempfile.TemporaryDirectory() as folder:
+            facts = probe(release, Project(Path(folder)))
+        write({one: facts if one == release else stored(one) for one in releases()})
+        print(release, *(f"{len(names)} {section}" for section, names in facts.items()), flush=True)
