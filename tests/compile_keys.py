@@ -63,7 +63,8 @@ PROBE = """
     def is_hashed(built, name):
         flag, *inside = name.replace("-", "_").split(".")
         parts = (getattr(built, part + "_config", None) for part in job["parts"])
-        owner = next((one for one in (built, *parts) if flag in getattr(one, "__dataclass_fields__", ())), None)
+        owners = (one for one in (built, *parts) if flag in getattr(one, "__dataclass_fields__", ()))
+        owner = next(owners, None)
         *steps, field = flag, *inside
         for step in steps:
             owner = getattr(owner, step, None)
@@ -95,7 +96,7 @@ PROBE = """
             flags[name] = "may"
     print(json.dumps({"flags": flags, "variables": dict.fromkeys(variables, "recompiles")}))
 """
-PARTS = "model cache parallel scheduler load lora attention kernel observability compilation offload".split()
+PARTS = "model cache parallel scheduler load lora attention kernel observability compilation offload"
 
 
 def _values(name, facts):
@@ -138,7 +139,7 @@ def settings_of(release):
 def probe(release, project, only=None):
     settings = {name: one for name, one in settings_of(release).items() if only is None or name in only}
     everything = words_of("speculative-config", SAMPLES["speculative-config"])
-    job = {"base": BASE, "parts": PARTS, "everything": everything, "settings": settings}
+    job = {"base": BASE, "parts": PARTS.split(), "everything": everything, "settings": settings}
     project.write("job.json", json.dumps(job))
     # Any other release runs on the packages of the next one that has an environment.
     host = next(one for one in dry_vllm.RELEASES if release_order(one)[:2] >= release_order(release)[:2])
@@ -165,7 +166,7 @@ def stored(release):
 
 
 def write(found):
-    """`found` has the facts of every release. A row holds a name, its first and last release, and its effect."""
+    """`found` has every release's facts. A row holds a name, its first and last release, and its effect."""
     blocks = []
     for section in "flags", "variables":
         rows = []

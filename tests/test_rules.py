@@ -120,7 +120,7 @@ EXAMPLES = {
 }
 # Only other commands report these, and their tests have the examples.
 ELSEWHERE = {"start-refused", "tight-fit", "start-unknown"}
-ELSEWHERE |= {"unknown-reference", "not-locked", "floating-reference", "literal-secret"}
+ELSEWHERE |= {"unknown-reference", "not-locked", "floating-reference", "literal-secret", "no-start-cache"}
 WARNED = {"kind": "launch", "name": "a", **EXAMPLES["unknown-parser"]}
 
 

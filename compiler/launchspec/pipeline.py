@@ -70,7 +70,8 @@ def _checked(context: Context, check_vllm: bool = True) -> Project:
     documents = validate_documents(loaded, report, taken)
     validate_references(loaded, unread, report)
     resolved = _resolve_kinds(documents, context, names_launches=False)
-    resolver = LaunchResolver(documents, context, resolved["kernels"])
+    recorded = {name for name, table in resolved["warmup"].items() if "vllm" in table.recorded}
+    resolver = LaunchResolver(documents, context, resolved["kernels"], _recorded=recorded)
     context.launches, context.derive = resolver.launches, resolver.derive
     # After an error, these would only report the faulty launches again as unknown.
     resolved |= _resolve_kinds(() if report.failed else documents, context, names_launches=True)

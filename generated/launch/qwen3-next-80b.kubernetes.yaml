@@ -79,6 +79,18 @@ spec:
             secretKeyRef:
               name: qwen3-next-80b
               key: VLLM_API_KEY
+        - name: LAUNCHSPEC_CACHE
+          value: /var/cache/vllm
+        - name: VLLM_CACHE_ROOT
+          value: /var/cache/vllm/vllm
+        - name: TRITON_CACHE_DIR
+          value: /var/cache/vllm/triton
+        - name: TORCHINDUCTOR_CACHE_DIR
+          value: /var/cache/vllm/inductor
+        - name: FLASHINFER_WORKSPACE_BASE
+          value: /var/cache/vllm/flashinfer
+        - name: DG_JIT_CACHE_DIR
+          value: /var/cache/vllm/deep_gemm
         ports:
         - name: api
           containerPort: 8000
@@ -107,6 +119,8 @@ spec:
           mountPath: /root/.cache/huggingface
         - name: volume-1
           mountPath: /dev/shm
+        - name: volume-2
+          mountPath: /var/cache/vllm
       volumes:
       - name: volume-0
         persistentVolumeClaim:
@@ -115,6 +129,10 @@ spec:
         emptyDir:
           medium: Memory
           sizeLimit: "16Gi"
+      - name: volume-2
+        hostPath:
+          path: /var/cache/vllm
+          type: DirectoryOrCreate
       tolerations:
       - key: nvidia.com/gpu
         operator: Exists

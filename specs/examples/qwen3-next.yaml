@@ -14,6 +14,7 @@ serve:
   max-model-len: 262144
   speculative-config: {method: mtp, num_speculative_tokens: 2}
   enable-prefix-caching: false
+cache: /var/cache/vllm
 targets:
   kubernetes:
     pod:

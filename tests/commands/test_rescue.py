@@ -76,7 +76,7 @@ def test_a_warmup_recording_outlives_a_spec_that_broke_meanwhile(project, run, m
         return []
 
     monkeypatch.setattr(warmup_record, "warmup_events", events)
-    monkeypatch.setattr(warmup_record, "learn", lambda *_: [Learned("app:fill", [{"N": 7}], {})])
+    monkeypatch.setattr(warmup_record, "learn", lambda *_, **__: [Learned("app:fill", [{"N": 7}], {})])
     result = project.run("warmup", "record", "--table", "t", "--", "true")
     assert (result.code, "[bad-yaml]" in result.err) == (2, True)
     project.generate(Path(re.search(r"are kept in (\S+)", result.err)[1]).read_text())

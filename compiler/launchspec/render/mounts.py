@@ -23,11 +23,6 @@ _SITE = "launchspec_runtime/_site"
 _FIELD = re.compile(r"(?:\$\{[^}]*\}|[^:])+").findall
 
 
-def python_path(folder: str = f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}") -> str:
-    """PYTHONPATH for a runtime whose package is mounted in `folder`."""
-    return f"{folder}:{folder}/{_SITE}"
-
-
 class Mounts:
     """What a container needs under /opt/launchspec, less what the target says that its image has."""
 
@@ -42,6 +37,10 @@ class Mounts:
         if "tables" not in in_image and "bundle-image" not in target.options:
             self._check_reads(launch, target)
         self.snapshot = Snapshot(launch, target, CONTAINER_ROOT)
+
+    def _python_path(self, folder: str = f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}") -> str:
+        """PYTHONPATH for a runtime whose package is mounted in `folder`."""
+        return f"{folder}:{folder}/{_SITE}" if self.snapshot.launch.starts_early else folder
 
     def cache_volume(self) -> tuple[Parts, Parts] | None:
         """The source and the path of the cache's mount, unless a volume of the launch holds it already."""

@@ -41,9 +41,8 @@ def learn(
     kernels: dict[str, _Sightings] = {}
     for event in events:
         if "case" in event and event["phase"] != "replay":
-            kernels.setdefault(event["kernel"], _Sightings(_thorough)).add(
-                event["case"], event.get("values", {})
-            )
+            sightings = kernels.setdefault(event["kernel"], _Sightings(_thorough))
+            sightings.add(event["case"], event.get("values", {}), event.get("unaligned", ()))
     return [
         Learned(name, cases, also)
         for name in sorted(kernels)
@@ -67,8 +66,10 @@ class _Sightings:
         self._cases: dict[str, Parameters] = {}
         self._values: list[tuple[Parameters, dict[str, int]]] = []
         self._integers: dict[str, set[int]] = {}
+        self._unaligned: set[str] = set()
 
-    def add(self, case: Parameters, values: dict[str, int]) -> None:
+    def add(self, case: Parameters, values: dict[str, int], unaligned: Iterable[str]) -> None:
+        self._unaligned.update(unaligned)
         self._cases.setdefault(identity(case), case)
         self._values.append((case, values))
         for name, value in values.items():
@@ -132,6 +133,8 @@ class _Sightings:
                         self._thorough and min(self._integers[name]) >= _FAR_FROM_ONE
                     )
                     forms = [1] * may_be_one + [general] * (factor % 16 != 0) + [general + MULTIPLE]
+                    if self._frugal and name in self._unaligned:
+                        forms = [1] * may_be_one + [general]
                     if len(forms) > 1:
                         also[name] = forms
             parts.setdefault(identity(also), ([], also))[0].append(case)

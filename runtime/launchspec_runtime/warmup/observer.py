@@ -4,7 +4,8 @@ Events have a "type":
   launch   the first launch of a specialization in a phase: "kernel", "case", "phase", "timed" (by an
            autotuner) and "compiled" (the process did not hold it yet). One that a table cannot hold has "why"
            and no case. It has the "card" that it ran on, and if compiled the "seconds" that the call took.
-  values   the same, with "values": integer arguments that had a value not seen before.
+  values   the same, with "values": integer arguments that had a value not seen before. For those in
+           "unaligned", the kernel does not tell multiples of 16 apart.
   failure  a warmup failure, as "message".
   moe      the "config" that vLLM found for a MoE layer's "shape".
 """
@@ -110,7 +111,8 @@ class _Observer:
                 seen.add(value)
                 fresh[name] = value
         if fresh:
-            self._emit({"type": "values", **event, "values": fresh})
+            unaligned = [p.name for p in kernel.params if p.do_not_specialize_on_alignment]
+            self._emit({"type": "values", **event, "values": fresh, "unaligned": unaligned})
 
 
 def _count_compiled(kernel: Any) -> int:

@@ -296,3 +296,17 @@ def test_nested_verifications_both_report_and_fail_together(rig, kernels_outside
         assert done.returncode == status, done.stderr
         assert late in done.stdout + done.stderr
         assert "1 exact; 0 timings" in done.stdout + done.stderr
+
+
+def test_no_multiple_of_16_is_guessed_where_the_kernel_cannot_tell_one(rig):
+    script = rig.script("""
+        import sys
+        import fake_launches
+        from warmup_kernels import anything
+
+        for value in map(int, sys.argv[1:]):
+            anything[(1,)](value, 5, value, 5, 1)
+    """)
+    record(rig, [*script, 7, 9])
+    assert "also: {plain: [1, i32, i32/16], unaligned: [1, i32]}" in rig.project.read("specs/warmup/t.yaml")
+    assert verify(rig, *script, 1, 32)[0] == 0

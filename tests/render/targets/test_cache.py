@@ -101,6 +101,16 @@ def test_a_container_gets_the_start_cache_read_only_and_the_runtimes_early_hook(
     assert (repo / site / "sitecustomize.py").is_file()
 
 
+@pytest.mark.parametrize(("recorded", "has_hook"), [("{vllm: 0.25.0}", True), ("{card: L4}", False)])
+def test_without_a_cache_only_a_recorded_engine_changes_a_containers_path(project, recorded, has_hook):
+    table = (
+        f"{{kind: warmup, name: t, recorded: {recorded}, groups: {{g: {{kernel: 'a:b', axes: {{n: 1}}}}}}}}"
+    )
+    project.write("specs/t.yaml", table)
+    file = generate(project, "compose.yaml", "compose", serve=SERVE, container=IMAGE, warmup=["t"])
+    assert ("launchspec_runtime/_site" in file.read_text()) == has_hook
+
+
 @pytest.mark.parametrize(
     ("target", "suffix", "options", "line"),
     [
@@ -123,7 +133,7 @@ def test_a_pod_mounts_it(project, volume, source):
     cache = {"path": "/c", "volume": volume}
     started = start.pod(
         kube_cluster.apply(
-            generate(project, "k8s.yaml", "kubernetes", serve=SERVE, container=IMAGE, cache=cache)
+            generate(project, "kubernetes.yaml", "kubernetes", serve=SERVE, container=IMAGE, cache=cache)
         )
     )
     assert points_into(started.env, "/c")

@@ -15,7 +15,7 @@ from launchspec.render._quoting.yaml import Block, merged
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Macros, Templates
 from launchspec.render.container import check_container, read_gpus
-from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts, python_path
+from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import Launch, Target
@@ -82,7 +82,7 @@ def _service(mounts: Mounts) -> dict[str, Any]:
     binds = [_bind(f"../{path}", path) for path in mounts.tables]
     if mounts.runtime:
         binds.append(_bind(f"${{LAUNCHSPEC_RUNTIME:-../{RUNTIME_PACKAGE}}}", RUNTIME_PACKAGE))
-        snapshot.put_first_on_python_path(python_path())
+        snapshot.put_first_on_python_path(mounts._python_path())
     # In this short form, Docker creates a folder that is missing.
     created = [f"../{START_FOLDER}:{CONTAINER_ROOT}/{START_FOLDER}:ro"] * mounts.start_cache
     if volume := mounts.cache_volume():

@@ -12,7 +12,7 @@ from launchspec.render._packed import PackOptions, argument_words, needs_quotes,
 from launchspec.render._quoting import compose, shell
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Templates
-from launchspec.render.mounts import CONTAINER_ROOT, Mounts, python_path
+from launchspec.render.mounts import CONTAINER_ROOT, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import Launch, Target, Value
@@ -40,7 +40,7 @@ class Writer:
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
         if mounts.runtime:
-            snapshot.put_first_on_python_path(python_path())
+            snapshot.put_first_on_python_path(mounts._python_path())
         name = f"{launch.stem}.compose.env"
         usage = [f"docker compose --env-file {name} up"]
         if mounts.paths:

@@ -9,7 +9,7 @@ from launchspec.render._omissions import cannot_hold, omit_hint
 from launchspec.render._quoting import shell
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Templates
-from launchspec.render.mounts import CONTAINER_ROOT, Mounts, python_path
+from launchspec.render.mounts import CONTAINER_ROOT, Mounts
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
 from launchspec.resolve._launch.model import Launch, Target, Value
@@ -30,7 +30,7 @@ class Writer:
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
         if mounts.runtime:
-            snapshot.put_first_on_python_path(python_path())
+            snapshot.put_first_on_python_path(mounts._python_path())
         assignments = [(k, text) for k, v in snapshot.env.items() for text in self._texts(snapshot, k, v)]
         name = f"{launch.stem}.docker.env"
         usage = [f"docker run --env-file {name}"]

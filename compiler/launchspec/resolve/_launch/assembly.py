@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -63,7 +63,11 @@ class _Setup(NamedTuple):
 class Assembler:
     """Makes launches of merged layers, and counts them against the limits."""
 
-    def __init__(self, merger: Merger, kernel_sets: Mapping[str, KernelSet]) -> None:
+    def __init__(
+        self, merger: Merger, kernel_sets: Mapping[str, KernelSet], *, _recorded: Set[str] = frozenset()
+    ) -> None:
+        """`_recorded` names the warmup tables that know their engine's imports."""
+        self._recorded = _recorded
         self._merger = merger
         self._wiring = TableWiring(kernel_sets)
         self._setups: dict[object, _Setup] = {}
@@ -144,6 +148,7 @@ class Assembler:
             kernels=tables.kernels,
             warmup=tables.warmup,
             needs_runtime=tables.needs_runtime,
+            starts_early=bool(fields["cache"]) or not self._recorded.isdisjoint(tables.warmup),
             layers=layers,
             **fields,
         )

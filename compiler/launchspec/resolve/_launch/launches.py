@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from launchspec._rules import Rule
@@ -42,13 +42,18 @@ class LaunchResolver:
     """Resolves every launch document into `launches`, and reports what is wrong with them."""
 
     def __init__(
-        self, documents: Sequence[Document], context: Context, kernel_sets: Mapping[str, KernelSet]
+        self,
+        documents: Sequence[Document],
+        context: Context,
+        kernel_sets: Mapping[str, KernelSet],
+        *,
+        _recorded: Set[str] = frozenset(),
     ) -> None:
         self.launches: dict[str, Launch] = {}
         self.derived: list[Launch] = []
         self._context = context
         self._merger = Merger()
-        self._assembler = Assembler(self._merger, kernel_sets)
+        self._assembler = Assembler(self._merger, kernel_sets, _recorded=_recorded)
         self._names = Names("launch")
         lock = Lock(context.source)
         self._pinner = Pinner(lock, context) if lock.folders and context.uses_lock else None

@@ -208,6 +208,7 @@ class Launch(NamedTuple):
     pairs_with: Partner | None = None
     locked: tuple[tuple[str, str, str], ...] = ()  # from the lock: a role, a name, and its commit or digest
     cache: Cache | None = None
+    starts_early: bool = False  # it has a cache or a recording, with which the runtime acts before vLLM does
 
     @property
     def stem(self) -> str:

@@ -18,7 +18,7 @@ from launchspec.render._script import Script, setup_block, start_statements
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Macros, Templates
 from launchspec.render.container import check_container
-from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts, python_path
+from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts
 from launchspec.render.output import Output
 from launchspec.render.targets._docker_run.flags import HERE, Unsupported, flag_words
 from launchspec.resolve._launch.evaluate import bind
@@ -34,7 +34,6 @@ _READ_BY_CLIENT = re.compile(
     r"PATH|HOME|TMPDIR|(LD|DOCKER|XDG|CONTAINERS?|SSH)_.*|.*_PROXY", re.IGNORECASE
 ).fullmatch
 _AFTER_FLAGS = "image", "entrypoint", "command"
-_PYTHON_PATH = python_path()
 
 
 class Writer:
@@ -61,7 +60,7 @@ class Writer:
             ),
             *map(_fixed, self._own_flags(mounts)),
             *(
-                _reworded(one, partial(_variable, key, key in exported, mounts.runtime))
+                _reworded(one, partial(_variable, key, key in exported, mounts))
                 for key, one in launch.env.items()
             ),
             *map(_fixed, self._image_and_command(mounts)),
@@ -121,7 +120,7 @@ class Writer:
         if volume := mounts.cache_volume():
             yield [("--volume",), join_parts((*volume[0], ":", *volume[1]))]
         if mounts.runtime:
-            yield [("--env",), (f"PYTHONPATH={_PYTHON_PATH}",)]
+            yield [("--env",), (f"PYTHONPATH={mounts._python_path()}",)]
         yield list(map(to_parts, options.get("flags", ())))
 
     def _image_and_command(self, mounts: Mounts) -> Iterator[list[Parts]]:
@@ -155,9 +154,9 @@ def _inside(launch: Launch) -> Launch:
     )
 
 
-def _variable(key: str, is_exported: bool, after_runtime: bool, value: Value) -> list[Parts]:
+def _variable(key: str, is_exported: bool, mounts: Mounts, value: Value) -> list[Parts]:
     # Of two values for one name, Docker takes the last.
-    before = f"{_PYTHON_PATH}:" if after_runtime and key == "PYTHONPATH" else ""
+    before = f"{mounts._python_path()}:" if mounts.runtime and key == "PYTHONPATH" else ""
     return [("--env",), (key,) if is_exported else join_parts((f"{key}={before}", *value.parts))]
 
 

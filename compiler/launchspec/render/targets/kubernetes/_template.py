@@ -9,7 +9,7 @@ from typing import Any
 
 from launchspec.render._quoting.yaml import Block
 from launchspec.render.container import check_container
-from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts, python_path
+from launchspec.render.mounts import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
 from launchspec.render.output import Output
 from launchspec.render.targets.kubernetes._additions import PROBES, adds
 from launchspec.render.targets.kubernetes._merge import patched
@@ -143,12 +143,12 @@ class PodTemplate:
         if self._image:
             self._pod.mount_image(self._image, CONTAINER_ROOT)
             if self._mounts.runtime:
-                self.snapshot.put_first_on_python_path(python_path())
+                self.snapshot.put_first_on_python_path(self._mounts._python_path())
         elif self._mounts.runtime:
             # Python imports from a zip file, and a pod does not start while its ConfigMap is missing.
             self._pod.mount_key(RUNTIME_MAP, RUNTIME_ZIP, f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}", RUNTIME_ZIP)
             self.snapshot.put_first_on_python_path(
-                python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}/{RUNTIME_ZIP}")
+                self._mounts._python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}/{RUNTIME_ZIP}")
             )
         return data
 
