@@ -2,8 +2,8 @@
 
     python tests/compile_keys.py [RELEASE...]
 
-Each release's own code builds its config on a stand-in H100. A setting counts as "recompiles" where the key
-follows it directly, and as "may" where it only moves something else that is hashed.
+Each release's own code builds its config on a stand-in H100, in preflight's environment for it. A setting
+counts as "recompiles" where the key follows it directly, and as "may" where it only moves something hashed.
 """
 
 import itertools
@@ -15,8 +15,6 @@ from pathlib import Path
 import dry_vllm
 import model_shapes
 from conftest import Project
-from launchspec._preflight import environment
-from launchspec._preflight.cache import cache_folder
 from launchspec.catalog import load_catalog, releases
 from launchspec.catalog.store import release_order
 
@@ -33,13 +31,20 @@ NAMES = {
     "quantization": ["fp8"],
     "optimization-level": [0, 1],
 }
+# A draft model is compiled too, and EAGLE-3 changes the main graph. No trial has a draft to show that.
+DRAFTS = {"speculative-config.method": "may", "speculative-config.model": "may"}
 BASE = ["--max-num-seqs", "64", "--max-model-len", "4096", "--max-num-batched-tokens", "8192"]
-PROBE = """
-    import dataclasses, logging
+PROBE = r"""
+    import dataclasses, inspect, logging, re
     from vllm import envs
+    from vllm.config import MultiModalConfig
+    from vllm.engine import arg_utils
 
     logging.disable(logging.CRITICAL)
     job = json.load(open("job.json"))
+    # The config and the field behind a flag, whose name may be another.
+    declared = r'"--([\w-]+)",(?:\s*"-[\w-]+",)*[\s*({]+(\w+)_kwargs\["(\w+)"\]'
+    fields = {flag: place for flag, *place in re.findall(declared, inspect.getsource(arg_utils))}
 
     def key(built):
         if hasattr(built, "compute_hash"):
@@ -65,6 +70,9 @@ PROBE = """
         parts = (getattr(built, part + "_config", None) for part in job["parts"])
         owners = (one for one in (built, *parts) if flag in getattr(one, "__dataclass_fields__", ()))
         owner = next(owners, None)
+        if name in fields and fields[name][0] != "vllm":
+            part, flag = fields[name]
+            owner = getattr(built.model_config if part == "multimodal" else built, part + "_config", owner)
         *steps, field = flag, *inside
         for step in steps:
             owner = getattr(owner, step, None)
@@ -85,12 +93,17 @@ PROBE = """
     config(*job["base"])  # so that no fork repeats its imports
     known, flags = {}, {}
     full = config(*job["base"], "--enable-lora", *job["everything"])
+    object.__setattr__(full.model_config, "multimodal_config", MultiModalConfig())
     for name, (before, trials, is_number) in job["settings"].items():
         if str(before) not in known:
             known[str(before)] = key_of(before)
         moved = [found != known[str(before)] for found in map(key_of, trials) if found and known[str(before)]]
         direct = is_hashed(full, name)
-        if (direct and (any(moved) or not moved)) or (moved and all(moved) and not is_number):
+        part = fields.get(name, [""])[0]
+        # These count only for a multimodal model, or only where they turn speculation on or off.
+        if (part == "multimodal" and direct) or part == "speculative":
+            flags[name] = "may"
+        elif (direct and (any(moved) or not moved)) or (moved and all(moved) and not is_number):
             flags[name] = "recompiles"
         elif direct or any(moved):
             flags[name] = "may"
@@ -136,23 +149,13 @@ def settings_of(release):
     return settings
 
 
-def probe(release, project, only=None):
-    settings = {name: one for name, one in settings_of(release).items() if only is None or name in only}
+def probe(release, project):
+    settings = settings_of(release)
     everything = words_of("speculative-config", SAMPLES["speculative-config"])
     job = {"base": BASE, "parts": PARTS.split(), "everything": everything, "settings": settings}
     project.write("job.json", json.dumps(job))
-    # Any other release runs on the packages of the next one that has an environment.
-    host = next(one for one in dry_vllm.RELEASES if release_order(one)[:2] >= release_order(release)[:2])
-    path = str(dry_vllm.REPO / "runtime")
-    if host != release:
-        environment.ensure_built(host, cache_folder(), print)
-        build = environment._Build(
-            release, environment.python_of(host, cache_folder()).parents[1], project.root, print
-        )
-        build._packages = project.root / "site"
-        build._unpack(build._download(f"vllm=={release}"))
-        path = str(build._packages)
-    return dry_vllm.run(host, project, model_shapes.qwen3_30b(2), PROBE, PYTHONPATH=path)
+    facts = dry_vllm.run(release, project, model_shapes.qwen3_30b(2), PROBE)
+    return facts | {"flags": DRAFTS | facts["flags"]}
 
 
 def stored(release):
