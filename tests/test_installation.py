@@ -86,6 +86,9 @@ def test_installed_outside_the_checkout(origin, shell, tmp_path, route):
     assert "2 files written" in output
     assert "Passed" in output
     assert not list(tmp_path.glob("env/lib/*/site-packages/torch*"))
+    # The installed runtime acts before the server's first line.
+    shell("touch vllm; LAUNCHSPEC_CACHE=$PWD/kept env/bin/python vllm serve m", tmp_path)
+    assert (tmp_path / "kept/triton").is_dir()
     missing = shell(f"env/bin/launchspec trace report {tmp_path}", tmp_path, code=2)
     assert len(missing.splitlines()) == 1
     assert "launchspec[trace]" in missing
