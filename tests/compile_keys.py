@@ -6,7 +6,6 @@ Each release's own code builds its config on a stand-in H100, in preflight's env
 counts as "recompiles" where the key follows it directly, and as "may" where it only moves something hashed.
 """
 
-import itertools
 import json
 import sys
 import tempfile
@@ -15,10 +14,10 @@ from pathlib import Path
 import dry_vllm
 import model_shapes
 from conftest import Project
-from launchspec.catalog import load_catalog, releases
-from launchspec.catalog.store import release_order
+from launchspec.catalog import Catalog, load_catalog, releases
+from launchspec.catalog._compile_keys import FILE, history
+from launchspec.catalog.store import write_history
 
-FILE = Path(__file__).parent.parent / "compiler/launchspec/catalog/compile_keys.json"
 SAMPLES = {
     "speculative-config": {"method": "ngram", "num_speculative_tokens": 3},
     "kv-transfer-config": {"kv_connector": "NixlConnector", "kv_role": "kv_both"},
@@ -155,36 +154,17 @@ def probe(release, project):
     job = {"base": BASE, "parts": PARTS.split(), "everything": everything, "settings": settings}
     project.write("job.json", json.dumps(job))
     facts = dry_vllm.run(release, project, model_shapes.qwen3_30b(2), PROBE)
-    return facts | {"flags": DRAFTS | facts["flags"]}
-
-
-def stored(release):
-    document, here = json.loads(FILE.read_text()), release_order(release)
-    return {
-        section: {
-            n: effect for n, a, b, effect in document[section] if release_order(a) <= here <= release_order(b)
-        }
-        for section in ("flags", "variables")
-    }
-
-
-def write(found):
-    """`found` has every release's facts. A row holds a name, its first and last release, and its effect."""
-    blocks = []
-    for section in "flags", "variables":
-        rows = []
-        for name in sorted({name for facts in found.values() for name in facts[section]}):
-            effects = ((release, facts[section].get(name)) for release, facts in found.items())
-            for effect, group in itertools.groupby(effects, lambda pair: pair[1]):
-                run = [release for release, _ in group]
-                rows += [json.dumps([name, run[0], run[-1], effect])] if effect else []
-        blocks.append(f'"{section}": [\n' + ",\n".join(rows) + "\n]")
-    FILE.write_text("{" + ",\n".join(blocks) + "}\n")
+    flags, variables = (
+        {name: {"effect": effect} for name, effect in effects.items()}
+        for effects in (DRAFTS | facts["flags"], facts["variables"])
+    )
+    return Catalog(release, flags, {}, variables)
 
 
 if __name__ == "__main__":
+    known = {one.release: one for one in history().catalogs()}
     for release in sys.argv[1:] or releases():
         with tempfile.TemporaryDirectory() as folder:
-            facts = probe(release, Project(Path(folder)))
-        write({one: facts if one == release else stored(one) for one in releases()})
-        print(release, *(f"{len(names)} {section}" for section, names in facts.items()), flush=True)
+            found = known[release] = probe(release, Project(Path(folder)))
+        FILE.write_bytes(write_history(known.values()))
+        print(release, f"{len(found.flags)} flags {len(found.variables)} variables", flush=True)

@@ -7,21 +7,20 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from launchspec.catalog.store import release_order
+from launchspec.catalog.store import History
 
 # "may": it is not hashed itself, but can move something that is.
 Effect = Literal["recompiles", "may"]
+FILE = Path(__file__).with_name("compile_keys.json")
+
+
+@cache
+def history() -> History:
+    """The file is laid out as a catalog, in which a setting's only fact is its `effect`."""
+    return History(json.loads(FILE.read_bytes()))
 
 
 @cache
 def hashed(release: str, section: Literal["flags", "variables"]) -> dict[str, Effect]:
     """By name. A key inside a JSON flag is a dotted path, and the flag's own name stands for its presence."""
-    rows, here = (
-        json.loads(Path(__file__).with_name("compile_keys.json").read_bytes()),
-        release_order(release),
-    )
-    return {
-        name: effect
-        for name, first, last, effect in rows[section]
-        if release_order(first) <= here <= release_order(last)
-    }
+    return {name: facts["effect"] for name, facts in getattr(history().catalog(release), section).items()}

@@ -41,10 +41,10 @@ def _effect(change: Change, old: Record, new: Record) -> Effect | None:
         return None
     if change.path == ("vllm", "release") and change.kind == "changed":
         return "recompiles"
-    if change.path[0] not in ("serve", "env", "container"):
-        return None
     if change.path == ("container", "image"):
         return "may"
+    if len(change.path) < 2 or change.path[0] not in ("serve", "env"):
+        return None
     # A launch that names no release is judged by all, and they must agree for a plain yes.
     history = built_in()
     named = history.find(str(new.get("vllm", {}).get("release")))
@@ -64,17 +64,12 @@ def _never_compiles(record: Record) -> bool:
 
 def _in_release(change: Change, new: Record, catalog: Catalog) -> Iterator[Effect | None]:
     """The change's effect, or nothing where the release has no such setting."""
-    section, name, *inside = *change.path, *[""] * (len(change.path) < 2)
+    section, name, *inside = change.path
     if section == "env" and name in catalog.variables:
         # With `cache`, the runtime takes these out of the key.
         is_dropped = name in UNHASHED and "cache" in new and (new["warmup"] or new["kernels"])
-        yield (
-            None
-            if is_dropped
-            else _unless_default(
-                hashed(catalog.release, "variables").get(name), change, catalog.variables[name]
-            )
-        )
+        effect = None if is_dropped else hashed(catalog.release, "variables").get(name)
+        yield _unless_default(effect, change, catalog.variables[name])
     elif section == "serve" and (flag := catalog.flag(name)):
         path = ".".join([flag.negates or flag.name, *inside])
         effects = set(_of_argument(path, change, catalog))
