@@ -81,34 +81,45 @@ def start(folder: Path, step: str, user: str | None) -> dict[str, Any]:
             driver.drive(list(traffic.unlike(limits, SEED, 40)), SEED, lambda text: None)
             answered = time.time()
         events = _read(logs["warmup_counts"])
-    late = [event["kernel"] for event in events if event["what"] != "timed" and event["at"] > ready]
+    late = [event["kernel"] for event in events if "timed" not in event["what"] and event["at"] > ready]
     progress(f"late: {sorted(set(late))}; refused: {sorted(driver.refused)}")
     return {
         "to healthy, s": server.seconds,
         "traffic, s": answered - ready,
         "timings": sum(event["what"] == "timed" for event in events),
+        "Inductor's timings": sum(event["what"] == "timed by Inductor" for event in events),
         "late compiles": len(late),
         "outputs": outputs,
     }
 
 
+def distance(ours: list[Any], theirs: list[Any]) -> float:
+    """The largest difference between two starts' logprobs of the same rank."""
+
+    def values(outputs: list[Any]) -> list[float]:
+        return [value for _, steps in outputs for step in steps for value in sorted(step.values())]
+
+    return max(abs(one - other) for one, other in zip(values(ours), values(theirs), strict=True))
+
+
 def report(results: dict[str, dict[str, Any]], kind: str) -> bool:
     print(f"\n{machine()}, vLLM {version('vllm')}, torch {version('torch')}")
-    print(" " * 16 + "".join(f"{step:>12}" for step in results))
-    for row in "to healthy, s", "traffic, s", "timings", "late compiles":
-        print(f"{row:16}" + "".join(f"{round(column[row], 1):12}" for column in results.values()))
+    print(" " * 20 + "".join(f"{step:>12}" for step in results))
+    for row in "to healthy, s", "traffic, s", "timings", "Inductor's timings", "late compiles":
+        print(f"{row:20}" + "".join(f"{round(column[row], 1):12}" for column in results.values()))
     first, *others = (column["outputs"] for column in results.values())
     tokens = all([one[0] for one in other] == [one[0] for one in first] for other in others)
     print(f"greedy tokens: {'equal' if tokens else 'DIFFERENT'}")
     for step, column in results.items():
-        verdict = "equal to" if column["outputs"] == first else "DIFFERENT from"
-        print(f"logprobs of {step}: {verdict} the first start's")
+        print(f"logprobs of {step}: within {distance(first, column['outputs']):.2g} of the first start's")
     # With random weights, equality would say nothing if the answers did not depend on their prompts.
     telling = len(set(map(json.dumps, first))) == len(first)
     print(f"the answers to {len(first)} prompts with one ending {'differ' if telling else 'DO NOT DIFFER'}")
     equal = tokens and telling
     ours = [column for step, column in results.items() if not step.startswith("stock")]
     met = [equal, *(not column["timings"] and not column["late compiles"] for column in ours)]
+    # From empty caches Inductor tunes its own kernels, which pins do not cover.
+    met += [not results["shipped"]["Inductor's timings"]] if "shipped" in results else []
     for slow, fast, target in TARGETS:
         if slow in results and fast in results:
             name, ratio = (

@@ -36,6 +36,15 @@ def install(emit: Callable[[dict[str, Any]], None]) -> None:
 
     when_imported("triton", listen)
 
+    def listen_to_inductor(module: ModuleType) -> None:
+        def bench(*args: Any, **kwargs: Any) -> Any:
+            emit({"what": "timed by Inductor", "kernel": "", "at": time.time()})
+            return stock_bench(*args, **kwargs)
+
+        stock_bench, module.CachingAutotuner.bench = module.CachingAutotuner.bench, bench
+
+    when_imported("torch._inductor.runtime.triton_heuristics", listen_to_inductor)
+
 
 def use_threads() -> None:
     """Make warmup compile on a thread pool, as Triton's own asynchronous compile does, and not in forks."""
@@ -79,5 +88,5 @@ def machine() -> str:
 
 def judge(name: str, ratio: float, target: float) -> bool:
     met = ratio >= target
-    print(f"{name}: {ratio:.1f} times faster than stock (target {target:g}): {'met' if met else 'MISSED'}")
+    print(f"{name}: {ratio:.2f} times faster than stock (target {target:g}): {'met' if met else 'MISSED'}")
     return met

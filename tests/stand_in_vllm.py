@@ -25,6 +25,13 @@ _FILES = {
     "vllm/v1/engine/core.py": "import os, sys\n"
     "EARLY = '--multiprocessing-fork' not in sys.orig_argv and 'import run' not in str(sys.orig_argv)\n"
     "MODE = os.environ.get('VLLM_MODE')",
+    "vllm/v1/sample/sampler.py": "import torch\n"
+    "@torch.compile(backend='eager')\n"
+    "def batched_count_greater_than(x): return x.sum(-1)\n"
+    "@torch.compile(backend='eager')\n"
+    "def penalize(x): return x - 1\n"
+    "class Sampler:\n"
+    "    def gather_logprobs(logprobs, count, tokens): batched_count_greater_than(logprobs)",
     "vllm/v1/worker/slow.py": "import time; time.sleep(0.1)",
     "vllm/v1/worker/worker_base.py": "class WorkerWrapperBase:\n    def init_device(self): pass",
     "vllm/model_executor/layers/fused_moe/fused_moe.py": "import os\ndef get_moe_configs(E, N, dtype):\n"
@@ -52,7 +59,16 @@ def _worker():
         model_config=Space(get_vocab_size=lambda: 1024, runner_type="generate"),
         compute_hash=lambda: _flag("--max-model-len", "100"),
     )
-    return Space(vllm_config=config, local_rank=0, load_model=list, compile_or_warm_up_model=list)
+    methods = {"load_model": list, "compile_or_warm_up_model": list}
+    return Space(vllm_config=config, local_rank=0, model_runner=Space(device="cpu"), **methods)
+
+
+def _sample_with_torch():
+    import torch
+    from vllm.v1.sample import sampler
+
+    with torch.inference_mode():
+        sampler.Sampler.gather_logprobs(sampler.penalize(torch.ones(2, 1024)), 1, None)
 
 
 def _engine(requests):
@@ -71,6 +87,8 @@ def _engine(requests):
     import fake_launches
     import warmup_kernels as kernels
 
+    if "USES_TORCH" in os.environ:
+        importlib.import_module("torch")
     out = fake_launches.Tensor()
     configs = [triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32})]
     tuned = triton.autotune(configs, key=[], do_bench=lambda call, **_: [call() or 1.0] * 3)(kernels.tunable)
@@ -96,6 +114,8 @@ def _engine(requests):
         kernels.fill[(1,)](out, tokens, BLOCK=256 if is_rare else 64)
         if body["top_k"] and len(body["prompt"]) > 1:
             kernels.counted[(1,)](out, BLOCKS=1, VALUE=2)
+        if "USES_TORCH" in os.environ:
+            _sample_with_torch()
         requests.send({"choices": [{"token_ids": [tokens + ("DRIFTS" in os.environ) * os.getpid()]}]})
 
 

@@ -59,7 +59,7 @@ def _wrap_init_device(module: ModuleType) -> None:
 def attach(worker: Any) -> None:
     """Applies pins and warmup to a worker with a device and no model yet, before profiling runs kernels."""
     from launchspec_runtime._shortcuts import Shortcut
-    from launchspec_runtime._start import portable, ranks, shipped
+    from launchspec_runtime._start import functions, heap, portable, ranks, shipped, tuning
     from launchspec_runtime.warmup import progress
     from launchspec_runtime.warmup._folder import triton_cache_at
     from launchspec_runtime.warmup.model import Model, model_of
@@ -74,9 +74,13 @@ def attach(worker: Any) -> None:
         )
     progress.enter("start")
     place = ranks.place_of(worker)
-    if os.environ.get(_cache_layout.VARIABLE):
+    if Shortcut.FEWER_COLLECTIONS.is_on:
+        heap.keep_frozen(worker)
+    if cache := os.environ.get(_cache_layout.VARIABLE):
         portable.install()
         shipped.unpack_for(worker.vllm_config, quiet=place[0] > 0)
+        if Shortcut.KEEP_TUNING.is_on:
+            tuning.keep_in(cache)
     for listener in _listeners:
         listener(worker)
     policy = Policy(place=place)
@@ -105,6 +109,8 @@ def attach(worker: Any) -> None:
         with triton_cache_at(cache_folder):
             kernels.finish()
             policy.start(groups, model).finish()
+        with policy.guarding():
+            functions.warm(worker)
         # Last, because it arms vLLM's monitor of late compiles.
         result = warm_up_model(*args, **kwargs)
         progress.enter("traffic")

@@ -113,6 +113,15 @@ def test_what_a_check_finds_is_added_and_checked_again(project, record, checks, 
     assert "256" in project.read("specs/warmup/m.yaml")
 
 
+def test_a_function_that_torch_compiles_under_traffic_is_warmed_or_else_named(project, record):
+    pytest.importorskip("torch")
+    project.generate(LAUNCH)
+    done = record("m", USES_TORCH="1")
+    assert done.code == 0, done.err
+    assert "torch-compiled: [batched_count_greater_than]" in project.read("specs/warmup/m.yaml")
+    assert done.err.count("warmup does not reach") == done.err.count("warmup does not reach penalize,") == 1
+
+
 def test_one_launch_of_a_matrix_is_recorded_alone_and_again_without_change(project, record):
     matrix = """
         kind: warmup

@@ -149,6 +149,28 @@ def test_a_fault_warns_and_the_server_starts_unless_strict(rig, variables, said)
     assert (strict.returncode, strict.stdout, said in strict.stderr) == (1, "", True)
 
 
+@pytest.mark.parametrize("off", [None, "LAUNCHSPEC_FEWER_COLLECTIONS", "LAUNCHSPEC_KEEP_TUNING"])
+def test_each_shortcut_of_a_worker_is_off_with_its_variable(rig, off):
+    pytest.importorskip("torch")
+    script = """
+        import gc, json, cpu_worker
+        from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+        from launchspec_runtime import plugin
+
+        worker = cpu_worker.Worker(cpu_worker.config())
+        worker.init_device()
+        worker.model_runner._freeze_gc = list
+        stock = CachingAutotuner.benchmark_all_configs
+        plugin.attach(worker)
+        print(json.dumps({
+            "LAUNCHSPEC_FEWER_COLLECTIONS": gc.get_freeze_count() > 0,
+            "LAUNCHSPEC_KEEP_TUNING": CachingAutotuner.benchmark_all_configs is not stock,
+        }))
+    """
+    found = rig.python(script, LAUNCHSPEC_CACHE="kept", **({off: "0"} if off else {}))
+    assert found == {name: name != off for name in found}
+
+
 def test_a_worker_that_did_not_get_the_variables_says_so(rig):
     pytest.importorskip("triton")
     assert "nothing is pinned or warmed" in rig.command(rig.script(ATTACH)[1]).stderr

@@ -23,7 +23,7 @@ def begin() -> None:
     _begun = True
 
     from launchspec_runtime._shortcuts import Shortcut
-    from launchspec_runtime._start import folder, handover, inspection, recorded, shipped
+    from launchspec_runtime._start import folder, handover, heap, inspection, recorded, shipped
 
     facts = recorded.of_launch()
     steps = {
@@ -34,6 +34,8 @@ def begin() -> None:
         steps["the model is inspected as usual"] = lambda: inspection.answer_from(facts)
     if Shortcut.EARLY_IMPORTS.is_on:
         steps["the engine starts as usual"] = lambda: handover.start_standby(facts)
+    if Shortcut.FEWER_COLLECTIONS.is_on:
+        steps["garbage is collected as usual"] = heap.pause_for_imports
     for outcome, step in steps.items():
         try:
             step()

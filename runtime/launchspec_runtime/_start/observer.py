@@ -1,9 +1,10 @@
 """The observer behind `launchspec record`, which learns what a start needs besides kernels.
 
 Events have a "type":
-  import   a module that the engine's process asked for, and that was slow to import, as "module".
-  engine   a worker's resolved "settings", its "card", "versions" and compile "key".
-  spawned  vLLM's "variables" as the engine's process got them from the server.
+  import    a module that the engine's process asked for, and that was slow to import, as "module".
+  engine    a worker's resolved "settings", its "card", "versions" and compile "key".
+  spawned   vLLM's "variables" as the engine's process got them from the server.
+  compiled  the name of a "function" that torch.compile compiled under traffic.
 """
 
 from __future__ import annotations
@@ -13,10 +14,12 @@ import os
 import sys
 import threading
 import time
+from types import CodeType
 from typing import Any
 
 from launchspec_runtime import plugin
 from launchspec_runtime._start import archive, portable, recorded
+from launchspec_runtime.imports import when_imported
 from launchspec_runtime.observation import Emit
 from launchspec_runtime.warmup import progress
 
@@ -29,6 +32,12 @@ def install(emit: Emit) -> None:
     plugin._listeners.append(lambda worker: emit(_describe(worker)))
     if "--multiprocessing-fork" in sys.orig_argv:
         _watch_imports(emit)
+
+    def compiled(code: CodeType, _: CodeType) -> None:
+        if progress.phase == "traffic":
+            emit({"type": "compiled", "function": code.co_name})
+
+    when_imported("torch._dynamo.convert_frame", lambda module: module.register_bytecode_hook(compiled))
 
 
 def _describe(worker: Any) -> dict[str, Any]:

@@ -95,6 +95,9 @@ def _import(recorded: Sequence[str]) -> str:
         for name in recorded:
             with contextlib.suppress(ModuleNotFoundError):
                 importlib.import_module(name)
+        # Warmup's first look at Triton's cache would wait for this hash of its library.
+        if triton_key := getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None):
+            triton_key()
     except Exception as error:
         return f"they failed when done early ({type(error).__name__}: {error})"
     finally:

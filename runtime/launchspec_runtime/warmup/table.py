@@ -19,6 +19,7 @@ _RECORDED = {
     "inspection": dict,
     "engine-imports": list,
     "engine-env": dict,
+    "torch-compiled": list,
 }
 
 

@@ -89,6 +89,54 @@ SCRIPT = """
     found["tuning"] = os.path.relpath(tuning.local_cache[1])
     print(json.dumps(found))
 """
+# vLLM's first model runner, which 0.35.0 no longer has.
+FIRST_RUNNER = """
+    import functools, gc, types, weakref
+    import torch
+    from vllm.v1.sample.sampler import Sampler
+    from vllm.v1.worker.gpu_model_runner import GPUModelRunner
+    from launchspec_runtime._start import functions, heap, observer, recorded
+    from launchspec_runtime.warmup import progress
+
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+    runner, found = object.__new__(GPUModelRunner), {}
+    runner.device = "cpu"
+    worker = types.SimpleNamespace(model_runner=runner, vllm_config=config())
+    heap.keep_frozen(worker)
+    old, functions_of_gc = Cycle(), dict(vars(gc))
+    with runner._freeze_gc():
+        old, young = weakref.ref(old), weakref.ref(Cycle())
+        gc.collect()
+        found["in capture"] = gc.isenabled(), old() is None, young() is None
+    found["after"] = gc.isenabled(), old() is None, vars(gc) == functions_of_gc
+    found["frozen"] = gc.get_freeze_count() > 10 * len(gc.get_objects())
+
+    # Dynamo needs these to be different functions, which on the stand-in GPU they are not.
+    for module in torch.accelerator, torch.cuda:
+        for name in "current_stream", "synchronize", "current_device", "current_device_index":
+            setattr(module, name, functools.partial(getattr(module, name)))
+    events = []
+    observer.install(events.append)
+    progress.enter("traffic")
+    torch.compiler.set_stance(force_backend="eager")
+
+    @torch.inference_mode()
+    def compiled_by_requests():
+        events.clear()
+        for batch in 1, 2, 37:
+            Sampler.gather_logprobs(torch.randn(batch, 151936), 5, torch.ones(batch, dtype=torch.int64))
+        return [event["function"] for event in events]
+
+    found["cold"] = compiled_by_requests()
+    torch._dynamo.reset()
+    recorded.of_launch = lambda: [{"torch-compiled": [*found["cold"], "of_a_later_runtime"]}]
+    functions.warm(worker)
+    found["warm"] = compiled_by_requests()
+    print(json.dumps(found))
+"""
 
 
 @pytest.fixture(scope="module", params=dry_vllm.RELEASES)
@@ -140,3 +188,19 @@ def test_a_moved_graph_is_read_from_its_new_place_and_a_damaged_one_is_passed_ov
 
 def test_inductor_keeps_its_tuning_in_the_present_folder(found):
     assert found["tuning"].startswith("inductor/ab/")
+
+
+@pytest.fixture(scope="module", params=dry_vllm.RELEASES[:2])
+def first_runner(request, module_project):
+    return dry_vllm.run(request.param, module_project(), model_shapes.qwen3_30b(2), FIRST_RUNNER)
+
+
+def test_imports_stay_frozen_through_a_capture_in_which_nothing_old_is_collected(first_runner):
+    assert first_runner["in capture"] == [False, False, True]
+    assert first_runner["after"] == [True, True, True]
+    assert first_runner["frozen"]
+
+
+def test_after_warmup_no_request_for_logprobs_waits_for_torch_compile(first_runner):
+    assert set(first_runner["cold"]) == {"batched_count_greater_than"}
+    assert first_runner["warm"] == []

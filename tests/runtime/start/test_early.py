@@ -16,7 +16,7 @@ from launchspec_runtime._start.early import is_server
 
 RUNTIME = Path(launchspec_runtime.__file__).parent
 SERVER = """
-    import json, multiprocessing, os, resource, sys
+    import gc, json, multiprocessing, os, resource, sys
 
     def engine(pipe, queue):
         from vllm.v1.engine import core
@@ -45,6 +45,7 @@ SERVER = """
         process = context.Process(target=engine, args=(theirs, queue), name="EngineCore")
         process.start()
         found = ours.recv() | {"queue": queue.get(), "server": os.getpid(), "bytecode": sys.pycache_prefix}
+        found["threshold"] = gc.get_threshold()[0]
         process.join()
         print(json.dumps(found | {"status": process.exitcode, "triton": os.environ.get("TRITON_CACHE_DIR")}))
 """
@@ -123,6 +124,10 @@ def test_the_standby_ends_with_a_server_that_is_killed(start):
 def test_it_is_off_with_one_variable_and_for_a_launch_without_the_runtime(start, variables):
     found, err = start(**variables)
     assert (found["early"], is_as_if_spawned(found), err) == (False, True, "")
+
+
+def test_the_servers_collections_pause_unless_that_is_off(start):
+    assert start()[0]["threshold"] > 10**6 > start(LAUNCHSPEC_FEWER_COLLECTIONS="0")[0]["threshold"]
 
 
 def test_what_was_recorded_with_another_release_is_not_used(start, project):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from launchspec._procedures.warmup.record import _machine_of
 from launchspec_runtime._cache_layout import PARTS
+from launchspec_runtime._start.functions import CALLERS
 from launchspec_runtime.observation import Event
 
 
@@ -30,6 +31,11 @@ class Seen(NamedTuple):
         """The choices that an autotuner made."""
         return [event for event in self.pins if event["match"] == "timed"]
 
+    @property
+    def compiled(self) -> set[str]:
+        """The functions that torch.compile compiled under traffic."""
+        return {event["function"] for event in self.start if event["type"] == "compiled"}
+
 
 def facts_of(seen: Seen, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
     """A table's `recorded`. `env` is what the server was started with."""
@@ -46,6 +52,7 @@ def facts_of(seen: Seen, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
             if name not in env and value in ("0", "1") and name != "VLLM_OMP_NUM_THREADS_SET_BY_VLLM"
         },
         "engine-imports": list(dict.fromkeys(event["module"] for event in imports)),
+        "torch-compiled": sorted(seen.compiled & CALLERS.keys()),
         "inspection": {path.name: json.loads(path.read_bytes()) for path in inspected},
     }
     return {key: value for key, value in facts.items() if value}

@@ -146,6 +146,9 @@ class _Recorder:
                 pinned, cases = self._write_draft(starts, facts)
                 self._process()
             files = self._draft.save()
+        for function in sorted(starts[-1].compiled):
+            message = f"warmup does not reach {function}, so a request waits while torch.compile compiles it"
+            self._warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
         if self._options.start_cache:
             files.append(self._ship(starts[-1], out))
         return Outcome(
