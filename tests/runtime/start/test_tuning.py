@@ -67,6 +67,7 @@ def test_a_second_process_times_nothing_and_computes_the_same_bits(project):
         from launchspec_runtime._start import tuning
 
         torch._inductor.config.autotune_local_cache = False
+        torch._inductor.config.max_autotune_pointwise = True  # or this reduction has one config
         torch._inductor.config.compile_threads = 1
         timed, bench = [], CachingAutotuner.bench
         CachingAutotuner.bench = lambda *args, **kwargs: timed.append(1) or bench(*args, **kwargs)
