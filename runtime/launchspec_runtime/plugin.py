@@ -110,7 +110,7 @@ def attach(worker: Any) -> None:
             kernels.finish()
             policy.start(groups, model).finish()
         with policy.guarding():
-            functions.warm(worker)
+            functions.warm(worker, tables)
         # Last, because it arms vLLM's monitor of late compiles.
         result = warm_up_model(*args, **kwargs)
         progress.enter("traffic")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from launchspec_runtime._start import recorded
 from launchspec_runtime.warmup.names import find
+from launchspec_runtime.warmup.table import Table
 
 
 def _gather_logprobs(worker: Any) -> None:
@@ -23,7 +24,7 @@ def _gather_logprobs(worker: Any) -> None:
 CALLERS: dict[str, Callable[[Any], None]] = {"batched_count_greater_than": _gather_logprobs}
 
 
-def warm(worker: Any) -> None:
-    names = {name for facts in recorded.of_launch() for name in facts.get("torch-compiled", ())}
+def warm(worker: Any, tables: Iterable[Table]) -> None:
+    names = {name for facts in recorded.of_tables(tables) for name in facts.get("torch-compiled", ())}
     for name in sorted(names & CALLERS.keys()):
         CALLERS[name](worker)

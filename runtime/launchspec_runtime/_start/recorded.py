@@ -27,12 +27,17 @@ def table_paths() -> list[str]:
 
 
 def of_launch() -> list[Mapping[str, Any]]:
-    """The `recorded` part of each table that was recorded with this vLLM. The worker reports a bad table."""
-    found = []
+    """`of_tables` for the launch's tables that can be read. The worker reports the others."""
+    tables = []
     for path in table_paths():
         with contextlib.suppress(WarmupError):
-            found.append(_facts(read_table(path)))
-    return [facts for facts in found if "vllm" in facts and facts["vllm"] == version_of("vllm")]
+            tables.append(read_table(path))
+    return of_tables(tables)
+
+
+def of_tables(tables: Iterable[Table]) -> list[Mapping[str, Any]]:
+    """The `recorded` part of each table that was recorded with this vLLM."""
+    return [facts for facts in map(_facts, tables) if "vllm" in facts and facts["vllm"] == version_of("vllm")]
 
 
 def _facts(table: Table) -> Mapping[str, Any]:

@@ -97,6 +97,7 @@ FIRST_RUNNER = """
     from vllm.v1.worker.gpu_model_runner import GPUModelRunner
     from launchspec_runtime._start import functions, heap, observer, recorded
     from launchspec_runtime.warmup import progress
+    from launchspec_runtime.warmup.table import parse_table
 
     class Cycle:
         def __init__(self):
@@ -132,8 +133,9 @@ FIRST_RUNNER = """
 
     found["cold"] = compiled_by_requests()
     torch._dynamo.reset()
-    recorded.of_launch = lambda: [{"torch-compiled": [*found["cold"], "of_a_later_runtime"]}]
-    functions.warm(worker)
+    facts = {"vllm": recorded.version_of("vllm"), "torch-compiled": [*found["cold"], "of_a_later_runtime"]}
+    table = {"format": 1, "name": "t", "groups": [], "backends": [], "recorded": facts}
+    functions.warm(worker, [parse_table(json.dumps(table), "t")])
     found["warm"] = compiled_by_requests()
     print(json.dumps(found))
 """
