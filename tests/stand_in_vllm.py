@@ -87,12 +87,15 @@ def _engine(requests):
     import fake_launches
     import warmup_kernels as kernels
 
-    if "USES_TORCH" in os.environ:
+    if {"USES_TORCH", "USES_CUDA"} & os.environ.keys():
         importlib.import_module("torch")
     out = fake_launches.Tensor()
     configs = [triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32})]
     tuned = triton.autotune(configs, key=[], do_bench=lambda call, **_: [call() or 1.0] * 3)(kernels.tunable)
     importlib.import_module("vllm.v1.worker.slow")
+    if "USES_CUDA" in os.environ:
+        importlib.import_module("torch.cuda").init()
+        importlib.import_module("vllm.model")
     if extension := _flag("--worker-extension-cls"):
         importlib.import_module(extension.rpartition(".")[0])
     wrapper = worker_base.WorkerWrapperBase()

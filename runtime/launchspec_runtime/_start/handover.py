@@ -28,6 +28,7 @@ def start_standby(recordings: Sequence[Mapping[str, Any]]) -> None:
         return
     plan = {
         "modules": [name for facts in recordings for name in facts.get("engine-imports", ())],
+        "after_cuda": [name for facts in recordings for name in facts.get("engine-imports-after-cuda", ())],
         "variables": {_METHOD: "spawn"}
         | {name: value for facts in recordings for name, value in facts.get("engine-env", {}).items()},
     }

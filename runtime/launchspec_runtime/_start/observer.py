@@ -2,6 +2,7 @@
 
 Events have a "type":
   import    a module that the engine's process asked for, and that was slow to import, as "module".
+            "cuda" says whether CUDA was initialized before.
   engine    a worker's resolved "settings", its "card", "versions" and compile "key".
   spawned   vLLM's "variables" as the engine's process got them from the server.
   compiled  the name of a "function" that torch.compile compiled under traffic.
@@ -67,13 +68,15 @@ def _watch_imports(emit: Emit) -> None:
         if getattr(inside, "name", None) or name in sys.modules:
             return original(name, *args)
         inside.name, began = name, time.monotonic()
+        # Another thread may be halfway through importing torch.
+        cuda = getattr(sys.modules.get("torch.cuda"), "is_initialized", bool)()
         try:
             module = original(name, *args)
         finally:
             inside.name = None
         is_slow = time.monotonic() - began > _SLOW_SECONDS and name.partition(".")[0] in _PACKAGES
         if is_slow and progress.phase != "traffic" and _is_engine():
-            emit({"type": "import", "module": name})
+            emit({"type": "import", "module": name, "cuda": cuda})
             if unsent:
                 emit(unsent.pop())
         return module

@@ -42,7 +42,7 @@ def wait() -> NoReturn:
             os.environ.update(plan["variables"] | dict(os.environ))
             before = dict(os.environ)
             with _reads_of_variables() as read:
-                failure = _import(plan["modules"])
+                failure = _import(plan["modules"], plan["after_cuda"])
             descriptors, inherited = message.result()
     except KeyboardInterrupt:
         os._exit(130)
@@ -84,17 +84,19 @@ def _receive(channel: socket.socket) -> tuple[list[int], dict[str, Any]]:
             os._exit(0)
 
 
-def _import(recorded: Sequence[str]) -> str:
+def _import(recorded: Sequence[str], after_cuda: Sequence[str]) -> str:
     """Imports what the engine would, and returns why that failed, or ""."""
     # Imports make a million objects that all stay alive, so collections would find nothing.
     gc.disable()
     try:
         importlib.import_module("vllm.v1.engine.core")
-        if recorded:
+        if recorded or after_cuda:
             importlib.import_module("vllm.plugins").load_general_plugins()
-        for name in recorded:
-            with contextlib.suppress(ModuleNotFoundError):
-                importlib.import_module(name)
+        _import_those_present(recorded)
+        if after_cuda:
+            # Without CUDA, vLLM's FLA kernels take the card for a small one and offer other configs.
+            importlib.import_module("torch.cuda").init()
+            _import_those_present(after_cuda)
         # Warmup's first look at Triton's cache would wait for this hash of its library.
         if triton_key := getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None):
             triton_key()
@@ -104,6 +106,12 @@ def _import(recorded: Sequence[str]) -> str:
         gc.freeze()
         gc.enable()
     return ""
+
+
+def _import_those_present(names: Sequence[str]) -> None:
+    for name in names:
+        with contextlib.suppress(ModuleNotFoundError):
+            importlib.import_module(name)
 
 
 @contextlib.contextmanager

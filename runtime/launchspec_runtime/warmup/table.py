@@ -18,6 +18,7 @@ _RECORDED = {
     "moe": dict,
     "inspection": dict,
     "engine-imports": list,
+    "engine-imports-after-cuda": list,
     "engine-env": dict,
     "torch-compiled": list,
 }

@@ -39,7 +39,7 @@ class Seen(NamedTuple):
 
 def facts_of(seen: Seen, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
     """A table's `recorded`. `env` is what the server was started with."""
-    imports = [event for event in seen.start if event["type"] == "import"]
+    after_cuda = {event["module"]: event["cuda"] for event in seen.start if event["type"] == "import"}
     given: dict[str, str] = next((one["variables"] for one in seen.start if one["type"] == "spawned"), {})
     inspected = sorted((cache / PARTS["VLLM_CACHE_ROOT"] / "modelinfos").glob("*.json"))
     facts = {
@@ -51,7 +51,8 @@ def facts_of(seen: Seen, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
             for name, value in sorted(given.items())
             if name not in env and value in ("0", "1") and name != "VLLM_OMP_NUM_THREADS_SET_BY_VLLM"
         },
-        "engine-imports": list(dict.fromkeys(event["module"] for event in imports)),
+        "engine-imports": [name for name, is_after in after_cuda.items() if not is_after],
+        "engine-imports-after-cuda": [name for name, is_after in after_cuda.items() if is_after],
         "torch-compiled": sorted(seen.compiled & CALLERS.keys()),
         "inspection": {path.name: json.loads(path.read_bytes()) for path in inspected},
     }
