@@ -83,7 +83,10 @@ def test_a_pin_too_large_for_this_gpu_gives_way(tmp_path, caplog):
 BOTH_COPIES = """
     import torch
     from fla.ops.utils import cumsum
-    from vllm.model_executor.layers.fla.ops import cumsum as copy
+    try:
+        from vllm.third_party.flash_linear_attention.ops import cumsum as copy
+    except ModuleNotFoundError:  # its place in earlier releases
+        from vllm.model_executor.layers.fla.ops import cumsum as copy
 
     for module in cumsum, copy:
         assert module.chunk_local_cumsum_scalar(torch.ones(1, 8, 2, device="cuda"), 64).sum() == 72

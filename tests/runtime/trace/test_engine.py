@@ -9,9 +9,11 @@ import sys
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import trace_models
 from launchspec_runtime.trace.prefixes import common_prefix
@@ -190,8 +192,12 @@ def test_the_worker_measures_an_expert(captured, case):
 
 
 @pytest.mark.parametrize("case", ["drafts", "graphs", "mtp"])
-def test_rejected_drafts_are_kept_with_their_step(captured, case):
+def test_rejected_drafts_are_kept_with_their_step_or_said_to_be_absent(captured, case):
     report, _, folder = captured(case)
+    if not Version("0.22") <= Version(version("vllm")) < Version("0.31"):
+        assert report["capture_contract"]["draft_rows"] == "absent"
+        assert not (folder / "steps.npz").exists()
+        return
     assert report["capture_contract"]["draft_rows"] == "captured"
     steps = np.load(folder / "steps.npz")
     sizes = np.concatenate([steps[f"steps_{request['row_id']}"] for request in report["requests"]])
