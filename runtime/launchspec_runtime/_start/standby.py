@@ -16,6 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import spawn
 from typing import Any, NamedTuple, NoReturn
 
+from launchspec_runtime._shortcuts import Shortcut
+
 WAIT_SECONDS = 600
 _MAX_DESCRIPTORS = 253  # Linux's limit for one message
 # Libraries read these in C as they load, where no read can be seen.
@@ -87,7 +89,8 @@ def _receive(channel: socket.socket) -> tuple[list[int], dict[str, Any]]:
 def _import(recorded: Sequence[str], after_cuda: Sequence[str]) -> str:
     """Imports what the engine would, and returns why that failed, or ""."""
     # Imports make a million objects that all stay alive, so collections would find nothing.
-    gc.disable()
+    if pauses := Shortcut.FEWER_COLLECTIONS.is_on:
+        gc.disable()
     try:
         importlib.import_module("vllm.v1.engine.core")
         if recorded or after_cuda:
@@ -103,8 +106,9 @@ def _import(recorded: Sequence[str], after_cuda: Sequence[str]) -> str:
     except Exception as error:
         return f"they failed when done early ({type(error).__name__}: {error})"
     finally:
-        gc.freeze()
-        gc.enable()
+        if pauses:
+            gc.freeze()
+            gc.enable()
     return ""
 
 

@@ -25,7 +25,7 @@ SERVER = """
             "early": core.EARLY, "mode": core.MODE, "later": os.environ.get("LATER"),
             "gone": os.environ.get("GONE"), "parent": os.getppid(), "argv": sys.argv[1:],
             "files": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
-            "slow": "vllm.v1.worker.slow" in sys.modules,
+            "slow": "vllm.v1.worker.slow" in sys.modules, "frozen": gc.get_freeze_count(),
         })
         sys.exit(7)
 
@@ -126,8 +126,12 @@ def test_it_is_off_with_one_variable_and_for_a_launch_without_the_runtime(start,
     assert (found["early"], is_as_if_spawned(found), err) == (False, True, "")
 
 
-def test_the_servers_collections_pause_unless_that_is_off(start):
-    assert start()[0]["threshold"] > 10**6 > start(LAUNCHSPEC_FEWER_COLLECTIONS="0")[0]["threshold"]
+def test_collections_pause_in_the_server_and_the_early_engine_unless_that_is_off(start):
+    (on, _), (off, _) = start(), start(LAUNCHSPEC_FEWER_COLLECTIONS="0")
+    assert on["threshold"] > 10**6 > off["threshold"]
+    # Some Python releases start with a few hundred frozen objects.
+    assert on["frozen"] > 1000 > off["frozen"]
+    assert off["early"]
 
 
 def test_what_was_recorded_with_another_release_is_not_used(start, project):
