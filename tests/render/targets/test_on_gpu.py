@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import subprocess
 import time
 import urllib.request
@@ -13,6 +12,7 @@ import pytest
 
 import launch_consumers as start
 import vllm_parser
+from kube_cluster import free_port
 from launch_samples import expand, generate
 
 TINY_MODEL = {
@@ -64,9 +64,7 @@ def launch(project):
     }
     switches = {"LENGTH": {"type": "integer", "default": 256, "sets": "serve.max-model-len"}}
     file = generate(project, "sh", "script", vllm="0.25.0", env=env, serve=serve, switches=switches)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    return file, {"MODEL": str(model), "PORT": str(port), "KEY": "a key", "LENGTH": "1024"}
+    return file, {"MODEL": str(model), "PORT": str(free_port()), "KEY": "a key", "LENGTH": "1024"}
 
 
 def test_vllm_accepts_the_script_and_the_model_without_a_gpu(launch):

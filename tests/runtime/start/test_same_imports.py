@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import sys
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 import launchspec_runtime
 import model_shapes
 import stand_in_vllm
+from kube_cluster import free_port
 from launchspec._procedures.recording.findings import Seen, facts_of
 from launchspec_runtime._start import observer
 from launchspec_runtime.observation import observe
@@ -30,13 +30,11 @@ def compare(project, repo):
     """From a server's command to the constants of a stock start, and of one with its recorded imports."""
 
     def start(command, variables):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = str(free.getsockname()[1])
         env = os.environ | {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"} | variables
         paths = env.get("PYTHONPATH"), RUNTIME / "_site", repo / "tests"
         env["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, paths)))
         observers = ["module_constants", observer.__name__]
-        events = observe([*command, *ARGUMENTS, "--port", port], observers, env=env).events
+        events = observe([*command, *ARGUMENTS, "--port", str(free_port())], observers, env=env).events
         (found,) = events["module_constants"]
         return found, facts_of(Seen([], [], events[observer.__name__]), env, project.root)
 

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -13,9 +12,10 @@ from importlib.metadata import version
 
 import numpy as np
 import pytest
-from packaging.version import Version
 
 import trace_models
+from kube_cluster import free_port
+from launchspec.catalog.store import release_order
 from launchspec_runtime.trace.prefixes import common_prefix
 
 pytestmark = pytest.mark.gpu
@@ -105,9 +105,7 @@ class Rig:
         return self.capture("resumed", *argv)
 
     def serve_and_capture(self):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         arguments = json.loads((self.root / "generated/trace/plain.json").read_text())["arguments"]
         words = [word for name, own in arguments.items() if name != "model" for word in own]
         server = self.start("serve", "vllm.entrypoints.cli.main", "serve", "model", *words, f"--port={port}")
@@ -194,7 +192,7 @@ def test_the_worker_measures_an_expert(captured, case):
 @pytest.mark.parametrize("case", ["drafts", "graphs", "mtp"])
 def test_rejected_drafts_are_kept_with_their_step_or_said_to_be_absent(captured, case):
     report, _, folder = captured(case)
-    if not Version("0.22") <= Version(version("vllm")) < Version("0.31"):
+    if not (0, 22) <= release_order(version("vllm")) < (0, 31):
         assert report["capture_contract"]["draft_rows"] == "absent"
         assert not (folder / "steps.npz").exists()
         return
