@@ -9,13 +9,13 @@ import contextlib
 import functools
 import http.client
 import json
-import socket
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 from envfile_readers import tool
+from kube_cluster import free_port
 from launch_consumers import run
 
 USER, PASSWORD = "tester", "open-sesame"
@@ -33,8 +33,7 @@ def shared():
 def running(login=False):
     """An empty registry's address, as `127.0.0.1:PORT`."""
     program = tool("docker-registry")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"127.0.0.1:{listener.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         config = {
