@@ -12,7 +12,6 @@ import json
 import os
 import random
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -21,6 +20,8 @@ import urllib.request
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+from kube_cluster import free_port
 
 START_SECONDS = 900
 
@@ -72,8 +73,7 @@ def wait_until_healthy(server: subprocess.Popen[str], port: int) -> None:
 
 
 def main(launch: str, traffic: str, report_path: str) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     script = f'set -f; . "$1" && exec vllm serve $SERVE_ARGS --host 127.0.0.1 --port {port}'
     report: dict[str, Any] = {"began": time.time(), "monitor_warnings": 0}
     server = subprocess.Popen(
