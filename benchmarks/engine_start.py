@@ -116,7 +116,7 @@ def report(results: dict[str, dict[str, Any]], kind: str) -> bool:
     telling = len(set(map(json.dumps, first))) == len(first)
     verdict = "differ" if telling else "DO NOT DIFFER, so equal outputs say little"
     print(f"the answers to {len(first)} prompts with one ending {verdict}")
-    # The dense model's random weights are too small for attention to show.
+    # The dense model's random weights can be too small for attention to show.
     equal = tokens and (telling or kind == "dense")
     ours = [column for step, column in results.items() if not step.startswith("stock")]
     met = [equal, *(not column["timings"] and not column["late compiles"] for column in ours)]
