@@ -26,7 +26,7 @@ import yaml
 
 from launchspec._lint.checking import Options
 from launchspec._lint.run import lint
-from launchspec.catalog import load_catalog
+from launchspec.catalog.store import load_catalog
 from launchspec.importing._finders.traced import GAP
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

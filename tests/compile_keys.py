@@ -14,9 +14,9 @@ from pathlib import Path
 import dry_vllm
 import model_shapes
 from conftest import Project
-from launchspec.catalog import Catalog, load_catalog, releases
 from launchspec.catalog._compile_keys import FILE, history
-from launchspec.catalog.store import write_history
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.store import load_catalog, releases, write_history
 
 SAMPLES = {
     "speculative-config": {"method": "ngram", "num_speculative_tokens": 3},

@@ -1,15 +1,12 @@
-"""`import launchspec`, and the old paths of modules that moved."""
+"""The Python API that `import launchspec` gives."""
 
 import contextlib
-import importlib
-import pickle
 import re
 import shutil
 
 import pytest
 
 import launchspec
-from launchspec._released import MOVED
 
 
 def test_the_manuals_example_runs_and_sees_drift(repo, tmp_path, capsys):
@@ -44,16 +41,3 @@ def test_update_ends_the_drift(project):
 def test_the_facade_has_only_its_own_names():
     assert set(launchspec.__all__) <= set(dir(launchspec))
     assert not hasattr(launchspec, "compile")
-
-
-@pytest.mark.parametrize(("old", "new"), MOVED.items())
-def test_an_old_path_gives_the_module_itself(old, new):
-    module = importlib.import_module(f"launchspec.{old}")
-    assert module is importlib.import_module(f"launchspec.{new}")
-    assert module.__spec__.name == f"launchspec.{new}"
-
-
-def test_a_pickle_of_the_first_release_still_loads():
-    from launchspec.resolve import model
-
-    assert pickle.loads(b"claunchspec.resolve.model\nCondition\n(VON\ntR.") == model.Condition("ON")

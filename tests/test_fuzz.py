@@ -10,8 +10,8 @@ from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.load.reader import read_documents
 from launchspec.load.source import Folder
 from launchspec.pipeline import compile_project
+from launchspec.validate._validator import Validator
 from launchspec.validate.editor import editor_schema
-from launchspec.validate.faults import Validator
 from launchspec.validate.schema import kinds, schema_of
 
 TANGLE = """

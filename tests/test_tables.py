@@ -23,9 +23,9 @@ from launchspec.diagnostics import Report
 from launchspec.load.documents import load_documents
 from launchspec.load.source import Folder
 from launchspec.render._templating.templates import Templates
-from launchspec.render.targets._table import TARGETS, Run
+from launchspec.render.targets import own
+from launchspec.render.targets._table import TARGETS, Run, Writer
 from launchspec.resolve._launch.model import Target
-from launchspec.resolve._layers.merge import EMPTY
 from launchspec.resolve._sections.table import FIELDS, SECTIONS
 from launchspec.resolve._sections.targets import NOWHERE
 from launchspec.validate.schema import kinds, layer_definitions, layer_sections
@@ -55,11 +55,9 @@ def writer_of(name, folder):
 
 def test_each_target_module_has_a_line(tmp_path):
     package = launchspec.render.targets
-    modules = [
-        importlib.import_module(m.name)
-        for m in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
-    ]
-    writers = {module.Writer for module in modules if not module.__name__.endswith(("._table", ".own"))}
+    found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+    writers = {getattr(importlib.import_module(module.name), "Writer", None) for module in found}
+    writers -= {None, Writer, own.Writer}
     listed = {type(writer_of(name, tmp_path)) for name in TARGETS}
     assert writers == listed, "add a line to TARGETS in render/targets/_table.py"
 
@@ -130,10 +128,9 @@ def test_each_section_reader_has_a_line():
 @pytest.mark.parametrize("name", FIELDS)
 def test_each_section_becomes_a_field_of_its_type(name):
     field = FIELDS[name]
-    assert field.name in Launch._fields, f"add {field.name} to the end of Launch, with a default"
-    declared = Launch.__annotations__[field.name].__forward_arg__
+    assert field.name in Launch.__dataclass_fields__, f"add {field.name} to Launch"
+    declared = Launch.__annotations__[field.name]
     assert declared == field.read.__annotations__["return"], "give the field the type that its reader returns"
-    assert Launch._field_defaults.get(field.name, field.read(EMPTY)) == field.read(EMPTY)
 
 
 @pytest.mark.parametrize("name", [name for name, section in SECTIONS.items() if section.keys == "options"])

@@ -176,13 +176,11 @@ class Rule(Enum):
 
     def problem(self, message: str, *positions: Position, hint: str = "", warning: bool = False) -> Problem:
         """A problem to report. `warning` makes one of what is otherwise an error."""
-        problem = Problem(message, positions, hint, "warning" if warning else self.severity)
-        problem.rule = str(self)
-        return problem
+        return Problem(message, positions, hint, "warning" if warning else self.severity, rule=str(self))
 
     def error(self, message: str, *positions: Position, hint: str = "") -> SpecError:
         """A problem to raise."""
-        return SpecError.of([self.problem(message, *positions, hint=hint)])
+        return SpecError([self.problem(message, *positions, hint=hint)])
 
 
 RULES = {str(rule): rule for rule in Rule}

@@ -6,7 +6,7 @@ from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 _EXCERPT_WIDTH = 100
 _MAX_COMPARED = 500
@@ -62,24 +62,15 @@ class Position(NamedTuple):
         return shown, " " * indent + carets
 
 
-class _ProblemFields(NamedTuple):
+class Problem(NamedTuple):
+    """One error or warning."""
+
     message: str
     positions: tuple[Position, ...] = ()
     hint: str = ""
     severity: Literal["error", "warning"] = "error"
     launches: tuple[str, ...] = ()
-
-
-class Problem(_ProblemFields):
-    """One error or warning."""
-
-    # The name of its rule. It is no field, since programs may unpack the five that were released.
-    rule = ""
-
-    def _replace(self, **changes: Any) -> Problem:
-        changed = super()._replace(**changes)
-        changed.rule = self.rule
-        return changed
+    rule: str = ""
 
     @property
     def advice(self) -> str:
@@ -116,15 +107,9 @@ class Problem(_ProblemFields):
 class SpecError(Exception):
     """Bad input. The command line prints its problems and exits with 2."""
 
-    def __init__(self, message: str, *positions: Position, hint: str = "") -> None:
-        super().__init__(message)
-        self.problems: tuple[Problem, ...] = (Problem(message, positions, hint),)
-
-    @classmethod
-    def of(cls, problems: Iterable[Problem]) -> SpecError:
-        error = cls("")
-        error.problems = tuple(problems)
-        return error
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(self.problems)
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.problems))
@@ -155,12 +140,6 @@ class Report:
             names = self._launches.setdefault(problem._replace(launches=()), {})
             names.update(dict.fromkeys((name,) if name else problem.launches))
 
-    def error(self, message: str, *positions: Position, hint: str = "", launch: str | None = None) -> None:
-        self.add(Problem(message, positions, hint), launch)
-
-    def warning(self, message: str, *positions: Position, hint: str = "", launch: str | None = None) -> None:
-        self.add(Problem(message, positions, hint, "warning"), launch)
-
     def absorb(self, error: SpecError, launch: _Launch | str | None = None) -> None:
         for problem in error.problems:
             self.add(problem, launch)
@@ -184,7 +163,7 @@ class Report:
 
     def raise_if_errors(self) -> None:
         if self.failed:
-            raise SpecError.of(self.problems)
+            raise SpecError(self.problems)
 
 
 class _Options:

@@ -18,7 +18,7 @@ from launchspec.render.launches import render_launches
 from launchspec.render.output import Output
 from launchspec.render.targets._table import abilities_of, taken_names
 from launchspec.resolve._launch.launches import LaunchResolver
-from launchspec.resolve._project import Project as Project
+from launchspec.resolve._project import Project
 from launchspec.resolve.context import Context
 from launchspec.validate.documents import validate_documents
 from launchspec.validate.references import validate_references
@@ -33,25 +33,25 @@ def compile_project(
     """
     specs = Folder(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
     report = Report()
-    project, outputs = _compiled(specs, allow_commands, report)
+    project, outputs = compile_partially(specs, allow_commands, report)
     report.raise_if_errors()
     if strict and report.problems:
         hint = "put each right, or silence it in a layer with allow: [NAME]"
-        raise SpecError.of([*report.problems, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
+        raise SpecError([*report.problems, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
     return project._replace(warnings=tuple(report.problems)), outputs
 
 
 def resolve_project(source: Source, allow_commands: bool = False, check_vllm: bool = True) -> Project:
     """The project without its files. `check_vllm` covers the catalog and the model's fit."""
     report = Report()
-    project = _checked(Context(source, report, allow_commands), check_vllm)
+    project = resolve_and_check(Context(source, report, allow_commands), check_vllm)
     report.raise_if_errors()
     return project._replace(warnings=tuple(report.problems))
 
 
-def _compiled(specs: Source, allow_commands: bool, report: Report) -> tuple[Project, list[Output]]:
+def compile_partially(specs: Source, allow_commands: bool, report: Report) -> tuple[Project, list[Output]]:
     """As much of the project and its files as can be made. The problems are left in `report`."""
-    project = _checked(Context(specs, report, allow_commands))
+    project = resolve_and_check(Context(specs, report, allow_commands))
     tables = [
         output
         for kind in KINDS.values()
@@ -62,7 +62,7 @@ def _compiled(specs: Source, allow_commands: bool, report: Report) -> tuple[Proj
     return project, [*render_launches(project.launches.values(), specs, report, tables), *tables]
 
 
-def _checked(context: Context, check_vllm: bool = True) -> Project:
+def resolve_and_check(context: Context, check_vllm: bool = True) -> Project:
     report = context.report
     loaded = load_documents(context.source, report)
     unread = [at.file.text for problem in report.problems for at in problem.positions[:1]]
@@ -71,7 +71,7 @@ def _checked(context: Context, check_vllm: bool = True) -> Project:
     validate_references(loaded, unread, report)
     resolved = _resolve_kinds(documents, context, names_launches=False)
     recorded = {name for name, table in resolved["warmup"].items() if "vllm" in table.recorded}
-    resolver = LaunchResolver(documents, context, resolved["kernels"], _recorded=recorded)
+    resolver = LaunchResolver(documents, context, resolved["kernels"], recorded=recorded)
     context.launches, context.derive = resolver.launches, resolver.derive
     # After an error, these would only report the faulty launches again as unknown.
     resolved |= _resolve_kinds(() if report.failed else documents, context, names_launches=True)

@@ -1,10 +1,10 @@
 import gzip
 import hashlib
+import io
 import random
 import subprocess
 
 import pytest
-from launchspec.bundles.deflate import compress
 
 from launchspec.bundles import _gzip, contents
 from launchspec.bundles.archive import read_archive
@@ -20,11 +20,17 @@ FILES = {
 }
 
 
+def packed(top, files, time):
+    stream = io.BytesIO()
+    pack(stream, top, files, time)
+    return stream.getvalue()
+
+
 @pytest.mark.parametrize("size", [0, 15_000, 3 * 2**16, 10**6])
 def test_gzip_and_tar_read_an_archive_of_several_members(monkeypatch, size):
     monkeypatch.setattr(_gzip, "_MEMBER_BYTES", 2**16)
     content = random.Random(0).randbytes(size)
-    archive = pack("top", {"a": File(content)}, 1)
+    archive = packed("top", {"a": File(content)}, 1)
     assert subprocess.run(["tar", "-xzO"], input=archive, capture_output=True, check=True).stdout == content
     assert content in gzip.decompress(archive)
 
@@ -32,21 +38,21 @@ def test_gzip_and_tar_read_an_archive_of_several_members(monkeypatch, size):
 def test_similar_files_take_little_room():
     body = random.Random(0).randbytes(2000).hex().encode()
     data = b"".join(b"LABEL=launch-%d\n%s" % (number, body) for number in range(100))
-    assert len(compress(data)) < len(data) / 20
+    assert len(_gzip.member(data)) < len(data) / 20
 
 
 def test_the_bytes_of_an_archive_are_the_same_on_every_machine():
-    digest = hashlib.sha256(pack("top", FILES, 1_750_000_000)).hexdigest()
+    digest = hashlib.sha256(packed("top", FILES, 1_750_000_000)).hexdigest()
     assert digest == "d00cb794ed3bcd1c4aa986bee623235db1c65bce1d6e84c97c766998966a3f52"
-    assert pack("top", dict(reversed(FILES.items())), 1) == pack("top", FILES, 1)
+    assert packed("top", dict(reversed(FILES.items())), 1) == packed("top", FILES, 1)
 
 
 def test_an_archive_reads_back(tmp_path):
-    (tmp_path / "a.tar.gz").write_bytes(pack("top", FILES, 1))
+    (tmp_path / "a.tar.gz").write_bytes(packed("top", FILES, 1))
     assert read_archive(str(tmp_path / "a.tar.gz")) == FILES
 
 
 def test_nothing_is_packed_that_could_not_be_read(monkeypatch):
     monkeypatch.setattr(contents, "MAX_BYTES", 1000)
     with pytest.raises(SpecError, match="too large for a bundle"):
-        pack("top", FILES, 1)
+        packed("top", FILES, 1)

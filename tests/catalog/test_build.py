@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from launchspec.catalog import load_catalog, read_catalog
-from launchspec.catalog.store import write_history
+from launchspec.catalog.store import load_catalog, read_catalog, write_history
 from launchspec.load.source import read_file
 
 

@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vllm_parser
-from launchspec.catalog import env_properties, load_catalog, releases, serve_properties
 from launchspec.catalog.replacements import REPLACEMENTS, has_name, replacement_in
+from launchspec.catalog.schema import env_properties, serve_properties
+from launchspec.catalog.store import load_catalog, releases
 from launchspec.diagnostics import SpecError
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from launch_samples import expand, spec
-from launchspec.catalog import load_catalog, releases
+from launchspec.catalog.store import load_catalog, releases
 from launchspec.check.nodes import _FOLDERS, _IN_STEP, _PARALLEL, FRONTEND, PER_NODE
 
 SHARED = {"model": "m", "tp": 2, "master-addr": "head"}

@@ -1,10 +1,7 @@
 """Warnings: in JSON, and under --strict."""
 
-import argparse
-
 import pytest
 
-from launchspec.commands import generate, options
 from release_project import commit, isolate_git
 
 CLEAN = "kind: launch\nname: a\nvllm: 0.25.0\nserve:\n  model: /m\n"
@@ -92,11 +89,3 @@ def test_a_strict_upgrade_writes_where_its_renames_leave_no_problem(project):
     project.write("specs/a.yaml", CLEAN.replace("0.25", "0.22") + "  pooler-config: {logit_bias: 0.5}\n")
     assert project.run("upgrade", "--to", "0.35.0", "--strict", "--write").code == 0
     assert "logit_mean" in project.read("specs/a.yaml")
-
-
-def test_a_namespace_without_the_flag_is_not_strict(project, monkeypatch):
-    project.write("specs/a.yaml", WARNED)
-    monkeypatch.chdir(project.root)
-    args = argparse.Namespace(specs="specs", out="generated", allow_commands=False, format="text")
-    assert list(options.load_project(args).launches) == ["a"]
-    assert generate.run(argparse.Namespace(**vars(args), check=False, watch=False, force=False)) == 0

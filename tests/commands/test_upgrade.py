@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from launchspec.catalog import Catalog, load_catalog
-from launchspec.catalog.store import write_history
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.store import load_catalog, write_history
 
 SPEC = """\
 kind: project

@@ -95,7 +95,8 @@ def test_a_script_must_stay_executable(release, top):
 
 def test_bytecode_in_an_archive_is_extra(release, top):
     cached = "runtime/launchspec_runtime/__pycache__/worker.cpython-312.pyc"
-    release.write("again.tar.gz", pack("top", read_folder(str(top))[0] | {cached: File(b"")}, 1))
+    with open(release.root / "again.tar.gz", "wb") as stream:
+        pack(stream, "top", read_folder(str(top))[0] | {cached: File(b"")}, 1)
     assert findings(release, "again.tar.gz") == [("extra", cached)]
 
 

@@ -7,8 +7,8 @@ import pytest
 import compile_keys
 import dry_vllm
 import model_shapes
-from launchspec.catalog import releases
 from launchspec.catalog._compile_keys import hashed
+from launchspec.catalog.store import releases
 
 BASE = {"model": "model", "max-model-len": 4096, "max-num-seqs": 64, "max-num-batched-tokens": 8192}
 CHANGES = [

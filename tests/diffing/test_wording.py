@@ -34,7 +34,7 @@ def diff_of(text):
         Change(("vars", "A"), "items-added", new=[text, text]),
     ]
     groups = [Group("launch", "added", [text], [], []), Group("warmup", "changed", [text], changes, [text])]
-    return Diff("bundles", Side(text, text), Side(text), Comparison(groups, [text]))
+    return Diff("bundles", Side(text, text), Side(text), Comparison(groups, [text], []))
 
 
 def outside_code(markdown):
@@ -66,7 +66,7 @@ def test_a_code_span_holds_the_exact_text(name):
 def test_long_values_are_cut_to_where_they_differ():
     change = Change(("serve", "chat-template"), "changed", *(f"{'a' * 900}{x}{'b' * 900}" for x in "XY"))
     groups = [Group("launch", "changed", ["a"], [change], [])]
-    line = as_text(Diff("launches", Side("a"), Side("b"), Comparison(groups, []))).splitlines()[-1]
+    line = as_text(Diff("launches", Side("a"), Side("b"), Comparison(groups, [], []))).splitlines()[-1]
     assert "aXb" in line
     assert "aYb" in line
     assert len(line) < 700

@@ -2,7 +2,8 @@ import textwrap
 
 import pytest
 
-from launchspec.editing.renames import NotEditable, rename, set_release
+from launchspec.editing._splicer import NotEditable
+from launchspec.editing.renames import rename, set_release
 
 
 def moved(text):

@@ -3,7 +3,7 @@
 import pytest
 
 import model_shapes as shapes
-from launchspec.catalog import load_catalog
+from launchspec.catalog.store import load_catalog
 from model_shapes import add_launch, by_name
 
 pytestmark = pytest.mark.timeout(1800)

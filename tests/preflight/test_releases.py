@@ -5,7 +5,7 @@ import json
 import pytest
 
 import model_shapes as shapes
-from launchspec.catalog import releases
+from launchspec.catalog.store import releases
 from model_shapes import add_launch, by_name, line_of, problems_of
 
 pytestmark = pytest.mark.timeout(1800)  # the first run builds the environments

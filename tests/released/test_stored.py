@@ -26,11 +26,6 @@ def test_the_specs_give_the_same_bytes(stored):
     assert stored.run("generate", "--check") == (0, "verified 40 files in generated\n", "")
 
 
-def test_copies_of_the_released_templates_give_the_same_bytes(stored):
-    (stored.root / "overrides").rename(stored.root / "templates")
-    assert stored.run("generate", "--check") == (0, "verified 40 files in generated\n", "")
-
-
 def test_the_output_is_still_known_as_launchspecs_own(stored):
     shutil.rmtree(stored.root / "specs")
     stored.generate("{kind: launch, name: only}")

@@ -304,7 +304,7 @@ def test_every_construct_passes_shellcheck(project):
 
 @pytest.mark.parametrize("folder", ["templates", "specs/templates"])
 def test_a_users_template_overrides_the_built_in_one(project, folder):
-    project.write(f"{folder}/env.j2", "{{ header }}\n# {{ launch.name }}\n{{ vars }}\n")
+    project.write(f"{folder}/env.j2", "{{ header }}\n# {{ name }}\n{{ statements.vars }}\n")
     project.generate("kind: launch\nname: a\nvars: {A: 1}")
     assert project.read("generated/launch/a.env").endswith("\n# a\nA=1\n")
 

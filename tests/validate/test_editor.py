@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from launchspec.validate.faults import Validator
+from launchspec.validate._validator import Validator
 
 
 class LanguageServer:

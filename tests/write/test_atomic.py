@@ -28,7 +28,7 @@ def test_an_exclusive_write_that_fails_gives_its_name_back(tmp_path, monkeypatch
 
 
 def test_an_import_whose_second_write_fails_leaves_nothing(project, monkeypatch):
-    def write_new(path, content, *mode, write=atomic.write_new):
+    def write_new(path, content, *mode, write=_files.write_new):
         if b"name: b" in content:
             raise OSError(errno.ENOSPC, "No space left on device", str(path))
         write(path, content, *mode)

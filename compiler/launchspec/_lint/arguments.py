@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from launchspec._rules import Rule
-from launchspec.catalog import Catalog, Flag
+from launchspec.catalog.model import Catalog, Flag
 from launchspec.diagnostics import Problem
 from launchspec.importing._finders.start import Start
 from launchspec.importing._finders.traced import GAP, Traced
@@ -70,7 +70,7 @@ def read_groups(start: Start, catalog: Catalog) -> Arguments:
     models: list[Traced] = []
     for run in loose:
         for index, word in enumerate(run):
-            is_open |= _is_gap(word) and (bool(models) or "model" not in str(word.parts).lower())
+            is_open |= _is_gap(word) and (bool(models) or not word.mentions("model"))
             # What follows a gap may be the value of a flag in it.
             models += [] if any(map(_is_gap, run[:index])) else [word]
     problems += _strays(start, [word for word in models if not _is_gap(word)], groups)

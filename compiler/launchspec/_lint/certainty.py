@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from launchspec._lint.layer import Spot
 from launchspec._rules import Rule
-from launchspec.catalog import Catalog, load_catalog
+from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import REPLACEMENTS
-from launchspec.catalog.store import built_in, release_order
+from launchspec.catalog.store import built_in, load_catalog, release_order
 from launchspec.check._vllm.judge import Fault, Judge
 from launchspec.diagnostics import Problem
 from launchspec.importing._finders.images import is_latest, is_official, tagged_release

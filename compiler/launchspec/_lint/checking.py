@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from launchspec._lint.certainty import NAME_RULES, Release, graded, release_of
 from launchspec._lint.hints import reworded
 from launchspec._lint.layer import Spot, StartLayer
 from launchspec._rules import FINDINGS, Rule
-from launchspec.catalog import Catalog
+from launchspec.catalog.model import Catalog
 from launchspec.check._starts.files import _LAUNCH_FILES
 from launchspec.check._subject import Subject
 from launchspec.check._table import run_checks
@@ -93,7 +94,8 @@ def _launch(layer: StartLayer, release: Release, options: Options) -> Launch:
     assert launch.vllm
     # The rules of a launch's nodes hold for each, where it says how many there are.
     is_node = "nnodes" in launch.serve and not layer.arguments.is_open and "config" not in launch.serve
-    return launch._replace(
+    return replace(
+        launch,
         node=str(at.line) if is_node else None,
         vllm=launch.vllm._replace(extra_env=tuple(options.extra), extra_flags=tuple(options.extra)),
         targets=(Target("kubernetes" if start.pod and not start.run else "compose", {}, at),),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from launchspec._lint.arguments import Group, read_groups, unfilled
 from launchspec._rules import Rule
-from launchspec.catalog import Catalog
+from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import release_order
 from launchspec.diagnostics import Position, Problem, SpecError
 from launchspec.importing._finders.start import Start

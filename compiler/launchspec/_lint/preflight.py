@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from launchspec._lint.run import Linted
 from launchspec._preflight.outcome import Outcome
@@ -20,7 +21,7 @@ def preflight_starts(
     """A result for each start, and the problems that lint has not found already."""
     results, whole, report = {}, [], Report()
     for index, one in enumerate(linted.starts):
-        launch = one.launch._replace(node=None)
+        launch = replace(one.launch, node=None)
         errors = [problem for problem, _ in one.findings if problem.severity == "error"]
         if errors:
             outcome = Outcome("refused", errors[0].message)
@@ -32,7 +33,7 @@ def preflight_starts(
             # As with a spec that names a fork, stock vLLM's refusal then settles nothing.
             is_stock = one.release.is_stock and not one.start.wrapped
             allowed = set() if is_stock else {str(Rule.UNKNOWN_FLAG)}
-            whole.append((index, launch._replace(allow=launch.allow | allowed)))
+            whole.append((index, replace(launch, allow=launch.allow | allowed)))
             continue
         results[index] = Result(cases_of([launch], {})[0], outcome, one.release.name)
     cases = cases_of([launch for _, launch in whole], {})

@@ -15,7 +15,7 @@ from launchspec._locking.answers import Answer
 from launchspec._rules import FINDINGS, Rule
 from launchspec.diagnostics import Report, SpecError, suggest
 from launchspec.load.source import Folder
-from launchspec.pipeline import _checked
+from launchspec.pipeline import resolve_and_check
 from launchspec.resolve._launch.model import Launch
 from launchspec.resolve._lock.entries import ENTRY, Entry, Lock, folder_for
 from launchspec.resolve._lock.floating import report_floating
@@ -100,9 +100,9 @@ def _launches(specs: str, allow_commands: bool, uses_lock: bool) -> list[Launch]
     """The launches, if the specs are well formed. What `generate` finds in them is no reason not to lock."""
     context = Context(Folder(specs), Report(), allow_commands)
     context.uses_lock = uses_lock
-    project = _checked(context, check_vllm=False)
+    project = resolve_and_check(context, check_vllm=False)
     if errors := [p for p in context.report.problems if p.severity == "error" and p.rule not in FINDINGS]:
-        raise SpecError.of(errors)
+        raise SpecError(errors)
     return list(project.launches.values())
 
 

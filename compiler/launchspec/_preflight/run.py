@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,7 +121,7 @@ def preflight(
 def _from_hub(launch: Launch) -> Launch:
     """The launch without the lock's files, which have neither a tokenizer nor code. It keeps its commits."""
     config = launch.model_config
-    return launch._replace(model_config=None) if config and is_in_lock(config.folder or "") else launch
+    return replace(launch, model_config=None) if config and is_in_lock(config.folder or "") else launch
 
 
 def _reported(result: Result, error: Problem | None, report: Report) -> Result:

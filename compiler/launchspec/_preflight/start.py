@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from launchspec._preflight.model_files import Given, Origin, origin_of
 from launchspec._preflight.outcome import UnknownError
-from launchspec.catalog import Catalog, load_catalog
 from launchspec.catalog._cards import Card
-from launchspec.catalog.store import built_in, release_order
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.store import built_in, load_catalog, release_order
 from launchspec.load.parts import Parts, Variable
 from launchspec.resolve._launch.evaluate import Evaluated
 from launchspec.resolve._launch.model import Launch, ModelFiles, Value
@@ -97,7 +97,7 @@ def start_of(launch: Launch, values: Evaluated, specs: Path, own_python: bool) -
 
 def _text(parts: Parts) -> str | None:
     """The text with each start-time variable at its default, or None where one has none."""
-    texts = [part.default if isinstance(part, Variable) else part for part in parts]
+    texts = [part.default_text if isinstance(part, Variable) else part for part in parts]
     return None if None in texts else "".join(map(str, texts))
 
 

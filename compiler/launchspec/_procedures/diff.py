@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Literal
 
 from launchspec._rules import Rule
-from launchspec.bundles._cache import digest_of, is_cached
+from launchspec.bundles._cache import is_cached
 from launchspec.bundles._oci import split_layout
 from launchspec.bundles.checking import check_bundle
 from launchspec.bundles.contents import MEANING
@@ -22,9 +22,10 @@ from launchspec.diffing import snapshot
 from launchspec.diffing.comparison import compare_snapshots, compare_two_launches
 from launchspec.diffing.snapshot import Snapshot
 from launchspec.diffing.wording import Diff, Side
+from launchspec.load._git import git
 from launchspec.load._paths import has_specs
 from launchspec.load.recording import RecordingSource
-from launchspec.load.revision import GitRevision, git
+from launchspec.load.revision import GitRevision
 from launchspec.load.source import Folder
 from launchspec.pipeline import compile_project
 
@@ -210,7 +211,7 @@ def _open_bundle(path: str) -> tuple[Side, Snapshot]:
         )
     contents = {name: files[name].content for name in manifest.files if not is_cached(name)}
     taken = snapshot.of_bundle(path, contents.get(MEANING, b""), contents, manifest.launchspec)
-    if cached := [f"{name} {digest_of(files[name])}" for name in sorted(filter(is_cached, manifest.files))]:
+    if cached := [f"{name} {files[name].digest}" for name in sorted(filter(is_cached, manifest.files))]:
         taken.things["cache"] = {
             "start": {"files": len(cached), **snapshot._digest("".join(cached).encode())}
         }

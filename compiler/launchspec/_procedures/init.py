@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from launchspec._procedures.schema import schema_text
-from launchspec.catalog import releases
+from launchspec.catalog.store import releases
 from launchspec.load._paths import has_specs
 from launchspec.load.source import Folder
 from launchspec.render._templating.templates import Templates

@@ -10,7 +10,7 @@ from launchspec._preflight.starter import Options
 from launchspec._rules import FINDINGS, Rule
 from launchspec.diagnostics import Report, SpecError, suggest
 from launchspec.load.source import Folder
-from launchspec.pipeline import _compiled
+from launchspec.pipeline import compile_partially
 from launchspec.resolve._launch.model import Launch
 
 
@@ -20,9 +20,9 @@ def chosen_launches(specs: str, names: Sequence[str], allow_commands: bool, repo
     Such a finding refuses its own launch, and the others go on. A malformed spec stops the run.
     """
     found = Report()
-    project, _ = _compiled(Folder(specs), allow_commands, found)
+    project, _ = compile_partially(Folder(specs), allow_commands, found)
     if any(p.severity == "error" and not (p.rule in FINDINGS and p.launches) for p in found.problems):
-        raise SpecError.of(found.problems)
+        raise SpecError(found.problems)
     if not project.launches:
         raise Rule.USAGE.error(f"{specs} has no launch", hint="add a document with kind: launch")
     every = [project.launches[stem] for stem in sorted(project.launches)]

@@ -8,7 +8,7 @@ import os
 import re
 
 from launchspec._rules import Rule
-from launchspec.catalog import load_catalog
+from launchspec.catalog.store import load_catalog
 from launchspec.diagnostics import Report, SpecError
 from launchspec.load._paths import has_specs
 from launchspec.load.documents import load_documents

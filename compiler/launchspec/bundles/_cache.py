@@ -2,45 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
 
 from launchspec._rules import Rule
 from launchspec.bundles.contents import MAX_ENTRIES, File, Files, is_safe, printable
-from launchspec.bundles.manifest import sha256
 from launchspec.diagnostics import Report
 from launchspec.resolve._launch.model import Launch
 from launchspec.resolve._sections.cache import START_FOLDER, start_path
 
 FOLDER = START_FOLDER
 MAX_CACHE_BYTES = 16 * 2**30
-
-
-class Unread(File):
-    """A file of which only the checksum is kept, with its place where it is on disk."""
-
-    digest: str
-    path: Path | None
-
-    @classmethod
-    def of(cls, digest: str, executable: bool, path: Path | None = None) -> Self:
-        file = cls(b"", executable)
-        file.digest, file.path = digest, path
-        return file
-
-    @classmethod
-    def at(cls, path: Path) -> Self:
-        with open(path, "rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        return cls.of(digest, bool(path.stat().st_mode & 0o100), path)
-
-
-def digest_of(file: File) -> str:
-    return file.digest if isinstance(file, Unread) else sha256(file.content)
 
 
 def is_cached(path: str) -> bool:
@@ -74,7 +48,7 @@ def cache_files(folder: str) -> Files:
                 paths[name] = path
     if not paths:
         raise Rule.BAD_BUNDLE.error(f"{folder} holds no file", hint="fill it, or leave --cache out")
-    return {name: Unread.at(path) for name, path in paths.items()}
+    return {name: File.on_disk(path) for name, path in paths.items()}
 
 
 def start_caches(launches: Iterable[Launch], out: str, given: Files, warnings: Report) -> Files:
@@ -88,7 +62,7 @@ def start_caches(launches: Iterable[Launch], out: str, given: Files, warnings: R
             continue
         if (path := Path(out, name)).is_file():
             check_size(str(path), path.stat().st_size)
-            found[name] = Unread.at(path)
+            found[name] = File.on_disk(path)
         elif str(Rule.NO_START_CACHE) not in launch.allow:
             hint = f"make it with: launchspec record {launch.name} --start-cache"
             message = f"the start cache {path} is missing, so the bundle goes without it"

@@ -72,7 +72,7 @@ def _texts(data: Any, launch: Launch) -> Any:
         return data
     switches = {name: switch.default for name, switch in launch.switches.items()}
     return "".join(
-        (switches.get(part.name) or part.default or "${}") if isinstance(part, Variable) else part
+        (switches.get(part.name) or part.default_text or "${}") if isinstance(part, Variable) else part
         for part in data.parts
     )
 

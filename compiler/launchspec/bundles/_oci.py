@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from launchspec._rules import Rule
-from launchspec.bundles._cache import Unread, is_cached
+from launchspec.bundles._cache import is_cached
 from launchspec.bundles.archive import _read_layers
-from launchspec.bundles.contents import Files, printable
+from launchspec.bundles.contents import File, Files, printable
 from launchspec.bundles.manifest import Manifest, sha256
-from launchspec.bundles.packing import _pack_into
+from launchspec.bundles.packing import pack
 from launchspec.diagnostics import SpecError
 from launchspec.load.source import read_file
 from launchspec.write._files import replace_files, replacing
@@ -85,7 +85,7 @@ def _write_layer(folder: str, files: Files, time: int) -> tuple[_Json, str]:
     """The layer's descriptor, and the digest of its tar."""
     path = Path(folder, "blobs/sha256/.layer")
     with replacing(path) as out:
-        sums, size = _pack_into(out, "", files, time), out.tell()
+        sums, size = pack(out, "", files, time), out.tell()
     digest = f"sha256:{sums.packed.hexdigest()}"
     path.replace(_blob(folder, digest))
     return {"mediaType": _LAYER, "digest": digest, "size": size}, f"sha256:{sums.plain.hexdigest()}"
@@ -154,7 +154,7 @@ def unpack_layout(name: str, into: str) -> None:
 
 def _damaged(folder: str, descriptors: list[_Json]) -> list[str]:
     def is_whole(path: Path) -> bool:
-        return path.is_file() and Unread.at(path).digest == path.name
+        return path.is_file() and File.on_disk(path).digest == path.name
 
     paths = (_blob(folder, one["digest"]) for one in descriptors)
     return [os.path.relpath(path, folder) for path in paths if not is_whole(path)]

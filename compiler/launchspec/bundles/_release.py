@@ -15,15 +15,16 @@ from launchspec.bundles._doubts import release_warnings
 from launchspec.bundles._oci import NO_DATE, check_destination, write_layout
 from launchspec.bundles.contents import MEANING, SIGNATURE, SUMS, File
 from launchspec.bundles.manifest import Manifest
-from launchspec.bundles.packing import _pack_into
+from launchspec.bundles.packing import pack
 from launchspec.bundles.provenance import Provenance, provenance_of
 from launchspec.diagnostics import Report, SpecError, suggest
 from launchspec.diffing.snapshot import encode_meaning
 from launchspec.load.recording import RecordingSource
 from launchspec.load.source import Folder
-from launchspec.pipeline import Project, compile_project
+from launchspec.pipeline import compile_project
 from launchspec.resolve._kinds.bundle import Bundle, check_version
 from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._project import Project
 from launchspec.write._files import replacing
 from launchspec.write.compare import Comparison, compare
 
@@ -86,7 +87,7 @@ def make_bundle(
     doubts = [*release_warnings(launches, bundle.version).problems, *missing.problems]
     if strict and doubts:
         hint = "put each right, or silence it in a layer with allow: [NAME]"
-        raise SpecError.of([*doubts, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
+        raise SpecError([*doubts, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
     for problem in doubts:
         warnings.add(problem)
     # Recorded anew, so that the bundle tells of no template that only other launches use.
@@ -114,9 +115,7 @@ def make_bundle(
     with contextlib.ExitStack() as unfinished:
         if output:
             stream = unfinished.enter_context(replacing(output))
-            checksum = _pack_into(
-                stream, f"{manifest.name}-{manifest.version}", files, time
-            ).packed.hexdigest()
+            checksum = pack(stream, f"{manifest.name}-{manifest.version}", files, time).packed.hexdigest()
         digest = write_layout(oci, manifest, files, time, architecture) if oci else None
     return Packed(manifest, len(files), checksum, bool(key), digest)
 

@@ -18,7 +18,7 @@ from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from launchspec._rules import Rule
-from launchspec.bundles._cache import Unread, check_size, is_cached
+from launchspec.bundles._cache import check_size, is_cached
 from launchspec.bundles.contents import MANIFEST, SUMS, Budget, File, Files, is_safe, printable
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -93,7 +93,7 @@ class _Reader:
             self._budget.spend(path, 0 if in_cache else entry.size)
             executable = bool(entry.mode & 0o100)
             if in_cache and not entry.isdir():
-                self.files[path] = Unread.of(self._digest(entry.size), executable)
+                self.files[path] = File(b"", executable, self._digest(entry.size))
             elif not entry.isdir():
                 self.files[path] = File(self._read(entry.size), executable)
         padding = self._stream.read(_MAX_PADDING_BYTES + 1)

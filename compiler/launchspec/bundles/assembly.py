@@ -9,7 +9,6 @@ from typing import Any
 
 from launchspec import __version__
 from launchspec._rules import Rule
-from launchspec.bundles._cache import digest_of
 from launchspec.bundles.contents import MANIFEST, RUNTIME, SUMS, File, Files, is_safe
 from launchspec.bundles.manifest import Manifest
 from launchspec.bundles.provenance import Provenance
@@ -80,7 +79,7 @@ def describe(bundle: Bundle, origin: Provenance, launches: Sequence[Launch], fil
         launchspec=__version__,
         launches={launch.stem: _needs(launch) for launch in launches},
         files={
-            path: {"sha256": digest_of(file), "executable": file.executable}
+            path: {"sha256": file.digest, "executable": file.executable}
             for path, file in sorted(files.items())
         },
     )

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from launchspec._rules import Rule
-from launchspec.bundles._cache import digest_of
 from launchspec.bundles._oci import read_layout, split_layout
 from launchspec.bundles.archive import read_archive
 from launchspec.bundles.contents import MANIFEST, SIGNATURE, SUMS, Files, printable
@@ -87,7 +86,7 @@ def _compare(
 ) -> Iterator[Finding]:
     if path not in files:
         yield _absent(path, irregular)
-    elif digest_of(files[path]) != digest:
+    elif files[path].digest != digest:
         only_line_ends = sha256(files[path].content.replace(b"\r\n", b"\n")) == digest
         yield Finding("changed", path, "only its line ends differ (CRLF)" if only_line_ends else "")
     # The other way round is harmless, and some file systems show every file as executable.

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from launchspec._rules import Rule
@@ -21,10 +23,23 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\\]|(^|/)(\.{0,2}|\.git)(/|\Z)", re.IG
 
 
 class File(NamedTuple):
-    """One file of a bundle."""
+    """One file of a bundle. A start cache's files may be large, so their content is never held."""
 
     content: bytes
     executable: bool = False
+    checksum: str | None = None  # set where `content` is not held
+    path: Path | None = None  # where such a file is on disk
+
+    @classmethod
+    def on_disk(cls, path: Path) -> File:
+        """Describe a file by its checksum and its path, without holding its content."""
+        with open(path, "rb") as stream:
+            checksum = hashlib.file_digest(stream, "sha256").hexdigest()
+        return cls(b"", bool(path.stat().st_mode & 0o100), checksum, path)
+
+    @property
+    def digest(self) -> str:
+        return self.checksum or hashlib.sha256(self.content).hexdigest()
 
 
 Files = dict[str, File]  # by POSIX path from the bundle's top

@@ -6,7 +6,7 @@ import os
 import stat
 from pathlib import Path
 
-from launchspec.bundles._cache import Unread, check_size, is_cached
+from launchspec.bundles._cache import check_size, is_cached
 from launchspec.bundles.contents import MANIFEST, SUMS, Budget, File, Files
 
 
@@ -34,7 +34,7 @@ def read_folder(top: str) -> tuple[Files, list[str]]:
             budget.spend(path, status.st_size if regular and not is_cached(path) else 0)
             if regular and is_cached(path):
                 check_size(top, cache_bytes := cache_bytes + status.st_size)
-                files[path] = Unread.at(Path(top, path))
+                files[path] = File.on_disk(Path(top, path))
             elif regular:
                 files[path] = File(Path(top, path).read_bytes(), bool(status.st_mode & 0o100))
             elif stat.S_ISDIR(status.st_mode):

@@ -7,20 +7,12 @@ import tarfile
 from pathlib import PurePosixPath
 from typing import IO, cast
 
-from launchspec.bundles._cache import Unread
 from launchspec.bundles._gzip import Compressor
 from launchspec.bundles.contents import Budget, Files
 
 
-def pack(top: str, files: Files, time: int) -> bytes:
-    """The archive's bytes. Every entry is below the folder `top`, and has `time` as its date."""
-    stream = io.BytesIO()
-    _pack_into(stream, top, files, time)
-    return stream.getvalue()
-
-
-def _pack_into(out: IO[bytes], top: str, files: Files, time: int) -> Compressor:
-    """Write the archive. The result has its checksums."""
+def pack(out: IO[bytes], top: str, files: Files, time: int) -> Compressor:
+    """Write the archive, with every entry below `top` and dated `time`. The result has its checksums."""
     placed = {PurePosixPath(top, path): file for path, file in files.items()}
     folders = {folder for path in placed for folder in path.parents[:-1]}
     budget, compressor = Budget(top or "the image"), Compressor(out)
@@ -33,11 +25,7 @@ def _pack_into(out: IO[bytes], top: str, files: Files, time: int) -> Compressor:
             entry.mode = 0o644 if file and not file.executable else 0o755
             content = file.content if file else b""
             budget.spend(entry.name, len(content))
-            with (
-                open(file.path, "rb")
-                if isinstance(file, Unread) and file.path
-                else io.BytesIO(content) as source
-            ):
+            with open(file.path, "rb") if file and file.path else io.BytesIO(content) as source:
                 entry.size = source.seek(0, io.SEEK_END)
                 source.seek(0)
                 archive.addfile(entry, source)

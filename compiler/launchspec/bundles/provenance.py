@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from launchspec.bundles.manifest import LATEST_TIME
 from launchspec.diagnostics import SpecError
+from launchspec.load._git import git
 from launchspec.load._paths import is_yaml
 from launchspec.load.recording import RecordingSource
-from launchspec.load.revision import GitRevision, git
+from launchspec.load.revision import GitRevision
 from launchspec.load.source import decode
 from launchspec.resolve._lock.entries import is_in_lock
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import SpecError
-from launchspec.load.revision import git
+from launchspec.load._git import git
 from launchspec.load.source import read_file
 
 # It is signed along with the text, so a signature made for git or for files is no bundle's.

@@ -58,4 +58,4 @@ def _texts(word: Parts, switches: Mapping[str, Switch]) -> Iterator[str]:
     defaults = {name: switches[name].default for name in names}
     for given in ({}, *({name: choice} for name in names for choice in switches[name].guard.choices)):
         known = defaults | given
-        yield "".join(p if isinstance(p, str) else known.get(p.name) or p.default or "" for p in word)
+        yield "".join(p if isinstance(p, str) else known.get(p.name) or p.default_text or "" for p in word)

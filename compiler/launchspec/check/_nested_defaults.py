@@ -5,8 +5,7 @@ from __future__ import annotations
 from launchspec._rules import Rule
 from launchspec.check._subject import Abilities, Subject
 from launchspec.diagnostics import Report
-from launchspec.load._nested import NestedDefault, with_nested
-from launchspec.load.parts import Variable
+from launchspec.load.parts import NestedDefault, Variable, with_nested
 from launchspec.resolve._launch.model import ROOT, Launch, Target
 from launchspec.resolve._launch.target_options import Omissions
 

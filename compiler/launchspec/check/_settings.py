@@ -35,5 +35,5 @@ def variable_defaults(settings: Iterable[Setting]) -> dict[str, str]:
     """The default of each start-time variable that has the same one wherever it is read."""
     found: dict[str, set[str | None]] = {}
     for variable in (variable for setting in settings for variable in setting.variables()):
-        found.setdefault(variable.name, set()).add(variable.default)
+        found.setdefault(variable.name, set()).add(variable.default_text)
     return {name: text for name, texts in found.items() if len(texts) == 1 and (text := texts.pop())}

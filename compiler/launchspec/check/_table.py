@@ -52,4 +52,4 @@ def run_checks(subject: Subject, report: Report, check_vllm: bool = True) -> Non
         check(subject, found)
     for release_check in RELEASE_CHECKS if check_vllm else ():
         release_check(subject.launches, found)
-    report.absorb(SpecError.of(found.problems))
+    report.absorb(SpecError(found.problems))

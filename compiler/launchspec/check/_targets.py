@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from launchspec._rules import Rule
-from launchspec.catalog import load_catalog
+from launchspec.catalog.store import load_catalog
 from launchspec.check._subject import Subject
 from launchspec.diagnostics import Report, did_you_mean
 from launchspec.resolve._launch.model import Launch

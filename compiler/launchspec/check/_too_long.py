@@ -34,7 +34,7 @@ def check_lengths(subject: Subject, report: Report) -> None:
 
 def _bytes(parts: Parts) -> int:
     """The size of a text in which each start-time variable has its default, or else is empty."""
-    texts = (part if isinstance(part, str) else part.default or "" for part in parts)
+    texts = (part if isinstance(part, str) else part.default_text or "" for part in parts)
     return sum(len(text.encode(errors="replace")) for text in texts)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from launchspec._rules import Rule
 from launchspec.check._subject import Subject
 from launchspec.diagnostics import Report
-from launchspec.load.parts import Variable
+from launchspec.load.parts import NestedDefault, Variable
 from launchspec.resolve._launch.model import Launch, Setting
 
 
@@ -37,7 +37,7 @@ def _passes_through(setting: Setting) -> bool:
     )
 
 
-def _read(variable: Variable, given: str | None) -> str | None:
+def _read(variable: Variable, given: str | NestedDefault | None) -> str | NestedDefault | None:
     """What a variable gives where the caller has `given`. None is unset, and as a result a refused start."""
     return variable.default if given is None or (variable.or_empty and not given) else given
 

@@ -32,11 +32,6 @@ def add_strict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--strict", action="store_true", help="fail on a warning too")
 
 
-def is_strict(args: argparse.Namespace) -> bool:
-    """Whether --strict was given. A program may pass a Namespace that does not have it."""
-    return bool(getattr(args, "strict", False))
-
-
 def switch_setting(word: str) -> tuple[str, str]:
     """The name and the value of a --set."""
     name, equals, value = word.partition("=")

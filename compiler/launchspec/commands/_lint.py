@@ -12,7 +12,7 @@ from launchspec._lint.preflight import preflight_starts
 from launchspec._lint.run import Linted, lint
 from launchspec._phrases import count, first_few
 from launchspec._rules import FINDINGS, Rule
-from launchspec.catalog import load_catalog
+from launchspec.catalog.store import load_catalog
 from launchspec.commands._flags import add_format, add_strict
 from launchspec.commands._memory_table import as_text
 from launchspec.commands._preflight import add_preflight_options, options_of, progress

@@ -43,5 +43,5 @@ def replaced_values(args: argparse.Namespace) -> list[Problem]:
             hint = _ONLY_ONE.get(option, "only the last counts")
             problems.append(Rule.USAGE.problem(message, hint=hint, warning=option not in _ONLY_ONE))
     if any(problem.severity == "error" for problem in problems):
-        raise SpecError.of(problems)
+        raise SpecError(problems)
     return problems

@@ -12,7 +12,7 @@ from launchspec._rules import Rule
 from launchspec.bundles._oci import tag_of
 from launchspec.bundles._release import Verdicts, make_bundle
 from launchspec.bundles.provenance import Provenance
-from launchspec.commands._flags import add_format, add_out, add_specs, add_strict, is_strict
+from launchspec.commands._flags import add_format, add_out, add_specs, add_strict
 from launchspec.commands._preflight import add_preflight_options, options_of, progress
 from launchspec.commands._warnings import printed_warnings, with_warnings
 from launchspec.commands.drift import print_drift
@@ -49,8 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    oci = getattr(args, "oci", None)
-    place = args.output or oci
+    place = args.output or args.oci
     with printed_warnings() as warnings:
         outcome = make_bundle(
             args.specs,
@@ -63,11 +62,11 @@ def run(args: argparse.Namespace) -> int:
             sign=args.sign,
             key=args.key,
             allow_commands=args.allow_commands,
-            strict=is_strict(args),
-            preflight=partial(_preflight, args, warnings) if getattr(args, "preflight", False) else None,
-            oci=oci,
-            architecture=getattr(args, "architecture", "amd64"),
-            cache=getattr(args, "cache", None),
+            strict=args.strict,
+            preflight=partial(_preflight, args, warnings) if args.preflight else None,
+            oci=args.oci,
+            architecture=args.architecture,
+            cache=args.cache,
         )
     if outcome is None:
         if args.format == "json":
@@ -90,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
     manifest, files, checksum, signed, digest = outcome
     if args.format == "json":
         facts: dict[str, object] = {"launches": list(manifest.launches), "files": files, "signed": signed}
-        facts |= {"oci": oci, "tag": tag_of(manifest.version), "digest": digest} if oci else {}
+        facts |= {"oci": args.oci, "tag": tag_of(manifest.version), "digest": digest} if args.oci else {}
         result = {"ok": True, "path": args.output, "sha256": checksum, **manifest.summary(), **facts}
         print_json(with_warnings(result, warnings.problems))
     else:
@@ -98,11 +97,11 @@ def run(args: argparse.Namespace) -> int:
         described = f"{manifest.title}, {manifest.origin}, {contents}{', signed' * signed}"
         if args.output:
             print(f"wrote {args.output}: {described}\nsha256 {checksum}")
-        if oci:
-            print(f"wrote {oci}:{tag_of(manifest.version)}: {described}\ndigest {digest}")
+        if args.oci:
+            print(f"wrote {args.oci}:{tag_of(manifest.version)}: {described}\ndigest {digest}")
     return 0
 
 
 def _preflight(args: argparse.Namespace, report: Report, launches: Sequence[Launch]) -> Verdicts | None:
     verdicts = verdicts_for_bundle(launches, args.specs, options_of(args), report, progress)
-    return None if report.failed or (is_strict(args) and report.problems) else verdicts
+    return None if report.failed or (args.strict and report.problems) else verdicts

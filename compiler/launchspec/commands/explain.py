@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec._procedures.explain import Step as Step
-from launchspec._procedures.explain import explain_launch
+from launchspec._procedures.explain import Step, explain_launch
 from launchspec.commands._flags import add_format, add_specs, add_strict
 from launchspec.commands.options import find_launch, load_project
 from launchspec.commands.reporting import print_json

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from launchspec._phrases import count
 from launchspec._rules import Rule
-from launchspec.commands._flags import add_format, add_out, add_specs, add_strict, is_strict
+from launchspec.commands._flags import add_format, add_out, add_specs, add_strict
 from launchspec.commands._warnings import with_warnings
 from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import Problem, SpecError
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _generate(source: Source, args: argparse.Namespace) -> int:
     recording = RecordingSource(source)
-    project, outputs = compile_project(recording, args.allow_commands, strict=is_strict(args))
+    project, outputs = compile_project(recording, args.allow_commands, strict=args.strict)
     untracked = _untracked(recording, outputs, args)
     problems = [*project.warnings, *untracked]
     print_problems(problems)
@@ -65,7 +65,7 @@ def _generate(source: Source, args: argparse.Namespace) -> int:
 
 
 def _untracked(source: RecordingSource, outputs: list[Output], args: argparse.Namespace) -> list[Problem]:
-    asked = getattr(args, "tracked", None)
+    asked = args.tracked
     # pre-commit sets the first, and git the second for the hooks of a commit.
     in_hook = args.check and any(map(os.environ.get, ("PRE_COMMIT", "GIT_INDEX_FILE")))
     if not (in_hook if asked is None else asked):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from launchspec._phrases import count, first_few
-from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
+from launchspec.commands._flags import add_format, add_specs, add_strict
 from launchspec.commands.reporting import MAX_SHOWN, print_json, print_problems
 from launchspec.diagnostics import Problem
 from launchspec.importing._files import Imported, import_files
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         dry_run=args.dry_run,
         keep_going=args.keep_going,
         allow_commands=args.allow_commands,
-        strict=is_strict(args),
+        strict=args.strict,
     )
     specs, refused, problems, withheld = imported
     shown = _each_once(problems)

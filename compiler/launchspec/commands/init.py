@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec._procedures.init import SCHEMA_FILE as SCHEMA_FILE
 from launchspec._procedures.init import generate_command, start_project
 from launchspec.commands._flags import add_out, add_specs_folder
 

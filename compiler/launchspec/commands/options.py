@@ -5,25 +5,20 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from launchspec._preconditions import require_extra as require_extra
 from launchspec._rules import Rule
-from launchspec.commands._flags import add_format as add_format
-from launchspec.commands._flags import add_out as add_out
-from launchspec.commands._flags import add_specs as add_specs
-from launchspec.commands._flags import is_strict
 from launchspec.commands.reporting import print_problems
 from launchspec.diagnostics import suggest
 
 if TYPE_CHECKING:
-    from launchspec.pipeline import Project
     from launchspec.resolve._launch.model import Launch
+    from launchspec.resolve._project import Project
 
 
 def load_project(args: argparse.Namespace) -> Project:
     """The project, checked as `generate` checks it. Its warnings are printed."""
     from launchspec.pipeline import compile_project
 
-    project, _ = compile_project(args.specs, args.allow_commands, strict=is_strict(args))
+    project, _ = compile_project(args.specs, args.allow_commands, strict=args.strict)
     print_problems(project.warnings)
     return project
 

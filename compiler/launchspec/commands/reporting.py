@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Sequence
 
-from launchspec._phrases import count as count
 from launchspec.diagnostics import Position, Problem
 
 MAX_SHOWN = 100

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     elif args.format == "rules":
         text = rule_page()
     else:
-        text = schema_text(getattr(args, "specs", "specs"), args.vllm)
+        text = schema_text(args.specs, args.vllm)
     if args.output:
         save(args.output, text)
     else:

@@ -10,7 +10,7 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.check._fit.pool import ASK_PREFLIGHT
-from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict, switch_setting
+from launchspec.commands._flags import add_format, add_specs, add_strict, switch_setting
 from launchspec.commands.options import find_launch, load_project
 from launchspec.commands.reporting import print_json, print_problems
 from launchspec.diagnostics import Problem, SpecError
@@ -35,8 +35,8 @@ def run(args: argparse.Namespace) -> int:
     launch = find_launch(load_project(args), args.launch)
     values = evaluate(launch, overrides)
     unmet = list(_unmet_needs(launch, values))
-    if unmet and is_strict(args):
-        raise SpecError.of([*unmet, Rule.STRICT.problem("--strict refuses a warning")])
+    if unmet and args.strict:
+        raise SpecError([*unmet, Rule.STRICT.problem("--strict refuses a warning")])
     print_problems(unmet)
     pool = None
     if launch.model_config:

@@ -9,7 +9,7 @@ from launchspec._phrases import count, first_few
 from launchspec._procedures.upgrade import upgrade_project
 from launchspec.catalog.wording import describe_default
 from launchspec.check._vllm.upgrade import Change, NewDefault
-from launchspec.commands._flags import add_format, add_specs, add_strict, is_strict
+from launchspec.commands._flags import add_format, add_specs, add_strict
 from launchspec.commands.reporting import print_json
 
 _NAMED = 8
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     release, changes, broken, skipped, renames, files, written = upgrade_project(
-        args.specs, args.to, write=args.write, allow_commands=args.allow_commands, strict=is_strict(args)
+        args.specs, args.to, write=args.write, allow_commands=args.allow_commands, strict=args.strict
     )
     if args.format == "json":
         print_json(

@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         launches=args.launch or (),
     )
     manifest = checked.manifest
-    if not findings and getattr(args, "unpack", None):
+    if not findings and args.unpack:
         unpack_layout(args.bundle, args.unpack)
     for finding in findings[:_MAX_LISTED]:
         annotate("error", f"{args.bundle}: {finding}", None)

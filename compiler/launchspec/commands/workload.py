@@ -53,3 +53,8 @@ def workload_command(args: argparse.Namespace) -> list[str]:
         raise Rule.USAGE.error(str(error)) from None
     require_extra("fla", "torch", "triton", "fla")
     return gated_delta.command(args.config, **given)
+
+
+def workload_stdout(args: argparse.Namespace) -> int | None:
+    """Return the descriptor for the workload's output: stderr where stdout is kept for JSON."""
+    return 2 if args.format == "json" else None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from launchspec.catalog import Catalog
 from launchspec.catalog._compile_keys import Effect, hashed
+from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import built_in
 from launchspec.diffing.changes import ABSENT, Change
 from launchspec.load.tree import spell

@@ -29,18 +29,7 @@ class Comparison(NamedTuple):
 
     groups: list[Group]
     reworded: list[str]  # launches with the same meaning, whose files differ all the same
-
-
-class _Judged(Comparison):
-    """A comparison that also knows what recompiles. The released tuple keeps its length."""
-
     recompiles: list[Recompile]
-
-    @classmethod
-    def of(cls, groups: list[Group], reworded: list[str], recompiling: list[Recompile]) -> Comparison:
-        comparison = cls(groups, reworded)
-        comparison.recompiles = recompiling
-        return comparison
 
 
 def compare_snapshots(old: Snapshot, new: Snapshot) -> Comparison:
@@ -60,7 +49,7 @@ def compare_snapshots(old: Snapshot, new: Snapshot) -> Comparison:
     explained = {name for group in groups if group.kind == "launch" for name in group.names}
     # Some targets hold a launch's tables in its own file.
     explained.update(name for group in groups for name in group.used_by)
-    return _Judged.of(groups, sorted(_with_other_files(old, new) - explained), recompiling)
+    return Comparison(groups, sorted(_with_other_files(old, new) - explained), recompiling)
 
 
 def compare_two_launches(snapshot: Snapshot, first: str, second: str) -> Comparison:
@@ -73,7 +62,7 @@ def compare_two_launches(snapshot: Snapshot, first: str, second: str) -> Compari
         if changes := _changes(kind, snapshot.things[kind][before], snapshot.things[kind][after]):
             groups.append(Group(kind, "changed", [after], changes, []))
     own = [change for group in groups if group.kind == "launch" for change in group.changes]
-    return _Judged.of(groups, [], recompiles([(second, own, old, new)]))
+    return Comparison(groups, [], recompiles([(second, own, old, new)]))
 
 
 def _changes(kind: str, old: Any, new: Any) -> list[Change]:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diffing import _coarse, records, tables
-from launchspec.pipeline import Project
 from launchspec.render.output import Output
 from launchspec.resolve._launch.model import Launch
+from launchspec.resolve._project import Project
 from launchspec.validate._validator import Validator
 
 FORMAT = 1

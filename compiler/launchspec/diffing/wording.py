@@ -10,7 +10,6 @@ from operator import eq
 from typing import Any, NamedTuple
 
 from launchspec._phrases import count, first_few
-from launchspec.diffing._recompiles import Recompile
 from launchspec.diffing.changes import Change, is_expansion
 from launchspec.diffing.comparison import Comparison, Group
 from launchspec.diffing.records import EXPAND
@@ -54,7 +53,7 @@ def as_json(diff: Diff) -> dict[str, Any]:
         "same": not groups,
         "groups": [group._asdict() | {"changes": [c.to_json() for c in group.changes]} for group in groups],
         "reworded": diff.comparison.reworded,
-        "recompiles": [one._asdict() for one in _recompiles(diff)],
+        "recompiles": [one._asdict() for one in diff.comparison.recompiles],
         "notes": diff.notes,
     }
 
@@ -114,7 +113,7 @@ def _heading(group: Group, quote: Quote) -> str:
 
 
 def _closing(diff: Diff, quote: Quote) -> Iterator[str]:
-    groups, reworded = diff.comparison
+    groups, reworded, _ = diff.comparison
     if not groups:
         yield "No differences in meaning."
     if reworded:
@@ -122,16 +121,12 @@ def _closing(diff: Diff, quote: Quote) -> Iterator[str]:
             f"Note: the generated text of {_counted('launch', reworded)} differs with no change of settings "
             f"(comments, order, spelling or a template): {_names(reworded, quote)}"
         )
-    for launches, certain, because in _recompiles(diff):
+    for launches, certain, because in diff.comparison.recompiles:
         yield (
             f"Note: torch.compile {'runs' if certain else 'may run'} again for {_names(launches, quote)}, "
             f"because of {_names(because, quote)}"
         )
     yield from (f"Note: {note}" for note in diff.notes)
-
-
-def _recompiles(diff: Diff) -> list[Recompile]:
-    return getattr(diff.comparison, "recompiles", [])
 
 
 def _counted(kind: str, names: Sequence[str]) -> str:

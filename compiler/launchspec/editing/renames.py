@@ -11,10 +11,8 @@ from collections.abc import Iterator
 import yaml
 
 from launchspec.check._vllm.images import TAGGED
-from launchspec.editing._splicer import Node, NotEditable, Splice, Splicer, child, pairs
+from launchspec.editing._splicer import Node, NotEditable, Splicer, child, pairs
 from launchspec.resolve._layers.reader import serve_path
-
-__all__ = ["OPPOSITE", "Node", "NotEditable", "Path", "Splice", "path_of", "rename", "set_release"]
 
 Path = tuple[str, ...]
 

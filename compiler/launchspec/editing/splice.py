@@ -9,7 +9,6 @@ from launchspec.editing._batches import Batches
 from launchspec.load._text import to_bytes, to_text
 
 Path = Sequence[str | int]
-Node = Any
 
 
 class SpecText(Batches):

@@ -12,6 +12,7 @@ from launchspec.check._vllm.images import TAGGED, images_of
 from launchspec.check._vllm.upgrade import has_own_catalog, review
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.editing import renames
+from launchspec.editing._splicer import NotEditable
 from launchspec.load._paths import is_yaml
 from launchspec.load._text import to_bytes, to_text
 from launchspec.load.source import Folder, decode
@@ -67,7 +68,7 @@ class Upgrade:
                 try:
                     self._rename(old, replacement.new, replacement)
                     self.renames.append(Rename(old, replacement.new))
-                except renames.NotEditable as error:
+                except NotEditable as error:
                     self.renames.append(Rename(old, replacement.new, str(error)))
         self._set_release()
         self._move_images()
@@ -86,7 +87,7 @@ class Upgrade:
         try:
             return changed, self._resolve(changed)
         except SpecError as error:
-            raise renames.NotEditable(f"it would cause an error: {error.problems[0].message}") from None
+            raise NotEditable(f"it would cause an error: {error.problems[0].message}") from None
 
     def _rename(self, old: str, new: str, replacement: Replacement) -> None:
         changed, launches = self._try_edit(lambda text: renames.rename(text, old, new, replacement.opposite))
@@ -102,12 +103,12 @@ class Upgrade:
                         renames.OPPOSITE.get(text, "") if replacement.opposite else text
                     )
                 if was != now:
-                    raise renames.NotEditable(_NOT_PLAIN)
+                    raise NotEditable(_NOT_PLAIN)
         for change in review(launches.values(), self._target):
             if old in change.missing:
-                raise renames.NotEditable(_NOT_PLAIN)
+                raise NotEditable(_NOT_PLAIN)
             if new in change.refused:
-                raise renames.NotEditable(f"{new} does not take its value")
+                raise NotEditable(f"{new} does not take its value")
         self.changed, self.after = changed, launches
 
     def _set_release(self) -> None:
@@ -118,8 +119,8 @@ class Upgrade:
                 old = self.after[name].vllm
                 wanted = old.release if old and has_own_catalog(self.after[name]) else release
                 if launch.vllm and launch.vllm.release != wanted:
-                    raise renames.NotEditable(f"{name} would be left on {launch.vllm.release}")
-        except renames.NotEditable as error:
+                    raise NotEditable(f"{name} would be left on {launch.vllm.release}")
+        except NotEditable as error:
             self.renames.append(Rename("vllm", release, str(error)))
         else:
             self.changed, self.after = changed, launches
@@ -133,11 +134,11 @@ class Upgrade:
             changed, launches = self._try_edit(lambda text: renames._set_image_tags(text, release))
             for name, launch in before.items():
                 if has_own_catalog(launch) and _images(launch) != _images(launches[name]):
-                    raise renames.NotEditable(f"{name} has it too, and stays on its own catalog")
+                    raise NotEditable(f"{name} has it too, and stays on its own catalog")
                 if (vllm := launch.vllm) and not has_own_catalog(launch) and vllm.release != release:
-                    raise renames.NotEditable(f"{name} is left on {vllm.release}")
+                    raise NotEditable(f"{name} is left on {vllm.release}")
             self.changed, self.after = changed, launches
-        except renames.NotEditable as error:
+        except NotEditable as error:
             withheld = str(error)
         left = _images_behind(self.after, release)
         for old in sorted(_images_behind(before, release)):
@@ -168,21 +169,19 @@ def _check_targets(
     for old, new in zip(was.targets, now.targets, strict=True):
         omitted, mapped = treatment(old, source)
         if (omitted, mapped) != treatment(new, goal):
-            raise renames.NotEditable(
-                f"omit or map of the {old.name} target would treat the new name otherwise"
-            )
+            raise NotEditable(f"omit or map of the {old.name} target would treat the new name otherwise")
         if mapped and opposite:
-            raise renames.NotEditable(f"the {old.name} target maps it to {mapped[0]}, whose sense would turn")
+            raise NotEditable(f"the {old.name} target maps it to {mapped[0]}, whose sense would turn")
 
 
 def _check_movable(launch: Launch, others: _Meaning, source: renames.Path, goal: renames.Path) -> None:
     if has_own_catalog(launch):
-        raise renames.NotEditable(f"{launch.stem} sets it too, and stays on its own catalog")
+        raise NotEditable(f"{launch.stem} sets it too, and stays on its own catalog")
     if any(path[: len(goal)] == goal for path in others):
-        raise renames.NotEditable(f"{launch.stem} sets both")
+        raise NotEditable(f"{launch.stem} sets both")
     omitted = any("serve" in target.options.get("omit", ()) for target in launch.targets)
     if source[0] != goal[0] and (omitted or not launch.serve):
-        raise renames.NotEditable(f"the launcher of {launch.stem} may not pass serve arguments on")
+        raise NotEditable(f"the launcher of {launch.stem} may not pass serve arguments on")
 
 
 def _meanings(launch: Launch) -> Iterator[_Meaning]:

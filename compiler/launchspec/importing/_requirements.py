@@ -8,7 +8,6 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import Position
 from launchspec.importing._secrets import API_KEYS
 from launchspec.importing._switches import find_switches, never_empty
-from launchspec.importing._unquoted import Bare, Unquoted
 from launchspec.importing.arguments import find_flag, read_arguments
 from launchspec.importing.draft import Draft, Item, Word, texts_in, value_at_start, variables_in
 from launchspec.load._envfile.scope import Choice, Text, spell_text
@@ -24,7 +23,7 @@ def keep_refusals(draft: Draft) -> None:
     keys = {id(text): key for key, item in settings.items() for text in texts_in(item.data)}
     places = [keys.get(id(word.text), "") for word in draft.words]
     for index, (word, key) in enumerate(zip(draft.words, places, strict=True)):
-        if isinstance(word, Unquoted) and key:
+        if word.unquoted and key:
             follows_flag = index > 0 and not places[index - 1] and spell_text(draft.words[index - 1].text)
             is_alone = bool(follows_flag) and places[index + 1 : index + 2] != [key]
             is_value = key != "model" or follows_flag == "--model"
@@ -55,7 +54,7 @@ def _as_quoted(word: Word, key: str, is_only_value: bool, draft: Draft) -> Word:
         hint = "if it is to hold several, give each a variable of its own in the spec"
         message = f"blanks in {names} made several values of {key}, and the launch passes them as one"
         draft.warn(message, word.at, hint=hint)
-    if not isinstance(word, Bare) or word.text == (word.when,) or not _may_vanish(word.text):
+    if not word.bare or word.text == (word.when,) or not _may_vanish(word.text):
         return word
     needed = _strictest(draft.needs)
     match word.text:
@@ -73,13 +72,13 @@ def _as_quoted(word: Word, key: str, is_only_value: bool, draft: Draft) -> Word:
             message = f"where {spelled} is empty vLLM refuses to start, but the launch would let anyone call"
             raise Rule.CANNOT_IMPORT.error(message, word.at, hint="take the key from one variable")
         case [Variable(name)] if not word.when and name in find_switches(draft):
-            return Word(*word)
+            return word._replace(unquoted=False, bare=False)
         case _:
             hint = "to refuse such a start, read the variable as ${NAME:?} in the spec"
             draft.warn(
                 f"where {spelled} is empty, {key} had no value, and now has an empty one", word.at, hint=hint
             )
-            return Word(*word)
+            return word._replace(unquoted=False, bare=False)
     # Without its only value, a flag makes vLLM refuse. Any other word was merely missed.
     if not (is_only_value and flag and flag.nargs not in ("?", "*")):
         draft.warn(f"an empty {name} gave no argument, and now stops the start", word.at)

@@ -153,7 +153,7 @@ class SecretFilter:
                 on, off = (side and self._text(side, key, at, draft, names) for side in piece[1:])
                 pieces.append(Choice(piece.variable, on, off))
             elif isinstance(piece, Variable):
-                default = piece.default or ""
+                default = piece.default_text or ""
                 secret = (
                     holds_secret(key, default)
                     or holds_secret(piece.name, default)

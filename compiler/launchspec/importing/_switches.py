@@ -7,8 +7,7 @@ import dataclasses
 from launchspec.diagnostics import Position
 from launchspec.importing.draft import Draft, Item, map_texts, variables_in
 from launchspec.load._envfile.scope import Choice, nest_defaults
-from launchspec.load._nested import NestedDefault, with_nested
-from launchspec.load.parts import Variable
+from launchspec.load.parts import NestedDefault, Variable, with_nested
 from launchspec.render.targets._table import abilities_of
 
 

@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any, NoReturn
 
 from launchspec._rules import Rule
-from launchspec.catalog import Flag, load_catalog, releases
+from launchspec.catalog.model import Flag
+from launchspec.catalog.store import load_catalog, releases
 from launchspec.diagnostics import Position
-from launchspec.importing._unquoted import Unquoted
 from launchspec.importing.draft import Item, Word
 from launchspec.load._envfile.scope import Text, join_text, known_text, spell_text
 from launchspec.load.parts import Variable
@@ -175,7 +175,7 @@ def _may_hold_flags(word: Word) -> bool:
     """Whether the word is only variables that might give flags, as $EXTRA_ARGS does, also under `set -u`."""
     return bool(word.text) and all(
         isinstance(p, Variable)
-        and (isinstance(word, Unquoted) and not p.or_empty if p.default is None else p.default[:1] in "-")
+        and (word.unquoted and not p.or_empty if p.default_text is None else p.default_text[:1] in "-")
         for p in word.text
     )
 

@@ -10,8 +10,7 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, SourceFile
 from launchspec.load._envfile.compose import passed_through
 from launchspec.load._envfile.scope import Choice, Comment, Text
-from launchspec.load._nested import NestedDefault, with_nested
-from launchspec.load.parts import Variable
+from launchspec.load.parts import NestedDefault, Variable, with_nested
 from launchspec.render.targets._table import abilities_of
 
 # A section, and a key of it.
@@ -33,6 +32,10 @@ class Word(NamedTuple):
     at: Position
     # It is there only while this is not empty.
     when: Variable | None = None
+    # It has a variable outside quotes, so blanks in the value split it.
+    unquoted: bool = False
+    # It is nothing but such variables, so it vanishes where they are empty.
+    bare: bool = False
 
 
 @dataclass

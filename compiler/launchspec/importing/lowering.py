@@ -15,8 +15,7 @@ from launchspec.importing.arguments import read_arguments
 from launchspec.importing.draft import Draft, Item, Key, Word, map_texts, texts_in, variables_in
 from launchspec.importing.spec import Line, Spec, _option_lines
 from launchspec.load._envfile.scope import Choice, Text, join_text, known_text
-from launchspec.load._nested import NestedDefault
-from launchspec.load.parts import Variable
+from launchspec.load.parts import NestedDefault, Variable
 from launchspec.load.reader import plain_scalar
 from launchspec.load.tree import spell
 from launchspec.render.targets._table import TARGETS

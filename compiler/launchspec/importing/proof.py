@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
-from launchspec.importing._unquoted import Bare
 from launchspec.importing.arguments import parse_json, read_arguments
 from launchspec.importing.draft import Draft, Key, Word, map_texts, value_at_start, variables_in
 from launchspec.load._envfile.scope import Text
@@ -102,7 +102,7 @@ def _of_draft(draft: Draft, start: Start, switches: Collection[str] = ()) -> Mea
         word
         for word in draft.words
         if (not word.when or value_at_start((word.when,), start))
-        and (not isinstance(word, Bare) or value_at_start(word.text, start))
+        and (not word.bare or value_at_start(word.text, start))
     ]
     return {key: value for key, value in meaning.items() if value is not None} | _of_words(
         words, start, switches
@@ -120,7 +120,7 @@ def _of_launch(launch: Launch, start: Start, draft: Draft) -> Meaning:
     # The guards are left out, so that any sample passes.
     unguarded = {name: switch._replace(guard=Guard()) for name, switch in launch.switches.items()}
     values = evaluate(
-        launch._replace(switches=unguarded), {name: start[name] for name in unguarded if name in start}
+        replace(launch, switches=unguarded), {name: start[name] for name in unguarded if name in start}
     )
     options = launch.targets[0].options if launch.targets else {}
     shell = {**start, **values.switches}

@@ -106,11 +106,6 @@ def _options(lines: dict[str, Line]) -> Iterator[tuple[str, Position]]:
         yield from ((row, line.at) for row in _rows(path[-1], line, 2 * len(path)))
 
 
-def flow(data: Any, inside: bool = False) -> str:
-    """The data on one line. It suits any place, so `inside` changes nothing."""
-    return inline(data)
-
-
 def _matrix(spec: Spec) -> Iterator[tuple[str, Position]]:
     yield from ((row, spec.at) for row in ("", "matrix:") if spec.matrix)
     for axis, options in spec.matrix.items():

@@ -34,10 +34,6 @@ class Existing:
             report.raise_if_errors()
         self.project = next((one for one in self.documents if one.kind == "project"), None)
 
-    def project_text(self) -> str:
-        """Its file with the other documents blanked out, so that lines keep their numbers."""
-        return _only([self.project]) if self.project else ""
-
     def texts_for(self, specs: Sequence[Spec]) -> dict[str, str]:
         """By path, the project document and the layers that the specs use, with the rest blanked out."""
         layers = {(one.kind, one.name): one for one in self.documents}
@@ -103,7 +99,7 @@ def try_out(
     try:
         project, outputs = compile_project(source, allow_commands)
     except SpecError as error:
-        raise SpecError.of(map(at_inputs, error.problems)) from None
+        raise SpecError(map(at_inputs, error.problems)) from None
     for draft in drafts:
         if (launch := project.launches.get(draft.name)) is None:
             raise Rule.CANNOT_IMPORT.error(f"the specs would have no launch {draft.name}", draft.at)

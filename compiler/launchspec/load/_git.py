@@ -6,7 +6,7 @@ import contextlib
 import os
 import posixpath
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +17,8 @@ _LINK, _SUBMODULE = "120000", "160000"
 _MAX_LINKS = 40
 
 
-def git(folder: str | Path, *arguments: str) -> bytes:
-    """The output of a git command, or a SpecError with git's own words."""
-    return _git(folder, arguments, {})
-
-
-def _git(folder: str | Path, arguments: tuple[str, ...], variables: Mapping[str, str]) -> bytes:
+def git(folder: str | Path, *arguments: str, **variables: str) -> bytes:
+    """Run git with these extra variables and return its output. A failure is a SpecError in git's words."""
     env = dict(os.environ)
     # A hook gets these for the top of its checkout. In another folder they would mean something else.
     env.pop("GIT_INDEX_FILE", None)
@@ -61,7 +57,7 @@ class Checkout(NamedTuple):
     def run(self, *arguments: str, **variables: str) -> bytes:
         # A submodule's own folder may be gone, and its objects are still of use.
         place = {"GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.top)}
-        return _git(self.top, arguments, place | variables)
+        return git(self.top, *arguments, **place | variables)
 
     def rows(self, *arguments: str, **variables: str) -> list[str]:
         """The output of a command that was given -z."""

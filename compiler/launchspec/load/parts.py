@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+
+class NestedDefault(NamedTuple):
+    """A default that reads other variables, as in ${CACHE:-${HOME}/.cache}."""
+
+    parts: Parts
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
 
 
 class Variable(NamedTuple):
     """A switch, or a variable of the starting environment."""
 
     name: str
-    default: str | None = None  # None: being unset stops the start
+    default: str | NestedDefault | None = None  # None: being unset stops the start
     or_empty: bool = False  # an empty value counts as unset, as in ${X:-default}
     in_json: bool = False  # it stands inside a JSON string, so its value must need no escaping
+
+    @property
+    def default_text(self) -> str | None:
+        """The value where neither this variable nor any that its default reads is set."""
+        if isinstance(self.default, NestedDefault):
+            return text_by_default(self.default.parts)
+        return self.default
 
     def __str__(self) -> str:
         if self.default is None:
@@ -41,3 +57,22 @@ def literal_text(parts: Parts) -> str | None:
     """The text, if all of it is known now."""
     literals = [part for part in parts if isinstance(part, str)]
     return "".join(literals) if len(literals) == len(parts) else None
+
+
+def text_by_default(parts: Iterable[Part]) -> str:
+    """Return the text with each variable at its default. One with no default counts as empty."""
+    return "".join(part if isinstance(part, str) else part.default_text or "" for part in parts)
+
+
+def default_of(parts: Iterable[Part]) -> str | NestedDefault:
+    """The default that these parts make: plain text, unless one is a variable."""
+    joined = join_parts(parts)
+    text = literal_text(joined)
+    return NestedDefault(joined) if text is None else text
+
+
+def with_nested(variable: Variable) -> Iterator[Variable]:
+    """The variable, and then each that its default reads."""
+    yield variable
+    for part in variable.default.parts if isinstance(variable.default, NestedDefault) else ():
+        yield from with_nested(part) if isinstance(part, Variable) else ()

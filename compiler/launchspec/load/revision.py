@@ -8,7 +8,6 @@ from pathlib import Path
 from launchspec._rules import Rule
 from launchspec.diagnostics import SourceFile, SpecError
 from launchspec.load._git import Checkout, Tree
-from launchspec.load._git import git as git
 from launchspec.load.source import check_size, decode
 
 

@@ -71,7 +71,7 @@ class Engine:
 
     def seconds_to_stop(self) -> int:
         """How long it may take to finish its requests and exit, or 0 where it drops them at once."""
-        given = (p if isinstance(p, str) else p.default for p in self.parts("shutdown-timeout", 0))
+        given = (p if isinstance(p, str) else p.default_text for p in self.parts("shutdown-timeout", 0))
         draining = whole_number("".join(map(str, given)))
         return draining + _SECONDS_TO_EXIT if draining else 0
 

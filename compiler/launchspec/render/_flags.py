@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from launchspec.load.parts import Variable
 from launchspec.resolve._launch.model import Case, Late, Launch, Setting, Value
 from launchspec.resolve._launch.nodes import by_full_name
@@ -15,12 +17,13 @@ def with_flag(launch: Launch, flag: str, variable: Variable) -> Launch:
     setting = Setting(
         key, (Case((), Value(Late(parts), parts, ((f"--{flag}",), parts), like.at)),), like.edits
     )
-    return without_flag(launch, flag)._replace(serve={**launch.serve, key: setting})
+    return replace(without_flag(launch, flag), serve={**launch.serve, key: setting})
 
 
 def without_flag(launch: Launch, flag: str) -> Launch:
     old = by_full_name(launch.serve).get(flag)
-    return launch._replace(
+    return replace(
+        launch,
         serve={key: setting for key, setting in launch.serve.items() if setting is not old},
         reading=tuple(entry for entry in launch.reading if entry[1] is not old),
     )

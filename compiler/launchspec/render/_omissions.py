@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
@@ -21,9 +22,9 @@ def without_omitted(launch: Launch, target: Target, holds: Collection[str]) -> L
             if any(entry.startswith(name) for entry in omitted.names)
         }
         reading = tuple((name, s) for name, s in launch.reading if not omitted.has(name, s.key))
-        launch = launch._replace(reading=reading, **sections)  # type: ignore[arg-type]
+        launch = replace(launch, reading=reading, **sections)  # type: ignore[arg-type]
     if foreign := [name for name in VALUE_SECTIONS if name not in holds and getattr(launch, name)]:
-        raise SpecError.of(
+        raise SpecError(
             Rule.TARGET_CANNOT_HOLD.problem(
                 f"the {target.name} target cannot hold {name}",
                 next(iter(getattr(launch, name).values())).at,

@@ -15,12 +15,10 @@ from launchspec.render._omissions import without_omitted
 from launchspec.render._templating.templates import Templates
 from launchspec.render.output import Output
 from launchspec.render.targets import own
-from launchspec.render.targets._table import TARGETS, Run, is_taken
-from launchspec.render.targets._table import Writer as Writer
+from launchspec.render.targets._table import TARGETS, Run, Writer, is_taken
 from launchspec.resolve._launch.model import Launch, Target
 
 MAX_OUTPUT_BYTES = 2**30
-BUILT_IN_TARGETS = tuple(TARGETS)
 
 
 def render_launches(

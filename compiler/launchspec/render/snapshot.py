@@ -27,7 +27,7 @@ class Snapshot:
         self.arguments = values.arguments
         self._defaults_taken: dict[str, None] = {}
         for variable, value in self.reads() if launch.reading else ():
-            if variable.in_json and needs_json_escape(variable.default or ""):
+            if variable.in_json and needs_json_escape(variable.default_text or ""):
                 raise Rule.TARGET_CANNOT_HOLD.error(
                     f"{variable.name} goes into JSON, so its default cannot hold a quote, a backslash "
                     "or a control character",
@@ -52,12 +52,12 @@ class Snapshot:
     def _literal(self, part: Part, at: Position, hint: str) -> str:
         if isinstance(part, str):
             return part
-        if part.default is None:
+        if part.default_text is None:
             raise Rule.TARGET_CANNOT_HOLD.error(
                 f"the {self.target.name} target cannot read {part.name} here at start", at, hint=hint
             )
         self._defaults_taken[f"{part.name}={part.default}"] = None
-        return part.default
+        return part.default_text
 
     def put_first_on_python_path(self, *folder: Part) -> None:
         own = self.env.get("PYTHONPATH")

@@ -124,7 +124,7 @@ class Startup:
                 yield self._macro("not_empty", name, given, self._stop)
             elif not switch:
                 yield self._macro("is_set", name, self._stop)
-        known = [variable.default or "", *((switch.default, *switch.guard.choices) if switch else ())]
+        known = [variable.default_text or "", *((switch.default, *switch.guard.choices) if switch else ())]
         for applies, is_bad, macro, reason in (
             (
                 bare,

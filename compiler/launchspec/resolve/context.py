@@ -40,7 +40,7 @@ class Context:
                 refuse_conflict_markers(file)
                 self.files[path] = file
             except SpecError as error:
-                raise SpecError.of(
+                raise SpecError(
                     p._replace(
                         positions=(*p.positions, at), hint=p.hint or "paths are relative to the spec file"
                     )

@@ -60,7 +60,7 @@ def _validate(document: Document, own_targets: Collection[str]) -> None:
             hint="upgrade launchspec",
         )
     if problems := list(faults(_opened(schema_of(document.kind), own_targets), data)):
-        raise SpecError.of(problems)
+        raise SpecError(problems)
 
 
 def _opened(schema: Schema, own_targets: Collection[str]) -> Schema:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from launchspec._rules import FINDINGS
-from launchspec.catalog import env_properties, serve_properties
+from launchspec.catalog.schema import env_properties, serve_properties
 from launchspec.validate.schema import Schema, kinds, layer_definitions, schema_of
 
 

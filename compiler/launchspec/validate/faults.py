@@ -10,8 +10,7 @@ from jsonschema import ValidationError
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, Problem, did_you_mean, suggest
 from launchspec.load.tree import Map, spell
-from launchspec.validate._validator import Validator as Validator
-from launchspec.validate._validator import searcher
+from launchspec.validate._validator import Validator, searcher
 from launchspec.validate.schema import Schema
 
 TYPE_WORDS = {

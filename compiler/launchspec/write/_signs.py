@@ -48,7 +48,7 @@ def refuse_conflicts(*paths: Path) -> None:
             refuse_conflict_markers(SourceFile(str(path), path.read_bytes().decode(errors="replace")))
     except SpecError as error:
         hint = "resolve the conflict in the specs alone, and run `launchspec generate`"
-        raise SpecError.of(problem._replace(hint=hint) for problem in error.problems) from None
+        raise SpecError(problem._replace(hint=hint) for problem in error.problems) from None
 
 
 def _has_own_name(path: str | Path, key: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from launchspec.write._files import replace_files
-from launchspec.write._files import write_new as write_new
 
 
 def replace_file(path: str | Path, content: bytes, *, exclusive: bool = False) -> None:

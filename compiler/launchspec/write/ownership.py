@@ -6,9 +6,8 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator
 
-from launchspec.render._header import has_header as has_header
+from launchspec.render._header import has_header
 from launchspec.render.output import HEADER, Output
-from launchspec.write._signs import HEAD_BYTES as HEAD_BYTES
 from launchspec.write._signs import head_of
 
 MARKER = ".launchspec"

@@ -39,7 +39,7 @@ def update(
             refusals = [_in_the_way(root, drift) for drift in comparison.drift if drift.state == "foreign"]
             refusals += accidents(comparison, specs, root) if specs is not None else []
             if refusals:
-                raise SpecError.of(refusals)
+                raise SpecError(refusals)
         staging = os.path.join(root, STAGING)
         shutil.rmtree(staging, ignore_errors=True)
         try:

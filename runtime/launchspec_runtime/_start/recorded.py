@@ -41,7 +41,7 @@ def of_tables(tables: Iterable[Table]) -> list[Mapping[str, Any]]:
 
 
 def _facts(table: Table) -> Mapping[str, Any]:
-    return getattr(table, "recorded", {})
+    return table.recorded
 
 
 def version_of(package: str) -> str | None:

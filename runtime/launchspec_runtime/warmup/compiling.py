@@ -71,11 +71,11 @@ class Batch:
     """
 
     def __init__(
-        self, jobs: Sequence[Job], processes: int, start: float = 0.0, *, _plan: Plan | None = None
+        self, jobs: Sequence[Job], processes: int, start: float = 0.0, *, plan: Plan | None = None
     ) -> None:
         """Begins, leaving the share `start` of the jobs for last, so workers with one cache split them."""
         self._jobs = jobs
-        self._plan = _plan or Plan([""] * len(jobs), [0.0] * len(jobs))
+        self._plan = plan or Plan([""] * len(jobs), [0.0] * len(jobs))
         self._folder = os.environ.get(_folder.VARIABLE)
         self._results: list[Result] = []
         missing = []

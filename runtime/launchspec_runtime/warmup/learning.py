@@ -35,13 +35,13 @@ def identity(case: Parameters) -> str:
 
 
 def learn(
-    events: Iterable[Event], max_guesses: int = MAX_GUESSES, *, _thorough: bool = False
+    events: Iterable[Event], max_guesses: int = MAX_GUESSES, *, thorough: bool = False
 ) -> list[Learned]:
-    """`_thorough`: the traffic went from one token and one request up to the limits."""
+    """`thorough`: the traffic went from one token and one request up to the limits."""
     kernels: dict[str, _Sightings] = {}
     for event in events:
         if "case" in event and event["phase"] != "replay":
-            sightings = kernels.setdefault(event["kernel"], _Sightings(_thorough))
+            sightings = kernels.setdefault(event["kernel"], _Sightings(thorough))
             sightings.add(event["case"], event.get("values", {}), event.get("unaligned", ()))
     return [
         Learned(name, cases, also)

@@ -69,7 +69,7 @@ class Policy:
 
     def start(self, groups: Sequence[Group], model: Model) -> Started:
         with self.guarding():
-            return Started(self, Warmup(groups, model, self.processes, self._start, _workers=self._workers))
+            return Started(self, Warmup(groups, model, self.processes, self._start, workers=self._workers))
         return Started(self, None)
 
 

@@ -65,7 +65,7 @@ class Warmup:
     """One warmup, which compiles in the background. The caller is free until `finish`, which waits."""
 
     def __init__(
-        self, groups: Sequence[Group], model: Model, processes: int, start: float = 0.0, *, _workers: int = 1
+        self, groups: Sequence[Group], model: Model, processes: int, start: float = 0.0, *, workers: int = 1
     ) -> None:
         self._began = time.perf_counter()
         self._model = model
@@ -76,7 +76,7 @@ class Warmup:
             for case in group.cases
         ]
         self._jobs: list[Job] = []
-        self._about = Plan([], [], _workers)
+        self._about = Plan([], [], workers)
         self._numbers: dict[tuple[int, str], int] = {}
         self._batch: Batch | None = None
         self._launches = True
@@ -106,7 +106,7 @@ class Warmup:
                         self._add(item, find_kernel(item.group.kernel), item.case.parameters)
                     else:
                         self._rehearse(item)
-        self._batch = Batch(self._jobs, processes, start, _plan=self._about)
+        self._batch = Batch(self._jobs, processes, start, plan=self._about)
 
     def _add(self, item: _Item, kernel: Any, described: Parameters) -> None:
         try:
@@ -120,7 +120,7 @@ class Warmup:
         if number == len(self._jobs):
             self._jobs.append(job)
             self._about.names.append(f"{kernel.__module__}:{kernel.__name__} {case}")
-            self._about.seconds.append(getattr(item.group, "seconds", 0))
+            self._about.seconds.append(item.group.seconds)
         item.jobs.append(number)
 
     def _rehearse(self, item: _Item) -> None:

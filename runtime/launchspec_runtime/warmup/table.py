@@ -44,11 +44,7 @@ class Group(NamedTuple):
     # One of the two: the runtime's function that launches a case, or the `module:name` of a Triton kernel.
     adapter: str | None = None
     kernel: str | None = None
-
-
-# The released tuples keep their length, so what came later is an attribute of a subclass.
-class _TimedGroup(Group):
-    seconds: int  # to compile its slowest case, where that was recorded
+    seconds: int = 0  # to compile its slowest case, where that was recorded
 
 
 class Rule(NamedTuple):
@@ -60,6 +56,7 @@ class Table(NamedTuple):
     name: str
     groups: tuple[Group, ...]
     rules: tuple[Rule, ...]
+    recorded: Parameters  # facts about the start in which it was recorded
 
     def unconditional(self) -> list[Group]:
         """The groups that no rule names, which run whatever the backend."""
@@ -80,10 +77,6 @@ class Table(NamedTuple):
     def select_or_all(self, backends: Collection[str]) -> list[Group]:
         """The groups for these backends, or all where a command line names none."""
         return self.select(backends) if backends else list(self.groups)
-
-
-class _RecordedTable(Table):
-    recorded: Parameters  # of the start that it was recorded in
 
 
 def read_table(path: str | os.PathLike[str]) -> Table:
@@ -113,9 +106,7 @@ def parse_table(content: bytes, origin: str) -> Table:
         unknown = {name for rule in rules for name in rule.groups} - {group.name for group in groups}
         if unknown:
             raise ValueError(f'a rule runs "{min(unknown)}", which is no group')
-        table = _RecordedTable(_field(data, "name", str), groups, rules)
-        table.recorded = _recorded(data)
-        return table
+        return Table(_field(data, "name", str), groups, rules, _recorded(data))
     except (ValueError, RecursionError) as error:
         raise WarmupError(
             f"{origin} is not a warmup table ({error}); `launchspec generate` writes one from a spec"
@@ -130,9 +121,8 @@ def _group(data: Parameters) -> Group:
 
     kind = "kernel" if "kernel" in data else "adapter"
     listed = (*cases("cases", False), *cases("guesses", True))
-    group = _TimedGroup(_field(data, "name", str), listed, **{kind: _field(data, kind, str)})
-    group.seconds = _field(data, "seconds", int) if "seconds" in data else 0
-    return group
+    seconds = _field(data, "seconds", int) if "seconds" in data else 0
+    return Group(_field(data, "name", str), listed, seconds=seconds, **{kind: _field(data, kind, str)})
 
 
 def _recorded(data: Parameters) -> Parameters:

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from kernel_samples import spec
-from launchspec.check._kernels.fla import catalog
+from launchspec.catalog._fla import catalog
 
 L2NORM = "l2norm_fwd_kernel: [{key: [128, 1], dtypes: [bf16, bf16, f32], %s}]"
 STATE = (

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vllm_parser
-from launchspec.catalog import load_catalog
+from launchspec.catalog.store import load_catalog
 from launchspec.check._vllm.judge import Judge
 from launchspec.resolve._launch.text import to_words
 

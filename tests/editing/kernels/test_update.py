@@ -11,7 +11,7 @@ from kernel_samples import config
 from launchspec.diagnostics import Position, SourceFile, SpecError
 from launchspec.editing._kernels.spec import read_spec
 from launchspec.editing._kernels.update import update_spec
-from launchspec.editing.layout import inline
+from launchspec.editing._writer import inline
 from launchspec.load.reader import read_documents
 from launchspec.load.source import decode
 from launchspec.resolve._kinds.kernels_model import Kernel, KernelChoice, KernelEntry

@@ -153,7 +153,7 @@ def test_a_section_that_the_template_never_names_must_be_omitted(project):
 
 
 def test_a_template_with_a_built_in_name_replaces_it(project):
-    project.write("templates/serve.j2", "{{ header }}\n# ours\n{{ body }}")
+    project.write("templates/serve.j2", "{{ header }}\n# ours\n{{ document | yaml_block }}")
     assert (
         generate(project, "serve.yaml", "serve", serve={"model": "m"})
         .read_text()

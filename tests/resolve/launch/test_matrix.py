@@ -109,10 +109,14 @@ def test_names_that_differ_only_in_case(project, kind):
 
 @pytest.mark.parametrize(
     "limit",
-    ["resolve.assembly.MAX_KEYS", "resolve.assembly.MAX_TEMPLATE_TEXT", "render.launches.MAX_OUTPUT_BYTES"],
+    [
+        "launchspec.resolve._launch.assembly.MAX_KEYS",
+        "launchspec.resolve._launch.assembly.MAX_TEMPLATE_TEXT",
+        "launchspec.render.launches.MAX_OUTPUT_BYTES",
+    ],
 )
 def test_totals_over_all_launches_are_limited(project, monkeypatch, limit):
-    monkeypatch.setattr(f"launchspec.{limit}", 2)
+    monkeypatch.setattr(limit, 2)
     error = project.refuse(GRID)
     assert (error.count("error:"), "more than" in error) == (1, True)
 

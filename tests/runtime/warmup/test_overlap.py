@@ -158,5 +158,5 @@ def sampler(*batches):
 )
 def test_guesses_that_no_call_can_make_are_dropped(monkeypatch, events, thorough, switch, also):
     monkeypatch.setenv("LAUNCHSPEC_FEWER_GUESSES", switch)
-    (learned,) = learn(json.loads(json.dumps(events)), _thorough=thorough)
+    (learned,) = learn(json.loads(json.dumps(events)), thorough=thorough)
     assert learned.also == also

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import launchspec_runtime
 from launchspec._rules import Rule
-from launchspec.load.parts import Parts
+from launchspec.load.parts import Parts, text_by_default
 from launchspec.resolve._launch.evaluate import evaluate
 from launchspec.resolve._launch.model import ROOT, Launch, Value
 from launchspec.resolve._launch.tables import TABLE_VARIABLES
@@ -49,4 +49,4 @@ def _text(parts: Parts, value: Value) -> str:
         if not isinstance(part, str) and part.default is None:
             message, hint = f"{part.name} is not set, and this value reads it", f"add --set {part.name}=VALUE"
             raise Rule.USAGE.error(message, value.at, hint=hint)
-    return "".join(part if isinstance(part, str) else part.default or "" for part in parts)
+    return text_by_default(parts)

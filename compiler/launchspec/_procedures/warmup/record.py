@@ -66,7 +66,7 @@ def _learned(
 ) -> list[Learned]:
     for kernel, why in _skipped(events).items():
         warnings.add(Rule.WORKLOAD_FAILED.problem(f"{kernel} is not recorded: {why}", warning=True))
-    if learned := learn(events, guesses, _thorough=thorough):
+    if learned := learn(events, guesses, thorough=thorough):
         return learned
     raise Rule.WORKLOAD_FAILED.error(
         "the workload launched no Triton kernel that can be recorded",

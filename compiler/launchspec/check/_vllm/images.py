@@ -16,7 +16,7 @@ TAGGED = re.compile(
 
 def tagged_release(image: Value) -> str | None:
     """The release that an official image has, with start-time variables at their defaults."""
-    text = "".join(part if isinstance(part, str) else part.default or "?" for part in image.parts)
+    text = "".join(part if isinstance(part, str) else part.default_text or "?" for part in image.parts)
     match = TAGGED.search(text)
     return match["release"] if match else None
 

@@ -180,6 +180,6 @@ def _samples(case: Case, switches: Mapping[str, Switch]) -> Iterator[_Sample]:
 
 def _options(variable: Variable, switch: Switch | None) -> Mapping[str, tuple[Position, ...]]:
     if not switch:
-        return {} if variable.default is None else {variable.default: ()}
+        return {} if variable.default_text is None else {variable.default_text: ()}
     options = {switch.default: (switch.default_at,)} if switch.default else {}
     return options | {choice: (switch.at,) for choice in switch.guard.choices if choice not in options}

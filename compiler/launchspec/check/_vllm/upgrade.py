@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -56,9 +57,9 @@ def review(
     """
     kept = [launch for launch in launches if not has_own_catalog(launch)]
     # Named by their stems, so that a problem says which node has it.
-    moved = [launch._replace(name=launch.stem, node=None, vllm=_moved(launch, target)) for launch in kept]
+    moved = [replace(launch, name=launch.stem, node=None, vllm=_moved(launch, target)) for launch in kept]
     if not with_images:
-        moved = [launch._replace(container=_without_image(launch.container)) for launch in moved]
+        moved = [replace(launch, container=_without_image(launch.container)) for launch in moved]
     report = Report()
     for check in RELEASE_CHECKS:
         check(moved, report)

@@ -7,10 +7,9 @@ import argparse
 from launchspec._phrases import count
 from launchspec._procedures.kernels.record import record_choices
 from launchspec.commands._flags import add_format, add_specs_folder
-from launchspec.commands._kernels.observe import workload_stdout
 from launchspec.commands._warnings import printed_warnings
 from launchspec.commands.reporting import print_json
-from launchspec.commands.workload import add_workload, workload_command
+from launchspec.commands.workload import add_workload, workload_command, workload_stdout
 
 SUMMARY = "run a workload, and write the autotuner's choices into a spec"
 

@@ -11,9 +11,8 @@ from launchspec._phrases import count
 from launchspec._procedures.kernels.verify import verify_pins
 from launchspec._procedures.observing import INNER_FAILED, exit_status
 from launchspec.commands._flags import add_format
-from launchspec.commands._kernels.observe import workload_stdout
 from launchspec.commands.reporting import print_json
-from launchspec.commands.workload import add_workload, workload_command
+from launchspec.commands.workload import add_workload, workload_command, workload_stdout
 from launchspec_runtime.observation import Event
 
 SUMMARY = "run a workload with a model's pins, and say how each kernel got its config"

@@ -5,8 +5,14 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from launchspec._procedures.trace import ANSWER_LOOKUPS, CURVE_LOOKUPS, TraceInput, report_trace, size_cache
-from launchspec._procedures.trace import POLICIES as POLICIES
+from launchspec._procedures.trace import (
+    ANSWER_LOOKUPS,
+    CURVE_LOOKUPS,
+    POLICIES,
+    TraceInput,
+    report_trace,
+    size_cache,
+)
 from launchspec.commands._flags import add_format, whole_number
 from launchspec.commands.reporting import print_json
 

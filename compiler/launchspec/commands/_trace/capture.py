@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from launchspec.analysis._capture import MAX_FIXTURE_BYTES as MAX_FIXTURE_BYTES
 from launchspec.analysis._capture import capture_trace
 from launchspec.commands._flags import add_format, add_out, add_specs_folder
 from launchspec.commands.reporting import print_json

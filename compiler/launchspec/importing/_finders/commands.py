@@ -100,7 +100,7 @@ def _follow_unknown(search: Search, words: Sequence[Traced], start: Start, telli
 
 
 def _program_length(words: Sequence[Traced], plain: Sequence[str]) -> int:
-    if plain[1:2] == ["serve"] and GAP in plain[0] and "vllm" in str(words[0].parts).lower():
+    if plain[1:2] == ["serve"] and GAP in plain[0] and words[0].mentions("vllm"):
         return 2
     if "-m" in plain[1:4] and (GAP in plain[0] or "python" in plain[0]):
         module = plain.index("-m") + 1

@@ -116,5 +116,8 @@ def _is_image(word: Traced, rest: Sequence[Traced]) -> bool:
     name = "".join(gap.variable.name for _, gap in word.gaps())
     if re.search("image|img", name, re.IGNORECASE):
         return True
-    later = any(re.search(r"vllm[\w-]*[:/]|Variable\(name='\w*IMAGE", str(one.parts)) for one in rest)
+    later = any(
+        re.search(r"vllm[\w-]*[:/]", one.by_default) or any("IMAGE" in name for name in one.variable_names())
+        for one in rest
+    )
     return not later and not _NAMES_OPTIONS.search(name)

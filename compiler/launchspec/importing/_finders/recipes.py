@@ -31,7 +31,7 @@ def follow_recipe(search: Search, document: Node, outer: Start) -> None:
         source = document.source
         starts = [line.start() for line in re.finditer("^", source.text, re.MULTILINE)]
         words = [
-            source[starts[at.line - 1] + at.column - 1 :].saying(str(text[0])) for text, at, _ in draft.words
+            source[starts[at.line - 1] + at.column - 1 :].saying(str(text[0])) for text, at, *_ in draft.words
         ]
         search.starts.append(start._replace(at=words[0].at, words=words, partial=True))
         return

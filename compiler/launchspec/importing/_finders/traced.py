@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from launchspec.diagnostics import Position, SourceFile
 from launchspec.importing.draft import Word
-from launchspec.load.parts import Part, Parts, Variable, join_parts
+from launchspec.load.parts import Part, Parts, Variable, join_parts, with_nested
 
 # In a text, it stands for a part that is known only at start.
 GAP = "\U000f0000"
@@ -128,6 +128,14 @@ class Traced:
             cell = self.cells[match.start()]
             yield match.start(), Gap(cell) if isinstance(cell, int) else cell
 
+    def variable_names(self) -> list[str]:
+        """List the variables that it reads at start, with those that their defaults read."""
+        return [one.name for _, gap in self.gaps() for one in with_nested(gap.variable)]
+
+    def mentions(self, word: str) -> bool:
+        """Tell whether this lower-case word is in its text, or in a variable's name or default."""
+        return any(word in str(part).lower() for part in self.parts)
+
     @property
     def weight(self) -> int:
         """Its length, with that of all that its gaps may hold."""
@@ -148,7 +156,7 @@ class Traced:
     @property
     def by_default(self) -> str:
         """The text with each variable at its default. Any other gap stays."""
-        return "".join(part if isinstance(part, str) else part.default or GAP for part in self.parts)
+        return "".join(part if isinstance(part, str) else part.default_text or GAP for part in self.parts)
 
     @property
     def at(self) -> Position:

@@ -10,7 +10,6 @@ from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
 from launchspec.importing._readers.shell import note_program, program_length, read_script
 from launchspec.importing._readers.yaml_input import embedded
-from launchspec.importing._unquoted import Bare, Unquoted
 from launchspec.importing.arguments import find_flag, read_arguments
 from launchspec.importing.draft import Draft, Item, Word, variables_in
 from launchspec.load._envfile.scope import Choice, Text, join_text, spell_text
@@ -97,8 +96,8 @@ def _refuse_broken(arguments: list[Word], before: str) -> None:
 
 def _refuse_splitting_default(word: Word) -> None:
     """Raise an error where a default is syntax, because it is filled in before the text is split."""
-    for variable in variables_in(word.text) if isinstance(word, Unquoted) else ():
-        if re.search(r"""[\s'"\\]""", variable.default or ""):
+    for variable in variables_in(word.text) if word.unquoted else ():
+        if re.search(r"""[\s'"\\]""", variable.default_text or ""):
             message = f"the blanks or quotes in the default of {variable.name} change how this is split"
             raise Rule.CANNOT_IMPORT.error(message, word.at, hint="write the command as a list")
 
@@ -160,4 +159,4 @@ def _refilled(text: str, variables: list[_Marked], at: Position) -> Word:
     )
     if all(one.quoted for one in own):
         return word
-    return (Bare if all(one.alone for one in own) else Unquoted)(*word)
+    return word._replace(unquoted=True, bare=all(one.alone for one in own))

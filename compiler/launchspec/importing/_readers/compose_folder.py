@@ -13,8 +13,7 @@ from launchspec.importing.draft import Draft, map_texts
 from launchspec.load._envfile.compose import passed_through
 from launchspec.load._envfile.scope import Binding, Choice, Text, join_text, known_text, nest_defaults
 from launchspec.load._envfile.variables import likely_readings
-from launchspec.load._nested import NestedDefault, default_of
-from launchspec.load.parts import Variable
+from launchspec.load.parts import NestedDefault, Variable, default_of
 from launchspec.load.source import read_file
 
 
@@ -82,7 +81,7 @@ def take_defaults(dot_env: Mapping[str, Binding], draft: Draft) -> None:
         draft.warn(message, dot_env[changed[0]].at)
 
 
-def _as_default(value: Text, at: Position) -> str:
+def _as_default(value: Text, at: Position) -> str | NestedDefault:
     text = nest_defaults(value)
     parts = [piece for piece in text if not isinstance(piece, Choice)]
     if len(parts) < len(text):

@@ -131,7 +131,7 @@ def _distinct(kernel: str, entries: list[KernelEntry]) -> tuple[KernelEntry, ...
 
 def _require(schema: Schema, data: Map) -> Map:
     if problems := list(faults(schema, data)):
-        raise SpecError.of(problems)
+        raise SpecError(problems)
     return data
 
 

@@ -29,7 +29,6 @@ from launchspec.importing._readers.shell import (
     split_start,
 )
 from launchspec.importing._secrets import PLACEHOLDER
-from launchspec.importing._unquoted import Unquoted
 from launchspec.importing.draft import Draft, variables_in
 from launchspec.load._envfile.bash import Shell
 from launchspec.load._envfile.grammar import Command, parse_script
@@ -262,7 +261,7 @@ def _refuse_split_setup_values(steps: Sequence[Step], draft: Draft) -> None:
     """Raise an error where an unquoted variable holds several arguments, since the setup gives it blanks."""
     texts = "\n".join(step.text for step in steps if step.stays)
     for word in draft.words:
-        for variable in variables_in(word.text) if isinstance(word, Unquoted) else ():
+        for variable in variables_in(word.text) if word.unquoted else ():
             if re.search(rf"""\b{variable.name}\+?=(\(|"(?!\$\()[^"]*\s|'[^']*\s|"?\$\{{?[@*])""", texts):
                 message = f"{variable.name} holds several arguments, and other commands need it as it is"
                 raise Rule.CANNOT_IMPORT.error(message, word.at, hint=f"write the flags out; {LINT_ONLY}")

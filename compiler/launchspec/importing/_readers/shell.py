@@ -11,7 +11,6 @@ from launchspec.diagnostics import Position, SpecError
 from launchspec.importing._readers.case_guards import guard_of, refused_if_empty
 from launchspec.importing._readers.sourced import run_sourced, sourced_by
 from launchspec.importing._secrets import PLACEHOLDER
-from launchspec.importing._unquoted import Bare, Unquoted
 from launchspec.importing.arguments import setting_name
 from launchspec.importing.draft import Draft, Item, Word
 from launchspec.load._envfile.bash import Shell
@@ -180,7 +179,7 @@ def add_variables(scope: Scope, draft: Draft) -> None:
         else:
             draft.items["env" if exported else "vars", name] = Item(value, at)
     if errors:
-        raise SpecError.of(dict.fromkeys(problem for error in errors for problem in error.problems))
+        raise SpecError(dict.fromkeys(problem for error in errors for problem in error.problems))
     draft.comments += scope.comments
     draft.needs += [Item(text, at) for text, at in scope.needs]
 
@@ -245,8 +244,7 @@ def _fields(segments: Sequence[Segment], scope: Scope, at: Position) -> list[Wor
 def _word_of(pieces: Sequence[tuple[str | Variable | Choice, bool]], at: Position) -> Word:
     """The argument that these pieces make, each of which comes with whether it is quoted."""
     bare = [not quoted and not isinstance(piece, str) for piece, quoted in pieces]
-    kind = Bare if all(bare) else Unquoted if any(bare) else Word
-    return kind(join_text(piece for piece, _ in pieces), at)
+    return Word(join_text(piece for piece, _ in pieces), at, unquoted=any(bare), bare=all(bare))
 
 
 def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | Variable | Choice, bool]]:
@@ -256,7 +254,7 @@ def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | V
             yield segment.text, segment.quoted
         elif not isinstance(segment, Reference) or segment.quoted:
             yield from ((piece, True) for piece in text)
-        elif any(isinstance(p, Variable) and _BLANKS.search(p.default or "") for p in text):
+        elif any(isinstance(p, Variable) and _BLANKS.search(p.default_text or "") for p in text):
             raise scope.error(
                 "bash splits this default into several arguments",
                 segment.offset,

@@ -14,7 +14,6 @@ from launchspec.importing._finders.docker_run import ENGINES, read_docker_run
 from launchspec.importing._finders.traced import Traced, split_words
 from launchspec.importing._finders.unit import Unit, read_unit
 from launchspec.importing._readers.command_line import LINT_ONLY, cut_command, program_of
-from launchspec.importing._unquoted import Bare
 from launchspec.importing.draft import Draft, Item, variables_in
 from launchspec.load._envfile.scope import Comment, Text, known_text
 from launchspec.load._envfile.words import NAME
@@ -127,7 +126,9 @@ def _read_start(line: Traced, draft: Draft, has_files: bool) -> None:
     words = _through_docker(words)
     command = cut_command(words)
     draft.words = [
-        Bare(*word) if known_text(word.text) is None and word.at[1:3] in bare else word
+        word._replace(unquoted=True, bare=True)
+        if known_text(word.text) is None and word.at[1:3] in bare
+        else word
         for word in command.arguments
     ]
     draft.options["command"] = _as_command(program_of(words, command, draft))

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SourceFile, SpecError
-from launchspec.load._nested import NestedDefault, default_of, with_nested
-from launchspec.load.parts import Variable
+from launchspec.load.parts import NestedDefault, Variable, default_of, with_nested
 
 MAX_NESTING = 40
 # Each line may double the one before it.

@@ -53,7 +53,7 @@ def read_variables(
     if errors:
         problems = dict.fromkeys(problem for error in errors for problem in error.problems)
         ignoring = f"{MOVE_THE_LINE}; or, to have it ignored, {_TAKE}"
-        raise SpecError.of(
+        raise SpecError(
             problem._replace(hint=ignoring) if problem.hint == MOVE_THE_LINE and take is None else problem
             for problem in problems
         )

@@ -43,7 +43,7 @@ def _word(parts: Parts) -> str | list[Any]:
         if isinstance(part, str)
         else {
             "variable": part.name,
-            "default": part.default,
+            "default": part.default_text,
             "or_empty": part.or_empty,
             "in_json": part.in_json,
         }

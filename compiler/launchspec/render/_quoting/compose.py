@@ -7,8 +7,7 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position
-from launchspec.load._nested import NestedDefault
-from launchspec.load.parts import Part, Parts, literal_text
+from launchspec.load.parts import NestedDefault, Part, Parts, literal_text
 from launchspec.load.tree import Real
 from launchspec.resolve._launch.model import Late
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from launchspec.load._nested import NestedDefault
-from launchspec.load.parts import Part, Parts, Variable, literal_text
+from launchspec.load.parts import NestedDefault, Part, Parts, Variable, literal_text
 from launchspec.resolve._launch.model import Case, Condition, Switch
 
 _BARE = re.compile(r"[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+=:,./-]*").fullmatch

@@ -9,7 +9,6 @@ from launchspec.diagnostics import Position
 from launchspec.load.parts import Parts, literal_text
 from launchspec.load.tree import map_leaves
 from launchspec.render._templating.filters import StartTimeText
-from launchspec.render._templating.overrides import add_released_values
 from launchspec.render._templating.templates import UNKNOWN_NAMES, Templates, names_used
 from launchspec.render.output import Output
 from launchspec.render.snapshot import Snapshot
@@ -56,8 +55,6 @@ class Layout:
             snapshot = subject if isinstance(subject, Snapshot) else Snapshot(launch, self._target)
             values.update((name, make(snapshot)) for name, make in self._of_snapshot)
         values.update(own, header=header)
-        if self._template in self._templates.own:
-            add_released_values(values, launch, self._reads)
         return Output(f"launch/{file}", self._templates.render(self._template, values).encode(), launch.at)
 
 

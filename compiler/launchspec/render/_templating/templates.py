@@ -118,7 +118,7 @@ class Templates:
         if isinstance(error, SpecError):
             # A filter does not know where plain text came from, so the template's line stands in.
             here = tuple(places[-1:])
-            return SpecError.of(
+            return SpecError(
                 p._replace(positions=here) if NOWHERE in p.positions else p for p in error.problems
             )
         reason = error.message if isinstance(error, TemplateSyntaxError) else error

@@ -105,7 +105,7 @@ class Writer:
     def _directives(self, launch: Launch, nodes: list[Engine]) -> Iterator[str]:
         given = self._target.options.get("sbatch", {})
         if str(Rule.UNKNOWN_FIELD) not in launch.allow and (unknown := given.keys() - SBATCH_OPTIONS):
-            raise SpecError.of(
+            raise SpecError(
                 Rule.UNKNOWN_FIELD.problem(
                     f'sbatch has no option "{name}"',
                     place_of(name, launch, self._target),

@@ -13,18 +13,18 @@ from launchspec.render._nodes import NO_GROUPS, Groups
 from launchspec.render._templating.templates import Templates, names_used
 from launchspec.render.output import Output
 from launchspec.render.targets import (
-    _docker_run,
     _lws,
     _slurm,
     compose,
     compose_env,
     docker_env,
     env,
-    kubernetes,
     script,
     serve,
     systemd,
 )
+from launchspec.render.targets._docker_run import script as docker_run
+from launchspec.render.targets.kubernetes import manifest
 from launchspec.resolve._launch.model import Launch, Target
 
 
@@ -69,7 +69,7 @@ def _with_nodes(writer: Callable[[Target, Templates, Groups], Writer]) -> Callab
     return lambda target, run: writer(target, run.templates, run.groups)
 
 
-def _in_cluster(writer: type[kubernetes.Writer]) -> Callable[[Target, Run], Writer]:
+def _in_cluster(writer: type[manifest.Writer]) -> Callable[[Target, Run], Writer]:
     return lambda target, run: writer(
         target, run.templates, run.tables, run.cluster_names, run.groups, run.report
     )
@@ -87,11 +87,11 @@ TARGETS = {
         _with_nodes(compose.Writer), _STATIC._replace(reads_before_setting=True, container="as-written")
     ),
     "docker-run": TargetType(
-        _with_nodes(_docker_run.Writer),
+        _with_nodes(docker_run.Writer),
         Abilities(switches=True, variables="any", container="as-written"),
         "docker_run",
     ),
-    "kubernetes": TargetType(_in_cluster(kubernetes.Writer), _STATIC._replace(container="fitted")),
+    "kubernetes": TargetType(_in_cluster(manifest.Writer), _STATIC._replace(container="fitted")),
     "lws": TargetType(
         _in_cluster(_lws.Writer), _STATIC._replace(container="fitted", finds_head=True), "lws_documents"
     ),

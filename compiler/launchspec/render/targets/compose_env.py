@@ -77,7 +77,7 @@ class Writer:
         spaced: list[Part] = []
         for key, value in values.items():
             for word in words_of(key, value):
-                texts = (part if isinstance(part, str) else part.default or "" for part in word)
+                texts = (part if isinstance(part, str) else part.default_text or "" for part in word)
                 if not quoted and (not word or any(map(WHITESPACE.search, texts))):
                     raise needs_quotes(key, word, name, value.at, _QUOTE)
                 spaced += " ", *(_shell_quoted(word) if quoted else word)
@@ -94,7 +94,7 @@ def _shell_quoted(word: Parts) -> Iterator[Part]:
         if isinstance(part, str):
             yield part.replace("'", "'\\''")
         else:
-            yield part._replace(default=part.default and part.default.replace("'", "'\\''"))
+            yield part._replace(default=part.default_text and part.default_text.replace("'", "'\\''"))
     yield "'"
 
 

@@ -56,8 +56,8 @@ class Writer:
         only = value.parts[0] if len(value.parts) == 1 else None
         if isinstance(only, Variable) and only.name == key:
             # A bare name takes the caller's value if there is one, and the last line for a name wins.
-            if only.default is not None:
-                yield self._checked(key, only.default, value)
+            if only.default_text is not None:
+                yield self._checked(key, only.default_text, value)
             yield None
         else:
             hint = f"Docker passes a variable on only as itself; {omit_hint(self._target, f'env.{key}')}"

@@ -6,7 +6,6 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from launchspec._rules import Rule
-from launchspec.render._templating.filters import StartTimeText as StartTimeText
 from launchspec.render._templating.layout import Layout
 from launchspec.render._templating.templates import Templates
 from launchspec.render.output import Output

@@ -64,10 +64,10 @@ class Assembler:
     """Makes launches of merged layers, and counts them against the limits."""
 
     def __init__(
-        self, merger: Merger, kernel_sets: Mapping[str, KernelSet], *, _recorded: Set[str] = frozenset()
+        self, merger: Merger, kernel_sets: Mapping[str, KernelSet], *, recorded: Set[str] = frozenset()
     ) -> None:
-        """`_recorded` names the warmup tables that know their engine's imports."""
-        self._recorded = _recorded
+        """`recorded` names the warmup tables that know their engine's imports."""
+        self._recorded = recorded
         self._merger = merger
         self._wiring = TableWiring(kernel_sets)
         self._setups: dict[object, _Setup] = {}
@@ -120,7 +120,7 @@ class Assembler:
         except SpecError as error:
             problems += error.problems
         if problems:
-            raise SpecError.of(problems)
+            raise SpecError(problems)
         if board.in_json:
             doubts += self._switch_doubts(board, switches, catalog)
         for doubt in doubts:
@@ -131,7 +131,7 @@ class Assembler:
         self._keys += 1 + sum(map(len, sections.values()))
         if self._keys > MAX_KEYS:
             message = f"the launches have more than {MAX_KEYS:,} keys in all"
-            raise TooLarge.of([Rule.PAST_LIMIT.problem(message, identity.at, hint="drop an axis")])
+            raise TooLarge([Rule.PAST_LIMIT.problem(message, identity.at, hint="drop an axis")])
         return Launch(
             name=identity.name,
             node=identity.node,
@@ -177,7 +177,7 @@ class Assembler:
                 late = late or type(part) is not str
         if self._template_text > MAX_TEMPLATE_TEXT:
             message = f"templates make more than {MAX_TEMPLATE_TEXT >> 20} MiB of text in all"
-            raise TooLarge.of([Rule.PAST_LIMIT.problem(message, setting.at)])
+            raise TooLarge([Rule.PAST_LIMIT.problem(message, setting.at)])
         return late
 
 

@@ -96,9 +96,9 @@ def _bind_part(part: Part, known: Mapping[str, str], value: Value) -> Part:
         return part
     text = known[part.name]
     if part.or_empty and not text:
-        if part.default is None:
+        if part.default_text is None:
             raise Rule.BAD_SWITCH.error(f"{part.name} is empty, and this value needs it", value.at)
-        text = part.default
+        text = part.default_text
     if part.in_json and needs_json_escape(text):
         raise Rule.BAD_SWITCH.error(
             f"{part.name} goes into JSON, so it cannot hold a quote, a backslash or a control character",

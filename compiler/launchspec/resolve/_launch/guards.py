@@ -45,7 +45,7 @@ def check_pattern(pattern: str, at: Position) -> None:
                 )
         _grep(pattern, "")
     except SpecError as error:
-        raise SpecError.of(problem._replace(positions=(at,)) for problem in error.problems) from None
+        raise SpecError(problem._replace(positions=(at,)) for problem in error.problems) from None
 
 
 @cache

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.catalog import Catalog
+from launchspec.catalog.model import Catalog
 from launchspec.diagnostics import Problem
 from launchspec.load.parts import Variable
 from launchspec.load.reader import plain_scalar

@@ -47,13 +47,13 @@ class LaunchResolver:
         context: Context,
         kernel_sets: Mapping[str, KernelSet],
         *,
-        _recorded: Set[str] = frozenset(),
+        recorded: Set[str] = frozenset(),
     ) -> None:
         self.launches: dict[str, Launch] = {}
         self.derived: list[Launch] = []
         self._context = context
         self._merger = Merger()
-        self._assembler = Assembler(self._merger, kernel_sets, _recorded=_recorded)
+        self._assembler = Assembler(self._merger, kernel_sets, recorded=recorded)
         self._names = Names("launch")
         lock = Lock(context.source)
         self._pinner = Pinner(lock, context) if lock.folders and context.uses_lock else None
@@ -145,7 +145,7 @@ class LaunchResolver:
     def _add_nodes(self, merged: Merged, conflicts: list[Conflict]) -> None:
         identity, names, layers, state = merged
         report, allowed = Report(), set[str]()
-        for node in split_nodes(state, self._merger, report):
+        for node in split_nodes(state, self._merger):
             self._names.claim(f"{identity.name}.{node.name}", identity.at)
             own = identity._replace(node=node.name)
             unsettled = _unsettled(conflicts, node.layers)

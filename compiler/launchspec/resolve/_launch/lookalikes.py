@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from launchspec._rules import Rule
-from launchspec.catalog import Catalog, Values
+from launchspec.catalog.model import Catalog, Values
 from launchspec.diagnostics import Position, Problem
 from launchspec.load.tree import Event, Map, Seq, position_of
 

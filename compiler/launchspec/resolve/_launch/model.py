@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from launchspec.diagnostics import Position, SourceFile
-from launchspec.load._nested import with_nested
-from launchspec.load.parts import Parts, Variable
+from launchspec.load.parts import Parts, Variable, with_nested
 
 if TYPE_CHECKING:
-    from launchspec.catalog import Catalog
     from launchspec.catalog._cards import Card
+    from launchspec.catalog.model import Catalog
     from launchspec.resolve._kinds.kernels_model import KernelChoice
     from launchspec.resolve._layers.edits import Edit, Layer
 
@@ -179,15 +179,20 @@ class Target(NamedTuple):
     at: Position
 
 
-class Launch(NamedTuple):
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Launch:
     """One way to start vLLM on one machine, with all its layers applied."""
 
+    # Identity and origin
     name: str
     node: str | None
     doc: str
     spec: str  # the path of its spec file, relative to the specs folder
     at: Position
     axes: Mapping[str, str]
+    layers: tuple[Layer, ...]  # in the order applied
+
+    # Settings
     vars: Mapping[str, Setting]
     env: Mapping[str, Setting]
     serve: Mapping[str, Setting]  # `model` comes first
@@ -195,20 +200,23 @@ class Launch(NamedTuple):
     reading: tuple[tuple[str, Setting], ...]  # the settings above that have start-time parts, by section
     switches: Mapping[str, Switch]
     prefixes: tuple[str, ...]
+
+    # What it is checked against
+    vllm: Vllm | None
+    gpu: Gpu | None
+    model_config: ModelConfig | None
+    pairs_with: Partner | None
+    allow: frozenset[str]  # the rules that it silences
+    locked: tuple[tuple[str, str, str], ...] = ()  # from the lock: a role, a name, and its commit or digest
+
+    # Runtime
     kernels: KernelChoice | None
     warmup: tuple[str, ...]
+    cache: Cache | None
     needs_runtime: bool
-    vllm: Vllm | None
-    model_config: ModelConfig | None
+    starts_early: bool  # it has a cache or a recording, with which the runtime acts before vLLM does
+
     targets: tuple[Target, ...]
-    layers: tuple[Layer, ...]  # in the order applied
-    # Fields past the first release's come last, each with a default.
-    allow: frozenset[str] = frozenset()  # the rules that it silences
-    gpu: Gpu | None = None
-    pairs_with: Partner | None = None
-    locked: tuple[tuple[str, str, str], ...] = ()  # from the lock: a role, a name, and its commit or digest
-    cache: Cache | None = None
-    starts_early: bool = False  # it has a cache or a recording, with which the runtime acts before vLLM does
 
     @property
     def stem(self) -> str:

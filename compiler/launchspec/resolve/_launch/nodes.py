@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from launchspec._rules import Rule
-from launchspec.catalog import load_catalog
-from launchspec.diagnostics import Position, Report
+from launchspec.catalog.store import load_catalog
+from launchspec.diagnostics import Position
 from launchspec.resolve._layers.edits import Edit, Layer
 from launchspec.resolve._layers.merge import EMPTY, MergedKey, Merger, State
 from launchspec.validate.names import Names
@@ -40,8 +40,8 @@ class Node(NamedTuple):
     state: State
 
 
-def split_nodes(state: State, merger: Merger, report: Report) -> list[Node]:
-    """The nodes of a merged launch. `report` is no longer used, and stays for the programs that give it."""
+def split_nodes(state: State, merger: Merger) -> list[Node]:
+    """Split a merged launch into its nodes."""
     nodes = []
     names = Names("node")
     places = []

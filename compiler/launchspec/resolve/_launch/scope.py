@@ -37,7 +37,7 @@ class LaunchScope(dict[str, Any]):
         if template in self._done:
             return self._done[template]
         if template in self._failed:
-            raise SpecError.of(self._failed[template].problems)
+            raise SpecError(self._failed[template].problems)
         if template in self._open:
             cycle = self._open[self._open.index(template) :]
             places = sorted(

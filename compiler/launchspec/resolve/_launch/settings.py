@@ -9,7 +9,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
-from launchspec.catalog import Catalog, load_catalog
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.store import load_catalog
 from launchspec.diagnostics import Problem, SpecError
 from launchspec.resolve._launch.json_doubts import expanded_as_text, idle_nulls
 from launchspec.resolve._launch.lookalikes import Lookalike, settled

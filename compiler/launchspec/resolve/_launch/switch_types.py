@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.catalog import Catalog, Values, load_catalog
+from launchspec.catalog.model import Catalog, Values
+from launchspec.catalog.store import load_catalog
 from launchspec.diagnostics import Problem
 from launchspec.resolve._launch.lookalikes import Lookalike, as_boolean, doubt, takes, takes_text
 from launchspec.resolve._launch.model import Switch

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from launchspec._memo import Memo
 from launchspec._rules import Rule
-from launchspec.catalog import Catalog
+from launchspec.catalog.model import Catalog
 from launchspec.diagnostics import Position, Problem, Report, suggest
 from launchspec.load.parts import Variable
 from launchspec.load.tree import spell

@@ -71,7 +71,7 @@ class TableWiring:
                 kernels[key].data if key in kernels else None for key in ("set", "model", "device")
             )
             if set_name and set_name not in self._sets:
-                raise SpecError.of(())  # unknown or faulty, and reported as such
+                raise SpecError(())  # unknown or faulty, and reported as such
             choice = select(self._sets, set_name, model, device, at)
             folder = from_parts((Variable(ROOT), f"/{choice.folder}"))
             edits.append(Edit(("env", "FLA_CONFIG_DIR"), "set", folder, at, at))

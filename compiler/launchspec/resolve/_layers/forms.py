@@ -7,9 +7,8 @@ from typing import Any
 
 from launchspec._rules import Rule
 from launchspec.diagnostics import Position, SpecError
-from launchspec.load._nested import default_of
 from launchspec.load.documents import Document
-from launchspec.load.parts import Part, Variable
+from launchspec.load.parts import Part, Variable, default_of
 from launchspec.load.tree import Map, spell
 from launchspec.resolve._launch.model import Late
 from launchspec.resolve._launch.text import from_parts

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec._rules import Rule
-from launchspec.catalog import load_catalog
+from launchspec.catalog.store import load_catalog
 from launchspec.diagnostics import Position, Report, SpecError
 from launchspec.load.documents import Document
 from launchspec.load.reader import MAX_DEPTH

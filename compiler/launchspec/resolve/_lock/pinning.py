@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from launchspec._rules import Rule
@@ -61,7 +62,8 @@ class Pinner:
             for section in ("serve", "container")
         )
         kept = tuple(pair for pair in launch.reading if (pair[0], pair[1].key) not in pins.settings)
-        return launch._replace(
+        return replace(
+            launch,
             serve=serve,
             container=container,
             reading=kept + tuple((key[0], one) for key, one in pins.settings.items() if one.variables()),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from launchspec.catalog import load_catalog, read_catalog
+from launchspec.catalog.store import load_catalog, read_catalog
 from launchspec.resolve._launch.model import Vllm
 from launchspec.resolve._layers.merge import Section
 from launchspec.resolve._sections.lists import words

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from launchspec.load.parts import Parts, Variable, join_parts
@@ -146,7 +147,8 @@ def _inside(launch: Launch) -> Launch:
     def section(settings: Mapping[str, Setting]) -> dict[str, Setting]:
         return {key: moved.get(id(one), one) for key, one in settings.items()}
 
-    return launch._replace(
+    return replace(
+        launch,
         env=section(launch.env),
         serve=section(launch.serve),
         container=section(launch.container),

@@ -20,9 +20,10 @@ from launchspec.render.targets.kubernetes._additions import adds
 from launchspec.render.targets.kubernetes._fields import field_problems
 from launchspec.render.targets.kubernetes._merge import patched
 from launchspec.render.targets.kubernetes._review import Review
-from launchspec.render.targets.kubernetes._template import RUNTIME_MAP as RUNTIME_MAP
-from launchspec.render.targets.kubernetes._template import RUNTIME_ZIP as RUNTIME_ZIP
-from launchspec.render.targets.kubernetes._template import PodTemplate, startup_seconds
+from launchspec.render.targets.kubernetes._template import (
+    PodTemplate,
+    startup_seconds,
+)
 from launchspec.resolve._launch.model import Launch, Target
 
 MAX_TABLE_BYTES = 2**20
@@ -123,7 +124,7 @@ class Writer:
         """Raise the errors that the launch does not allow, or else report its warnings."""
         found = [problem for problem in problems if problem.rule not in launch.allow]
         if any(problem.severity == "error" for problem in found):
-            raise SpecError.of(found)
+            raise SpecError(found)
         for problem in found:
             self._warnings.add(problem, launch)
 

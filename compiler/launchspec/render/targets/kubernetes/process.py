@@ -163,9 +163,9 @@ class Process:
             self._early.add(variable.name)
             return f"$({variable.name})"
         first = self._first_reads.setdefault(variable.name, value)
-        if variable.default is None:
+        if (default := variable.default_text) is None:
             self._required[variable.name] = None
-        elif self.defaults.setdefault(variable.name, variable.default) != variable.default:
+        elif self.defaults.setdefault(variable.name, default) != default:
             raise Rule.TARGET_CANNOT_HOLD.error(
                 f"{variable.name} has two defaults, and the {self._target.name} target can give it only one",
                 *dict.fromkeys((first.at, value.at)),
