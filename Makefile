@@ -51,7 +51,7 @@ test-gpu:
 	$(PYTHON) -m pytest -ra -m gpu
 
 public-files:
-	$(PYTHON) tests/public_files.py
+	$(PYTHON) tests/support/public_files.py
 
 trace: $(VENV)/.trace
 	$(BIN)/launchspec trace capture cpu -o build/traces/cpu

@@ -21,8 +21,8 @@ from typing import Any
 from warmup_counts import LAUNCHSPEC, environment, judge, machine
 
 import launchspec_runtime
-from launchspec._procedures.recording import traffic
-from launchspec._procedures.recording.server import serving
+from launchspec.record import traffic
+from launchspec.record.server import serving
 from launchspec_runtime.observation import _observing, _read
 
 SHARED = {"load-format": "dummy", "skip-tokenizer-init": True, "max-model-len": 32768, "max-num-seqs": 128}

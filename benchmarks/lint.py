@@ -24,12 +24,12 @@ from pathlib import Path
 
 import yaml
 
-from launchspec._lint.checking import Options
-from launchspec._lint.run import lint
 from launchspec.catalog.store import load_catalog
-from launchspec.importing._finders.traced import GAP
+from launchspec.lint.checks import Options
+from launchspec.lint.run import lint
+from launchspec.shell.traced import GAP
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 import vllm_parser
 
 FOUND_AT_LEAST = 0.95

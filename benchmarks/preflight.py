@@ -15,8 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from launchspec._preflight.cache import cache_folder
-from launchspec._preflight.environment import ensure_built, python_of
+from launchspec.preflight.cache import cache_folder
+from launchspec.preflight.environment import ensure_built, python_of
 
 RELEASE = "0.25.0"
 MODELS = Path(__file__).resolve().parent.parent / "specs/examples/models"

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import torch
 
-from launchspec.analysis.read import read_trace
-from launchspec.analysis.statistics import count_by_label, full_report
+from launchspec.trace.read import read_trace
+from launchspec.trace.statistics import count_by_label, full_report
 from launchspec_runtime.trace.capture import Job, capture
 from launchspec_runtime.trace.source_transformers import TransformersSource
 from launchspec_runtime.trace.table import read_table

@@ -11,8 +11,8 @@ import time
 import libcachesim
 import numpy as np
 
-from launchspec.analysis.policies import Lru
-from launchspec.analysis.stream import PREFILL, Stream
+from launchspec.trace.cache_lookups import PREFILL, Stream
+from launchspec.trace.cache_policies import Lru
 
 LAYERS, EXPERTS, TOP_K = 48, 128, 8
 TARGET = 20

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from launchspec_runtime.imports import when_imported
+from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.warmup import compiling
 
 HERE = Path(__file__).resolve().parent

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import public_files
-from launchspec.commands.cli import main
+from launchspec.cli.main import main
 
 pytest_plugins = ["skip_rule"]
 
@@ -95,7 +95,7 @@ def repo():
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """The folder of other people's files. tests/public_files.tsv lists each one that a test reads."""
+    """The folder of other people's files. tests/support/public_files.tsv lists each one that a test reads."""
     return public_files.folder() or pytest.skip("other people's files are absent: run `make public-files`")
 
 

@@ -9,7 +9,7 @@ REPO = Path(__file__).resolve().parent.parent
 
 
 def test_import_linter_refuses_a_wrong_import(tmp_path):
-    module, imported = "compiler/launchspec/load/tree.py", "launchspec.render.output"
+    module, imported = "compiler/launchspec/base/yaml_tree.py", "launchspec.pipeline.render.output"
     for folder in "compiler", "runtime":
         shutil.copytree(REPO / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     with open(tmp_path / module, "a") as stream:
@@ -44,12 +44,12 @@ def loaded_by(code):
 
 
 def test_a_check_loads_nothing_that_it_does_not_need():
-    loaded = loaded_by("from launchspec.commands.cli import main; main(['generate', '--check'])")
-    beside = (f"launchspec.{name}" for name in ("importing", "editing", "bundles", "analysis", "diffing"))
-    assert "launchspec.pipeline" in loaded
+    loaded = loaded_by("from launchspec.cli.main import main; main(['generate', '--check'])")
+    beside = (f"launchspec.{name}" for name in ("importer", "scan", "edit", "bundle", "trace", "diff"))
+    assert "launchspec.pipeline.compile" in loaded
     assert {"torch", "triton", "numpy", "ruamel.yaml", *beside}.isdisjoint(loaded)
 
 
 def test_the_facade_loads_nothing_until_it_is_used():
-    assert {"yaml", "launchspec.pipeline"}.isdisjoint(loaded_by("import launchspec"))
-    assert "launchspec.pipeline" in loaded_by("from launchspec import compile_project")
+    assert {"yaml", "launchspec.pipeline.compile"}.isdisjoint(loaded_by("import launchspec"))
+    assert "launchspec.pipeline.compile" in loaded_by("from launchspec import compile_project")

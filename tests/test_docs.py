@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from launchspec.commands.cli import build_parser
-from launchspec.resolve._template.operations import FILTERS
-from launchspec.validate.reference import reference_page
+from launchspec.cli.main import build_parser
+from launchspec.pipeline.resolve.template.operations import FILTERS
+from launchspec.reference_pages import reference_page
 
 REPO = Path(__file__).resolve().parent.parent
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]

@@ -6,13 +6,13 @@ import random
 
 import pytest
 
-from launchspec.diagnostics import SourceFile, SpecError
-from launchspec.load.reader import read_documents
-from launchspec.load.source import Folder
-from launchspec.pipeline import compile_project
-from launchspec.validate._validator import Validator
-from launchspec.validate.editor import editor_schema
-from launchspec.validate.schema import kinds, schema_of
+from launchspec.base.problems import SourceFile, SpecError
+from launchspec.base.source import Folder
+from launchspec.base.yaml_reader import read_documents
+from launchspec.pipeline.compile import compile_project
+from launchspec.pipeline.validate.editor_schema import editor_schema
+from launchspec.pipeline.validate.schema import kinds, schema_of
+from launchspec.pipeline.validate.validator import Validator
 
 TANGLE = """
 {kind: project, format: 1, vllm: {release: 0.25.0, extra-env: [VLLM_X*]}, targets: [env]}

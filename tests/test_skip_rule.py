@@ -40,7 +40,12 @@ def run(project, repo):
     project.write("repo/tests/test_at_collection.py", "import pytest\npytest.importorskip('not_installed')")
     # Hides the real torch, which takes seconds to say that there is no GPU.
     project.write("repo/tests/torch.py", "raise ImportError")
-    for name in "pyproject.toml", "tests/conftest.py", "tests/public_files.py", "tests/skip_rule.py":
+    for name in (
+        "pyproject.toml",
+        "tests/conftest.py",
+        "tests/support/public_files.py",
+        "tests/support/skip_rule.py",
+    ):
         shutil.copy(repo / name, root / name)
 
     def run(*options, ci="true"):

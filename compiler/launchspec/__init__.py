@@ -10,23 +10,23 @@ __version__ = "0.1.0"
 __all__ = ["Launch", "Problem", "Project", "SpecError", "compare", "compile_project", "evaluate", "update"]
 
 if TYPE_CHECKING:
-    from launchspec.diagnostics import Problem, SpecError
-    from launchspec.pipeline import compile_project
-    from launchspec.resolve._launch.evaluate import evaluate
-    from launchspec.resolve._launch.model import Launch
-    from launchspec.resolve._project import Project
-    from launchspec.write.compare import compare
-    from launchspec.write.update import update
+    from launchspec.base.problems import Problem, SpecError
+    from launchspec.pipeline.compile import compile_project
+    from launchspec.pipeline.resolve.launch.evaluate import evaluate
+    from launchspec.pipeline.resolve.launch.model import Launch
+    from launchspec.pipeline.resolve.project import Project
+    from launchspec.pipeline.write.compare import compare
+    from launchspec.pipeline.write.update import update
 else:
     _DEFINED_IN = {
-        "Launch": "launchspec.resolve._launch.model",
-        "Problem": "launchspec.diagnostics",
-        "Project": "launchspec.resolve._project",
-        "SpecError": "launchspec.diagnostics",
-        "compare": "launchspec.write.compare",
-        "compile_project": "launchspec.pipeline",
-        "evaluate": "launchspec.resolve._launch.evaluate",
-        "update": "launchspec.write.update",
+        "Launch": "launchspec.pipeline.resolve.launch.model",
+        "Problem": "launchspec.base.problems",
+        "Project": "launchspec.pipeline.resolve.project",
+        "SpecError": "launchspec.base.problems",
+        "compare": "launchspec.pipeline.write.compare",
+        "compile_project": "launchspec.pipeline.compile",
+        "evaluate": "launchspec.pipeline.resolve.launch.evaluate",
+        "update": "launchspec.pipeline.write.update",
     }
 
     def __getattr__(name: str) -> object:

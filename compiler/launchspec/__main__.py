@@ -1,3 +1,3 @@
-from launchspec.commands.cli import run
+from launchspec.cli.main import run
 
 run()

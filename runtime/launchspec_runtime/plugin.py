@@ -12,8 +12,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from launchspec_runtime import _cache_layout
-from launchspec_runtime.imports import when_imported
+from launchspec_runtime import cache_layout
+from launchspec_runtime.import_hooks import when_imported
 
 VARIABLES = ("LAUNCHSPEC_PINS", "LAUNCHSPEC_WARMUP")
 
@@ -27,7 +27,7 @@ _listeners: list[Callable[[Any], None]] = []
 def is_wanted() -> bool:
     # An observer needs to know when the engine is ready, also for a launch that has no table yet.
     return any(
-        os.environ.get(name) for name in (*VARIABLES, _cache_layout.START_VARIABLE, "LAUNCHSPEC_OBSERVE")
+        os.environ.get(name) for name in (*VARIABLES, cache_layout.START_VARIABLE, "LAUNCHSPEC_OBSERVE")
     )
 
 
@@ -58,12 +58,19 @@ def _wrap_init_device(module: ModuleType) -> None:
 
 def attach(worker: Any) -> None:
     """Applies pins and warmup to a worker with a device and no model yet, before profiling runs kernels."""
-    from launchspec_runtime._shortcuts import Shortcut
-    from launchspec_runtime._start import functions, heap, portable, ranks, shipped, tuning
+    from launchspec_runtime.shortcuts import Shortcut
+    from launchspec_runtime.startup import (
+        compiled_functions,
+        garbage_collection,
+        inductor_tuning,
+        portable_cache,
+        ranks,
+        shipped_cache,
+    )
     from launchspec_runtime.warmup import progress
-    from launchspec_runtime.warmup._folder import triton_cache_at
     from launchspec_runtime.warmup.model import Model, model_of
     from launchspec_runtime.warmup.policy import Policy, tables_from_environment
+    from launchspec_runtime.warmup.triton_folder import triton_cache_at
 
     _log_as_vllm_does()
     if not is_wanted():
@@ -75,12 +82,12 @@ def attach(worker: Any) -> None:
     progress.enter("start")
     place = ranks.place_of(worker)
     if Shortcut.FEWER_COLLECTIONS.is_on:
-        heap.keep_frozen(worker)
-    if cache := os.environ.get(_cache_layout.VARIABLE):
-        portable.install()
-        shipped.unpack_for(worker.vllm_config, quiet=place[0] > 0)
+        garbage_collection.keep_frozen(worker)
+    if cache := os.environ.get(cache_layout.VARIABLE):
+        portable_cache.install()
+        shipped_cache.unpack_for(worker.vllm_config, quiet=place[0] > 0)
         if Shortcut.KEEP_TUNING.is_on:
-            tuning.keep_in(cache)
+            inductor_tuning.keep_in(cache)
     for listener in _listeners:
         listener(worker)
     policy = Policy(place=place)
@@ -110,7 +117,7 @@ def attach(worker: Any) -> None:
             kernels.finish()
             policy.start(groups, model).finish()
         with policy.guarding():
-            functions.warm(worker, tables)
+            compiled_functions.warm(worker, tables)
         # Last, because it arms vLLM's monitor of late compiles.
         result = warm_up_model(*args, **kwargs)
         progress.enter("traffic")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from launchspec.base.source import read_file
 from launchspec.catalog.store import load_catalog, read_catalog, write_history
-from launchspec.load.source import read_file
 
 
 def test_a_forks_wheel_gives_the_built_in_facts_and_its_own(project):

@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vllm_parser
+from launchspec.base.problems import SpecError
 from launchspec.catalog.replacements import REPLACEMENTS, has_name, replacement_in
-from launchspec.catalog.schema import env_properties, serve_properties
 from launchspec.catalog.store import load_catalog, releases
-from launchspec.diagnostics import SpecError
+from launchspec.pipeline.validate.editor_schema import env_properties, serve_properties
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from launchspec.base.problems import SourceFile, SpecError
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import BUILT_IN, built_in, read_catalog, read_history, write_history
-from launchspec.diagnostics import SourceFile, SpecError
 
 FACTS = st.sampled_from([{"types": ["text"]}, {"types": ["integer"], "default": 1}, {"default": 2.5}])
 TABLES = st.dictionaries(st.sampled_from(["VLLM_A", "VLLM_B", "VLLM_C"]), FACTS)

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vllm_parser
-from launchspec.diagnostics import SourceFile
-from launchspec.importing._finders.files import find_starts
+from launchspec.base.problems import SourceFile
+from launchspec.scan.detect import find_starts
 from lint_runs import lint, problems
 
 PIECES = [

@@ -1,6 +1,6 @@
 import pytest
 
-from launchspec._preflight.cache import cache_folder
+from launchspec.preflight.cache import cache_folder
 
 ENVIRONMENTS = cache_folder() / "environments"
 

@@ -6,9 +6,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import model_shapes as shapes
-from launchspec._preflight.dry.schemas import only_schemas, schemas_in
-from launchspec._preflight.shipped import transformers_for
 from launchspec.catalog.store import releases
+from launchspec.preflight.dry.operator_schemas import only_schemas, schemas_in
+from launchspec.preflight.environment import transformers_for
 from model_shapes import add_launch, by_name
 
 TINY = shapes.qwen3_8b(2)

@@ -12,7 +12,7 @@ import tarfile
 import pytest
 
 import model_shapes as shapes
-from launchspec._preflight.environment import ensure_built, python_of
+from launchspec.preflight.environment import ensure_built, python_of
 from model_shapes import add_launch, by_name, line_of, problems_of
 from release_project import commit, isolate_git
 

@@ -7,7 +7,7 @@ from launchspec_runtime.observation import ObservationError, observe
 
 OBSERVER = """
     import os
-    from launchspec_runtime.imports import when_imported
+    from launchspec_runtime.import_hooks import when_imported
 
     def install(emit):
         when_imported("colorsys", lambda module: setattr(module, __name__, lambda text: emit({"text": text})))

@@ -1,4 +1,6 @@
-"""Builds one release's facts by running the probe against a wheel, a source tree or an installed vLLM."""
+"""Build the catalog of a vLLM release or fork by probing a wheel, a source tree or an installation."""
+
+from __future__ import annotations
 
 import json
 import os
@@ -9,9 +11,13 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from launchspec._rules import Rule
-from launchspec.catalog.probe._names import UNLOADED, is_compiled
-from launchspec.diagnostics import SpecError
+from launchspec.base.files import replace_file
+from launchspec.base.problems import SpecError
+from launchspec.base.rules import Rule
+from launchspec.base.source import read_file
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.probe.variable_names import UNLOADED, is_compiled
+from launchspec.catalog.store import read_history, release_order, write_history
 
 INSTALLED = "installed"
 _TIMEOUT_S = 600
@@ -110,3 +116,22 @@ def _import_root(source: Path, scratch: Path) -> Path:
         hint = "unpack a source archive first, and give its folder"
         raise Rule.BAD_CATALOG.error(f"cannot read {source} as a wheel: {error}", hint=hint) from None
     return scratch
+
+
+def build_catalog(
+    source: str, output: str, *, add: bool = False, release: str | None = None, python: str = sys.executable
+) -> Catalog:
+    """Probe a wheel, a source tree or "installed", and write its catalog. `add` keeps the file's others."""
+    # Read first: the probe is slow, and a file that is no catalog must not be overwritten.
+    present = os.path.exists(output) and os.path.getsize(output) > 0
+    others = list(read_history(read_file(output)).catalogs()) if present else []
+    if len(others) > 1 and not add:
+        raise Rule.USAGE.error(f"{output} holds {len(others)} releases", hint="keep them with --add")
+    catalog = Catalog(**probe_release(source, python))
+    catalog.release = release or catalog.release
+    if add and not release_order(catalog.release):
+        hint = "name it with --release, such as 0.25.0+fork"
+        raise Rule.USAGE.error(f'the version "{catalog.release}" cannot be put in order', hint=hint)
+    kept = [other for other in others if add and other.release != catalog.release]
+    replace_file(output, write_history([*kept, catalog]))
+    return catalog

@@ -15,9 +15,9 @@ from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any, get_args
 
-from launchspec._rules import Rule
+from launchspec.base.problems import Position, SourceFile
+from launchspec.base.rules import Rule
 from launchspec.catalog.model import Catalog, Style
-from launchspec.diagnostics import Position, SourceFile
 
 FORMAT = 1
 SECTIONS = ("flags", "keys", "variables")

@@ -9,7 +9,7 @@ import os
 import sys
 
 if any(map(os.environ.get, ("LAUNCHSPEC_CACHE", "LAUNCHSPEC_PINS", "LAUNCHSPEC_WARMUP"))):
-    importlib.import_module("launchspec_runtime._start.early").begin()
+    importlib.import_module("launchspec_runtime.startup.early").begin()
 
 # This file hides the next one of its name, such as the distribution's.
 # That one may be an observer's, which runs this one again.

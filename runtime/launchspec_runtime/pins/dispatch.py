@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from launchspec_runtime.imports import when_imported
+from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.pins.kernel import tuning_key
 from launchspec_runtime.pins.scope import Call, Decision, Scope
 

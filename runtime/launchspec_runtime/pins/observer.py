@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from launchspec_runtime import pins
-from launchspec_runtime.imports import when_imported
+from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.observation import Emit
 from launchspec_runtime.pins import dispatch, environment, kernel
 from launchspec_runtime.pins.scope import Call, Decision, Scope

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from launchspec_runtime.pins import environment, kernel
-from launchspec_runtime.pins._offers import not_offered
+from launchspec_runtime.pins.offered_values import not_offered
 from launchspec_runtime.pins.table import Pin, PinError, PinFolder
 
 log = logging.getLogger("launchspec")

@@ -16,9 +16,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from launchspec_runtime.imports import when_imported
-from launchspec_runtime.pins._offers import offers_of
+from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.pins.kernel import has_loader
+from launchspec_runtime.pins.offered_values import offers_of
 
 FORMAT = 1
 _DECORATED = re.compile(r"^@(?:fla_cache_autotune|triton\.autotune)\(.*?^def (\w+)", re.MULTILINE | re.DOTALL)

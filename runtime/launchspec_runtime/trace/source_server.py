@@ -18,9 +18,9 @@ from typing import Any
 
 from launchspec_runtime.trace.layout import fetch_config, read_layout
 from launchspec_runtime.trace.model import CaptureError, Deliver, Generation, Prompt, brief, explaining
-from launchspec_runtime.trace.pins import check_pins, commit_in
 from launchspec_runtime.trace.progress import say
 from launchspec_runtime.trace.table import Table
+from launchspec_runtime.trace.version_pins import check_pins, commit_in
 
 _QUICK_SECONDS, _GENERATE_SECONDS = 60, 4 * 3600
 _BUSY_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 600, 0.1, 10

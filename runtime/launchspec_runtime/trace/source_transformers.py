@@ -19,8 +19,8 @@ from launchspec_runtime.trace.model import (
     Prompt,
     explaining,
 )
-from launchspec_runtime.trace.pins import check_pins, installed_versions
 from launchspec_runtime.trace.table import Table
+from launchspec_runtime.trace.version_pins import check_pins, installed_versions
 
 _DTYPES = {"half": "float16", "float": "float32"}
 

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 from launchspec_runtime.trace.layout import read_layout
 from launchspec_runtime.trace.model import Array, CaptureError, Deliver, Generation, Prompt, explaining
-from launchspec_runtime.trace.pins import check_pins, installed_versions
 from launchspec_runtime.trace.table import Table
+from launchspec_runtime.trace.version_pins import check_pins, installed_versions
 
 EXTENSION = "launchspec_runtime.trace.vllm_extension.Extension"
 # The module moved in 0.29 and again in 0.33.

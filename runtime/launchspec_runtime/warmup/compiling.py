@@ -13,8 +13,8 @@ from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from launchspec_runtime.warmup import _folder, progress
-from launchspec_runtime.warmup._order import Plan
+from launchspec_runtime.warmup import progress, triton_folder
+from launchspec_runtime.warmup.job_order import Plan
 from launchspec_runtime.warmup.pool import Pool, summary
 
 
@@ -76,7 +76,7 @@ class Batch:
         """Begins, leaving the share `start` of the jobs for last, so workers with one cache split them."""
         self._jobs = jobs
         self._plan = plan or Plan([""] * len(jobs), [0.0] * len(jobs))
-        self._folder = os.environ.get(_folder.VARIABLE)
+        self._folder = os.environ.get(triton_folder.VARIABLE)
         self._results: list[Result] = []
         missing = []
         with _only_from_cache():
@@ -124,7 +124,7 @@ class Batch:
 
     def _work(self, task: _Task) -> None:
         job, name = self._jobs[task.job], f"{self._plan.names[task.job]} {task.is_launcher}"
-        with _folder.claim(name) if self._plan.workers > 1 else contextlib.nullcontext():
+        with triton_folder.claim(name) if self._plan.workers > 1 else contextlib.nullcontext():
             _build_launcher(job) if task.is_launcher else job.compile()
 
     def _collect(self, pool: Pool, tasks: list[_Task]) -> None:
@@ -153,7 +153,7 @@ class Batch:
             job = self._jobs[index]
             if hook in getattr(job.kernel, "pre_run_hooks", ()):
                 job.kernel.pre_run_hooks = [other for other in job.kernel.pre_run_hooks if other is not hook]
-            with _folder.triton_cache_at(self._folder):
+            with triton_folder.triton_cache_at(self._folder):
                 self._results.append(Result(index, False, self._errors.get(index) or _load(job)))
 
     def _waits_by_itself(self) -> bool:

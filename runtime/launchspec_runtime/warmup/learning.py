@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from launchspec_runtime._shortcuts import Shortcut
 from launchspec_runtime.observation import Event
+from launchspec_runtime.shortcuts import Shortcut
 from launchspec_runtime.warmup.arguments import INTEGERS, MULTIPLE, OFFSET, is_pointer
 from launchspec_runtime.warmup.table import Parameters
 

@@ -21,9 +21,9 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from launchspec_runtime._start import recorded
-from launchspec_runtime.imports import when_imported
+from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.observation import Emit, Event
+from launchspec_runtime.startup import recorded
 from launchspec_runtime.warmup import arguments, policy, progress
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.names import name_of

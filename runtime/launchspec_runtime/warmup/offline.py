@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from launchspec_runtime.imports import when_imported
+from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.warmup.table import WarmupError
 
 _LIBCUDA = "libcuda.so.1"

@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from launchspec_runtime._start import recorded
+from launchspec_runtime.startup import recorded
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.pool import MAX_PROCESSES, summary, usable_cores
 from launchspec_runtime.warmup.runner import Outcome, Warmup

@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from launchspec_runtime.warmup import arguments, cache, offline, progress, twins
-from launchspec_runtime.warmup._order import Plan
+from launchspec_runtime.warmup import arguments, cache, offline, progress, shared_kernels
 from launchspec_runtime.warmup.adapters import checked_adapter
 from launchspec_runtime.warmup.compiling import Batch, Job, hashing_triton, replaced
+from launchspec_runtime.warmup.job_order import Plan
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.names import find_kernel, release_of
 from launchspec_runtime.warmup.pool import summary
@@ -113,7 +113,7 @@ class Warmup:
             job = Job(kernel, arguments.stand_ins(kernel, described))
         except WarmupError as error:
             raise WarmupError(f"{kernel.__name__}{release_of(kernel.__module__)}: {error}") from None
-        unread = twins.share(kernel)
+        unread = shared_kernels.share(kernel)
         read = [pair for pair in described.items() if pair[0] not in unread or type(pair[1]) is not int]
         case = json.dumps(sorted(read))
         number = self._numbers.setdefault((id(kernel), case), len(self._jobs))

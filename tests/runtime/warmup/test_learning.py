@@ -1,4 +1,4 @@
-from launchspec_runtime.warmup.lateness import judge
+from launchspec_runtime.warmup.late_compiles import judge
 from launchspec_runtime.warmup.learning import learn
 
 ANY = [1, "i32", "i32/16"]

@@ -89,7 +89,7 @@ def test_a_served_model_compiles_nothing_late_in_a_worker_process(project, repo)
     rig = Rig(project)
 
     def traffic(launch, kind):
-        script = repo / "tests/engine_traffic.py"
+        script = repo / "tests/support/engine_traffic.py"
         return ["--", sys.executable, script, f"generated/launch/{launch}.env", kind, "report.json"]
 
     recorded = rig.launchspec("warmup", "record", "--table", "tiny", *traffic("plain", "broad"))

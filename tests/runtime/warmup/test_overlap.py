@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from launchspec_runtime._start.ranks import place_of
-from launchspec_runtime.warmup._order import Plan
+from launchspec_runtime.startup.ranks import place_of
+from launchspec_runtime.warmup.job_order import Plan
 from launchspec_runtime.warmup.learning import learn
 from warmup_rig import Rig
 
@@ -97,7 +97,7 @@ def test_workers_of_one_machine_compile_each_case_once_between_them(rig):
 def test_a_start_on_another_card_says_so(project, card, is_said):
     project.generate(SPEC)
     script = f"""if True:
-        from launchspec_runtime._start import recorded
+        from launchspec_runtime.startup import recorded
         from launchspec_runtime.warmup.policy import Policy
         recorded.card = lambda: {card!r}
         Policy().read(["generated/warmup/t.json"])"""

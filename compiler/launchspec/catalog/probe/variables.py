@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ._names import names_in
 from .samples import REFUSED, Facts, attempt, default_of, folding
+from .variable_names import names_in
 
 # A getter that uses any other name may take its default from this machine.
 _PORTABLE = {

@@ -1,1 +1,0 @@
-"""What commands do, as functions that take plain arguments and print nothing."""

@@ -1,1 +1,0 @@
-"""Exports, records and verifies kernel choices. The pipeline never imports this."""

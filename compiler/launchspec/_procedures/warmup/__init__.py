@@ -1,1 +1,0 @@
-"""Plans, runs, records and verifies warmup. The pipeline never imports this."""

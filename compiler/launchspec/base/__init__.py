@@ -1,0 +1,1 @@
+"""Building blocks for every other package: problems, rules, YAML, text, files and git."""

@@ -1,0 +1,187 @@
+"""git's own record of files: those of a commit or of the index, with their links and submodules."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posixpath
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from launchspec.base.problems import SpecError
+from launchspec.base.rules import Rule
+
+_LINK, _SUBMODULE = "120000", "160000"
+_MAX_LINKS = 40
+
+
+def git(folder: str | Path, *arguments: str, **variables: str) -> bytes:
+    """Run git with these extra variables and return its output. A failure is a SpecError in git's words."""
+    env = dict(os.environ)
+    # A hook gets these for the top of its checkout. In another folder they would mean something else.
+    env.pop("GIT_INDEX_FILE", None)
+    if env.keys() >= {"GIT_DIR", "GIT_WORK_TREE"}:
+        env |= {name: os.path.abspath(env[name]) for name in ("GIT_DIR", "GIT_WORK_TREE")}
+    elif "GIT_INDEX_FILE" in os.environ:
+        env.pop("GIT_DIR", None)
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *arguments], capture_output=True, check=False, env={**env, **variables}
+        )
+    except OSError as error:
+        raise Rule.MISSING_DEPENDENCY.error(f"cannot run git: {error.strerror}", hint="install git") from None
+    if done.returncode:
+        raise Rule.GIT_FAILED.error(
+            f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}"
+        )
+    return done.stdout
+
+
+class Checkout(NamedTuple):
+    """A repository, or one of its submodules."""
+
+    top: Path  # the folder of the outermost one
+    store: Path  # its own .git folder
+    path: str = ""  # of a submodule, from `top`
+
+    @classmethod
+    def around(cls, path: str | Path) -> Checkout:
+        """The repository that holds this path, which need not exist."""
+        absolute = Path(os.path.realpath(path))
+        inside = next(folder for folder in (absolute, *absolute.parents) if folder.is_dir())
+        top, store = (git(inside, "rev-parse", what) for what in ("--show-toplevel", "--absolute-git-dir"))
+        return cls(Path(os.fsdecode(top[:-1])), Path(os.fsdecode(store[:-1])))
+
+    def run(self, *arguments: str, **variables: str) -> bytes:
+        # A submodule's own folder may be gone, and its objects are still of use.
+        place = {"GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.top)}
+        return git(self.top, *arguments, **place | variables)
+
+    def rows(self, *arguments: str, **variables: str) -> list[str]:
+        """The output of a command that was given -z."""
+        return os.fsdecode(self.run(*arguments, **variables)).split("\0")[:-1]
+
+
+class Entry(NamedTuple):
+    """A file, a link or a submodule."""
+
+    mode: str
+    id: str
+    size: int  # 0 in the index, which does not say
+    checkout: Checkout
+
+    def content(self) -> bytes:
+        return self.checkout.run("cat-file", "blob", self.id)
+
+
+class Tree:
+    """Files by their path from the top. A submodule is opened at its pinned commit once a path enters it."""
+
+    def __init__(self, entries: dict[str, Entry]) -> None:
+        self._entries = entries
+        self._targets: dict[str, str] = {}
+
+    @classmethod
+    def of_commit(cls, checkout: Checkout, commit: str) -> Tree:
+        return cls(_committed(checkout, commit))
+
+    @classmethod
+    def of_index(cls, checkout: Checkout) -> Tree:
+        """What the next commit would hold, or in a hook the one that is being made."""
+        # `git commit -a` and `git commit FILE` make an index of their own, in the .git folder.
+        given = os.environ.get("GIT_INDEX_FILE")
+        index = Path(os.path.realpath(checkout.top / given)) if given else checkout.store / "index"
+        variables = {"GIT_INDEX_FILE": str(index)} if index.parent == checkout.store else {}
+        # These were only announced, with `git add -N`.
+        announced = set(checkout.rows("diff-files", "-z", "--name-only", "--diff-filter=A", **variables))
+        entries = {}
+        for row in checkout.rows("ls-files", "-sz", **variables):
+            details, path = row.split("\t", 1)
+            mode, blob, _ = details.split()
+            if path not in announced:
+                entries[path] = Entry(mode, blob, 0, checkout)
+        return cls(entries)
+
+    def submodules(self) -> list[str]:
+        """The paths of those that were not opened."""
+        return [path for path, entry in self._entries.items() if entry.mode == _SUBMODULE]
+
+    def locate(self, path: str) -> str:
+        """The path with its links followed. One that leaves the repository starts with .. or /."""
+        located = posixpath.normpath(path)
+        for _ in range(_MAX_LINKS):
+            link = self._first_link(located)
+            if link is None:
+                return located
+            if link not in self._targets:
+                self._targets[link] = os.fsdecode(self._entries[link].content())
+            target = posixpath.join(posixpath.dirname(link), self._targets[link])
+            located = posixpath.normpath(target + located[len(link) :])
+        raise Rule.UNREADABLE_FILE.error(f"cannot read {path} from git: its links form a loop")
+
+    def file(self, path: str) -> Entry | None:
+        return self._entries.get(self.locate(path))
+
+    def files(self, path: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
+        """Every file below a folder, by its path from there, without hidden ones."""
+        folder = self.locate(path)
+        if folder in above:
+            return
+        start = "" if folder == "." else f"{folder}/"
+        for full, entry in list(self._entries.items()):
+            relative = full[len(start) :]
+            if not full.startswith(start) or "/." in f"/{relative}":
+                continue
+            if entry.mode == _SUBMODULE or (entry.mode == _LINK and self._is_folder(self.locate(full))):
+                yield from (f"{relative}/{inner}" for inner in self.files(full, above | {folder}))
+            else:
+                yield relative
+
+    def _is_folder(self, located: str) -> bool:
+        return located == "." or any(path.startswith(f"{located}/") for path in self._entries)
+
+    def _first_link(self, path: str) -> str | None:
+        head = ""
+        for part in path.split("/"):
+            head += part
+            mode = self._entries[head].mode if head in self._entries else ""
+            if mode == _LINK:
+                return head
+            if mode == _SUBMODULE:
+                self._entries |= self._submodule(head)
+                del self._entries[head]
+            head += "/"
+        return None
+
+    def _submodule(self, path: str) -> dict[str, Entry]:
+        entry = self._entries[path]
+        for store in self._stores(path, entry.checkout):
+            with contextlib.suppress(SpecError):
+                return _committed(Checkout(entry.checkout.top, store, path), entry.id)
+        raise Rule.GIT_FAILED.error(
+            f"this clone lacks the commit {entry.id[:12]} of the submodule {path}",
+            hint=f"run `git submodule update --init --recursive`, and `git fetch` in {path}",
+        )
+
+    def _stores(self, path: str, parent: Checkout) -> Iterator[Path]:
+        """Where a submodule's commits may be: in its folder, or under its name if it was moved or removed."""
+        yield parent.top / path / ".git"
+        if not (listing := self._entries.get(posixpath.join(parent.path, ".gitmodules"))):
+            return
+        modules = os.fsdecode(parent.run("rev-parse", "--git-path", "modules")[:-1])
+        for row in parent.rows("config", "-z", "--list", "--blob", listing.id):
+            key, _, value = row.partition("\n")
+            if key.endswith(".path") and posixpath.join(parent.path, value) == path:
+                yield parent.top / modules / key.removeprefix("submodule.").removesuffix(".path")
+
+
+def _committed(checkout: Checkout, commit: str) -> dict[str, Entry]:
+    entries = {}
+    for row in checkout.rows("ls-tree", "-rlz", commit):
+        details, path = row.split("\t", 1)
+        mode, _, blob, size = details.split()
+        entry = Entry(mode, blob, int(size) if size.isdigit() else 0, checkout)
+        entries[posixpath.join(checkout.path, path)] = entry
+    return entries

@@ -1,0 +1,218 @@
+"""Problems in a user's files: held as data, and formatted only when shown."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple, Protocol
+
+_EXCERPT_WIDTH = 100
+_MAX_COMPARED = 500
+_VISIBLE = dict.fromkeys((*range(32), *range(127, 160)), "?") | {9: " "}
+
+
+class SourceFile:
+    """A file's text, under the name that messages show."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.text = text
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def at_offset(self, offset: int, length: int = 1) -> Position:
+        start = self.text.rfind("\n", 0, offset) + 1
+        return Position(self, self.text.count("\n", 0, offset) + 1, offset - start + 1, length)
+
+
+class Position(NamedTuple):
+    """A stretch of one line. Lines and columns count from 1."""
+
+    file: SourceFile
+    line: int = 1
+    column: int = 1
+    length: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file.name}:{self.line}:{self.column}"
+
+    @property
+    def _offset(self) -> int:
+        """Where it begins in the file's text."""
+        return sum(len(line) + 1 for line in self.file.lines[: self.line - 1]) + self.column - 1
+
+    def excerpt(self) -> tuple[str, str]:
+        """The line, cut to a readable width, and the carets that go under it."""
+        lines = self.file.lines
+        text = lines[self.line - 1] if self.line <= len(lines) else ""
+        column = self.column - 1
+        start = min(len(text) - len(text.lstrip()), column)
+        lead = ""
+        if column - start > _EXCERPT_WIDTH - 20:
+            start, lead = column - 40, "..."
+        shown = lead + text[start : start + _EXCERPT_WIDTH].translate(_VISIBLE)
+        indent = len(lead) + column - start
+        carets = "^" * max(1, min(self.length, len(shown) - indent))
+        if len(text) > start + _EXCERPT_WIDTH:
+            shown += "..."
+        return shown, " " * indent + carets
+
+
+class Problem(NamedTuple):
+    """One error or warning."""
+
+    message: str
+    positions: tuple[Position, ...] = ()
+    hint: str = ""
+    severity: Literal["error", "warning"] = "error"
+    launches: tuple[str, ...] = ()
+    rule: str = ""
+
+    @property
+    def advice(self) -> str:
+        """Which launches are affected, and the likely fix."""
+        where = f"in launch {self.launches[0]}" if self.launches else ""
+        if len(self.launches) > 1:
+            where += f" and {len(self.launches) - 1} more"
+        return "; ".join(filter(None, (where, self.hint)))
+
+    def __str__(self) -> str:
+        first, *rest = self.message.split("\n")
+        lines = [f"{self.severity}: {first}{f' [{self.rule}]' if self.rule else ''}", *rest]
+        width = max((len(str(at)) for at in self.positions), default=0) + 3
+        for at in self.positions:
+            text, carets = at.excerpt()
+            lines.append(f"  {at!s:<{width}}{text}".rstrip())
+            if text:
+                lines.append(f"  {'':<{width}}{carets}")
+        if self.advice:
+            lines.append(f"  {self.advice}")
+        return "\n".join(lines)
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "severity": self.severity,
+            "rule": self.rule,
+            "message": self.message,
+            "positions": [{"file": p.file.name, "line": p.line, "column": p.column} for p in self.positions],
+            "hint": self.hint,
+            "launches": list(self.launches),
+        }
+
+
+class SpecError(Exception):
+    """Bad input. The command line prints its problems and exits with 2."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.problems))
+
+
+class _Launch(Protocol):
+    """What a report needs to know of a launch."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def allow(self) -> Collection[str]: ...
+
+
+class Report:
+    """Collects a run's problems. One that recurs in many launches is kept once."""
+
+    def __init__(self, allow: Collection[str] = ()) -> None:
+        """`allow` names the rules to pass over in problems that are given without a launch."""
+        self._allow = allow
+        self._launches: dict[Problem, dict[str, None]] = {}
+
+    def add(self, problem: Problem, launch: _Launch | str | None = None) -> None:
+        """Note a problem, unless it is allowed. Only a launch, not its name, brings its own `allow`."""
+        name, allow = (launch, self._allow) if isinstance(launch, str | None) else (launch.name, launch.allow)
+        if problem.rule not in allow:
+            names = self._launches.setdefault(problem._replace(launches=()), {})
+            names.update(dict.fromkeys((name,) if name else problem.launches))
+
+    def absorb(self, error: SpecError, launch: _Launch | str | None = None) -> None:
+        for problem in error.problems:
+            self.add(problem, launch)
+
+    @contextmanager
+    def catching(self, launch: _Launch | str | None = None) -> Iterator[None]:
+        """Note a SpecError and carry on after the block."""
+        try:
+            yield
+        except SpecError as error:
+            self.absorb(error, launch)
+
+    @property
+    def problems(self) -> list[Problem]:
+        found = [problem._replace(launches=tuple(names)) for problem, names in self._launches.items()]
+        return sorted(found, key=lambda p: [(at.file.name, at.line, at.column) for at in p.positions[:1]])
+
+    @property
+    def failed(self) -> bool:
+        return any(problem.severity == "error" for problem in self._launches)
+
+    def raise_if_errors(self) -> None:
+        if self.failed:
+            raise SpecError(self.problems)
+
+
+class _Options:
+    """Names among which to look for the one that was meant. Each word is looked up once."""
+
+    def __init__(self, names: frozenset[str]) -> None:
+        self.names = sorted(names)
+        self._by_folded = {name.casefold(): name for name in self.names}
+        self._hints: dict[str, str] = {}
+
+    def hint(self, word: str) -> str:
+        import difflib
+
+        if word not in self._hints:
+            nearest = difflib.get_close_matches(word, self._candidates(word), n=1, cutoff=0.6)
+            self._hints[word] = f'did you mean "{self._by_folded[nearest[0]]}"?' if nearest else ""
+        return self._hints[word]
+
+    def _candidates(self, word: str) -> Iterable[str]:
+        """All the names, or of very many those that begin or end most like the word."""
+        if len(self.names) <= _MAX_COMPARED:
+            return self._by_folded
+        found: set[str] = set()
+        for step, ordered in self._ordered.items():
+            at = bisect(ordered, word[::step])
+            found.update(name[::step] for name in ordered[max(0, at - 8) : at + 8])
+        return found
+
+    @cached_property
+    def _ordered(self) -> dict[int, list[str]]:
+        return {step: sorted(name[::step] for name in self._by_folded) for step in (1, -1)}
+
+
+_options = lru_cache(maxsize=32)(_Options)
+
+
+def did_you_mean(word: str, options: Iterable[str]) -> str:
+    """A hint naming the nearest option, or "" when none is near. A frozenset is quickest to ask again."""
+    return _options(frozenset(options)).hint(word.casefold()[:200])
+
+
+def suggest(word: str, options: Iterable[str], otherwise: str = "there is none") -> str:
+    """The nearest option, or else the first few of them."""
+    names = frozenset(options)
+    known = _options(names).names
+    listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
+    return did_you_mean(word, names) or (f"choose from: {listed}" if known else otherwise)
+
+
+def option_at(option: str, value: str) -> Position:
+    """The position at which a problem shows a command-line option's value."""
+    return Position(SourceFile(option, value), length=len(value))

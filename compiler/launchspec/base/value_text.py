@@ -1,0 +1,110 @@
+"""Data as text: words, JSON and command-line arguments."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from launchspec.base.late_text import Late, Part, Parts, join_parts
+from launchspec.base.yaml_tree import spell
+
+WHITESPACE = re.compile(r"[ \t\n\r\f\v]+")
+
+# A flag's name to its style in the catalog: "optional" where its value may be left out, None if unknown.
+StyleOf = Callable[[str], str | None]
+
+
+def to_parts(data: Any) -> Parts:
+    if type(data) is str:
+        return (data,) if data else ()
+    if isinstance(data, Late):
+        return data.parts
+    if isinstance(data, dict):
+        return to_json(data)
+    if isinstance(data, list):
+        spaced: list[Part] = []
+        for item in data:
+            spaced += " ", *_item(item)
+        return join_parts(spaced[1:])
+    return (spell(data),)
+
+
+def from_parts(parts: Parts) -> str | Late:
+    parts = join_parts(parts)
+    return Late(parts) if any(not isinstance(part, str) for part in parts) else "".join(map(str, parts))
+
+
+def to_json(data: Any) -> Parts:
+    return join_parts(_json(data))
+
+
+def _item(item: Any) -> Parts:
+    return to_json(item) if isinstance(item, list) else to_parts(item)
+
+
+def _json(data: Any) -> Iterator[Part]:
+    if isinstance(data, str):
+        yield json.dumps(data, ensure_ascii=False)
+    elif isinstance(data, Late) and data.number:
+        yield from data.parts
+    elif isinstance(data, Late):
+        yield '"'
+        for part in data.parts:
+            yield (
+                json.dumps(part, ensure_ascii=False)[1:-1]
+                if isinstance(part, str)
+                else part._replace(in_json=True)
+            )
+        yield '"'
+    elif isinstance(data, dict):
+        yield "{"
+        for index, (key, item) in enumerate(data.items()):
+            yield f"{',' if index else ''}{json.dumps(key, ensure_ascii=False)}:"
+            yield from _json(item)
+        yield "}"
+    elif isinstance(data, list):
+        yield "["
+        for index, item in enumerate(data):
+            yield "," if index else ""
+            yield from _json(item)
+        yield "]"
+    else:
+        yield spell(data)
+
+
+def split_parts(parts: Parts) -> list[Parts]:
+    """The words of a text, split on the whitespace that is known now."""
+    words: list[list[Part]] = [[]]
+    for part in parts:
+        first, *rest = WHITESPACE.split(part) if isinstance(part, str) else [part]
+        words[-1].append(first)
+        words += ([piece] for piece in rest)
+    return list(filter(None, map(join_parts, words)))
+
+
+def to_words(key: str, data: Any, style_of: StyleOf) -> tuple[Parts, ...]:
+    """One `vllm serve` argument, spelled as vLLM's parser wants it."""
+    if key == "model":
+        return (to_parts(data),)
+    flag = f"--{key}"
+    style = style_of(key) if isinstance(data, bool | list) else None
+    if isinstance(data, bool) and style in (None, "negatable", "store_true", "optional"):
+        if data:
+            return ((flag,),)
+        return () if style in ("store_true", "optional") else ((f"--no-{key}",),)
+    if not isinstance(data, list):
+        return _with_flag(flag, to_parts(data))
+    if style == "json":
+        return _with_flag(flag, to_json(data))
+    if style == "repeated" or len(data) <= 1:
+        return tuple(word for item in data for word in _with_flag(flag, _item(item)))
+    return ((flag,), *map(_item, data))
+
+
+def _with_flag(flag: str, value: Parts) -> tuple[Parts, ...]:
+    # vLLM takes a separate word that starts with a dash for a flag, unless it is a whole number.
+    if value and isinstance(value[0], str) and value[0][0] == "-" and not re.fullmatch(r"-\d+", value[0]):
+        return (join_parts((f"{flag}=", *value)),)
+    return (flag,), value

@@ -1,0 +1,152 @@
+"""Make a bundle: from committed specs to an archive on disk."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import launchspec_runtime
+from launchspec.base.files import replacing
+from launchspec.base.problems import Report, SpecError, suggest
+from launchspec.base.rules import Rule
+from launchspec.base.source import Folder
+from launchspec.bundle import assembly, signing
+from launchspec.bundle.contents import MEANING, SIGNATURE, SUMS, File
+from launchspec.bundle.launch_records import encode_meaning
+from launchspec.bundle.manifest import Manifest
+from launchspec.bundle.oci import NO_DATE, check_destination, write_layout
+from launchspec.bundle.pack import pack
+from launchspec.bundle.provenance import Provenance, provenance_of
+from launchspec.bundle.release_warnings import release_warnings
+from launchspec.bundle.start_cache import cache_files, start_caches
+from launchspec.pipeline.compile import compile_project
+from launchspec.pipeline.load.recording_source import RecordingSource
+from launchspec.pipeline.resolve.kinds.bundle import Bundle, check_version
+from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.project import Project
+from launchspec.pipeline.write.compare import Comparison, compare
+
+Verdicts = Mapping[str, Mapping[str, object]]  # by a launch's stem
+
+
+class Packed(NamedTuple):
+    """A bundle that was written."""
+
+    manifest: Manifest
+    files: int  # how many it holds
+    sha256: str | None  # of the archive
+    signed: bool
+    digest: str | None  # of the image
+
+
+def make_bundle(
+    specs: str,
+    out: str,
+    output: str | None,
+    warnings: Report,
+    *,
+    name: str | None = None,
+    version: str | None = None,
+    allow_dirty: bool = False,
+    sign: bool = False,
+    key: str | None = None,
+    allow_commands: bool = False,
+    strict: bool = False,
+    preflight: Callable[[Sequence[Launch]], Verdicts | None] | None = None,
+    oci: str | None = None,
+    architecture: str = "amd64",
+    cache: str | None = None,
+) -> Packed | Comparison | Provenance | None:
+    """Write the archive `output` and the image layout `oci`, or return what stands in the way.
+
+    That is a Comparison where the folder `out` has drifted, and a Provenance where no commit holds the specs.
+    `preflight` gives what the manifest records of each launch. Where it gives None, so does this.
+    """
+    if not (output or oci):
+        raise Rule.USAGE.error(
+            "bundle has nowhere to write", hint="pass -o FILE.tar.gz, --oci FOLDER or both"
+        )
+    if oci:
+        check_destination(oci)
+    if output and not output.lower().endswith((".tar.gz", ".tgz")):
+        raise Rule.USAGE.error(f"a bundle cannot be called {output}", hint="end its name with .tar.gz")
+    source = RecordingSource(Folder(specs))
+    project, outputs = compile_project(source, allow_commands, strict=strict)
+    for problem in project.warnings:
+        warnings.add(problem)
+    bundle, key = _chosen(project, name, version), _signing_key(key, sign, specs)
+    comparison = compare(outputs, out)
+    if comparison.drift:
+        return comparison
+    launches = [project.launches[stem] for stem in bundle.launches]
+    cached = {} if cache is None else cache_files(cache)
+    missing = Report()
+    cached |= start_caches(launches, out, cached, missing)
+    doubts = [*release_warnings(launches, bundle.version).problems, *missing.problems]
+    if strict and doubts:
+        hint = "put each right, or silence it in a layer with allow: [NAME]"
+        raise SpecError([*doubts, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
+    for problem in doubts:
+        warnings.add(problem)
+    # Recorded anew, so that the bundle tells of no template that only other launches use.
+    rendering = RecordingSource(Folder(specs))
+    files = assembly.generated_files(launches, rendering, outputs)
+    origin = provenance_of(source, {Path(out, path): file.content for path, file in files.items()})
+    if origin.uncommitted and not allow_dirty:
+        return origin
+
+    verdicts = preflight(launches) if preflight else {}
+    if verdicts is None:
+        return None
+
+    files[MEANING] = File(encode_meaning(launches, rendering.templates()))
+    if any(launch.needs_runtime for launch in launches):
+        files |= assembly.runtime_files(Path(launchspec_runtime.__file__).parent)
+    files |= cached
+    manifest = assembly.describe(bundle, origin, launches, files)
+    judged = {stem: {**manifest.launches[stem], "preflight": verdict} for stem, verdict in verdicts.items()}
+    manifest = manifest._replace(launches={**manifest.launches, **judged})
+    files |= assembly.manifest_files(manifest)
+    if key:
+        files[SIGNATURE] = File(signing.sign(files[SUMS].content, key))
+    time, checksum = origin.time or NO_DATE, None
+    with contextlib.ExitStack() as unfinished:
+        if output:
+            stream = unfinished.enter_context(replacing(output))
+            checksum = pack(stream, f"{manifest.name}-{manifest.version}", files, time).packed.hexdigest()
+        digest = write_layout(oci, manifest, files, time, architecture) if oci else None
+    return Packed(manifest, len(files), checksum, bool(key), digest)
+
+
+def _chosen(project: Project, name: str | None, version: str | None) -> Bundle:
+    bundles = project.bundles
+    if name is not None and name not in bundles:
+        hint = suggest(name, bundles, "no document has kind: bundle; leave the name out to pack every launch")
+        raise Rule.UNKNOWN_NAME.error(f'unknown bundle "{name}"', hint=hint)
+    if name is None and len(bundles) > 1:
+        hint = f"name one: {', '.join(sorted(bundles))}"
+        raise Rule.USAGE.error("the specs have several bundles", hint=hint)
+    if not project.launches:
+        hint = "add a document with kind: launch"
+        raise Rule.BAD_BUNDLE.error(f"{project.source.name} has no launch to pack", hint=hint)
+    every = Bundle("all", tuple(sorted(project.launches)))
+    bundle = bundles[name] if name else next(iter(bundles.values()), every)
+    if version is None:
+        return bundle
+    check_version(version)
+    return bundle._replace(version=version)
+
+
+def _signing_key(key: str | None, sign: bool, specs: str) -> str | None:
+    if key == "":
+        raise Rule.USAGE.error("--key is empty", hint="name the file of an SSH key")
+    if key or not sign:
+        return key
+    configured = signing.git_setting("user.signingKey", specs)
+    if not configured or signing.git_setting("gpg.format", specs) != "ssh":
+        raise Rule.SIGNING_FAILED.error(
+            "git has no SSH signing key", hint="pass --key FILE, or set gpg.format to ssh and user.signingKey"
+        )
+    return configured

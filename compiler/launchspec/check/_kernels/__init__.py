@@ -1,1 +1,0 @@
-"""Whether Triton and FLA would take a set of kernel choices."""

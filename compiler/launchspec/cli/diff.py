@@ -1,0 +1,34 @@
+"""`launchspec diff`: compare two launches, git revisions or bundles by meaning."""
+
+from __future__ import annotations
+
+import argparse
+
+from launchspec.cli.flags import add_format, add_specs
+from launchspec.cli.printing.problems import print_json
+from launchspec.diff.report import as_json, as_markdown, as_text
+from launchspec.diff.run import diff_of, refusing_deep_values
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="A", help="a launch, a git revision or range, or a bundle")
+    parser.add_argument("new", metavar="B", nargs="?", help="another of its kind (default: the working tree)")
+    parser.add_argument(
+        "--as",
+        dest="of",
+        choices=["launches", "revisions", "bundles"],
+        help="what A and B are, where in doubt",
+    )
+    parser.add_argument("--exit-code", action="store_true", help="exit 1 where the two differ in meaning")
+    add_specs(parser)
+    add_format(parser, "markdown")
+
+
+def run(args: argparse.Namespace) -> int:
+    diff = diff_of(args.old, args.new, args.specs, of=args.of, allow_commands=args.allow_commands)
+    with refusing_deep_values():
+        if args.format == "json":
+            print_json(as_json(diff))
+        else:
+            print(as_markdown(diff) if args.format == "markdown" else as_text(diff))
+    return 1 if args.exit_code and diff.comparison.groups else 0

@@ -1,0 +1,53 @@
+"""`launchspec explain`: each final value of a launch, and every line that set it."""
+
+from __future__ import annotations
+
+import argparse
+
+from launchspec.cli.flags import add_format, add_specs, add_strict, find_launch, load_project
+from launchspec.cli.printing.problems import print_json
+from launchspec.cli.show import one_line
+from launchspec.explain import Step, explain_launch
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("launch", metavar="LAUNCH")
+    parser.add_argument(
+        "key", metavar="KEY", nargs="?", help="such as env.NCCL_DEBUG, max-model-len, a switch or targets"
+    )
+    add_specs(parser)
+    add_strict(parser)
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    found = explain_launch(find_launch(load_project(args), args.launch), args.key)
+    if args.format == "json":
+        print_json(
+            [
+                {"key": key, "value": value, "origins": list(map(_origin, steps))}
+                for key, value, steps in found
+            ]
+        )
+        return 0
+    for key, value, steps in found:
+        print(f"{key} = {one_line(value)}" if value is not None else f"{key} is not set")
+        if not steps:
+            print("  the default: no layer sets it")
+            continue
+        places, layers = max(len(str(step.at)) for step in steps), max(len(step.layer) for step in steps)
+        for step in steps:
+            print(f"  {step.at!s:<{places}}   {step.layer:<{layers}}   {step.at.excerpt()[0]}")
+    return 0
+
+
+def _origin(step: Step) -> dict[str, object]:
+    at = step.at
+    return {
+        "file": at.file.name,
+        "line": at.line,
+        "column": at.column,
+        "layer": step.layer,
+        "action": step.edit.op,
+        "key": step.edit.name,
+    }

@@ -1,0 +1,97 @@
+"""`launchspec import`: turn existing files into specs."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from launchspec.base.phrases import count, first_few
+from launchspec.base.problems import Problem
+from launchspec.cli.flags import add_format, add_specs, add_strict
+from launchspec.cli.printing.problems import MAX_SHOWN, print_json, print_problems
+from launchspec.importer.plan import NewSpec
+from launchspec.importer.run import Imported, import_files
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a .env file, script, Slurm job, unit, manifest, Compose file, --config file, recipe or kernel "
+        "choices; - reads standard input",
+    )
+    add_specs(parser)
+    add_strict(parser)
+    add_format(parser)
+    parser.add_argument(
+        "--dialect", choices=["bash", "compose", "docker"], help="of .env files (default: detect)"
+    )
+    parser.add_argument("--name", help="for the spec of a single input (default: from the file's name)")
+    parser.add_argument("--dry-run", action="store_true", help="print the specs, and write nothing")
+    parser.add_argument(
+        "--keep-going", action="store_true", help="import the other files when one is refused"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    imported = import_files(
+        args.files,
+        args.specs,
+        name=args.name,
+        dialect=args.dialect,
+        dry_run=args.dry_run,
+        keep_going=args.keep_going,
+        allow_commands=args.allow_commands,
+        strict=args.strict,
+    )
+    specs, refused, problems, withheld = imported
+    shown = _each_once(problems)
+    # Errors first where the list is long enough to be cut.
+    print_problems(sorted(shown, key=lambda p: p.severity) if len(shown) > MAX_SHOWN else shown)
+    if args.format == "json":
+        rows = [{"path": path, **spec._asdict()} for path, spec in specs.items()]
+        print_json({"specs": rows, "refused": refused, "problems": [p.to_json() for p in problems]})
+    elif args.dry_run:
+        print("---\n".join(spec.text for spec in specs.values()), end="")
+    elif specs:
+        _summarize(imported, len(set(args.files)))
+    if withheld:
+        print(f"\nnothing was written; --keep-going imports all but {', '.join(refused)}", file=sys.stderr)
+    return 2 if refused or any(problem.severity == "error" for problem in problems) else 0
+
+
+def _each_once(problems: Sequence[Problem]) -> list[Problem]:
+    """The problems, with a warning that many files get given once, at its first place."""
+    alike: dict[object, list[Problem]] = {}
+    for problem in problems:
+        same = (problem.message, problem.hint) if problem.severity == "warning" else problem
+        alike.setdefault(same, []).append(problem)
+    merged = []
+    for first, *others in alike.values():
+        places = [str(other.positions[0]) for other in others if other.positions]
+        also = places and f"also at {first_few(places, 3)}"
+        merged.append(first._replace(hint="; ".join(filter(None, (first.hint, also)))) if also else first)
+    return merged
+
+
+def _summarize(imported: Imported, given: int) -> None:
+    for path, spec in imported.specs.items():
+        if spec.source:
+            print(f"wrote {path}: {spec.source}, read as {spec.read_as}")
+        elif spec.kind == "base":
+            users = _launches_on(spec.name, list(imported.specs.values()))
+            print(f"wrote {path}: what {count(users, 'launch')} {'share' if users > 1 else 'builds on'}")
+        else:
+            print(f"wrote {path}: settings that recur together")
+    for source in imported.refused:
+        print(f"refused {source}")
+    print(f"{count(given - len(imported.refused), 'file')} imported and verified; next: launchspec generate")
+
+
+def _launches_on(base: str, specs: Sequence[NewSpec]) -> int:
+    """How many launches have this base, or one that extends it."""
+    return sum(
+        _launches_on(spec.name, specs) if spec.kind == "base" else 1 for spec in specs if spec.base == base
+    )

@@ -1,0 +1,25 @@
+"""`launchspec init`: start a small working project."""
+
+from __future__ import annotations
+
+import argparse
+
+from launchspec.cli.flags import add_out, add_specs_folder
+from launchspec.init import generate_command, start_project
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_specs_folder(parser)
+    add_out(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    for path, written, to_add in start_project(args.specs, args.out):
+        if written:
+            print(f"wrote {path}")
+        elif to_add:
+            print(f"kept {path}; add this to it:\n\n{to_add}")
+        else:
+            print(f"kept the specs in {path}" if path == args.specs else f"kept {path}")
+    print(f"next: launchspec {generate_command(args.specs, args.out)}")
+    return 0

@@ -1,0 +1,173 @@
+"""`launchspec kernels`: export, record and verify kernel choices."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+
+from launchspec.base.phrases import count
+from launchspec.cli.flags import add_format, add_specs_folder
+from launchspec.cli.parser import Action, Actions
+from launchspec.cli.printing.problems import print_json, printed_warnings
+from launchspec.cli.workload_flags import add_workload, workload_command, workload_stdout
+from launchspec.importer.kernel_export import export_choices
+from launchspec.record.kernels import record_choices, verify_pins
+from launchspec.record.observe import INNER_FAILED, exit_status
+from launchspec_runtime.observation import Event
+
+_EXPORT_SUMMARY = "write FLA folders straight from a kernel_choices.json"
+_RECORD_SUMMARY = "run a workload, and write the autotuner's choices into a spec"
+_VERIFY_SUMMARY = "run a workload with a model's pins, and say how each kernel got its config"
+
+
+def _configure_export(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("choices", type=Path, metavar="CHOICES.json")
+    parser.add_argument(
+        "out", type=Path, metavar="OUT", help="gets NAME/<kernel>.json; other kernels' files there go"
+    )
+    parser.add_argument(
+        "--model",
+        required=True,
+        action="extend",
+        nargs="+",
+        metavar="REPO=NAME",
+        help="a model, and its folder",
+    )
+    parser.add_argument(
+        "--device-class", metavar="CLASS", help="such as rocm:gfx942 (default: the one recorded)"
+    )
+    parser.add_argument(
+        "--fla", metavar="VERSION", help="the image's FLA version (default: the one recorded)"
+    )
+    parser.add_argument(
+        "--unchecked", action="append", default=[], metavar="KERNEL", help="a kernel that is not FLA's own"
+    )
+    add_format(parser)
+
+
+def _export(args: argparse.Namespace) -> int:
+    removed: list[Path] = []
+    with printed_warnings() as warnings:
+        choices = export_choices(
+            args.choices,
+            args.out,
+            args.model,
+            warnings,
+            device_class=args.device_class,
+            fla=args.fla,
+            unchecked=args.unchecked,
+            on_remove=removed.append,
+        )
+    rows = [
+        {"repo": c.repo, "revision": c.revision, "name": c.model, "kernels": len(c.kernels)} for c in choices
+    ]
+    if args.format == "json":
+        result = {"device_class": choices[0].device, "fla": choices[0].fla, "models": rows}
+        print_json({**result, "removed": list(map(str, removed))} if removed else result)
+    else:
+        for choice in choices:
+            source = f"{choice.repo}@{choice.revision}" if choice.revision else choice.repo
+            print(f"{source} -> {args.out / choice.model}: {count(len(choice.kernels), 'kernel')}")
+        for path in removed:
+            print(f"removed {path}")
+    return 0
+
+
+def _configure_record(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--set", metavar="NAME", help="the kernel set (default: the model's, else a new one)")
+    parser.add_argument("--model", required=True, metavar="NAME", help="the model's name in the set")
+    parser.add_argument("--repo", help="the model's repository, to note in the spec")
+    parser.add_argument("--revision", help="that repository's revision")
+    parser.add_argument("--replace", action="store_true", help="drop the model's entries that this run lacks")
+    add_specs_folder(parser)
+    add_format(parser)
+    add_workload(parser)
+
+
+def _record(args: argparse.Namespace) -> int:
+    with printed_warnings() as warnings:
+        path, name, choice, timings = record_choices(
+            workload_command(args),
+            args.specs,
+            args.model,
+            warnings,
+            set_name=args.set,
+            repo=args.repo,
+            revision=args.revision,
+            replace=args.replace,
+            stdout=workload_stdout(args),
+        )
+    entries = sum(len(kernel.entries) for kernel in choice.kernels.values())
+    if args.format == "json":
+        totals = {"kernels": len(choice.kernels), "entries": entries, "timings": timings}
+        print_json({"spec": str(path), "set": name, "model": choice.model, "device": choice.device, **totals})
+    else:
+        found = f"{count(entries, 'choice')} of {count(len(choice.kernels), 'kernel')}"
+        print(
+            f"recorded {found} for {choice.model} on {choice.device} ({count(timings, 'timing')}) in {path}"
+        )
+        print(f"`launchspec generate` writes them to {choice.folder}")
+    return 0
+
+
+def _configure_verify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="such as generated/fla/cuda-sm90/MODEL")
+    parser.add_argument(
+        "--fla-only", action="store_true", help="pin by FLA_CONFIG_DIR alone, not the runtime"
+    )
+    add_format(parser)
+    add_workload(parser)
+
+
+def _verify(args: argparse.Namespace) -> int:
+    use = verify_pins(
+        workload_command(args), args.folder, fla_only=args.fla_only, stdout=workload_stdout(args)
+    )
+    calls, differences, unused, device, inner_failed = use
+    passed, timings = use.passed, sum(call["timings"] for call in calls)
+    if args.format == "json":
+        print_json(
+            {"ok": passed, "timings": timings, "differences": differences, "calls": calls, "unused": unused}
+        )
+        return exit_status(passed)
+
+    for call in calls:
+        print("\n  ".join(_describe(call)))
+    if unused:
+        print(f"never called: {', '.join(unused)}")
+    for difference in differences:
+        print(f"mismatch: the choices were {difference}")
+    if not device:
+        print("the folder does not say which device class it was recorded on, so that was not compared")
+    counts = ", ".join(f"{n} {match}" for match, n in Counter(call["match"] for call in calls).items())
+    print(f"{'ok' if passed else 'FAILED'}: {counts}; {count(timings, 'timing')}")
+    if inner_failed:
+        print(INNER_FAILED)
+    if not use._replace(inner_failed=False).passed:
+        print("record this workload here with: launchspec kernels record")
+    return exit_status(passed)
+
+
+def _describe(call: Event) -> list[str]:
+    lines = [f"{call['match']:<9}{call['kernel']} {_spell_key(call['key'])}"]
+    if call["match"] == "similar":
+        lines.append(f"fell to the entry {_spell_key(call['entry'])}")
+    if call["match"] == "timed":
+        earlier = "an earlier process timed it, and left the choice in Triton's cache"
+        lines.append(count(call["timings"], "timing") if call["timings"] else earlier)
+    return lines + [f"a pin was passed over: {reason}" for reason in call["refusals"]]
+
+
+def _spell_key(key: list[object]) -> str:
+    items = (item.removeprefix("torch.") if isinstance(item, str) else json.dumps(item) for item in key)
+    return f"[{', '.join(items)}]"
+
+
+_ACTIONS = Actions(
+    export=Action(_EXPORT_SUMMARY, _configure_export, _export),
+    record=Action(_RECORD_SUMMARY, _configure_record, _record),
+    verify=Action(_VERIFY_SUMMARY, _configure_verify, _verify),
+)
+configure, run = _ACTIONS.configure, _ACTIONS.run

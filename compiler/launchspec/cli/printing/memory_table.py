@@ -1,0 +1,77 @@
+"""Preflight's results as one table, for a terminal or a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from launchspec.base.phrases import first_few, in_columns
+from launchspec.base.problems import Problem
+from launchspec.cli.show import one_line
+from launchspec.preflight.run import Result
+
+_HEADINGS = ["Launch", "GPU", "Verdict", "Weights", "Activations", "Graphs", "KV pool", "Tokens", "Requests"]
+_TEXT_COLUMNS = 3
+_UNITS = "Memory is in GiB, on the fullest GPU. Requests are those of the full context that fit at once."
+_NEVER_LOOKED_AT = "the weights' files, the kernels' own code, and other users of the GPU"
+
+
+def as_text(results: Sequence[Result]) -> Iterator[str]:
+    yield from in_columns([[heading.upper() for heading in _HEADINGS], *map(_cells, results)], _TEXT_COLUMNS)
+    yield f"\n{_UNITS}"
+    if notes := _notes(results):
+        yield "Not looked at:"
+        yield from (f"  {note}" for note in notes)
+
+
+def as_markdown(results: Sequence[Result], problems: Sequence[Problem]) -> Iterator[str]:
+    rule = ["---" if column < _TEXT_COLUMNS else "--:" for column in range(len(_HEADINGS))]
+    rows = [_HEADINGS, rule, *([_escaped(cell) for cell in _cells(result)] for result in results)]
+    yield from (f"| {' | '.join(row)} |" for row in rows)
+    yield f"\n{_UNITS}"
+    if problems:
+        text = "\n\n".join(map(str, problems))
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+        yield f"\n{fence}text\n{text}\n{fence}"
+    if notes := _notes(results):
+        yield "\nNot looked at:\n"
+        yield from (f"- {_escaped(note)}" for note in notes)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~@#$]", r"\\\g<0>", text)
+
+
+def _cells(result: Result) -> list[str]:
+    outcome, gpu = result.outcome, result.case.launch.gpu
+    return [
+        one_line(result.case.label),
+        one_line(gpu.card.name) if gpu else "-",
+        outcome.verdict,
+        *("-" if size is None else _gib(size) for size in (outcome.weights, outcome.activations)),
+        _span(outcome.graphs, _gib),
+        _span(outcome.pool, _gib),
+        _span(outcome.tokens, "{:,}".format),
+        _span(outcome.concurrency, "{:,.1f}".format),
+    ]
+
+
+def _gib(size: float) -> str:
+    return f"{size / 2**30:.1f}"
+
+
+def _span(ends: Sequence[float] | None, spell: Callable[[float], str]) -> str:
+    return "-".join(dict.fromkeys(map(spell, ends))) if ends else "-"
+
+
+def _notes(results: Sequence[Result]) -> list[str]:
+    """What the launches that passed were not checked for. Each is named where it is not all of them."""
+    passed = [result for result in results if result.outcome.verdict in ("ok", "tight")]
+    labels: dict[str, list[str]] = {}
+    for result in passed:
+        for note in _NEVER_LOOKED_AT, *result.outcome.not_looked_at:
+            labels.setdefault(note, []).append(result.case.label)
+    return [
+        one_line(note if len(names) == len(passed) else f"{note} ({first_few(names, 3)})")
+        for note, names in labels.items()
+    ]

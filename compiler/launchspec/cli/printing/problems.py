@@ -1,0 +1,62 @@
+"""Print problems on the terminal, as JSON and as GitHub Actions annotations."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from launchspec.base.problems import Position, Problem, Report
+
+MAX_SHOWN = 100
+
+_MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def print_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
+    """Print the problems on stderr and, with `as_json`, on stdout as well."""
+    if as_json:
+        print_json({"problems": [problem.to_json() for problem in problems]})
+    if problems:
+        print("\n\n".join(map(str, problems[:MAX_SHOWN])), file=sys.stderr)
+    errors = sum(problem.severity == "error" for problem in problems)
+    if errors > 1 or len(problems) > MAX_SHOWN:
+        rest = f"; the first {MAX_SHOWN} problems are shown" if len(problems) > MAX_SHOWN else ""
+        print(f"\n{errors} errors{rest}", file=sys.stderr)
+    for problem in problems[:MAX_SHOWN]:
+        message = f"{problem.message}\n{problem.advice}".strip()
+        for at in problem.positions or (None,):
+            annotate(problem.severity, f"{message} [{problem.rule}]" if problem.rule else message, at)
+
+
+def annotate(severity: str, message: str, at: Position | None) -> None:
+    """Show the message beside that line, under GitHub Actions. The runner reads stderr too."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        return
+    place = ""
+    if at:
+        path = os.path.relpath(at.file.name, os.environ.get("GITHUB_WORKSPACE") or ".")
+        place = f"file={path.translate(_PROPERTY_ESCAPES)},line={at.line},col={at.column},"
+    print(f"::{severity} {place}title=launchspec::{message.translate(_MESSAGE_ESCAPES)}", file=sys.stderr)
+
+
+@contextmanager
+def printed_warnings() -> Iterator[Report]:
+    """A report for a procedure's warnings. They are printed after the block, also where it fails."""
+    report = Report()
+    try:
+        yield report
+    finally:
+        print_problems(report.problems)
+
+
+def with_warnings(result: Mapping[str, object], warnings: Sequence[Problem]) -> Mapping[str, object]:
+    """A command's JSON object, with `problems` added where there are warnings."""
+    return {**result, "problems": [warning.to_json() for warning in warnings]} if warnings else result

@@ -1,0 +1,124 @@
+"""`launchspec show`: a launch as it would start."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.base.late_text import Late
+from launchspec.base.problems import Problem, SpecError
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_tree import map_leaves
+from launchspec.cli.flags import add_format, add_specs, add_strict, find_launch, load_project, switch_setting
+from launchspec.cli.printing.problems import print_json, print_problems
+from launchspec.pipeline.check.model_fit.kv_pool import ASK_PREFLIGHT
+from launchspec.pipeline.render.quoting import shell
+from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
+from launchspec.pipeline.resolve.launch.model import Launch
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("launch", metavar="LAUNCH")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="SWITCH=VALUE", help="override a switch; empty is off"
+    )
+    add_specs(parser)
+    add_strict(parser)
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    overrides = dict(map(switch_setting, args.set))
+    launch = find_launch(load_project(args), args.launch)
+    values = evaluate(launch, overrides)
+    unmet = list(_unmet_needs(launch, values))
+    if unmet and args.strict:
+        raise SpecError([*unmet, Rule.STRICT.problem("--strict refuses a warning")])
+    print_problems(unmet)
+    pool = None
+    if launch.model_config:
+        from launchspec.pipeline.check.model_fit.run import predict_pool
+
+        pool = predict_pool(launch, overrides)
+    if args.format == "json":
+        print_json(_as_json(launch, values) | {"kv_pool": pool.to_json() if pool else None})
+    else:
+        print("\n".join(_as_text(launch, values)))
+        if pool:
+            print(f"KV pool: {pool}")
+        if pool and pool.tokens is None:
+            print(f"  {ASK_PREFLIGHT}")
+    return 0
+
+
+def one_line(text: str) -> str:
+    """The text for one line of output: quoted where it would be invisible, or span lines."""
+    return (
+        text if text and text.isprintable() and text == text.strip() else json.dumps(text, ensure_ascii=False)
+    )
+
+
+def _unmet_needs(launch: Launch, values: Evaluated) -> Iterator[Problem]:
+    for name, switch in launch.switches.items():
+        for needed in switch.needs:
+            if values.switches[name] and not values.switches[needed]:
+                yield Rule.UNMET_NEED.problem(f"{name} needs {needed}, which is off")
+
+
+def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:
+    return {
+        "name": launch.name,
+        "node": launch.node,
+        "doc": launch.doc,
+        "axes": dict(launch.axes),
+        "switches": values.switches,
+        "vars": {key: value.text for key, value in values.vars.items()},
+        "env": {key: value.text for key, value in values.env.items()},
+        "serve": {key: map_leaves(value.data, _plain) for key, value in values.serve.items()},
+        "arguments": ["".join(map(str, word)) for word in values.arguments],
+        "container": {key: map_leaves(value.data, _plain) for key, value in values.container.items()},
+        "kernels": launch.kernels.folder if launch.kernels else None,
+        "warmup": list(launch.warmup),
+        "vllm": launch.vllm.release if launch.vllm else None,
+        "gpu": launch.gpu.to_json() if launch.gpu else None,
+        "cache": launch.cache.to_json() if launch.cache else None,
+        "pairs_with": launch.pairs_with.name if launch.pairs_with else None,
+        "targets": [target.name for target in launch.targets],
+    }
+
+
+def _plain(leaf: Any) -> Any:
+    if isinstance(leaf, Late):
+        return "".join(map(str, leaf.parts))
+    return str(leaf) if isinstance(leaf, float) and not math.isfinite(leaf) else leaf
+
+
+def _as_text(launch: Launch, values: Evaluated) -> Iterator[str]:
+    yield f"launch {launch.stem}, from {launch.at}"
+    yield from (f"  {line}" for line in launch.doc.splitlines())
+    if values.switches:
+        yield "switches:"
+    for name, text in values.switches.items():
+        default = launch.switches[name].default
+        note = "" if text == default else f"   (default: {default or 'off'})"
+        yield f"  {name} = {one_line(text) if text else '(off)'}{note}"
+    for section in "vars", "env", "serve", "container":
+        if settings := getattr(values, section):
+            yield f"{section}:"
+            yield from (f"  {key} = {one_line(value.text)}" for key, value in settings.items())
+    if values.serve:
+        yield f"command: vllm serve {' '.join(map(shell.word, values.arguments))}"
+    if launch.vllm:
+        yield f"checked against: vLLM {launch.vllm.release}"
+    if launch.gpu:
+        memory, (major, minor) = launch.gpu.card.memory_bytes / 2**30, launch.gpu.card.capability
+        yield f"gpu: {one_line(str(launch.gpu))} ({memory:.1f} GiB, compute capability {major}.{minor})"
+    if launch.pairs_with:
+        yield f"pairs with: {launch.pairs_with.name}"
+    if launch.cache:
+        fields = (f"{key} {value}" for key, value in launch.cache.to_json().items())
+        yield f"cache: {one_line(', '.join(fields))}"
+    yield f"targets: {', '.join(target.name for target in launch.targets) or '(none)'}"

@@ -1,0 +1,108 @@
+"""`launchspec upgrade`: what another vLLM release breaks or changes, and the renames that are safe."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+
+from launchspec.base.phrases import count, first_few
+from launchspec.catalog.descriptions import describe_default
+from launchspec.cli.flags import add_format, add_specs, add_strict
+from launchspec.cli.printing.problems import print_json
+from launchspec.upgrade.review import Change, NewDefault
+from launchspec.upgrade.run import upgrade_project
+
+_NAMED = 8
+_HEADINGS = {
+    True: "These flags have a new default. Set them to keep what the launches do today:",
+    False: "Other new defaults, of vLLM's own tuning:",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--to", required=True, metavar="VERSION", help="the vLLM release to move to")
+    parser.add_argument("--write", action="store_true", help="make the safe renames and set the release")
+    add_specs(parser)
+    add_strict(parser)
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    release, changes, broken, skipped, renames, files, written = upgrade_project(
+        args.specs, args.to, write=args.write, allow_commands=args.allow_commands, strict=args.strict
+    )
+    if args.format == "json":
+        print_json(
+            {
+                "to": release,
+                "launches": [_to_json(change) for change in changes],
+                "skipped": skipped,
+                "renames": [rename._asdict() | {"withheld": rename.withheld or None} for rename in renames],
+                "files": files,
+                "written": written,
+            }
+        )
+        return 1 if broken else 0
+
+    for line in _report_lines(changes, release):
+        print(line)
+    if skipped:
+        print(f"skipped for having a catalog file: {first_few(skipped, _NAMED)}")
+    for old, new, withheld in renames:
+        done = "renamed" if written else "--write renames"
+        print(f"change {old} to {new} yourself: {withheld}" if withheld else f"{done} {old} to {new}")
+    if files:
+        names = ", ".join(files)
+        print(f"wrote {names}; now run launchspec generate" if written else f"--write changes {names}")
+    if args.write and not written:
+        print("nothing was written: --strict refuses the problems that would be left")
+    print(f"vLLM {release} breaks {broken} of {count(len(changes), 'launch')}")
+    return 1 if broken else 0
+
+
+def _to_json(change: Change) -> dict[str, object]:
+    return {
+        "name": change.launch,
+        "from": change.release,
+        "problems": [problem.to_json() for problem in change.problems],
+        "new_defaults": [default._asdict() for default in change.new_defaults],
+    }
+
+
+def _report_lines(changes: list[Change], release: str) -> Iterator[str]:
+    """The problems of each group of launches that have the same, and then each new default once."""
+    groups: dict[tuple[object, ...], list[Change]] = {}
+    for change in changes:
+        groups.setdefault((change.release, change.problems), []).append(change)
+    for group in groups.values():
+        first = group[0]
+        origin = f"from {first.release}" if first.release else "no release named, so no defaults compared;"
+        yield f"{first_few([change.launch for change in group], _NAMED)} ({origin} to {release})"
+        for problem in first.problems:
+            yield "  " + str(problem).replace("\n", "\n  ")
+        if not first.problems:
+            has_defaults = any(change.new_defaults for change in group)
+            yield "  no setting breaks" if has_defaults else "  nothing changes"
+        yield ""
+    yield from _default_lines(changes)
+
+
+def _default_lines(changes: list[Change]) -> Iterator[str]:
+    relying: dict[str, tuple[NewDefault, list[str]]] = {}
+    for change in changes:
+        for default in change.new_defaults:
+            line = f"{default.name}: {describe_default(default.old)} -> {describe_default(default.new)}"
+            relying.setdefault(line, (default, []))[1].append(change.launch)
+    for is_notable, heading in _HEADINGS.items():
+        lines = [
+            f"  {line}" + (f" (in {first_few(names, _NAMED)})" if len(names) < len(changes) else "")
+            for line, (default, names) in relying.items()
+            if _is_notable(default) == is_notable
+        ]
+        yield from (heading, *lines, "") if lines else ()
+
+
+def _is_notable(default: NewDefault) -> bool:
+    """A flag with another fixed default. The rest are vLLM's own tuning, or are now left to it."""
+    is_flag = "." not in default.name and not default.name.startswith("VLLM_")
+    return is_flag and default.new not in (None, "auto")

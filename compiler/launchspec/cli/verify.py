@@ -1,0 +1,91 @@
+"""`launchspec verify`: check a bundle's files, its signature and this host."""
+
+from __future__ import annotations
+
+import argparse
+
+from launchspec.base.phrases import count
+from launchspec.bundle.contents import printable
+from launchspec.bundle.oci import unpack_layout
+from launchspec.bundle.signing import Signer, Trust
+from launchspec.bundle.verify import describe_host, verify_bundle
+from launchspec.cli.flags import add_format
+from launchspec.cli.printing.problems import annotate, print_json
+
+_MAX_LISTED = 100
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "bundle", metavar="BUNDLE", help="an archive, the folder that it unpacks to, or an image layout"
+    )
+    parser.add_argument(
+        "--signed", action="store_true", help="require a signer from git's gpg.ssh.allowedSignersFile"
+    )
+    parser.add_argument("--allowed-signers", metavar="FILE", help="require a signer from this file")
+    parser.add_argument(
+        "--revoked-keys", metavar="FILE", help="refuse these keys (default: git's gpg.ssh.revocationFile)"
+    )
+    parser.add_argument("--host", action="store_true", help="check this host's GPU and packages too")
+    parser.add_argument(
+        "--launch",
+        action="append",
+        metavar="NAME",
+        help="check the host for this launch only; may be repeated",
+    )
+    parser.add_argument("--unpack", metavar="FOLDER", help="put an image that passes into this new folder")
+    add_format(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    checked, findings, trust, signer, host = verify_bundle(
+        args.bundle,
+        signed=args.signed,
+        allowed_signers=args.allowed_signers,
+        revoked_keys=args.revoked_keys,
+        check_host=args.host,
+        launches=args.launch or (),
+    )
+    manifest = checked.manifest
+    if not findings and args.unpack:
+        unpack_layout(args.bundle, args.unpack)
+    for finding in findings[:_MAX_LISTED]:
+        annotate("error", f"{args.bundle}: {finding}", None)
+
+    if args.format == "json":
+        print_json(
+            {
+                "ok": not findings,
+                "bundle": manifest and manifest.summary(),
+                "findings": [finding._asdict() for finding in findings],
+                "signer": signer and signer._asdict(),
+                "host": host,
+            }
+        )
+    elif findings or not manifest:
+        print(*findings[:_MAX_LISTED], sep="\n")
+        cut = f"; the first {_MAX_LISTED} are shown" if len(findings) > _MAX_LISTED else ""
+        print(f"{args.bundle} failed verification: {count(len(findings), 'problem')}{cut}")
+    else:
+        files = count(len(checked.files) - len(checked.bytecode), "file")
+        print(f"verified {files} of {manifest.title}, {manifest.origin}")
+        print(_signature_line(signer, trust))
+        if checked.bytecode:
+            print(f"not checked: {count(len(checked.bytecode), 'file')} of Python bytecode in __pycache__")
+        if host is not None:
+            print(
+                f"this host matches: {describe_host(host)}"
+                if host
+                else "the launches pin nothing of the host"
+            )
+    return 1 if findings else 0
+
+
+def _signature_line(signer: Signer | None, trust: Trust | None) -> str:
+    if not signer:
+        return "not signed"
+    if not trust:
+        return f"signed with the key {signer.key}; to check whose that is, pass --allowed-signers or --signed"
+    return (
+        f"signed by {printable(signer.principal or '')} ({signer.key}), whom {trust.allowed_signers} allows"
+    )

@@ -1,0 +1,107 @@
+"""Two snapshots to a report, in which a change that many launches share stands once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from launchspec.diff.launch_changes import compare_launches
+from launchspec.diff.recompiles import Recompile, recompiles
+from launchspec.diff.snapshot import Snapshot
+from launchspec.diff.table_records import compare_warmup
+from launchspec.diff.value_changes import Change, compare_data, same
+
+KINDS = ("launch", "kernels", "warmup", "trace", "template", "runtime", "cache", "bundle")
+
+
+class Group(NamedTuple):
+    """Things of one kind that were added or removed, or that all have these changes."""
+
+    kind: str
+    state: str  # "added", "removed" or "changed"
+    names: list[str]
+    changes: list[Change]
+    used_by: list[str]  # for a table, the launches that use it on the new side
+
+
+class Comparison(NamedTuple):
+    """How two snapshots differ."""
+
+    groups: list[Group]
+    reworded: list[str]  # launches with the same meaning, whose files differ all the same
+    recompiles: list[Recompile]
+
+
+def compare_snapshots(old: Snapshot, new: Snapshot) -> Comparison:
+    groups: list[Group] = []
+    launches = new.things.get("launch", {})
+    for kind in KINDS:
+        before, after = old.things.get(kind, {}), new.things.get(kind, {})
+        for state, only in ("added", after.keys() - before.keys()), ("removed", before.keys() - after.keys()):
+            if only:
+                groups.append(Group(kind, state, sorted(only), [], []))
+        both = sorted(before.keys() & after.keys())
+        changed = [(name, _changes(kind, before[name], after[name])) for name in both]
+        if kind == "launch":
+            recompiling = recompiles((name, changes, before[name], after[name]) for name, changes in changed)
+        for names, changes in _group_by_change(changed):
+            groups.append(Group(kind, "changed", names, changes, _users(kind, names, launches)))
+    explained = {name for group in groups if group.kind == "launch" for name in group.names}
+    # Some targets hold a launch's tables in its own file.
+    explained.update(name for group in groups for name in group.used_by)
+    return Comparison(groups, sorted(_with_other_files(old, new) - explained), recompiling)
+
+
+def compare_two_launches(snapshot: Snapshot, first: str, second: str) -> Comparison:
+    old, new = snapshot.things["launch"][first], snapshot.things["launch"][second]
+    pairs = [("launch", first, second)]
+    if old["kernels"] and new["kernels"]:
+        pairs.append(("kernels", old["kernels"]["folder"], new["kernels"]["folder"]))
+    groups = []
+    for kind, before, after in pairs:
+        if changes := _changes(kind, snapshot.things[kind][before], snapshot.things[kind][after]):
+            groups.append(Group(kind, "changed", [after], changes, []))
+    own = [change for group in groups if group.kind == "launch" for change in group.changes]
+    return Comparison(groups, [], recompiles([(second, own, old, new)]))
+
+
+def _changes(kind: str, old: Any, new: Any) -> list[Change]:
+    if same(old, new):
+        return []
+    if kind == "launch":
+        return compare_launches(old, new)
+    return list(compare_warmup(old, new) if kind == "warmup" else compare_data((), old, new))
+
+
+def _group_by_change(changed: Iterable[tuple[str, list[Change]]]) -> list[tuple[list[str], list[Change]]]:
+    """Each change under exactly the names that have it, the most widely shared first."""
+    holders: dict[str, tuple[Change, list[str]]] = {}
+    for name, changes in changed:
+        for change in changes:
+            holders.setdefault(change.identity, (change, []))[1].append(name)
+    shared: dict[tuple[str, ...], list[Change]] = {}
+    for change, names in holders.values():
+        shared.setdefault(tuple(names), []).append(change)
+    return [(list(names), shared[names]) for names in sorted(shared, key=lambda names: (-len(names), names))]
+
+
+def _users(kind: str, names: list[str], launches: Mapping[str, Any]) -> list[str]:
+    if kind == "kernels":
+        return sorted(stem for stem, record in launches.items() if record["kernels"].get("folder") in names)
+    if kind == "warmup":
+        return sorted(stem for stem, record in launches.items() if set(record["warmup"]) & set(names))
+    return []
+
+
+def _with_other_files(old: Snapshot, new: Snapshot) -> set[str]:
+    stems = {*old.things.get("launch", ()), *new.things.get("launch", ())}
+    differing = (path for path in {*old.files, *new.files} if old.files.get(path) != new.files.get(path))
+    owners = (next((stem for stem in _stems_of(path) if stem in stems), None) for path in differing)
+    return set(filter(None, owners))
+
+
+def _stems_of(path: str) -> Iterator[str]:
+    """The launches that a file could belong to, longest first: names and suffixes both hold dots."""
+    folder, _, name = path.partition("/")
+    while folder == "launch" and (name := name.rpartition(".")[0]):
+        yield name

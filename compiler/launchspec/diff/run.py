@@ -1,0 +1,217 @@
+"""Compare two launches, git revisions or bundles, given their names.
+
+It stands above `diffing` since it opens bundles, which store what `diffing` records.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Literal
+
+from launchspec.base.git import git
+from launchspec.base.problems import SpecError, did_you_mean, suggest
+from launchspec.base.rules import Rule
+from launchspec.base.source import Folder
+from launchspec.bundle.contents import MEANING
+from launchspec.bundle.integrity import check_bundle
+from launchspec.bundle.launch_records import text_digest
+from launchspec.bundle.oci import split_layout
+from launchspec.bundle.read import top_of
+from launchspec.bundle.start_cache import is_cached
+from launchspec.diff import snapshot
+from launchspec.diff.comparison import compare_snapshots, compare_two_launches
+from launchspec.diff.report import Diff, Side
+from launchspec.diff.snapshot import Snapshot
+from launchspec.pipeline.compile import compile_project
+from launchspec.pipeline.load.documents import has_specs
+from launchspec.pipeline.load.git_revision import GitRevision
+from launchspec.pipeline.load.recording_source import RecordingSource
+
+Kind = Literal["launches", "revisions", "bundles"]
+
+_COMMAND_NOTE = (
+    "a revision's `$command` values were run now, in the working tree, so they give today's output and not "
+    "that revision's. A change in what a command prints does not show here."
+)
+
+
+def diff_of(
+    old: str, new: str | None, specs: str, *, of: Kind | None = None, allow_commands: bool = False
+) -> Diff:
+    """The changes from `old` to `new`, which for a revision defaults to the working tree.
+
+    `of` says what the two are, where their names leave doubt.
+    """
+    operands = _Operands([old] if new is None else [old, new], specs, allow_commands)
+    of = of or operands.kind()
+    if new is None and of != "revisions":
+        raise Rule.USAGE.error(f"name two {of}", hint="only a git revision is compared with the working tree")
+    compare = {"launches": operands.launches, "revisions": operands.revisions, "bundles": operands.bundles}
+    with refusing_deep_values():
+        return compare[of]()
+
+
+@contextmanager
+def refusing_deep_values() -> Iterator[None]:
+    """Turn running out of stack into a problem, since a bundle's values may be nested deeply."""
+    try:
+        yield
+    except RecursionError:
+        raise Rule.PAST_LIMIT.error("a value is nested too deeply to compare") from None
+
+
+class _Operands:
+    """One or two words that name what to compare, with a method for each thing that they can be."""
+
+    def __init__(self, words: list[str], specs: str, allow_commands: bool) -> None:
+        self._words = words
+        self._specs = specs
+        self._allow_commands = allow_commands
+
+    def kind(self) -> Kind:
+        bundles = [word for word in self._words if _is_bundle(word)]
+        if bundles == self._words:
+            return "bundles"
+        if len(self._words) == 1 and ".." in self._words[0]:
+            return "revisions"
+        revisions = [word for word in self._words if self._is_revision(word)]
+        if revisions != self._words:
+            return self._launches_or_refuse(bundles, revisions)
+        if len(self._words) == 2 and self._are_launches():
+            raise Rule.USAGE.error(
+                f"{' and '.join(self._words)} are both launches and git revisions",
+                hint="pass --as launches or --as revisions",
+            )
+        return "revisions"
+
+    def launches(self) -> Diff:
+        known = self._working_tree.things["launch"]
+        for word in self._words:
+            if word not in known:
+                raise Rule.UNKNOWN_NAME.error(f'unknown launch "{word}"', hint=suggest(word, known))
+        old, new = self._words
+        return Diff("launches", Side(old), Side(new), compare_two_launches(self._working_tree, old, new))
+
+    def revisions(self) -> Diff:
+        sides: list[tuple[Side, Snapshot]] = []
+        notes: dict[str, None] = {}
+        for name, revision in self._range():
+            source = RecordingSource(revision)
+            side = Side(name, f"commit {revision.commit[:12]}")
+            if has_specs(source):
+                sides.append((side, self._compile(source)))
+            else:
+                sides.append((side, snapshot.EMPTY))
+                notes[f"the {'new' if sides[1:] else 'old'} revision has no specs in that folder."] = None
+            if source.ran_commands:
+                notes[_COMMAND_NOTE] = None
+        if len(sides) == 1:
+            sides.append((Side("working tree"), self._working_tree))
+        (old, before), (new, after) = sides
+        if before is after:
+            raise Rule.NO_SPECS.error(
+                f"neither revision has specs in {self._specs}", hint="name their folder with --specs"
+            )
+        return Diff("revisions", old, new, compare_snapshots(before, after), list(notes))
+
+    def bundles(self) -> Diff:
+        (old, before), (new, after) = map(_open_bundle, self._words)
+        return Diff("bundles", old, new, compare_snapshots(before, after))
+
+    @cached_property
+    def _working_tree(self) -> Snapshot:
+        return self._compile(RecordingSource(Folder(self._specs)))
+
+    def _compile(self, source: RecordingSource) -> Snapshot:
+        project, outputs = compile_project(source, self._allow_commands)
+        return snapshot.of_project(project, outputs, source.templates())
+
+    def _range(self) -> list[tuple[str, GitRevision]]:
+        """The revisions named. As in git, A..B is A and B, and A...B starts where B branched from A."""
+        dots = "..." if "..." in self._words[0] else ".."
+        is_range = len(self._words) == 1 and dots in self._words[0]
+        names = [name or "HEAD" for name in self._words[0].split(dots, 1)] if is_range else self._words
+        revisions = [(name, GitRevision(self._specs, name)) for name in names]
+        if is_range and dots == "...":
+            commits = [revision.commit for _, revision in revisions]
+            try:
+                base = git(self._git_folder, "merge-base", *commits).decode().strip()
+            except SpecError:
+                raise Rule.GIT_FAILED.error(
+                    f"{' and '.join(names)} share no commit", hint="in a shallow clone, fetch more history"
+                ) from None
+            revisions[0] = f"merge base of {names[0]}", GitRevision(self._specs, base[:12])
+        return revisions
+
+    @property
+    def _git_folder(self) -> str:
+        return self._specs if os.path.isdir(self._specs) else "."
+
+    def _is_revision(self, word: str) -> bool:
+        try:
+            git(self._git_folder, "rev-parse", "--verify", "--end-of-options", f"{word}^{{commit}}")
+        except SpecError:
+            return False
+        return True
+
+    def _git_hint(self) -> str:
+        if self._is_revision("HEAD"):
+            return "in a shallow clone, a revision may need fetching first"
+        return f"{self._specs} is in no git repository with a commit"
+
+    def _are_launches(self) -> bool:
+        """Whether the words are launches. A broken working tree has none, so revisions still compare."""
+        try:
+            return all(word in self._working_tree.things["launch"] for word in self._words)
+        except SpecError:
+            return False
+
+    def _launches_or_refuse(self, bundles: list[str], revisions: list[str]) -> Kind:
+        launches: Collection[str] = () if bundles else self._working_tree.things["launch"]
+        if all(word in launches for word in self._words):
+            return "launches"
+        kinds = {"a bundle": bundles, "a launch": launches, "a git revision": revisions}
+        found = [next((kind for kind, known in kinds.items() if word in known), None) for word in self._words]
+        if None in found:
+            word = self._words[found.index(None)]
+            hint = suggest(word, launches) if "a launch" in found else did_you_mean(word, launches)
+            if nodes := [name for name in launches if name.rpartition(".")[0] == word]:
+                hint = f"name one of its nodes: {', '.join(nodes)}"
+            elif os.path.exists(word):
+                hint = "it is a path: name a launch, or give --specs the folder that holds it"
+            raise Rule.UNKNOWN_NAME.error(
+                f'"{word}" is no bundle' if bundles else f'"{word}" is no launch, git revision or bundle',
+                hint="a bundle is compared only with another bundle" if bundles else hint or self._git_hint(),
+            )
+        raise Rule.USAGE.error(
+            f"{self._words[0]} is {found[0]}, and {self._words[1]} is {found[1]}", hint="name two of one kind"
+        )
+
+
+def _is_bundle(word: str) -> bool:
+    if split_layout(word):
+        return True
+    if os.path.isdir(word):
+        return top_of(word) is not None
+    if word.lower().endswith((".tar.gz", ".tgz")):
+        return True
+    if not os.path.isfile(word):
+        return False
+    with open(word, "rb") as stream:
+        return stream.read(2) == b"\x1f\x8b"
+
+
+def _open_bundle(path: str) -> tuple[Side, Snapshot]:
+    files, manifest, findings, _ = check_bundle(path)
+    if findings or not manifest:
+        raise Rule.BAD_BUNDLE.error(
+            f"{path} is not as it was packed ({findings[0]})", hint="launchspec verify lists every problem"
+        )
+    contents = {name: files[name].content for name in manifest.files if not is_cached(name)}
+    taken = snapshot.of_bundle(path, contents.get(MEANING, b""), contents, manifest.launchspec)
+    if cached := [f"{name} {files[name].digest}" for name in sorted(filter(is_cached, manifest.files))]:
+        taken.things["cache"] = {"start": {"files": len(cached), **text_digest("".join(cached).encode())}}
+    return Side(manifest.title, manifest.origin), taken

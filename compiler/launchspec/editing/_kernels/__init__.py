@@ -1,1 +1,0 @@
-"""Kernel choices as a new spec, or as edits to one."""

@@ -1,0 +1,103 @@
+"""What one input says, in terms common to every kind of input and before any spec is shaped from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from launchspec.base.late_text import NestedDefault, Variable
+from launchspec.base.problems import Position, Problem, SourceFile
+from launchspec.base.rules import Rule
+from launchspec.pipeline.render.targets.registry import abilities_of
+from launchspec.shell.dotenv import passed_through
+from launchspec.shell.scope import Choice, Comment, Text
+from launchspec.shell.words import Item, Word, map_texts, texts_in
+
+# A section, and a key of it.
+Key = tuple[str, str]
+
+
+@dataclass
+class Draft:
+    """One launch or overlay as its input has it."""
+
+    name: str
+    # What the input was taken for, in words.
+    kind: str
+    at: Position
+    target: str
+    options: dict[str, Any] = field(default_factory=dict)
+    # Of `vars`, `env` and `container`.
+    items: dict[Key, Item] = field(default_factory=dict)
+    # What stands for `vllm serve`, where that is something else, such as its full path.
+    program: list[Text] = field(default_factory=list)
+    # What follows `vllm serve`.
+    words: list[Word] = field(default_factory=list)
+    # By switch: its `choices`, or its `pattern` and `hint`.
+    guards: dict[Variable, Item] = field(default_factory=dict)
+    doc: list[str] = field(default_factory=list)
+    comments: list[Comment] = field(default_factory=list)
+    # Lines whose value lives on under another key, as a recipe's default does in its flag.
+    moved: dict[int, Key] = field(default_factory=dict)
+    # A Compose override file only amends a service, so it becomes an overlay.
+    is_overlay: bool = False
+    warnings: list[Problem] = field(default_factory=list)
+    # Texts that stop the start where a variable of theirs is missing, though no setting may hold them.
+    needs: list[Item] = field(default_factory=list)
+    # The files of variables that it sources. What they set is among its items.
+    sourced: list[SourceFile] = field(default_factory=list)
+    # Where the options, and the keys within them, come from.
+    places: dict[tuple[str, ...], Position] = field(default_factory=dict)
+    # The Kubernetes objects that the generated manifest must equal.
+    objects: list[dict[str, Any]] = field(default_factory=list)
+    # What to import where this cannot be proven.
+    fallback: Draft | None = None
+
+    def warn(self, message: str, *positions: Position, hint: str = "", rule: Rule = Rule.IMPORT_NOTE) -> None:
+        self.warnings.append(rule.problem(message, *positions, hint=hint))
+
+    def settle_pass_throughs(self) -> None:
+        """Make a variable of each bare NAME, which hands on the caller's value as docker-env's ${NAME}."""
+        by_name = abilities_of(self.target).variables == "own-name"
+        for key, (data, at) in self.items.items():
+            if data == passed_through(key[1]):
+                self.items[key] = Item((Variable(key[1], None if by_name else ""),), at)
+                if not by_name:
+                    self.warn(f"where the caller has no {key[1]}, it will now be empty rather than unset", at)
+
+    def change_texts(self, change: Callable[[Text], Text]) -> None:
+        """Replace each text of the settings and the arguments."""
+        self.items = {key: Item(map_texts(data, change), at) for key, (data, at) in self.items.items()}
+        self.words = [word._replace(text=change(word.text)) for word in self.words]
+
+    def texts(self) -> Iterator[tuple[Text, Position]]:
+        for data, at in self.items.values():
+            yield from ((text, at) for text in texts_in(data))
+        for word in self.words:
+            yield ((Choice(word.when, word.text, ()),) if word.when else word.text), word.at
+        yield from self.needs
+
+
+def value_at_start(text: Text | None, environment: Mapping[str, str]) -> str | None:
+    """The text's value in this environment, or None if unassigned. A missing variable is a KeyError."""
+    if text is None:
+        return None
+    value = ""
+    for piece in text:
+        if isinstance(piece, Choice):
+            branch = piece.on if value_at_start((piece.variable,), environment) else piece.off
+            if (chosen := value_at_start(branch, environment)) is None:
+                return None
+            value += chosen
+        elif isinstance(piece, str):
+            value += piece
+        elif piece.name in environment and (environment[piece.name] or not piece.or_empty):
+            value += environment[piece.name]
+        elif piece.default is None:
+            raise KeyError(piece.name)
+        elif isinstance(piece.default, NestedDefault):
+            value += value_at_start(piece.default.parts, environment) or ""
+        else:
+            value += piece.default
+    return value

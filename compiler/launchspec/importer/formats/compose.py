@@ -1,0 +1,225 @@
+"""The services of a Compose file that run vLLM."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from yaml import ScalarEvent
+
+from launchspec.base.problems import Position, Report
+from launchspec.base.rules import Rule
+from launchspec.base.value_text import to_parts
+from launchspec.base.yaml_tree import Map, Seq, spell
+from launchspec.importer.draft import Draft
+from launchspec.importer.formats.compose_command import lift_arguments
+from launchspec.importer.formats.compose_folder import override_beside, read_dot_env, take_defaults
+from launchspec.scan.yaml_input import embedded, require, yaml_comments
+from launchspec.shell.dotenv import interpolation, passed_through
+from launchspec.shell.scope import Binding, Comment, join_text
+from launchspec.shell.words import Item
+
+_MERGE_FIRST = "merge the files first with `docker compose config --no-interpolate`, and import that"
+_RELATIVE_FILE = re.compile(r'"file":"[^/~$]').search
+_RESOURCES = ("networks", "volumes", "secrets", "configs")
+
+
+def read_compose_file(data: Map, name: str, on_disk: bool = False) -> list[Draft]:
+    services = require(data, "services", Map, "a mapping of services")
+    bodies = {key: require(services, key, Map, "a mapping") for key in services}
+    chosen = [key for key, body in bodies.items() if _runs_vllm(key, body)]
+    if not chosen:
+        hint = "import looks for `vllm` in a service's command or image, or for a GPU and VLLM_ variables"
+        raise Rule.CANNOT_IMPORT.error("none of these services runs vLLM", data.key_at("services"), hint=hint)
+    if "include" in data:
+        raise Rule.CANNOT_IMPORT.error(
+            "import does not follow include", data.key_at("include"), hint=_MERGE_FIRST
+        )
+    report, drafts = Report(), []
+    dot_env = read_dot_env(data.file) if on_disk else {}
+    for key in chosen:
+        draft = Draft(
+            f"{name}-{key}" if len(chosen) > 1 else name,
+            f"the Compose service {key}",
+            Position(data.file),
+            "compose",
+        )
+        with report.catching():
+            _read_service(key, bodies[key], data, dot_env, draft)
+        drafts.append(draft)
+    report.raise_if_errors()
+    if on_disk and (override := override_beside(data.file)):
+        hint = "import that too, and list it under the launch's overlays"
+        drafts[0].warn(f"Compose merges {override} into this file, and the spec does not", data.at, hint=hint)
+    for key in [key for key in services if key not in chosen]:
+        hint = "keep it in this file, and give Compose both files with -f"
+        drafts[0].warn(
+            f"the service {key} does not run vLLM, so it is not imported", services.key_at(key), hint=hint
+        )
+    for owner, comment in _owned_comments(data, services):
+        if owner is None or owner in chosen:
+            drafts[chosen.index(owner) if owner else 0].comments.append(comment)
+    return drafts
+
+
+def _owned_comments(data: Map, services: Map) -> Iterator[tuple[str | None, Comment]]:
+    """Each comment, with the service that it stands in or directly above."""
+    starts = {data.key_at(key).line: None for key in data} | {
+        services.key_at(key).line: key for key in services
+    }
+    comments = {comment.at.line: comment for comment in yaml_comments(data.file)}
+    owner, depth = None, services.at.column
+    waiting: list[Comment] = []
+    for number, line in enumerate(data.file.lines, 1):
+        owner = starts.get(number, owner)
+        waiting += [comments[number]] if number in comments else []
+        if line.strip() and not line[:depth].endswith("#") and not line.startswith("#"):
+            yield from ((owner, comment) for comment in waiting)
+            waiting = []
+    yield from ((None, comment) for comment in waiting)
+
+
+def _flat(body: Map, *keys: str) -> str:
+    return " ".join("".join(map(str, to_parts(body[key]))) for key in keys if key in body)
+
+
+def _runs_vllm(name: str, body: Map) -> bool:
+    if re.search(r"\bvllm[ .](serve|entrypoints)", _flat(body, "entrypoint", "command")):
+        return True
+    if "vllm" in _flat(body, "image").lower():
+        return True
+    has_gpu = re.search(r"gpu|nvidia|/dev/kfd", _flat(body, "deploy", "runtime", "devices")) or "gpus" in body
+    amends = "image" not in body and "build" not in body
+    return (
+        bool(has_gpu or amends)
+        and "vllm" in (name + _flat(body, "container_name", "environment", "build")).lower()
+    )
+
+
+def _read_service(name: str, body: Map, file: Map, dot_env: Mapping[str, Binding], draft: Draft) -> None:
+    if "extends" in body:
+        raise Rule.CANNOT_IMPORT.error(
+            "import does not follow extends", body.key_at("extends"), hint=_MERGE_FIRST
+        )
+    draft.is_overlay = "image" not in body and "build" not in body
+    if draft.is_overlay:
+        draft.kind = f"changes to {draft.kind}"
+    draft.options["service"] = name
+    for key in [key for key in ("name", *_RESOURCES) if file.get(key)]:
+        draft.options.setdefault("top-level", {})[key] = _interpolated(file, key, key)
+    for key in body:
+        if key == "environment":
+            _read_environment(body, draft)
+            names = [item for item in draft.items if item[0] == "env"]
+            draft.moved |= {body.key_at(key).line: first for first in names[:1]}
+        elif not _is_blank(body, key):
+            draft.items["container", key] = Item(_interpolated(body, key, key), body.key_at(key))
+    take_defaults(dot_env, draft)
+    relative = [key for key in ("build", "env_file", "label_file") if key in body]
+    relative += [key for key in ("secrets", "configs") if key in body and _RELATIVE_FILE(_flat(file, key))]
+    relative += ["volumes"] if re.search(r'(^|[ "-])\.{1,2}[/:"]', _flat(body, "volumes")) else []
+    if relative:
+        hint = "run Compose with --project-directory set to this file's folder, or make them absolute"
+        draft.warn(
+            "relative paths will count from the generated file", *map(body.key_at, relative), hint=hint
+        )
+    mounted = [
+        volume
+        for volume in require(file, "volumes", Map, "a mapping")
+        if f"{volume}:" in _flat(body, "volumes")
+    ]
+    if mounted and "name" not in file:
+        hint = "to keep its data, run Compose with -p and the name that the project has now"
+        draft.warn(
+            f"Compose names the volume {mounted[0]} after the project, which changes",
+            file.key_at("volumes"),
+            hint=hint,
+        )
+    if not draft.is_overlay and not lift_arguments(body, draft):
+        at = body.key_at(next(key for key in ("command", "entrypoint", "image", "build") if key in body))
+        hint = "to have its flags checked, move them to serve in the spec"
+        draft.warn(f"{name} starts vLLM in its own way, which the spec keeps as it is", at, hint=hint)
+
+
+def _interpolated(holder: Map | Seq, key: Any, section: str) -> Any:
+    value = holder[key]
+    if isinstance(value, Map):
+        return {inner: _interpolated(value, inner, section) for inner in value}
+    if isinstance(value, Seq):
+        return [_interpolated(value, index, section) for index in range(len(value))]
+    if isinstance(holder, Map) and _is_blank(holder, key):
+        # A network or a volume needs no settings.
+        if section in (*_RESOURCES, "environment"):
+            return {}
+        raise Rule.CANNOT_IMPORT.error(
+            f"{key} has no value, and null in a spec removes a key", holder.key_at(key), hint="give it one"
+        )
+    if not isinstance(value, str):
+        return value
+    scope = embedded(value, holder.value_at(key) if isinstance(holder, Map) else holder.item_at(key))
+    return scope.expand(interpolation(scope, value))
+
+
+def _is_blank(holder: Map, key: str) -> bool:
+    return holder[key] is None or (holder[key] == "" and not getattr(holder.events[key][1], "style", None))
+
+
+def _as_compose_passes(plain: str) -> str | None:
+    """The text that Compose passes for an unquoted scalar: it gives it a type, and prints it as Go does."""
+    if plain in ("", "~", "null", "Null", "NULL"):
+        return None
+    if plain in ("True", "TRUE", "False", "FALSE"):
+        return plain.lower()
+    digits = plain.replace("_", "")
+    if plain.startswith("_") or len(digits) > 18:
+        return plain
+    if re.fullmatch(r"[-+]?0[0-7]+", digits):
+        return str(int(digits, 8))
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]*|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)", digits):
+        return str(int(digits, 0))
+    if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?", digits):
+        number = Decimal(repr(float(digits))).normalize()
+        if -4 <= number.adjusted() < 6:
+            return f"{number:f}"
+        return f"{float(number):.{len(number.as_tuple().digits) - 1}e}"
+    return plain
+
+
+def _read_environment(body: Map, draft: Draft) -> None:
+    entries = body["environment"]
+    if isinstance(entries, Map):
+        for name in entries:
+            value = _interpolated(entries, name, "environment")
+            if isinstance(entries[name], Map | Seq):
+                raise Rule.CANNOT_IMPORT.error(
+                    f"{name} must be text", entries.value_at(name), hint="put JSON in single quotes"
+                )
+            text = (
+                passed_through(name)
+                if _is_blank(entries, name)
+                else value
+                if isinstance(value, tuple)
+                else (spell(value),)
+            )
+            event = entries.events[name][1]
+            if isinstance(event, ScalarEvent) and not event.style and not event.tag:
+                passed = _as_compose_passes(event.value)
+                if passed != event.value:
+                    text = passed_through(name) if passed is None else (passed,)
+                if passed not in (None, event.value):
+                    message = (
+                        f"Compose passes the unquoted {event.value} on as {passed}, and so does the spec"
+                    )
+                    draft.warn(message, entries.value_at(name), hint="quote it to keep it as written")
+            draft.items["env", name] = Item(text, entries.key_at(name))
+        return
+    entries = require(body, "environment", Seq, "a list or a mapping")
+    for index, entry in enumerate(entries):
+        at = entries.item_at(index)
+        if not isinstance(entry, str) or "$" in entry.partition("=")[0] or not entry:
+            raise Rule.CANNOT_IMPORT.error("this must be NAME=value or NAME", at)
+        first, *rest = _interpolated(entries, index, "environment")
+        name, equals, start = first.partition("=")
+        draft.items["env", name] = Item(join_text((start, *rest)) if equals else passed_through(name), at)

@@ -1,0 +1,97 @@
+"""A file of variables, in the dialect that it was written for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from launchspec.base.problems import Position, SourceFile, SpecError, did_you_mean
+from launchspec.base.rules import Rule
+from launchspec.base.secrets import PLACEHOLDER
+from launchspec.importer.draft import Draft
+from launchspec.importer.formats.shell import add_variables, read_script
+from launchspec.scan.vllm_names import every_name, is_slip
+from launchspec.shell.env_file import likely_readings, require_agreement
+from launchspec.shell.scope import Scope, spell_text
+
+TARGETS = {"bash": "env", "compose": "compose-env", "docker": "docker-env"}
+
+_BARE_JSON = re.compile(r'^[ \t]*\w+=([{\[]+")', re.MULTILINE)
+
+
+def possible_dialects(file: SourceFile, dialect: str | None) -> dict[str, Scope]:
+    """The file as read in each likely dialect. It is an error if the choice would matter."""
+    # Bash cannot read <HEAD_IP>, but a shell file may hold it until someone fills it in.
+    filled = SourceFile(file.name, PLACEHOLDER.sub(lambda match: "x" * len(match[0]), file.text))
+    try:
+        readings = likely_readings(filled, dialect)
+    except SpecError:
+        readings = {}
+    if list(readings) != ["bash"]:
+        readings = likely_readings(file, dialect)
+    if len(readings) > 1 and _BARE_JSON.search(file.text):
+        readings.pop("bash", None)
+    require_agreement(readings, None, "say which with --dialect {}")
+    return readings
+
+
+def choose_dialect(readings: Mapping[str, Scope], others: list[Mapping[str, Scope]]) -> str:
+    """The dialect to take where several agree: that of the most similar file that leaves less doubt."""
+    names = next(iter(readings.values())).entries.keys()
+    best, chosen = len(names) / 2, next(iter(readings))
+    for other in others:
+        dialect, scope = next(iter(other.items()))
+        shared = len(names & scope.entries.keys())
+        if dialect in readings and len(other) < len(readings) and shared > best:
+            best, chosen = shared, dialect
+    return chosen
+
+
+def read_variable_file(file: SourceFile, name: str, readings: Mapping[str, Scope], dialect: str) -> Draft:
+    alike = " and ".join(other for other in readings if other != dialect)
+    kind = f"variables in the {dialect} dialect" + (f" (the same in {alike})" if alike else "")
+    draft = Draft(name, kind, Position(file), TARGETS[dialect])
+    if dialect == "bash":
+        read_script(Scope(file), draft)
+    else:
+        add_variables(readings[dialect], draft)
+    if dialect == "compose" and (bare := _BARE_JSON.search(file.text)):
+        message = "Compose keeps this JSON whole, and so does the spec; bash would remove its quotes"
+        draft.warn(
+            message, file.at_offset(bare.start(1)), hint="if a shell reads this file, pass --dialect bash"
+        )
+    for (_, key), (data, at) in draft.items.items():
+        if re.search("[\xa0\u202f]", spell_text(data)):
+            hint = "if a web page or a word processor put it there, type it again"
+            draft.warn(f"{key} holds a no-break space, which separates no words", at, hint=hint)
+    _sort_out_vllm_names(draft, dialect)
+    if not draft.items:
+        raise Rule.CANNOT_IMPORT.error(f"{file.name} sets no variable", Position(file))
+    return draft
+
+
+def read_sourced(file: SourceFile, name: str, user: Draft) -> Draft:
+    """A file that `user` sources, by itself. What the user exports of it counts as exported."""
+    draft = Draft(name, "variables that other files source", Position(file), user.target)
+    read_script(Scope(file), draft)
+    draft.items = {
+        ("env", key[1]) if ("env", key[1]) in user.items else key: item for key, item in draft.items.items()
+    }
+    return draft
+
+
+def _sort_out_vllm_names(draft: Draft, dialect: str) -> None:
+    """Move vLLM's variables of a Compose file to `env`, where they are checked, and name the likely slips."""
+    items, others = {}, {}
+    for (section, name), item in draft.items.items():
+        if section == "vars" and name.startswith("VLLM_"):
+            if is_slip(name):
+                draft.warn(f"no vLLM release reads {name}", item.at, hint=did_you_mean(name, every_name()))
+            if dialect == "compose" and (name in every_name() or is_slip(name)):
+                section = "env"
+            elif dialect == "compose" and not name.endswith(("IMAGE", "ARGS")):
+                others[name] = item.at
+        items[section, name] = item
+    draft.items = items
+    for name, at in others.items():
+        draft.warn(f"no vLLM release reads {name}, so it goes to vars, as your launcher's", at)

@@ -1,0 +1,177 @@
+"""A pod's template: vLLM's image, variables and arguments as settings, and the rest as options."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from launchspec.base.late_text import Variable
+from launchspec.base.problems import SpecError
+from launchspec.base.rules import Rule
+from launchspec.importer.draft import Draft
+from launchspec.importer.formats.command_line import CommandLine, cut_command, warn_of_unread_arguments
+from launchspec.importer.formats.kubernetes_spelling import spelling_of
+from launchspec.pipeline.render.targets import lws
+from launchspec.pipeline.render.targets.kubernetes.argument_spelling import ARGUMENTS
+from launchspec.scan.arguments import read_arguments
+from launchspec.scan.yaml_input import as_stored
+from launchspec.scan.yaml_node import Node
+from launchspec.shell.lexer import NAME
+from launchspec.shell.scope import join_text, known_text
+from launchspec.shell.traced import Traced
+from launchspec.shell.words import Item, Word, variables_in
+
+_REFERENCE = re.compile(rf"\$\$|\$\(({NAME})\)")
+
+
+def read_pod(template: Node, container: Node, draft: Draft) -> Draft:
+    """The draft with this template, in which `container` runs vLLM."""
+    spec, options = template.get("spec"), draft.options
+    metadata = as_stored(template.get("metadata").data or {})
+    labels = {k: v for k, v in metadata.get("labels", {}).items() if k not in options.get("selector", ())}
+    options |= {"labels": labels, "annotations": metadata.get("annotations")}
+    options["container"] = own = as_stored(container.data)
+    draft.items["container", "image"] = Item((own.pop("image"),), container.get("image").text.at)
+    options["pod"] = pod = as_stored(spec.data)
+    pod["containers"] = [
+        {"name": one["name"]} if one["name"] == own["name"] else one for one in pod["containers"]
+    ]
+    if len(pod["containers"]) == 1:
+        del pod["containers"]
+    for option, node in (
+        ("container", container),
+        ("pod", spec),
+        ("labels", template.get("metadata", "labels")),
+    ):
+        draft.places |= {(option, key): value.key.at for key, value in node.entries().items()}
+    _read_variables(container, draft)
+    if own["name"] == "vllm":
+        del own["name"]
+    lifted = copy.copy(draft)
+    lifted.options, lifted.items = copy.deepcopy(options), dict(draft.items)
+    lifted.warnings, lifted.fallback = list(draft.warnings), _tidied(draft)
+    try:
+        _lift_arguments(container, lifted)
+    except SpecError as error:
+        warn_of_unread_arguments(draft, error)
+        return draft
+    return _tidied(lifted)
+
+
+def _tidied(draft: Draft) -> Draft:
+    draft.options = {name: data for name, data in draft.options.items() if data not in (None, {}, [])}
+    return draft
+
+
+def _text(node: Node) -> Traced:
+    if not isinstance(node.data, str) and node.data is not None:
+        hint = "put it in quotes"
+        raise Rule.CANNOT_IMPORT.error("Kubernetes takes only text here", node.text.at, hint=hint)
+    return node.text if node else node.source[:0]
+
+
+def _expanded(node: Node, draft: Draft, has_more: bool) -> Traced:
+    """A text as the kubelet reads it. With `has_more`, the container has variables that are not listed."""
+    text = _text(node)
+    if "$" in _REFERENCE.sub("", text.text) and "bare-dollars" not in draft.options["spelling"]:
+        draft.options["spelling"].append("bare-dollars")
+
+    def value_of(found: re.Match[str]) -> Traced | str:
+        if not found[1]:
+            return "$"
+        is_given = ("env", found[1]) in draft.items or (draft.target == "lws" and found[1] in lws.GIVEN)
+        return text.group(found).gap(Variable(found[1])) if is_given or has_more else found[0]
+
+    return text.sub(_REFERENCE, value_of)
+
+
+def _note_sources(texts: Sequence[Any], draft: Draft) -> None:
+    for variable in (variable for text in texts for variable in variables_in(text)):
+        if draft.target != "lws" or variable.name not in lws.GIVEN:
+            source = "env" if ("env", variable.name) in draft.items else "container"
+            draft.options["value-from"].setdefault(variable.name, source)
+
+
+def _read_variables(container: Node, draft: Draft) -> None:
+    """Move the entries to `env`, up to the first that it cannot hold in their order."""
+    own = draft.options["container"]
+    draft.options |= {"value-from": {}, "spelling": []}
+    names = [entry.get("name") for entry in own.get("env", ())]
+    for entry in container.get("env").items():
+        name, at = str(entry.get("name").data), entry.get("name").text.at
+        if entry.get("valueFrom"):
+            text = Traced(at.file, "", ()).gap(Variable(name))
+        else:
+            text = _expanded(entry.get("value"), draft, "envFrom" in own)
+        reads_itself = not entry.get("valueFrom") and Variable(name) in text.parts
+        if not re.fullmatch(NAME, name) or names.count(name) > 1 or reads_itself or "$(" in text.text:
+            break
+        if source := own["env"].pop(0).get("valueFrom"):
+            draft.options["value-from"][name] = source
+        _note_sources([text.parts], draft)
+        draft.items["env", name] = Item(text.parts, at)
+    if not own.get("env"):
+        own.pop("env", None)
+
+
+def _lift_arguments(container: Node, draft: Draft) -> None:
+    own = draft.options["container"]
+    command, arguments = own.pop("command", []), own.pop("args", [])
+    nodes = [*container.get("command").items(), *container.get("args").items()]
+    spelling = list(draft.options["spelling"])
+    words = [_expanded(node, draft, "envFrom" in own or "env" in own) for node in nodes]
+    line = cut_command(words, None if command else str(container.get("image").data))
+    if line.script:
+        draft.options["spelling"] = spelling
+    draft.words = _with_values(line.arguments, draft)
+    _note_sources([word.text for word in draft.words], draft)
+    draft.options["spelling"] += spelling_of(draft.words)
+    _place_arguments(command, arguments, line, draft)
+
+
+def _with_values(words: Sequence[Word], draft: Draft) -> list[Word]:
+    """The arguments, with the value of each variable that is nothing but one argument's."""
+    sources, words = draft.options["value-from"], list(words)
+    for key, (data, _) in read_arguments(words).items():
+        match data:
+            case (Variable(name),) if isinstance(data, tuple) and name not in sources:
+                value = draft.items.get(("env", name))
+                uses = [index for index, word in enumerate(words) if data[0] in word.text]
+                if value and known_text(value.data) and len(uses) == 1:
+                    word = words[uses[0]]
+                    words[uses[0]] = Word(join_text((*word.text[:-1], *value.data)), word.at)
+                    sources[name], draft.items["env", name] = f"serve.{key}", Item(data, value.at)
+    return words
+
+
+def _place_arguments(command: list[str], arguments: list[str], line: CommandLine, draft: Draft) -> None:
+    """Say what the arguments follow: in `container.entrypoint` where that is enough, or else as it stands."""
+    options, written = draft.options, [*command, *arguments]
+    if line.script:
+        before, program, between, after = line.script
+        text = written[line.lead]
+        start, end = _as_written(before + program), _as_written(after)
+        if not (text.startswith(start) and text.endswith(end)):
+            raise Rule.CANNOT_IMPORT.error("this script has $$, which import does not follow", before.at)
+        written[line.lead] = start + ARGUMENTS + end
+        options |= {} if between == " " else {"between": between}
+    elif line.lead < len(command) < len(written):
+        raise Rule.CANNOT_IMPORT.error("they are partly in command, and partly in args", line.arguments[0].at)
+    elif line.lead == len(command) or (command and not arguments):
+        options["spelling"] += [] if arguments else ["in-command"]
+        if "$" not in "".join(command[: line.lead]):
+            if command:
+                program_words = [(word,) for word in command[: line.lead]]
+                draft.items["container", "entrypoint"] = Item(program_words, line.program[0].at)
+            return
+        options["spelling"] = [one for one in options["spelling"] if one != "in-command"]
+    if not line.script:
+        written[line.lead :] = [ARGUMENTS]
+    fields = {"command": written[: len(command)], "args": written[len(command) :]}
+    options["container"] |= {key: words for key, words in fields.items() if words}
+
+
+def _as_written(text: Traced) -> str:
+    return "".join(part if isinstance(part, str) else f"$({part.name})" for part in text.parts)

@@ -1,0 +1,70 @@
+"""Variables that pack many settings into one text, taken apart so that each is checked and shared."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+
+from launchspec.base.value_text import split_parts
+from launchspec.importer.draft import Draft, Key
+from launchspec.pipeline.render.targets.registry import abilities_of
+from launchspec.scan.arguments import find_flag
+from launchspec.shell.scope import Choice, Text, join_text, known_text
+from launchspec.shell.words import Item, Word
+
+_PAIR = re.compile(r"([A-Z_][A-Za-z0-9_]*)=")
+
+
+def unpack_arguments(draft: Draft) -> Draft | None:
+    """The draft with a variable such as EXTRA_ARGS=--kv-cache-dtype fp8 as arguments, if it has one."""
+    for (section, name), (data, at) in draft.items.items() if abilities_of(draft.target).packs else ():
+        words = (known_text(data) or "").split()
+        flags = [word[2:].partition("=")[0].partition(".")[0] for word in words if word.startswith("--")]
+        if (
+            section == "vars"
+            and flags
+            and words[0].startswith("--")
+            and "DOCKER" not in name
+            and 2 * sum(find_flag(flag) is not None for flag in flags) > len(flags)
+        ):
+            unpacked = _without(draft, (section, name), "args")
+            unpacked.words = [Word((word,), at) for word in words]
+            return unpacked
+    return None
+
+
+def unpack_environment(draft: Draft) -> Draft | None:
+    """The draft with a variable such as DOCKER_ENV="A=1 B=2${X:+ C=$X}" as `env`, if it has one."""
+    abilities = abilities_of(draft.target)
+    if not (abilities.packs and abilities.switches) or any(section == "env" for section, _ in draft.items):
+        return None
+    for key, (data, at) in draft.items.items():
+        fixed = next((index for index, piece in enumerate(data) if isinstance(piece, Choice)), len(data))
+        pairs = _pairs(data[:fixed])
+        for piece in data[fixed:]:
+            if not isinstance(piece, Choice) or piece.off != () or not (more := _pairs(piece.on or ())):
+                break
+            pairs += [(name, (Choice(piece.variable, value, None),)) for name, value in more]
+        else:
+            if len(pairs) > 1:
+                unpacked = _without(draft, key, "pack")
+                unpacked.items |= {("env", name): Item(value, at) for name, value in pairs}
+                return unpacked
+    return None
+
+
+def _pairs(text: Text) -> list[tuple[str, Text]]:
+    """The name and value of each word, or none unless every word is NAME=value."""
+    pairs = []
+    for first, *rest in split_parts(tuple(piece for piece in text if not isinstance(piece, Choice))):
+        if not isinstance(first, str) or not (head := _PAIR.match(first)):
+            return []
+        pairs.append((head[1], join_text((first[head.end() :], *rest))))
+    return pairs
+
+
+def _without(draft: Draft, key: Key, option: str) -> Draft:
+    items = {other: item for other, item in draft.items.items() if other != key}
+    return dataclasses.replace(
+        draft, items=items, options=draft.options | {option: key[1]}, warnings=list(draft.warnings)
+    )

@@ -1,0 +1,73 @@
+"""Names for bases and overlays, from the launches that use them and the settings that they hold."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from launchspec.base.yaml_tree import spell
+from launchspec.importer.draft import Key
+from launchspec.importer.spec_file import Line
+
+_SAYS_LITTLE = ("vllm", "use", "enable", "max", "num")
+_MAX_LENGTH = 40
+
+
+class Names:
+    """Gives each layer the first of its candidate names that no other has."""
+
+    def __init__(self, free_name: Callable[[str], str]) -> None:
+        self._free_name = free_name
+        self._given: set[str] = set()
+
+    def choose(self, candidates: Iterable[str]) -> str:
+        names = list(candidates)
+        wanted = next((name for name in names if name not in self._given), names[0])
+        self._given.add(wanted)
+        return self._free_name(wanted)
+
+
+def by_launches(names: Sequence[str], others: Sequence[str] = ()) -> Iterator[str]:
+    """The words that all the launches' names have, and then those that most have and few `others` do."""
+    split, outside = ([dict.fromkeys(_words(name)) for name in some] for some in (names, others))
+    counts = Counter(word for words in split for word in words)
+    elsewhere = Counter(word for words in outside for word in words)
+    shared = [word for word, count in counts.items() if count == len(names)]
+    telling = [word for word, n in counts.items() if 4 * n >= 3 * len(names) and 4 * elsewhere[word] <= n]
+    if not others or set(shared) & set(telling):
+        yield from _joined(shared)
+    yield from _joined(telling if others else ())
+
+
+def by_settings(lines: Mapping[Key, Line]) -> Iterator[str]:
+    """What most keys begin with, then each setting with its value, those with a word for a value first."""
+    settings = {key[1]: line.data for key, line in lines.items() if key[0] != "targets"}
+    starts = Counter(word for name in settings for word in key_words(name)[:1])
+    yield from (word for word, count in starts.items() if count > 1 and 3 * count >= 2 * len(settings))
+    for name, data in sorted(settings.items(), key=lambda pair: _rank(pair[1])):
+        value = _words(spell(data)) if _rank(data) in (0, 2) else []
+        yield from _joined([*key_words(name), *value])
+
+
+def key_words(name: str) -> list[str]:
+    words = _words(name)
+    return [word for word in words if word not in _SAYS_LITTLE] or words
+
+
+def _rank(data: object) -> int:
+    if isinstance(data, str) and re.fullmatch(r"[A-Za-z][\w.-]{0,19}", data):
+        return 0
+    if data is True or isinstance(data, dict):
+        return 1
+    return 2 if isinstance(data, int | float) else 3
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9][a-z0-9.]*", name.lower())
+
+
+def _joined(words: Iterable[str]) -> Iterator[str]:
+    name = "-".join(words)
+    if name:
+        yield name if len(name) <= _MAX_LENGTH else name[: _MAX_LENGTH + 1].rsplit("-", 1)[0]

@@ -1,0 +1,154 @@
+"""A spec on its way to a file: data as YAML will hold it, with comments and with where it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from launchspec.base.problems import Position
+from launchspec.edit.yaml_writer import block, comment, indented, inline
+from launchspec.importer.draft import Key
+
+SECTIONS = ("targets", "container", "switches", "defaults", "vars", "env", "serve")
+
+# It joins a target's name and the keys that lead to one of its options, in the key of a line.
+_WITHIN = "\0"
+# These have so many options that launches share them one by one.
+_WITH_MANY_OPTIONS = ("kubernetes", "lws", "systemd", "slurm")
+_WIDTH = 110
+
+
+_Places = dict[tuple[str, ...], Position]
+
+
+class Line(NamedTuple):
+    """The value of one key, with its comments and its place in the input."""
+
+    data: Any
+    at: Position
+    # Comments above it, each from its # on; "" is a blank line.
+    above: tuple[str, ...] = ()
+    beside: str = ""
+
+
+# The data of a line of which only the comments remain here, since a base or an overlay has its value.
+IN_BASE: Any = type("InBase", (), {})()
+
+
+@dataclass
+class Spec:
+    """One document to write. Its lines are keyed by section and name."""
+
+    kind: str
+    name: str
+    at: Position
+    header: list[str] = field(default_factory=list)
+    doc: str = ""
+    base: str = ""
+    unchecked: bool = False
+    lines: dict[Key, Line] = field(default_factory=dict)
+    footer: list[str] = field(default_factory=list)
+    # Sections whose order shows in the output.
+    ordered: frozenset[str] = frozenset()
+    overlays: list[str] = field(default_factory=list)
+    # By axis and option. With these, `name` is only the file's, and `template` names the launches.
+    matrix: dict[str, dict[str, dict[Key, Line]]] = field(default_factory=dict)
+    template: str = ""
+
+
+def write_spec(spec: Spec) -> tuple[str, list[Position]]:
+    """The text, and for each of its lines the place in the input that it comes from."""
+    head = {"kind": spec.kind, "name": spec.template or spec.name, "doc": spec.doc, "base": spec.base}
+    given = {key: value for key, value in {**head, "overlays": spec.overlays}.items() if value}
+    top = [*map(comment, spec.header), *block(given, _spreads)]
+    if spec.unchecked:
+        top += _rows("vllm", Line(None, spec.at, beside="# It fails the checks for the project's release."))
+    rows = [(row, spec.at) for row in top]
+    for section in SECTIONS:
+        rows += _section(spec, section)
+    rows += _matrix(spec)
+    if spec.footer:
+        rows += [(comment(row), spec.at) for row in ("", *spec.footer)]
+    return "".join(f"{row}\n" for row, _ in rows), [at for _, at in rows]
+
+
+def _option_lines(target: str, options: Any, at: Position, places: _Places) -> Iterator[tuple[Key, Line]]:
+    """The lines for a target: its own, and maybe one for each key of each option."""
+    if target not in _WITH_MANY_OPTIONS:
+        yield ("targets", target), Line(options, at)
+        return
+    yield ("targets", target), Line({}, at)
+    for name, data in options.items():
+        inner = data.items() if isinstance(data, dict) and data else ()
+        for path, value in [((name, key), value) for key, value in inner] or [((name,), data)]:
+            place = places.get(path) or places.get(path[:1], at)
+            yield ("targets", _WITHIN.join((target, *path))), Line(value, place)
+
+
+def _is_setting(key: Key) -> bool:
+    """Whether a line says more than which target a launch has."""
+    return key[0] != "targets" or _WITHIN in key[1]
+
+
+def _options(lines: dict[str, Line]) -> Iterator[tuple[str, Position]]:
+    """The rows of `targets`, where some lines are for single options."""
+    kept = {tuple(key.split(_WITHIN)): line for key, line in lines.items() if line.data is not IN_BASE}
+    order = {path[:2]: index for index, path in reversed(list(enumerate(kept)))}
+    opened: set[tuple[str, ...]] = set()
+    for path, line in sorted(kept.items(), key=lambda pair: (order.get(pair[0][:1], 0), order[pair[0][:2]])):
+        if len(path) == 1 and any(other[0] == path[0] for other in kept if other != path):
+            continue
+        for depth in range(1, len(path)):
+            if path[:depth] not in opened:
+                opened.add(path[:depth])
+                yield f"{'  ' * depth}{path[depth - 1]}:", line.at
+        yield from ((row, line.at) for row in _rows(path[-1], line, 2 * len(path)))
+
+
+def _matrix(spec: Spec) -> Iterator[tuple[str, Position]]:
+    yield from ((row, spec.at) for row in ("", "matrix:") if spec.matrix)
+    for axis, options in spec.matrix.items():
+        yield f"  {axis}:", spec.at
+        for option, lines in options.items():
+            yield f"    {inline(option)}:{'' if lines else ' {}'}", spec.at
+            layer = Spec("", "", spec.at, lines=lines)
+            for row, at in (pair for section in SECTIONS for pair in _section(layer, section)):
+                yield from ((f"      {row}" if row else row, at),) if row or at != spec.at else ()
+
+
+def _section(spec: Spec, section: str) -> list[tuple[str, Position]]:
+    lines = {key: line for (inside, key), line in spec.lines.items() if inside == section}
+    kept = [line for line in lines.values() if line.data is not IN_BASE]
+    if section == "targets" and any(_WITHIN in key for key in lines):
+        return [("", spec.at), ("targets:", spec.at), *_options(lines)] if kept else []
+    if section == "targets" and kept and all(line.data == {} for line in kept):
+        return [(row, spec.at) for row in block({section: list(lines)})]
+    indent, where = 2 if kept else 0, "a base or an overlay" if spec.overlays else "the base"
+    body = [(row, line.at) for key, line in lines.items() for row in _rows(key, line, indent, where)]
+    if not body:
+        return []
+    heading = [(f"{section}:", kept[0].at)] if kept else []
+    return [("", spec.at), *heading, *body[body[0][0] == "" :]]
+
+
+def _rows(key: str, line: Line, indent: int = 0, where: str = "") -> list[str]:
+    """One key and its value, with their comments."""
+    above = list(map(comment, line.above))
+    if line.data is IN_BASE:
+        remark = comment(f"# {key} is set in {where}. {line.beside.lstrip('# ')}")
+        return indented([*above, remark], indent) if any(above) or line.beside else []
+    first, *rest = block({key: line.data}, lambda data, column: _spreads(data, indent + column))
+    return indented([*above, first + comment(f"  {line.beside}"), *rest], indent)
+
+
+def _spreads(data: Any, column: int) -> bool:
+    """Whether a value may have lines of its own: any text, and what is too long or has a `doc`."""
+    if not isinstance(data, dict | list):
+        return True
+    if isinstance(data, dict) and data.keys() & {"$expand", "doc"}:
+        return "$expand" not in data
+    if isinstance(data, dict) and any(isinstance(item, str) and "\n" in item for item in data.values()):
+        return True
+    # Writing a large value only to measure it, at each of its levels, would be slow.
+    return len(repr(data)) > 4 * _WIDTH or column + len(inline(data)) > _WIDTH

@@ -1,0 +1,64 @@
+"""Start a small working project in the current folder."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from launchspec.base.files import replace_file
+from launchspec.base.source import Folder
+from launchspec.catalog.store import releases
+from launchspec.pipeline.load.documents import has_specs
+from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.validate.editor_schema import schema_text
+from launchspec.pipeline.write.drift_report import folder_options
+
+SCHEMA_FILE = "launchspec.schema.json"
+
+
+class Placed(NamedTuple):
+    """A file that a new project needs, or its specs folder."""
+
+    path: str
+    written: bool  # or else it was there, and is kept
+    to_add: str = ""  # what a kept file lacks
+
+
+def start_project(specs: str, out: str) -> list[Placed]:
+    """Write those of a project's files that are not there yet, and say what became of each."""
+    values = {
+        "generate": generate_command(specs, out),
+        "out": out,
+        "release": releases()[-1],
+        "schema": SCHEMA_FILE,
+        "specs_option": shlex.join(folder_options(specs, "generated")),
+        "schema_from_specs": os.path.relpath(SCHEMA_FILE, specs),
+    }
+    folder = Folder(specs)
+    templates = Templates(folder)
+    if has_specs(folder):
+        placed = [Placed(specs, written=False)]
+    else:
+        text = templates.render("init/launches.yaml.j2", values)
+        placed = [_create(os.path.join(specs, "launches.yaml"), text)]
+    if not os.path.lexists(SCHEMA_FILE):
+        placed.append(_create(SCHEMA_FILE, schema_text(specs)))
+    for path in "Makefile", ".pre-commit-config.yaml", ".gitattributes":
+        text = templates.render(f"init/{path.lstrip('.')}.j2", values)
+        if os.path.lexists(path):
+            placed.append(Placed(path, False, "" if b"launchspec" in Path(path).read_bytes() else text))
+        else:
+            placed.append(_create(path, text))
+    return placed
+
+
+def generate_command(specs: str, out: str) -> str:
+    """What follows `launchspec` to generate a project in these folders."""
+    return shlex.join(["generate", *folder_options(specs, out)])
+
+
+def _create(path: str, text: str) -> Placed:
+    replace_file(path, text.encode(), exclusive=True)
+    return Placed(path, written=True)

@@ -1,0 +1,1 @@
+"""The compiler: load, validate, resolve, check, render, and write or compare."""

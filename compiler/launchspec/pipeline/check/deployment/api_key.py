@@ -1,0 +1,34 @@
+"""An API key that is empty unless the caller gives one, so that the server lets everyone in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from launchspec.base.late_text import Parts, Variable
+from launchspec.base.problems import Problem
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.deployment.default_values import Start
+
+FLAGS = frozenset({"api-key"})
+VARIABLES = frozenset({"VLLM_API_KEY"})
+
+
+def check_api_key(start: Start) -> Iterator[Problem]:
+    # The flag hides the variable, even where it is empty.
+    if value := start.serve.get("api-key"):
+        name, keys = "api-key", value.words[1:]
+    elif value := start.env.get("VLLM_API_KEY"):
+        name, keys = "VLLM_API_KEY", (value.parts,)
+    else:
+        return
+    if all(map(_is_empty_by_default, keys)):
+        unset = next((part.name for key in keys for part in key if isinstance(part, Variable)), None)
+        yield Rule.EMPTY_API_KEY.problem(
+            f"{name} is empty{f' unless {unset} is set' if unset else ''}, and vLLM then lets anyone call",
+            value.at,
+            hint=f'write {{$expand: "${{{unset or "API_KEY"}:?}}"}}, which stops a start without a key',
+        )
+
+
+def _is_empty_by_default(key: Parts) -> bool:
+    return not any(part if isinstance(part, str) else part.default != "" for part in key)

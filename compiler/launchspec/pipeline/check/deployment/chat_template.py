@@ -1,0 +1,101 @@
+"""Whether a model has a chat template, and which one vLLM would use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from launchspec.base.problems import Position, Problem
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.deployment.default_values import (
+    Read,
+    Values,
+    as_list,
+    flags_of,
+    json_object,
+    unless_unknown,
+)
+from launchspec.pipeline.check.model_fit.kv_pool import Inputs
+
+FLAGS = frozenset({
+    "model", "chat-template", "tokenizer", "tokenizer-mode", "config", "hf-overrides", "runner", "convert",
+    "headless", "skip-tokenizer-init", "tokens-only", "trust-request-chat-template",
+})  # fmt: skip
+_NO_TEMPLATE_NEEDED = "headless", "skip-tokenizer-init", "tokens-only", "trust-request-chat-template"
+# The starts of the model types whose prompts vLLM writes in code of its own.
+_OWN_FORMAT = (
+    "deepseek_v32", "deepseek_v4", "kimi_audio", "kimi_k3", "inkling", "hy_v4", "glm5_next", "grok",
+)  # fmt: skip
+_OWN_FORMAT_ARCHITECTURES = "DeepseekV32ForCausalLM", "DeepseekV4ForCausalLM", "MoonshotKimiaForCausalLM"
+# The same for those that it has a template to fall back on.
+_WITH_FALLBACK = (
+    "blip-2", "chameleon", "clip", "colpali", "deepseek_ocr", "deepseek_vl_v2", "fuyu", "minicpmv",
+    "paligemma", "siglip", "unlimited-ocr",
+)  # fmt: skip
+_GENERATING = "ForCausalLM", "ForConditionalGeneration", "ChatModel", "LMHeadModel"
+
+
+@unless_unknown
+def check_chat_template(serve: Values, read: Read, at: Position) -> Iterator[Problem]:
+    """A model that could answer no chat request. `read` gives one of its files, and `at` is what names it."""
+    flags = flags_of(serve, FLAGS)
+    if flags.text("chat-template") or any(map(flags.is_on, _NO_TEMPLATE_NEEDED)):
+        return
+    tokenizer = json_object(read("tokenizer_config.json"))
+    # Without that file the folder is only a part of the model's, and a tokenizer's own code may do anything.
+    if not tokenizer or "auto_map" in tokenizer or template_of(read):
+        return
+    if _chats(flags, read) and uses_own_files(flags, read):
+        yield Rule.NO_CHAT_TEMPLATE.problem(
+            "the model has no chat template, so vLLM will refuse every chat request",
+            at,
+            hint="set serve.chat-template; for completions alone, write allow: [no-chat-template]",
+        )
+
+
+def template_of(read: Read) -> str:
+    """The model's own chat template, or "". Of several, it is the one for a request with tools."""
+    for name in "additional_chat_templates/tool_use.jinja", "chat_template.jinja":
+        if text := read(name):
+            return text
+    for name in "tokenizer_config.json", "chat_template.json", "processor_config.json":
+        found = json_object(read(name)).get("chat_template")
+        if isinstance(found, list):
+            found = {str(one.get("name")): one.get("template") for one in found if isinstance(one, dict)}
+        if isinstance(found, dict):
+            found = found.get("tool_use") or found.get("default")
+        if found and isinstance(found, str):
+            return found
+    return ""
+
+
+def uses_own_files(flags: Inputs, read: Read) -> bool:
+    """Whether the template in the model's files, if there is one, is what makes its prompts."""
+    tokenizer = flags.text("tokenizer")
+    from_elsewhere = flags.text("config") or (tokenizer and tokenizer != flags.text("model"))
+    return not from_elsewhere and uses_template(flags, read)
+
+
+def uses_template(flags: Inputs, read: Read) -> bool:
+    """Whether a Jinja template makes the prompts, and not Harmony, Mistral's tokenizer or the like."""
+    config, mode = json_object(read("config.json")), flags.text("tokenizer-mode", "auto").lower()
+    if config.get("model_type") == "gpt_oss":
+        return False
+    if mode != "auto":
+        return mode in ("hf", "slow")
+    own = any(name in _OWN_FORMAT_ARCHITECTURES for name in as_list(config.get("architectures")))
+    # params.json marks a folder in Mistral's format, whose other files are large.
+    return not (own or str(config.get("model_type")).startswith(_OWN_FORMAT) or read("params.json"))
+
+
+def _chats(flags: Inputs, read: Read) -> bool:
+    """Whether the model generates from text, and has only its own template to do it with."""
+    config = json_object(read("config.json")) | flags.mapping("hf-overrides")
+    for_speech = config.get("is_encoder_decoder") or "audio_config" in config
+    if for_speech or str(config.get("model_type")).startswith(_WITH_FALLBACK):
+        return False
+    if (runner := flags.text("runner", "auto")) != "auto":
+        return runner == "generate"
+    # With modules.json, Sentence Transformers makes an embedding model of any architecture.
+    if flags.text("convert", "auto") not in ("auto", "none") or read("modules.json"):
+        return False
+    return any(str(name).endswith(_GENERATING) for name in as_list(config.get("architectures")))

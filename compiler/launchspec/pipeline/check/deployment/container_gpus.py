@@ -1,0 +1,156 @@
+"""Whether a container gets its GPUs, knows them by the right numbers, and has memory for them to share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.base.phrases import count
+from launchspec.base.problems import Position, Problem
+from launchspec.base.rules import Rule
+from launchspec.base.units import size_in_bytes
+from launchspec.pipeline.check.deployment.default_values import Start, as_list, unless_unknown
+from launchspec.pipeline.check.deployment.gpu_count import (
+    Supply,
+    check_supply,
+    device_ids,
+    is_final,
+    needed_here,
+    size_places,
+)
+from launchspec.pipeline.check.deployment.volumes import is_under, mounts_of
+from launchspec.pipeline.check.model_fit.kv_pool import Inputs
+from launchspec.pipeline.resolve.launch.nodes import whole_number
+
+_CPU_VARIABLES = "VLLM_CPU_KVCACHE_SPACE", "VLLM_CPU_OMP_THREADS_BIND"
+VARIABLES = frozenset({*_CPU_VARIABLES, "VLLM_TARGET_DEVICE", "NVIDIA_VISIBLE_DEVICES", "NCCL_SHM_DISABLE"})
+KEYS = frozenset({"image", "gpus", "deploy", "runtime", "devices", "privileged", "shm_size", "ipc"})
+_CPU_IMAGE = re.compile(r"(?<![a-z])(cpu|xeon|openvino)(?![a-z])", re.IGNORECASE).search
+_ONE_DEVICE = re.compile(r"nvidia\.com/gpu=([0-9]+|GPU-.+)").fullmatch
+# NCCL's manual advises 1g.
+_ENOUGH_SHARED_MEMORY = 10**9
+
+
+@unless_unknown
+def check_gpus(start: Start, target_at: Position, fits_itself: bool) -> Iterator[Problem]:
+    """`fits_itself` says that the target asks for the GPUs that the sizes need, unless given a count."""
+    if not fits_itself and not _may_have_gpus(start):
+        if _needs_gpus(start):
+            value = start.container.get("gpus") or start.container.get("image")
+            yield Rule.CONTAINER_WITHOUT_GPU.problem(
+                "the container is given no GPU, so vLLM will find no device",
+                value.at if value else target_at,
+                hint="write container.gpus: all, or a count",
+            )
+        return
+    if supply := _supply(start, fits_itself):
+        # A variable leaves it to the runtime, which may pass it over.
+        asked = not start.container.keys().isdisjoint(("gpus", "deploy", "devices"))
+        yield from check_supply(start.serve, supply, certain=asked and is_final(start))
+        if start.gpu and start.gpu.count_at and supply.size > (start.gpu.count or 0):
+            message = f"{supply.what} {count(supply.size, 'GPU')}, but gpu.count is only {start.gpu.count}"
+            places, hint = (supply.at, start.gpu.count_at), "ask for no more than the machine has"
+            yield Rule.TOO_FEW_GPUS.problem(message, *places, hint=hint, warning=True)
+    fitted = fits_itself and Inputs(start.container).text("gpus", "all") == "all"
+    # A privileged container sees every GPU of the host, under the host's numbers.
+    if (supply or fitted) and not _is_privileged(start):
+        yield from _check_ids(start, supply.size if supply else needed_here(start.serve), supply)
+
+
+def _check_ids(start: Start, size: int, supply: Supply | None) -> Iterator[Problem]:
+    for values, key in (start.env, "CUDA_VISIBLE_DEVICES"), (start.serve, "device-ids"):
+        if size and (beyond := [one for one in device_ids(values, key) if (whole_number(one) or 0) >= size]):
+            yield Rule.HOST_GPU_IDS.problem(
+                f"{key} names GPU {beyond[0]}, but the container has {count(size, 'GPU')}, numbered from 0",
+                values[key].at,
+                *([supply.at] if supply else []),
+                hint=f"remove {key}: the host's numbers do not hold in a container",
+            )
+
+
+@unless_unknown
+def check_shared_memory(start: Start, fits_itself: bool) -> Iterator[Problem]:
+    """`fits_itself` says that the target gives /dev/shm no limit, unless it is given one."""
+    container, size = Inputs(start.container), start.container.get("shm_size")
+    if (fits_itself and not size) or container.text("ipc", "private") not in ("private", "shareable"):
+        return
+    ranks, mounts = needed_here(start.serve), mounts_of(start.container)
+    if ranks < 2 or mounts is None or any(is_under("/dev/shm", mount.target) for mount in mounts):
+        return
+    given = size_in_bytes(container.text("shm_size", "64m"))
+    if given and given < _ENOUGH_SHARED_MEMORY and not Inputs(start.env).is_on("NCCL_SHM_DISABLE"):
+        amount = size.text if size else "Docker's default of 64 MiB"
+        yield Rule.SMALL_SHARED_MEMORY.problem(
+            f"{ranks} ranks talk through /dev/shm, and {amount} may be too little for NCCL",
+            *([size.at] if size else []),
+            *dict.fromkeys(size_places(start.serve)),
+            hint="write container.shm_size: 16gb, or container.ipc: host",
+        )
+
+
+def _needs_gpus(start: Start) -> bool:
+    image = start.container["image"].text if "image" in start.container else ""
+    on_cpu = _CPU_IMAGE(image) or any(name in start.env for name in _CPU_VARIABLES)
+    on_cpu = on_cpu or Inputs(start.env).text("VLLM_TARGET_DEVICE") == "cpu"
+    only_serves = Inputs(start.serve).text("data-parallel-size-local") == "0"
+    return not only_serves and bool(start.gpu or not on_cpu)
+
+
+def _is_privileged(start: Start) -> bool:
+    return Inputs(start.container).is_on("privileged")
+
+
+def _reservations(start: Start) -> dict[str, Any]:
+    found = start.container["deploy"].data if "deploy" in start.container else {}
+    for key in "resources", "reservations":
+        found = found.get(key) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def _accelerators(start: Start) -> list[str]:
+    """The container's devices, less those of the network."""
+    devices = as_list(start.container["devices"].data) if "devices" in start.container else []
+    return [str(device) for device in devices if "infiniband" not in str(device)]
+
+
+def _may_have_gpus(start: Start) -> bool:
+    container, reserved = Inputs(start.container), _reservations(start)
+    if container.text("gpus", "0") != "0" or reserved.get("devices") or reserved.get("generic_resources"):
+        return True
+    if container.text("runtime", "runc") != "runc":
+        return Inputs(start.env).text("NVIDIA_VISIBLE_DEVICES") not in ("none", "void")
+    return bool(_accelerators(start)) or _is_privileged(start)
+
+
+def _supply(start: Start, fits_itself: bool) -> Supply | None:
+    """The GPUs that the container is given, where the spec says how many."""
+    container, what = start.container, "the container gets"
+    if "gpus" in container:
+        size, at = _requested(container["gpus"].data), container["gpus"].at
+    elif fits_itself:
+        return None
+    elif requests := _reservations(start).get("devices"):
+        size, at = _requested(requests), container["deploy"].at
+    elif devices := _accelerators(start):
+        size, at = len(devices) if all(map(_ONE_DEVICE, devices)) else None, container["devices"].at
+    elif ids := device_ids(start.env, "NVIDIA_VISIBLE_DEVICES"):
+        size, at = len(ids), start.env["NVIDIA_VISIBLE_DEVICES"].at
+    else:
+        return None
+    return Supply(size, what, at) if size and not _is_privileged(start) else None
+
+
+def _requested(data: Any) -> int | None:
+    """How many GPUs a count, a list of ids or a list of Compose's device requests stands for."""
+    if isinstance(data, dict):
+        return _requested(data.get("device_ids") or data.get("count"))
+    if not isinstance(data, list):
+        return whole_number(data)
+    sizes = [_requested(item) if isinstance(item, dict) else _listed(item) for item in data]
+    return None if None in sizes else sum(filter(None, sizes))
+
+
+def _listed(item: Any) -> int | None:
+    """The GPUs in one item of a list of ids. Docker joins the items with commas, so one may hold several."""
+    return None if not isinstance(item, str | int) or "all" in str(item) else str(item).count(",") + 1

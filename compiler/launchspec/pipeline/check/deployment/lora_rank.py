@@ -1,0 +1,40 @@
+"""LoRA adapters of a higher rank than the launch makes room for."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+
+from launchspec.base.problems import Problem
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.deployment.default_values import (
+    Read,
+    Values,
+    flags_of,
+    json_object,
+    unless_unknown,
+)
+from launchspec.pipeline.check.deployment.path_arguments import ADAPTER_FLAGS, named_paths
+
+FLAGS = frozenset({"max-lora-rank", "config", "headless"})
+_DEFAULT_LIMIT = 16
+_LIMITS = 8, 16, 32, 64, 128, 256, 320, 512
+
+
+@unless_unknown
+def check_adapter_ranks(serve: Values, read_path: Read) -> Iterator[Problem]:
+    """`read_path` gives a file by a path that begins with the adapter's, as its flag has it."""
+    flags = flags_of(serve, FLAGS)
+    if flags.is_on("headless") or (flags.text("config") and not flags.text("max-lora-rank")):
+        return
+    limit, given = flags.count("max-lora-rank", _DEFAULT_LIMIT), flags.values.get("max-lora-rank")
+    for adapter in (named for named in named_paths(serve) if named.flag in ADAPTER_FLAGS):
+        rank = json_object(read_path(posixpath.join(adapter.path, "adapter_config.json"))).get("r")
+        if type(rank) is int and rank > limit:
+            enough = next((size for size in _LIMITS if size >= rank), None)
+            yield Rule.ADAPTER_RANK.problem(
+                f"the adapter {adapter.path} has rank {rank}, but max-lora-rank is {limit}"
+                f"{'' if given else ' by default'}, so vLLM will not load it",
+                *(value.at for value in (adapter, given) if value),
+                hint=f"set max-lora-rank: {enough}" if enough else f"vLLM takes ranks up to {_LIMITS[-1]}",
+            )

@@ -1,0 +1,69 @@
+"""The files and folders that a launch's arguments name, and that vLLM opens at start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from launchspec.base.problems import Position
+from launchspec.pipeline.check.deployment.default_values import Values, as_list, flags_of, json_object
+
+_FILES = (
+    "chat-template", "tool-parser-plugin", "reasoning-parser-plugin", "config", "log-config-file",
+    "ssl-keyfile", "ssl-certfile", "ssl-ca-certs", "mm-encoder-fp8-scale-path",
+)  # fmt: skip
+# These also take a name, such as a repository's on the hub.
+_FOLDERS = "model", "tokenizer", "hf-config-path", "generation-config", "spec-model"
+ADAPTER_FLAGS = "lora-modules", "default-mm-loras"
+FLAGS = frozenset({*_FILES, *_FOLDERS, *ADAPTER_FLAGS, "speculative-config"})
+_IS_BUILT_IN = re.compile(r"template_\w+\.jinja").fullmatch
+
+
+class NamedPath(NamedTuple):
+    """A path as an argument gives it."""
+
+    flag: str
+    path: str
+    at: Position
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it cannot be a name on the hub."""
+        return self.flag in _FILES or self.path.startswith(("/", "./", "../"))
+
+
+def is_inline_template(text: str) -> bool:
+    """Whether vLLM takes a `chat-template` for the template itself."""
+    return any(character in text for character in "{}\n")
+
+
+def named_paths(serve: Values) -> Iterator[NamedPath]:
+    """The paths that are known before the start."""
+    for flag, value in flags_of(serve, FLAGS).values.items():
+        for path in _paths(flag, value.data):
+            if isinstance(path, str) and path not in ("", "None"):
+                yield NamedPath(flag, path, value.at)
+
+
+def _paths(flag: str, data: Any) -> list[Any]:
+    match flag:
+        case "speculative-config":
+            return [_mapping(data).get("model")]
+        case "default-mm-loras":
+            return list(_mapping(data).values())
+        case "lora-modules":
+            return list(map(_adapter_path, as_list(data)))
+        case "chat-template" if isinstance(data, str) and (is_inline_template(data) or _IS_BUILT_IN(data)):
+            return []
+    return [data]
+
+
+def _adapter_path(item: Any) -> Any:
+    if isinstance(item, str) and "=" in item and "," not in item:
+        return item.partition("=")[2]
+    return _mapping(item).get("path")
+
+
+def _mapping(data: Any) -> dict[str, Any]:
+    return data if isinstance(data, dict) else json_object(data if isinstance(data, str) else None)

@@ -1,0 +1,55 @@
+"""Arguments that vLLM's parser cannot split as they were meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from launchspec.base.late_text import literal_text
+from launchspec.base.problems import Problem
+from launchspec.base.rules import Rule
+from launchspec.base.value_text import to_parts
+from launchspec.pipeline.check.deployment.default_values import Start, as_list
+from launchspec.pipeline.resolve.launch.model import Value
+
+FLAGS = frozenset({"model"})
+KEYS = frozenset({"image", "entrypoint", "command"})
+_SERVER_IMAGE = re.compile(r"(^|/)vllm/vllm-openai[\w-]*([:@]|$)")
+_PROGRAM = re.compile(r"((\S*/)?vllm serve|(\S*/)?python[\d.]* -m vllm\S*|serve)(?= |$)")
+_FLAG_AND_VALUE = re.compile(r"(--[\w.-]+)\s+(\S.*)", re.DOTALL)
+
+
+def check_arguments(start: Start) -> Iterator[Problem]:
+    model = start.serve.get("model")
+    if model and re.search(r"^vllm serve\b|\s--\w", literal_text(model.parts) or ""):
+        hint = "give the model alone, and each flag as a key of serve"
+        yield Rule.REPEATED_COMMAND.problem("model holds a command line, as one word", model.at, hint=hint)
+    if not (command := start.container.get("command")):
+        return
+    entrypoint, image = _words(start.container.get("entrypoint")), start.container.get("image")
+    words = _words(command)
+    if "entrypoint" in start.container:
+        is_serving = re.fullmatch(r"(\S*/)?vllm serve", " ".join(entrypoint[:2])) is not None
+    else:
+        is_serving = bool(image and _SERVER_IMAGE.search(image.text))
+    program = _PROGRAM.match(" ".join(words[:3]))
+    if is_serving and program:
+        yield Rule.REPEATED_COMMAND.problem(
+            f'the command begins with "{program[1]}", but the entrypoint is already "vllm serve"',
+            command.at,
+            hint="leave only the model and the flags, best under serve",
+        )
+    if is_serving or [*entrypoint, *words][:2] == ["vllm", "serve"]:
+        for match in filter(None, map(_FLAG_AND_VALUE.fullmatch, words)):
+            yield Rule.REPEATED_COMMAND.problem(
+                f"{match[1]} and its value are one item of the command, which vLLM does not take for a flag",
+                command.at,
+                hint=f"make them two items, or write {match[1]}=VALUE",
+            )
+
+
+def _words(value: Value | None) -> list[str]:
+    """The items of a list. A text is split only roughly, since its words hold no flag with its value."""
+    if value and not isinstance(value.data, list):
+        return value.text.split()
+    return ["".join(map(str, to_parts(item))) for item in as_list(value and value.data)]

@@ -1,0 +1,99 @@
+"""Whether tool calls will be parsed: the parser must be in use, and read what the chat template asks for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from launchspec.base.problems import Problem
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.deployment import chat_template
+from launchspec.pipeline.check.deployment.default_values import Read, Values, flags_of, unless_unknown
+from launchspec.pipeline.check.deployment.path_arguments import is_inline_template
+
+FLAGS = chat_template.FLAGS | {"tool-call-parser", "enable-auto-tool-choice", "tool-parser-plugin"}
+
+
+class _Format(NamedTuple):
+    """A way to write tool calls."""
+
+    looks: str
+    parsers: tuple[str, ...]  # those that read it and no other, the usual one first
+    marks: tuple[str, ...] = ()  # patterns that a template for it has, where `looks` is not the one
+
+
+_FORMATS = (
+    _Format(
+        '<tool_call>{"name": ...}',
+        ("hermes", "granite4", "ernie45"),
+        (r"""<tool_call>(?:\\n|\s){0,40}\{\\?["'](?:name|arguments)""",),
+    ),
+    _Format(
+        "<tool_call><function=...>",
+        ("qwen3_coder", "qwen3_xml", "step3p5"),
+        ("<tool_call>", "<function=", "<parameter="),
+    ),
+    _Format("<tool_call>...<arg_key>", ("glm47", "glm45", "poolside_v1"), ("<tool_call>", "<arg_key>")),
+    _Format(
+        '{"name": ..., "parameters": ...}',
+        ("llama3_json", "llama4_json"),
+        (r'"parameters\\?": dictionary of argument name',),
+    ),
+    _Format("[TOOL_CALLS]", ("mistral",)),
+    _Format("<｜tool▁calls▁begin｜>", ("deepseek_v3", "deepseek_v31")),  # noqa: RUF001
+    _Format("<|tool_calls_section_begin|>", ("kimi_k2",)),
+    _Format("<minimax:tool_call>", ("minimax_m2",)),
+    _Format("<seed:tool_call>", ("seed_oss",)),
+    _Format("<longcat_tool_call>", ("longcat",)),
+    _Format("<|tool_call>", ("gemma4",)),
+    _Format("<start_function_call>", ("functiongemma",)),
+    _Format("<|tool_call_start|>", ("lfm2",)),
+    _Format("<|channel|>commentary", ("openai",)),
+)
+
+
+@unless_unknown
+def check_parser_is_used(serve: Values) -> Iterator[Problem]:
+    flags = flags_of(serve, FLAGS)
+    if "tool-call-parser" not in flags.values or flags.text("config") or flags.is_on("headless"):
+        return
+    parser = flags.values["tool-call-parser"]
+    if parser.text not in ("", "None") and not flags.is_on("enable-auto-tool-choice"):
+        yield Rule.UNUSED_TOOL_PARSER.problem(
+            "vLLM ignores tool-call-parser without enable-auto-tool-choice, so requests with tools will fail",
+            parser.at,
+            hint="set enable-auto-tool-choice: true",
+        )
+
+
+@unless_unknown
+def check_tool_format(serve: Values, read: Read, read_path: Read) -> Iterator[Problem]:
+    """A parser for another format than the template's.
+
+    `read` gives a file of the model by its name, and `read_path` a file by the path that a flag has.
+    """
+    flags = flags_of(serve, FLAGS)
+    parser = flags.text("tool-call-parser")
+    parsed = next((one for one in _FORMATS if parser in one.parsers), None)
+    # A plugin may replace a built-in parser.
+    if not parsed or flags.text("tool-parser-plugin") or flags.is_on("headless"):
+        return
+    if given := flags.text("chat-template"):
+        template = given if is_inline_template(given) else read_path(given) or ""
+        in_use = chat_template.uses_template(flags, read)
+    else:
+        template, in_use = chat_template.template_of(read), chat_template.uses_own_files(flags, read)
+    asked = [one for one in _FORMATS if in_use and _asks_for(one, template)]
+    if asked and parsed not in asked:
+        yield Rule.WRONG_TOOL_PARSER.problem(
+            f"the chat template has tool calls as {asked[0].looks}, but {parser} reads {parsed.looks}, "
+            "so they will come back as text",
+            flags.values["tool-call-parser"].at,
+            hint=f"parsers for that format: {', '.join(asked[0].parsers)}",
+        )
+
+
+def _asks_for(written: _Format, template: str) -> bool:
+    marks = written.marks
+    return all(re.search(mark, template) for mark in marks) if marks else written.looks in template

@@ -1,0 +1,60 @@
+"""Files that an argument names, and that nothing brings into the container."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+
+from launchspec.base.problems import Problem
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.deployment.default_values import Start
+from launchspec.pipeline.check.deployment.path_arguments import NamedPath, named_paths
+from launchspec.pipeline.check.deployment.volumes import (
+    Mount,
+    is_stock_image,
+    is_under,
+    mounts_of,
+    path_inside,
+)
+from launchspec.pipeline.check.nodes import FRONTEND
+
+FLAGS = frozenset({"headless"})
+KEYS = frozenset({"build", "entrypoint"})
+# Where vLLM's image has files of its own, and where other images tend to.
+_IN_STOCK_IMAGE = "/usr", "/etc/ssl/certs", "/vllm-workspace/examples", "/opt/launchspec"
+_IN_OTHER_IMAGES = *_IN_STOCK_IMAGE, "/opt", "/app", "/workspace", "/vllm-workspace"
+
+
+def check_files_are_mounted(start: Start) -> Iterator[Problem]:
+    container = start.container
+    paths = [named for named in named_paths(start.serve) if named.is_local]
+    entrypoint = container["entrypoint"].text if "entrypoint" in container else "vllm serve"
+    # An image that is built here, or a script that runs first, may bring any file.
+    if not paths or "build" in container or not entrypoint.endswith(("vllm serve", "api_server")):
+        return
+    mounts = mounts_of(container)
+    if mounts is None:
+        return
+    headless = "headless" in start.serve and start.serve["headless"].data is True
+    in_image = _IN_STOCK_IMAGE if is_stock_image(container) else _IN_OTHER_IMAGES
+    for named in paths:
+        path = path_inside(container, named.path)
+        if not path or (headless and (named.flag in FRONTEND or named.flag.startswith("ssl-"))):
+            continue
+        # A folder is there too where its files are mounted one by one.
+        if any(is_under(path, mount.target) or is_under(mount.target, path) for mount in mounts):
+            continue
+        host_side = next((one for one in mounts if one.source and is_under(named.path, one.source)), None)
+        if host_side or not any(is_under(path, folder) for folder in in_image):
+            yield _problem(named, path, host_side)
+
+
+def _problem(named: NamedPath, path: str, host_side: Mount | None) -> Problem:
+    hint = (
+        f"add HOST_PATH:{path}:ro to container.volumes; if the image has it, write allow: [file-not-mounted]"
+    )
+    if host_side:
+        inside = posixpath.normpath(f"{host_side.target}/{named.path.removeprefix(host_side.source)}")
+        hint = f"that is its path on the host; in the container it is {inside}"
+    message = f"{named.flag} names {named.path}, which no volume brings into the container"
+    return Rule.FILE_NOT_MOUNTED.problem(message, named.at, hint=hint)

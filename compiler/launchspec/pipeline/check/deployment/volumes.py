@@ -1,0 +1,75 @@
+"""What is mounted in a container, and where."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from launchspec.base.late_text import Late
+from launchspec.pipeline.check.deployment.default_values import Values, as_list
+
+KEYS = frozenset({"volumes", "volumes_from", "tmpfs", "secrets", "configs", "image", "working_dir"})
+# It stands for a start-time variable, whose spelling may hold a colon.
+_LATE = "\0"
+_STOCK_FOLDER = "/vllm-workspace"
+
+
+class Mount(NamedTuple):
+    source: str  # "" where it is no known path of the host
+    target: str
+
+
+def is_under(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def is_stock_image(container: Values) -> bool:
+    """Whether the image is vLLM's own, from any registry."""
+    name = container["image"].text.rpartition("/")[2] if "image" in container else ""
+    return name.startswith("vllm-openai")
+
+
+def path_inside(container: Values, path: str) -> str | None:
+    """The absolute path that a path of an argument has in the container, where that is known."""
+    folder = _STOCK_FOLDER if is_stock_image(container) else ""
+    folder = _text(container["working_dir"].data) if "working_dir" in container else folder
+    whole = posixpath.normpath(posixpath.join(folder, path))
+    return whole if whole.startswith("/") and _LATE not in whole else None
+
+
+def mounts_of(container: Values) -> list[Mount] | None:
+    """The mounts, or None where one of them could be anywhere."""
+    mounts = list(_mounts(container))
+    if "volumes_from" in container or any(_LATE in mount.target for mount in mounts):
+        return None
+    return [
+        Mount(
+            source if source.startswith(("/", ".")) and _LATE not in source else "", posixpath.normpath(path)
+        )
+        for source, path in mounts
+    ]
+
+
+def _mounts(container: Values) -> Iterator[Mount]:
+    def items(key: str) -> list[Any]:
+        return as_list(container[key].data) if key in container else []
+
+    for item in items("volumes"):
+        if isinstance(item, dict):
+            yield Mount(_text(item.get("source", "")), _text(item.get("target")))
+        else:
+            first, *rest = _text(item).split(":")
+            # A variable may hold both paths, before a mode such as ro.
+            yield Mount(first, rest[0]) if rest and rest[0].startswith(("/", _LATE)) else Mount("", first)
+    yield from (Mount("", _text(item).partition(":")[0]) for item in items("tmpfs"))
+    for key, folder in ("secrets", "/run/secrets"), ("configs", "/"):
+        for item in items(key):
+            name = item.get("target", item.get("source")) if isinstance(item, dict) else item
+            yield Mount("", posixpath.join(folder, _text(name)))
+
+
+def _text(data: Any) -> str:
+    if isinstance(data, Late):
+        return "".join(part if isinstance(part, str) else _LATE for part in data.parts)
+    return data if isinstance(data, str) else _LATE

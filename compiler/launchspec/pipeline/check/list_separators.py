@@ -1,0 +1,76 @@
+"""Variables that hold a list with commas or colons, where a spec's lists are joined by spaces."""
+
+from __future__ import annotations
+
+import json
+
+from launchspec.base.problems import Problem, Report
+from launchspec.base.rules import Rule
+from launchspec.base.value_text import to_parts
+from launchspec.pipeline.check.relevant_settings import sift
+from launchspec.pipeline.check.subject import Subject
+from launchspec.pipeline.resolve.launch.model import Setting, Value
+
+# The ends of their names. LD_PRELOAD and TORCH_CUDA_ARCH_LIST take spaces too.
+_COMMAS = (
+    *("_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "ZE_AFFINITY_MASK", "TPU_VISIBLE_CHIPS"),
+    *("_SOCKET_IFNAME", "NCCL_IB_HCA", "NCCL_DEBUG_SUBSYS", "NCCL_ALGO", "NCCL_PROTO"),
+    *("UCX_TLS", "UCX_NET_DEVICES", "NVSHMEM_HCA_LIST", "_ALLOC_CONF", "TORCH_LOGS"),
+    *("NO_PROXY", "no_proxy", "PYTHONWARNINGS"),
+    *("VLLM_PLUGINS", "VLLM_DISABLED_KERNELS", "VLLM_RAY_BUNDLE_INDICES"),
+    *("VLLM_RAY_DP_PLACEMENT_NODE_IPS", "CPU_VISIBLE_MEMORY_NODES"),
+    *("VLLM_RAY_EXTRA_ENV_VARS_TO_COPY", "VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY"),
+    *("VLLM_FLASHINFER_AUTOTUNE_SKIP_OPS", "VLLM_GPT_OSS_SYSTEM_TOOL_MCP_LABELS"),
+)
+_COLONS = (
+    *("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "PYTHONPATH", "MANPATH", "MODULEPATH", "CLASSPATH"),
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"),
+)
+
+
+def check_separators(subject: Subject, report: Report) -> None:
+    for section in "vars", "env":
+        for launch, _, problem in sift(subject.launches, section, _problem, _has_separator):
+            report.add(problem, launch)
+
+
+def _has_separator(name: str) -> bool:
+    return name in _COLONS or name.endswith(_COMMAS)
+
+
+def _problem(setting: Setting) -> Problem | None:
+    name = setting.key
+    mark, marks = (":", "colons") if name in _COLONS else (",", "commas")
+    for value in (case.value for case in setting.cases if case.value and isinstance(case.value.data, list)):
+        words = _words(value.data)
+        if len(words) > 1:
+            return Rule.JOINED_BY_SPACES.problem(
+                f'{name} takes {marks}, but gets "{value.text[:100]}": a list and + join words by spaces',
+                value.at,
+                hint=f"write it as one text: {name}: {_written(mark.join(words), value)}",
+            )
+        for edit in setting.edits:
+            if edit.op == "drop" and any(word in value.text.split(mark) for word in _words(edit.data)):
+                return Rule.JOINED_BY_SPACES.problem(
+                    f'{name} is still "{value.text[:100]}": - removes only words between spaces',
+                    edit.at,
+                    hint="write the whole value anew",
+                )
+        if mark == ":" and words and all(edit.op == "append" for edit in setting.edits):
+            added = json.dumps(f"${{{name}}}:{words[0][:100]}")
+            return Rule.JOINED_BY_SPACES.problem(
+                f"no earlier layer sets {name}, so + replaces the caller's value",
+                value.at,
+                hint=f"to add to it, write {name}: {{$expand: {added}}}; to replace it, leave out the +",
+            )
+    return None
+
+
+def _words(data: object) -> list[str]:
+    items = data if isinstance(data, list) else [data]
+    return ["".join(map(str, to_parts(item))) for item in items]
+
+
+def _written(text: str, like: Value) -> str:
+    quoted = json.dumps(text[:200], ensure_ascii=False)
+    return quoted if all(isinstance(part, str) for part in like.parts) else f"{{$expand: {quoted}}}"

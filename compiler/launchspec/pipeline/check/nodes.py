@@ -1,0 +1,253 @@
+"""Whether the nodes of a launch make one engine: they must agree on its settings and fill its ranks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from launchspec.base.phrases import count
+from launchspec.base.problems import Position, Problem, Report
+from launchspec.base.rules import Rule
+from launchspec.pipeline.resolve.launch.evaluate import evaluate
+from launchspec.pipeline.resolve.launch.model import Launch, Value
+from launchspec.pipeline.resolve.launch.nodes import (
+    BACKEND_FLAGS,
+    BALANCER_FLAGS,
+    DERIVED,
+    RANK_FLAGS,
+    by_full_name,
+    leads_replica,
+    whole_number,
+)
+
+# Flags that say where and how one machine takes part, not what the engine is.
+PER_NODE = {
+    "node-rank", "headless", "host", "port", "uds", "grpc-port", "api-server-count", "api-key", "root-path",
+    "download-dir", "device-ids", "data-parallel-rank", "data-parallel-start-rank",
+    "data-parallel-size-local", "data-parallel-supervisor-port", "numa-bind", "numa-bind-nodes",
+    "numa-bind-cpus", "kv-transfer-config", "kv-events-config", "ssl-keyfile", "ssl-certfile",
+    "ssl-ca-certs", "log-config-file", "uvicorn-log-level", "gpu-memory-utilization", "kv-cache-memory-bytes",
+    "cpu-offload-gb", "kv-offloading-size", "load-format", "model-loader-extra-config", "hf-token",
+    "safetensors-load-strategy", "max-parallel-loading-workers", "use-tqdm-on-load", "disable-log-stats",
+    "otlp-traces-endpoint", "profiler-config", "shutdown-timeout", "allowed-local-media-path",
+}  # fmt: skip
+
+# vLLM compares these among the nodes, or the nodes never meet unless they agree on them.
+_PARALLEL = {
+    "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size", "prefill-context-parallel-size",
+    "decode-context-parallel-size", "nnodes", "master-port", "data-parallel-rpc-port", "all2all-backend",
+    "enable-expert-parallel", "enable-eplb", "eplb-config", "expert-placement-strategy", "enable-elastic-ep",
+    "enable-ep-weight-filter", "enable-dbo", "ubatch-size", "dbo-decode-token-threshold",
+    "dbo-prefill-token-threshold", "disable-nccl-for-dp-synchronization", "dcp-comm-backend",
+    "cp-kv-cache-interleave-size",
+}  # fmt: skip
+
+# The nodes of one replica run the head's batches in step, and each samples the same tokens.
+_IN_STEP = {
+    "max-model-len", "max-num-seqs", "max-num-batched-tokens", "dtype", "block-size", "enforce-eager",
+    "speculative-config", "seed",
+}  # fmt: skip
+# Each machine may keep these in another folder.
+_FOLDERS = {"model", "tokenizer", "hf-config-path", "generation-config"}
+
+# Only the API server reads these (vLLM's FrontendArgs, and its names for the model), so a headless node
+# may go without them.
+FRONTEND = {
+    "allow-credentials", "allowed-headers", "allowed-methods", "allowed-origins",
+    "anthropic-disabled-thinking-effort", "chat-template", "chat-template-content-format", "cohere-format",
+    "cohere-is-reasoning-model", "default-chat-template-kwargs", "disable-access-log-for-endpoints",
+    "disable-fastapi-docs", "disable-uvicorn-access-log", "dp-supervisor-probe-failure-threshold",
+    "dp-supervisor-probe-interval-s", "dp-supervisor-probe-timeout-s", "enable-auto-tool-choice",
+    "enable-flash-late-interaction", "enable-force-include-usage", "enable-log-deltas", "enable-log-outputs",
+    "enable-log-requests", "enable-offline-docs", "enable-per-request-metrics",
+    "enable-prompt-tokens-details", "enable-request-id-headers", "enable-scale-out",
+    "enable-server-load-tracking", "enable-ssl-refresh", "enable-tokenizer-info-endpoint",
+    "exclude-tools-when-tool-choice-none", "fingerprint-mode", "fingerprint-value", "grpc",
+    "h11-max-header-count", "h11-max-incomplete-event-size",
+    "log-error-stack", "lora-modules", "max-log-len", "max-tokenize-tokens", "middleware",
+    "reasoning-effort-map", "response-role", "return-tokens-as-token-ids", "served-model-name",
+    "sse-keep-alive-interval", "ssl-cert-reqs", "ssl-ciphers", "tool-call-parser", "tool-parser-plugin",
+    "tool-server", "tool-strict-level", "trust-request-chat-template", "trust-request-mm-kwargs",
+}  # fmt: skip
+
+_LOCAL, _START = "data-parallel-size-local", "data-parallel-start-rank"
+_SIZES = "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size"
+
+
+class _Ranks(NamedTuple):
+    """The data-parallel ranks of one node, up to but without `end`."""
+
+    start: int
+    end: int
+    node: str | None
+    at: Position
+
+
+class _Node:
+    """One node's arguments, with its switches at their defaults."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.name = launch.node
+        self.settings = by_full_name(launch.serve)
+        self.serve = by_full_name(evaluate(launch).serve)
+        self.headless = self.is_on("headless") or self.number("api-server-count") == 0
+        self.balanced = "data-parallel-rank" in self.serve or any(map(self.is_on, BALANCER_FLAGS))
+        # The flags that follow from its place among the nodes.
+        self.derived = {
+            edit.path[1] for layer in launch.layers if layer.kind == DERIVED for edit in layer.edits
+        }
+
+    def is_on(self, key: str) -> bool:
+        return key in self.serve and self.serve[key].data is True
+
+    def number(self, key: str, default: int | None = None) -> int | None:
+        """A flag's whole number, or None where that is known only at start."""
+        return whole_number(self.serve[key].text) if key in self.serve else default
+
+    def ray_flag(self) -> Value | None:
+        return next((v for key in BACKEND_FLAGS if (v := self.serve.get(key)) and v.text == "ray"), None)
+
+    def meaning(self, key: str) -> object:
+        setting = self.settings.get(key)
+        cases = setting and [(case.when, case.value and case.value.parts) for case in setting.cases]
+        return cases, self.serve[key].parts if key in self.serve else None
+
+    def varies(self, key: str) -> bool:
+        """Whether a switch or a start-time variable has a say in a flag."""
+        setting = self.settings.get(key)
+        return setting is not None and (not setting.fixed or bool(setting.variables()))
+
+    def names_folder(self, key: str) -> bool:
+        return key in _FOLDERS and key in self.serve and self.serve[key].text.startswith(("/", ".", "~", "$"))
+
+
+def check_nodes(launches: Iterable[Launch], report: Report) -> None:
+    groups: dict[str, list[Launch]] = {}
+    for launch in launches:
+        if launch.node:
+            groups.setdefault(launch.name, []).append(launch)
+    for name, group in groups.items():
+        allowed = {rule for launch in group for rule in launch.allow}
+        with report.catching(name):
+            nodes = list(map(_Node, group))
+            for check in _check_settled, _disagreements, _check_size, _check_replicas, _check_roles:
+                problems = [problem for problem in check(nodes) if problem.rule not in allowed]
+                for problem in problems:
+                    report.add(problem, group[0])
+                # What the later checks would find most likely follows from this error.
+                if any(problem.severity == "error" for problem in problems):
+                    break
+
+
+def _check_settled(nodes: list[_Node]) -> Iterator[Problem]:
+    """Ranks and roles are worked out when compiling, so what they follow from cannot change at start."""
+    placed = any(flag in node.settings and flag not in node.derived for node in nodes for flag in RANK_FLAGS)
+    # Without nnodes, a node's start rank is the sum of the local sizes before it.
+    summed = "nnodes" not in nodes[0].settings
+    for index, node in enumerate(nodes):
+        stale = (summed and node is not nodes[-1]) or not node.varies("data-parallel-size")
+        if node.varies(_LOCAL) and stale and len(nodes) > 1 and not placed and not node.ray_flag():
+            yield Rule.REPLICA_RANKS.problem(
+                f"serve.{_LOCAL} may change at start, but the ranks of the nodes are fixed",
+                node.settings[_LOCAL].at,
+                hint=f"write the number, or make a launch for each size with a matrix, or set each {_START}",
+            )
+        deciding = (*BALANCER_FLAGS, "data-parallel-size") if node.balanced else BALANCER_FLAGS
+        for key in filter(node.varies, deciding if index and node.derived else ()):
+            yield Rule.WRONG_NODE_ROLE.problem(
+                f"serve.{key} may change at start, but which nodes are headless follows from it",
+                node.settings[key].at,
+                hint="make a launch for each value with a matrix",
+                warning=True,
+            )
+
+
+def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
+    serving = [node for node in nodes if not node.headless]
+    in_step = (nodes[0].number("nnodes") or 1) > (nodes[0].number("data-parallel-size", 1) or len(nodes))
+    for key in {key: None for node in nodes for key in node.settings if key not in PER_NODE}:
+        first, *others = (serving or nodes) if key in FRONTEND or key in BALANCER_FLAGS else nodes
+        for other in others:
+            if first.meaning(key) != other.meaning(key) and not (
+                first.names_folder(key) or other.names_folder(key)
+            ):
+                settings = (node.settings.get(key) for node in (first, other))
+                yield Rule.NODES_DISAGREE.problem(
+                    f'nodes "{first.name}" and "{other.name}" disagree on serve.{key}',
+                    *dict.fromkeys(setting.at for setting in settings if setting),
+                    hint="they run one engine: set it once, outside nodes",
+                    warning=key not in _PARALLEL and not (in_step and key in _IN_STEP),
+                )
+
+
+def _check_size(nodes: list[_Node]) -> Iterator[Problem]:
+    node = nodes[0]
+    nnodes = node.number("nnodes") or 1
+    ranks = math.prod(node.number(key, 1) or 0 for key in _SIZES)
+    if nnodes > 1 and (ray := node.ray_flag()):
+        hint = "Ray places the workers itself: remove nnodes and node-rank, or use mp"
+        yield Rule.NNODES_WITH_RAY.problem("vLLM refuses nnodes with Ray", ray.at, hint=hint)
+    # Releases differ on whether prefill context parallelism counts.
+    elif ranks % nnodes and "prefill-context-parallel-size" not in node.serve:
+        message = f"{count(ranks, 'GPU')} cannot be spread evenly over {nnodes} nodes"
+        hint = f"make the product of the tensor, pipeline and data parallel sizes a multiple of {nnodes}"
+        sizes = [node.serve[key].at for key in _SIZES if key in node.serve]
+        # Without one here, the script's caller or a config file may still give a size.
+        yield Rule.UNEVEN_GPUS.problem(
+            message, *sizes or [node.serve["nnodes"].at], hint=hint, warning=not sizes
+        )
+
+
+def _check_roles(nodes: list[_Node]) -> Iterator[Problem]:
+    for node in nodes:
+        if node.headless and node.number("api-server-count"):
+            message = f'the headless node "{node.name}" cannot have API servers'
+            yield Rule.WRONG_NODE_ROLE.problem(
+                message, node.serve["api-server-count"].at, hint="set it on the head"
+            )
+        rank, nnodes = node.number("node-rank"), node.number("nnodes") or 1
+        if not rank or node.headless:
+            continue
+        at = (node.serve.get("headless") or node.serve["node-rank"]).at
+        if not node.balanced:
+            message = f'node "{node.name}" is not rank 0, so it must be headless'
+            yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="leave headless out")
+        elif not leads_replica(rank, nnodes, node.number("data-parallel-size", 1) or nnodes):
+            message = f'node "{node.name}" is not the first node of its replica, so it must be headless'
+            yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="write headless: true there")
+
+
+def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:
+    """The faults of replicas that are placed by their own ranks: each must be on exactly one node."""
+    spans = []
+    for node in nodes:
+        single = "data-parallel-rank" in node.serve
+        key = "data-parallel-rank" if single else "data-parallel-start-rank"
+        start, size = node.number(key, 0), 1 if single else node.number("data-parallel-size-local")
+        if start is None or size is None or "nnodes" in node.serve or node.ray_flag():
+            return
+        if size:
+            at = (node.serve.get(key) or node.serve["data-parallel-size-local"]).at
+            spans.append(_Ranks(start, start + size, node.name, at))
+    spans.sort(key=lambda span: (span.start, span.end))
+    for one, other in pairwise(spans):
+        if other.start < one.end:
+            yield Rule.REPLICA_RANKS.problem(
+                f'nodes "{one.node}" and "{other.node}" both have data-parallel rank {other.start}',
+                *dict.fromkeys((one.at, other.at)),
+                hint="give each rank to one node",
+            )
+            return
+    wanted, placed = nodes[0].number("data-parallel-size", 1), sum(span.end - span.start for span in spans)
+    if spans and wanted is not None and (placed != wanted or spans[-1].end != wanted):
+        size_at = [nodes[0].serve["data-parallel-size"].at] if "data-parallel-size" in nodes[0].serve else []
+        yield Rule.REPLICA_RANKS.problem(
+            f"the nodes hold {placed} replicas, up to rank {spans[-1].end - 1}, "
+            f"but data-parallel-size is {wanted}",
+            *size_at,
+            spans[-1].at,
+            hint="vLLM waits for every rank below that size",
+        )

@@ -1,0 +1,164 @@
+"""Checks that several KV connectors share, and those of every connector but NIXL."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from launchspec.base.problems import Problem
+from launchspec.pipeline.check.prefill_decode import effective_settings
+from launchspec.pipeline.check.prefill_decode.effective_settings import same, written
+from launchspec.pipeline.check.prefill_decode.halves import Check, Connector, Fact, Half, Pair
+
+TP = "tensor-parallel-size"
+_OTHER_CACHE = "the decode half would take a cache that was worked out otherwise for its own"
+_AS_BYTES = "the cache is copied as bytes"
+_BLOCK_BY_BLOCK = "the cache is copied block by block"
+_BY_HASH = "the store finds a block by its hash"
+
+
+def check_divisible(pair: Pair, flag: str = TP) -> Iterator[Problem]:
+    sizes = pair.counts(flag, 1)
+    if max(sizes) % min(sizes):
+        need = f"{pair.receiver.name} needs one to divide the other"
+        yield pair.problem(flag, pair.facts(written(flag, "1")), need, "choose sizes such as 2 and 8")
+
+
+def is_plain(half: Half) -> bool:
+    """Whether `model-config` shows that every layer keeps keys and values for each head."""
+    return bool(half.model.kv_heads)
+
+
+def block_size(half: Half) -> Fact:
+    """A backend has a default of its own, and a hybrid model enlarges the blocks."""
+    size = half.inputs.count("block-size")
+    kept = not half.model.type or is_plain(half) or half.model.latent
+    return Fact(str(size or 16), half.at("block-size"), bool(size) and kept)
+
+
+def _check_served_names(pair: Pair) -> Iterator[Problem]:
+    names = pair.facts(lambda half: half.fact("served-model-name", effective_settings.model(half).text))
+    named = any("served-model-name" in half.settings for half in (pair.prefill, pair.decode))
+    if named and set(names[0].text.split()).isdisjoint(names[1].text.split()):
+        need = "a proxy sends both halves one request, with one name"
+        yield pair.problem("served-model-name", names, need, "give them a name in common", sure=False)
+
+
+def _check_cache_format(pair: Pair) -> Iterator[Problem]:
+    formats = pair.facts(effective_settings.cache_format)
+    # Whatever 16 bits the checkpoint has, they are not a smaller type's.
+    if any("16" not in fact.text and fact.text != "auto" for fact in formats):
+        sure = all(fact.sure for fact in pair.facts(effective_settings.cache_dtype))
+        formats = formats[0]._replace(sure=sure), formats[1]._replace(sure=sure)
+    return pair.equal("the KV cache's dtype", formats, _AS_BYTES)
+
+
+def check_draft_layers(pair: Pair) -> Iterator[Problem]:
+    methods = pair.facts(effective_settings.draft_method)
+    one_sided = any(fact.text == effective_settings.NO_DRAFT for fact in methods)
+    sure = (
+        one_sided
+        and pair.receiver.name.startswith("Nixl")
+        and (is_plain(pair.decode) or pair.decode.model.latent)
+    )
+    return pair.equal("the draft's method", methods, "a draft's layers are part of the cache", sure)
+
+
+# No connector notices these, so each is a warning.
+ALWAYS: tuple[Check, ...] = (
+    _check_served_names,
+    same("revision", written("revision", "main"), _OTHER_CACHE, sure=False),
+    same("the indexer's cache dtype", effective_settings.indexer_dtype, _AS_BYTES, sure=False),
+    same("the rope of hf-overrides", effective_settings.rope, _OTHER_CACHE, sure=False),
+    *(
+        same(flag, written(flag), "each half turns the request into tokens itself", sure=False)
+        for flag in ("tokenizer", "chat-template")
+    ),
+    *(
+        same(name, written(name, default), _AS_BYTES, sure=False)
+        for name, default in {
+            "kv-cache-dtype-skip-layers": "",
+            "mamba-cache-dtype": "auto",
+            "mamba-ssm-cache-dtype": "auto",
+            "VLLM_SSM_CONV_STATE_LAYOUT": "SD",
+        }.items()
+    ),
+)
+# For connectors that compare no hash of the settings.
+FORMAT: tuple[Check, ...] = (
+    _check_cache_format,
+    *(same(key, effective_settings.shape(key), _AS_BYTES) for key in effective_settings.SHAPES),
+    check_draft_layers,
+)
+ORIGIN: tuple[Check, ...] = (
+    effective_settings.same_release("the protocol changes between releases", sure=False),
+    same("the model", effective_settings.model, "both need the same weights", sure=False),
+    same(
+        "the attention backend",
+        effective_settings.backend,
+        "each lays the cache out in its own way",
+        sure=False,
+    ),
+)
+
+
+def checks(pair: Pair) -> tuple[Check, ...]:
+    own = _OWN.get(pair.receiver.name)
+    # Nothing is known of the rest, or they only miss in their store and work the prompt out again.
+    rest = (*FORMAT, *(_STORE if pair.receiver.name.startswith(_STORES) else ()))
+    return (*ORIGIN, *((*FORMAT, *own) if own else map(_as_warnings, rest)))
+
+
+def _as_warnings(check: Check) -> Check:
+    return lambda pair: (problem._replace(severity="warning") for problem in check(pair))
+
+
+def _check_protocol(pair: Pair) -> Iterator[Problem]:
+    key = "mooncake_protocol"
+    protocols = pair.sender.extra(key, "rdma"), pair.receiver.extra(key, "rdma")
+    return pair.equal(key, protocols, "both ends need one transport", sure=False)
+
+
+def _check_moriio_mode(pair: Pair) -> Iterator[Problem]:
+    def mode(connector: Connector) -> Fact:
+        half, variable = connector.half, "VLLM_MORIIO_CONNECTOR_READ_MODE"
+        fact = half.fact(variable) if half.release < (0, 23, 0) else connector.extra("read_mode")
+        return fact._replace(text="read" if fact.text.strip().lower() in ("true", "1") else "write")
+
+    return pair.equal(
+        "MoRIIO's mode", (mode(pair.sender), mode(pair.receiver)), "each would wait for the other"
+    )
+
+
+def _check_moriio_sizes(pair: Pair) -> Iterator[Problem]:
+    if pair.release >= (0, 25, 0):
+        return check_divisible(pair)
+    return pair.equal(TP, pair.facts(written(TP, "1")), "MoRIIO pairs each GPU with its like", sure=False)
+
+
+def _check_seeds(pair: Pair) -> Iterator[Problem]:
+    seeds = pair.facts(written("PYTHONHASHSEED"))
+    yield from pair.equal("PYTHONHASHSEED", seeds, _BY_HASH)
+    if pair.release < (0, 29, 0) and not any(fact.text for fact in seeds):
+        need = f"{_BY_HASH}, and without it each process has a seed of its own"
+        yield pair.problem("PYTHONHASHSEED", seeds, need, "give both halves env: {PYTHONHASHSEED: 0}")
+
+
+_BLOCKS = same("block-size", block_size, _BLOCK_BY_BLOCK)
+_LAYOUTS = same("VLLM_KV_CACHE_LAYOUT", effective_settings.layout, _BLOCK_BY_BLOCK, sure=False)
+_OWN: dict[str, tuple[Check, ...]] = {
+    "MooncakeConnector": (check_divisible, _BLOCKS, _LAYOUTS, _check_protocol),
+    "MoRIIOConnector": (_check_moriio_sizes, _BLOCKS, _check_moriio_mode),
+    "P2pNcclConnector": (
+        *(
+            same(flag, written(flag, "1"), "P2pNcclConnector pairs each GPU with its like")
+            for flag in (TP, "pipeline-parallel-size")
+        ),
+        _BLOCKS,
+    ),
+}
+DIRECT = frozenset(_OWN)
+_STORES = ("LMCache", "MooncakeStore")
+_STORE = (
+    _check_seeds,
+    same("prefix-caching-hash-algo", written("prefix-caching-hash-algo", "sha256"), _BY_HASH),
+)

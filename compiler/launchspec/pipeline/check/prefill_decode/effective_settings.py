@@ -1,0 +1,161 @@
+"""What vLLM makes of a half's settings, where its other half must have the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from launchspec.base.problems import Problem
+from launchspec.pipeline.check.model_fit.model_config import UnknownError
+from launchspec.pipeline.check.prefill_decode.halves import (
+    TRANSFER,
+    Check,
+    Fact,
+    Half,
+    Pair,
+    connectors_of,
+    text_of,
+)
+
+Read = Callable[[Half], Fact]
+
+# The keys of a model's config that size its cache.
+SHAPES = ("num_hidden_layers", "num_key_value_heads", "head_dim", "kv_lora_rank")
+_DTYPES = {"half": "float16", "float": "float32"}
+# They keep no cache, and read no state of the target's.
+_PLAIN_DRAFTS = ("ngram", "ngram_gpu", "suffix", "medusa", "mlp_speculator")
+HIDDEN_STATE_DRAFTS = ("eagle", "eagle3", "mtp", "dflash", "dspark", "dfly")
+NO_DRAFT = "none"
+_LAYOUTS = {"LBHNC": "HND", "LBNHC": "NHD"}
+# Before this, any connector turns the hybrid KV cache manager off. From it, only one that cannot use it.
+_HYBRID_BY_DEFAULT_FROM = (0, 22, 0)
+_WITHOUT_HYBRID = {"LMCacheConnectorV1", "FlexKVConnectorV1", "HF3FSKVConnector", "ExampleConnector"}
+_WITH_HYBRID = ("Nixl", "Mooncake", "Offloading", "SimpleCPUOffload", "DecodeBench", "HiSparse", "UMBPStore")
+
+
+def same(what: str, read: Read, need: str, sure: bool = True) -> Check:
+    """A check that the halves have one value for this."""
+
+    def check(pair: Pair) -> Iterator[Problem]:
+        return pair.equal(what, pair.facts(read), need, sure)
+
+    return check
+
+
+def written(name: str, default: str = "") -> Read:
+    return lambda half: half.fact(name, default)
+
+
+def same_release(need: str, sure: bool = True) -> Check:
+    def check(pair: Pair) -> Iterator[Problem]:
+        for first, second in zip(pair.prefill.releases, pair.decode.releases, strict=True):
+            if first and second and first.text != second.text:
+                yield from pair.equal("the vLLM release", (first, second), need, sure)
+                return
+
+    return check
+
+
+def model(half: Half) -> Fact:
+    if "model" not in half.settings:
+        raise UnknownError("the launcher names the model")
+    return half.fact("model")
+
+
+def dtype(half: Half) -> Fact:
+    fact = half.fact("dtype", "auto")
+    text = _DTYPES.get(fact.text, fact.text)
+    if text == "auto" and half.checkpoint_dtype in ("bfloat16", "float16"):
+        text = str(half.checkpoint_dtype)
+    return Fact(text, fact.at, text != "auto")
+
+
+def cache_dtype(half: Half) -> Fact:
+    """As it is spelled. A checkpoint may decide `auto`, and sparse MLA turns fp8 into fp8_ds_mla."""
+    fact = half.fact("kv-cache-dtype", "auto")
+    may_change = half.model.may_quantize_cache if fact.text == "auto" else fact.text == "fp8_ds_mla"
+    return fact._replace(sure=not may_change)
+
+
+def cache_format(half: Half) -> Fact:
+    """What the cache holds, in whichever spelling."""
+    fact = cache_dtype(half)
+    if fact.text != "auto":
+        return fact._replace(text="fp8" if fact.text == "fp8_e4m3" else fact.text)
+    own = dtype(half)
+    at = own.at if "dtype" in half.settings else fact.at
+    return Fact(own.text, at, fact.sure and own.sure)
+
+
+def indexer_dtype(half: Half) -> Fact:
+    """That of sparse attention's second cache. An older key says only whether it is FP4."""
+    older = half.key("attention-config", "use_fp4_indexer_cache")
+    if older.text == "true":
+        return older._replace(text="mxfp4")
+    return half.key("attention-config", "indexer_kv_dtype", "auto")
+
+
+def shape(key: str) -> Read:
+    def read(half: Half) -> Fact:
+        text = text_of(half.model.config.get(key))
+        return Fact(text, half.at("hf-overrides", key), bool(text))
+
+    return read
+
+
+def rope(half: Half) -> Fact:
+    overrides = half.json("hf-overrides")
+    inner = overrides.get("text_config")
+    overrides = overrides | (inner if isinstance(inner, dict) else {})
+    keys = sorted(key for key in overrides if key.startswith("rope_"))
+    parts = (overrides[key] if isinstance(overrides[key], dict) else {key: overrides[key]} for key in keys)
+    items = sorted(f"{key}={_number(value)}" for part in parts for key, value in part.items())
+    return Fact(" ".join(items), half.at("hf-overrides", *keys[:1]))
+
+
+def _number(data: object) -> str:
+    return f"{data:g}" if isinstance(data, int | float) else text_of(data)
+
+
+def backend(half: Half) -> Fact:
+    fact = half.fact("attention-backend")
+    fact = fact if fact.text else half.key("attention-config", "backend")
+    text = fact.text.upper().replace("AUTO", "")
+    return Fact(text or "left to vLLM", fact.at, bool(text))
+
+
+def layout(half: Half) -> Fact:
+    """The connectors that split heads ask for HND."""
+    fact = half.fact("VLLM_KV_CACHE_LAYOUT", "HND")
+    return fact._replace(text=_LAYOUTS.get(fact.text, fact.text))
+
+
+def hybrid_manager(half: Half) -> Fact:
+    flag = "disable-hybrid-kv-cache-manager"
+    if half.inputs.text(flag):
+        return Fact("off" if half.inputs.is_on(flag) else "on", half.at(flag))
+    names = {connector.name for connector in connectors_of(half)}
+    if half.release < _HYBRID_BY_DEFAULT_FROM or names & _WITHOUT_HYBRID:
+        return Fact("off", half.at(TRANSFER))
+    known = all(name.startswith(_WITH_HYBRID) for name in names)
+    # Chunked local attention turns it off.
+    return Fact("on", half.at(TRANSFER), known and not half.model.config.get("attention_chunk_size"))
+
+
+def draft_model(half: Half) -> Fact:
+    fact = half.fact("spec-model")
+    return fact if fact.text else half.key("speculative-config", "model", half.inputs.text("model"))
+
+
+def draft_method(half: Half) -> Fact:
+    """The method of a draft that keeps a cache of its own."""
+    fact = half.fact("spec-method")
+    fact = fact if fact.text else half.key("speculative-config", "method")
+    named = half.inputs.text("spec-model") or half.key("speculative-config", "model").text
+    if not fact.text and named and named.strip("[]") != "ngram":
+        return Fact(f"that of {named}", draft_model(half).at, sure=False)
+    if not fact.text and not named and half.json("speculative-config"):
+        return Fact("left to vLLM", fact.at, sure=False)
+    text = (
+        "mtp" if fact.text.endswith("_mtp") else NO_DRAFT if fact.text in ("", *_PLAIN_DRAFTS) else fact.text
+    )
+    return Fact(text, fact.at, text in (NO_DRAFT, *HIDDEN_STATE_DRAFTS))

@@ -1,0 +1,182 @@
+"""One half of a pair as it starts by default, and the two halves together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from launchspec.base.late_text import Late
+from launchspec.base.problems import Position, Problem, SpecError
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_tree import spell
+from launchspec.catalog.store import load_catalog, release_order
+from launchspec.pipeline.check.deployment.default_values import json_object
+from launchspec.pipeline.check.model_fit.kv_pool import Inputs
+from launchspec.pipeline.check.model_fit.model_config import Model, UnknownError
+from launchspec.pipeline.check.relevant_settings import flag_among, variable_defaults
+from launchspec.pipeline.check.vllm.image_release import images_of
+from launchspec.pipeline.resolve.launch.evaluate import evaluate_section, switch_values
+from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig, Setting, Value
+
+TRANSFER = "kv-transfer-config"
+_FLAGS = frozenset({
+    *(TRANSFER, "config", "model", "revision", "tokenizer", "chat-template", "served-model-name"),
+    *("dtype", "hf-overrides", "kv-cache-dtype", "kv-cache-dtype-skip-layers", "block-size"),
+    *("attention-backend", "attention-config", "disable-hybrid-kv-cache-manager", "prefix-caching-hash-algo"),
+    *("speculative-config", "spec-method", "spec-model", "mamba-cache-dtype", "mamba-ssm-cache-dtype"),
+    *("tensor-parallel-size", "pipeline-parallel-size", "decode-context-parallel-size"),
+})  # fmt: skip
+_VARIABLES = (
+    *("VLLM_KV_CACHE_LAYOUT", "VLLM_SSM_CONV_STATE_LAYOUT", "VLLM_MORIIO_CONNECTOR_READ_MODE"),
+    "PYTHONHASHSEED",
+)
+
+
+class Fact(NamedTuple):
+    """What a half has for one setting."""
+
+    text: str
+    at: Position
+    sure: bool = True  # False where vLLM may yet make something else of it
+
+
+class Half:
+    """A launch with its switches and variables at their defaults. What has none raises UnknownError."""
+
+    def __init__(self, launch: Launch, config: ModelConfig | None) -> None:
+        self.launch = launch
+        self._config = json_object(config.file.text) if config else {}
+        flags = {name: one for key, one in launch.serve.items() if (name := flag_among(key, _FLAGS))}
+        self.settings = flags | {name: launch.env[name] for name in _VARIABLES if name in launch.env}
+        self.inputs = Inputs(dict(_plain_start(launch, self.settings)))
+
+    @cached_property
+    def releases(self) -> tuple[Fact | None, Fact | None]:
+        """That of `vllm` and that of the official image. Each stands in for the other."""
+        image, vllm = self.launch.container.get("image"), self.launch.vllm
+        named = Fact(vllm.release, vllm.at) if vllm else None
+        tags = images_of(image) if image and image.fixed else []
+        tagged = Fact(tags[0][1], tags[0][0].at) if tags else None
+        return named or tagged, tagged or named
+
+    @cached_property
+    def release(self) -> tuple[int, ...]:
+        return release_order(self.releases[0].text if self.releases[0] else load_catalog().release)
+
+    @cached_property
+    def model(self) -> Model:
+        """It knows only the overrides where there is no `model-config`."""
+        return Model(self._config, self.json("hf-overrides"))
+
+    @property
+    def checkpoint_dtype(self) -> str | None:
+        config = self._config | dict(self.model.config)
+        return config.get("dtype") or config.get("torch_dtype")
+
+    def at(self, name: str, *inside: str) -> Position:
+        """Where a flag, a key in it or a variable is written, or else the launch."""
+        return self.settings[name].position(*inside) if name in self.settings else self.launch.at
+
+    def fact(self, name: str, default: str = "") -> Fact:
+        return Fact(self.inputs.text(name, default), self.at(name))
+
+    def json(self, flag: str) -> dict[str, Any]:
+        value = self.inputs.values.get(flag)
+        return value.data if value and isinstance(value.data, dict) else self.inputs.mapping(flag)
+
+    def key(self, flag: str, key: str, default: str = "") -> Fact:
+        return Fact(text_of(self.json(flag).get(key), default), self.at(flag, key))
+
+
+def _plain_start(launch: Launch, settings: dict[str, Setting]) -> Iterator[tuple[str, Value]]:
+    switches, variables = switch_values(launch, {}), variable_defaults(settings.values())
+    for name, setting in settings.items():
+        try:
+            yield from evaluate_section({name: setting}, switches, variables).items()
+        except SpecError:  # it needs a switch that has no default
+            yield name, next(case.value for case in setting.cases if case.value and setting.variables())
+
+
+def text_of(data: Any, default: str = "") -> str:
+    if isinstance(data, Late):
+        raise UnknownError("it is decided at start")
+    return default if data is None else spell(data)
+
+
+class Connector(NamedTuple):
+    """One connector of a half. A MultiConnector has several."""
+
+    name: str
+    options: dict[str, Any]  # its part of kv-transfer-config
+    half: Half
+
+    def option(self, key: str, default: str = "") -> Fact:
+        return Fact(text_of(self.options.get(key), default), self.half.at(TRANSFER, key))
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        extras = self.options.get("kv_connector_extra_config")
+        return extras if isinstance(extras, dict) else {}
+
+    def extra(self, key: str, default: str = "") -> Fact:
+        at = self.half.at(TRANSFER, "kv_connector_extra_config", key)
+        return Fact(text_of(self.extras.get(key), default), at)
+
+
+def connectors_of(half: Half, options: dict[str, Any] | None = None) -> list[Connector]:
+    options = half.json(TRANSFER) if options is None else options
+    own = Connector(text_of(options.get("kv_connector")), options, half)
+    if not isinstance(members := own.extras.get("connectors"), list):
+        return [own] if own.name else []
+    inherited = {"engine_id": options.get("engine_id")}
+    return [
+        one for inner in members if isinstance(inner, dict) for one in connectors_of(half, inherited | inner)
+    ]
+
+
+class Pair(NamedTuple):
+    """The connector that two halves share, on each side."""
+
+    sender: Connector
+    receiver: Connector
+
+    @property
+    def prefill(self) -> Half:
+        return self.sender.half
+
+    @property
+    def decode(self) -> Half:
+        return self.receiver.half
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return self.decode.release
+
+    def facts(self, read: Callable[[Half], Fact]) -> tuple[Fact, Fact]:
+        return read(self.prefill), read(self.decode)
+
+    def counts(self, flag: str, default: int) -> tuple[int, int]:
+        return self.prefill.inputs.count(flag, default), self.decode.inputs.count(flag, default)
+
+    def problem(
+        self, what: str, facts: tuple[Fact, Fact], need: str, hint: str, sure: bool = True
+    ) -> Problem:
+        """It is an error only if `sure`, and both facts are."""
+        names = self.prefill.launch.name, self.decode.launch.name
+        texts = (fact.text[:80] or "not set" for fact in facts)
+        sides = " and ".join(f"{text} in {name}" for text, name in zip(texts, names, strict=True))
+        return Rule.PAIR_DISAGREES.problem(
+            f"{what} is {sides}, but {need}",
+            *dict.fromkeys(fact.at for fact in facts),
+            hint=hint,
+            warning=not (sure and all(fact.sure for fact in facts)),
+        )
+
+    def equal(self, what: str, facts: tuple[Fact, Fact], need: str, sure: bool = True) -> Iterator[Problem]:
+        if facts[0].text != facts[1].text:
+            hint = "give both halves one value, best in a base that they share"
+            yield self.problem(what, facts, need, hint, sure)
+
+
+Check = Callable[[Pair], Iterator[Problem]]

@@ -1,0 +1,210 @@
+"""What NIXL compares, in vLLM's `compute_nixl_compatibility_hash` and `_validate_remote_agent_handshake`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from launchspec.base.problems import Problem
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.prefill_decode import connectors, effective_settings
+from launchspec.pipeline.check.prefill_decode.connectors import TP, is_plain
+from launchspec.pipeline.check.prefill_decode.effective_settings import same, written
+from launchspec.pipeline.check.prefill_decode.halves import (
+    TRANSFER,
+    Check,
+    Connector,
+    Fact,
+    Half,
+    Pair,
+    text_of,
+)
+
+_HASHED = "NIXL refuses the first request unless they are equal"
+_HOST = "VLLM_NIXL_SIDE_CHANNEL_HOST"
+_DCP = "decode-context-parallel-size"
+_PUSH = "NixlPushConnector"
+# A backend may cut a larger block into several, and NIXL compares those.
+_LARGEST_WHOLE_BLOCK = 64
+
+
+def checks(pair: Pair) -> tuple[Check, ...]:
+    # The half that opens the handshake compares the hash.
+    opening = (pair.sender, pair.receiver) if pair.receiver.name == _PUSH else (pair.receiver,)
+    if all(one.extras.get("enforce_handshake_compat", True) for one in opening):
+        return (*_HASH, *_HANDSHAKE)
+    return (*connectors.FORMAT, *_HANDSHAKE)
+
+
+def _is_on(connector: Connector, key: str) -> Fact:
+    fact = connector.extra(key)
+    return fact._replace(text="on" if fact.text.lower() == "true" else "off")
+
+
+def _check_default_backends(pair: Pair) -> Iterator[Problem]:
+    """vLLM prefers FlashInfer on compute capability 10, and FlashAttention on the others."""
+    first, second = pair.prefill.launch.gpu, pair.decode.launch.gpu
+    if first and second and not any(fact.sure for fact in pair.facts(effective_settings.backend)):
+        majors = {first.card.capability[0], second.card.capability[0]}
+        if len(majors) == 2 and (10 in majors or pair.decode.model.latent):
+            cards = Fact(first.card.name, first.at), Fact(second.card.name, second.at)
+            need = "vLLM picks another attention backend for each, and NIXL needs the same"
+            yield pair.problem("the GPU", cards, need, "give both halves one attention-backend", sure=False)
+
+
+def _check_extras(pair: Pair) -> Iterator[Problem]:
+    if pair.release < (0, 29, 0):
+        key = "enable_cross_layers_blocks"
+        # It has an effect only with some backends.
+        yield from pair.equal(
+            key, (_is_on(pair.sender, key), _is_on(pair.receiver, key)), _HASHED, sure=False
+        )
+    if pair.release >= (0, 35, 0) and pair.receiver.name == _PUSH:
+        key = "mamba_checkpoint_backoff"
+        yield from pair.equal(key, (_is_on(pair.sender, key), _is_on(pair.receiver, key)), _HASHED)
+
+
+def _check_draft(pair: Pair) -> Iterator[Problem]:
+    if pair.release < (0, 28, 0):
+        yield from connectors.check_draft_layers(pair)
+        return
+    methods = pair.facts(effective_settings.draft_method)
+    yield from pair.equal("the draft's method", methods, _HASHED)
+    if methods[0].text != methods[1].text or methods[0].text not in effective_settings.HIDDEN_STATE_DRAFTS:
+        return
+    models = pair.facts(effective_settings.draft_model)
+    if [fact.text for fact in models] != [half.inputs.text("model") for half in (pair.prefill, pair.decode)]:
+        yield from pair.equal("the draft's model", models, _HASHED)
+    defaults = {
+        "revision": "",
+        "code_revision": "",
+        "kv_cache_dtype": pair.decode.inputs.text("kv-cache-dtype", "auto"),
+    }
+    defaults |= {"parallel_drafting": "false"} if pair.release < (0, 34, 0) else {}
+    for key, default in defaults.items():
+        first, second = (half.key("speculative-config", key, default) for half in (pair.prefill, pair.decode))
+        # Some methods turn parallel_drafting on themselves.
+        sure = key != "parallel_drafting" or methods[0].text.startswith("eagle")
+        yield from pair.equal(f"speculative-config.{key}", (first, second), _HASHED, sure)
+
+
+def _check_engine_ids(pair: Pair) -> Iterator[Problem]:
+    ids = pair.sender.option("engine_id"), pair.receiver.option("engine_id")
+    settings = (half.settings[TRANSFER] for half in (pair.prefill, pair.decode))
+    if ids[0].text and ids[0].text == ids[1].text:
+        sure = not any(setting.variables() for setting in settings)
+        yield pair.problem("engine_id", ids, "NIXL needs two", "leave it out, and vLLM makes one up", sure)
+
+
+def _check_transports(pair: Pair) -> Iterator[Problem]:
+    def read(connector: Connector) -> Fact:
+        names = connector.extras.get("backends", ["UCX"])
+        text = " ".join(map(text_of, names if isinstance(names, list) else [names]))
+        return Fact(text, connector.half.at(TRANSFER, "kv_connector_extra_config", "backends"))
+
+    first, second = read(pair.sender), read(pair.receiver)
+    if set(first.text.split()).isdisjoint(second.text.split()):
+        yield pair.problem("backends", (first, second), "NIXL needs one in common", "list one in both")
+    if pair.release < (0, 30, 0):
+        devices = (
+            pair.sender.option("kv_buffer_device", "cuda"),
+            pair.receiver.option("kv_buffer_device", "cuda"),
+        )
+        need = "each half takes the other's memory to be like its own"
+        yield from pair.equal("kv_buffer_device", devices, need, sure=False)
+
+
+def _check_copied_heads(pair: Pair) -> Iterator[Problem]:
+    (prefill, decode), heads = pair.counts(TP, 1), pair.decode.model.kv_heads
+    if heads and prefill > max(decode, heads) and pair.receiver.name != _PUSH:
+        need = f"NIXL cannot read from more GPUs than its own once they outnumber the {heads} KV heads"
+        hint = f"give the prefill half at most {max(decode, heads)}"
+        yield pair.problem(TP, pair.facts(written(TP, "1")), need, hint)
+
+
+def _check_context_parallel(pair: Pair) -> Iterator[Problem]:
+    if pair.release >= (0, 29, 0):
+        yield from connectors.check_divisible(pair, _DCP)
+
+
+def _check_blocks(pair: Pair) -> Iterator[Problem]:
+    sizes = pair.facts(connectors.block_size)
+    (prefill, decode), (prefill_tp, decode_tp) = (int(fact.text) for fact in sizes), pair.counts(TP, 1)
+    sure = max(prefill, decode) <= _LARGEST_WHOLE_BLOCK
+    if prefill == decode:
+        return
+    if pair.receiver.name == _PUSH and pair.release >= (0, 31, 0):
+        need, sure = f"{_PUSH} needs them equal", True
+    elif pair.release >= (0, 34, 0) and max(pair.counts(_DCP, 1)) > 1:
+        need, sure = f"NIXL needs them equal with {_DCP}", True
+    elif decode % prefill:
+        need = "NIXL needs the decode half's to be a multiple of the prefill half's"
+    elif pair.release >= (0, 27, 0) and pair.receiver.option("kv_buffer_device").text == "cpu":
+        need = "NIXL needs them equal with kv_buffer_device: cpu"
+    elif prefill_tp > decode_tp and not pair.decode.model.latent:
+        need, sure = (
+            "NIXL needs them equal where the prefill half has more GPUs",
+            sure and is_plain(pair.decode),
+        )
+    else:
+        return
+    yield pair.problem("block-size", sizes, need, "give both halves one block-size", sure)
+
+
+def _check_layouts(pair: Pair) -> Iterator[Problem]:
+    """MLA has one head, so it takes any layout."""
+    layouts, name = pair.facts(effective_settings.layout), "VLLM_KV_CACHE_LAYOUT"
+    permutes = pair.receiver.option("enable_permute_local_kv").text == "true"
+    if pair.decode.model.latent or (permutes and [fact.text for fact in layouts] == ["HND", "NHD"]):
+        return
+    sure, heads = is_plain(pair.decode), pair.decode.model.kv_heads
+    yield from pair.equal(name, layouts, "NIXL needs them equal, unless the model uses MLA", sure)
+    prefill, decode = pair.counts(TP, 1)
+    if all(fact.text == "NHD" for fact in layouts) and prefill != decode and prefill <= (heads or prefill):
+        need = f"NIXL needs HND to split the heads, since {TP} differs"
+        yield pair.problem(name, layouts, need, "leave it unset", sure)
+
+
+def _is_isolated(half: Half) -> bool:
+    """Whether it runs in a container with a network of its own, and says nowhere how to reach it."""
+    launch = half.launch
+    mode = launch.container.get("network_mode")
+    said = str([target.options for target in launch.targets])
+    shares_network = mode or "hostNetwork" in said or "env_file" in launch.container or "envFrom" in said
+    return (
+        "image" in launch.container and _HOST not in launch.env and _HOST not in said and not shares_network
+    )
+
+
+def _check_address(pair: Pair) -> Iterator[Problem]:
+    if _is_isolated(pair.prefill):
+        yield Rule.PAIR_DISAGREES.problem(
+            f"{pair.prefill.launch.name} offers its cache on localhost, which the other half's container "
+            "cannot reach",
+            pair.prefill.at(TRANSFER),
+            hint=f"set env.{_HOST} to the container's or the pod's address",
+            warning=True,
+        )
+
+
+_HASH: tuple[Check, ...] = (
+    effective_settings.same_release(_HASHED),
+    same("the model", effective_settings.model, f"{_HASHED}, to the letter"),
+    same("dtype", effective_settings.dtype, _HASHED),
+    same("kv-cache-dtype", effective_settings.cache_dtype, f"{_HASHED}, to the letter"),
+    *(same(key, effective_settings.shape(key), _HASHED) for key in effective_settings.SHAPES),
+    same("the attention backend", effective_settings.backend, _HASHED),
+    same("the hybrid KV cache manager", effective_settings.hybrid_manager, _HASHED),
+    _check_default_backends,
+    _check_extras,
+    _check_draft,
+)
+_HANDSHAKE: tuple[Check, ...] = (
+    connectors.check_divisible,
+    _check_copied_heads,
+    _check_context_parallel,
+    _check_blocks,
+    _check_layouts,
+    _check_engine_ids,
+    _check_transports,
+    _check_address,
+)

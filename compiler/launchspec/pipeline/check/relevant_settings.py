@@ -1,0 +1,66 @@
+"""Select the settings that a check depends on, so that it runs once for launches that share them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import chain
+from typing import TypeVar
+
+from launchspec.base.late_text import Variable
+from launchspec.catalog.store import load_catalog
+from launchspec.pipeline.resolve.launch.model import Launch, Setting
+
+T = TypeVar("T")
+
+
+@lru_cache(maxsize=8192)
+def flag_among(key: str, flags: frozenset[str]) -> str | None:
+    """The one of these flags that a key of `serve` stands for, whole or shortened."""
+    if key in flags or not any(name.startswith(key) for name in flags):
+        return key if key in flags else None
+    flag = load_catalog().flag(key)
+    return flag.name if flag and flag.name in flags else None
+
+
+def deciding_switches(launch: Launch, settings: Iterable[Setting]) -> list[str]:
+    """The names of the switches that have a say in these settings."""
+    if not launch.switches:
+        return []
+    names: set[str] = set()
+    for case in (case for setting in settings for case in setting.cases):
+        names.update(condition.switch for condition in case.when)
+        if case.value:
+            names.update(part.name for part in case.value.parts if isinstance(part, Variable))
+    return sorted(names & launch.switches.keys())
+
+
+def variable_defaults(settings: Iterable[Setting]) -> dict[str, str]:
+    """The default of each start-time variable that has the same one wherever it is read."""
+    found: dict[str, set[str | None]] = {}
+    for variable in (variable for setting in settings for variable in setting.variables()):
+        found.setdefault(variable.name, set()).add(variable.default_text)
+    return {name: text for name, texts in found.items() if len(texts) == 1 and (text := texts.pop())}
+
+
+def sift(
+    launches: Collection[Launch],
+    section: str,
+    judge: Callable[[Setting], T | None],
+    concerns: Callable[[str], bool] | None = None,
+) -> Iterator[tuple[Launch, Setting, T]]:
+    """Each setting of that section for which `judge` has a result. It sees each distinct setting once.
+
+    `concerns` picks the keys to look at, which is quicker where they are few.
+    """
+    sections: list[Mapping[str, Setting]] = [getattr(launch, section) for launch in launches]
+    if concerns:
+        keys = list(filter(concerns, set[str]().union(*sections)))
+        settings = [one[key] for key in keys for one in sections if key in one]
+    else:
+        settings = list(chain.from_iterable([one.values() for one in sections]))
+    distinct = dict(zip(map(id, settings), settings, strict=True))
+    results = {number: result for number, setting in distinct.items() if (result := judge(setting))}
+    for launch, one in zip(launches, sections, strict=True) if results else ():
+        for number in filter(results.__contains__, map(id, one.values())):
+            yield launch, distinct[number], results[number]

@@ -1,0 +1,61 @@
+"""Arguments that a shell may replace by the names of files, as it splits the variable that holds them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from launchspec.base.late_text import Parts
+from launchspec.base.problems import Position, Report
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.relevant_settings import sift
+from launchspec.pipeline.check.subject import Subject
+from launchspec.pipeline.resolve.launch.model import Setting, Switch
+from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
+from launchspec.pipeline.resolve.sections.vllm import style_of
+
+_PATTERN = re.compile(r"[*?]|\[.+\]").search
+# JSON and URLs are patterns too, but for names that no file has.
+_HARMLESS = re.compile(r'^\{"|^\[["{\[]|://').search
+
+
+def check_globs(subject: Subject, report: Report) -> None:
+    for launch, setting, _ in sift(subject.project.launches.values(), "serve", _is_suspect):
+        for target in launch.targets if style_of(launch.vllm, setting.key) != "json" else ():
+            options = target.options
+            if (
+                subject.abilities(target.name).packs
+                and options.get("quote") != "shell"
+                and setting.key not in mapped_flags(target).values()
+                and not Omissions(target).has("serve", setting.key)
+                and (found := next(_patterns(setting, launch.switches), None))
+            ):
+                name = options.get("args", "SERVE_ARGS")
+                problem = Rule.GLOB_IN_ARGUMENTS.problem(
+                    f'in `vllm serve ${name}`, a shell replaces "{found[0][:60]}" by the files that match it',
+                    found[1],
+                    hint=f"start it with sh -fc 'exec vllm serve $0' \"${name}\", and then allow this rule; "
+                    "or give the target quote: shell, and use eval",
+                )
+                report.add(problem, launch)
+
+
+def _is_suspect(setting: Setting) -> bool:
+    return bool(setting.variables()) or any(_patterns(setting, {}))
+
+
+def _patterns(setting: Setting, switches: Mapping[str, Switch]) -> Iterator[tuple[str, Position]]:
+    for value in (case.value for case in setting.cases if case.value):
+        for word in value.words:
+            for text in _texts(word, switches):
+                if _PATTERN(text) and not _HARMLESS(text):
+                    yield text, value.at
+
+
+def _texts(word: Parts, switches: Mapping[str, Switch]) -> Iterator[str]:
+    """The word with its defaults, and then with each choice of a switch in it."""
+    names = [part.name for part in word if not isinstance(part, str) and part.name in switches]
+    defaults = {name: switches[name].default for name in names}
+    for given in ({}, *({name: choice} for name in names for choice in switches[name].guard.choices)):
+        known = defaults | given
+        yield "".join(p if isinstance(p, str) else known.get(p.name) or p.default_text or "" for p in word)

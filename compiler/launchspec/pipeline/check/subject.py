@@ -1,0 +1,32 @@
+"""What a check is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from launchspec.pipeline.load.documents import Document
+from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.project import Project
+
+
+class Abilities(NamedTuple):
+    """What a target's file can do. Code asks this, and never tests for a target's name."""
+
+    switches: bool  # it honours switches at start, where others take their defaults
+    # Which start-time variables it can read. "own-name": only as the whole value of a key with that name.
+    variables: Literal["any", "own-name", "none"]
+    packs: bool = False  # it has the options pack, args, map and quote
+    reads_before_setting: bool = False  # so a variable that it reads is never one that it has set
+    # The container that it starts. "fitted": by default, with the GPUs and /dev/shm that vLLM needs.
+    container: Literal["none", "as-written", "fitted"] = "none"
+    finds_head: bool = False  # it tells the nodes where rank 0 is
+
+
+class Subject(NamedTuple):
+    """A resolved project, with what else its checks need."""
+
+    project: Project
+    launches: Sequence[Launch]  # the project's, and those that its traces derive from them
+    documents: Sequence[Document]  # the valid ones
+    abilities: Callable[[str], Abilities]  # of the target with that name

@@ -1,0 +1,72 @@
+"""Variables that would have two meanings when a launch starts."""
+
+from __future__ import annotations
+
+from launchspec.base.late_text import NestedDefault, Variable
+from launchspec.base.problems import Report
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.subject import Subject
+from launchspec.pipeline.resolve.launch.model import Launch, Setting
+
+
+def check_variables(subject: Subject, report: Report) -> None:
+    for launch in subject.launches:
+        for name, switch in launch.switches.items():
+            for section in launch.vars, launch.env:
+                if name in section and not _passes_through(section[name]):
+                    message = f"{name} is both a switch and a key with another value"
+                    hint = f"use defaults: {{{name}: ...}} to change the switch"
+                    report.add(
+                        Rule.VARIABLE_CLASH.problem(message, switch.at, section[name].at, hint=hint), launch
+                    )
+        if launch.reading and not all(subject.abilities(t.name).reads_before_setting for t in launch.targets):
+            for _, setting in launch.reading:
+                for variable in setting.variables():
+                    _check_read(launch, setting, variable, report)
+
+
+def _passes_through(setting: Setting) -> bool:
+    """Whether the key only ever gets the value of the variable with its name."""
+    values = [case.value.parts for case in setting.cases if case.value and case.value.parts]
+    return bool(values) and all(
+        len(parts) == 1
+        and isinstance(parts[0], Variable)
+        and parts[0].name == setting.key
+        and parts[0].default is None
+        for parts in values
+    )
+
+
+def _read(variable: Variable, given: str | NestedDefault | None) -> str | NestedDefault | None:
+    """What a variable gives where the caller has `given`. None is unset, and as a result a refused start."""
+    return variable.default if given is None or (variable.or_empty and not given) else given
+
+
+def _reads_the_same(variable: Variable, setting: Setting) -> bool:
+    """Whether the variable reads the same before and after the launch has set it."""
+    parts = setting.fixed.parts if setting.fixed else ()
+    if len(parts) != 1 or not isinstance(own := parts[0], Variable) or own.name != variable.name:
+        return False
+    results = ((given, _read(own, given)) for given in (None, ""))
+    return all(after is None or _read(variable, after) == _read(variable, given) for given, after in results)
+
+
+def _check_read(launch: Launch, reader: Setting, variable: Variable, report: Report) -> None:
+    """Refuse to read what the launch sets: a shell would see that value, and Compose the caller's."""
+    name = variable.name
+    sources = [target.options.get("value-from") for target in launch.targets]
+    is_meant = sources and all(isinstance(one, dict) and one.get(name) == "env" for one in sources)
+    if name in launch.switches or is_meant:
+        return
+    for section, settings in ("vars", launch.vars), ("env", launch.env):
+        other = settings.get(name)
+        if other and other is not reader and not _reads_the_same(variable, other):
+            report.add(
+                Rule.VARIABLE_CLASH.problem(
+                    f"{reader.key} reads {name} at start, but this launch sets {name} itself",
+                    reader.at,
+                    other.at,
+                    hint=f'to use that value, write {{$template: "{{{{ {section}.{name} }}}}"}}',
+                ),
+                launch,
+            )

@@ -1,0 +1,185 @@
+"""Each launch's flags and variables, against the catalog of its vLLM release."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from launchspec.base.late_text import Variable
+from launchspec.base.memo import Memo
+from launchspec.base.problems import Position, Problem, Report, SpecError
+from launchspec.base.rules import Rule
+from launchspec.catalog.store import built_in
+from launchspec.pipeline.check.vllm import combinations
+from launchspec.pipeline.check.vllm.hints import explain
+from launchspec.pipeline.check.vllm.image_release import images_of, is_built_in
+from launchspec.pipeline.check.vllm.single_flag import Fault, Judge
+from launchspec.pipeline.resolve.launch.evaluate import bind
+from launchspec.pipeline.resolve.launch.model import Case, Launch, Setting, Switch, Value, Vllm
+
+
+class Finding(NamedTuple):
+    """A fault of one setting, and the problem that tells the user of it."""
+
+    fault: Fault
+    section: str
+    setting: Setting
+    problem: Problem
+
+
+class _Sample(NamedTuple):
+    """Data that a setting can have at start, and the switch's part in it."""
+
+    data: Any
+    when: str = ""
+    at: tuple[Position, ...] = ()
+
+
+def check_launches(launches: Sequence[Launch], report: Report) -> None:
+    checkers, combined = Checkers(), Memo(combinations.check_combinations)
+    deciding, in_image = Memo(combinations.deciding_settings), Memo(_in_image)
+
+    def problems(launch: Launch, vllm: Vllm | None) -> list[Problem]:
+        found: list[Problem] = []
+        if vllm:
+            checker = checkers.of(vllm)
+            found += (finding.problem for finding in checker.findings(launch))
+            found += checker.clashes(launch)
+        if not combinations.CAUSES.isdisjoint(launch.serve):
+            has_launcher = bool(launch.vars) or "entrypoint" in launch.container
+            found += combined(deciding(launch.serve), vllm.release if vllm else "", has_launcher)
+        return found
+
+    for launch in launches:
+        own = problems(launch, launch.vllm)
+        for problem in own:
+            report.add(problem, launch)
+        if launch.vllm and "image" in launch.container:
+            for warning, other in in_image(launch.container["image"], launch.vllm):
+                report.add(warning, launch)
+                known = {(problem.rule, problem.positions) for problem in own}
+                for problem in problems(launch, other) if other else ():
+                    if problem.severity == "error" and (problem.rule, problem.positions) not in known:
+                        report.add(_by_image(problem, warning, "entrypoint" in launch.container), launch)
+
+
+def _in_image(image: Setting, vllm: Vllm) -> list[tuple[Problem, Vllm | None]]:
+    """A warning for each tag that names another release, with that release where it has a catalog."""
+    history, found = built_in(), []
+    for value, release in images_of(image) if is_built_in(vllm.catalog) else ():
+        if release != vllm.release:
+            message = f"the image has vLLM {release}, but the launch is checked against {vllm.release}"
+            warning = Rule.IMAGE_RELEASE.problem(message, value.at, vllm.at, hint="name one release in both")
+            is_known = release in history.releases
+            other = vllm._replace(release=release, catalog=history.catalog(release)) if is_known else None
+            found.append((warning, other))
+    return found
+
+
+def _by_image(problem: Problem, warning: Problem, has_entrypoint: bool) -> Problem:
+    """The problem, with the image as its last place. An entrypoint may install another release first."""
+    return problem._replace(
+        message=f"{problem.message} (the image's release)",
+        positions=(*problem.positions, warning.positions[0]),
+        severity="warning" if has_entrypoint else "error",
+    )
+
+
+class Checkers:
+    """One checker for each distinct release and set of extra names."""
+
+    def __init__(self) -> None:
+        self._checkers = Memo(lambda *settings: Checker(Judge(*settings)))
+
+    def of(self, vllm: Vllm) -> Checker:
+        return self._checkers(vllm.catalog, vllm.extra_env, vllm.extra_flags)
+
+
+class Checker:
+    """Judges launches by one release, each distinct setting once."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        self._sections = {section: Memo(partial(self._prepare, section)) for section in ("serve", "env")}
+        self._with_switches = Memo(self._check)
+        self._other_spellings: dict[str, str] = {}
+
+    def findings(self, launch: Launch) -> Iterator[Finding]:
+        for section, prepared in self._sections.items():
+            for setting, names, found in prepared.each(getattr(launch, section).values()):
+                if names:
+                    found = self._with_switches(section, setting, tuple(map(launch.switches.get, names)))
+                yield from found
+
+    def clashes(self, launch: Launch) -> Iterator[Problem]:
+        """The problems that only show across settings. Call it after `findings`."""
+        serve = launch.serve
+        for key, name in self._other_spellings.items():
+            if key in serve and name in serve:
+                message = f'"{key}" and "{name}" are one flag, and vLLM takes the later'
+                yield Rule.REPEATED_FLAG.problem(message, serve[key].at, serve[name].at, hint="keep one")
+
+    def _prepare(self, section: str, setting: Setting) -> tuple[Setting, set[str], list[Finding]]:
+        """The setting, the names that may be switches in it and, where it has none, its findings."""
+        flag = self._judge.catalog.flag(setting.key) if section == "serve" else None
+        if flag and (name := flag.negates or flag.name) != setting.key:
+            self._other_spellings[setting.key] = name
+        names = {variable.name for variable in setting.variables()}
+        names.update(condition.switch for case in setting.cases for condition in case.when)
+        return setting, names, [] if names else self._check(section, setting, ())
+
+    def _check(self, section: str, setting: Setting, switches: tuple[Switch | None, ...]) -> list[Finding]:
+        found: dict[Fault, Finding] = {}
+        for case in setting.cases:
+            for sample in _samples(case, {switch.name: switch for switch in switches if switch}):
+                for fault in self._judge.judge(section, setting.key, sample.data):
+                    if fault not in found:
+                        problem = self._problem(fault, section, setting, case, sample)
+                        found[fault] = Finding(fault, section, setting, problem)
+        return list(found.values())
+
+    def _problem(self, fault: Fault, section: str, setting: Setting, case: Case, sample: _Sample) -> Problem:
+        message, hint = explain(fault, self._judge.catalog, section, setting.key, sample.data)
+        place = _place(fault, setting, case.value)
+        if fault.kind == "name":
+            return fault.rule.problem(message, place, hint=hint)
+        places = dict.fromkeys((*sample.at, place))
+        return fault.rule.problem(message + sample.when, *places, hint=hint, warning=fault.may_go_unused)
+
+
+def _place(fault: Fault, setting: Setting, value: Value | None) -> Position:
+    inside = fault.path[1:]
+    if inside:
+        # Some releases take dashes in keys, and the fault's path has underscores.
+        for edit in reversed(setting.edits):
+            if [key.replace("-", "_") for key in edit.path[2:]] == [key.replace("-", "_") for key in inside]:
+                place: Position = edit.key_at if fault.kind == "name" else edit.at
+                return place
+    if value and not isinstance(value.data, dict) and (inside or fault.kind != "name"):
+        return value.at
+    return setting.position(*inside)
+
+
+def _samples(case: Case, switches: Mapping[str, Switch]) -> Iterator[_Sample]:
+    """The case as written, then with the defaults, then with each choice of one switch at a time."""
+    if not case.value:
+        return
+    chosen = {name: equals for name, equals in case.when if equals is not None}
+    when = ", ".join(f"{name}={equals}" for name, equals in chosen.items())
+    yield _Sample(case.value.data, when and f" (with {when})", tuple(switches[name].at for name in chosen))
+    variables = (part for part in case.value.parts if isinstance(part, Variable))
+    options = {variable.name: _options(variable, switches.get(variable.name)) for variable in variables}
+    first = {name: next(iter(texts)) for name, texts in options.items() if texts}
+    for name, texts in options.items():
+        for text, places in texts.items():
+            with suppress(SpecError):  # text that JSON cannot hold, which is another check's matter
+                yield _Sample(bind(case.value, first | {name: text}).data, f" (with {name}={text})", places)
+
+
+def _options(variable: Variable, switch: Switch | None) -> Mapping[str, tuple[Position, ...]]:
+    if not switch:
+        return {} if variable.default_text is None else {variable.default_text: ()}
+    options = {switch.default: (switch.default_at,)} if switch.default else {}
+    return options | {choice: (switch.at,) for choice in switch.guard.choices if choice not in options}

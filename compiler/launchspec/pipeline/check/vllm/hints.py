@@ -1,0 +1,84 @@
+"""A fault in words: the nearest name, what replaced it, and the releases that would take it."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+from launchspec.base.problems import did_you_mean
+from launchspec.base.rules import Rule
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.replacements import REPLACEMENTS, has_name, replacement_in
+from launchspec.catalog.store import built_in
+from launchspec.pipeline.check.vllm.single_flag import Fault, Judge
+
+_PREFIX = "VLLM_"
+
+
+def explain(fault: Fault, catalog: Catalog, section: str, key: str, data: Any) -> tuple[str, str]:
+    """The message and the hint. `key` and `data` are what the fault was found in."""
+    if fault.kind != "name":
+        elsewhere = _releases_without(fault, section, key, data)
+        hints = [fault.hint, f"vLLM {elsewhere} would take it" if elsewhere else ""]
+        if fault.rule in (Rule.UNKNOWN_PARSER, Rule.UNKNOWN_CHOICE):
+            hints.append(f"for a plugin's, list {fault.name} in vllm.extra-flags")
+        return f"in vLLM {catalog.release}, {fault.name} {fault.complaint}", _join(hints)
+    name = fault.name
+    if len(fault.path) == 1 and section == "serve" and len(matches := catalog.matches(name)) > 1:
+        listed = ", ".join(matches[:6]) + (", ..." if len(matches) > 6 else "")
+        return f'"{name}" is the start of several flags in vLLM {catalog.release}', f"write one out: {listed}"
+
+    history = built_in()
+    having = history.describe(other.release for other in history.catalogs() if has_name(other, name))
+    if section == "env" and (name in REPLACEMENTS or having):
+        message = f"{name} has no effect in vLLM {catalog.release}"
+    elif len(fault.path) > 1:
+        message = f'{".".join(fault.path[:-1])} has no key "{fault.path[-1]}" in vLLM {catalog.release}'
+    else:
+        message = f'vLLM {catalog.release} has no {"variable" if section == "env" else "flag"} "{name}"'
+    replacement = replacement_in(catalog, name)
+    hints = [str(replacement) if replacement else _nearest(fault, catalog, section, bool(having))]
+    if having:
+        hints.append(f"{name} is in vLLM {having}")
+    if not replacement:
+        hints.append(f"for a fork's own, list it in vllm.extra-{'env' if section == 'env' else 'flags'}")
+    return message, _join(hints)
+
+
+def _join(hints: list[str]) -> str:
+    return "".join(hint + (" " if hint.endswith("?") else "; ") for hint in hints if hint).rstrip("; ")
+
+
+def _releases_without(fault: Fault, section: str, key: str, data: Any) -> str:
+    def takes(catalog: Catalog) -> bool:
+        faults = Judge(catalog).judge(section, key, data)
+        return not any(
+            other.path == fault.path[: len(other.path)] or other.path == (key,) for other in faults
+        )
+
+    return built_in().describe(catalog.release for catalog in built_in().catalogs() if takes(catalog))
+
+
+@lru_cache(maxsize=4096)
+def _nearest(fault: Fault, catalog: Catalog, section: str, exists_elsewhere: bool) -> str:
+    # A name that another release has is no typo, and one that looks alike may mean anything.
+    if exists_elsewhere:
+        return ""
+    if hint := _nearest_in(fault, catalog, section):
+        return hint
+    history = built_in()
+    for other in history.catalog(history.releases[-1]), history.catalog(history.releases[0]):
+        if hint := _nearest_in(fault, other, section):
+            return f"{hint} (in vLLM {other.release})"
+    return ""
+
+
+def _nearest_in(fault: Fault, catalog: Catalog, section: str) -> str:
+    word = fault.path[-1]
+    if section == "env":
+        # The shared prefix would make any two names look alike.
+        names = (name.removeprefix(_PREFIX) for name in catalog.variables if has_name(catalog, name))
+        return did_you_mean(word.upper().removeprefix(_PREFIX), names).replace('"', f'"{_PREFIX}', 1)
+    return did_you_mean(
+        word, catalog.keys_under(".".join(fault.path[:-1])) if fault.path[1:] else catalog.flags
+    )

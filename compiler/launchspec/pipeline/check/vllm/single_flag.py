@@ -1,0 +1,212 @@
+"""What one release makes of one flag or variable. No positions and no switches here: names and data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, Literal, NamedTuple
+
+from launchspec.base.late_text import Late, literal_text
+from launchspec.base.problems import did_you_mean
+from launchspec.base.rules import Rule
+from launchspec.base.value_text import to_json, to_parts
+from launchspec.catalog.descriptions import describe_bounds, describe_values
+from launchspec.catalog.model import Catalog, Flag, Values
+from launchspec.catalog.replacements import has_name
+from launchspec.pipeline.check.vllm import values as accepted
+
+_SHOWN = 60
+
+
+class Fault(NamedTuple):
+    """What a release has against a name or a value."""
+
+    # "name": the release has no such name. "value": it refuses the value. "doubt": it only looks wrong.
+    kind: Literal["name", "value", "doubt"]
+    # The flag and the keys inside it, or the variable.
+    path: tuple[str, ...]
+    # For a name, nothing. Otherwise a sentence that the path begins.
+    complaint: str = ""
+    hint: str = ""
+    rule: Rule = Rule.REFUSED_VALUE
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def may_go_unused(self) -> bool:
+        """Whether it is past a bound that vLLM applies only to some models, or with another flag."""
+        return self.rule is Rule.OUT_OF_RANGE and bool(re.search(r"lora|^mm-|^video-", self.path[0]))
+
+
+class Judge:
+    """Finds the faults of flags and variables in one release, but for the names that a fork adds."""
+
+    def __init__(
+        self, catalog: Catalog, extra_env: Sequence[str] = (), extra_flags: Sequence[str] = ()
+    ) -> None:
+        self.catalog = catalog
+        self._extra_env = extra_env
+        self._extra_flags = [_with_dashes(pattern) for pattern in extra_flags]
+
+    def judge(self, section: str, key: str, data: Any) -> list[Fault]:
+        if section == "env":
+            return list(self._variable(key, data))
+        return [fault for fault in self._flag(key, data) if not self._is_extra(fault.path)]
+
+    def _is_extra(self, path: tuple[str, ...]) -> bool:
+        around = (".".join(path[: depth + 1]) for depth in range(len(path)))
+        return any(fnmatchcase(name, pattern) for name in around for pattern in self._extra_flags)
+
+    def _variable(self, name: str, data: Any) -> Iterator[Fault]:
+        if any(fnmatchcase(name, pattern) for pattern in self._extra_env):
+            return
+        values = self.catalog.variable(name)
+        if values is None or not has_name(self.catalog, name):
+            if name.startswith("VLLM_") or name.upper() in self.catalog.variables:
+                yield Fault("name", (name,), rule=Rule.UNKNOWN_VARIABLE)
+        elif (text := literal_text(to_parts(data))) is not None:
+            yield from self._word((name,), values, text)
+            if "text" in values.types and _is_yes_read_as_off(values, text):
+                yield Fault(
+                    "doubt", (name,), f"is off when it is {_quote(text)}", "write 1", Rule.MISREAD_VALUE
+                )
+
+    def _flag(self, key: str, data: Any) -> Iterator[Fault]:
+        flag = self.catalog.flag(key)
+        if flag is None or (
+            data is False and flag.style == "negatable" and not self.catalog.flag(f"no-{key}")
+        ):
+            ambiguous = len(self.catalog.matches(key)) > 1
+            yield Fault("name", (key,), rule=Rule.AMBIGUOUS_FLAG if ambiguous else Rule.UNKNOWN_FLAG)
+            return
+        if key == "model":
+            return
+        path = (flag.name,)
+        if flag.values.deprecated:
+            yield Fault("doubt", path, "is deprecated", rule=Rule.DEPRECATED_FLAG)
+        if flag.style in ("negatable", "store_true"):
+            yield from _toggle(flag, data)
+        elif flag.style == "json":
+            yield from self._json_flag(flag, data)
+        else:
+            yield from self._words(flag, data)
+
+    def _words(self, flag: Flag, data: Any) -> Iterator[Fault]:
+        path = (flag.name,)
+        items = data if isinstance(data, list) else [data]
+        count = flag.nargs if isinstance(flag.nargs, int) else 1 if flag.style == "single" else None
+        if items and count is not None and len(items) != count:
+            wanted = "one value" if count == 1 else f"{count} values"
+            yield Fault("value", path, f"takes {wanted}, not {len(items)}")
+            return
+        for index, item in enumerate(items):
+            text = literal_text(to_json(item) if isinstance(item, list) else to_parts(item))
+            if text is None:
+                continue
+            faults = list(self._word(path, flag.values, text))
+            if faults and flag.style == "many" and not index and len(text.replace(",", " ").split()) > 1:
+                faults = [fault._replace(hint="write a list, as in [a, b]") for fault in faults]
+            elif not faults and isinstance(item, bool) and not flag.nargs:
+                complaint = f"takes text, so it gets the word {_quote(text)}"
+                faults = [Fault("doubt", path, complaint, rule=Rule.MISREAD_VALUE)]
+            yield from faults
+
+    def _word(self, path: tuple[str, ...], values: Values, text: str) -> Iterator[Fault]:
+        if not accepted.takes_word(values, text):
+            yield _refusal(path, values, text)
+        elif not accepted.is_null_word(values, text):
+            yield from _doubts(path, values, text, accepted.read_number(values, text))
+
+    def _json_flag(self, flag: Flag, data: Any) -> Iterator[Fault]:
+        path, values = (flag.name,), flag.values
+        if not isinstance(data, dict | list):
+            text = literal_text(to_parts(data))
+            if text is None or accepted.is_null_word(values, text):
+                return
+            if "text" in values.types and not (text.strip().startswith("{") and text.strip().endswith("}")):
+                if text.lstrip().startswith("{"):
+                    complaint = 'is not closed with "}", so it is read as plain text'
+                    yield Fault("doubt", path, complaint, rule=Rule.MISREAD_VALUE)
+                return
+            try:
+                data = accepted.read_json(text, sizes=values.closed)
+            except ValueError as error:
+                hint = "write it as a YAML mapping or list, and launchspec writes the JSON"
+                yield Fault("value", path, f"takes JSON, and this is not JSON ({error})", hint)
+                return
+        if "text" not in values.types:
+            yield from self._json(path, values, data)
+
+    def _json(self, path: tuple[str, ...], values: Values, data: Any) -> Iterator[Fault]:
+        if isinstance(data, Late):
+            return
+        if not accepted.takes_json(values, data):
+            yield _refusal(path, values, data)
+        elif isinstance(data, list):
+            for item in data if values.items else ():
+                yield from self._json(path, values.items or values, item)
+        elif isinstance(data, dict):
+            for key, item in data.items():
+                name = key.replace("-", "_") if values.fold == "dashes" else key
+                inner = None if "." in key else self.catalog.key(".".join((*path, name)))
+                if inner:
+                    yield from self._json((*path, name), inner, item)
+                elif values.closed:
+                    yield Fault("name", (*path, key), rule=Rule.UNKNOWN_JSON_KEY)
+        elif data is not None:
+            yield from _doubts(path, values, data, accepted.json_number(data))
+
+
+def _toggle(flag: Flag, data: Any) -> Iterator[Fault]:
+    path = (flag.name,)
+    if not isinstance(data, bool):
+        yield Fault("value", path, f"takes true or false, not {_quote(data)}")
+    elif flag.negates and not data:
+        yield Fault("value", path, "cannot be false", f"write {flag.negates}, whose sense is the opposite")
+
+
+def _refusal(path: tuple[str, ...], values: Values, data: Any) -> Fault:
+    hint = did_you_mean(data, values.choices) if isinstance(data, str) else ""
+    if isinstance(data, str) and "size" in values.types and data[:1].isdigit():
+        hint = "a size ends in one letter, and only k, m, g and t take a fraction"
+    return Fault("value", path, f"takes {describe_values(values)}, not {_quote(data)}", hint)
+
+
+def _doubts(path: tuple[str, ...], values: Values, data: Any, number: float | None) -> Iterator[Fault]:
+    """The faults that the parser lets through. The engine then stops, unless a plugin adds the name."""
+    if number is not None and not accepted.within_bounds(values, number):
+        hint = (
+            f"it is a fraction: write {number / 100:g}" if values.maximum == 1 and 1 < number <= 100 else ""
+        )
+        yield Fault("doubt", path, f"must be {describe_bounds(values)}, not {data}", hint, Rule.OUT_OF_RANGE)
+    elif values.known and isinstance(data, str):
+        # A class path names a plugin, and "auto" and "none" often stand for the default.
+        usual = ("", "auto", "none", *map(_folded, values.known))
+        if "." not in data and _folded(data) not in usual:
+            rule = Rule.UNKNOWN_PARSER if path[-1].endswith("parser") else Rule.UNKNOWN_CHOICE
+            yield Fault(
+                "doubt", path, f"has no built-in {_quote(data)}", did_you_mean(data, values.known), rule
+            )
+
+
+def _is_yes_read_as_off(values: Values, text: str) -> bool:
+    if not values.on or text.lower() not in ("true", "yes", "on"):
+        return False
+    return text not in values.on and not ("TRUE" in values.on and text.lower() in values.on)
+
+
+def _folded(word: str) -> str:
+    return word.lower().replace("-", "_")
+
+
+def _with_dashes(pattern: str) -> str:
+    flag, dot, inside = pattern.lstrip("-").partition(".")
+    return flag.replace("_", "-") + dot + inside
+
+
+def _quote(data: Any) -> str:
+    text = "".join(map(str, to_json(data)))
+    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."

@@ -1,0 +1,113 @@
+"""Run the stages in order: load, validate, resolve, check and render."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from launchspec.base.problems import Report, SpecError
+from launchspec.base.rules import Rule
+from launchspec.base.source import Folder, Source
+from launchspec.pipeline.check.registry import run_checks
+from launchspec.pipeline.check.subject import Subject
+from launchspec.pipeline.load.documents import Document, load_documents
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.run import render_launches
+from launchspec.pipeline.render.tables import kernels as kernel_files
+from launchspec.pipeline.render.tables import trace as trace_files
+from launchspec.pipeline.render.tables import warmup as warmup_files
+from launchspec.pipeline.render.targets.registry import abilities_of, taken_names
+from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.kinds import bundle, kernels, trace, warmup
+from launchspec.pipeline.resolve.launch.resolver import LaunchResolver
+from launchspec.pipeline.resolve.project import Project
+from launchspec.pipeline.validate.documents import validate_documents
+from launchspec.pipeline.validate.references import validate_references
+
+T = TypeVar("T")
+
+
+class Kind(NamedTuple, Generic[T]):
+    """A kind whose documents each resolve to a thing of their own."""
+
+    field: str  # of Project
+    resolve: Callable[[Sequence[Document], Context], Mapping[str, T]]
+    render: Callable[[Mapping[str, T]], Iterable[Output]] | None
+    names_launches: bool  # it is then resolved after them, and otherwise before, so that they can name it
+
+
+KINDS: dict[str, Kind[Any]] = {
+    "kernels": Kind("kernels", kernels.resolve_all, kernel_files.render_all, names_launches=False),
+    "warmup": Kind("warmup", warmup.resolve_all, warmup_files.render_all, names_launches=False),
+    "trace": Kind("traces", trace.resolve_all, trace_files.render_all, names_launches=True),
+    "bundle": Kind("bundles", bundle.resolve_all, None, names_launches=True),
+}
+
+
+def compile_project(
+    source: Source | str | os.PathLike[str], allow_commands: bool = False, *, strict: bool = False
+) -> tuple[Project, list[Output]]:
+    """The project in a specs folder, and the files that it makes. It writes nothing.
+
+    Raises one SpecError with every problem found. With `strict`, a warning is enough for that.
+    """
+    specs = Folder(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
+    report = Report()
+    project, outputs = compile_partially(specs, allow_commands, report)
+    report.raise_if_errors()
+    if strict and report.problems:
+        hint = "put each right, or silence it in a layer with allow: [NAME]"
+        raise SpecError([*report.problems, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
+    return project._replace(warnings=tuple(report.problems)), outputs
+
+
+def resolve_project(source: Source, allow_commands: bool = False, check_vllm: bool = True) -> Project:
+    """The project without its files. `check_vllm` covers the catalog and the model's fit."""
+    report = Report()
+    project = resolve_and_check(Context(source, report, allow_commands), check_vllm)
+    report.raise_if_errors()
+    return project._replace(warnings=tuple(report.problems))
+
+
+def compile_partially(specs: Source, allow_commands: bool, report: Report) -> tuple[Project, list[Output]]:
+    """As much of the project and its files as can be made. The problems are left in `report`."""
+    project = resolve_and_check(Context(specs, report, allow_commands))
+    tables = [
+        output
+        for kind in KINDS.values()
+        # They are rendered only from faultless specs, and their rendering finds no new problem.
+        if kind.render and not report.failed
+        for output in kind.render(getattr(project, kind.field))
+    ]
+    return project, [*render_launches(project.launches.values(), specs, report, tables), *tables]
+
+
+def resolve_and_check(context: Context, check_vllm: bool = True) -> Project:
+    report = context.report
+    loaded = load_documents(context.source, report)
+    unread = [at.file.text for problem in report.problems for at in problem.positions[:1]]
+    taken = taken_names(context.source)
+    documents = validate_documents(loaded, report, taken)
+    validate_references(loaded, unread, report)
+    resolved = _resolve_kinds(documents, context, names_launches=False)
+    recorded = {name for name, table in resolved["warmup"].items() if "vllm" in table.recorded}
+    resolver = LaunchResolver(documents, context, resolved["kernels"], recorded=recorded)
+    context.launches, context.derive = resolver.launches, resolver.derive
+    # After an error, these would only report the faulty launches again as unknown.
+    resolved |= _resolve_kinds(() if report.failed else documents, context, names_launches=True)
+    project = Project(context.source, resolver.launches, files=context.files, warnings=(), **resolved)
+    launches = [*resolver.launches.values(), *resolver.derived]
+    run_checks(Subject(project, launches, documents, partial(abilities_of, taken=taken)), report, check_vllm)
+    return project
+
+
+def _resolve_kinds(documents: Sequence[Document], context: Context, names_launches: bool) -> dict[str, Any]:
+    resolved: dict[str, Any] = {}
+    for name, kind in KINDS.items():
+        if kind.names_launches == names_launches:
+            resolved[kind.field] = {}
+            with context.report.catching():
+                resolved[kind.field] = kind.resolve([d for d in documents if d.kind == name], context)
+    return resolved

@@ -1,0 +1,100 @@
+"""Read the `container` section, with its entrypoint, for the targets that start a container."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from launchspec.base.late_text import Late, Parts
+from launchspec.base.problems import Position
+from launchspec.base.rules import Rule
+from launchspec.base.value_text import split_parts, to_parts
+from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
+from launchspec.pipeline.resolve.launch.nodes import whole_number
+
+# The schema cannot tell: a form such as $template is a mapping, and may give anything.
+_SHAPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "volumes": ((list,), "a list"),
+    "ports": ((list,), "a list"),
+    "devices": ((list,), "a list"),
+    "cap_add": ((list,), "a list"),
+    "cap_drop": ((list,), "a list"),
+    "networks": ((list, dict), "a list or a mapping"),
+    "deploy": ((dict,), "a mapping"),
+    "ulimits": ((dict,), "a mapping"),
+    "healthcheck": ((dict,), "a mapping"),
+}
+# The image that vLLM's Dockerfile builds as vllm-openai-nonroot. Its entrypoint gives the user a home.
+_IS_NONROOT = re.compile(r"vllm.openai[^/]*non-?root[^/]*$").search
+_NONROOT_ENTRYPOINT = "/usr/local/bin/vllm-nonroot-entrypoint.sh"
+
+
+def check_container(launch: Launch, target: Target, *image_keys: str) -> None:
+    container = launch.container
+    if container.keys().isdisjoint(image_keys):
+        raise Rule.BAD_CONTAINER.error(
+            f"the {target.name} target needs an image",
+            target.at,
+            hint="write container: {image: vllm/vllm-openai:VERSION}",
+        )
+    if launch.needs_runtime and len(launch.serve) == 1:
+        raise Rule.BAD_CONTAINER.error(
+            f"the {target.name} target loads the runtime through vLLM's arguments, but there are none",
+            next(iter(launch.serve.values())).at,
+            hint="give the model in serve; an entrypoint of your own must pass its arguments on",
+        )
+    if "command" in container and launch.serve:
+        raise Rule.BAD_CONTAINER.error(
+            "container.command and serve both give the command",
+            container["command"].at,
+            next(iter(launch.serve.values())).at,
+            hint="to put the arguments after something other than `vllm serve`, set container.entrypoint",
+        )
+    for key, (types, shape) in _SHAPES.items():
+        value = container[key].fixed if key in container else None
+        if value and not isinstance(value.data, types):
+            raise Rule.BAD_CONTAINER.error(f"container.{key} must be {shape}", value.at)
+
+
+def read_gpus(data: Any, at: Position) -> Any:
+    """The text "all", a count, a list of ids as text, or Compose's own list of device requests."""
+    if (count := whole_number(data)) is not None:
+        return count
+    if data == "all":
+        return data
+    if isinstance(data, list) and data and all(isinstance(item, dict) for item in data):
+        return data
+    if isinstance(data, list) and data and all(type(item) in (str, int) for item in data):
+        return list(map(str, data))
+    raise Rule.BAD_CONTAINER.error(
+        "container.gpus must be all, a count or a list of device ids", at, hint="such as [0, 1]"
+    )
+
+
+def has_own_entrypoint(container: Mapping[str, Value]) -> bool:
+    """Whether the image has to start through its own entrypoint, which then runs `vllm serve`."""
+    return "image" in container and _IS_NONROOT(container["image"].text) is not None
+
+
+def entrypoint_words(container: Mapping[str, Value]) -> list[Parts]:
+    if "entrypoint" in container:
+        return command_words(container["entrypoint"])
+    return [(_NONROOT_ENTRYPOINT,)] if has_own_entrypoint(container) else [("vllm",), ("serve",)]
+
+
+def command_words(value: Value) -> list[Parts]:
+    """The words of an entrypoint or a command. Compose splits text as a shell would."""
+    if isinstance(value.data, list):
+        return list(map(to_parts, value.data))
+    if isinstance(value.data, Late) and not re.search(r"""["'\\]""", value.text):
+        return split_parts(value.parts)
+    try:
+        if not isinstance(value.data, Late):
+            return list(map(to_parts, shlex.split(value.text)))
+    except ValueError:
+        pass
+    raise Rule.BAD_CONTAINER.error(
+        "this command cannot be split into words", value.at, hint="write it as a list, a word each"
+    )

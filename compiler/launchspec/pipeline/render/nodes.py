@@ -1,0 +1,150 @@
+"""The nodes of one launch, as a target sees them.
+
+A node whose head has restarted neither exits nor joins again, and the new head waits for it for ever. So each
+node past the head watches the head, and its file changes whenever that of another node does.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from launchspec.base.late_text import Parts, literal_text
+from launchspec.base.memo import Memo
+from launchspec.base.rules import Rule
+from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.serve_arguments import Engine
+from launchspec.pipeline.render.templating.templates import Macros
+from launchspec.pipeline.resolve.launch.evaluate import evaluate
+from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.resolve.launch.nodes import ADDRESS_FLAGS, RANK_FLAGS, whole_number
+from launchspec.pipeline.resolve.launch.target_options import Omissions
+
+WATCH = "shell/watch.sh.j2"
+# With one of these, vLLM itself carries on without a node.
+_SURVIVING_FLAGS = "enable-fault-tolerance", "enable-elastic-ep"
+
+
+class Watch(NamedTuple):
+    """Where a node looks for its head. The fields are the arguments of the macro in `WATCH`."""
+
+    host: Parts
+    port: Parts  # it is open once the whole engine is up
+    early_port: Parts  # it is open while the engine starts, and may be empty
+
+
+def watching_entrypoint(macros: Macros, watch: Watch) -> list[Parts]:
+    """The words that start the watch in a container, and then become the command that follows them."""
+    script = macros("watch_head", "$$", '"$head"', '"$2"', '"$3"')
+    return [("bash",), ("-c",), (f'head=$1\n{script}\nshift 3; exec "$@"',), ("watch-head",), *watch]
+
+
+def address_flags(nodes: Sequence[Engine]) -> list[str]:
+    """The flags by which these nodes have to be told where their head is."""
+    if len(nodes) < 2 or not any(node.follows for node in nodes) or not all(node.flags for node in nodes):
+        return []
+    needed = "master-addr" if "nnodes" in nodes[0].flags else "data-parallel-address"
+    return [flag for flag in ADDRESS_FLAGS if flag == needed or any(flag in node.flags for node in nodes)]
+
+
+class Group:
+    """The nodes of a launch that have one target."""
+
+    def __init__(self, nodes: list[Launch], name: str) -> None:
+        self.nodes = nodes
+        self.engines: list[Engine] = []
+        facts = []
+        for node in nodes:
+            for target in (target for target in node.targets if target.name == name):
+                values, omitted = evaluate(node), Omissions(target)
+                kept = {
+                    section: {
+                        k: v for k, v in getattr(values, section).items() if not omitted.has(section, k)
+                    }
+                    for section in ("env", "serve", "container")
+                }
+                self.engines.append(Engine(node, target, kept["serve"]))
+                texts = [(key, value.text) for section in kept.values() for key, value in section.items()]
+                facts.append((texts, target.options))
+        self.head = next((one for one in self.engines if one.flags and not one.follows), None)
+        coupled = any(one.follows for one in self.engines) and not any(
+            one.is_on(flag) for one in self.engines for flag in _SURVIVING_FLAGS
+        )
+        # Empty where the nodes need not restart together.
+        self.digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16] if coupled else ""
+
+    def in_order(self, of_a_node: Collection[str]) -> list[Engine]:
+        """The nodes by rank, for a target that writes them all in the first one's file.
+
+        `of_a_node` are the options that the target reads of each node. It reads the others of the first.
+        """
+
+        def rank(node: Engine) -> tuple[int, ...]:
+            return node is not self.head, *(whole_number(node.text(flag)) or 0 for flag in RANK_FLAGS)
+
+        nodes = sorted(self.engines, key=rank)
+        having = {node.launch.node for node in nodes}
+        if name := next((node.node for node in self.nodes if node.node not in having), None):
+            message = f'the {nodes[0].target.name} target starts all the nodes, but "{name}" does not have it'
+            raise Rule.TARGET_CANNOT_HOLD.error(message, nodes[0].target.at, hint="name it outside nodes")
+        for node in nodes[1:]:
+            for option, given in node.target.options.items():
+                if option not in of_a_node and not _is_within(given, nodes[0].target.options.get(option)):
+                    raise Rule.TARGET_CANNOT_HOLD.error(
+                        f'the option {option} is for all the nodes, but "{node.launch.node}" has its own',
+                        place_of(option, node.launch, node.target),
+                        hint="write it outside nodes",
+                    )
+        return nodes
+
+    def head_of(self, engine: Engine) -> Engine | None:
+        """The node with which this one has to restart."""
+        return self.head if self.digest and engine.follows else None
+
+    def watch(self, engine: Engine) -> Watch | None:
+        head = self.head_of(engine)
+        if not head:
+            return None
+        host = engine.parts("master-addr", "127.0.0.1")
+        if engine.text("nnodes") in ("", "1"):
+            host = (
+                engine.flags["data-parallel-address"].parts
+                if "data-parallel-address" in engine.flags
+                else host
+            )
+            early: Parts = ()
+        else:
+            early = engine.parts("master-port", 29501)
+        port = head.parts(*head.health_port_flag)
+        # A variable that only the head reads may be unset on this machine.
+        if "uds" in head.flags or (
+            literal_text(port) is None and port != engine.parts(*head.health_port_flag)
+        ):
+            port = early
+        return Watch(host, port, early) if port else None
+
+
+def _is_within(part: object, whole: object) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(_is_within(item, whole.get(key)) for key, item in part.items())
+    return part == whole
+
+
+class Groups:
+    """The groups of one run."""
+
+    def __init__(self, launches: Iterable[Launch] = ()) -> None:
+        self._nodes: dict[str, list[Launch]] = {}
+        for launch in launches:
+            if launch.node:
+                self._nodes.setdefault(launch.name, []).append(launch)
+        self._group = Memo(lambda launch, target: Group(self._nodes.get(launch, []), target))
+
+    def of(self, launch: Launch, target: Target) -> Group:
+        """The group of a launch, which is empty where it has no nodes."""
+        return self._group(launch.name, target.name) if launch.node else _ALONE
+
+
+_ALONE = Group([], "")
+NO_GROUPS = Groups()

@@ -1,0 +1,46 @@
+"""A target holds all of a launch, or its `omit` says what it does not."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from launchspec.base.problems import Position, SpecError
+from launchspec.base.rules import Rule
+from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.resolve.launch.target_options import Omissions
+from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS
+
+
+def without_omitted(launch: Launch, target: Target, holds: Collection[str]) -> Launch:
+    """The launch less what the target omits. Any other section that it cannot hold is an error."""
+    if target.options.get("omit"):
+        omitted = Omissions(target)
+        sections = {
+            name: {key: s for key, s in getattr(launch, name).items() if not omitted.has(name, key)}
+            for name in VALUE_SECTIONS
+            if any(entry.startswith(name) for entry in omitted.names)
+        }
+        reading = tuple((name, s) for name, s in launch.reading if not omitted.has(name, s.key))
+        launch = replace(launch, reading=reading, **sections)  # type: ignore[arg-type]
+    if foreign := [name for name in VALUE_SECTIONS if name not in holds and getattr(launch, name)]:
+        raise SpecError(
+            Rule.TARGET_CANNOT_HOLD.problem(
+                f"the {target.name} target cannot hold {name}",
+                next(iter(getattr(launch, name).values())).at,
+                hint=omit_hint(target, *foreign),
+            )
+            for name in foreign
+        )
+    return launch
+
+
+def cannot_hold(target: Target, name: str, at: Position, why: str) -> SpecError:
+    """The error for one key, named as `section.key`, that a target cannot write."""
+    message = f"the {target.name} target cannot hold {name}: {why}"
+    return Rule.TARGET_CANNOT_HOLD.error(message, at, hint=omit_hint(target, name))
+
+
+def omit_hint(target: Target, *more: str) -> str:
+    names = ", ".join([*target.options.get("omit", ()), *more])
+    return f"to leave it out, write targets: {{{target.name}: {{omit: [{names}]}}}}"

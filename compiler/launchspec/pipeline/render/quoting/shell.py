@@ -1,0 +1,116 @@
+"""Quoting for POSIX shells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from launchspec.base.late_text import NestedDefault, Part, Parts, Variable, literal_text
+from launchspec.pipeline.resolve.launch.model import Case, Condition, Switch
+
+_BARE = re.compile(r"[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+=:,./-]*").fullmatch
+_IN_DOUBLE_QUOTES = str.maketrans({"\\": "\\\\", '"': '\\"', "$": "\\$", "`": "\\`"})
+_NAME_GOES_ON = re.compile(r"[A-Za-z0-9_\[:]|[^\x00-\x7f]").match
+
+# Names that bash, dash or zsh refuse, or give a meaning of their own.
+RESERVED = {
+    "_", "BASHOPTS", "BASHPID", "BASH_SOURCE", "BASH_VERSINFO", "EPOCHREALTIME", "EPOCHSECONDS", "EUID",
+    "FUNCNAME", "GROUPS", "HISTCMD", "IFS", "LINENO", "OPTIND", "PIPESTATUS", "PPID", "RANDOM", "SECONDS",
+    "SHELLOPTS", "SRANDOM", "UID",
+}  # fmt: skip
+
+
+def quote(text: str) -> str:
+    """Literal text as one word."""
+    if _BARE(text):
+        return text
+    # The quotes between CR and LF keep git from taking them for a line end.
+    return "'" + text.replace("'", "'\\''").replace("\r\n", "\r''\n") + "'"
+
+
+def escape(text: str) -> str:
+    """Literal text between double quotes."""
+    return text.translate(_IN_DOUBLE_QUOTES).replace("\r\n", '\r""\n')
+
+
+def interpolate(parts: Sequence[Part]) -> str:
+    """Parts between double quotes."""
+    pieces = []
+    for part, following in zip(parts, (*parts[1:], ""), strict=False):
+        if isinstance(part, str):
+            pieces.append(escape(part))
+        elif isinstance(part.default, NestedDefault):
+            pieces.append(
+                f"${{{part.name}{':' if part.or_empty else ''}-{checked_word(part.default.parts)}}}"
+            )
+        elif part.default is not None:
+            default = part.default if not part.default or _BARE(part.default) else f'"{escape(part.default)}"'
+            pieces.append(f"${{{part.name}{':' if part.or_empty else ''}-{default}}}")
+        elif isinstance(following, str) and _NAME_GOES_ON(following):
+            pieces.append(f"${{{part.name}}}")
+        else:
+            pieces.append(f"${part.name}")
+    return "".join(pieces)
+
+
+def word(parts: Parts) -> str:
+    """Parts as one word, neither split nor globbed."""
+    if len(parts) == 1 and isinstance(parts[0], str):
+        return quote(parts[0])
+    return f'"{interpolate(parts)}"' if parts else "''"
+
+
+def continued(lines: Sequence[str]) -> str:
+    """Escaped pieces as one double-quoted word with single spaces between them, a line each."""
+    return f'"{lines[0]}"' if len(lines) == 1 else '"\\\n' + " \\\n".join(lines) + '"'
+
+
+def test(when: Iterable[Condition], pending: Mapping[str, Switch] | None = None) -> str:
+    """A command that succeeds where the conditions hold. `pending` switches lack their defaults still."""
+    tests = []
+    for name, equals in when:
+        value = word((Variable(name, pending[name].default if pending else None),))
+        tests.append(f"[ -n {value} ]" if equals is None else f"[ {value} = {quote(equals)} ]")
+    return " && ".join(tests)
+
+
+def branch(
+    cases: Sequence[Case], action: Callable[[Case], str], pending: Mapping[str, Switch] | None = None
+) -> str:
+    """Shell that runs the action of the first case that holds. An action may be empty."""
+    arms = [(case.when, action(case)) for case in cases]
+    while arms and not arms[-1][1]:
+        arms.pop()
+    if not arms or not arms[0][0]:
+        return arms[0][1] if arms else ""
+    heads = [
+        f"{'elif' if index else 'if'} {test(when, pending)}; then" if when else "else"
+        for index, (when, _) in enumerate(arms)
+    ]
+    short = (
+        "; ".join(f"{head} {command or ':'}" for head, (_, command) in zip(heads, arms, strict=True)) + "; fi"
+    )
+    if len(short) <= 120 and "\n" not in short:
+        return short
+    return (
+        "".join(f"{head}\n  {command or ':'}\n" for head, (_, command) in zip(heads, arms, strict=True))
+        + "fi"
+    )
+
+
+def say(*parts: Part) -> str:
+    """A command that prints a message on stderr. `echo` would act on backslashes in some shells."""
+    return f"printf '%s\\n' \"launchspec: {interpolate(parts)}\" >&2"
+
+
+def checked_word(parts: Parts) -> str:
+    """Parts as one word that ends the shell where a variable without a default is unset."""
+    if literal_text(parts) is not None:
+        return word(parts)
+    return f'"{"".join(map(_checked_part, parts))}"'
+
+
+def _checked_part(part: Part) -> str:
+    if isinstance(part, str) or part.default is not None:
+        return interpolate((part,))
+    return f"${{{part.name}{':' if part.or_empty else ''}?}}"

@@ -1,0 +1,75 @@
+"""Each launch through each of its targets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from launchspec.base.memo import Memo
+from launchspec.base.problems import Position, Report, SpecError, did_you_mean
+from launchspec.base.rules import Rule
+from launchspec.base.source import Source
+from launchspec.pipeline.render.nodes import Groups
+from launchspec.pipeline.render.omissions import without_omitted
+from launchspec.pipeline.render.output import Output, has_header
+from launchspec.pipeline.render.targets import user_defined
+from launchspec.pipeline.render.targets.registry import TARGETS, Run, Writer, is_taken
+from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.resolve.launch.model import Launch, Target
+
+MAX_OUTPUT_BYTES = 2**30
+
+
+def render_launches(
+    launches: Iterable[Launch], source: Source, report: Report, tables: Sequence[Output] = ()
+) -> Iterator[Output]:
+    """The files of the launches. `tables` are the kernel and warmup files, for targets that carry a copy."""
+    launches = list(launches)
+    writer_of = Memo(partial(_writer, Run(Templates(source), tables, {}, Groups(launches), report)))
+    size = 0
+    for launch in launches:
+        if size > MAX_OUTPUT_BYTES:
+            message = f"the launch files come to more than {MAX_OUTPUT_BYTES >> 20} MiB"
+            report.add(Rule.PAST_LIMIT.problem(message, launch.at))
+            return
+        for target in launch.targets:
+            try:
+                writer = writer_of(target)
+                for output in writer.render(without_omitted(launch, target, writer.holds)):
+                    if not has_header(output.content):
+                        raise Rule.BAD_TARGET_TEMPLATE.error(
+                            f"the template of target {target.name} leaves out the header",
+                            *_places(target),
+                            hint="begin it with {{ header }}: that is how launchspec knows its files",
+                        )
+                    size += len(output.content)
+                    yield output
+            except SpecError as error:
+                report.absorb(error, launch.name)
+
+
+def _writer(run: Run, target: Target) -> Writer:
+    name = target.name
+    users = {file: file.split(".")[0] for file in sorted(run.templates.own) if "/" not in file}
+    files = [file for file, owner in users.items() if owner == name]
+    if name in TARGETS and not is_taken(name, run.templates):
+        if unused := [file for file in files if file != f"{name}.j2"]:
+            raise Rule.BAD_TARGET_TEMPLATE.error(
+                f"the template {unused[0]} has the name of the built-in target {name}",
+                *_places(target),
+                hint=f"give it a name of its own, or call it {name}.j2 to replace the built-in one",
+            )
+        return TARGETS[name].writer(target, run)
+    if not files:
+        known = {*TARGETS, *users.values()}
+        hint = (
+            did_you_mean(name, known)
+            or f"choose from {', '.join(sorted(known))}, or add the template {name}.j2"
+        )
+        raise Rule.UNKNOWN_TARGET.error(f'unknown target "{name}"', target.at, hint=hint)
+    return user_defined.Writer(target, run.templates, files)
+
+
+def _places(target: Target) -> list[Position]:
+    """Where a target is named. The default one is written nowhere."""
+    return [target.at] if target.at.file.name else []

@@ -1,0 +1,82 @@
+"""A launch with its switches at their defaults, for the targets that have no start-time logic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.base.late_text import Late, Part, Parts, Variable, join_parts
+from launchspec.base.problems import Position
+from launchspec.base.rules import Rule
+from launchspec.base.value_text import from_parts
+from launchspec.base.yaml_tree import map_leaves
+from launchspec.pipeline.render.quoting.comments import comment, header
+from launchspec.pipeline.resolve.launch.evaluate import evaluate, needs_json_escape
+from launchspec.pipeline.resolve.launch.model import ROOT, Launch, Target, Value
+
+
+class Snapshot:
+    """A launch's values with its switches at their defaults. Its heading lists what that decided."""
+
+    def __init__(self, launch: Launch, target: Target, root: str | None = None) -> None:
+        self.launch = launch
+        self.target = target
+        values = evaluate(launch, variables={ROOT: root} if root else {})
+        self.vars, self.env, self.serve = values.vars, values.env, values.serve
+        self.container = values.container
+        self.arguments = values.arguments
+        self._defaults_taken: dict[str, None] = {}
+        for variable, value in self.reads() if launch.reading else ():
+            if variable.in_json and needs_json_escape(variable.default_text or ""):
+                raise Rule.TARGET_CANNOT_HOLD.error(
+                    f"{variable.name} goes into JSON, so its default cannot hold a quote, a backslash "
+                    "or a control character",
+                    value.at,
+                )
+
+    def reads(self) -> Iterator[tuple[Variable, Value]]:
+        """The start-time variables that vars, env and serve still hold."""
+        for section in self.vars, self.env, self.serve:
+            for value in section.values():
+                yield from ((part, value) for part in value.parts if isinstance(part, Variable))
+
+    def literal(self, parts: Parts, at: Position, hint: str) -> str:
+        """Text for a place that can read no variable. `hint` is for a variable without a default."""
+        return "".join([self._literal(part, at, hint) for part in parts])
+
+    def literal_data(self, data: Any, at: Position, hint: str) -> Any:
+        return map_leaves(
+            data, lambda leaf: self.literal(leaf.parts, at, hint) if isinstance(leaf, Late) else leaf
+        )
+
+    def _literal(self, part: Part, at: Position, hint: str) -> str:
+        if isinstance(part, str):
+            return part
+        if part.default_text is None:
+            raise Rule.TARGET_CANNOT_HOLD.error(
+                f"the {self.target.name} target cannot read {part.name} here at start", at, hint=hint
+            )
+        self._defaults_taken[f"{part.name}={part.default}"] = None
+        return part.default_text
+
+    def put_first_on_python_path(self, *folder: Part) -> None:
+        own = self.env.get("PYTHONPATH")
+        parts = join_parts((*folder, ":", *own.parts) if own and own.parts else folder)
+        self.env["PYTHONPATH"] = Value(from_parts(parts), parts, (), own.at if own else self.launch.at)
+
+    def heading(self, *usage: str) -> str:
+        """The comment that opens the file. Ask for it last, when every decision is made."""
+        notes = []
+        if self.launch.switches:
+            notes.append("This file has no switches. It takes their defaults:")
+            notes += (
+                f"  {name}={switch.default}" if switch.default else f"  {name} off"
+                for name, switch in self.launch.switches.items()
+            )
+        if self._defaults_taken:
+            notes.append("It cannot read these variables at start, and takes their defaults:")
+            notes += (f"  {taken}" for taken in self._defaults_taken)
+        if omitted := self.target.options.get("omit"):
+            notes.append(f"It leaves out: {', '.join(omitted)}.")
+        paragraphs = self.launch.doc, "\n".join(filter(None, usage)), "\n".join(notes)
+        return "\n#\n".join([header(self.launch.spec), *map(comment, filter(None, paragraphs))])

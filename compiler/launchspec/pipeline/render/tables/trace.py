@@ -1,0 +1,70 @@
+"""Trace tables as JSON, with one argument or prompt a line."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from launchspec.base.late_text import Parts, literal_text
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.resolve.kinds.trace import Prompt, Trace
+
+FORMAT = 1
+
+
+def render_all(traces: Mapping[str, Trace]) -> Iterator[Output]:
+    for name, trace in traces.items():
+        table = {
+            "format": FORMAT,
+            "name": name,
+            "launch": trace.launch.stem,
+            "source": trace.source,
+            "arguments": {flag: [_word(word) for word in words] for flag, words in trace.arguments.items()},
+            "env": {variable: _word(parts) for variable, parts in trace.env.items()},
+            "prompts": [_prompt(index, prompt) for index, prompt in enumerate(trace.prompts)],
+            "fixture": trace.fixture,
+            "decode": {"tokens": trace.tokens, "exact": trace.exact},
+            "chat_template_kwargs": trace.chat_template_kwargs,
+            "pins": trace.pins,
+            "dense_layers": trace.dense_layers,
+            "ring": trace.ring,
+        }
+        members = ",\n".join(f'  "{key}": {_member(value)}' for key, value in table.items())
+        yield Output(f"trace/{name}.json", f"{{\n{members}\n}}\n".encode(errors="backslashreplace"), trace.at)
+
+
+def _word(parts: Parts) -> str | list[Any]:
+    """Text, or a list of texts and of the variables that the capture reads when it starts."""
+    if (text := literal_text(parts)) is not None:
+        return text
+    return [
+        part
+        if isinstance(part, str)
+        else {
+            "variable": part.name,
+            "default": part.default_text,
+            "or_empty": part.or_empty,
+            "in_json": part.in_json,
+        }
+        for part in parts
+    ]
+
+
+def _prompt(index: int, prompt: Prompt) -> dict[str, Any]:
+    content = {"text": prompt.text} if prompt.text else {"synthetic_tokens": prompt.synthetic_tokens}
+    return {"id": str(index), "label": prompt.label, **content}
+
+
+def _member(value: object) -> str:
+    if value and isinstance(value, dict):
+        lines, brackets = [f"{_json(key)}: {_json(item)}" for key, item in value.items()], "{}"
+    elif value and isinstance(value, list):
+        lines, brackets = [_json(item) for item in value], "[]"
+    else:
+        return _json(value)
+    return f"{brackets[0]}\n    " + ",\n    ".join(lines) + f"\n  {brackets[1]}"
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

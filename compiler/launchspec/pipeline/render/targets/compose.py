@@ -1,0 +1,154 @@
+"""The `compose` target: a Compose file with one service."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.base.rules import Rule
+from launchspec.pipeline.render.container import (
+    check_container,
+    entrypoint_words,
+    has_own_entrypoint,
+    read_gpus,
+)
+from launchspec.pipeline.render.nodes import NO_GROUPS, WATCH, Groups, watching_entrypoint
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.quoting.compose import interpolate, interpolate_data
+from launchspec.pipeline.render.quoting.yaml import Block, merged
+from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts
+from launchspec.pipeline.render.serve_arguments import Engine
+from launchspec.pipeline.render.snapshot import Snapshot
+from launchspec.pipeline.render.templating.layout import Layout
+from launchspec.pipeline.render.templating.templates import Macros, Templates
+from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.resolve.sections.cache import START_FOLDER
+
+_NODES = "launchspec.nodes"
+_NAMED_VOLUME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]*):").match
+
+
+class Writer:
+    holds = ("env", "serve", "container")
+
+    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
+        self._target = target
+        self._groups = groups
+        self._watch = Macros(templates, WATCH)
+        self._layout = Layout(target, templates)
+
+    def render(self, launch: Launch) -> Iterator[Output]:
+        target = self._target
+        check_container(launch, target, "image", "build")
+        mounts = Mounts(launch, target)
+        service = _service(mounts)
+        self._fit_to_engine(service, mounts.snapshot)
+        document = {
+            # Without a name, all launches would be one project, named after their folder.
+            "name": re.sub(r"[^a-z0-9_-]", "_", launch.stem.lower()).lstrip("_-") or "vllm",
+            "services": {target.options.get("service", "vllm"): service},
+        }
+        added = interpolate_data(target.options.get("top-level", {}), target.at)
+        for key, names in ("volumes", _named_volumes(service)), ("networks", _networks(service)):
+            # Under their own names, so that launches share a cache or a network.
+            if undeclared := {name: {"name": name} for name in names if name not in added.get(key, ())}:
+                document[key] = undeclared
+        name = f"{launch.stem}.compose.yaml"
+        usage = [f"docker compose -f {name} up"]
+        if mounts.runtime:
+            usage.append(
+                "Outside a bundle, set LAUNCHSPEC_RUNTIME to the installed launchspec_runtime folder."
+            )
+        heading = mounts.snapshot.heading(*usage)
+        yield self._layout.output(name, mounts.snapshot, heading, document=merged(document, added))
+
+    def _fit_to_engine(self, service: dict[str, Any], snapshot: Snapshot) -> None:
+        """Give vLLM its time to stop, and have its nodes restart together."""
+        launch, at = snapshot.launch, self._target.at
+        engine, group = Engine(launch, self._target, snapshot.serve), self._groups.of(launch, self._target)
+        if seconds := engine.seconds_to_stop():
+            service.setdefault("stop_grace_period", f"{seconds}s")
+        if group.digest:
+            service.setdefault("restart", "unless-stopped")
+            labels = service.get("labels", {})
+            mark = [f"{_NODES}={group.digest}"] if isinstance(labels, list) else {_NODES: group.digest}
+            service |= merged({"labels": labels}, {"labels": mark})
+        if watch := group.watch(engine):
+            words = watching_entrypoint(self._watch, watch) + entrypoint_words(snapshot.container)
+            texts = (interpolate(word, at) for word in words)
+            service["entrypoint"] = [Block(text) if "\n" in text else text for text in texts]
+
+
+def _service(mounts: Mounts) -> dict[str, Any]:
+    snapshot = mounts.snapshot
+    service = {key: interpolate_data(value.data, value.at) for key, value in snapshot.container.items()}
+    binds = [_bind(f"../{path}", path) for path in mounts.tables]
+    if mounts.runtime:
+        binds.append(_bind(f"${{LAUNCHSPEC_RUNTIME:-../{RUNTIME_PACKAGE}}}", RUNTIME_PACKAGE))
+        snapshot.put_first_on_python_path(mounts._python_path())
+    # In this short form, Docker creates a folder that is missing.
+    created = [f"../{START_FOLDER}:{CONTAINER_ROOT}/{START_FOLDER}:ro"] * mounts.start_cache
+    if volume := mounts.cache_volume():
+        created.append(":".join(interpolate(parts, snapshot.target.at) for parts in volume))
+    if binds or created:
+        service["volumes"] = [*service.get("volumes", ()), *binds, *created]
+    service = _with_gpus(service, snapshot)
+    if snapshot.env:
+        service["environment"] = {key: interpolate(v.parts, v.at) for key, v in snapshot.env.items()}
+    if snapshot.launch.serve:
+        if not has_own_entrypoint(snapshot.container):
+            service.setdefault("entrypoint", ["vllm", "serve"])
+        service["command"] = [interpolate(w, v.at) for v in snapshot.serve.values() for w in v.words]
+    return service
+
+
+def _bind(source: str, path: str) -> dict[str, Any]:
+    """A read-only mount that fails where its source is missing. Docker would make an empty folder."""
+    return {
+        "type": "bind",
+        "source": source,
+        "target": f"{CONTAINER_ROOT}/{path}",
+        "read_only": True,
+        "bind": {"create_host_path": False},
+    }
+
+
+def _with_gpus(service: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
+    """The service with its GPUs as a reservation, which older Compose releases read too."""
+    if "gpus" not in service:
+        return service
+    at = snapshot.container["gpus"].at
+    late = isinstance(service["gpus"], str) and "${" in service["gpus"]
+    gpus = service["gpus"] if late else read_gpus(service["gpus"], at)
+    if isinstance(gpus, list) and isinstance(gpus[0], dict):
+        return service
+    del service["gpus"]
+    reserved = service
+    for key in "deploy", "resources", "reservations", "devices":
+        reserved = reserved.get(key, {}) if isinstance(reserved, dict) else {}
+    if reserved:
+        raise Rule.BAD_CONTAINER.error(
+            "gpus and deploy both reserve devices", at, snapshot.container["deploy"].at, hint="keep one"
+        )
+    if not gpus:
+        return service
+    device = {
+        "driver": "nvidia",
+        "device_ids" if isinstance(gpus, list) else "count": gpus,
+        "capabilities": ["gpu"],
+    }
+    return merged(service, {"deploy": {"resources": {"reservations": {"devices": [device]}}}})
+
+
+def _named_volumes(service: dict[str, Any]) -> Iterator[str]:
+    for volume in service.get("volumes", ()):
+        if isinstance(volume, dict) and volume.get("type") == "volume":
+            volume = f"{volume.get('source', '')}:"
+        if isinstance(volume, str) and (found := _NAMED_VOLUME(volume)):
+            yield found[1]
+
+
+def _networks(service: dict[str, Any]) -> Iterator[str]:
+    names = service.get("networks", ())
+    return (name for name in names if isinstance(name, str) and name != "default" and "$" not in name)

@@ -1,0 +1,178 @@
+"""A POSIX script that starts a launch's container, and honours switches."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from launchspec.base.late_text import Parts, Variable, join_parts
+from launchspec.base.value_text import to_parts
+from launchspec.pipeline.render.container import (
+    check_container,
+    command_words,
+    entrypoint_words,
+    has_own_entrypoint,
+)
+from launchspec.pipeline.render.nodes import NO_GROUPS, WATCH, Groups, watching_entrypoint
+from launchspec.pipeline.render.omissions import cannot_hold
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.quoting import shell
+from launchspec.pipeline.render.quoting.comments import comment, header
+from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts
+from launchspec.pipeline.render.serve_arguments import Engine
+from launchspec.pipeline.render.shell_script import Script, setup_block, start_statements
+from launchspec.pipeline.render.targets.docker_run.flags import HERE, Unsupported, flag_words
+from launchspec.pipeline.render.templating.layout import Layout
+from launchspec.pipeline.render.templating.templates import Macros, Templates
+from launchspec.pipeline.resolve.launch.evaluate import bind
+from launchspec.pipeline.resolve.launch.model import ROOT, Case, Launch, Setting, Target, Value
+from launchspec.pipeline.resolve.sections.cache import START_FOLDER
+from launchspec.pipeline.resolve.sections.targets import NOWHERE
+
+_COMMAND = "docker", "run"
+_CLIENTS = "docker", "podman", "nerdctl"
+# Exported, one of these would change what the client itself does.
+_READ_BY_CLIENT = re.compile(
+    r"PATH|HOME|TMPDIR|(LD|DOCKER|XDG|CONTAINERS?|SSH)_.*|.*_PROXY", re.IGNORECASE
+).fullmatch
+_AFTER_FLAGS = "image", "entrypoint", "command"
+
+
+class Writer:
+    holds = ("env", "serve", "container")
+
+    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
+        self._target = target
+        self._groups = groups
+        self._layout = Layout(target, templates)
+        self._script = Script(templates)
+        self._watch = Macros(templates, WATCH)
+
+    def render(self, launch: Launch) -> Iterator[Output]:
+        target = self._target
+        check_container(launch, target, "image")
+        mounts = Mounts(launch, target)
+        launch = _inside(launch)
+        exported = {key: one for key, one in launch.env.items() if self._is_exported(one, launch)}
+        settings = [
+            *(
+                _reworded(one, partial(self._flag, key))
+                for key, one in launch.container.items()
+                if key not in _AFTER_FLAGS
+            ),
+            *map(_fixed, self._own_flags(mounts)),
+            *(
+                _reworded(one, partial(_variable, key, key in exported, mounts))
+                for key, one in launch.env.items()
+            ),
+            *map(_fixed, self._image_and_command(mounts)),
+            *launch.serve.values(),
+        ]
+        blocks = self._script.blocks(
+            launch, start_statements(target, _COMMAND, settings), exported.values(), False
+        )
+        output = self._layout.output(
+            f"{launch.stem}.docker.sh",
+            launch,
+            header(launch.spec),
+            doc=comment(launch.doc),
+            shell=target.options.get("shell", "/bin/sh"),
+            setup=setup_block(target),
+            reads_place=mounts.runtime or HERE.name in blocks["start"],
+            mounts_runtime=mounts.runtime,
+            docker_run=blocks.pop("start"),
+            **blocks,
+        )
+        yield output._replace(executable=True)
+
+    def _flag(self, key: str, value: Value) -> list[Parts]:
+        try:
+            return [] if key.startswith("x-") else flag_words(key, value)
+        except Unsupported as reason:
+            raise cannot_hold(self._target, f"container.{key}", value.at, str(reason)) from None
+
+    def _is_exported(self, setting: Setting, launch: Launch) -> bool:
+        """Whether a value stays off the command line, as a secret should. sudo would not pass it on."""
+        key, program = setting.key, posixpath.basename(self._target.options.get("command", _COMMAND)[0])
+        is_late = any(variable.name not in launch.switches for variable in setting.variables())
+        return (
+            is_late
+            and program in _CLIENTS
+            and not _READ_BY_CLIENT(key)
+            and key not in {*shell.RESERVED, "PYTHONPATH"}
+        )
+
+    def _own_flags(self, mounts: Mounts) -> Iterator[list[Parts]]:
+        launch, options = mounts.snapshot.launch, self._target.options
+        seconds = Engine(launch, self._target, mounts.snapshot.serve).seconds_to_stop()
+        if seconds and "stop_grace_period" not in launch.container:
+            yield [("--stop-timeout",), (str(seconds),)]
+        restarts = self._groups.of(launch, self._target).digest and "--rm" not in options.get("flags", ())
+        if restarts and "restart" not in launch.container:
+            yield [("--restart",), ("unless-stopped",)]
+        # Unlike --volume, this fails where the source is missing.
+        for path in mounts.paths:
+            source = (Variable("_launchspec_runtime"),) if path == RUNTIME_PACKAGE else (HERE, f"/../{path}")
+            yield [
+                ("--mount",),
+                join_parts(("type=bind,readonly,source=", *source, f",target={CONTAINER_ROOT}/{path}")),
+            ]
+        if mounts.start_cache:
+            yield [("--volume",), (HERE, f"/../{START_FOLDER}:{CONTAINER_ROOT}/{START_FOLDER}:ro")]
+        if volume := mounts.cache_volume():
+            yield [("--volume",), join_parts((*volume[0], ":", *volume[1]))]
+        if mounts.runtime:
+            yield [("--env",), (f"PYTHONPATH={mounts._python_path()}",)]
+        yield list(map(to_parts, options.get("flags", ())))
+
+    def _image_and_command(self, mounts: Mounts) -> Iterator[list[Parts]]:
+        launch = mounts.snapshot.launch
+        values = {key: one.fixed for key, one in launch.container.items() if one.fixed}
+        watch = self._groups.of(launch, self._target).watch(
+            Engine(launch, self._target, mounts.snapshot.serve)
+        )
+        program: list[Parts] = []
+        if watch or "entrypoint" in values or (launch.serve and not has_own_entrypoint(values)):
+            program = (watching_entrypoint(self._watch, watch) if watch else []) + entrypoint_words(values)
+            yield [("--entrypoint",), program[0] if program else ()]
+        yield [values["image"].parts, *program[1:]]
+        yield command_words(values["command"]) if "command" in values else []
+
+
+def _inside(launch: Launch) -> Launch:
+    """The launch with its tables where the container has them."""
+    moved = {
+        id(one): _changed(one, lambda value: bind(value, {ROOT: CONTAINER_ROOT})) for _, one in launch.reading
+    }
+
+    def section(settings: Mapping[str, Setting]) -> dict[str, Setting]:
+        return {key: moved.get(id(one), one) for key, one in settings.items()}
+
+    return replace(
+        launch,
+        env=section(launch.env),
+        serve=section(launch.serve),
+        container=section(launch.container),
+        reading=tuple((name, moved[id(one)]) for name, one in launch.reading),
+    )
+
+
+def _variable(key: str, is_exported: bool, mounts: Mounts, value: Value) -> list[Parts]:
+    # Of two values for one name, Docker takes the last.
+    before = f"{mounts._python_path()}:" if mounts.runtime and key == "PYTHONPATH" else ""
+    return [("--env",), (key,) if is_exported else join_parts((f"{key}={before}", *value.parts))]
+
+
+def _changed(setting: Setting, change: Callable[[Value], Value]) -> Setting:
+    return setting._replace(cases=tuple(Case(when, value and change(value)) for when, value in setting.cases))
+
+
+def _reworded(setting: Setting, words_of: Callable[[Value], Iterable[Parts]]) -> Setting:
+    return _changed(setting, lambda value: value._replace(words=tuple(words_of(value))))
+
+
+def _fixed(words: list[Parts]) -> Setting:
+    return Setting("", (Case((), Value(None, (), tuple(words), NOWHERE)),), ())

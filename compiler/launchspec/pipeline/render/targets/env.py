@@ -1,0 +1,141 @@
+"""The `env` target: a file to source in a POSIX shell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from launchspec.base.memo import Memo
+from launchspec.base.rules import Rule
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.quoting import shell
+from launchspec.pipeline.render.quoting.comments import comment, header
+from launchspec.pipeline.render.shell_assignments import (
+    Assignments,
+    Packing,
+    PackOptions,
+    argument_words,
+    assign,
+    pair_words,
+)
+from launchspec.pipeline.render.shell_guards import Startup
+from launchspec.pipeline.render.shell_script import creating_cache
+from launchspec.pipeline.render.templating.layout import Layout
+from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.resolve.launch.model import Case, Launch, Setting, Target, Value
+
+_GLOB_MARKS = frozenset("*?[")
+
+
+class Writer:
+    holds = ("vars", "env", "serve")
+
+    def __init__(self, target: Target, templates: Templates) -> None:
+        options = PackOptions(target)
+        self._layout = Layout(target, templates)
+        self._startup = Startup(templates, "return 1")
+        self._quoted, self._mapped = options.quoted, options.mapped
+        self._vars = Assignments(export=False)
+        self._args = Packing(options.args, argument_words, options.quoted)
+        self._env = (
+            Packing(options.pack, pair_words, options.quoted) if options.pack else Assignments(export=True)
+        )
+        self._may_glob = Memo(_may_glob)
+        self._own = [options.args, *options.mapped, *filter(None, [options.pack])]
+        for index, name in enumerate(self._own):
+            if name in shell.RESERVED or name in self._own[:index]:
+                raise Rule.VARIABLE_CLASH.error(
+                    f"the env target cannot use the name {name} for this",
+                    target.at,
+                    hint="it is taken; choose another",
+                )
+
+    def render(self, launch: Launch) -> Iterator[Output]:
+        packed = isinstance(self._env, Packing)
+        self._check_names(launch, packed)
+        serve = launch.serve
+        mapped = [assign(name, _emptied(serve[key])) for name, key in self._mapped.items() if key in serve]
+        arguments = (
+            [s for key, s in serve.items() if key not in self._mapped.values()] if mapped else serve.values()
+        )
+        env = self._env.render(launch.env.values()) if packed or launch.env else ""
+        late = self._late_words(launch, packed) if launch.reading else []
+        yield self._layout.output(
+            f"{launch.stem}.env",
+            launch,
+            header(launch.spec),
+            doc=launch.doc and comment(launch.doc),
+            checks=self._startup.checks(launch, () if self._quoted else late),
+            switches=self._startup.switches(launch, self._own),
+            statements={
+                "vars": self._vars.render(launch.vars.values()),
+                "env": env if packed else env + creating_cache(launch),
+                "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
+            },
+            args_variable=self._args.name,
+            may_glob=not self._quoted and any(self._may_glob.each(arguments)),
+            has_switches=bool(launch.switches),
+            quotes_at_start=self._quoted and bool(late),
+            # With no argument but the one that loads the runtime, the launcher may never read them.
+            probe_runtime=launch.needs_runtime and len(serve) <= 1,
+            bundled_runtime=launch.needs_runtime and not packed,
+        )
+
+    def _late_words(self, launch: Launch, packed: bool) -> list[Setting]:
+        """The settings that have start-time parts and become words of one variable."""
+        return [
+            setting
+            for section, setting in launch.reading
+            if (section == "env" and packed)
+            or (section == "serve" and setting.key not in self._mapped.values())
+        ]
+
+    def _check_names(self, launch: Launch, packed: bool) -> None:
+        """Refuse a name that would stand for two things: all are variables of one shell."""
+        if not packed and not launch.vars.keys().isdisjoint(launch.env):
+            for name, setting in launch.vars.items():
+                if name in launch.env and assign(name, setting) != assign(name, launch.env[name]):
+                    raise Rule.VARIABLE_CLASH.error(
+                        f"vars and env give {name} different values, but a shell has only one",
+                        setting.at,
+                        launch.env[name].at,
+                        hint="keep it in env: the launcher can read it there too",
+                    )
+        for name in self._own if packed or launch.serve else ():
+            other = (
+                launch.vars.get(name)
+                or launch.switches.get(name)
+                or (None if packed else launch.env.get(name))
+            )
+            other = other or next(
+                (s for _, s in launch.reading if any(v.name == name for v in s.variables())), None
+            )
+            if other and self._writes(name, launch):
+                raise Rule.VARIABLE_CLASH.error(
+                    f"the env target writes {name} itself",
+                    other.at,
+                    hint="choose another name, or for a base's packed variable use from: {pack: ...}",
+                )
+
+    def _writes(self, name: str, launch: Launch) -> bool:
+        if name not in self._mapped:
+            return name != self._args.name or bool(launch.serve)
+        setting = launch.serve.get(self._mapped[name])
+        # A variable may well be the switch, or the start-time variable, that gives its own argument.
+        return setting is not None and (
+            name in launch.vars or not any(v.name == name for v in setting.variables())
+        )
+
+
+def _may_glob(setting: Setting) -> bool:
+    """Whether a shell could expand one of the argument's words into the names of files."""
+    parts = (part for case in setting.cases if case.value for word in case.value.words for part in word)
+    return any(isinstance(part, str) and not _GLOB_MARKS.isdisjoint(part) for part in parts)
+
+
+def _emptied(setting: Setting) -> Setting:
+    """The argument as a variable, which is empty where a switch leaves the argument out."""
+    if setting.fixed:
+        return setting
+    empty = Value("", (), (), setting.at)
+    cases = [Case(when, value or empty) for when, value in setting.cases]
+    return setting._replace(cases=(*cases, Case((), empty)) if not cases or cases[-1].when else tuple(cases))

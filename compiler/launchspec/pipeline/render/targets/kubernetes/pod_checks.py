@@ -1,0 +1,121 @@
+"""A pod with the user's fields merged onto it: what they displace is tidied away, and the rest must fit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from launchspec.base.problems import Problem, suggest
+from launchspec.base.rules import Rule
+from launchspec.pipeline.check.deployment.gpu_count import Supply, check_supply
+from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES
+from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate
+from launchspec.pipeline.resolve.launch.nodes import whole_number
+
+_IS_OUR_VOLUME = re.compile(r"volume-\d+").fullmatch
+
+
+class Review:
+    def __init__(self, pod: PodTemplate, template: dict[str, Any]) -> None:
+        """`template` is what became of `pod`. It is changed in place."""
+        self._pod = pod
+        self._launch, self._target = pod.snapshot.launch, pod.snapshot.target
+        self._labels = template.get("metadata", {}).get("labels") or {}
+        self._spec = spec = template["spec"]
+        self._containers = [*(spec.get("initContainers") or ()), *spec["containers"]]
+        self._main = next(one for one in spec["containers"] if one.get("name") == pod.container_name)
+        self._mounted = [
+            mount.get("name") for one in self._containers for mount in one.get("volumeMounts") or ()
+        ]
+        self._ports = {port.get("name"): port.get("containerPort") for port in self._main.get("ports") or ()}
+        if spec.get("volumes"):
+            spec["volumes"] = [
+                v for v in spec["volumes"] if v["name"] in self._mounted or not _IS_OUR_VOLUME(v["name"])
+            ]
+        for field, kind, ask in self._probes():
+            if ask.get("port") not in self._ports and (number := pod.server._ports.get(ask.get("port", ""))):
+                self._main[field] = self._main[field] | {kind: ask | {"port": number}}
+
+    def problems(self, selector: dict[str, str], claims: Iterable[str] = ()) -> Iterator[Problem]:
+        """`selector` has the labels that find the pods. `claims` are volumes that a controller adds."""
+        for key in (key for key, value in selector.items() if self._labels.get(key) != value):
+            yield self._problem(
+                f"the pods lack the label {key}: {selector[key]}, by which they are selected",
+                key,
+                "give it in the option selector",
+            )
+        volumes = [volume["name"] for volume in self._spec.get("volumes") or ()] + list(claims)
+        for name in (name for name in self._mounted if name not in volumes):
+            yield self._problem(
+                f'a container mounts "{name}", which is no volume of the pod',
+                name,
+                suggest(str(name), volumes, "add it to pod.volumes"),
+            )
+        for name in (one.get("name") for one in self._containers if not one.get("image")):
+            yield self._problem(
+                f'the container "{name}" has no image',
+                name,
+                f'vLLM\'s container is called "{self._pod.container_name}"',
+            )
+        if self._launch.serve:
+            yield from self._check_arguments()
+            yield from self._check_gpus()
+            yield from self._check_probes()
+
+    def _problem(self, message: str, word: object, hint: str) -> Problem:
+        return Rule.UNKNOWN_FIELD.problem(message, place_of(word, self._launch, self._target), hint=hint)
+
+    def _check_arguments(self) -> Iterator[Problem]:
+        field = "args" if self._pod.arguments["args"] is not None else "command"
+        if self._main.get(field) != self._pod.arguments[field]:
+            yield Rule.BAD_CONTAINER.problem(
+                f"this {field} would replace the arguments of serve",
+                place_of(field, self._launch, self._target),
+                hint="write arguments in serve, and $(SERVE_ARGS) where they go",
+            )
+
+    def _check_gpus(self) -> Iterator[Problem]:
+        """The check of `container.gpus` does not see a number that the options give."""
+        limits = (self._main.get("resources") or {}).get("limits") or {}
+        name = self._target.options.get("gpu-resource", "nvidia.com/gpu")
+        # A leader's workers bring more.
+        if "role" not in self._target.options and (count := whole_number(limits.get(name))):
+            direct = self._main.get("command", ["vllm", "serve"])[:2] == ["vllm", "serve"]
+            supply = Supply(count, "the container gets", self._target.at)
+            for problem in check_supply(self._pod.server._engine.flags, supply, certain=direct):
+                if (
+                    count != self._pod.container["resources"]["limits"].get(name)
+                    or "gpus" in self._pod.snapshot.container
+                ):
+                    yield problem._replace(
+                        positions=(*problem.positions[:-1], place_of(name, self._launch, self._target))
+                    )
+
+    def _probes(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        for field in PROBES.values():
+            for kind in "httpGet", "tcpSocket", "grpc":
+                if ask := (self._main.get(field) or {}).get(kind):
+                    yield field, kind, ask
+
+    def _check_probes(self) -> Iterator[Problem]:
+        server = self._pod.server
+        alone = (
+            not any(one.get("restartPolicy") for one in self._containers)
+            and len(self._spec["containers"]) == 1
+        )
+        for field, kind, ask in self._probes():
+            port = self._ports.get(ask.get("port"), ask.get("port"))
+            if not isinstance(port, int) and whole_number(port) is None:
+                reason = f'the container has no port named "{port}"'
+            elif not alone or "host" in ask or not (listening := server._listening()):
+                continue
+            elif whole_number(port) not in listening:
+                reason = f"it asks port {port}, and vLLM listens on {listening[0]}"
+            elif kind == "httpGet" and (ask.get("scheme") or "HTTP") != server._scheme():
+                reason = f"vLLM speaks {server._scheme() or 'nothing that the kubelet can'}"
+            else:
+                continue
+            at = place_of(field, self._launch, self._target)
+            yield Rule.UNREACHABLE_PROBE.problem(f"the {field} cannot pass: {reason}", at)

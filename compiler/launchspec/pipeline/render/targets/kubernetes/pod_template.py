@@ -1,0 +1,157 @@
+"""The template of a launch's pods, with the ConfigMaps that they read."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from launchspec.pipeline.render.container import check_container
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.quoting.yaml import Block
+from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
+from launchspec.pipeline.render.targets.kubernetes.argument_spelling import places_arguments, with_arguments
+from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES, adds
+from launchspec.pipeline.render.targets.kubernetes.patch import patched
+from launchspec.pipeline.render.targets.kubernetes.pod import Pod
+from launchspec.pipeline.render.targets.kubernetes.process import Process
+from launchspec.pipeline.render.targets.kubernetes.server import Server
+from launchspec.pipeline.resolve.launch.model import Launch, Target
+
+RUNTIME_MAP = "launchspec-runtime"
+RUNTIME_ZIP = "runtime.zip"
+_RUNTIME_USAGE = f"""\
+It needs the runtime. Zip a bundle's runtime/launchspec_runtime, or the installed folder:
+  python3 -m zipfile -c {RUNTIME_ZIP} FOLDER
+  kubectl create configmap {RUNTIME_MAP} --from-file={RUNTIME_ZIP}"""
+
+
+def startup_seconds(target: Target) -> int:
+    seconds: int = target.options.get("startup-timeout", 1800)
+    return seconds
+
+
+class PodTemplate:
+    def __init__(
+        self,
+        launch: Launch,
+        target: Target,
+        name: str,
+        *,
+        secret: str,
+        tables: Sequence[Output],
+        nodes: Sequence[Launch],
+        given: Collection[str] = (),
+    ) -> None:
+        """`name` begins those of its ConfigMaps. `given` are variables that a controller adds."""
+        check_container(launch, target, "image")
+        self._target = target
+        self._mounts = Mounts(launch, target)
+        self.snapshot = self._mounts.snapshot
+        self.server = Server(self.snapshot, nodes)
+        self._pod = Pod(self.snapshot, self.server)
+        self._image = target.options.get("bundle-image")
+        self.tables = self._mount(tables, f"{name}-tables")
+        if launch.cache and (volume := self._mounts.cache_volume()):
+            hint = "give the variable a default, or write the path itself"
+            self._pod.mount_cache(*(self.snapshot.literal(one, launch.cache.at, hint) for one in volume))
+        self._maps = {"tables": self.tables}
+        if self._image:
+            self.tables = {}
+        self._process = Process(self.snapshot, secret, f"{name}-defaults", given)
+        # vLLM's container, before the options are merged onto it.
+        self.container = self._pod.container
+        self.container |= self._process.fields
+        self.add_probes(self.server.probes(startup_seconds(target)))
+        self._maps["defaults"] = self._process.defaults
+        maps = self._maps | {"tables": self.tables}
+        self.maps = {f"{name}-{key}": data for key, data in maps.items() if data}
+
+    def add_probes(self, fields: dict[str, Any]) -> None:
+        self.container |= fields
+        if "without" in self._target.options:
+            for addition, field in (("ports", "ports"), *PROBES.items()):
+                if not adds(self._target, addition):
+                    self.container.pop(field, None)
+
+    def usage(self) -> Iterator[str]:
+        yield from self._process.usage()
+        if self._mounts.runtime and not self._image:
+            yield _RUNTIME_USAGE
+        if self._mounts.start_cache and not self._image:
+            yield "No ConfigMap holds the start cache. To use it, give the target a bundle-image."
+
+    @property
+    def container_name(self) -> str:
+        name: str = self._target.options.get("container", {}).get("name", "vllm")
+        return name
+
+    def build(self, labels: dict[str, str], annotations: dict[str, str]) -> dict[str, Any]:
+        options = self._target.options
+        if any(self._maps.values()):
+            # A pod reads them once, so a change has to start a new one.
+            text = json.dumps({key: data for key, data in self._maps.items() if data})
+            annotations = {
+                "launchspec/config-maps": hashlib.sha256(text.encode()).hexdigest()[:16]
+            } | annotations
+        metadata = {
+            "labels": labels | options.get("labels", {}),
+            "annotations": annotations | options.get("annotations", {}),
+        }
+        spec = self._pod.spec()
+        (container,) = spec["containers"]
+        if "in-command" in options.get("spelling", ()) and {"command", "args"} <= container.keys():
+            container["command"] = container["command"] + container.pop("args")
+        own = options.get("container")
+        if own and "args" in container and places_arguments(own):
+            script = self._process.script(options.get("between", " "))
+            placed = with_arguments(own, container.pop("args"), script)
+            own, container = own | placed, container | placed
+        self.arguments = {key: container.get(key) for key in ("command", "args")}
+        if "without" in options:
+            spec = _less_empty(
+                spec
+                | {
+                    "containers": [
+                        _less_empty(container | {"resources": _less_empty(container["resources"])})
+                    ]
+                }
+            )
+        for patch in (
+            {"resources": options["resources"]} if "resources" in options else {},
+            own,
+        ):
+            if patch:
+                spec["containers"] = [patched(spec["containers"][0], patch)]
+        if "pod" in options:
+            spec = patched(spec, options["pod"])
+        return _less_empty({"metadata": _less_empty(metadata), "spec": spec})
+
+    def _mount(self, tables: Sequence[Output], table_map: str) -> dict[str, str]:
+        """Mount the tables and the runtime in the pod, and return the data of the tables' ConfigMap."""
+        data: dict[str, str] = {}
+        for path in self._mounts.tables:
+            top = path.split("/")[0]
+            for table in tables:
+                if table.path == path or table.path.startswith(f"{path}/"):
+                    key = f"{top}.{table.path.rpartition('/')[2].replace('+', '_2b')}"
+                    data[key] = Block(table.content.decode())
+                    if not self._image:
+                        inner = table.path[len(top) + 1 :]
+                        self._pod.mount_key(table_map, key, f"{CONTAINER_ROOT}/{top}", inner)
+        if self._image:
+            self._pod.mount_image(self._image, CONTAINER_ROOT)
+            if self._mounts.runtime:
+                self.snapshot.put_first_on_python_path(self._mounts._python_path())
+        elif self._mounts.runtime:
+            # Python imports from a zip file, and a pod does not start while its ConfigMap is missing.
+            self._pod.mount_key(RUNTIME_MAP, RUNTIME_ZIP, f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}", RUNTIME_ZIP)
+            self.snapshot.put_first_on_python_path(
+                self._mounts._python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}/{RUNTIME_ZIP}")
+            )
+        return data
+
+
+def _less_empty(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value not in ({}, [])}

@@ -1,0 +1,190 @@
+"""A container's command and environment. Start-time variables come from a Secret, or from `value-from`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from launchspec.base.late_text import Parts, Variable, literal_text
+from launchspec.base.problems import SpecError
+from launchspec.base.rules import Rule
+from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.snapshot import Snapshot
+from launchspec.pipeline.render.targets.kubernetes.argument_spelling import in_shell, spelt, with_bare_dollars
+from launchspec.pipeline.resolve.launch.model import Value
+
+# The Secret's keys get this in front, so that one named HOME or PATH does not replace the image's.
+PREFIX = "SECRET_"
+
+
+class Process:
+    def __init__(
+        self, snapshot: Snapshot, secret: str, defaults_map: str, given: Collection[str] = ()
+    ) -> None:
+        """`given` are the variables that the container has already."""
+        self._secret = secret
+        self._target = snapshot.target
+        self._sources = dict.fromkeys(given, "container") | snapshot.target.options.get("value-from", {})
+        self._serve = snapshot.serve
+        self._declared: set[str] = set()  # the variables of `value-from` whose entries are written
+        self._early: set[str] = set()  # those that are read so far, whose entries have to come first
+        self._required: dict[str, None] = {}
+        self.defaults: dict[str, str] = {}  # the data of the ConfigMap `defaults_map`
+        self._first_reads: dict[str, Value] = {}
+        self._spelling = snapshot.target.options.get("spelling", ())
+        env = [entry for key, value in snapshot.env.items() if (entry := self._entry(key, value))]
+        if self._sources:
+            self._check_sources(snapshot)
+            first = [name for name in self._sources if name not in self._declared]
+            env[:0] = filter(None, map(self._declaration, first))
+        self.fields: dict[str, Any] = {}
+        if snapshot.launch.serve:
+            self.fields["args"] = [
+                self._text(word, value) for value, words in self._arguments() for word in words
+            ]
+        for name in self._first_reads:
+            if clash := snapshot.env.get(PREFIX + name):
+                raise Rule.VARIABLE_CLASH.error(
+                    f"the {self._target.name} target writes {PREFIX}{name} itself", clash.at, hint="rename it"
+                )
+        if self.defaults:
+            # Of two sources, the later wins.
+            self.fields["envFrom"] = [
+                {"prefix": PREFIX, "configMapRef": {"name": defaults_map}},
+                {"prefix": PREFIX, "secretRef": {"name": secret, "optional": True}},
+            ]
+        # $(NAME) sees only the entries above it.
+        read = [
+            self._from_secret(PREFIX + name, name) for name in self._first_reads if name in self._required
+        ]
+        if read or env:
+            self.fields["env"] = read + env
+
+    def usage(self) -> Iterator[str]:
+        if self._required:
+            yield f"It needs these keys in the Secret {self._secret}: {', '.join(self._required)}."
+        if optional := [name for name in self.defaults if name not in self._required]:
+            yield f"It reads these keys of the Secret {self._secret}, if there: {', '.join(optional)}."
+
+    def script(self, between: str) -> str:
+        """The arguments as shell text, with `between` before each flag."""
+        flags = ([self._shell_word(word) for word in words] for _, words in self._arguments(in_script=True))
+        return between.join(filter(None, map(" ".join, flags)))
+
+    def _shell_word(self, parts: Parts) -> str:
+        return (
+            "".join([in_shell(p) if isinstance(p, str) else self._in_script(p.name) for p in parts]) or "''"
+        )
+
+    def _in_script(self, name: str) -> str:
+        """The kubelet pastes a value into the script, so only one that can hold no syntax is left to it."""
+        source = self._sources.get(name)
+        if name.startswith("LWS_") or _key_of(source):
+            return f"$({name})"
+        return f'"$${{{name if source else PREFIX + name}}}"'
+
+    def _arguments(self, in_script: bool = False) -> Iterator[tuple[Value, Sequence[Parts]]]:
+        if not self._spelling and not self._sources:
+            yield from ((value, value.words) for value in self._serve.values())
+            return
+        serve = dict(self._serve)
+        for name, source in self._sources.items():
+            value = serve.get(key := _key_of(source))
+            text = literal_text(value.parts) if value else None
+            is_pasteable = text and (not in_script or in_shell(text) == text)
+            if value and is_pasteable and value.words[-1:] == (value.parts,):
+                serve[key] = value._replace(words=(*value.words[:-1], (Variable(name),)))
+        yield from ((serve[key], words) for key, words in spelt(serve, self._spelling))
+
+    def _check_sources(self, snapshot: Snapshot) -> None:
+        for name, source in self._sources.items():
+            if source == "env" and (name not in snapshot.env or name not in self._declared):
+                cause, hint = "comes from env, which has to set it before it is read", "put it first there"
+            elif (key := _key_of(source)) and key not in self._serve:
+                cause, hint = f"comes from {source}, which the launch does not set", "remove it"
+            else:
+                continue
+            at = place_of(name, snapshot.launch, self._target)
+            raise Rule.TARGET_CANNOT_HOLD.error(f"{name} {cause}", at, hint=hint)
+
+    def _declaration(self, name: str) -> dict[str, Any] | None:
+        """The entry that gives a variable of `value-from` its value, unless the container has it already."""
+        source = self._sources[name]
+        if isinstance(source, dict):
+            return {"name": name, "valueFrom": source}
+        value = self._serve.get(_key_of(source))
+        return value and {"name": name, "value": self._text(value.parts, value)}
+
+    def _entry(self, key: str, value: Value) -> dict[str, Any] | None:
+        if self._sources.get(key) == "env":
+            entry = {"name": key, "value": self._text(value.parts, value)}
+            self._declared |= {key} - self._early
+            return entry
+        if key in self._sources:
+            return self._sourced_entry(key, value)
+        match value.parts:
+            case (Variable(name=name, default=None),) if name not in self._sources:
+                self._required[name] = None
+                return self._from_secret(key, name)
+        return {"name": key, "value": self._text(value.parts, value)}
+
+    def _sourced_entry(self, key: str, value: Value) -> dict[str, Any] | None:
+        """The entry of a variable that has a source, which takes the place of any plain value."""
+        source = self._sources[key]
+        match value.parts:
+            case (Variable(default=default),) if default and _is_optional(source):
+                raise self._may_be_missing(key, value)
+            case (_, _, *_) if any(isinstance(part, Variable) and part.name == key for part in value.parts):
+                message = f"{key} comes from value-from, so it cannot be made from itself"
+                raise Rule.VARIABLE_CLASH.error(message, value.at, hint="give the source another name")
+        if key in self._early:
+            return None
+        self._declared.add(key)
+        return self._declaration(key)
+
+    def _may_be_missing(self, name: str, value: Value) -> SpecError:
+        return Rule.TARGET_CANNOT_HOLD.error(
+            f"the source of {name} is optional, and a pod has no default for it",
+            value.at,
+            hint="remove optional from its value-from",
+        )
+
+    def _from_secret(self, name: str, key: str) -> dict[str, Any]:
+        return {"name": name, "valueFrom": {"secretKeyRef": {"name": self._secret, "key": key}}}
+
+    def _text(self, parts: Parts, value: Value) -> str:
+        text = "".join([escape(p) if isinstance(p, str) else self._read(p, value) for p in parts])
+        return with_bare_dollars(text) if "bare-dollars" in self._spelling else text
+
+    def _read(self, variable: Variable, value: Value) -> str:
+        if variable.name in self._sources:
+            if _is_optional(self._sources[variable.name]):
+                raise self._may_be_missing(variable.name, value)
+            self._early.add(variable.name)
+            return f"$({variable.name})"
+        first = self._first_reads.setdefault(variable.name, value)
+        if (default := variable.default_text) is None:
+            self._required[variable.name] = None
+        elif self.defaults.setdefault(variable.name, default) != default:
+            raise Rule.TARGET_CANNOT_HOLD.error(
+                f"{variable.name} has two defaults, and the {self._target.name} target can give it only one",
+                *dict.fromkeys((first.at, value.at)),
+                hint="make them equal, or use two variables",
+            )
+        return f"$({PREFIX}{variable.name})"
+
+
+def _key_of(source: Any) -> str:
+    """The argument that is a variable's source, if one is."""
+    return source.partition("serve.")[2] if isinstance(source, str) else ""
+
+
+def _is_optional(source: Any) -> bool:
+    return isinstance(source, dict) and any(
+        isinstance(one, dict) and one.get("optional") for one in source.values()
+    )
+
+
+def escape(text: str) -> str:
+    """Literal text for the kubelet, which reads $(NAME) and $$ in commands and in the environment."""
+    return text.replace("$", "$$")

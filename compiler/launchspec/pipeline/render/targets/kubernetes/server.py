@@ -1,0 +1,145 @@
+"""What a cluster has to know of vLLM's arguments: its port, its GPUs and its place among nodes."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from launchspec.base.rules import Rule
+from launchspec.pipeline.render.omissions import cannot_hold
+from launchspec.pipeline.render.serve_arguments import DEFAULT_PORT, Engine
+from launchspec.pipeline.render.snapshot import Snapshot
+from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES, adds
+from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.launch.nodes import whole_number
+
+_PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
+_PROBE_SECONDS = 10
+_WITH_PORT = "ports", "service", *PROBES
+
+
+class Server:
+    def __init__(self, snapshot: Snapshot, nodes: Sequence[Launch] = ()) -> None:
+        """`nodes` are those of the launch, if it has any."""
+        self._snapshot = snapshot
+        self._nodes = nodes
+        self._engine = engine = Engine(snapshot.launch, snapshot.target, snapshot.serve)
+        self._published = self._read_ports()
+        self.headless = engine.headless
+        self.leads = (bool(snapshot.launch.node) or engine.number("nnodes", 1) > 1) and not engine.follows
+        # A launch without arguments runs the image's own command, on a port that only `ports` tells.
+        usual = DEFAULT_PORT if snapshot.launch.serve else next(iter(self._published.values()), DEFAULT_PORT)
+        needs_port = not self.headless and any(adds(snapshot.target, one) for one in _WITH_PORT)
+        self.port = engine.number("port", usual) if needs_port else 0
+        # The container's ports by name. The probes ask the last.
+        self._ports = {"api": self.port} if needs_port else {}
+        if needs_port and engine.is_on("data-parallel-multi-port-external-lb"):
+            ranks = range(1, min(engine.number("data-parallel-size-local", 1), 1024))
+            self._ports |= {f"api-{rank}": self.port + rank for rank in ranks}
+            self._ports["health"] = engine.number(*engine.health_port_flag)
+        if needs_port:
+            self._check_reachable()
+
+    def probes(self, startup_seconds: int) -> dict[str, Any]:
+        """The container's ports and probes. A headless node has none: it exits when its workers fail."""
+        if not self._ports:
+            return {}
+        port, scheme = next(reversed(self._ports)), self._scheme()
+        # vLLM listens only once it is ready, so a connection tells where a request cannot.
+        ask: dict[str, Any] = {"tcpSocket": {"port": port}}
+        if scheme:
+            ask = {
+                "httpGet": {
+                    "path": "/health",
+                    "port": port,
+                    **({} if scheme == "HTTP" else {"scheme": scheme}),
+                }
+            }
+        ports = [{"name": name, "containerPort": number} for name, number in self._ports.items()]
+        return {"ports": ports} | _probes(ask, startup_seconds)
+
+    def service_ports(self) -> list[dict[str, Any]]:
+        if self.headless:
+            return []
+        names = {number: name for name, number in self._ports.items() if name != "health"}
+        if not adds(self._snapshot.target, "service"):
+            names = {}
+        ports = {port: port for port in names if port not in self._published.values()} | self._published
+        return [
+            {"name": names.pop(inner, f"port-{outer}"), "port": outer, "targetPort": inner}
+            for outer, inner in ports.items()
+        ]
+
+    def gpus(self) -> int:
+        """How many GPUs the launch needs on this machine."""
+        count = self._engine.gpus(self._nodes)
+        if count is None:
+            target = self._snapshot.target
+            hint = "a launch without serve does not say: write container: {gpus: COUNT}"
+            raise Rule.TARGET_CANNOT_HOLD.error(
+                f"the {target.name} target needs a number of GPUs", target.at, hint=hint
+            )
+        return count
+
+    def _scheme(self) -> str:
+        """How the kubelet can ask for /health, if it can. It has no certificate to show."""
+        engine = self._engine
+        if "ssl-certfile" not in engine.flags:
+            return "" if engine.is_on("grpc") else "HTTP"
+        return "" if engine.is_on("grpc") or engine.text("ssl-cert-reqs") not in ("", "0", "1") else "HTTPS"
+
+    def _listening(self) -> list[int | None]:
+        """The ports on which vLLM answers, or none where the launch leaves that open."""
+        engine = self._engine
+        if self._ports or engine.headless:
+            return list(self._ports.values())
+        port = whole_number(engine.text("port") or DEFAULT_PORT)
+        return (
+            [port] if port and engine.health_port_flag[0] == "port" and "config" not in engine.flags else []
+        )
+
+    def _watching(self, script: str, head: str, port: int, startup_seconds: int) -> dict[str, Any]:
+        """The probes that end this node once the head at that address has been up and is gone."""
+        # A server that listens on one address is left to exit by itself, as it does when its engine dies.
+        anywhere = self._ports and self._engine.text("host") in ("", "0.0.0.0")
+        own = ["127.0.0.1", str([*self._ports.values()][-1])] if anywhere else []
+        ask = {"exec": {"command": ["bash", "-c", script, "probe", head, str(port), *own]}}
+        probes = _probes(ask, startup_seconds)
+        return {name: probes[name] for name in (probes if self.headless else ["livenessProbe"])}
+
+    def _check_reachable(self) -> None:
+        serve, target = self._engine.flags, self._snapshot.target
+        if "uds" in serve:
+            raise cannot_hold(target, "serve.uds", serve["uds"].at, "a Service needs a port")
+        host = serve["host"].text if "host" in serve else ""
+        if host.startswith("127.") or host in ("localhost", "::1"):
+            raise cannot_hold(target, "serve.host", serve["host"].at, "no probe or Service would reach it")
+        if not all(0 < port < 65536 for port in self._ports.values()):
+            raise Rule.TARGET_CANNOT_HOLD.error(
+                "the port must be from 1 to 65535", (serve.get("port") or target).at
+            )
+
+    def _read_ports(self) -> dict[int, int]:
+        """Each port of the Service, with the container's port behind it."""
+        value, target = self._snapshot.container.get("ports"), self._snapshot.target
+        if not value:
+            return {}
+        ports = {}
+        for item in self._snapshot.literal_data(value.data, value.at, "write the port"):
+            found = _PORT_PAIR(str(item))
+            if not found or not all(0 < int(port) < 65536 for port in found.groups("1")):
+                raise cannot_hold(target, "container.ports", value.at, "it reads only PORT and OUTER:INNER")
+            ports[int(found[1] or found[2])] = int(found[2])
+        return ports
+
+
+def _probes(ask: dict[str, Any], startup_seconds: int) -> dict[str, Any]:
+    probe = ask | {"periodSeconds": _PROBE_SECONDS, "timeoutSeconds": 5}
+    return {
+        "startupProbe": probe | {"failureThreshold": math.ceil(startup_seconds / _PROBE_SECONDS)},
+        "readinessProbe": probe,
+        # A restart costs minutes, so a busy server gets a minute to answer.
+        "livenessProbe": probe | {"failureThreshold": 6},
+    }

@@ -1,0 +1,145 @@
+"""The `lws` target: all the nodes of a launch as one LeaderWorkerSet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from launchspec.base.late_text import Variable
+from launchspec.base.rules import Rule
+from launchspec.pipeline.render.container import entrypoint_words
+from launchspec.pipeline.render.nodes import address_flags
+from launchspec.pipeline.render.omissions import without_omitted
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.serve_arguments import Engine, with_flag, without_flag
+from launchspec.pipeline.render.targets.kubernetes import manifest
+from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate
+from launchspec.pipeline.render.targets.kubernetes.process import escape
+from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.resolve.launch.nodes import RANK_FLAGS
+
+GROUP = "leaderworkerset.sigs.k8s.io"
+_ADDRESS, _INDEX = "LWS_LEADER_ADDRESS", "LWS_WORKER_INDEX"
+# The controller puts these first in every container.
+GIVEN = _ADDRESS, "LWS_GROUP_SIZE", _INDEX
+# A StatefulSet is named NAME-GROUP, and its pods get a label of 63 characters with that and a hash.
+_MAX_NAME = 48
+_OF_A_NODE = (
+    "labels", "annotations", "selector", "container", "pod", "resources", "value-from", "without", "spelling",
+    "between", "bundle-image", "secret", "gpu-resource", "startup-timeout", "in-image", "omit",
+)  # fmt: skip
+
+
+class Writer(manifest.Writer):
+    def render(self, launch: Launch) -> Iterator[Output]:
+        options = self._target.options
+        engines = self._groups.of(launch, self._target).in_order(_OF_A_NODE)
+        if engines and engines[0].launch.stem != launch.stem:
+            return
+        name = self._claim(launch, options.get("name") or manifest._shortened(launch.name, _MAX_NAME))
+        nodes, flags = [node.launch for node in engines], address_flags(engines)
+        if len(engines) > 1:
+            pods = {
+                "leaderTemplate": self._node(engines[0], f"{name}-leader", nodes, flags, {}),
+                "workerTemplate": self._workers(engines[1:], f"{name}-worker", nodes, flags),
+            }
+        else:
+            role = f"{options.get('role', 'worker')}Template"
+            pods = {role: self._pod(launch, self._target, name, nodes, GIVEN)}
+        templates = {role: _template(pod) for role, pod in pods.items()}
+        spec = {
+            **({"replicas": options["replicas"]} if "replicas" in options else {}),
+            # The default, said aloud: a node that restarts alone would never join the others again.
+            "leaderWorkerTemplate": {
+                "size": len(nodes) or 1,
+                "restartPolicy": "RecreateGroupOnPodRestart",
+                **templates,
+            },
+        }
+        whole = self._amended(
+            self._object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", name, spec=spec), "set"
+        )
+        group = whole["spec"]["leaderWorkerTemplate"]
+        if flags and group["size"] != len(nodes):
+            message = f"the size must be {len(nodes)}, the number of nodes"
+            raise Rule.BAD_NODES.error(message, self._target.at, hint="leave it out")
+        if "workerTemplate" not in group:
+            hint = "write it under set.spec.leaderWorkerTemplate, or remove role"
+            raise Rule.BAD_NODES.error("a leader needs a workerTemplate", self._target.at, hint=hint)
+        claims = [claim.get("metadata", {}).get("name") for claim in group.get("volumeClaimTemplates", ())]
+        for role, pod in pods.items():
+            self._review(pod, group[role], {}, claims)
+        first, *others = pods.values()
+        all_serve = bool(flags) and not any(pod.server.headless for pod in others)
+        selector = {f"{GROUP}/name": whole["metadata"]["name"]} | (
+            {} if all_serve else {f"{GROUP}/worker-index": "0"}
+        )
+        # The controller makes a Service under the set's own name, through which the nodes find one another.
+        service = self._service(f"{name}-leader", options.get("selector", selector), first)
+        notes = [f"Each group's own leader is its {flag}." for flag in flags]
+        yield self._output(
+            f"{launch.name}.lws.yaml", [first, *others], [whole, *service], "lws_documents", notes
+        )
+
+    def _node(
+        self, node: Engine, name: str, nodes: Sequence[Launch], flags: Sequence[str], ranks: dict[str, str]
+    ) -> PodTemplate:
+        """`flags` get the leader's address. `ranks` are flags, each with its sum in the worker's index."""
+        launch = without_omitted(node.launch, node.target, self.holds)
+        for flag in flags:
+            launch = with_flag(launch, flag, Variable(_ADDRESS))
+        sums = {flag: formula for flag, formula in ranks.items() if formula != _INDEX}
+        for flag in ranks:
+            launch = without_flag(launch, flag) if flag in sums else with_flag(launch, flag, Variable(_INDEX))
+        pod = self._pod(launch, node.target, name, nodes, GIVEN)
+        if sums:
+            # The kubelet cannot do sums, so a shell does.
+            script = 'exec "$@"' + "".join(f" --{flag} $(({formula}))" for flag, formula in sums.items())
+            own = (escape("".join(map(str, word))) for word in entrypoint_words(pod.snapshot.container))
+            pod.container["command"] = ["sh", "-c", escape(script), "sh", *pod.container.get("command", own)]
+        return pod
+
+    def _workers(
+        self, workers: list[Engine], name: str, nodes: Sequence[Launch], flags: Sequence[str]
+    ) -> PodTemplate:
+        ranks = {flag: formula for flag in RANK_FLAGS if (formula := _formula(workers, flag))}
+        first, *others = (self._node(worker, name, nodes, flags, ranks) for worker in workers)
+        for other in others:
+            if (_template(other), other.maps) != (_template(first), first.maps):
+                raise _unlike(first, other, self._target)
+        return first
+
+
+def _template(pod: PodTemplate) -> dict[str, Any]:
+    return pod.build(pod.snapshot.target.options.get("selector", {}), {})
+
+
+def _formula(workers: list[Engine], flag: str) -> str:
+    """What gives each worker its value of a flag, from its index. It is empty where no sum is of use."""
+    if not all(flag in worker.flags for worker in workers):
+        return ""
+    values = [worker.number(flag, 0) for worker in workers]
+    step = values[1] - values[0] if len(values) > 1 else 1
+    if not step or values != list(range(values[0], values[0] + step * len(values), step)):
+        return ""
+    if values[0] == step == 1:
+        return _INDEX
+    return f"{values[0]} + {step} * ({_INDEX} - 1)" if len(values) > 1 else ""
+
+
+def _unlike(one: PodTemplate, other: PodTemplate, target: Target) -> Exception:
+    what, places = "their pods", [target.at]
+    for section in "container", "env", "serve":
+        ours, theirs = (getattr(pod.snapshot, section) for pod in (one, other))
+        for key in ours | theirs:
+            if key not in ours or key not in theirs or ours[key].parts != theirs[key].parts:
+                what, places = (
+                    f"{section}.{key}",
+                    [values[key].at for values in (ours, theirs) if key in values],
+                )
+    return Rule.TARGET_CANNOT_HOLD.error(
+        f'the nodes "{one.snapshot.launch.node}" and "{other.snapshot.launch.node}" differ in {what}, '
+        "but the workers of a LeaderWorkerSet share one template",
+        *dict.fromkeys(places),
+        hint="make them alike, or use the target kubernetes, which has a Deployment for each node",
+    )

@@ -1,0 +1,134 @@
+"""The `slurm` target: an sbatch job that starts all the nodes of a launch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec.base.late_text import Variable
+from launchspec.base.problems import SpecError, did_you_mean
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_tree import spell
+from launchspec.pipeline.render.nodes import NO_GROUPS, Groups, address_flags
+from launchspec.pipeline.render.omissions import without_omitted
+from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.quoting import shell
+from launchspec.pipeline.render.quoting.comments import comment, header
+from launchspec.pipeline.render.serve_arguments import Engine, with_flag
+from launchspec.pipeline.render.shell_script import Script, setup_block, start_statements
+from launchspec.pipeline.render.templating.layout import Layout
+from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.resolve.launch.evaluate import evaluate
+from launchspec.pipeline.resolve.launch.model import Launch, Target
+
+_HEAD = "LAUNCHSPEC_HEAD"
+_OF_A_NODE = "command", "after", "omit"
+_BARE = re.compile(r"[A-Za-z0-9_@%+=:,./-]+").fullmatch
+_GPU_OPTIONS = frozenset(
+    {"gres", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task", "tres-per-task"}
+)
+SBATCH_OPTIONS = _GPU_OPTIONS | {
+    "account", "acctg-freq", "array", "batch", "bb", "bbf", "begin", "chdir", "cluster-constraint",
+    "clusters", "comment", "constraint", "container", "container-id", "contiguous", "core-spec",
+    "cores-per-socket", "cpu-freq", "cpus-per-gpu", "cpus-per-task", "deadline", "delay-boot", "dependency",
+    "distribution", "error", "exclude", "exclusive", "export", "export-file", "extra", "extra-node-info",
+    "get-user-env", "gid", "gpu-bind", "gpu-freq", "gres-flags", "hint", "hold", "ignore-pbs", "input",
+    "job-name", "kill-on-invalid-dep", "licenses", "mail-type", "mail-user", "mcs-label", "mem", "mem-bind",
+    "mem-per-cpu", "mem-per-gpu", "mincpus", "network", "nice", "no-kill", "no-requeue", "nodefile",
+    "nodelist", "nodes", "ntasks", "ntasks-per-core", "ntasks-per-gpu", "ntasks-per-node",
+    "ntasks-per-socket", "oom-kill-step", "open-mode", "output", "overcommit", "oversubscribe", "parsable",
+    "partition", "power", "prefer", "priority", "profile", "propagate", "qos", "quiet", "reboot", "requeue",
+    "reservation", "segment", "signal", "sockets-per-node", "spread-job", "stepmgr", "switches", "test-only",
+    "thread-spec", "threads-per-core", "time", "time-min", "tmp", "tres-bind", "uid", "use-min-nodes",
+    "verbose", "wait", "wait-all-nodes", "wckey",
+}  # fmt: skip
+
+
+class Writer:
+    holds = ("env", "serve")
+
+    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
+        self._target = target
+        self._groups = groups
+        self._layout = Layout(target, templates)
+        self._script = Script(templates)
+
+    def render(self, launch: Launch) -> Iterator[Output]:
+        target, options = self._target, self._target.options
+        nodes = self._groups.of(launch, target).in_order(_OF_A_NODE) or [
+            Engine(launch, target, evaluate(launch).serve)
+        ]
+        if nodes[0].launch.stem != launch.stem:
+            return
+        variables, replaced = self._addresses(nodes)
+        parts = [self._part(node, replaced) for node in nodes]
+        file = f"{launch.name}.sbatch"
+        notes = [f"sbatch {file}", *(f"The job's first machine is its {flag}." for flag in replaced)]
+        yield self._layout.output(
+            file,
+            launch,
+            header(launch.spec),
+            shell=options.get("shell", "/bin/bash"),
+            sbatch_lines=list(self._directives(launch, nodes)),
+            doc=comment("\n\n".join(filter(None, (launch.doc, "\n".join(notes))))),
+            own_file=file,
+            root=options.get("root", ""),
+            setup=setup_block(target),
+            head_variables=variables,
+            parts=parts,
+            srun=list(map(shell.quote, options.get("srun", ()))),
+        )
+
+    def _addresses(self, nodes: list[Engine]) -> tuple[list[str], list[str]]:
+        """The spec's variables that default to the head's address, and the flags that get that address."""
+        variables: dict[str, None] = {}
+        replaced = []
+        for flag in address_flags(nodes):
+            match nodes[-1].flags[flag].parts if flag in nodes[-1].flags else None:
+                case (Variable(name=name),):
+                    variables[name] = None
+                # An address that the spec gives holds only on machines that the spec picks.
+                case given if not given or "nodelist" not in self._target.options.get("sbatch", ()):
+                    replaced.append(flag)
+        return list(variables), replaced
+
+    def _part(self, node: Engine, flags: list[str]) -> dict[str, Any]:
+        launch = without_omitted(node.launch, node.target, self.holds)
+        for flag in flags:
+            launch = with_flag(launch, flag, Variable(_HEAD))
+        start = start_statements(node.target, ("vllm", "serve"), launch.serve.values())
+        return self._script.blocks(launch, start, launch.env.values()) | {"node": launch.node}
+
+    def _directives(self, launch: Launch, nodes: list[Engine]) -> Iterator[str]:
+        given = self._target.options.get("sbatch", {})
+        if str(Rule.UNKNOWN_FIELD) not in launch.allow and (unknown := given.keys() - SBATCH_OPTIONS):
+            raise SpecError(
+                Rule.UNKNOWN_FIELD.problem(
+                    f'sbatch has no option "{name}"',
+                    place_of(name, launch, self._target),
+                    hint=did_you_mean(name, SBATCH_OPTIONS)
+                    or "write its long name; for a plugin's, allow this",
+                )
+                for name in sorted(unknown)
+            )
+        ours: dict[str, Any] = {"job-name": launch.name}
+        if len(nodes) > 1:
+            ours |= {"nodes": len(nodes), "ntasks-per-node": 1}
+            if given.get("nodes") and spell(given["nodes"]) != str(len(nodes)):
+                message = f"sbatch.nodes must be {len(nodes)}, the number of nodes"
+                raise Rule.BAD_NODES.error(
+                    message, place_of("nodes", launch, self._target), hint="leave it out"
+                )
+        launches = [node.launch for node in nodes]
+        if _GPU_OPTIONS.isdisjoint(given) and (gpus := max(node.gpus(launches) or 0 for node in nodes)):
+            ours["gres"] = f"gpu:{gpus}"
+        for name, value in (ours | given).items():
+            if value is not False:
+                yield f"--{name}" if value is True else f"--{name}={_quoted(spell(value))}"
+
+
+def _quoted(text: str) -> str:
+    """Text as sbatch reads it in a directive, which is not as a shell does."""
+    return text if _BARE(text) else '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'

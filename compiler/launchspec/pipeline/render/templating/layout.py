@@ -1,0 +1,71 @@
+"""A target's template, with the values that every template gets. docs/templates.md lists them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from launchspec.base.late_text import Late, Parts, literal_text
+from launchspec.base.problems import Position
+from launchspec.base.yaml_tree import map_leaves
+from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.snapshot import Snapshot
+from launchspec.pipeline.render.templating.filters import StartTimeText
+from launchspec.pipeline.render.templating.templates import UNKNOWN_NAMES, Templates, names_used
+from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
+
+OF_LAUNCH: dict[str, Callable[[Launch], object]] = {
+    "name": lambda launch: launch.name,
+    "node": lambda launch: launch.node or "",
+    "stem": lambda launch: launch.stem,
+    "axes": lambda launch: dict(launch.axes),
+    "tables": lambda launch: launch.table_paths,
+    "needs_runtime": lambda launch: launch.needs_runtime,
+}
+OF_SNAPSHOT: dict[str, Callable[[Snapshot], object]] = {
+    "options": lambda snapshot: _data(snapshot.target.options, snapshot.target.at),
+    "vars": lambda snapshot: _texts(snapshot.vars),
+    "env": lambda snapshot: _texts(snapshot.env),
+    "args": lambda snapshot: [_text(w, value.at) for value in snapshot.serve.values() for w in value.words],
+    "serve": lambda snapshot: {key: _data(v.data, v.at) for key, v in snapshot.serve.items()},
+    "container": lambda snapshot: {key: _data(v.data, v.at) for key, v in snapshot.container.items()},
+}
+
+
+class Layout:
+    """Makes a target's file from its template, `<target>.j2` unless another is named."""
+
+    def __init__(self, target: Target, templates: Templates, template: str = "") -> None:
+        self._target = target
+        self._templates = templates
+        self._template = template or f"{target.name}.j2"
+        # A value is worked out only where it is read, since most cost more than the rest of a file.
+        self.names = names_used(templates, self._template)
+        self._of_launch = [(name, make) for name, make in OF_LAUNCH.items() if self._reads(name)]
+        self._of_snapshot = [(name, make) for name, make in OF_SNAPSHOT.items() if self._reads(name)]
+
+    def _reads(self, name: str) -> bool:
+        return name in self.names or UNKNOWN_NAMES in self.names
+
+    def output(self, file: str, subject: Launch | Snapshot, header: str, **own: object) -> Output:
+        """The file `launch/<file>`. `own` are the values that only this target gives."""
+        launch = subject.launch if isinstance(subject, Snapshot) else subject
+        values: dict[str, Any] = {name: make(launch) for name, make in self._of_launch}
+        if self._of_snapshot:
+            snapshot = subject if isinstance(subject, Snapshot) else Snapshot(launch, self._target)
+            values.update((name, make(snapshot)) for name, make in self._of_snapshot)
+        values.update(own, header=header)
+        return Output(f"launch/{file}", self._templates.render(self._template, values).encode(), launch.at)
+
+
+def _text(parts: Parts, at: Position) -> str | StartTimeText:
+    text = literal_text(parts)
+    return StartTimeText(parts, at) if text is None else text
+
+
+def _texts(section: Mapping[str, Value]) -> dict[str, str | StartTimeText]:
+    return {key: _text(value.parts, value.at) for key, value in section.items()}
+
+
+def _data(data: Any, at: Position) -> Any:
+    return map_leaves(data, lambda leaf: _text(leaf.parts, at) if isinstance(leaf, Late) else leaf)

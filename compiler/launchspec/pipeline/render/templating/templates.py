@@ -1,0 +1,144 @@
+"""Finding and running Jinja templates. Template files are trusted code."""
+
+from __future__ import annotations
+
+import traceback
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined, Template, TemplateSyntaxError, meta, nodes
+from jinja2.bccache import Bucket, BytecodeCache
+
+from launchspec.base.memo import Memo
+from launchspec.base.problems import Position, SourceFile, SpecError
+from launchspec.base.rules import Rule
+from launchspec.base.source import Folder, Source
+from launchspec.pipeline.render.templating.filters import FILTERS
+from launchspec.pipeline.resolve.sections.targets import NOWHERE
+
+BUILT_IN = Folder(Path(__file__).parents[3] / "templates")
+# From the specs folder. The first that has a template wins.
+_USER_FOLDERS = ("templates", "../templates")
+GUARDS = "shell/guards.sh.j2"
+# Among the names that a template reads, where it works out the name of one that it includes.
+UNKNOWN_NAMES = "*"
+
+
+class _CompiledBefore(BytecodeCache):
+    """The templates that this process has compiled. `import` and `--watch` compile a project many times."""
+
+    def __init__(self) -> None:
+        self._code: dict[tuple[str, str], CodeType | None] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.code = self._code.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key, bucket.checksum] = bucket.code
+
+
+_COMPILED_BEFORE = _CompiledBefore()
+
+
+class Templates:
+    """The templates of one run. A user's file replaces the built-in one of its name."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._files: dict[str, SourceFile] = {}
+        self._compiled: dict[str, Template] = {}
+        # Each launch that writes its own `targets` gets a writer, and each writer asks.
+        self._names = Memo(self._read_names)
+        # The user's templates: name to path from the specs folder.
+        self.own = {
+            path.removeprefix(f"{folder}/"): path
+            for folder in reversed(_USER_FOLDERS)
+            for path in source.files(folder)
+            if path.endswith(".j2")
+        }
+        self.environment = Environment(
+            loader=FunctionLoader(self._load),
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            auto_reload=False,
+            optimized=False,
+            bytecode_cache=_COMPILED_BEFORE,
+        )
+        self.environment.globals = {
+            name: self.environment.globals[name] for name in ("range", "dict", "namespace")
+        }
+        self.environment.filters.update(FILTERS)
+
+    def _load(self, name: str) -> tuple[str, str, None]:
+        file = self._source.read(self.own[name]) if name in self.own else BUILT_IN.read(name)
+        self._files[file.name] = file
+        return file.text, file.name, None
+
+    def render(self, name: str, values: dict[str, Any]) -> str:
+        try:
+            template = self._template(name)
+            # What `Template.render` does, less its copies of the values.
+            context = template.new_context(values | self.environment.globals, shared=True)
+            try:
+                return "".join(template.root_render_func(context))
+            except Exception:
+                self.environment.handle_exception()
+        except Exception as error:
+            raise self._explain(name, error) from None
+
+    def _template(self, name: str) -> Template:
+        if name not in self._compiled:
+            self._compiled[name] = self.environment.get_template(name)
+        return self._compiled[name]
+
+    def _read_names(self, first: str) -> frozenset[str]:
+        names: set[str] = set()
+        queue = [first]
+        for file in queue:
+            try:
+                text, path, _ = self._load(file)
+                tree = self.environment.parse(text, file, path)
+            except TemplateSyntaxError as error:
+                raise self._explain(file, error) from None
+            names.update(node.name for node in tree.find_all(nodes.Name))
+            referenced = list(meta.find_referenced_templates(tree))
+            if None in referenced:
+                names.add(UNKNOWN_NAMES)
+            queue += [name for name in referenced if name and name in self.own and name not in queue]
+        return frozenset(names)
+
+    def _explain(self, name: str, error: Exception) -> SpecError:
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [
+            Position(self._files[f.filename], f.lineno or 1) for f in frames if f.filename in self._files
+        ]
+        if isinstance(error, SpecError):
+            # A filter does not know where plain text came from, so the template's line stands in.
+            here = tuple(places[-1:])
+            return SpecError(
+                p._replace(positions=here) if NOWHERE in p.positions else p for p in error.problems
+            )
+        reason = error.message if isinstance(error, TemplateSyntaxError) else error
+        return Rule.BAD_TARGET_TEMPLATE.error(f"the template {name} failed: {reason}", *places[-1:])
+
+
+class Macros:
+    """The macros of one template, for Python to call."""
+
+    def __init__(self, templates: Templates, name: str) -> None:
+        self._templates = templates
+        self._name = name
+
+    def __call__(self, macro: str, *arguments: object) -> str:
+        try:
+            return str(getattr(self._templates._template(self._name).module, macro)(*arguments))
+        except Exception as error:
+            raise self._templates._explain(self._name, error) from None
+
+
+def names_used(templates: Templates, name: str) -> frozenset[str]:
+    """The names that a template reads, also through the user's templates that it includes."""
+    return templates._names(name)

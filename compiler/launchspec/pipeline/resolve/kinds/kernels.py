@@ -1,0 +1,153 @@
+"""`kind: kernels`: give each model its shared entries, and each entry the set's defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from launchspec.base.problems import Position, Report, suggest
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_tree import Map, spell
+from launchspec.pipeline.load.documents import Document
+from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.kinds.kernel_model import (
+    CONFIG_FIELDS,
+    DTYPES,
+    VERSIONS,
+    Config,
+    Kernel,
+    KernelChoice,
+    KernelEntry,
+    KernelSet,
+    canonical,
+    check_device,
+)
+from launchspec.pipeline.validate.names import Names
+
+
+def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, KernelSet]:
+    sets = {document.name: resolve_set(document.data, context.report) for document in documents}
+    folders: dict[str, Names] = {}
+    for kernel_set in sets.values():
+        for choice in kernel_set.choices:
+            with context.report.catching():
+                folders.setdefault(choice.device.lower(), Names("model")).claim(
+                    choice.model, choice.at, hint=f"both would be written to {choice.folder}; rename one"
+                )
+    return sets
+
+
+def resolve_set(data: Map, report: Report) -> KernelSet:
+    """The kernel set of a document that its schema accepts."""
+    choices = []
+    for device, section in data["devices"].items():
+        with report.catching():
+            check_device(device, data["devices"].key_at(device))
+        for group in section.get("shared", ()):
+            for name, at in group["models"].located():
+                if name not in section["models"]:
+                    report.add(
+                        Rule.UNKNOWN_NAME.problem(
+                            f'unknown model "{name}"', at, hint=suggest(name, section["models"])
+                        )
+                    )
+        for name in section["models"]:
+            choices.append(_resolve_model(name, device, section, data.get("defaults", {}), report))
+    return KernelSet(data["name"], tuple(choices))
+
+
+def key_of(entry: Mapping[str, Any]) -> list[Any] | None:
+    """The whole key of an entry as a spec writes it; None for the default."""
+    if "key" not in entry and "dtypes" not in entry:
+        return None
+    return [*entry.get("key", ()), *(DTYPES[name] for name in entry.get("dtypes", ()))]
+
+
+def _resolve_model(name: str, device: str, section: Map, defaults: Config, report: Report) -> KernelChoice:
+    model = section["models"][name]
+    groups = [group["kernels"] for group in section.get("shared", ()) if name in group["models"]]
+    own = [model["kernels"]] if "kernels" in model else []
+    shared_entries, own_entries = _entries(groups, defaults, report), _entries(own, defaults, report)
+    places = {kernel: table.key_at(kernel) for table in groups + own for kernel in table}
+
+    without_default = model.get("without-default", ())
+    kernels = {}
+    for kernel, at in places.items():
+        entries = shared_entries.get(kernel, {}) | own_entries.get(kernel, {})
+        stated = entries.pop(canonical(None), None)
+        if stated and kernel in without_default:
+            report.add(
+                Rule.BAD_KERNELS.problem(
+                    f"{kernel} is listed in without-default, but has an entry with no key", stated.at
+                )
+            )
+        default = stated or (None if kernel in without_default else next(iter(entries.values())))
+        kernels[kernel] = Kernel(tuple(entries.values()), default, at)
+    for index, kernel in enumerate(without_default):
+        if kernel not in kernels:
+            at = without_default.item_at(index)
+            report.add(
+                Rule.UNKNOWN_NAME.problem(
+                    f'"{name}" has no kernel "{kernel}"', at, hint=suggest(kernel, kernels)
+                )
+            )
+
+    facts = {**section, **model}
+    texts = {field: spell(facts[field]) for field in (*VERSIONS, "repo", "revision") if field in facts}
+    return KernelChoice(name, device, kernels, section["models"].key_at(name), **texts)
+
+
+def _entries(tables: list[Map], defaults: Config, report: Report) -> dict[str, dict[str, KernelEntry]]:
+    found: dict[str, dict[str, KernelEntry]] = {}
+    for table in tables:
+        for kernel, items in table.items():
+            entries = found.setdefault(kernel, {})
+            for item, at in items.located():
+                config = {**defaults, **{field: item[field] for field in CONFIG_FIELDS if field in item}}
+                entry = KernelEntry(key_of(item), config, at)
+                first = entries.setdefault(canonical(entry.key), entry)
+                if first is not entry:
+                    what = "two defaults" if entry.key is None else "two entries for one key"
+                    report.add(
+                        Rule.BAD_KERNELS.problem(
+                            f"{kernel} has {what}", first.at, at, hint="FLA would see only one; keep one"
+                        )
+                    )
+    return found
+
+
+def select(
+    sets: Mapping[str, KernelSet], set_name: str | None, model: str | None, device: str | None, at: Position
+) -> KernelChoice:
+    """The one choice that a launch means. A model goes by its name or its repo."""
+    if not sets:
+        raise Rule.UNKNOWN_NAME.error(
+            "there is no `kind: kernels` spec", at, hint="make one with: launchspec kernels record"
+        )
+    if set_name is not None and set_name not in sets:
+        raise Rule.UNKNOWN_NAME.error(f'unknown kernel set "{set_name}"', at, hint=suggest(set_name, sets))
+    found = [(name, choice) for name in sets if set_name in (None, name) for choice in sets[name].choices]
+
+    if model is not None:
+        named = [pair for pair in found if pair[1].model == model]
+        named = named or [pair for pair in found if pair[1].repo == model]
+        if not named:
+            hint = suggest(model, {choice.model for _, choice in found})
+            raise Rule.UNKNOWN_NAME.error(f'no kernel choices for the model "{model}"', at, hint=hint)
+        found = named
+    if device is not None:
+        recorded = sorted({choice.device for _, choice in found})
+        found = [pair for pair in found if device in (pair[1].device, pair[1].device.replace(":", "-"))]
+        if not found:
+            hint = f"they were recorded on {', '.join(recorded)}; record them on {device} too"
+            raise Rule.UNKNOWN_NAME.error(f"no kernel choices for the device class {device}", at, hint=hint)
+
+    for field, options in (
+        ("model", {choice.model for _, choice in found}),
+        ("device", {choice.device for _, choice in found}),
+    ):
+        if len(options) > 1:
+            raise Rule.BAD_KERNELS.error(
+                f"kernels needs a {field}, since several fit", at, hint=suggest("", options)
+            )
+    return found[0][1]

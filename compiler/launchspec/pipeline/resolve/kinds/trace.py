@@ -1,0 +1,188 @@
+"""Resolve trace documents to tables: a launch with overrides, its prompts and its decoding."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from launchspec.base.late_text import Parts
+from launchspec.base.problems import Position
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_tree import Map, spell
+from launchspec.catalog.store import release_order
+from launchspec.pipeline.load.documents import Document
+from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.kinds.trace_fixture import read_fixture
+from launchspec.pipeline.resolve.launch.evaluate import evaluate
+from launchspec.pipeline.resolve.launch.model import Launch, Value
+
+# vLLM returns no routes with more than one of these.
+_SIZES = ("pipeline-parallel-size", "decode-context-parallel-size", "prefill-context-parallel-size")
+# From the first, a connector is refused; from the second, only one between prefill and decode; then none.
+_ANY_CONNECTOR_FROM, _NEW_CAPTURE_FROM, _CONNECTORS_WORK_FROM = (0, 22, 0), (0, 31, 0), (0, 35, 0)
+_BETWEEN_HALVES = re.compile(r'"(Nixl(Pull|Push)?|MoRIIO|Mooncake)Connector"')
+_OF_EXPERTS = re.compile("expert|moe|mixtral", re.IGNORECASE)
+SUITE_TOKENS = 512
+RING_ROWS = 8192
+
+
+def check_model(launch: Launch, serve: dict[str, Value]) -> None:
+    """Refuse a model whose config.json says nothing of experts."""
+    config, overrides = launch.model_config, serve.get("hf-overrides")
+    if not config or (overrides and _OF_EXPERTS.search(overrides.text)):
+        return
+    with suppress(ValueError, RecursionError):  # the checks of the model name these
+        if not _has_experts(json.loads(config.file.text)):
+            raise Rule.BAD_TRACE.error(
+                f"{config.file.name} is the config of a dense model, which routes no experts",
+                config.at,
+                hint="only a mixture-of-experts model can be traced",
+            )
+
+
+def _has_experts(data: Any) -> bool:
+    if isinstance(data, dict):
+        return any((item and _OF_EXPERTS.search(key)) or _has_experts(item) for key, item in data.items())
+    return any(map(_has_experts, data)) if isinstance(data, list) else bool(_OF_EXPERTS.search(str(data)))
+
+
+def check_engine(serve: dict[str, Value], release: str) -> None:
+    """Refuse settings with which vLLM returns no routes. `release` is empty where it is not known."""
+    order = release_order(release)
+    for name in _SIZES:
+        if name in serve and serve[name].text.isdecimal() and int(serve[name].text) > 1:
+            raise _refusal(f"when {name} is above 1", serve[name], f"{name}: 1")
+    connector = serve.get("kv-transfer-config")
+    if connector and re.search(r'"kv_connector":\s*"', connector.text):
+        if order < _NEW_CAPTURE_FROM:
+            is_refused = not order or order >= _ANY_CONNECTOR_FROM
+        else:
+            is_refused = order < _CONNECTORS_WORK_FROM and bool(_BETWEEN_HALVES.search(connector.text))
+        if is_refused:
+            raise _refusal("with this KV connector", connector, "kv-transfer-config: null")
+    caching = serve.get("enable-prefix-caching")
+    if caching and caching.data is False and order >= _NEW_CAPTURE_FROM:
+        raise _refusal("without prefix caching, from 0.31.0", caching, "enable-prefix-caching: true")
+
+
+def _refusal(when: str, value: Value, remedy: str) -> Exception:
+    hint = f"override it in the trace with `serve: {{{remedy}}}`"
+    return Rule.BAD_TRACE.error(f"vLLM returns no routed experts {when}", value.at, hint=hint)
+
+
+class Prompt(NamedTuple):
+    label: str
+    text: str | None
+    synthetic_tokens: int | None
+
+
+class Trace(NamedTuple):
+    """A capture to run: its launch, its prompts, and how to decode them."""
+
+    name: str
+    at: Position
+    launch: Launch  # with the overrides
+    source: str
+    arguments: dict[str, tuple[Parts, ...]]
+    env: dict[str, Parts]
+    prompts: tuple[Prompt, ...]
+    fixture: str | None  # a path from the specs folder
+    tokens: int | None  # None: each fixture row's own length
+    exact: bool
+    chat_template_kwargs: dict[str, Any]
+    pins: dict[str, str]
+    dense_layers: list[int] | None
+    ring: int | None
+
+
+def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Trace]:
+    traces = {}
+    for document in documents:
+        with context.report.catching():
+            traces[document.name] = _resolve(document, context)
+    return traces
+
+
+def _resolve(document: Document, context: Context) -> Trace:
+    data = document.data
+    assert context.derive
+    launch = context.derive(data["launch"], data, document)
+    started = evaluate(launch)
+    source = data.get("source", "transformers")
+    if "model" not in started.serve:
+        raise Rule.BAD_TRACE.error(
+            f'launch "{launch.stem}" names no model',
+            data.value_at("launch"),
+            hint="give it or this trace a serve.model",
+        )
+    pins = _pins(data["pins"], source) if "pins" in data else {}
+    check_model(launch, started.serve)
+    if source != "transformers":
+        check_engine(started.serve, pins.get("vllm") or (launch.vllm.release if launch.vllm else ""))
+    arguments = {name: value.words for name, value in started.serve.items() if value.words}
+    arguments["model"] = (("--model",), started.serve["model"].parts)
+
+    fixture = None
+    if _only_one(data, ("prompts", "fixture"), "a trace", document.at) == "fixture":
+        file = context.read(document, data["fixture"], data.value_at("fixture"))
+        read_fixture(file.name, file.lines)
+        fixture = posixpath.normpath(posixpath.join(posixpath.dirname(document.path), data["fixture"]))
+    tokens, exact = (None, True) if fixture else (SUITE_TOKENS, False)
+    if decode := data.get("decode"):
+        key = _only_one(decode, ("tokens", "max-tokens"), "decode", decode.at)
+        tokens, exact = int(decode[key]), key == "tokens"
+    return Trace(
+        name=document.name,
+        at=document.at,
+        launch=launch,
+        source=source,
+        arguments=arguments,
+        env={name: value.parts for name, value in started.env.items()},
+        prompts=tuple(_prompt(entry, document, context) for entry in data.get("prompts", ())),
+        fixture=fixture,
+        tokens=tokens,
+        exact=exact,
+        chat_template_kwargs=data.get("chat-template-kwargs", {}),
+        pins=pins,
+        dense_layers=sorted(set(map(int, data["dense-layers"]))) if "dense-layers" in data else None,
+        ring=int(data["records"].get("ring", RING_ROWS)) if "records" in data else None,
+    )
+
+
+def _only_one(data: Map, keys: tuple[str, ...], what: str, at: Position) -> str:
+    given = [key for key in keys if key in data]
+    if len(given) != 1:
+        listed = f"{', '.join(keys[:-1])} and {keys[-1]}"
+        raise Rule.BAD_TRACE.error(
+            f"{what} needs exactly one of {listed}", *([data.key_at(key) for key in given] or [at])
+        )
+    return given[0]
+
+
+def _prompt(entry: Map, document: Document, context: Context) -> Prompt:
+    key = _only_one(entry, ("text", "file", "synthetic-tokens"), "a prompt", entry.at)
+    if key == "synthetic-tokens":
+        return Prompt(entry["label"], None, int(entry[key]))
+    text = entry[key] if key == "text" else context.read(document, entry[key], entry.value_at(key)).text
+    if not text.strip():
+        raise Rule.BAD_TRACE.error("this prompt is empty", entry.value_at(key))
+    return Prompt(entry["label"], text.rstrip("\n"), None)
+
+
+def _pins(pins: Map, source: str) -> dict[str, str]:
+    spelled = {name: spell(version).removeprefix("v") for name, version in pins.items()}
+    if not re.fullmatch(r"[0-9a-fA-F]{7,40}", spelled.get("vllm-commit", "0" * 7)):
+        raise Rule.BAD_TRACE.error("vllm-commit must be 7 to 40 hex digits", pins.value_at("vllm-commit"))
+    unseen = {"transformers": ("vllm", "vllm-commit"), "server": ("torch", "transformers")}.get(source, ())
+    for name in unseen:
+        if name in pins:
+            raise Rule.BAD_TRACE.error(
+                f"the {source} source cannot check a pin of {name}",
+                pins.key_at(name),
+                hint="set `source: vllm`, or remove the pin",
+            )
+    return spelled

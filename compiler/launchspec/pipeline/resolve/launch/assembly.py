@@ -1,0 +1,184 @@
+"""From a launch's merged layers to its frozen values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from functools import partial
+from typing import Any, NamedTuple
+
+from launchspec.base.memo import Memo
+from launchspec.base.problems import Position, Problem, Report, SpecError
+from launchspec.base.rules import Rule
+from launchspec.pipeline.resolve.kinds.kernel_model import KernelSet
+from launchspec.pipeline.resolve.launch.model import Launch, Setting
+from launchspec.pipeline.resolve.launch.runtime_settings import Tables, TableWiring
+from launchspec.pipeline.resolve.launch.settings import Lowering
+from launchspec.pipeline.resolve.launch.switches import Switchboard, Types
+from launchspec.pipeline.resolve.launch.template_scope import LaunchScope
+from launchspec.pipeline.resolve.layers.edits import Layer
+from launchspec.pipeline.resolve.layers.merge import EMPTY, Merger, Section, State
+from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS
+from launchspec.pipeline.resolve.sections.registry import FIELDS
+from launchspec.pipeline.resolve.sections.vllm import style_of
+from launchspec.pipeline.resolve.template.evaluator import Template
+
+MAX_TEMPLATE_TEXT = 256 * 2**20
+MAX_KEYS = 20_000_000
+
+_SET_UP_FROM = ("switches", *FIELDS)
+
+
+class Identity(NamedTuple):
+    """Which launch this is, and where it was written: the fields of a Launch that no section gives."""
+
+    name: str
+    node: str | None
+    doc: str
+    spec: str
+    at: Position
+    axes: Mapping[str, str]
+
+
+class Merged(NamedTuple):
+    """A launch whose layers are merged, and whose values are still to be lowered."""
+
+    identity: Identity
+    names: dict[str, Any]  # what its templates see besides the sections
+    layers: tuple[Layer, ...]
+    state: State
+
+
+class TooLarge(SpecError):
+    """A limit over all launches is passed, so the run ends here: the next launch would only add to it."""
+
+
+class _Setup(NamedTuple):
+    """What launches share where they agree on their switches and on the sections that become fields."""
+
+    fields: dict[str, Any]
+    board: Switchboard
+    lowerings: list[Lowering]
+
+
+class Assembler:
+    """Makes launches of merged layers, and counts them against the limits."""
+
+    def __init__(
+        self, merger: Merger, kernel_sets: Mapping[str, KernelSet], *, recorded: Set[str] = frozenset()
+    ) -> None:
+        """`recorded` names the warmup tables that know their engine's imports."""
+        self._recorded = recorded
+        self._merger = merger
+        self._wiring = TableWiring(kernel_sets)
+        self._setups: dict[object, _Setup] = {}
+        self._boards: dict[tuple[Section, Types], Switchboard] = {}
+        self._switch_doubts = Memo(Switchboard.doubts)
+        self._template_text = 0
+        self._keys = 0
+
+    def assemble(self, merged: Merged, report: Report | None = None) -> Launch:
+        """The launch. Its warnings go in the report, and its errors are raised."""
+        identity, names, layers, state = merged
+        tables = _NO_TABLES
+        if "kernels" in state or "warmup" in state or "cache" in state:
+            tables = self._wiring.tables(state)
+            layers += tables.layers
+            state = self._merger.apply(state, tables.layers)
+        get = state.get
+        key = tuple([get(name, EMPTY) for name in _SET_UP_FROM])
+        fields, board, lowerings = self._setups.get(key) or self._set_up(key)
+        catalog = fields["vllm"].catalog if fields["vllm"] else None
+        if board.untyped and (types := board.types_in(state, catalog)):
+            fields, board, lowerings = self._setups.get((key, types)) or self._set_up(key, types)
+        problems: list[Problem] = []
+        doubts: list[Problem] = []
+        sections: dict[str, dict[str, Setting]] = {}
+        scope = None
+        read_at_start: tuple[tuple[str, Setting], ...] = ()
+        for lowering in lowerings:
+            section = get(lowering.name, EMPTY)
+            settings, pending, late = lowering.sections.get(section) or lowering.section(section)
+            if late:
+                read_at_start += tuple(late.values())
+            if pending:
+                settings = settings.copy() if section.shared else settings
+                scope = scope or LaunchScope(names, state, board)
+                for name, (entry, effects) in pending.items():
+                    try:
+                        settings[name] = setting = lowering.key(name, entry, effects, scope.evaluate)
+                    except SpecError as error:
+                        problems += error.problems
+                    else:
+                        if self._spend(setting):
+                            read_at_start += ((lowering.name, setting),)
+            sections[lowering.name] = settings
+            if lowering.doubts:
+                for number in filter(lowering.doubts.__contains__, map(id, settings.values())):
+                    doubts += lowering.doubts[number][1]
+        try:
+            switches = board.resolve(state)
+        except SpecError as error:
+            problems += error.problems
+        if problems:
+            raise SpecError(problems)
+        if board.in_json:
+            doubts += self._switch_doubts(board, switches, catalog)
+        for doubt in doubts:
+            if report and doubt.rule not in fields["allow"]:
+                report.add(doubt, identity.name)
+        if partner := fields["pairs_with"]:
+            fields = fields | {"pairs_with": partner._replace(name=Template(*partner).render(names))}
+        self._keys += 1 + sum(map(len, sections.values()))
+        if self._keys > MAX_KEYS:
+            message = f"the launches have more than {MAX_KEYS:,} keys in all"
+            raise TooLarge([Rule.PAST_LIMIT.problem(message, identity.at, hint="drop an axis")])
+        return Launch(
+            name=identity.name,
+            node=identity.node,
+            doc=identity.doc,
+            spec=identity.spec,
+            at=identity.at,
+            axes=identity.axes,
+            vars=sections["vars"],
+            env=sections["env"],
+            serve=sections["serve"],
+            container=sections["container"],
+            reading=read_at_start,
+            switches=switches,
+            kernels=tables.kernels,
+            warmup=tables.warmup,
+            needs_runtime=tables.needs_runtime,
+            starts_early=bool(fields["cache"]) or not self._recorded.isdisjoint(tables.warmup),
+            layers=layers,
+            **fields,
+        )
+
+    def _set_up(self, key: tuple[Section, ...], types: Types = ()) -> _Setup:
+        switches, *others = key
+        fields: dict[str, Any] = {
+            field.name: field.read(s) for field, s in zip(FIELDS.values(), others, strict=True)
+        }
+        if (switches, types) not in self._boards:
+            self._boards[switches, types] = Switchboard(switches, types)
+        board = self._boards[switches, types]
+        vllm = fields["vllm"]
+        lowerings = [
+            Lowering(name, board, partial(style_of, vllm), vllm and vllm.catalog) for name in VALUE_SECTIONS
+        ]
+        setup = self._setups[(key, types) if types else key] = _Setup(fields, board, lowerings)
+        return setup
+
+    def _spend(self, setting: Setting) -> bool:
+        """Count a templated setting against the limit, and say whether it has start-time parts."""
+        late = False
+        for _, value in setting.cases:
+            for part in value.parts if value else ():
+                self._template_text += len(part)
+                late = late or type(part) is not str
+        if self._template_text > MAX_TEMPLATE_TEXT:
+            message = f"templates make more than {MAX_TEMPLATE_TEXT >> 20} MiB of text in all"
+            raise TooLarge([Rule.PAST_LIMIT.problem(message, setting.at)])
+        return late
+
+
+_NO_TABLES = Tables()

@@ -1,0 +1,146 @@
+"""A launch's matrix: which combinations of options it stands for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+from launchspec.base.problems import Position, Report, suggest
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_reader import plain_scalar
+from launchspec.base.yaml_tree import Map, spell
+from launchspec.pipeline.load.documents import Document
+from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.launch.template_scope import RESERVED
+from launchspec.pipeline.resolve.layers.ambiguous_text import Lookalike, is_lookalike
+from launchspec.pipeline.resolve.layers.edits import Layer
+from launchspec.pipeline.resolve.layers.reader import read_layer
+from launchspec.pipeline.resolve.template.evaluator import Template
+
+MAX_LAUNCHES = 200_000
+
+
+class Option(NamedTuple):
+    axis: str
+    name: str
+    value: Any
+    data: Map
+    layer: Layer
+    doc: Template | None
+
+
+def option_value(name: str) -> Any:
+    """An option as templates see it: a number or boolean where it is spelled as one."""
+    value = plain_scalar(name)
+    if value is name and is_lookalike(name):
+        return Lookalike(name)
+    return name if value is None else value
+
+
+def count_launches(document: Document) -> int:
+    """An upper bound of a document's launches. Counting exclusions off would take as long as they do."""
+    axes = document.data.get("matrix", {})
+    return math.prod(map(len, axes.values())) + len(document.data.get("include", ()))
+
+
+def read_doc(data: Map) -> Template | None:
+    return Template(data["doc"], data.value_at("doc")) if "doc" in data else None
+
+
+class Matrix:
+    """A document's axes. Iterating gives each combination of options that is a launch."""
+
+    def __init__(self, document: Document, context: Context) -> None:
+        self._document = document
+        self._context = context
+        self.axes: dict[str, dict[str, Option]] = {}
+        data = document.data
+        self._written: Any = data.get("matrix", {})
+        self._excluded: dict[tuple[int, ...], set[tuple[str, ...]]] = {}
+        self._included: list[tuple[Option, ...]] = []
+        report = Report()
+        for axis, options in self._written.items():
+            if axis in RESERVED:
+                report.add(
+                    Rule.BAD_MATRIX.problem(
+                        f'an axis cannot be named "{axis}"',
+                        self._written.key_at(axis),
+                        hint="templates use that name",
+                    )
+                )
+            self.axes[axis] = {}
+            for name in options:
+                with report.catching():
+                    self.axes[axis][name] = self._option(axis, name, options[name])
+        report.raise_if_errors()
+        for rule in data.get("exclude", ()):
+            with report.catching():
+                self._exclude(rule)
+        for rule in data.get("include", ()):
+            with report.catching():
+                self._include(rule)
+        report.raise_if_errors()
+
+    def _option(self, axis: str, name: str, data: Map) -> Option:
+        layer = read_layer("option", f"{axis}: {name}", data, self._document, self._context)
+        return Option(axis, name, option_value(name), data, layer, read_doc(data))
+
+    def _find(self, axis: str, name: Any, rule: Map, at: Position) -> Option:
+        if axis not in self.axes:
+            raise Rule.BAD_MATRIX.error(
+                f'unknown axis "{axis}"',
+                rule.key_at(axis),
+                hint=suggest(axis, self.axes, "this launch has no matrix"),
+            )
+        if isinstance(name, Map):
+            return self._option(axis, *next(iter(name.items())))
+        if spell(name) not in self.axes[axis]:
+            raise Rule.BAD_MATRIX.error(
+                f'the axis {axis} has no option "{spell(name)}"',
+                at,
+                hint=suggest(spell(name), self.axes[axis]),
+            )
+        return self.axes[axis][spell(name)]
+
+    def _exclude(self, rule: Map) -> None:
+        names = {axis: self._find(axis, name, rule, rule.value_at(axis)).name for axis, name in rule.items()}
+        places = tuple(index for index, axis in enumerate(self.axes) if axis in names)
+        self._excluded.setdefault(places, set()).add(
+            tuple(names[axis] for axis in self.axes if axis in names)
+        )
+
+    def _include(self, rule: Map) -> None:
+        chosen = {axis: self._find(axis, name, rule, rule.value_at(axis)) for axis, name in rule.items()}
+        if missing := [axis for axis in self.axes if axis not in chosen]:
+            raise Rule.BAD_MATRIX.error(
+                f"this combination has no option for {', '.join(missing)}",
+                rule.at,
+                hint="name one for every axis",
+            )
+        options = tuple(chosen[axis] for axis in self.axes)
+        is_new = any(isinstance(name, Map) for name in rule.values()) or self._is_excluded(options)
+        if is_new and options not in self._included:
+            self._included.append(options)
+
+    def _is_excluded(self, options: tuple[Option, ...]) -> bool:
+        return any(
+            tuple(options[i].name for i in places) in names for places, names in self._excluded.items()
+        )
+
+    def columns(self) -> list[list[Option]]:
+        """For each axis, all its options."""
+        return [
+            [*options.values(), *(row[index] for row in self._included)]
+            for index, options in enumerate(self.axes.values())
+        ]
+
+    def gives(self, *keys: str) -> bool:
+        """Whether any option has one of these keys."""
+        return any(key in option.data for column in self.columns() for option in column for key in keys)
+
+    def __iter__(self) -> Iterator[tuple[Option, ...]]:
+        rows = product(*(options.values() for options in self.axes.values()))
+        yield from (row for row in rows if not self._is_excluded(row)) if self._excluded else rows
+        yield from self._included

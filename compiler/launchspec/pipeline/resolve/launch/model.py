@@ -1,0 +1,223 @@
+"""A resolved launch. Launches share these objects wherever they agree, so caches may go by `id`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from launchspec.base.late_text import Parts, Variable, with_nested
+from launchspec.base.problems import Position, SourceFile
+
+if TYPE_CHECKING:
+    from launchspec.catalog.gpus import Card
+    from launchspec.catalog.model import Catalog
+    from launchspec.pipeline.resolve.kinds.kernel_model import KernelChoice
+    from launchspec.pipeline.resolve.layers.edits import Edit, Layer
+
+# The variable under which a launch finds its tables.
+ROOT = "LAUNCHSPEC_ROOT"
+
+
+class Value(NamedTuple):
+    """One value of a key, as data and as the text that a process gets."""
+
+    data: Any  # scalars, Late, and lists and mappings of them
+    parts: Parts  # as one text: a list is words, a mapping is JSON
+    words: tuple[Parts, ...]  # in `serve`, the command-line words with their flag
+    at: Position
+
+    @property
+    def text(self) -> str:
+        """The value for people to read, with start-time parts as ${NAME}."""
+        return "".join(map(str, self.parts))
+
+
+class Condition(NamedTuple):
+    switch: str
+    equals: str | None = None  # None: any value but the empty one
+
+
+class Case(NamedTuple):
+    """The value that a key has while some switches are on."""
+
+    when: tuple[Condition, ...]  # all must hold
+    value: Value | None  # None: the key is unset
+
+
+class Setting(NamedTuple):
+    """One key. The first case that holds gives its value; if none does, the key is left alone."""
+
+    key: str
+    cases: tuple[Case, ...]
+    edits: tuple[Edit, ...]
+
+    @property
+    def at(self) -> Position:
+        """Where the key was last written."""
+        return self.position()
+
+    @property
+    def fixed(self) -> Value | None:
+        """The value, unless a switch decides it."""
+        return self.cases[0].value if self.cases and not self.cases[0].when else None
+
+    def variables(self) -> list[Variable]:
+        values = (case.value for case in self.cases if case.value)
+        parts = (part for value in values for part in value.parts if isinstance(part, Variable))
+        return [variable for part in parts for variable in with_nested(part)]
+
+    def position(self, *inside: str) -> Position:
+        """Where a key inside the value was last written, or else the nearest key around it."""
+        for depth in range(len(inside), -1, -1):
+            for edit in self.edits[::-1]:
+                if edit.path[2:] == inside[:depth]:
+                    return edit.key_at
+        return self.edits[-1].key_at
+
+
+class Guard(NamedTuple):
+    """What a switch accepts besides the empty value. With neither field, anything."""
+
+    choices: tuple[str, ...] = ()
+    pattern: str | None = None
+    expects: str = ""  # completes "it must be ..."
+
+
+class Switch(NamedTuple):
+    """A variable that the caller may set at start."""
+
+    name: str
+    doc: str
+    default: str  # empty: off
+    guard: Guard
+    needs: tuple[str, ...]
+    at: Position
+    default_at: Position
+
+
+class Vllm(NamedTuple):
+    """The release that a launch is checked against, and the names that its fork adds."""
+
+    release: str
+    catalog: Catalog
+    extra_env: tuple[str, ...]
+    extra_flags: tuple[str, ...]
+    at: Position
+
+
+class ModelFiles(NamedTuple):
+    """A model's config.json, and the folder of its other files."""
+
+    file: SourceFile
+    folder: str | None  # from the specs folder; None where a single file was named
+    at: Position
+
+
+class ModelConfig(NamedTuple):
+    """The files of a launch's model, as in `ModelFiles`, and those of its draft."""
+
+    file: SourceFile
+    kv_bytes_per_token: int | float | None
+    at: Position
+    folder: str | None = None
+    draft: ModelFiles | None = None
+
+
+class Gpu(NamedTuple):
+    """The card that a launch runs on."""
+
+    card: Card
+    count: int | None  # type: ignore[assignment]  # on each machine; it hides the tuple's method
+    at: Position
+    count_at: Position | None
+
+    def __str__(self) -> str:
+        return f"{self.count} x {self.card.name}" if self.count else self.card.name
+
+    def to_json(self) -> dict[str, Any]:
+        capability = "{}.{}".format(*self.card.capability)
+        name, memory = self.card.name, self.card.memory_bytes
+        return {"name": name, "count": self.count, "memory_bytes": memory, "capability": capability}
+
+
+class Cache(NamedTuple):
+    """The folder that keeps what a start compiles."""
+
+    path: Parts
+    at: Position
+    volume: str | None = None  # what a container mounts there, if not the host's folder of that path
+    start: str | None = None  # the name of the start cache that fills it
+    bytecode: bool | None = None  # None: the runtime decides
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"path": "".join(map(str, self.path)), "volume": self.volume, "start": self.start}
+        return {
+            key: value for key, value in (fields | {"bytecode": self.bytecode}).items() if value is not None
+        }
+
+
+class Partner(NamedTuple):
+    """The launch that is the other half of a prefill/decode pair."""
+
+    name: str
+    at: Position
+
+
+class Target(NamedTuple):
+    """A kind of launch file to write, with its options."""
+
+    name: str
+    options: Mapping[str, Any]
+    at: Position
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Launch:
+    """One way to start vLLM on one machine, with all its layers applied."""
+
+    # Identity and origin
+    name: str
+    node: str | None
+    doc: str
+    spec: str  # the path of its spec file, relative to the specs folder
+    at: Position
+    axes: Mapping[str, str]
+    layers: tuple[Layer, ...]  # in the order applied
+
+    # Settings
+    vars: Mapping[str, Setting]
+    env: Mapping[str, Setting]
+    serve: Mapping[str, Setting]  # `model` comes first
+    container: Mapping[str, Setting]
+    reading: tuple[tuple[str, Setting], ...]  # the settings above that have start-time parts, by section
+    switches: Mapping[str, Switch]
+    prefixes: tuple[str, ...]
+
+    # What it is checked against
+    vllm: Vllm | None
+    gpu: Gpu | None
+    model_config: ModelConfig | None
+    pairs_with: Partner | None
+    allow: frozenset[str]  # the rules that it silences
+    locked: tuple[tuple[str, str, str], ...] = ()  # from the lock: a role, a name, and its commit or digest
+
+    # Runtime
+    kernels: KernelChoice | None
+    warmup: tuple[str, ...]
+    cache: Cache | None
+    needs_runtime: bool
+    starts_early: bool  # it has a cache or a recording, with which the runtime acts before vLLM does
+
+    targets: tuple[Target, ...]
+
+    @property
+    def stem(self) -> str:
+        """Its key in a project, and its files' name before the suffix."""
+        return f"{self.name}.{self.node}" if self.node else self.name
+
+    @property
+    def table_paths(self) -> list[str]:
+        """Its kernel folder and warmup tables, from the output folder."""
+        folders = [self.kernels.folder] if self.kernels else []
+        return folders + [f"warmup/{name}.json" for name in self.warmup]

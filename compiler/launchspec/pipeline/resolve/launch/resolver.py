@@ -1,0 +1,205 @@
+"""Launch documents to launches: base, overlays, own sections, matrix options, nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import Any
+
+from launchspec.base.problems import Position, Report, SpecError, suggest
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_tree import Map
+from launchspec.pipeline.load.documents import Document
+from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.kinds.kernel_model import KernelSet
+from launchspec.pipeline.resolve.launch.assembly import Assembler, Identity, Merged, TooLarge
+from launchspec.pipeline.resolve.launch.matrix import (
+    MAX_LAUNCHES,
+    Matrix,
+    Option,
+    count_launches,
+    option_value,
+    read_doc,
+)
+from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.launch.nodes import split_nodes
+from launchspec.pipeline.resolve.layers.conflicts import Conflict, find_conflicts, may_conflict
+from launchspec.pipeline.resolve.layers.edits import Layer
+from launchspec.pipeline.resolve.layers.inheritance import Ancestries
+from launchspec.pipeline.resolve.layers.merge import EMPTY, Merger
+from launchspec.pipeline.resolve.layers.reader import read_layer
+from launchspec.pipeline.resolve.lock.entries import Lock
+from launchspec.pipeline.resolve.lock.pinning import Pinner
+from launchspec.pipeline.resolve.sections.pairs_with import check_partners
+from launchspec.pipeline.resolve.template.evaluator import Template
+from launchspec.pipeline.validate.names import Names
+
+# Past this, a document's other launches are skipped: they would most likely repeat the same errors.
+_MAX_FAILURES = 1000
+_NAME_THE_AXES = "put every axis of the matrix in the name, as in {{ axis }}"
+
+
+class LaunchResolver:
+    """Resolves every launch document into `launches`, and reports what is wrong with them."""
+
+    def __init__(
+        self,
+        documents: Sequence[Document],
+        context: Context,
+        kernel_sets: Mapping[str, KernelSet],
+        *,
+        recorded: Set[str] = frozenset(),
+    ) -> None:
+        self.launches: dict[str, Launch] = {}
+        self.derived: list[Launch] = []
+        self._context = context
+        self._merger = Merger()
+        self._assembler = Assembler(self._merger, kernel_sets, recorded=recorded)
+        self._names = Names("launch")
+        lock = Lock(context.source)
+        self._pinner = Pinner(lock, context) if lock.folders and context.uses_lock else None
+        own = [document for document in documents if document.kind == "launch"]
+        _check_count(own)
+        self._ancestries = Ancestries(documents, context, self._merger)
+        for document in own:
+            try:
+                self._expand(document)
+            except TooLarge:
+                raise
+            except SpecError as error:
+                context.report.absorb(error)
+        # After an error, a faulty launch would be reported again as unknown.
+        if not context.report.failed:
+            check_partners(self.launches.values(), context.report)
+
+    def derive(self, name: str, data: Map, document: Document) -> Launch:
+        """A launch with the sections of `data` applied on top."""
+        if name not in self.launches:
+            at = data.value_at("launch") if "launch" in data else document.at
+            raise Rule.UNKNOWN_NAME.error(f'unknown launch "{name}"', at, hint=suggest(name, self.launches))
+        launch = self.launches[name]
+        kept = (layer for layer in launch.layers if layer.kind not in ("tables", "lock"))
+        layers = (*kept, read_layer(document.kind, document.name, data, document, self._context))
+        identity = Identity(launch.name, launch.node, launch.doc, launch.spec, launch.at, launch.axes)
+        merged = Merged(identity, _scope_names(launch), layers, self._merger.apply({}, layers))
+        self.derived.append(self._assemble(merged))
+        return self.derived[-1]
+
+    def _expand(self, document: Document) -> None:
+        data, at = document.data, document.at
+        report = Report()
+        with report.catching():
+            own = read_layer("launch", document.name, data, document, self._context)
+        with report.catching():
+            title, doc = Template(document.name, at), read_doc(data)
+        with report.catching():
+            matrix = Matrix(document, self._context)
+        report.raise_if_errors()
+        ancestry = self._ancestries.get(*_parents(data, ()))
+        hint = _NAME_THE_AXES if matrix.axes else "rename one of them"
+        branches, documented = matrix.gives("base", "overlays"), doc or matrix.gives("doc")
+        contested = may_conflict([[option.layer for option in column] for column in matrix.columns()])
+        failures = rows = 0
+        recordings = dict(data.get("recordings", {}))
+        for options in matrix:
+            rows += 1
+            names: dict[str, Any] = {}
+            labels = {}
+            layers: tuple[Layer, ...] = (own,)
+            for option in options:
+                names[option.axis], labels[option.axis] = option.value, option.name
+                layers += (option.layer,)
+            name = title.render(names)
+            self._names.claim(name, at, hint)
+            names["name"] = name
+            try:
+                recorded = recordings.pop(name, None)
+                if branches:
+                    ancestry = self._ancestries.get(*_parents(data, options))
+                if ancestry is None:
+                    continue
+                conflicts = _unsettled(ancestry.conflicts, layers) if ancestry.conflicts else []
+                if contested:
+                    conflicts += find_conflicts(layers[1:])
+                if recorded:
+                    layers += (read_layer("recording", name, recorded, document, self._context),)
+                text = _doc(doc, options, names) if documented else ""
+                identity = Identity(name, None, text, document.path, at, labels)
+                state = self._merger.apply(ancestry.state, layers)
+                add = self._add_nodes if state.get("nodes", EMPTY).entries else self._add
+                add(Merged(identity, names, ancestry.layers + layers, state), conflicts)
+            except TooLarge:
+                raise
+            except SpecError as error:
+                self._context.report.absorb(error, name)
+                if (failures := failures + 1) == _MAX_FAILURES:
+                    return
+        if not rows:
+            raise Rule.BAD_MATRIX.error(
+                "every combination of this matrix is excluded", data.key_at("exclude")
+            )
+        for name in recordings:
+            hint = suggest(name, self.launches, "remove the entry, or rename it")
+            message = f'this document makes no launch "{name}"'
+            raise Rule.UNKNOWN_NAME.error(message, data["recordings"].key_at(name), hint=hint)
+
+    def _add_nodes(self, merged: Merged, conflicts: list[Conflict]) -> None:
+        identity, names, layers, state = merged
+        report, allowed = Report(), set[str]()
+        for node in split_nodes(state, self._merger):
+            self._names.claim(f"{identity.name}.{node.name}", identity.at)
+            own = identity._replace(node=node.name)
+            unsettled = _unsettled(conflicts, node.layers)
+            self._add(Merged(own, names | {"node": node.name}, layers + node.layers, node.state), unsettled)
+            allowed |= self.launches[f"{identity.name}.{node.name}"].allow
+        for problem in report.problems:
+            if problem.rule not in allowed:
+                self._context.report.add(problem, identity.name)
+
+    def _add(self, merged: Merged, conflicts: list[Conflict]) -> None:
+        for conflict in conflicts:
+            self._context.report.add(conflict.problem, merged.identity.name)
+        launch = self._assemble(merged)
+        self.launches[launch.stem] = launch
+
+    def _assemble(self, merged: Merged) -> Launch:
+        launch = self._assembler.assemble(merged, self._context.report)
+        return self._pinner.pin(launch) if self._pinner else launch
+
+
+def _unsettled(conflicts: Sequence[Conflict], later: Sequence[Layer]) -> list[Conflict]:
+    return [conflict for conflict in conflicts if not any(layer.replaces(conflict.path) for layer in later)]
+
+
+def _doc(own: Template | None, options: Sequence[Option], names: dict[str, Any]) -> str:
+    docs = (own, *(option.doc for option in options))
+    return "\n".join(doc.render(names).rstrip("\n") for doc in docs if doc)
+
+
+def _scope_names(launch: Launch) -> dict[str, Any]:
+    names = {axis: option_value(option) for axis, option in launch.axes.items()} | {"name": launch.name}
+    return names | ({"node": launch.node} if launch.node else {})
+
+
+def _check_count(documents: list[Document]) -> None:
+    if (total := sum(map(count_launches, documents))) > MAX_LAUNCHES:
+        largest = max(documents, key=count_launches)
+        amount = f"{total:,}" if total < 10**30 else "countless"
+        raise Rule.PAST_LIMIT.error(
+            f"the specs make {amount} launches, and the limit is {MAX_LAUNCHES:,}",
+            largest.data.key_at("matrix") if "matrix" in largest.data else largest.at,
+            hint="drop an axis, or make it a switch",
+        )
+
+
+def _parents(data: Map, options: Sequence[Option]) -> tuple[str | None, tuple[str, ...]]:
+    """The base and the overlays. An option's base replaces the launch's, and its overlays join them."""
+    givers = [option.data for option in options if "base" in option.data]
+    if len({giver["base"] for giver in givers}) > 1:
+        places: Iterator[Position] = (giver.value_at("base") for giver in givers)
+        raise Rule.BAD_MATRIX.error(
+            "two matrix axes choose different bases", *places, hint="let one axis choose the base"
+        )
+    overlays = (
+        name for layer in (data, *(option.data for option in options)) for name in layer.get("overlays", ())
+    )
+    return (givers[0] if givers else data).get("base"), tuple(dict.fromkeys(overlays))

@@ -1,0 +1,26 @@
+"""The options of a target that name a launch's keys: `omit` and `map`."""
+
+from __future__ import annotations
+
+from launchspec.pipeline.resolve.launch.model import Target
+from launchspec.pipeline.resolve.layers.reader import serve_path
+
+
+class Omissions:
+    """The sections and keys that a target leaves out."""
+
+    def __init__(self, target: Target) -> None:
+        written = target.options.get("omit", ())
+        self.names = {f"serve.{_flag(name)}" if name.startswith("serve.") else name for name in written}
+
+    def has(self, section: str, key: str) -> bool:
+        return section in self.names or f"{section}.{key}" in self.names
+
+
+def mapped_flags(target: Target) -> dict[str, str]:
+    """Each variable of the target's `map`, with the flag whose value it gets."""
+    return {name: _flag(key) for name, key in target.options.get("map", {}).items()}
+
+
+def _flag(key: str) -> str:
+    return serve_path(key.removeprefix("serve."))[0]

@@ -1,0 +1,74 @@
+"""Where two layers of equal rank disagree, so that only their order would decide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from launchspec.base.problems import Problem
+from launchspec.base.rules import Rule
+from launchspec.base.value_text import split_parts, to_json, to_parts
+from launchspec.pipeline.resolve.layers.edits import Edit, Layer, Path
+from launchspec.pipeline.resolve.template.evaluator import Template
+
+_PLURALS = {"overlay": "overlays", "option": "matrix options", "switch": "switches"}
+_FIXES = {
+    "overlay": "set the key in the launch to settle it",
+    "option": "give the key to one axis only, or exclude the combination",
+    "switch": "let only one of them set it, or make them choices of one switch",
+}
+
+
+class Conflict(NamedTuple):
+    path: Path
+    problem: Problem
+
+
+def find_conflicts(peers: Sequence[Layer]) -> Iterator[Conflict]:
+    for first, second in combinations(peers, 2):
+        for path, edits in first.by_path.items():
+            others = second.by_path.get(path, ())
+            pair = next(((one, other) for one in edits for other in others if _disagree(one, other)), None)
+            if pair:
+                message = (
+                    f'{_PLURALS[first.kind]} "{first.name}" and "{second.name}" disagree on {pair[0].name}'
+                )
+                yield Conflict(
+                    path,
+                    Rule.LAYER_CONFLICT.problem(message, pair[0].at, pair[1].at, hint=_FIXES[first.kind]),
+                )
+
+
+def may_conflict(groups: Sequence[Sequence[Layer]]) -> bool:
+    """A quick test: whether layers of two different groups edit the same thing."""
+    owners: dict[Path, tuple[int, bool]] = {}
+    for number, layers in enumerate(groups):
+        for edit in (edit for layer in layers for edit in layer.edits):
+            opens = edit.op == "open"
+            owner, only_opened = owners.get(edit.path, (number, True))
+            if owner != number and not (opens and only_opened):
+                return True
+            owners[edit.path] = owner, opens and only_opened
+    return False
+
+
+def _disagree(one: Edit, other: Edit) -> bool:
+    if {one.op, other.op} == {"append", "drop"}:
+        return not _words(one.data).isdisjoint(_words(other.data))
+    if one.op != other.op:
+        return True
+    return one.op == "set" and _meaning(one) != _meaning(other)
+
+
+def _words(data: Any) -> set[object]:
+    return set(split_parts(to_parts(data)))
+
+
+def _meaning(edit: Edit) -> object:
+    """What an edit sets, for comparing. In a variable or a flag 1 and "1" are the same, but not in JSON."""
+    if isinstance(edit.data, Template):
+        return repr(edit.data)
+    if len(edit.path) == 2 and not (edit.path[0] == "serve" and isinstance(edit.data, bool | list)):
+        return to_parts(edit.data)
+    return to_json(edit.data)

@@ -1,0 +1,130 @@
+"""Layers applied in order. Each step is remembered, so launches share all that they have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from launchspec.base.problems import Position
+from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, Layer, apply_edits, has_template
+
+# For each layer. Where all axes of a large matrix change one section, no two launches share the result.
+_MAX_REMEMBERED = 32
+
+
+class MergedKey:
+    """One key's merged data, and the edits that it comes from."""
+
+    __slots__ = ("data", "edits", "templated")
+
+    def __init__(self, data: Any, edits: tuple[Edit, ...]) -> None:
+        self.data = data
+        self.edits = edits
+        self.templated = has_template(data)
+
+    def edit_of(self, *inside: str) -> Edit:
+        """The last edit of a key inside the data, or else the last of all."""
+        return next((edit for edit in reversed(self.edits) if edit.path[2:] == inside), self.edits[-1])
+
+    @property
+    def at(self) -> Position:
+        return self.edit_of().at
+
+
+class Section:
+    """A section's keys after some layers. It is hashed by identity, and never changed once made."""
+
+    __slots__ = ("before", "changed", "entries", "shared")
+
+    def __init__(
+        self,
+        entries: dict[str, MergedKey],
+        before: Section | None = None,
+        changed: Collection[str] = (),
+        shared: bool = True,
+    ) -> None:
+        self.entries = entries
+        self.before = before  # the section that differs from this one only in the keys `changed`
+        self.changed = changed
+        self.shared = shared  # whether another launch can get this same object
+
+
+EMPTY = Section({})
+State = dict[str, Section]
+
+
+class _KeyChange:
+    """What one layer does to one key."""
+
+    def __init__(self) -> None:
+        self.edits: list[Edit] = []
+        self._results: dict[MergedKey | None, MergedKey | None] = {}
+
+    def apply(self, old: MergedKey | None) -> MergedKey | None:
+        first = self.edits[0]
+        if len(first.path) == 2 and first.op in ("set", "remove"):
+            old = None
+        if old not in self._results:
+            data = apply_edits(old.data if old else ABSENT, self.edits)
+            self._results[old] = (
+                None if data is ABSENT else MergedKey(data, (*(old.edits if old else ()), *self.edits))
+            )
+        return self._results[old]
+
+
+class _SectionChange:
+    """What one layer does to one section."""
+
+    def __init__(self) -> None:
+        self.clears = False
+        self.keys: dict[str, _KeyChange] = {}
+        self.results: dict[Section, Section] = {}
+
+    def apply(self, old: Section) -> Section:
+        entries = {} if self.clears else old.entries.copy()
+        for key, change in self.keys.items():
+            if entry := change.apply(entries.get(key)):
+                entries[key] = entry
+            else:
+                entries.pop(key, None)
+        shared = old.shared and len(self.results) < _MAX_REMEMBERED
+        new = Section(entries, None if self.clears else old, self.keys, shared)
+        if shared:
+            self.results[old] = new
+        return new
+
+
+class Merger:
+    """Applies layers to a State."""
+
+    def __init__(self) -> None:
+        self._changes: dict[Layer, list[tuple[str, _SectionChange]]] = {}
+
+    def apply(self, state: State, layers: tuple[Layer, ...]) -> State:
+        state = state.copy()
+        for layer in layers:
+            changes = self._changes.get(layer)
+            if changes is None:
+                changes = self._changes[layer] = _group(layer)
+            for name, change in changes:
+                old = state.get(name, EMPTY)
+                state[name] = change.results.get(old) or change.apply(old)
+        return state
+
+
+def _group(layer: Layer) -> list[tuple[str, _SectionChange]]:
+    sections: dict[str, _SectionChange] = {}
+    for edit in layer.edits:
+        name = edit.path[0]
+        if len(edit.path) == 1 and edit.op == "open":
+            continue
+        if name not in sections or len(edit.path) == 1:
+            sections[name] = _SectionChange()
+        if len(edit.path) == 1:
+            sections[name].clears = True
+            continue
+        keys = sections[name].keys
+        if edit.path[1] not in keys:
+            keys[edit.path[1]] = _KeyChange()
+        keys[edit.path[1]].edits.append(edit)
+    return list(sections.items())

@@ -1,0 +1,65 @@
+"""`gpu`: the card that a launch runs on, and how many of them each machine has."""
+
+from __future__ import annotations
+
+import re
+
+from launchspec.base.problems import did_you_mean
+from launchspec.base.rules import Rule
+from launchspec.base.units import size_in_bytes
+from launchspec.catalog.gpus import CARDS, Card, find_cards, unlisted_card
+from launchspec.pipeline.resolve.launch.model import Gpu
+from launchspec.pipeline.resolve.layers.merge import MergedKey, Section
+
+_CAPABILITY = re.compile(r"([1-9][0-9]?)\.([0-9])")
+_UNLISTED = 'for another card, write {name: NAME, memory: 96GiB, capability: "12.0"}'
+
+
+def read(section: Section) -> Gpu | None:
+    entries = section.entries
+    if not entries:
+        return None
+    if "name" not in entries:
+        at = next(iter(entries.values())).edit_of().key_at
+        raise Rule.BAD_GPU.error("gpu needs a name", at, hint="name the card, as in {name: H100, count: 8}")
+    name, count = entries["name"], entries.get("count")
+    memory = _memory(entries["memory"]) if "memory" in entries else None
+    capability = _capability(entries["capability"]) if "capability" in entries else None
+    card = _card(name, memory, capability)
+    return Gpu(card, int(float(count.data)), name.at, count.at) if count else Gpu(card, None, name.at, None)
+
+
+def _card(name: MergedKey, memory: int | None, capability: tuple[int, int] | None) -> Card:
+    cards = find_cards(name.data)
+    if len(cards) > 1 and not memory:
+        choices = " or ".join(card.name for card in cards)
+        raise Rule.BAD_GPU.error(f'"{name.data}" comes in several sizes', name.at, hint=f"write {choices}")
+    if cards:
+        card = min(cards, key=lambda card: abs(card.memory_bytes - (memory or 0)))
+        return card._replace(
+            memory_bytes=memory or card.memory_bytes, capability=capability or card.capability
+        )
+    if memory and capability:
+        return unlisted_card(name.data, memory, capability)
+    message, names = f'"{name.data}" is no listed GPU', [card.name for card in CARDS]
+    if memory or capability:
+        message += f", so it needs {'a capability' if memory else 'its memory'} too"
+    hints = did_you_mean(name.data, names), f"the listed ones are {', '.join(names)}; {_UNLISTED}"
+    raise Rule.BAD_GPU.error(message, name.at, hint=" ".join(filter(None, hints)))
+
+
+def _memory(entry: MergedKey) -> int:
+    size = size_in_bytes(entry.data.strip()) or 0
+    if not 2**28 <= size <= 2**44:
+        raise Rule.BAD_GPU.error(
+            f'"{entry.data}" is no size of a GPU\'s memory', entry.at, hint="write it as 96GiB or 97250MiB"
+        )
+    return int(size)
+
+
+def _capability(entry: MergedKey) -> tuple[int, int]:
+    found = _CAPABILITY.fullmatch(entry.data.strip())
+    if not found:
+        hint = 'write it as "9.0"; nvidia-smi --query-gpu=compute_cap --format=csv prints it'
+        raise Rule.BAD_GPU.error(f'"{entry.data}" is no compute capability', entry.at, hint=hint)
+    return int(found[1]), int(found[2])

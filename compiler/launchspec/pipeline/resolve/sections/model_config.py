@@ -1,0 +1,63 @@
+"""`model-config`: the config.json or the folder of a launch's model, and of its draft."""
+
+from __future__ import annotations
+
+import posixpath
+
+from launchspec.base.problems import Position, SourceFile, SpecError
+from launchspec.base.rules import Rule
+from launchspec.pipeline.load.documents import Document
+from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.launch.model import ModelConfig, ModelFiles
+from launchspec.pipeline.resolve.layers.merge import MergedKey, Section
+
+
+class _FolderConfig(SourceFile):
+    """The config.json of a folder that a spec names."""
+
+    def __init__(self, file: SourceFile, folder: str) -> None:
+        super().__init__(file.name, file.text)
+        self.folder = folder
+
+
+def read_config(context: Context, document: Document, path: str, at: Position) -> SourceFile:
+    """The file that a spec names, or the config.json of the folder that it names."""
+    folder = posixpath.normpath(posixpath.join(posixpath.dirname(document.path), path))
+    inside = posixpath.normpath(posixpath.join(folder, "config.json"))
+    if isinstance(known := context.files.get(inside), _FolderConfig):
+        return known
+    try:
+        return context.read(document, path, at)
+    except SpecError as as_file:
+        try:
+            file = context.read(document, posixpath.join(path, "config.json"), at)
+        except SpecError as as_folder:
+            raise (as_folder if _holds_files(context, folder) else as_file) from None
+    # Kept, so that two layers that name one folder agree.
+    context.files[inside] = _FolderConfig(file, folder)
+    return context.files[inside]
+
+
+def _holds_files(context: Context, folder: str) -> bool:
+    try:
+        return bool(context.source.files(folder))
+    except OSError:
+        return False
+
+
+def read(section: Section) -> ModelConfig | None:
+    entries = section.entries
+    if "path" not in entries:
+        if entries:
+            at = next(iter(entries.values())).edit_of().key_at
+            hint = "name the model's config.json, or its folder"
+            raise Rule.BAD_MODEL_CONFIG.error("model-config needs a path", at, hint=hint)
+        return None
+    model, measured, draft = _files(entries["path"]), entries.get("kv-bytes-per-token"), entries.get("draft")
+    size = measured.data if measured else None
+    return ModelConfig(model.file, size, model.at, model.folder, _files(draft) if draft else None)
+
+
+def _files(entry: MergedKey) -> ModelFiles:
+    folder = entry.data.folder if isinstance(entry.data, _FolderConfig) else None
+    return ModelFiles(entry.data, folder, entry.at)

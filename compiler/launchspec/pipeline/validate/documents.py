@@ -1,0 +1,72 @@
+"""Each document against the schema of its kind."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from launchspec.base.problems import Report, SpecError, did_you_mean, suggest
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_tree import spell
+from launchspec.pipeline.load.documents import Document
+from launchspec.pipeline.validate.error_messages import faults
+from launchspec.pipeline.validate.names import Names
+from launchspec.pipeline.validate.schema import Schema, kinds, schema_of
+
+SPEC_FORMAT = 1
+
+
+def validate_documents(
+    documents: Iterable[Document], report: Report, own_targets: Collection[str] = ()
+) -> list[Document]:
+    """The valid documents. What is wrong with the others goes in the report.
+
+    `own_targets` are the names of built-in targets that here stand for the user's templates.
+    """
+    valid = []
+    names = {kind: Names(kind) for kind in kinds()}
+    for document in documents:
+        try:
+            _validate(document, own_targets)
+            # A launch's name is a template, checked once it is filled in.
+            if document.kind not in ("launch", "project"):
+                names[document.kind].claim(document.name, document.at)
+        except SpecError as error:
+            report.absorb(error)
+        else:
+            valid.append(document)
+    return valid
+
+
+def _validate(document: Document, own_targets: Collection[str]) -> None:
+    data = document.data
+    if "kind" not in data:
+        near = next((key for key in data if did_you_mean(key, ["kind"])), None)
+        raise Rule.UNKNOWN_KIND.error(
+            'this document has no "kind"',
+            data.key_at(near) if near else data.at,
+            hint='did you mean "kind"?'
+            if near
+            else f"add one of: {', '.join(kinds())}; YAML that is no spec belongs outside the specs folder",
+        )
+    if document.kind not in kinds():
+        kind = spell(data["kind"])[:60]
+        raise Rule.UNKNOWN_KIND.error(
+            f'unknown kind "{kind}"', data.value_at("kind"), hint=suggest(kind, kinds())
+        )
+    if document.kind == "project" and type(data.get("format")) is int and data["format"] > SPEC_FORMAT:
+        raise Rule.NEWER_FORMAT.error(
+            f"these specs are format {data['format']}, and this launchspec reads format {SPEC_FORMAT}",
+            data.value_at("format"),
+            hint="upgrade launchspec",
+        )
+    if problems := list(faults(_opened(schema_of(document.kind), own_targets), data)):
+        raise SpecError(problems)
+
+
+def _opened(schema: Schema, own_targets: Collection[str]) -> Schema:
+    """The schema, in which these targets take any options, as a user's template does."""
+    if not own_targets or "targets" not in schema.get("$defs", ()):
+        return schema
+    targets = schema["$defs"]["targets"]
+    kept = {name: part for name, part in targets["properties"].items() if name not in own_targets}
+    return schema | {"$defs": schema["$defs"] | {"targets": targets | {"properties": kept}}}

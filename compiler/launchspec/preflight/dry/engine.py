@@ -1,0 +1,129 @@
+"""One dry start, from the arguments to a scheduler with its KV pool."""
+
+from __future__ import annotations
+
+import logging
+import re
+import traceback
+from typing import Any
+
+from vllm.platforms import current_platform
+from vllm.v1.engine.core import EngineCore
+from vllm.v1.executor.abstract import Executor
+
+from . import collectives, missing_files, skip_compile
+from .forks import Fork, leave
+from .gpu import returning
+from .notes import NOTES
+from .ranks import Ranks
+from .serve_arguments import Serve, engine_config
+from .tensors import on_stand_in_gpu
+from .uncounted_memory import LEAST, MOST
+from .verdicts import Verdict, verdict_of
+
+Result = dict[str, Any]
+
+
+class _Unsized(BaseException):
+    """The start has gone as far as it can without knowing the card."""
+
+
+class _Capacity(logging.Handler):
+    """Reads the pool's tokens from vLLM's log, since that is the figure which users compare with."""
+
+    tokens: int | None = None
+    concurrency: float | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if found := re.search(r"KV cache size: ([\d,]+) tokens", text):
+            self.tokens = int(found[1].replace(",", ""))
+        if found := re.search(r"Maximum concurrency for [\d,]+ tokens per request: ([\d.]+)x", text):
+            self.concurrency = float(found[1])
+
+
+class DryStart:
+    """After the profile run it goes on twice: in a fork with the most unseen memory, then with the least."""
+
+    def __init__(self, serve: Serve, job: dict[str, Any]) -> None:
+        self._serve = serve
+        self._job = job
+        self._capacity = _Capacity()
+        self._config: Any = None
+        self._ranks: Ranks | None = None
+        self._fork: Fork | None = None
+        self._with_most: Result | None = None
+
+    def run(self) -> Result:
+        verdict, unknown = None, {}
+        try:
+            self._start()
+        except _Unsized:
+            unknown = {"pool": None}
+        except BaseException as error:
+            traceback.print_exc()
+            verdict = verdict_of(error)
+        ending = self._ending(verdict)
+        if self._fork and self._fork.inside:
+            self._fork.send(ending)
+            leave()
+        return {
+            "least": ending,
+            "most": self._with_most or ending,
+            "figures": [figures._asdict() | unknown for figures in self._ranks.figures]
+            if self._ranks
+            else [],
+            "skipped": sorted(NOTES.skipped),
+            "libraries": sorted(NOTES.libraries),
+            "max_num_seqs": self._config and self._config.scheduler_config.max_num_seqs,
+        }
+
+    def _ending(self, verdict: Verdict | None) -> Result:
+        if verdict:
+            return {"refused": verdict.refused, "reason": verdict.reason, "stage": verdict.stage}
+        capacity, length = self._capacity, self._config.model_config.max_model_len
+        return {"tokens": capacity.tokens, "concurrency": capacity.concurrency, "max_model_len": length}
+
+    def _start(self) -> None:
+        arguments = self._serve.parse(self._job["arguments"])
+        NOTES.stage = "config"
+        if not current_platform.is_cuda():
+            raise Verdict(False, "this vLLM is not built for CUDA, or is told not to use it", NOTES.stage)
+        missing_files.before_config(arguments, self._job["without_code"])
+        config = self._config = engine_config(arguments)
+        logger = logging.getLogger("vllm.v1")  # only now, since some releases reset logging with the config
+        logger.addHandler(self._capacity)
+        logger.setLevel(logging.INFO)
+        NOTES.stage = "model"
+        missing_files.before_model(config)
+        skip_compile.compile_nothing()
+        collectives.install()
+        ranks = self._ranks = Ranks(config, self._job["sized"])
+        size_pool = self._size_pool
+
+        class AllRanks(Executor):  # type: ignore[misc]
+            def _init_executor(self) -> None:
+                ranks.call("load")
+
+            def collective_rpc(
+                self, method: Any, timeout: Any = None, args: Any = (), kwargs: Any = None, **options: Any
+            ) -> Any:
+                answers = ranks.call(method, args, kwargs)
+                return size_pool(ranks) if method == "determine_available_memory" else answers
+
+            check_health = shutdown = returning(None)
+
+        with on_stand_in_gpu():
+            EngineCore(config, AllRanks, False)
+
+    def _size_pool(self, ranks: Ranks) -> Any:
+        cache = self._config.cache_config
+        if not self._job["sized"] and not (cache.kv_cache_memory_bytes or cache.num_gpu_blocks_override):
+            raise _Unsized
+        ranks.branch()
+        self._fork = Fork()
+        if self._fork.inside:
+            return ranks.call("assume", (MOST,))
+        self._with_most = self._fork.receive()
+        ranks.unbranch()
+        return ranks.call("assume", (LEAST,))

@@ -1,0 +1,142 @@
+"""The warm parent: imports vLLM once, and forks a dry start for each connection that it is handed.
+
+It and its children talk to launchspec in lines of JSON. The first job's card and variables are in force while
+it imports. It then says which of them were read, since only jobs that agree on those may use it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib.util
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+from . import isolation
+
+# Imported ahead, since most launches need them and each fork would pay again.
+_COMMON = (
+    *("v1.worker.gpu_worker", "v1.worker.gpu_model_runner", "v1.worker.gpu.model_runner"),
+    *("model_executor.models.llama", "model_executor.models.qwen3_moe", "model_executor.models.qwen3_5"),
+    *("v1.attention.backends.flash_attn", "v1.attention.backends.triton_attn"),
+    *("v1.attention.backends.flashinfer", "v1.attention.backends.flex_attention"),
+    "v1.core.sched.async_scheduler",
+)
+
+
+def main(descriptor: str) -> None:
+    control = socket.socket(fileno=int(descriptor))
+    first = _receive(control)
+    os.environ.update(first["env"])
+    isolation.forbid_connections()
+    try:
+        with _recording_variables() as read:
+            serve, gpu = _import_vllm(first["card"])
+    except BaseException as error:
+        traceback.print_exc()
+        _send(control, {"failure": f"{type(error).__name__}: {error}"})
+        os._exit(1)
+    for name in first["env"]:
+        os.environ.pop(name, None)
+    gc.freeze()
+    _send(
+        control, {"release": sys.modules["vllm"].__version__, "env": sorted(read), "card": sorted(gpu.asked)}
+    )
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        with socket.socket(fileno=descriptors[0]) as connection:
+            if not os.fork():
+                control.close()
+                _run_job(connection, serve, gpu)
+    os._exit(0)
+
+
+def _import_vllm(card: dict[str, Any]) -> tuple[Any, Any]:
+    found = importlib.util.find_spec("vllm")
+    if not (found and found.origin):
+        raise ImportError("No module named 'vllm'")
+    from . import gpu, operators, stub_libraries
+
+    stub_libraries.install()
+    gpu.GPU.card = card
+    gpu.answer_for_triton()
+    # Before torch.cuda gives the stand-in's answers, so that torch sets itself up as for a CPU.
+    import_module("torch._dynamo")
+    gpu.answer_for_cuda()
+    operators.install(Path(found.origin).parent)
+    from . import serve_arguments
+
+    serve = serve_arguments.Serve()
+    for name in _COMMON:
+        # One that this release lacks, or cannot import, matters only to a launch that needs it.
+        with contextlib.suppress(Exception):
+            import_module(f"vllm.{name}")
+    with contextlib.suppress(Exception):
+        import_module("vllm.model_executor.layers.quantization").get_quantization_config("fp8")
+    # A new process would have no stand-ins.
+    registry: Any = import_module("vllm.model_executor.models.registry")
+    registry._run_in_subprocess = lambda function: function()
+    return serve, gpu.GPU
+
+
+def _run_job(connection: socket.socket, serve: Any, gpu: Any) -> NoReturn:
+    from .engine import DryStart
+    from .forks import leave
+
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        job = _receive(connection)
+        signal.alarm(job["seconds"])
+        log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
+        for stream in 1, 2:
+            os.dup2(log, stream)
+        isolation.keep_to_this_process()
+        os.chdir(job["folder"])
+        os.environ.update(job["env"])
+        gpu.card, gpu.count = job["card"], job["gpus"]
+        _forget_gpu_count()
+        _send(connection, DryStart(serve, job).run())
+    except BaseException:
+        traceback.print_exc()
+    leave()
+
+
+def _forget_gpu_count() -> None:
+    for name in "vllm.platforms.cuda", "vllm.utils.torch_utils":
+        if remembering := getattr(sys.modules[name], "_cuda_device_count_stateless", None):
+            remembering.cache_clear()
+
+
+@contextlib.contextmanager
+def _recording_variables() -> Iterator[set[str]]:
+    kind: Any = type(os.environ)
+    read: set[str] = set()
+    look_up = kind.__getitem__
+
+    def recording(environment: object, name: Any) -> Any:
+        if isinstance(name, str):
+            read.add(name)
+        return look_up(environment, name)
+
+    kind.__getitem__ = recording
+    try:
+        yield read
+    finally:
+        kind.__getitem__ = look_up
+
+
+def _receive(connection: socket.socket) -> Any:
+    with connection.makefile("rb") as stream:
+        return json.loads(stream.readline())
+
+
+def _send(connection: socket.socket, message: object) -> None:
+    connection.sendall(json.dumps(message).encode() + b"\n")

@@ -1,0 +1,149 @@
+"""vLLM's own operators. The compiled ones are declared and never run; those in Python run as they are."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import stub_libraries
+from .gpu import GPU, returning
+from .notes import NOTES
+from .operator_schemas import read_schemas
+from .verdicts import passing_over
+
+# One library declares these four, and its text does not say which operator is in which.
+_MAIN_NAMESPACES = "_C", "_C_cache_ops", "_C_cuda_utils", "_C_custom_ar"
+# Questions to the compiled code, answered as vLLM's csrc does for a capability such as 90.
+_SUPPORT: dict[str, Callable[[int], bool]] = {
+    "cutlass_scaled_mm_supports_fp8": lambda capability: capability >= 89,
+    "cutlass_scaled_mm_supports_block_fp8": lambda capability: capability >= 90,
+    "cutlass_group_gemm_supported": lambda capability: 90 <= capability < 110,
+    "cutlass_scaled_mm_supports_fp4": lambda capability: capability >= 100,
+    "mxfp4_experts_quant_supported": lambda capability: 100 <= capability < 120,
+}
+
+_libraries: list[Any] = []  # an operator is gone once its library is collected
+_namespaces: set[str] = set()
+_bodies: dict[str, Callable[..., Any]] = {}
+
+
+def install(package: Path) -> None:
+    """Declare the operators of the vLLM in this folder, before it is imported."""
+    for path in sorted([*package.glob("_*C*.so"), *package.glob("*/_*C*.so")]):
+        name = re.sub(r"(_stable_libtorch)?\..*", "", path.name)
+        schemas = read_schemas(path)
+        for namespace in _MAIN_NAMESPACES if name == "_C" else (name,):
+            _declare(namespace, schemas)
+    if not _namespaces:
+        raise ImportError(f"{package} has none of vLLM's compiled libraries")
+    for name, answer in _SUPPORT.items():
+        setattr(torch.ops._C, name, answer)
+    _keep_python_bodies()
+    _answer_for_libraries()
+
+
+def _declare(namespace: str, schemas: list[str]) -> None:
+    library = torch.library.Library(namespace, "FRAGMENT")
+    _libraries.append(library)
+    _namespaces.add(namespace)
+    for schema in schemas:
+        # Not every string of that form is a schema, and two libraries may have the same.
+        with contextlib.suppress(RuntimeError, IndexError):
+            library.define(schema)
+
+
+def _keep_python_bodies() -> None:
+    """torch would call an operator's fake for meta tensors, and so skip its checks and its workspace."""
+    register = torch.library.Library.impl
+
+    def impl(
+        library: Any, name: Any, body: Callable[..., Any], dispatch_key: str = "", **options: Any
+    ) -> Any:
+        if library.ns.startswith("vllm") and dispatch_key in ("CUDA", "CompositeExplicitAutograd"):
+            _bodies[f"{library.ns}::{name}"] = body
+        try:
+            return register(library, name, body, dispatch_key, **options)
+        except RuntimeError:
+            if library.ns not in _namespaces:
+                raise
+            return None  # its schema is inferred in C++, so it was not declared
+
+    torch.library.Library.impl = impl
+
+
+def stand_in_for(operator: Any, watching: Callable[[], Any]) -> Callable[..., Any] | None:
+    """What runs in an operator's place, or None for torch's own. `watching` is the scope for a body."""
+    name = getattr(operator, "overloadpacket", operator)._qualified_op_name
+    if body := _bodies.get(name):
+
+        def run(*arguments: Any, **keywords: Any) -> Any:
+            with watching():
+                return body(*arguments, **keywords)
+
+        return passing_over(f"the workspace of {name}", run, _by_fake(operator))
+    if name.partition("::")[0] not in _namespaces:
+        return None
+    return _RESULTS.get(name.partition("::")[2]) or _by_fake(operator)
+
+
+def _by_fake(operator: Any) -> Callable[..., Any]:
+    overload = getattr(operator, "default", operator)
+    if not overload._schema.returns:
+        return returning(None)
+    if torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), "Meta"):
+        return operator  # type: ignore[no-any-return]
+
+    def guess(*arguments: Any, **keywords: Any) -> Any:
+        print(f"guessing the result of {overload.name()}")
+        NOTES.guessed = True
+        return torch.empty_like(next(value for value in arguments if isinstance(value, torch.Tensor)))
+
+    return guess
+
+
+def _top_experts(scores: Any, groups: int, top_groups: int, top: int, *rest: object) -> tuple[Any, Any]:
+    shape = len(scores), top
+    return scores.new_empty(shape, dtype=torch.float32), scores.new_empty(shape, dtype=torch.int32)
+
+
+def _view_of_host_memory(tensor: Any) -> Any:
+    view = torch.empty_like(tensor, device="meta")
+    GPU.take(view, takes_memory=False)
+    return view
+
+
+# The results of compiled operators for which vLLM registers no fake.
+_RESULTS: dict[str, Callable[..., Any]] = {
+    "grouped_topk": _top_experts,
+    "moe_wna16_marlin_gemm": lambda hidden, output, *rest: output,
+    "varlen_fwd": lambda query, *rest: [torch.empty_like(query), None],  # FlashAttention 2
+    "fwd": lambda query, *rest: [torch.empty_like(query), None, None, None],  # and 3
+    "get_cuda_view_from_cpu_tensor": _view_of_host_memory,
+}
+
+
+def _answer_for_libraries() -> None:
+    def token_ids(probabilities: Any, *rest: object, **named: object) -> Any:
+        return probabilities.new_empty(len(probabilities), dtype=torch.int32)
+
+    def token_ids_from_logits(logits: Any, *rest: object, **named: object) -> Any:
+        # FlashInfer holds the masked logits and their softmax at once, which is often the peak.
+        masked = torch.empty_like(logits)
+        return token_ids(torch.empty_like(masked))
+
+    stub_libraries.ANSWERS.update(
+        top_k_sampling_from_probs=token_ids,
+        top_p_sampling_from_probs=token_ids,
+        top_k_top_p_sampling_from_logits=token_ids_from_logits,
+        get_mk_alignment_for_contiguous_layout=returning(128),
+        get_theoretical_mk_alignment_for_contiguous_layout=returning(128),
+        get_num_sms=lambda: GPU.fact("multiprocessors"),
+        # Of Ray, which is asked whether it should place the workers.
+        is_initialized=returning(False),
+        get_current_placement_group=returning(None),
+    )

@@ -1,0 +1,204 @@
+"""One GPU of an engine: vLLM's own worker, and the count of what it puts there."""
+
+from __future__ import annotations
+
+import inspect
+from contextlib import nullcontext
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import torch
+import vllm.envs
+from vllm.v1.executor.uniproc_executor import UniProcExecutor
+from vllm.v1.worker.gpu_worker import Worker
+
+from .gpu import GIB, GPU, returning
+from .notes import NOTES
+from .uncounted_memory import LEAST, MOST, lost_to_fragments, unseen_of
+from .verdicts import Verdict, passing_over
+
+
+class Figures(NamedTuple):
+    """Bytes on one GPU."""
+
+    weights: int | None = None
+    activations: int | None = None
+    graphs: tuple[int, int] | None = None
+    pool: tuple[int, int] | None = None  # low and high
+
+
+class Rank:
+    """Answers the engine's calls. Those that would compile, capture or measure a GPU are answered here."""
+
+    def __init__(self, config: Any, rank: int, sized: bool) -> None:
+        """With `sized` off, the card's memory is not the launch's, so nothing is held against it."""
+        self.figures = Figures()
+        self._config = config
+        self._rank = rank
+        self._sized = sized
+        self._end = LEAST  # of the unseen memory
+        self._by_profile = (0, 0)  # the pool that vLLM plans for, at each end
+        self._profile_peak = 0
+        self._blocks = 0
+
+    def call(self, method: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if isinstance(method, str) and hasattr(Rank, method):
+            return getattr(self, method)(*arguments, **keywords)
+        return self._executor.collective_rpc(method, args=arguments, kwargs=keywords)[0]
+
+    def load(self) -> None:
+        rank = self._rank
+
+        class OneWorker(UniProcExecutor):  # type: ignore[misc]
+            def _distributed_args(self) -> tuple[str, int, int]:
+                return "env://", rank, 0
+
+        NOTES.stage = "model"
+        Worker._maybe_get_memory_pool_context = returning(nullcontext())  # sleep mode's, from the driver
+        self._executor = OneWorker(self._config)
+        self._executor.driver_worker.global_rank = rank
+        self._worker = self._executor.driver_worker.worker
+        self._unseen = unseen_of(self._config)
+        weights = int(self._worker.model_runner.model_memory_usage)
+        self.figures = Figures(weights, graphs=self._unseen.graphs)
+        self._must_fit(weights, "the weights take")
+
+    def _must_fit(self, size: int, subject: str) -> None:
+        room = min(GPU.room, self._room - self._unseen.outside[self._end])
+        if self._sized and size > room:
+            sizes = f"{subject} {size / GIB:.1f} GiB, and there is room for {room / GIB:.1f} GiB"
+            raise Verdict(True, f"not enough GPU memory: {sizes}", "memory")
+
+    @property
+    def _room(self) -> int:
+        return GPU.room - self._unseen.at_start * (self._end == MOST)
+
+    @property
+    def _extensible(self) -> bool:
+        """Whether vLLM sizes the pool by what is free after its warmup, as it does from 0.34.0."""
+        return bool(getattr(self._config.cache_config, "enable_extensible_kv_cache", False))
+
+    def extensible_kv_cache_unsupported_reason(self) -> None:
+        return None
+
+    def determine_available_memory(self) -> None:
+        NOTES.stage = "profile"
+        runner, cache = self._worker.model_runner, self._config.cache_config
+        # Some runners have a method that only returns 0.
+        estimates = bool(inspect.unwrap(type(runner).profile_cudagraph_memory).__code__.co_names)
+        charges_graphs = (
+            estimates and vllm.envs.VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS and not self._extensible
+        )
+        runner.profile_cudagraph_memory = returning(0)
+        self._forgive_encoder(runner)
+        GPU.reset_peak()
+        before = GPU.live
+        counted = int(self._worker.determine_available_memory())
+        self._profile_peak = GPU.peak
+        self._unseen = unseen_of(self._config)  # anew, since a part of the run may have been passed over
+        outside, graphs, _ = self._unseen
+        least, most = (counted - outside[end] - graphs[end] * charges_graphs for end in (LEAST, MOST))
+        self._by_profile = (counted, counted) if cache.kv_cache_memory_bytes else (least, most)
+        pools = [
+            self._after_warmup(end) if self._extensible else self._by_profile[end] for end in (MOST, LEAST)
+        ]
+        self.figures = self.figures._replace(
+            activations=GPU.peak - before, pool=(max(0, pools[0]), max(0, pools[1]))
+        )
+
+    def _forgive_encoder(self, runner: Any) -> None:
+        """Where a stand-in fails in a multimodal profile run, run it again without the encoder."""
+        media, profile = self._config.model_config.multimodal_config, runner.profile_run
+
+        def without_encoder(*arguments: Any, **keywords: Any) -> None:
+            media.skip_mm_profiling = NOTES.encoder_left_out = True
+            profile(*arguments, **keywords)
+
+        if media and not NOTES.encoder_left_out:
+            what = "the activations of the image or audio encoder"
+            runner.profile_run = passing_over(what, profile, without_encoder)
+
+    def _after_warmup(self, end: int) -> int:
+        measure = import_module("vllm.v1.worker.extensible_kv_cache").measure_kv_cache_bytes
+        size = measure(
+            init_free_memory=self._worker.init_snapshot.free_memory,
+            free_memory=GPU.free
+            - self._unseen.at_start
+            - self._unseen.outside[end]
+            - self._unseen.graphs[end],
+            committed_bytes=0,
+            requested_memory=int(self._worker.requested_memory),
+            transient_peak_bytes=GPU.peak - GPU.live,
+        )
+        return min(int(size), self._by_profile[end])
+
+    def assume(self, end: int) -> int:
+        """Go on as if the unseen memory were at this end of its range. Returns the bytes for the pool."""
+        NOTES.stage = "pool"
+        self._end = end
+        self._transient = self._profile_peak - GPU.live
+        if self._sized and not self._extensible and self._worker.requested_memory > self._room:
+            reason = "once NCCL has started, less GPU memory is free than gpu-memory-utilization asks for"
+            raise Verdict(True, reason, "memory")
+        # After a guessed shape, the peak may be too high.
+        peak = GPU.live if NOTES.guessed and end == LEAST else self._profile_peak
+        self._must_fit(peak, "the weights and the largest batch take")
+        return self._by_profile[end]
+
+    def initialize_from_config(self, configs: list[Any]) -> None:
+        NOTES.stage = "pool"
+        cache, extensible = self._config.cache_config, self._extensible
+        self._blocks = configs[self._rank].num_blocks
+        _leave_connectors_out(self._config, configs[self._rank])
+        if extensible:
+            cache.enable_extensible_kv_cache = False  # that needs the driver's virtual memory
+        self._executor.collective_rpc("initialize_from_config", args=(configs,))
+        if extensible:
+            cache.enable_extensible_kv_cache = True
+        elif self.figures.pool:
+            self._check_whole()
+
+    def _check_whole(self) -> None:
+        if self._config.cache_config.num_gpu_blocks_override:
+            layers = self._config.compilation_config.static_forward_context.values()
+            size = _bytes_of([getattr(layer, "kv_cache", None) for layer in layers])
+            self.figures = self.figures._replace(pool=(size, size))
+        if self._end == MOST:
+            later = self._unseen.graphs[MOST] + self._transient + lost_to_fragments(self._transient)
+            self._must_fit(
+                GPU.live + later, "the weights, the KV pool, the graphs and the largest batch take"
+            )
+        self._must_fit(GPU.live, "the weights and the KV pool take")
+
+    def compile_or_warm_up_model(self) -> Any:
+        times = getattr(import_module("vllm.v1.worker.worker_base"), "CompilationTimes", None)
+        if not (self._extensible and self.figures.pool and times):
+            return times(0.0, 0.0) if times else 0.0
+        return times(0.0, 0.0, self._blocks * self.figures.pool[1 - self._end] // self._by_profile[self._end])
+
+    def extend_kv_cache(self, blocks: int) -> None:
+        return None
+
+
+def _bytes_of(nested: object) -> int:
+    storages: dict[int, int] = {}
+    waiting = [nested]
+    while waiting:
+        item: Any = waiting.pop()
+        if isinstance(item, torch.Tensor):
+            storages[item.untyped_storage()._cdata] = item.untyped_storage().nbytes()
+        elif isinstance(item, (list, tuple)):
+            waiting += item
+    return sum(storages.values())
+
+
+def _leave_connectors_out(config: Any, kv_cache_config: Any) -> None:
+    """Run vLLM's checks of a connector, and go on without it, since it would reach for its peers."""
+    config.kv_events_config = None
+    if not (config.kv_transfer_config and config.kv_transfer_config.kv_connector):
+        return
+    module = import_module("vllm.distributed.kv_transfer.kv_connector.factory")
+    module.KVConnectorFactory.get_connector_class(config.kv_transfer_config).__init__ = returning(None)
+    module.KVConnectorFactory.create_connector(config, module.KVConnectorRole.WORKER, kv_cache_config)
+    NOTES.skipped.add(f"{config.kv_transfer_config.kv_connector} and its buffers")
+    config.kv_transfer_config = None

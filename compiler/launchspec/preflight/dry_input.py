@@ -1,0 +1,270 @@
+"""A launch as a dry start gets it: all that decides the start, and nothing of the machine that serves it."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from launchspec.base.late_text import Parts, Variable
+from launchspec.catalog.gpus import Card
+from launchspec.catalog.model import Catalog
+from launchspec.catalog.store import built_in, load_catalog, release_order
+from launchspec.pipeline.resolve.launch.evaluate import Evaluated
+from launchspec.pipeline.resolve.launch.model import Launch, ModelFiles, Value
+from launchspec.pipeline.resolve.launch.nodes import whole_number
+from launchspec.pipeline.resolve.launch.runtime_settings import RUNTIME_FLAGS
+from launchspec.preflight.model_files import Given, Origin, origin_of
+from launchspec.preflight.outcome import UnknownError
+
+# Addresses, secrets and paths of the serving machine. Without them, more launches agree.
+_OF_THE_MACHINE = re.compile(
+    r"host|port|uds|grpc-port|root-path|api-key|hf-token|ssl-.*|served-model-name|download-dir|log-config-file"
+    r"|master-(addr|port)|data-parallel-(address|rpc-port)|allowed-local-media-path|device-ids"
+)
+_VARIABLES_OF_THE_MACHINE = re.compile(
+    r"HOME|USER|TMP.*|(LD|DYLD|HF|HUGGING_FACE|XDG|AWS|LAUNCHSPEC|FLA|NCCL|GLOO|NVIDIA|TRITON|OMP)_.*|PYTHON.*"
+    r"|.*(PATH|_DIR|_ROOT|_HOME|_FOLDER|_KEY|_TOKEN|_SECRET|_PASSWORD|_PROXY|_HOST|_IP|_PORT)"
+    r"|CUDA_VISIBLE_DEVICES|VLLM_(LOGGING_.*|CONFIGURE_LOGGING|TRACE_FUNCTION|USE_MODELSCOPE|PLUGINS)",
+    re.IGNORECASE,
+)
+# These name a file or a class that is on the serving machine.
+_ELSEWHERE = (
+    *("chat-template", "lora-modules", "middleware", "logits-processors", "io-processor-plugin"),
+    *("tool-parser-plugin", "reasoning-parser-plugin", "worker-extension-cls"),
+)
+_PARSERS = {
+    "tool-parser-plugin": ("tool-call-parser", "enable-auto-tool-choice"),
+    "reasoning-parser-plugin": ("reasoning-parser",),
+}
+_OTHER_HARDWARE = re.compile(
+    r"rocm|aiter|^HIP_|\bMI ?\d{3}|radeon|gaudi|neuron|ascend|\b[ctx]pu\b|^VLLM_CPU_KVCACHE", re.IGNORECASE
+)
+# A launch that silences one of these relies on a fork or a plugin.
+_NAMES_OF_OTHERS = {"unknown-flag", "unknown-json-key", "unknown-choice", "refused-value"}
+
+
+class Start(NamedTuple):
+    """The inputs of one dry start."""
+
+    release: str
+    card: Card | None
+    gpus: int | None  # on its machine
+    model: str
+    flags: Mapping[str, tuple[str, ...]]  # the words of each flag, by its full name
+    env: Mapping[str, str]
+    folders: Mapping[str, Origin]  # what must be in its working folder, by the name that the flags use
+    not_looked_at: tuple[str, ...]
+    needs_fork: bool  # it has names that stock vLLM lacks
+
+    @property
+    def arguments(self) -> list[str]:
+        return [self.model, *(word for words in self.flags.values() for word in words)]
+
+    def number(self, flag: str, otherwise: int = 1) -> int:
+        return whole_number(self.flags.get(flag, ("",))[-1]) or otherwise
+
+    def is_on(self, flag: str) -> bool:
+        return any(not word.startswith("--no-") for word in self.flags.get(flag, ()))
+
+    def changed(self, settings: Mapping[str, int | bool]) -> Start:
+        words = {
+            flag: (f"--{flag}",) if value is True else (f"--{flag}", str(value))
+            for flag, value in settings.items()
+        }
+        return self._replace(flags={**self.flags, **words})
+
+
+def catalog_of(launch: Launch) -> Catalog:
+    return launch.vllm.catalog if launch.vllm else load_catalog()
+
+
+def full_name(key: str, catalog: Catalog) -> str:
+    flag = catalog.flag(key)
+    return (flag.negates or flag.name) if flag else key
+
+
+def start_of(launch: Launch, values: Evaluated, specs: Path, own_python: bool) -> Start:
+    """`own_python` says that it runs under a Python that the user named, which may be its fork's."""
+    if "model" not in values.serve:
+        raise UnknownError("it has no serve.model, so its `vllm serve` command is not in the specs")
+    return _Builder(launch, values, specs, own_python).start()
+
+
+def _text(parts: Parts) -> str | None:
+    """The text with each start-time variable at its default, or None where one has none."""
+    texts = [part.default_text if isinstance(part, Variable) else part for part in parts]
+    return None if None in texts else "".join(map(str, texts))
+
+
+class _Builder:
+    def __init__(self, launch: Launch, values: Evaluated, specs: Path, own_python: bool) -> None:
+        self._launch = launch
+        self._values = values
+        self._specs = specs
+        self._own_python = own_python
+        catalog = catalog_of(launch)
+        self._serve = {
+            full_name(key, catalog): value for key, value in values.serve.items() if key != "model"
+        }
+        self._folders: dict[str, Origin] = {}
+        self._skipped: list[str] = []
+        self._needs_fork = False
+
+    def start(self) -> Start:
+        launch, release = self._launch, self._release()
+        if "config" in self._serve:
+            hint = "`launchspec import` turns that file into a spec"
+            raise UnknownError("some of its arguments are in the file that `config` names", hint)
+        self._refuse_other_hardware()
+        self._leave_out_others_code()
+        model = self._model()
+        flags = {name: self._words(name, value) for name, value in self._serve.items() if self._decides(name)}
+        env = self._env()
+        card, gpus = launch.gpu.card if launch.gpu else None, self._gpus()
+        skipped = tuple(self._skipped)
+        return Start(release, card, gpus, model, flags, env, self._folders, skipped, self._needs_fork)
+
+    def _gpus(self) -> int | None:
+        visible = self._values.env.get("CUDA_VISIBLE_DEVICES")
+        listed = (_text(visible.parts) or "") if visible else ""
+        counts = self._launch.gpu and self._launch.gpu.count, len(re.findall(r"[^,\s]+", listed))
+        return min(filter(None, counts), default=None)
+
+    def _refuse_other_hardware(self) -> None:
+        values, gpu = self._values, self._launch.gpu
+        named = [*values.env, *(value.text for key, value in self._serve.items() if key.endswith("backend"))]
+        others = values.container.get("image"), values.env.get("VLLM_TARGET_DEVICE")
+        named += (value.text for value in others if value)
+        if sign := next(filter(_OTHER_HARDWARE.search, [gpu.card.name] if gpu else named), None):
+            raise UnknownError(
+                f"{sign} suggests that it is not for an NVIDIA GPU, and preflight knows no other"
+            )
+
+    def _release(self) -> str:
+        if self._launch.vllm:
+            return ".".join(map(str, release_order(self._launch.vllm.release))) or self._launch.vllm.release
+        image = self._values.container.get("image")
+        tag = re.search(r"vllm-openai:(v[\d.]*\d)", image.text) if image else None
+        release = (tag and built_in().find(tag[1])) or built_in().releases[-1]
+        if not self._own_python:
+            self._skipped.append(f"any release but {release}, since `vllm:` names none")
+        return release
+
+    def _decides(self, name: str) -> bool:
+        if name in RUNTIME_FLAGS and self._serve[name].data == RUNTIME_FLAGS[name]:
+            return False
+        named_file = name == "generation-config" and self._serve[name].text not in ("auto", "vllm")
+        if name in _ELSEWHERE or named_file:
+            self._skipped.append(f"what `{name}` names")
+            return False
+        return not _OF_THE_MACHINE.fullmatch(name)
+
+    def _leave_out_others_code(self) -> None:
+        launch = self._launch
+        plugin_parsers = "unknown-parser" in launch.allow and not self._own_python
+        unknown = [
+            flag
+            for plugin, flags in _PARSERS.items()
+            for flag in flags
+            if plugin in self._serve or plugin_parsers
+        ]
+        if launch.vllm and not self._own_python:
+            stock = built_in().find(launch.vllm.release)
+            extra = [name for name in self._serve if _is_listed(name, launch.vllm.extra_flags)]
+            self._needs_fork = bool(
+                extra
+                or any(_is_listed(name, launch.vllm.extra_env) for name in self._values.env)
+                or any("." in name for name in launch.vllm.extra_flags)
+                or not (stock and load_catalog(stock) is launch.vllm.catalog)
+                or launch.allow & _NAMES_OF_OTHERS
+            )
+            unknown += (name for name in extra if not (stock and load_catalog(stock).flag(name)))
+        if self._needs_fork:
+            self._skipped.append("what its fork or plugin changes, since --python does not name one")
+        self._skipped += (f"`{name}`" for name in unknown if self._serve.pop(name, None))
+
+    def _env(self) -> dict[str, str]:
+        texts = {
+            name: _text(value.parts)
+            for name, value in sorted(self._values.env.items())
+            if not _VARIABLES_OF_THE_MACHINE.fullmatch(name)
+        }
+        self._skipped += (f"{name}, which is known only at start" for name in texts if texts[name] is None)
+        return {name: text for name, text in texts.items() if text is not None}
+
+    def _words(self, name: str, value: Value) -> tuple[str, ...]:
+        draft = self._launch.model_config and self._launch.model_config.draft
+        if name == "spec-model":
+            return f"--{name}", self._place(value.parts, draft or None, None, "model-config.draft")
+        if name in ("tokenizer", "hf-config-path"):
+            return self._other_files(name, value)
+        words = tuple(self._known(word, name) for word in value.words)
+        return self._with_draft(words, draft or None) if name == "speculative-config" and words else words
+
+    def _known(self, parts: Parts, name: str) -> str:
+        if (text := _text(parts)) is None:
+            variable = next(p.name for p in parts if isinstance(p, Variable) and p.default is None)
+            raise UnknownError(f"{name} is known only at start", f"give it with --set {variable}=VALUE")
+        return text
+
+    def _revision(self, flag: str) -> str | None:
+        return self._known(self._serve[flag].parts, flag) if flag in self._serve else None
+
+    def _model(self) -> str:
+        config = self._launch.model_config
+        files = config and ModelFiles(config.file, config.folder, config.at)
+        return self._place(
+            self._values.serve["model"].parts, files, self._revision("revision"), "model-config"
+        )
+
+    def _other_files(self, name: str, value: Value) -> tuple[str, ...]:
+        """With `model-config` the hub is not asked, so a tokenizer from elsewhere is done without."""
+        if self._launch.model_config:
+            if name != "tokenizer" or value.parts == self._values.serve["model"].parts:
+                return ()
+            self._folders["no-tokenizer"] = Given(None, None)
+            return f"--{name}", "no-tokenizer"
+        revision = self._revision("tokenizer-revision" if name == "tokenizer" else "revision")
+        return f"--{name}", self._place(value.parts, None, revision, "model-config")
+
+    def _with_draft(self, words: tuple[str, ...], files: ModelFiles | None) -> tuple[str, ...]:
+        try:
+            settings = json.loads(words[-1])
+        except ValueError:
+            return words  # vLLM says what is wrong with it
+        name = settings.get("model") if isinstance(settings, dict) else None
+        if not isinstance(name, str) or not (files or "/" in name):
+            return words  # none, or a method's name such as ngram
+        is_target = name == _text(self._values.serve["model"].parts) and not files
+        revision = settings.get("revision")
+        place = self._model() if is_target else self._place((name,), files, revision, "model-config.draft")
+        return *words[:-1], json.dumps(settings | {"model": place})
+
+    def _place(self, parts: Parts, files: ModelFiles | None, revision: str | None, key: str) -> str:
+        """Note where a model's files come from, and return the relative path at which vLLM finds them.
+
+        That is its own name where it can be, since vLLM reads meaning into names such as "eagle3".
+        """
+        name = "".join(map(str, parts)) if files and _text(parts) is None else self._known(parts, "the model")
+        if re.search(r"\.gguf$|-gguf:\w+$", name, re.IGNORECASE):
+            raise UnknownError(
+                "a GGUF model has its shapes inside its weights, which preflight does not load"
+            )
+        steps = (re.sub(r"[^\w.-]", "_", step).lstrip(".-")[:100] for step in name.split("/")[-2:])
+        path = posixpath.join("", *filter(None, steps)) or "model"
+        if files:
+            origin: Origin = Given(files.file.text, self._specs / files.folder if files.folder else None)
+        else:
+            origin = origin_of(name, revision, key)
+        while self._folders.setdefault(path, origin) != origin:
+            path += "_"
+        return path
+
+
+def _is_listed(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

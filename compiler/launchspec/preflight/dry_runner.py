@@ -1,0 +1,159 @@
+"""Runs dry starts. Each distinct one runs once, and its answer is remembered under a digest of its inputs."""
+
+from __future__ import annotations
+
+import json
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from launchspec.base.files import replace_file
+from launchspec.catalog.gpus import Card, find_cards
+from launchspec.preflight.cache import cache_folder, digest, read_json
+from launchspec.preflight.dry_input import Start
+from launchspec.preflight.interpreters import Built, Named
+from launchspec.preflight.model_files import Files, Given, ModelFinder, fingerprint, place
+from launchspec.preflight.outcome import Outcome, UnknownError, read_answer
+from launchspec.preflight.warm_processes import Parents
+
+# A launch with no card is refused only if it is on each of these, which are of three generations.
+_REFERENCE_CARDS = "H200", "B200", "A100 80GB"
+_ENOUGH_GPUS = 1024
+_CONTROL = Given(
+    '{"architectures": ["LlamaForCausalLM"], "model_type": "llama", "dtype": "float16", "hidden_size": 4096,'
+    ' "num_attention_heads": 32, "num_hidden_layers": 2}',
+    None,
+)
+# Faults that may be this machine's passing state.
+_PASSING = re.compile(r"OSError|MemoryError|crashed|allocate memory")
+
+
+class Options(NamedTuple):
+    """How a run is made. None of it is in the specs."""
+
+    python: str | None = None
+    trust_remote_code: bool = False
+    timeout: int = 120  # seconds, for one dry start
+    jobs: int | None = None
+    refresh: bool = False
+
+
+class Starter:
+    """It may be used from several threads, and must be closed."""
+
+    def __init__(self, options: Options, workers: int, progress: Callable[[str], None]) -> None:
+        self._options = options
+        self._cache = cache_folder()
+        self._progress = progress
+        self.pythons = Built(self._cache, progress) if options.python is None else Named(options.python)
+        self._models = ModelFinder(self._cache, options.trust_remote_code, options.refresh)
+        self._scratch = tempfile.TemporaryDirectory(
+            prefix="launchspec-preflight-", ignore_cleanup_errors=True
+        )
+        self._parents = Parents(Path(self._scratch.name), min(workers, 6) + 2, options.python is not None)
+        self._locks: dict[str, threading.Lock] = {}
+        self._outcomes: dict[str, Outcome] = {}
+        self._announced: set[str] = set()
+
+    def close(self) -> None:
+        self._parents.close()
+        self._scratch.cleanup()
+
+    def files(self, start: Start) -> dict[str, Files]:
+        """What its working folder holds."""
+        python = lambda: self.pythons.python(start.release)  # noqa: E731
+        return {path: self._models.files(origin, python) for path, origin in start.folders.items()}
+
+    def outcome(self, start: Start) -> Outcome:
+        if start.card:
+            return self._believed(start, start.card)
+        refusals = []
+        for name in _REFERENCE_CARDS:
+            outcome = self._believed(start, find_cards(name)[0])
+            if outcome.verdict != "refused" or outcome.stage == "arguments":
+                note = f"whether it fits and suits its card, since `gpu:` names none; it ran as on the {name}"
+                return outcome._replace(graphs=None, not_looked_at=(note, *outcome.not_looked_at))
+            refusals.append(outcome)
+        return refusals[0]._replace(graphs=None)
+
+    def _believed(self, start: Start, card: Card) -> Outcome:
+        """A refusal that a tiny, plain model gets as well says nothing of this launch."""
+        outcome = self._on_card(start, card)
+        if outcome.verdict != "refused" or outcome.stage in ("arguments", "memory"):
+            return outcome
+        control = Start(start.release, card, None, "control", {}, {}, {"control": _CONTROL}, (), False)
+        if self._on_card(control, card).reason != outcome.reason:
+            return outcome
+        return Outcome("unknown", f"any model fails here, perhaps on a stand-in: {outcome.reason}")
+
+    def _on_card(self, start: Start, card: Card) -> Outcome:
+        try:
+            identity, folders = self.pythons.identity(start.release), self.files(start)
+        except UnknownError as error:
+            return Outcome("unknown", error.reason, error.hint)
+        without_code = start.is_on("trust-remote-code") and not self._options.trust_remote_code
+        job = {
+            "arguments": start.arguments,
+            "env": start.env,
+            "card": card._asdict() | {"name": None},
+            "gpus": start.gpus or _ENOUGH_GPUS,
+            "sized": start.card is not None,
+            "without_code": list(folders) if without_code else [],
+        }
+        key = digest(
+            [_own_code(), identity, job, {path: fingerprint(files) for path, files in folders.items()}]
+        )
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._outcomes:
+                self._outcomes[key] = self._recall(key) or self._run(key, start.release, job, folders)
+        return self._outcomes[key]
+
+    def _path(self, key: str, suffix: str) -> Path:
+        return self._cache / "verdicts" / f"{key}{suffix}"
+
+    def _recall(self, key: str) -> Outcome | None:
+        answer = None if self._options.refresh else read_json(self._path(key, ".json"))
+        try:
+            return self._with_log(read_answer(answer), key) if answer else None
+        except (KeyError, TypeError):
+            return None
+
+    def _run(self, key: str, release: str, job: Mapping[str, Any], folders: Mapping[str, Files]) -> Outcome:
+        log = self._path(key, ".log")
+        log.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            python = self.pythons.python(release)
+            self._announce(f"running the start-up of vLLM {self.pythons.release(release)}")
+            with tempfile.TemporaryDirectory(dir=self._scratch.name, ignore_cleanup_errors=True) as folder:
+                for path, files in folders.items():
+                    place(files, Path(folder, path))
+                where = {"folder": folder, "log": str(log), "seconds": self._options.timeout}
+                answer = self._parents.run(python, {**job, **where})
+        except UnknownError as error:
+            return self._with_log(Outcome("unknown", error.reason, error.hint), key)
+        outcome = read_answer(answer)
+        if not (outcome.verdict == "unknown" and _PASSING.search(outcome.reason)):
+            replace_file(self._path(key, ".json"), json.dumps(answer).encode())
+        return self._with_log(outcome, key)
+
+    def _announce(self, text: str) -> None:
+        if text not in self._announced:
+            self._announced.add(text)
+            self._progress(text)
+
+    def _with_log(self, outcome: Outcome, key: str) -> Outcome:
+        log = self._path(key, ".log")
+        if outcome.verdict != "unknown" or not log.exists():
+            return outcome
+        return outcome._replace(hint="; ".join(filter(None, (outcome.hint, f"vLLM's log is {log}"))))
+
+
+@cache
+def _own_code() -> str:
+    return digest(
+        [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("dry/*.py"))]
+    )

@@ -1,0 +1,167 @@
+"""Build the Python environment of one vLLM release, without the CUDA libraries."""
+
+from __future__ import annotations
+
+import email
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from launchspec.base.files import locked
+from launchspec.preflight.dry.operator_schemas import only_schemas
+from launchspec.preflight.outcome import UnknownError
+
+_TRANSFORMERS = {
+    "0.19.0": "4.57.6", "0.19.1": "5.5.4", "0.20.0": "5.6.2", "0.20.1": "5.7.0", "0.20.2": "5.8.0",
+    "0.21.0": "5.8.1", "0.22.0": "5.9.0", "0.22.1": "5.10.2", "0.23.0": "5.12.0", "0.24.0": "5.12.1",
+    "0.25.0": "5.13.1", "0.25.1": "5.13.1", "0.26.0": "5.14.1", "0.27.0": "5.15.0", "0.27.1": "5.15.0",
+    "0.28.0": "5.15.1", "0.29.0": "5.16.1", "0.30.0": "5.17.0", "0.31.0": "5.17.0", "0.32.0": "5.19.0",
+    "0.33.0": "5.20.2", "0.34.0": "5.22.2", "0.35.0": "5.25.1",
+}  # fmt: skip
+_TRITON_OF_TORCH = {"2.10": "3.6", "2.11": "3.6", "2.13": "3.7", "2.14": "3.8"}
+# Raise this when a change here makes the environments that users have unfit.
+_RECIPE = 1
+_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+# Requirements of vLLM that need a GPU, or that dry/hollow.py stands in for since they are large.
+_LEFT_OUT = re.compile(
+    r"torch(audio|vision|codec)?|flashinfer.*|nvidia.*|.*-kernels|tilelang|tokenspeed-mla|pynvvideocodec|nvtx"
+    r"|fastsafetensors|instanttensor|numba|ninja|opencv.*|ray|mcp|model-hosting-container-standards"
+)
+_LINUX = [f"--platform=manylinux_2_{minor}_x86_64" for minor in range(17, 40)]
+_KEPT = (".py", ".json", ".jinja", "/METADATA", "/entry_points.txt")
+
+
+def transformers_for(release: str) -> str:
+    """The requirement. For a release that is not listed, its own range decides."""
+    return f"transformers=={_TRANSFORMERS[release]}" if release in _TRANSFORMERS else "transformers"
+
+
+def triton_for(torch: str) -> str:
+    series = _TRITON_OF_TORCH.get(torch.rpartition(".")[0])
+    return f"triton=={series}.*" if series else "triton"
+
+
+def python_of(release: str, cache: Path) -> Path:
+    """Where the release's Python is, or will be once it is built."""
+    name = f"vllm-{release}-python{sys.version_info.major}.{sys.version_info.minor}-{_RECIPE}"
+    return cache / "environments" / name / "bin" / "python"
+
+
+def ensure_built(release: str, cache: Path, progress: Callable[[str], None]) -> None:
+    """Build the environment unless it is there. A failure is an UnknownError, and leaves nothing."""
+    folder = python_of(release, cache).parent.parent
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    ready = folder / "ready"
+    if ready.exists() and python_of(release, cache).exists():
+        return
+    with locked(folder.parent), tempfile.TemporaryDirectory(dir=folder.parent) as downloads:
+        if ready.exists() and python_of(release, cache).exists():
+            return
+        progress(f"building an environment for vLLM {release} in {folder}; this takes minutes, once")
+        try:
+            _Build(release, folder, Path(downloads), progress).run()
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        ready.touch()
+
+
+class _Build:
+    def __init__(self, release: str, folder: Path, downloads: Path, progress: Callable[[str], None]) -> None:
+        self._release = release
+        self._folder = folder
+        self._downloads = downloads
+        self._progress = progress
+        self._packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+
+    def run(self) -> None:
+        self._progress("  1/4 downloading vLLM")
+        self._call(sys.executable, "-m", "venv", "--clear", str(self._folder))
+        vllm = self._download(f"vllm=={self._release}")
+        needs = _requirements(vllm)
+        torch = _pinned(needs["torch"])
+        self._progress("  2/4 installing torch")
+        build = self._install_torch(torch)
+        self._progress("  3/4 installing vLLM's other requirements")
+        # Unpacked before the rest, so that pip counts it as installed.
+        self._unpack(self._download(triton_for(torch)) if "+" in build or sys.platform != "linux" else None)
+        wanted = [
+            text.replace("[image]", "") for name, text in needs.items() if not _LEFT_OUT.fullmatch(name)
+        ]
+        self._pip("install", "--no-compile", f"torch=={build}", transformers_for(self._release), *wanted)
+        self._unpack(self._download(f"torchvision<={_pinned(needs['torchvision'])}"))
+        self._unpack(vllm)
+        self._progress("  4/4 compiling it to bytecode")
+        # Some packages ship files that are not meant to compile, so the status says nothing.
+        command = [str(self._folder / "bin/python"), "-m", "compileall", "-qq", "-j0", str(self._packages)]
+        subprocess.run(command, capture_output=True, check=False)
+
+    def _install_torch(self, pinned: str) -> str:
+        """Install a CPU build, of the pinned version where there is one. Returns its version."""
+        install = "install", "--no-compile", "--no-deps"
+        try:
+            self._pip(*install, "--retries=1", f"--extra-index-url={_CPU_INDEX}", f"torch=={pinned}+cpu")
+            return f"{pinned}+cpu"
+        except UnknownError:
+            others = re.findall(r"[\d.]+\+cpu\b", self._pip("index", "versions", "torch"))
+        if not others and sys.platform == "linux":
+            self._progress("      no CPU build can be had, so this takes the one for CUDA, of several GB")
+        build: str = others[0] if others else pinned
+        self._pip(*install, f"torch=={build}")
+        return build
+
+    def _download(self, requirement: str) -> Path:
+        """The Linux wheel, whatever this machine is, since only its Python files are used."""
+        into = Path(tempfile.mkdtemp(dir=self._downloads))
+        self._pip("download", "--no-deps", "--only-binary=:all:", *_LINUX, "--dest", str(into), requirement)
+        return next(into.iterdir())
+
+    def _unpack(self, wheel: Path | None) -> None:
+        """Install a wheel without its compiled code. Of vLLM's libraries, the operators' schemas stay."""
+        if wheel is None:
+            return
+        with zipfile.ZipFile(wheel) as archive:
+            names = archive.namelist()
+            archive.extractall(self._packages, [name for name in names if name.endswith(_KEPT)])
+            for name in names:
+                if re.fullmatch(r"vllm/(\w+/)?_[\w.]+\.so", name):
+                    (self._packages / name).write_bytes(only_schemas(archive.read(name)))
+
+    def _pip(self, *words: str) -> str:
+        return self._call(
+            str(self._folder / "bin/python"), "-m", "pip", "--disable-pip-version-check", *words
+        )
+
+    def _call(self, *command: str) -> str:
+        # With the caller's PYTHONPATH, pip would count those packages as installed.
+        variables = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
+        done = subprocess.run(
+            command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            lines = (done.stderr.strip() or done.stdout.strip() or "no message").splitlines()
+            cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
+            raise UnknownError(
+                f"the environment for vLLM {self._release} could not be built: {cause[:300]}",
+                "check that pip reaches its index, or name a Python that has vLLM with --python",
+            )
+        return done.stdout
+
+
+def _requirements(wheel: Path) -> dict[str, str]:
+    """What a wheel needs without extras, by package. Where a package has several lines, the first."""
+    with zipfile.ZipFile(wheel) as archive:
+        metadata = next(name for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
+        lines = email.message_from_bytes(archive.read(metadata)).get_all("Requires-Dist", [])
+    return {re.split(r"[^\w.-]", line)[0].lower(): line for line in reversed(lines) if "extra ==" not in line}
+
+
+def _pinned(requirement: str) -> str:
+    return requirement.partition("==")[2].partition(";")[0].strip()

@@ -1,0 +1,175 @@
+"""The small files of a model: from `model-config`, from a folder of this machine, or from the hub."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from launchspec.base.files import replace_file
+from launchspec.preflight.cache import digest, read_json
+from launchspec.preflight.dry.hub_download import LARGEST
+from launchspec.preflight.outcome import UnknownError
+
+_SMALL = "*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*_Pooling/config.json", "*_Dense/config.json"
+_CODE = "*.py"
+_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_DENIED = 401, 403, 404
+_HUB_SECONDS = 300
+_READ_WHOLE = 2**20
+# vLLM takes a model for Mistral's format where a file has a certain name. This one holds no tensor.
+_NO_WEIGHTS = (2).to_bytes(8, "little") + b"{}"
+
+Files = Mapping[str, Path | bytes]
+
+
+class Given(NamedTuple):
+    """A config's text, a folder of this machine, or both."""
+
+    config: str | None
+    folder: Path | None
+
+
+class OnHub(NamedTuple):
+    repository: str
+    revision: str | None
+    key: str  # of the spec, which could name its files instead
+
+
+Origin = Given | OnHub
+
+
+def origin_of(name: str, revision: str | None, key: str) -> Origin:
+    """Where vLLM would find a model of this name, if it were started here."""
+    if os.path.isdir(name):
+        return Given(None, Path(name))
+    if not _REPOSITORY.fullmatch(name):
+        raise UnknownError(f"{name} is no folder of this machine", _hint(key))
+    return OnHub(name, revision, key)
+
+
+def _hint(key: str) -> str:
+    return f"name a copy of its config.json, or of its folder, in {key}"
+
+
+class ModelFinder:
+    """Finds each model's files once in a run. What the hub said is also remembered between runs."""
+
+    def __init__(self, cache: Path, with_code: bool, refresh: bool) -> None:
+        self._cache = cache / "hub"
+        self._patterns = (*_SMALL, _CODE) if with_code else _SMALL
+        self._refresh = refresh
+        self._locks: dict[Origin, threading.Lock] = {}
+        self._found: dict[Origin, Files | UnknownError] = {}
+
+    def files(self, origin: Origin, python: Callable[[], str]) -> Files:
+        """`python` gives a Python with the hub's client, and is called only if that is needed."""
+        with self._locks.setdefault(origin, threading.Lock()):
+            if origin not in self._found:
+                try:
+                    self._found[origin] = self._find(origin, python)
+                except UnknownError as error:
+                    self._found[origin] = error
+        if isinstance(found := self._found[origin], UnknownError):
+            raise found
+        return found
+
+    def _find(self, origin: Origin, python: Callable[[], str]) -> Files:
+        if isinstance(origin, OnHub):
+            answer = self._from_hub(origin, python)
+            weights = dict.fromkeys(answer.get("weights", ()), _NO_WEIGHTS)
+            return {**weights, **dict(_matching(Path(answer["folder"]), self._patterns))}
+        # Only the headers of weights are read, for their types and names.
+        files: dict[str, Path | bytes] = {}
+        files.update(_matching(origin.folder, (*self._patterns, "*.safetensors")) if origin.folder else ())
+        return files | ({} if origin.config is None else {"config.json": origin.config.encode()})
+
+    def _from_hub(self, model: OnHub, python: Callable[[], str]) -> Mapping[str, Any]:
+        words = [model.repository, model.revision or "", *self._patterns]
+        key = digest([words, os.environ.get("HF_ENDPOINT"), os.environ.get("HF_TOKEN")])
+        note = self._cache / f"{key}.json"
+        answer = read_json(note) or {}
+        if not os.path.isdir(answer.get("folder", "/")):
+            answer = {}
+        if not answer or self._refresh or time.time() - note.stat().st_mtime > _fresh_for(answer, model):
+            fresh = _ask_hub(python(), words)
+            # Old files are better than none, where the hub is out of reach.
+            if "folder" in fresh or "folder" not in answer:
+                answer = fresh
+            if "folder" in fresh or (answer is fresh and fresh.get("status") in _DENIED):
+                replace_file(note, json.dumps(fresh).encode())
+        if "folder" in answer:
+            return answer
+        if answer.get("status") in _DENIED:
+            at = f" at {model.revision}" if model.revision else ""
+            hint = f"check the name, set HF_TOKEN if it is gated or private, or {_hint(model.key)}"
+            raise UnknownError(f"the hub has no {model.repository}{at} that this machine may read", hint)
+        raise UnknownError(
+            f"{model.repository} could not be fetched: {answer.get('failure')}", _hint(model.key)
+        )
+
+
+def _fresh_for(answer: Mapping[str, Any], model: OnHub) -> float:
+    """Seconds. A commit never changes, a branch or a tag may, and access may be granted at any time."""
+    if "folder" not in answer:
+        return 600
+    return math.inf if re.fullmatch(r"[0-9a-f]{40}", model.revision or "") else 24 * 3600
+
+
+def _ask_hub(python: str, words: list[str]) -> dict[str, Any]:
+    script = Path(__file__).with_name("dry") / "hub_download.py"
+    quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    try:
+        done = subprocess.run(
+            [python, "-c", script.read_text(encoding="utf-8"), *words],
+            cwd="/",
+            env=os.environ | quiet,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_HUB_SECONDS,
+        )
+        return dict(json.loads(done.stdout.splitlines()[-1]))
+    except subprocess.TimeoutExpired:
+        return {"failure": f"the hub did not answer within {_HUB_SECONDS} s"}
+    except (ValueError, IndexError):
+        return {"failure": "the hub's client crashed"}
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
+    found = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    paths = sorted(path for path in found if path.suffix == ".safetensors" or path.stat().st_size <= LARGEST)
+    return ((path.relative_to(folder).as_posix(), path.absolute()) for path in paths)
+
+
+def place(files: Files, folder: Path) -> None:
+    """Make a folder that holds these files. Only weights are links, since vLLM refuses some that lead out."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        if isinstance(content, Path) and name.endswith(".safetensors"):
+            (folder / name).symlink_to(content)
+        else:
+            (folder / name).write_bytes(_bytes_of(content))
+
+
+def _bytes_of(content: Path | bytes) -> bytes:
+    return content.read_bytes() if isinstance(content, Path) else content
+
+
+def fingerprint(files: Files) -> dict[str, str]:
+    """What changes with each file: its checksum, or for a large one its size and time."""
+
+    def of(content: Path | bytes) -> str:
+        if isinstance(content, Path) and (status := content.stat()).st_size > _READ_WHOLE:
+            return f"{status.st_size} {status.st_mtime_ns}"
+        return hashlib.sha256(_bytes_of(content)).hexdigest()
+
+    return {name: of(content) for name, content in files.items()}

@@ -1,0 +1,231 @@
+"""Preflight a project's launches, giving a result for each and the problems to show."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from launchspec.base.problems import Problem, Report, SpecError, suggest
+from launchspec.base.rules import FINDINGS, Rule
+from launchspec.base.source import Folder
+from launchspec.catalog.store import release_order
+from launchspec.pipeline.compile import compile_partially
+from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
+from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.lock.entries import is_in_lock
+from launchspec.preflight.dry_input import Start, start_of
+from launchspec.preflight.dry_runner import Options, Starter
+from launchspec.preflight.outcome import Outcome, UnknownError
+from launchspec.preflight.spec_positions import places_of
+from launchspec.preflight.static_checks import recheck
+from launchspec.preflight.suggestions import Change, find_changes
+
+
+class Case(NamedTuple):
+    """A launch with its switches and start-time variables decided."""
+
+    launch: Launch
+    given: Mapping[str, str]  # what is not at its default
+    values: Evaluated
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.launch.stem, *(f"{name}={text}" for name, text in self.given.items())])
+
+
+class Result(NamedTuple):
+    """What preflight says of one case."""
+
+    case: Case
+    outcome: Outcome
+    release: str | None = None
+    changes: Sequence[Change] = ()
+    findings: Sequence[Problem] = ()  # by `generate`'s rules
+
+    def to_json(self) -> dict[str, Any]:
+        launch, outcome = self.case.launch, self.outcome
+        return {
+            "name": launch.stem,
+            "switches": dict(self.case.given),
+            "verdict": outcome.verdict,
+            "reason": outcome.reason or None,
+            "release": self.release,
+            "gpu": launch.gpu.card.name if launch.gpu else None,
+            "weights_bytes": outcome.weights,
+            "activation_bytes": outcome.activations,
+            "graph_bytes": outcome.graphs,
+            "kv_bytes": outcome.pool,
+            "kv_tokens": outcome.tokens,
+            "concurrency": outcome.concurrency,
+            "changes": [change.settings for change in self.changes],
+            "not_looked_at": outcome.not_looked_at,
+        }
+
+
+def cases_of(launches: Sequence[Launch], given: Mapping[str, str], each_switch: bool = False) -> list[Case]:
+    """`given` holds switches and start-time variables. Each applies to the launches that have it."""
+    names = [_settable(launch) for launch in launches]
+    for name in given:
+        if not any(name in own for own in names):
+            hint = suggest(name, {name for own in names for name in own}, "they have none")
+            raise Rule.UNKNOWN_NAME.error(
+                f'none of these launches has a switch or variable "{name}"', hint=hint
+            )
+    cases = []
+    for launch, own in zip(launches, names, strict=True):
+        chosen = {name: text for name, text in given.items() if name in own}
+        for setting in chosen, *(_each_choice(launch, chosen) if each_switch else ()):
+            switches = {name: text for name, text in setting.items() if name in launch.switches}
+            # A variable may be a secret, so only switches are shown.
+            cases.append(Case(launch, switches, evaluate(launch, switches, setting)))
+    return cases
+
+
+def _settable(launch: Launch) -> set[str]:
+    return {*launch.switches, *(part.name for _, setting in launch.reading for part in setting.variables())}
+
+
+def _each_choice(launch: Launch, chosen: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
+    """One switch at a time, off and at each of its choices."""
+    for name, switch in launch.switches.items():
+        if name not in chosen:
+            yield from (
+                {**chosen, name: text} for text in ("", *switch.guard.choices) if text != switch.default
+            )
+
+
+def preflight(
+    cases: Sequence[Case], specs: str, options: Options, report: Report, progress: Callable[[str], None]
+) -> list[Result]:
+    """The result of each case. A launch that already has an error in `report` is refused for that."""
+    errors = {name: p for p in report.problems if p.severity == "error" for name in p.launches}
+    if options.refresh or options.trust_remote_code:
+        cases = [case._replace(launch=_from_hub(case.launch)) for case in cases]
+    workers = options.jobs or _cores()
+    starter = Starter(options, workers, progress)
+    pool = ThreadPoolExecutor(workers)
+    try:
+        # Neighbours in this order can share a parent.
+        order = sorted(range(len(cases)), key=lambda index: _kind(cases[index].launch))
+        pending = {index: pool.submit(_judge, cases[index], Path(specs), options, starter) for index in order}
+        results = [pending[index].result() for index in range(len(cases))]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        starter.close()
+    return [_reported(result, errors.get(result.case.launch.name), report) for result in results]
+
+
+def _from_hub(launch: Launch) -> Launch:
+    """The launch without the lock's files, which have neither a tokenizer nor code. It keeps its commits."""
+    config = launch.model_config
+    return replace(launch, model_config=None) if config and is_in_lock(config.folder or "") else launch
+
+
+def _reported(result: Result, error: Problem | None, report: Report) -> Result:
+    """Add a result's problems to the report. One cause gets one error, unless the second brings a remedy."""
+    launch, outcome = result.case.launch, result.outcome
+    for finding in result.findings:
+        report.add(finding, launch)
+        if finding.severity == "error" and finding.rule not in launch.allow:
+            error = error or finding
+    if error and outcome.verdict != "refused":
+        return result._replace(outcome=outcome._replace(verdict="refused", reason=error.message))
+    if outcome.verdict != "ok" and (result.changes or not error):
+        report.add(_problem(result), launch)
+    return result
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _kind(launch: Launch) -> tuple[str, tuple[int, ...]]:
+    return launch.vllm.release if launch.vllm else "", launch.gpu.card.capability if launch.gpu else ()
+
+
+def _judge(case: Case, specs: Path, options: Options, starter: Starter) -> Result:
+    try:
+        start = start_of(case.launch, case.values, specs, options.python is not None)
+    except UnknownError as error:
+        return Result(case, Outcome("unknown", error.reason, error.hint))
+    release = starter.pythons.release(start.release)
+    outcome = _for_its_own_vllm(starter.outcome(start), start, case.launch, release)
+    changes = find_changes(start, outcome, starter.outcome) if outcome.verdict in ("refused", "tight") else []
+    findings: list[Problem] = []
+    with suppress(UnknownError):
+        findings = recheck(case.launch, case.values, starter.files(start)[start.model])
+    return Result(case, outcome, release, changes, findings)
+
+
+def _for_its_own_vllm(outcome: Outcome, start: Start, launch: Launch, release: str) -> Outcome:
+    """What an outcome says of the launch, where the vLLM that ran may not be the one that serves it."""
+    skipped = (*outcome.not_looked_at, *start.not_looked_at)
+    if launch.vllm and release_order(release) != release_order(start.release):
+        skipped += (f"vLLM {start.release}, since --python has {release}",)
+    if start.needs_fork and outcome.verdict == "refused":
+        reason = f"stock vLLM {release} refuses it, but it names a fork or a plugin: {outcome.reason}"
+        outcome = outcome._replace(verdict="unknown", reason=reason, hint="name its own Python with --python")
+    return outcome._replace(not_looked_at=skipped)
+
+
+def _problem(result: Result) -> Problem:
+    case, outcome = result.case, result.outcome
+    launch = case.launch
+    places = places_of(launch, case.values, outcome, (flag for c in result.changes for flag in c.settings))
+    when = "".join(f" with {name}={text}" for name, text in case.given.items())
+    if outcome.verdict == "unknown":
+        message = f"it is unknown whether the launch starts{when}: {outcome.reason}"
+        return Rule.START_UNKNOWN.problem(message, *places, hint=outcome.hint)
+    card = f" on the {launch.gpu.card.name}" if launch.gpu else ""
+    hint = f"it passed preflight with {', or with '.join(map(str, result.changes))}" if result.changes else ""
+    if outcome.verdict == "tight":
+        message = f"the launch may not fit{card}{when}. If graphs and buffers take much memory, vLLM says:"
+        return Rule.TIGHT_FIT.problem(f"{message}\n  {outcome.reason}", *places, hint=hint)
+    message = f"vLLM {result.release} would not start{card}{when}\n  {outcome.reason}"
+    return Rule.START_REFUSED.problem(message, *places, hint=hint)
+
+
+def chosen_launches(specs: str, names: Sequence[str], allow_commands: bool, report: Report) -> list[Launch]:
+    """The launches with these names or patterns, or else all. What `generate` finds in them goes to `report`.
+
+    Such a finding refuses its own launch, and the others go on. A malformed spec stops the run.
+    """
+    found = Report()
+    project, _ = compile_partially(Folder(specs), allow_commands, found)
+    if any(p.severity == "error" and not (p.rule in FINDINGS and p.launches) for p in found.problems):
+        raise SpecError(found.problems)
+    if not project.launches:
+        raise Rule.USAGE.error(f"{specs} has no launch", hint="add a document with kind: launch")
+    every = [project.launches[stem] for stem in sorted(project.launches)]
+    chosen: dict[str, Launch] = {}
+    for name in names or ["*"]:
+        matches = {
+            one.stem: one for one in every if fnmatchcase(one.stem, name) or fnmatchcase(one.name, name)
+        }
+        if not matches:
+            raise Rule.UNKNOWN_NAME.error(f'unknown launch "{name}"', hint=suggest(name, project.launches))
+        chosen |= matches
+    wanted = {launch.name for launch in chosen.values()}
+    for problem in found.problems:
+        concerned = tuple(name for name in problem.launches if name in wanted)
+        # What the formula leaves open, preflight is about to settle.
+        if (concerned or not problem.launches) and problem.rule != str(Rule.POOL_UNKNOWN):
+            report.add(problem._replace(launches=concerned))
+    return list(chosen.values())
+
+
+def verdicts_for_bundle(
+    launches: Sequence[Launch], specs: str, options: Options, report: Report, progress: Callable[[str], None]
+) -> dict[str, dict[str, object]]:
+    """What a manifest records of each launch, at its defaults. A reason may name this machine's paths."""
+    rows = (
+        result.to_json() for result in preflight(cases_of(launches, {}), specs, options, report, progress)
+    )
+    kept = "verdict", "release", "gpu", "weights_bytes", "kv_bytes", "kv_tokens", "not_looked_at"
+    return {row["name"]: {key: row[key] for key in kept} for row in rows}

@@ -1,0 +1,43 @@
+"""Those of `generate`'s checks for which preflight knows more: the switches, and the hub's or local files."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from launchspec.base.problems import Problem
+from launchspec.base.source import Folder
+from launchspec.pipeline.check.deployment.chat_template import check_chat_template
+from launchspec.pipeline.check.deployment.default_values import Start
+from launchspec.pipeline.check.deployment.gpu_count import check_machine
+from launchspec.pipeline.check.deployment.hf_overrides import check_override_levels
+from launchspec.pipeline.check.deployment.lora_rank import check_adapter_ranks
+from launchspec.pipeline.check.deployment.tool_parser import check_tool_format
+from launchspec.pipeline.load.recording_source import read_if_there
+from launchspec.pipeline.resolve.launch.evaluate import Evaluated
+from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.preflight.dry_input import catalog_of, full_name
+from launchspec.preflight.model_files import Files
+
+
+def recheck(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
+    def read(name: str) -> str | None:
+        content = model.get(name)
+        return content.decode() if isinstance(content, bytes) else _read_here(str(content or ""))
+
+    serve, catalog = values.serve, catalog_of(launch)
+    named = {full_name(key, catalog): value for key, value in serve.items()}
+    start = Start(named, values.env, values.container, launch.gpu, bool(launch.vars), launch.serve)
+    at = launch.model_config.at if launch.model_config else serve["model"].at
+    return [
+        *check_chat_template(serve, read, at),
+        *check_tool_format(serve, read, _read_here),
+        *check_override_levels(serve, read, launch.serve.get("hf-overrides")),
+        *check_adapter_ranks(serve, _read_here),
+        *check_machine(start),
+    ]
+
+
+def _read_here(path: str) -> str | None:
+    """A relative path is from wherever vLLM is started, which is not known."""
+    return read_if_there(Folder(Path("/")), path) if os.path.isabs(path) else None

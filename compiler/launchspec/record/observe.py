@@ -1,0 +1,89 @@
+"""Run a workload under one of the runtime's observers, and collect what it saw."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from launchspec.base.rules import Rule
+from launchspec.pipeline.write.ownership import refuse_conflicts
+from launchspec_runtime.observation import VARIABLE, Event, ObservationError, _append, observe
+from launchspec_runtime.pins import observer as pins_observer
+from launchspec_runtime.pins.table import PinError, PinFolder
+
+WARMUP_OBSERVER = "launchspec_runtime.warmup.observer"
+
+# What the caller's shell may hold from a launch file, and would decide the outcome.
+_PIN_VARIABLES = (
+    "FLA_CONFIG_DIR",
+    "FLA_CACHE_MODE",
+    "LAUNCHSPEC_PINS",
+    "LAUNCHSPEC_STRICT",
+    pins_observer.ACTIVATE,
+)
+
+
+INNER_FAILED = "the verification inside it failed"
+
+
+class Events(list[Event]):
+    """What one observer saw."""
+
+    inner_failed = False  # the workload was itself a verification, which ran to its end and did not pass
+
+
+def exit_status(passed: bool) -> int:
+    """A verification's. One around it learns that a 1 is a verdict and no crash, and gives its own too."""
+    if not passed:
+        for _, log in json.loads(os.environ.get(VARIABLE) or "[]"):
+            _append([log], {"verdict": "failed"})
+    return int(not passed)
+
+
+def kernel_events(command: Sequence[str], variables: Mapping[str, str], stdout: int | None) -> Events:
+    """One event for each autotuned kernel and key in each process. `stdout` is the workload's."""
+    env = {name: value for name, value in os.environ.items() if name not in _PIN_VARIABLES} | dict(variables)
+    events = _observe(command, [pins_observer.__name__], env, stdout, shlex.join(command))
+    if not events:
+        raise Rule.WORKLOAD_FAILED.error(
+            "the workload ran no Triton kernel that has several configs to choose from",
+            hint="check that it takes the Triton path; on Hopper, vLLM needs --gdn-prefill-backend triton",
+        )
+    return events
+
+
+def warmup_events(command: Sequence[str], variables: Mapping[str, str], pins: str | None) -> Events:
+    """What the workload launched and compiled. Its own output goes to stderr, to keep stdout for a report."""
+    observers, env = [WARMUP_OBSERVER], os.environ | variables
+    if pins:
+        read_pins(Path(pins))
+        observers.append(pins_observer.__name__)
+        env[pins_observer.ACTIVATE] = os.path.abspath(pins)
+    return _observe(command, observers, env, 2, "its own output is above")
+
+
+def read_pins(folder: Path) -> PinFolder:
+    """A generated folder of kernel choices, as the runtime reads it."""
+    try:
+        return PinFolder(folder)
+    except PinError as error:
+        refuse_conflicts(*sorted(folder.glob("*")))
+        raise Rule.BAD_KERNELS.error(str(error)) from None
+
+
+def _observe(
+    command: Sequence[str], observers: list[str], env: Mapping[str, str], stdout: int | None, hint: str
+) -> Events:
+    """The first observer's events, from a run that ended well or was interrupted."""
+    try:
+        seen = observe(command, observers, env=env, stdout=stdout)
+    except ObservationError as error:
+        raise Rule.WORKLOAD_FAILED.error(str(error)) from None
+    events = Events(event for event in seen.events[observers[0]] if "verdict" not in event)
+    events.inner_failed = seen.returncode == 1 and len(events) < len(seen.events[observers[0]])
+    if seen.returncode != 0 and not (seen.interrupted or events.inner_failed):
+        raise Rule.WORKLOAD_FAILED.error(f"the workload failed with status {seen.returncode}", hint=hint)
+    return events

@@ -1,0 +1,132 @@
+"""Read warmup tables from the specs or the output folder, and warm them in this process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from launchspec.base.extras import require_extra
+from launchspec.base.problems import Report, did_you_mean, suggest
+from launchspec.base.rules import Rule
+from launchspec.base.source import Folder
+from launchspec.pipeline.check.warmup_cases import check_adapters
+from launchspec.pipeline.load.documents import Document, load_documents
+from launchspec.pipeline.render.tables.warmup import render_table
+from launchspec.pipeline.resolve.kinds.warmup import resolve_table
+from launchspec.pipeline.validate.documents import validate_documents
+from launchspec.pipeline.validate.schema import kinds
+from launchspec.pipeline.write.ownership import refuse_conflicts
+from launchspec_runtime.warmup import offline
+from launchspec_runtime.warmup.model import Model
+from launchspec_runtime.warmup.policy import Policy
+from launchspec_runtime.warmup.runner import Outcome, Warmup
+from launchspec_runtime.warmup.table import Group, NoDeviceError, Table, WarmupError, parse_table, read_table
+
+
+class Plan(NamedTuple):
+    """What would be warmed."""
+
+    groups: list[tuple[str, Group]]  # each with its table's name
+    note: str  # on backends that no rule matches
+
+
+def plan_warmup(specs: str, names: Sequence[str] = (), backends: Sequence[str] = ()) -> Plan:
+    """The plan for these tables and backends. With no `names`, it takes every table that applies."""
+    known = {name: table for name, (_, table) in specified_tables(specs).items()}
+    for name in names:
+        if name not in known:
+            raise Rule.UNKNOWN_NAME.error(f'unknown warmup table "{name}"', hint=suggest(name, known))
+    # A recorded table belongs to one model, and says nothing about a backend.
+    names = names or [name for name, table in known.items() if table.rules or not backends]
+    tables = [known[name] for name in dict.fromkeys(names)]
+    groups = [(table.name, group) for table in tables for group in table.select_or_all(backends)]
+    return Plan(groups, no_rule_for(backends, tables))
+
+
+def specified_tables(specs: str) -> dict[str, tuple[Document, Table]]:
+    """Each table as the runtime would read it. Launches are skipped: one may name a table yet to come."""
+    report = Report()
+    # A document of no known kind may be a misspelt table, so validation must see it.
+    others = set(kinds()) - {"warmup"}
+    documents = [
+        document for document in load_documents(Folder(specs), report) if document.kind not in others
+    ]
+    tables = {}
+    for document in validate_documents(documents, report):
+        resolved = resolve_table(document, report)
+        check_adapters(resolved, report)
+        if not report.failed:
+            tables[document.name] = document, parse_table(render_table(resolved), document.name)
+    report.raise_if_errors()
+    return tables
+
+
+def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
+    """Tables by absolute path, from names under the output folder or from paths."""
+    folder = Path(out, "warmup")
+    tables = {}
+    for word in words:
+        is_path = word.endswith((".json", ".yaml", ".yml")) or os.sep in word
+        path = Path(word) if is_path else folder / f"{word}.json"
+        if not is_path and not path.exists():
+            known = (file.stem for file in folder.glob("*.json"))
+            raise Rule.UNKNOWN_NAME.error(
+                f'no table "{word}" in {folder}',
+                hint=did_you_mean(word, known) or "write it with: launchspec generate",
+            )
+        try:
+            tables[os.path.abspath(path)] = read_table(path)
+        except WarmupError as error:
+            refuse_conflicts(path)
+            raise Rule.BAD_WARMUP.error(str(error)) from None
+    return tables
+
+
+def no_rule_for(backends: Sequence[str], tables: Sequence[Table]) -> str:
+    """A note for backends that no rule matches, or ""."""
+    known = {backend for table in tables for rule in table.rules for backend in rule.backends}
+    if not backends or not known or known.intersection(backends):
+        return ""
+    return f"no rule matches {' or '.join(backends)}; {suggest(backends[0], known)}"
+
+
+def warm_tables(
+    tables: Sequence[Table],
+    model: Model,
+    *,
+    device: str | None = None,
+    cache: str | None = None,
+    jobs: int | None = None,
+) -> Outcome:
+    """Compile the cases that `model` needs, for a `device` class or else for this machine's GPU.
+
+    The process keeps that cache and device afterwards.
+    """
+    if not tables:
+        raise Rule.USAGE.error(
+            "no table to warm", hint="name one, or source a launch that has a warmup: line"
+        )
+    require_extra("fla", "triton")
+    if cache:
+        os.makedirs(cache, exist_ok=True)
+        os.environ["TRITON_CACHE_DIR"] = os.path.abspath(cache)
+    # As under `python -m`, but last, so that a user's own kernels are found and hide nothing.
+    sys.path.append(os.getcwd())
+
+    groups = [group for table in tables for group in table.select_or_all(model.backends)]
+    try:
+        # vLLM logs to stdout while it is imported.
+        with contextlib.redirect_stdout(sys.stderr):
+            if device:
+                offline.pretend(device)
+            return Warmup(groups, model, Policy(True, jobs).processes).finish()
+    except NoDeviceError as error:
+        raise Rule.WORKLOAD_FAILED.error(
+            str(error), hint="to compile without one, add --device, such as cuda:sm90"
+        ) from None
+    except WarmupError as error:
+        raise Rule.WORKLOAD_FAILED.error(str(error)) from None

@@ -1,0 +1,122 @@
+"""The starts among a Compose file's services."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from launchspec.base.problems import SourceFile, SpecError
+from launchspec.base.source import read_file
+from launchspec.base.yaml_tree import Map, Seq
+from launchspec.scan.command import follow_container
+from launchspec.scan.formats.env_file import follow_variables
+from launchspec.scan.images import may_serve
+from launchspec.scan.model import Assignment, Search, Start
+from launchspec.scan.yaml_node import Node
+from launchspec.shell.approximate import Expander, closed, variants
+from launchspec.shell.dotenv import interpolation, read_compose
+from launchspec.shell.scope import Scope, known_text
+from launchspec.shell.traced import GAP, Traced, split_words
+from launchspec.shell.words import Item
+
+_CONTAINER_KEYS = (
+    *("image", "build", "gpus", "deploy", "runtime", "devices", "privileged", "shm_size", "ipc"),
+    *("volumes", "volumes_from", "tmpfs", "secrets", "configs", "working_dir"),
+)
+
+
+def interpolated(search: Search, text: Traced, values: Mapping[str, Traced]) -> Traced:
+    """The text with its ${NAME} filled in, as Compose and Dockerfiles do it."""
+    if "$" not in text.text:
+        return text
+    try:
+        segments = list(interpolation(Scope(SourceFile(text.file.name, text.text)), text.text))
+    except SpecError:
+        return text.sub(r"\$\{[^}]*\}?|\$\w+", lambda _: GAP)
+    return Expander(text, values, search.read).expand(segments, 0, len(text.text))
+
+
+def follow_compose(search: Search, document: Node, outer: Start) -> None:
+    beside = _variables_beside(search.file)
+    for service in document.get("services").entries().values():
+        values = {name: service.key.saying(text) for name, text in beside.items()}
+        _Service(search, service, values).follow(outer._replace(kind="Compose service", at=service.key.at))
+
+
+def _variables_beside(file: SourceFile) -> dict[str, str]:
+    """What the `.env` beside a Compose file gives its ${NAME}. Only an image is taken as it stands."""
+    with suppress(SpecError):
+        entries = read_compose(read_file(os.path.join(os.path.dirname(file.name), ".env"))).entries
+        texts = {name: one.value for name, one in entries.items() if not isinstance(one.value, SpecError)}
+        names_image = ("IMAGE", "TAG", "VERSION")
+        return {
+            name: (name.endswith(names_image) and known_text(text)) or GAP for name, text in texts.items()
+        }
+    return {}
+
+
+class _Service:
+    """One service, with the variables that its texts are filled in from."""
+
+    def __init__(self, search: Search, body: Node, values: Mapping[str, Traced]) -> None:
+        self._search = search
+        self._body = body
+        self._values = values
+
+    def follow(self, start: Start) -> None:
+        body, search = self._body, self._search
+        image = self._text(body.get("image")) if body.get("image") else None
+        if body.get("build"):
+            # The name is then what the build is called.
+            image = body.key.gap()
+        partial = start.partial or image is None or bool(body.get("extends"))
+        keys = {key: body.get(key) for key in _CONTAINER_KEYS if body.get(key) and not partial}
+        container = {key: Item(self._data(node), node.key.at) for key, node in keys.items()}
+        start = start._replace(env=self._environment(), image=image, container=container, partial=partial)
+        entrypoint = self._words(body.get("entrypoint")) if "entrypoint" in body.entries() else None
+        words = [*(entrypoint or ()), *self._words(body.get("command"))]
+        if not self._follow(entrypoint, words, start):
+            if image is None or GAP in image.by_default or may_serve(image.by_default):
+                follow_variables(search, start)
+            return
+        for index, word in enumerate(words):
+            for variant in variants(word):
+                search.spend(len(variant.text) + 20 * len(words))
+                is_text = index >= len(entrypoint or ()) and isinstance(body.get("command").data, str)
+                given = split_words(variant) if is_text and not word.text.strip(GAP) else [variant]
+                self._follow(
+                    entrypoint,
+                    [*words[:index], *given, *words[index + 1 :]],
+                    start._replace(conditional=True),
+                )
+
+    def _follow(self, entrypoint: list[Traced] | None, words: list[Traced], start: Start) -> bool:
+        words, count = list(map(closed, words)), len(entrypoint or ())
+        return follow_container(
+            self._search, None if entrypoint is None else words[:count], words[count:], start
+        )
+
+    def _text(self, node: Node) -> Traced:
+        return interpolated(self._search, node.text, self._values)
+
+    def _words(self, node: Node) -> list[Traced]:
+        if isinstance(node.data, Seq):
+            return list(map(self._text, node.items()))
+        return split_words(self._text(node)) if node else []
+
+    def _data(self, node: Node) -> Any:
+        if isinstance(node.data, Map):
+            return {key: self._data(inner) for key, inner in node.entries().items()}
+        if isinstance(node.data, Seq):
+            return list(map(self._data, node.items()))
+        return self._text(node).parts if isinstance(node.data, str) else node.data
+
+    def _environment(self) -> dict[str, Assignment]:
+        entries = self._body.get("environment")
+        pairs = [
+            *((one.key, self._text(one) if one else None) for one in entries.entries().values()),
+            *(self._text(one).partition("=") for one in entries.items()),
+        ]
+        return {name.text: Assignment(name, value or name.gap()) for name, value in pairs}

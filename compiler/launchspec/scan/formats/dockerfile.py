@@ -1,0 +1,91 @@
+"""The start that a Dockerfile's last ENTRYPOINT and CMD make."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from launchspec.base.late_text import Variable
+from launchspec.scan.command import follow_container
+from launchspec.scan.formats.compose import interpolated
+from launchspec.scan.formats.env_file import follow_variables
+from launchspec.scan.formats.script import INSTALLS_VLLM
+from launchspec.scan.model import Assignment, Search, Start
+from launchspec.shell.traced import Traced, split_words
+
+_COMMENT_OR_BLANK = re.compile(r"^[ \t]*(?:#.*)?\n", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^[ \t]*(FROM|ARG|ENV|RUN|ENTRYPOINT|CMD)[ \t]+(.*)", re.MULTILINE | re.IGNORECASE)
+_HERE_DOCUMENT = re.compile(r"""<<-?(["']?)(\w+)\1.*\n(?:.*\n){0,500}?\t*\2$""", re.MULTILINE)
+_JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*+"')
+
+
+class _Stage(NamedTuple):
+    """What one stage of a build has set so far."""
+
+    start: Start
+    entrypoint: Sequence[Traced] | None = None
+    command: Sequence[Traced] = ()
+
+
+def follow_dockerfile(search: Search, source: Traced, outer: Start) -> None:
+    text = source.sub(_HERE_DOCUMENT, lambda _: "").sub(_COMMENT_OR_BLANK, lambda _: "")
+    text = text.sub(r"\\[ \t]*\n", lambda _: "")
+    stages: dict[str, _Stage] = {}
+    values: dict[str, Traced] = {}
+    name, commanding = "", []
+    for found in _INSTRUCTION.finditer(text.text):
+        verb, rest = found[1].upper(), text.group(found, 2)
+        if verb == "FROM":
+            words = [
+                w for w in split_words(interpolated(search, rest, values)) if not w.text.startswith("--")
+            ]
+            image = words[0] if words else rest
+            name = words[-1].text.lower() if len(words) > 2 else str(len(stages))
+            fresh = _Stage(outer._replace(kind="Dockerfile", at=image.at, image=image, env={}))
+            stages[name] = stages.get(image.text.lower(), fresh)
+        elif verb in ("ARG", "ENV"):
+            given = _assignments(search, rest, values, verb)
+            values |= {key: one.value for key, one in given.items()}
+            if verb == "ENV" and name:
+                start = stages[name].start
+                stages[name] = stages[name]._replace(start=start._replace(env={**start.env, **given}))
+        elif name and verb == "RUN" and INSTALLS_VLLM.search(rest.text):
+            stages[name] = stages[name]._replace(start=stages[name].start._replace(reinstalled=True))
+        elif name and verb != "RUN":
+            stage = stages[name]._replace(start=stages[name].start._replace(at=text.group(found, 1).at))
+            if verb == "CMD":
+                stages[name] = stage._replace(command=_command(rest))
+            else:
+                # It clears a CMD of the stage that it builds on.
+                kept = stage.command if name in commanding else ()
+                stages[name] = stage._replace(entrypoint=_command(rest), command=kept)
+            commanding.append(name)
+    for key in dict.fromkeys([*commanding, name] if name else ()):
+        start, entrypoint, command = stages[key]
+        # Whoever runs the image may add arguments.
+        if not follow_container(search, entrypoint, command, start._replace(partial=not command)):
+            follow_variables(search, start)
+
+
+def _assignments(search: Search, line: Traced, values: dict[str, Traced], verb: str) -> dict[str, Assignment]:
+    words = split_words(interpolated(search, line, values))
+    if verb == "ENV" and words and "=" not in words[0].text:
+        return {words[0].text: Assignment(words[0], line.join(words[1:], " "))}
+    pairs = (word.partition("=") for word in words)
+    return {
+        name.text: Assignment(name, value or values.get(name.text) or name.gap(Variable(name.text)))
+        for name, value in pairs
+    }
+
+
+def _command(line: Traced) -> list[Traced]:
+    """The words of a JSON list, or else those by which a shell runs the line."""
+    try:
+        words = json.loads(line.text)
+    except (ValueError, RecursionError):
+        words = None
+    if isinstance(words, list) and all(isinstance(word, str) for word in words):
+        return [raw.decoded(word) for raw, word in zip(line.find_all(_JSON_TEXT), words, strict=True)]
+    return [line.saying("/bin/sh"), line.saying("-c"), line]

@@ -1,0 +1,126 @@
+"""A YAML value whose texts can be traced, and which gives an empty node for what it lacks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from launchspec.base.problems import SourceFile, SpecError
+from launchspec.base.yaml_reader import read_located
+from launchspec.base.yaml_tree import Event, Map, Seq, spell
+from launchspec.scan.model import Assignment, Search
+from launchspec.shell.traced import GAP, Traced
+
+_ACTION = r"\{\{-? ?/\*(?s:.{0,2000}?)\*/ ?-?\}\}|\{\{(?:[^{}]|\{[^{}]*\})*+\}\}|\{%[^%]*+%\}"
+_ACTION_LINES = re.compile(rf"^[ \t]*(?:(?:{_ACTION})[ \t]*)+$", re.MULTILINE)
+_TAG = re.compile(r"(?<=[:-] )![\w/!:.]+(?=\s)")
+_MAX_REPAIRS = 30
+
+
+class Node(NamedTuple):
+    """A value, with the text that it was read from."""
+
+    source: Traced
+    data: Any = None
+    event: Event = None
+    key_event: Event = None
+
+    def __bool__(self) -> bool:
+        return self.data is not None and self.data != ""
+
+    def get(self, *keys: str) -> Node:
+        node = self
+        for key in keys:
+            if not isinstance(node.data, Map) or key not in node.data:
+                return Node(self.source)
+            key_event, event = node.data.events[key]
+            node = Node(self.source, node.data[key], event, key_event)
+        return node
+
+    def entries(self) -> dict[str, Node]:
+        return {key: self.get(key) for key in self.data} if isinstance(self.data, Map) else {}
+
+    def items(self) -> list[Node]:
+        pairs = zip(self.data, self.data.events, strict=True) if isinstance(self.data, Seq) else ()
+        return [Node(self.source, item, event) for item, event in pairs]
+
+    def walk(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Node]]:
+        """This node and all within it, each with the keys that lead to it."""
+        yield path, self
+        for key, node in self.entries().items():
+            yield from node.walk((*path, key))
+        for node in self.items():
+            yield from node.walk(path)
+
+    @property
+    def key(self) -> Traced:
+        return self._written(self.key_event).decoded(self.key_event.value)
+
+    @property
+    def text(self) -> Traced:
+        """A scalar as text. Anything else is a gap."""
+        written = self._written(self.event)
+        if isinstance(self.data, Map | Seq) or self.event is None:
+            return written.gap()
+        return written.decoded(
+            self.event.value if isinstance(self.event, yaml.ScalarEvent) else spell(self.data)
+        )
+
+    def words(self) -> list[Traced]:
+        return (
+            [item.text for item in self.items()]
+            if isinstance(self.data, Seq) or not self
+            else [self.text.gap()]
+        )
+
+    def variables(self) -> dict[str, Assignment]:
+        """The variables of a mapping from names to values."""
+        return {
+            key: Assignment(one.key, one.text if one else one.key.gap())
+            for key, one in self.entries().items()
+        }
+
+    def _written(self, event: Event) -> Traced:
+        return self.source[event.start_mark.index : event.end_mark.index] if event else self.source[:0]
+
+
+def read_nodes(source: Traced, search: Search) -> tuple[list[Node], bool]:
+    """The documents of a text, and whether it is a template, of which only the fixed parts were read."""
+    file = source.file if source.text is source.file.text else SourceFile(source.file.name, source.text)
+    errors: list[SpecError] = []
+    readable, is_template = source, False
+    while True:
+        try:
+            documents = _documents(readable, file)
+            break
+        except SpecError as error:
+            errors.append(error)
+        problem, text = errors[-1].problems[0], readable.text
+        if problem.message.startswith("duplicate key") and len(errors) < _MAX_REPAIRS:
+            # Most readers take the later one. The earlier gets a name that means nothing.
+            at = problem.positions[0]
+            start = at._offset
+            name = (chr(ord(GAP) + 16 + len(errors)) + GAP * at.length)[: at.length]
+            text = text[:start] + name + text[start + at.length :]
+        elif not is_template:
+            text, is_template = _without_actions(text), True
+        if text == readable.text:
+            raise errors[0]
+        readable, file = Traced(source.file, text, source.cells), SourceFile(file.name, text)
+    for repaired in errors if not is_template else ():
+        search.give_up_on(repaired, source)
+    return documents, is_template
+
+
+def _without_actions(text: str) -> str:
+    """The text with a template's actions and YAML's tags blanked out. All else stays in place."""
+    text = _ACTION_LINES.sub(lambda found: re.sub(".", " ", found[0]), text)
+    text = re.sub(_ACTION, lambda found: GAP * len(found[0]), text)
+    return _TAG.sub(lambda found: " " * len(found[0]), text)
+
+
+def _documents(source: Traced, file: SourceFile) -> list[Node]:
+    return [Node(source, data, data.start) for data, _ in read_located(file) if isinstance(data, Map | Seq)]

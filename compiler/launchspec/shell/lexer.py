@@ -1,0 +1,225 @@
+"""Bash text as words and operators."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from launchspec.base.problems import SpecError
+from launchspec.shell.scope import MAX_NESTING, Opaque, Plain, Reference, Scope, Segment
+
+NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+ASSIGNMENT = re.compile(rf"({NAME})(\[[^]]*\])?(\+?)=")
+
+_BLANK = re.compile(r"(?:[ \t]|\\\n)*")
+_OPERATOR = re.compile(r"\d*(?:<<<|<<-?|<[&>]?|>[>&|]?)|&>>?|&&|\|[|&]?|;;&?|;&?|[&()\n]")
+_ORDINARY = re.compile(r"[^\\'\"$`;&|<>()} \t\n]+")
+_NAMED = re.compile(r"[A-Za-z_](?:\w|\\\n)*", re.ASCII)
+_BRACED = re.compile(rf"({NAME})(\}}|:?[-=?+])")
+_BACKTICKS = re.compile(r"`(?:[^`\\]|\\.)*+`", re.DOTALL)
+_ANSI = re.compile(r"'((?:[^'\\]|\\.)*+)'", re.DOTALL)
+_ANSI_ESCAPE = re.compile(r"\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|.)", re.DOTALL)
+_ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
+_CHANGING = re.compile(r"_|RANDOM|SRANDOM|SECONDS|LINENO|EPOCH\w+|BASH\w*|FUNCNAME|PPID|PIPESTATUS")
+_ASSIGNS_WITHIN = re.compile(rf"\$\{{({NAME}):?=")
+
+
+class Token(NamedTuple):
+    """A word, or an operator: that has no segments. At the end of the text, `raw` is empty."""
+
+    raw: str
+    offset: int
+    segments: tuple[Segment, ...] = ()
+
+
+class Lexer:
+    """Splits a scope's text into tokens."""
+
+    def __init__(self, scope: Scope, literal: re.Pattern[str] | None = None) -> None:
+        """A lexer that takes what `literal` matches for text, though bash would not: <HEAD_IP>, say."""
+        self._literal = literal or re.compile("(?!)")
+        self.scope = scope
+        self.text = scope.file.text
+        self.position = 0
+        self._depth = 0
+        self._here_documents: list[tuple[str, bool]] = []
+
+    def fail(self, reason: str, offset: int, hint: str = "") -> SpecError:
+        return self.scope.error(f"bash cannot read this: {reason}", offset, hint=hint)
+
+    def descend(self, step: int) -> None:
+        self._depth += step
+        if self._depth > MAX_NESTING:
+            raise self.scope.error(f"nested more than {MAX_NESTING} levels deep", self.position)
+
+    def next(self) -> Token:
+        text = self.text
+        start = self.position = _end(_BLANK, text, self.position)
+        if text.startswith("#", start):
+            self.position = _line_end(text, start)
+            self.scope.note_comment(start, self.position)
+            start = self.position
+        if start >= len(text):
+            return Token("", len(text))
+        is_word = text.startswith(("<(", ">("), start) or self._literal.match(text, start)
+        if not is_word and (operator := _OPERATOR.match(text, start)):
+            self.position = operator.end()
+            if operator[0] == "\n":
+                self._skip_here_documents()
+            return Token(operator[0], start)
+        segments = self._segments(";&|<>() \t\n")
+        assignment = ASSIGNMENT.fullmatch(text, start, self.position)
+        if (assignment and text.startswith("(", self.position)) or self.position == start:
+            self._skip_parentheses(text.index("(", self.position))
+            segments.append(Opaque("this is an array" if assignment else "this runs a command", start))
+        return Token(text[start : self.position], start, tuple(segments))
+
+    def expect_here_document(self, word: Token, strip_tabs: bool) -> None:
+        self._here_documents.append((re.sub(r"[\\'\"]", "", word.raw), strip_tabs))
+
+    def _skip_here_documents(self) -> None:
+        for delimiter, strip_tabs in self._here_documents:
+            while self.position < len(self.text):
+                start, self.position = self.position, _line_end(self.text, self.position) + 1
+                if self.text[start : self.position - 1].lstrip("\t" * strip_tabs) == delimiter:
+                    break
+        self._here_documents.clear()
+
+    def _segments(self, stops: str, quoted: bool = False) -> list[Segment]:
+        """The segments up to one of `stops` that is not quoted or escaped."""
+        text = self.text
+        segments: list[Segment] = []
+        while (start := self.position) < len(text):
+            char = text[start]
+            if literal := self._literal.match(text, start):
+                segments.append(Plain(literal[0]))
+                self.position = literal.end()
+                continue
+            if char in stops:
+                break
+            self.position += 1
+            if char == "\\":
+                escaped = text[start + 1 : start + 2]
+                if quoted and escaped not in f'$`"\\\n{stops}':
+                    escaped = char + escaped
+                self.position = min(start + 2, len(text))
+                segments += [Plain(escaped or char)] if escaped != "\n" else []
+            elif char == "'" and (not quoted or stops == "}"):
+                self.position = text.find("'", start + 1) + 1
+                if not self.position:
+                    raise self.fail("the quote is never closed", start)
+                segments.append(Plain(text[start + 1 : self.position - 1]))
+            elif char == '"':
+                segments += Plain(""), *self._enclosed('"', True, start)
+            elif char == "`":
+                self.position = _end(_BACKTICKS, text, start)
+                if self.position == start:
+                    raise self.fail("the backtick is never closed", start)
+                segments.append(Opaque("`...` runs a command", start))
+            elif char == "$":
+                segments.append(self._dollar(start, quoted))
+            else:
+                self.position = max(self.position, _end(_ORDINARY, text, start))
+                segments.append(Plain(text[start : self.position], quoted))
+        return segments
+
+    def _enclosed(self, closer: str, quoted: bool, opened: int) -> list[Segment]:
+        self.descend(1)
+        segments = self._segments(closer, quoted)
+        self.descend(-1)
+        if self.position >= len(self.text):
+            raise self.fail(f"the closing {closer} is missing", opened)
+        self.position += 1
+        return segments
+
+    def _dollar(self, start: int, quoted: bool) -> Segment:
+        text = self.text
+        while text.startswith("\\\n", self.position):
+            self.position += 2
+        after = self.position
+        char = text[after : after + 1]
+        if char == "{":
+            return self._braced(start, quoted)
+        if char == "(":
+            self._skip_parentheses(after)
+            if text.startswith("((", after):
+                return Opaque("$((...)) computes a value", start, assigned_in(text[after : self.position]))
+            return Opaque("$(...) runs a command", start)
+        if named := _NAMED.match(text, after):
+            self.position = named.end()
+            return _checked(Reference(named[0].replace("\\\n", ""), start, quoted=quoted))
+        if char == "'" and not quoted:
+            return self._ansi(start)
+        if char == '"' and not quoted:
+            return Plain("")
+        if char and char in "0123456789@*#?-$![":
+            self.position += 1
+            if char == "$":
+                self.scope.oddities.append(self.scope.at(start, 2))
+            return Opaque(f"${char} is known only to the running shell", start)
+        return Plain("$", quoted)
+
+    def _braced(self, start: int, quoted: bool) -> Segment:
+        head = _BRACED.match(self.text, self.position + 1)
+        self.position = head.end() if head else self.position + 1
+        if head and head[2] == "}":
+            return _checked(Reference(head[1], start, quoted=quoted))
+        inside = self.position
+        word = self._enclosed("}", quoted, start)
+        raw = self.text[inside : self.position]
+        assigns = tuple(_ASSIGNS_WITHIN.findall(raw))
+        # Within double quotes, bash has rules of its own for the quotes and escapes of such a word.
+        odd = quoted and ("'" in raw or ('"' in raw and "\\" in raw) or '$"' in raw)
+        if head and not assigns and not odd:
+            return _checked(Reference(head[1], start, head[2], tuple(word), quoted))
+        assigns += (head[1],) if head and head[2].endswith("=") else ()
+        return Opaque("this form of ${...} needs the running shell", start, assigns)
+
+    def _ansi(self, start: int) -> Segment:
+        body = _ANSI.match(self.text, self.position)
+        if not body:
+            raise self.fail("the quote is never closed", start)
+        self.position = body.end()
+        pieces = _ANSI_ESCAPE.split(body[1])
+        for index in range(1, len(pieces), 2):
+            escape = pieces[index]
+            if escape[0] in "01234567" or len(escape) > 1:
+                code = int(escape[1:], 16) if escape[0] == "x" else int(escape, 8)
+                pieces[index] = chr(code) if 0 < code < 128 else ""
+            else:
+                pieces[index] = "" if escape in "uUcx" else _ANSI_LETTERS.get(escape, f"\\{escape}")
+            if not pieces[index]:
+                return Opaque(f"what \\{escape} gives depends on the shell and its locale", start)
+        return Plain("".join(pieces))
+
+    def _skip_parentheses(self, opened: int) -> None:
+        self.position, level = opened + 1, 1
+        self.descend(1)
+        while level:
+            token = self.next()
+            if not token.raw:
+                raise self.fail("the closing ) is missing", opened)
+            level += (token.raw == "(") - (token.raw == ")")
+        self.descend(-1)
+
+
+def assigned_in(arithmetic: str) -> tuple[str, ...]:
+    """The variables that an arithmetic expression might change."""
+    changes = re.search(r"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=", arithmetic)
+    return tuple(re.findall(NAME, arithmetic)) if changes else ()
+
+
+def _checked(reference: Reference) -> Segment:
+    if _CHANGING.fullmatch(reference.name):
+        return Opaque(f"${reference.name} is known only to the running shell", reference.offset)
+    return reference
+
+
+def _end(pattern: re.Pattern[str], text: str, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start
+
+
+def _line_end(text: str, start: int) -> int:
+    end = text.find("\n", start)
+    return len(text) if end < 0 else end

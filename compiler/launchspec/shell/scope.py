@@ -1,0 +1,335 @@
+"""What a launch file's variables hold, as far as that is known before it starts."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from launchspec.base.late_text import NestedDefault, Variable, default_of, with_nested
+from launchspec.base.problems import Position, SourceFile, SpecError
+from launchspec.base.rules import Rule
+
+MAX_NESTING = 40
+# Each line may double the one before it.
+MAX_EXPANDED = 32 * 2**20
+
+
+class Choice(NamedTuple):
+    """A text that is `on` while the variable is not empty, and otherwise `off`. None assigns nothing."""
+
+    variable: Variable
+    on: Text | None
+    off: Text | None
+
+
+Text = tuple[str | Variable | Choice, ...]
+
+
+class Plain(NamedTuple):
+    """Literal text within a word."""
+
+    text: str
+    quoted: bool = True
+
+
+class Reference(NamedTuple):
+    """$NAME, or ${NAME<operator>word}."""
+
+    name: str
+    offset: int
+    operator: str = ""
+    word: tuple[Segment, ...] = ()
+    quoted: bool = True
+
+
+class Opaque(NamedTuple):
+    """Something whose value only running it would tell."""
+
+    reason: str
+    offset: int
+    assigns: tuple[str, ...] = ()
+
+
+Segment = Plain | Reference | Opaque
+
+
+class Comment(NamedTuple):
+    """A comment of an input, and where it stands."""
+
+    text: str  # from its # on
+    at: Position
+    # It stands for its whole line, even if that holds more.
+    alone: bool = False
+
+
+class Binding(NamedTuple):
+    """What a file has put in one variable."""
+
+    value: Text | SpecError  # the error says why it is not known
+    at: Position
+    exported: bool = False
+
+
+def join_text(pieces: Iterable[str | Variable | Choice]) -> Text:
+    joined: list[str | Variable | Choice] = []
+    for literal, run in groupby(pieces, lambda piece: isinstance(piece, str)):
+        items = list(run)
+        joined += ["".join(map(str, items))] if literal else items
+    return tuple(piece for piece in joined if piece != "")
+
+
+def known_text(text: Text) -> str | None:
+    return "".join(map(str, text)) if all(isinstance(piece, str) for piece in text) else None
+
+
+def spell_text(text: Text) -> str:
+    """The text with its variables in bash's notation, for messages."""
+    return "".join(
+        f"${{{piece.variable.name}:+{spell_text(piece.on or ())}}}"
+        if isinstance(piece, Choice)
+        else str(piece)
+        for piece in text
+    )
+
+
+def nest_defaults(text: Text) -> Text:
+    """The text with each ${A:-$B} as one variable, whose default reads the other, in place of a choice."""
+    pieces = []
+    for piece in text:
+        if isinstance(piece, Choice) and piece.on == (piece.variable,) and piece.variable.default == "":
+            off = nest_defaults(piece.off or ())
+            if off and len(parts := [part for part in off if not isinstance(part, Choice)]) == len(off):
+                piece = Variable(piece.variable.name, default_of(parts), True)
+        pieces.append(piece)
+    return tuple(pieces)
+
+
+def _may_refuse(text: Text | None) -> bool:
+    """Whether the text reads a variable that has to be set."""
+    return any(
+        piece.variable.default is None or _may_refuse(piece.on) or _may_refuse(piece.off)
+        if isinstance(piece, Choice)
+        else isinstance(piece, Variable) and any(one.default is None for one in with_nested(piece))
+        for piece in text or ()
+    )
+
+
+def _size(text: Text, depth: int = 0) -> int:
+    if depth > MAX_NESTING:
+        return MAX_EXPANDED
+    size = 0
+    for piece in text:
+        if isinstance(piece, Choice):
+            size += 200 + _size(piece.on or (), depth + 1) + _size(piece.off or (), depth + 1)
+        else:
+            default = piece if isinstance(piece, str) else piece.default or ""
+            own = _size(default.parts, depth + 1) if isinstance(default, NestedDefault) else len(default)
+            size += own if isinstance(piece, str) else 200 + own
+    return size
+
+
+class Scope:
+    """The variables of one file, read in one dialect."""
+
+    def __init__(self, file: SourceFile, anchor: Position | None = None) -> None:
+        """An empty scope. `anchor` is where its text stands in another file, as in a YAML value."""
+        self.file = file
+        self.entries: dict[str, Binding] = {}
+        self.removed: set[str] = set()
+        # Why a variable that the file has not set since then is unknown, as after `source other.env`.
+        self.doubt: SpecError | None = None
+        # What the file does besides setting variables.
+        self.effects: list[SpecError] = []
+        # Lines that nobody would write on purpose in this dialect.
+        self.oddities: list[Position] = []
+        self.comments: list[Comment] = []
+        # The variables that later lines refer to.
+        self.read: dict[str, None] = {}
+        # Whether reading a variable that is not set stops the file, as after `set -u`.
+        self.unset_stops = False
+        # What the file expands that stops it where a variable is missing, whether or not the result is kept.
+        self.needs: list[tuple[Text, Position]] = []
+        self._surely_set: tuple[str, ...] = ()
+        self._anchor = anchor
+        self._starts = [0, *accumulate(len(line) + 1 for line in file.lines)]
+        self._expanded = 0
+        self._since_doubt: set[str] = set()
+
+    def at(self, offset: int, length: int = 1) -> Position:
+        line = min(bisect_right(self._starts, offset), len(self.file.lines))
+        column = offset - self._starts[line - 1] + 1
+        if self._anchor is None:
+            return Position(self.file, line, column, length)
+        # Folding and escapes move text, so look for it from the anchor on.
+        outer, first = self._anchor.file, self._anchor.line
+        wanted = self.file.lines[line - 1][column - 1 :][: max(length, 2)][:40]
+        for number in range(first + line - 1, min(first + line + 400, len(outer.lines) + 1)):
+            found = outer.lines[number - 1].find(wanted, self._anchor.column - 1 if number == first else 0)
+            if found >= 0:
+                return Position(outer, number, found + 1, length)
+        return self._anchor
+
+    def within(self, file: SourceFile) -> Scope:
+        """The scope of a file that this one sources. They have the same variables."""
+        inner = Scope(file)
+        inner.entries, inner.removed, inner.read = self.entries, self.removed, self.read
+        inner.effects, inner.needs, inner.unset_stops = self.effects, self.needs, self.unset_stops
+        return inner
+
+    def note_comment(self, start: int, end: int) -> None:
+        self.comments.append(Comment(self.file.text[start:end], self.at(start, end - start)))
+
+    def error(self, message: str, offset: int, length: int = 1, hint: str = "") -> SpecError:
+        return Rule.BAD_ENV_FILE.error(message, self.at(offset, length), hint=hint)
+
+    def assign(self, name: str, value: Text | SpecError, offset: int, exported: bool = False) -> None:
+        earlier = self.entries.get(name)
+        self.entries[name] = Binding(
+            value, self.at(offset, len(name)), exported or bool(earlier and earlier[2])
+        )
+        self.removed.discard(name)
+        self._since_doubt.add(name)
+
+    def note_need(self, text: Text, offset: int) -> None:
+        if needed := tuple(piece for piece in text if _may_refuse((piece,))):
+            self.needs.append((needed, self.at(offset)))
+
+    @contextmanager
+    def assuming_set(self, name: str) -> Iterator[None]:
+        """Within the block, `set -u` does not apply to this variable."""
+        before, self._surely_set = self._surely_set, (*self._surely_set, name)
+        try:
+            yield
+        finally:
+            self._surely_set = before
+
+    def doubt_all(self, reason: SpecError, offset: int) -> None:
+        for name in [name for name in self._since_doubt if name in self.entries]:
+            self.assign(name, reason, offset)
+        self.doubt = reason
+        self.removed.clear()
+        self._since_doubt.clear()
+
+    def bounded(self, value: Text | SpecError, at: Position) -> Text | SpecError:
+        if isinstance(value, SpecError) or _size(value) < MAX_EXPANDED:
+            return value
+        return Rule.PAST_LIMIT.error(f"this value depends on more than {MAX_NESTING} conditions", at)
+
+    def attempt(self, segments: Iterable[Segment]) -> Text | SpecError:
+        try:
+            return self.expand(segments)
+        except SpecError as error:
+            return error
+
+    def expand(self, segments: Iterable[Segment]) -> Text:
+        pieces: list[str | Variable | Choice] = []
+        for segment in segments:
+            if isinstance(segment, Plain):
+                pieces.append(segment.text)
+            elif isinstance(segment, Opaque):
+                raise self.unknown(segment.reason, segment.offset)
+            else:
+                text = self._substitute(segment)
+                self._expanded += _size(text) if self._expanded < MAX_EXPANDED else 0
+                if self._expanded >= MAX_EXPANDED:
+                    message = f"the file's variables expand to more than {MAX_EXPANDED >> 20} MiB"
+                    hint = "check for values built from themselves"
+                    raise Rule.PAST_LIMIT.error(message, self.at(segment.offset), hint=hint)
+                pieces += text
+        return join_text(pieces)
+
+    def unknown(self, reason: str, offset: int) -> SpecError:
+        return self.error(
+            f"{reason}, and launch files are never run",
+            offset,
+            hint="write the value out, or read it at start with ${NAME} or ${NAME:-default}",
+        )
+
+    def lookup(self, name: str) -> Text | None:
+        """What the file has put in a variable so far."""
+        value = self.entries[name].value if name in self.entries else self.doubt
+        if isinstance(value, SpecError):
+            raise value.with_traceback(None)
+        return value
+
+    def _substitute(self, reference: Reference) -> Text:
+        name, operator = reference.name, reference.operator
+        value = self.lookup(name)
+        required = self.unset_stops and not operator and name not in self._surely_set
+        callers = Variable(name, None if required else "")
+        if value is not None:
+            self.read[name] = None
+        if value is not None and (filled := _or_callers(value, callers)) != value:
+            value = filled
+            if operator and operator[0] != ":":
+                raise self.unknown(f"{name} is set on some starts only", reference.offset)
+        if value is None and name not in self.removed:
+            result = self._from_outside(reference) if operator else (callers,)
+        elif value is None and required:
+            raise self.error(f"the file unsets {name}, so under set -u it stops here", reference.offset)
+        elif not operator:
+            return value or ()
+        elif value is not None and operator[0] != ":":
+            return self.expand(reference.word) if operator == "+" else value
+        else:
+            result = self._by_emptiness(reference, value or ())
+        if operator.endswith("=") and result != value:
+            self.assign(name, result, reference.offset + 2)
+        return result
+
+    def _from_outside(self, reference: Reference) -> Text:
+        name, operator = reference.name, reference.operator
+        if operator.endswith("?"):
+            return (Variable(name, None, operator == ":?"),)
+        if operator.startswith(":"):
+            return self._by_emptiness(reference, (Variable(name, ""),))
+        word = nest_defaults(self.expand(reference.word))
+        parts = [piece for piece in word if not isinstance(piece, Choice)]
+        if len(parts) < len(word) or operator == "+":
+            raise self.unknown(f"the value depends on whether {name} is set at all", reference.offset)
+        return (Variable(name, default_of(parts)),)
+
+    def _by_emptiness(self, reference: Reference, value: Text) -> Text:
+        action = reference.operator[-1]
+        if any(_never_empty(piece) for piece in value):
+            return self.expand(reference.word) if action == "+" else value
+        if not value:
+            if action == "?":
+                raise self.error(f"{reference.name} is required, but the file empties it", reference.offset)
+            return () if action == "+" else self.expand(reference.word)
+        variable = value[0]
+        if len(value) > 1 or not isinstance(variable, Variable) or (action == "?" and variable.default):
+            raise self.unknown(f"whether {reference.name} is empty depends on the start", reference.offset)
+        if action == "?":
+            return (Variable(variable.name, None, True),)
+        with self.assuming_set(variable.name if action == "+" and not variable.default else ""):
+            word = self.expand(reference.word)
+        if action == "+":
+            return (Choice(variable, word, ()),) if word else ()
+        default = known_text(word)
+        if default == "":
+            return value
+        if default is not None and variable.default in ("", default):
+            return (Variable(variable.name, default, True),)
+        return (Choice(variable, value, word),)
+
+
+def _or_callers(value: Text | None, callers: Variable) -> Text:
+    """The value, with the caller's own wherever the file assigns nothing."""
+    match value:
+        case None:
+            return (callers,)
+        case [Choice(variable, on, off)]:
+            return (Choice(variable, _or_callers(on, callers), _or_callers(off, callers)),)
+    return value
+
+
+def _never_empty(piece: str | Variable | Choice) -> bool:
+    if isinstance(piece, Choice):
+        return (piece.on == (piece.variable,) or any(map(_never_empty, piece.on or ()))) and any(
+            map(_never_empty, piece.off or ())
+        )
+    return isinstance(piece, str) or (piece.or_empty and piece.default != "")

@@ -1,0 +1,192 @@
+"""Text that knows where each of its characters stands in the user's file, however often it was unquoted."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+from launchspec.base.late_text import Part, Parts, Variable, join_parts, with_nested
+from launchspec.base.problems import Position, SourceFile
+from launchspec.shell.words import Word
+
+# In a text, it stands for a part that is known only at start.
+GAP = "\U000f0000"
+# A gap that is no variable, such as the output of a command.
+UNKNOWN = Variable("...")
+
+# An option costs as much time as this many characters.
+_OPTION_WEIGHT = 100
+_RUN = re.compile(rf"[\w.-]+|{GAP}")
+_PIECE = re.compile(r"""\s+|'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.|[^\s'"\\]+|.""", re.DOTALL)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_C_LETTERS = {"n": "\n", "t": "\t", "r": "\r", "s": " "}
+
+
+class Gap(NamedTuple):
+    """What is known of a part that is settled only at start."""
+
+    offset: int
+    variable: Variable = UNKNOWN
+    # What it holds in those branches of a script that spell it out.
+    options: tuple[Traced, ...] = ()
+    weight: int = 0  # of the options
+
+
+class Traced:
+    """A text, with the offset in the file or the `Gap` of each character."""
+
+    __slots__ = ("cells", "file", "start", "text")
+
+    def __init__(self, file: SourceFile, text: str, cells: Sequence[int | Gap], start: int = 0) -> None:
+        self.file = file
+        self.text = text
+        self.cells = cells
+        self.start = start if not cells else cells[0] if isinstance(cells[0], int) else cells[0].offset
+
+    @classmethod
+    def of(cls, file: SourceFile) -> Traced:
+        return cls(file, file.text, range(len(file.text)))
+
+    def __repr__(self) -> str:
+        return f"Traced({self.text!r})"
+
+    def __getitem__(self, span: slice) -> Traced:
+        cells = self.cells[span]
+        near = (
+            self.cells[min(span.start or 0, len(self.cells) - 1)] if self.cells and not cells else self.start
+        )
+        return Traced(self.file, self.text[span], cells, near if isinstance(near, int) else near.offset)
+
+    def __add__(self, other: Traced | str) -> Traced:
+        return self.join((self, self[len(self.text) :].saying(other) if isinstance(other, str) else other))
+
+    def join(self, pieces: Iterable[Traced], between: str = "") -> Traced:
+        """The pieces as one text, which stands here if it is empty."""
+        pieces = list(pieces)
+        if between:
+            pieces = [one for piece in pieces for one in (piece.saying(between), piece)][1:]
+        cells = tuple(chain.from_iterable(piece.cells for piece in pieces))
+        return Traced(self.file, "".join(piece.text for piece in pieces), cells, self.start)
+
+    def saying(self, text: str) -> Traced:
+        """Another text that stands where this one starts."""
+        return Traced(self.file, text, (self.start,) * len(text), self.start)
+
+    def gap(self, variable: Variable = UNKNOWN, options: Iterable[Traced] = ()) -> Traced:
+        """A gap that stands where this text starts."""
+        kept = tuple(option for option in options if option.text)
+        return Traced(
+            self.file,
+            GAP,
+            (Gap(self.start, variable, kept, sum(one.weight + _OPTION_WEIGHT for one in kept)),),
+        )
+
+    def decoded(self, text: str) -> Traced:
+        """`text`, which a reader has made of this one by taking off quotes, escapes or indentation."""
+        if (found := self.text.find(text)) >= 0:
+            return self[found : found + len(text)]
+        cells: list[int | Gap] = []
+        cursor = 0
+        for run in _RUN.finditer(text):
+            found = self.text.find(run[0], cursor)
+            near = self[max(found, cursor) : max(found, cursor) + 1].start
+            cells += [near] * ((run.end() if found < 0 else run.start()) - len(cells))
+            if found >= 0:
+                cursor = found + len(run[0])
+                cells += self.cells[found:cursor]
+        cells += [self[cursor : cursor + 1].start] * (len(text) - len(cells))
+        return Traced(self.file, text, cells, self.start)
+
+    def sub(self, pattern: re.Pattern[str] | str, change: Callable[[re.Match[str]], Traced | str]) -> Traced:
+        pieces, done = list[Traced](), 0
+        for match in re.finditer(pattern, self.text):
+            new = change(match)
+            pieces += (
+                self[done : match.start()],
+                self.group(match).saying(new) if isinstance(new, str) else new,
+            )
+            done = match.end()
+        return self.join((*pieces, self[done:])) if pieces else self
+
+    def group(self, match: re.Match[str], group: int = 0) -> Traced:
+        """The part that a match in this text covers."""
+        return self[match.start(group) : match.end(group)]
+
+    def find_all(self, pattern: re.Pattern[str] | str) -> list[Traced]:
+        return [self.group(match) for match in re.finditer(pattern, self.text)]
+
+    def partition(self, separator: str) -> tuple[Traced, Traced | None]:
+        index = self.text.find(separator)
+        return (self, None) if index < 0 else (self[:index], self[index + len(separator) :])
+
+    def gaps(self) -> Iterator[tuple[int, Gap]]:
+        for match in re.finditer(GAP, self.text) if GAP in self.text else ():
+            cell = self.cells[match.start()]
+            yield match.start(), Gap(cell) if isinstance(cell, int) else cell
+
+    def variable_names(self) -> list[str]:
+        """List the variables that it reads at start, with those that their defaults read."""
+        return [one.name for _, gap in self.gaps() for one in with_nested(gap.variable)]
+
+    def mentions(self, word: str) -> bool:
+        """Tell whether this lower-case word is in its text, or in a variable's name or default."""
+        return any(word in str(part).lower() for part in self.parts)
+
+    @property
+    def weight(self) -> int:
+        """Its length, with that of all that its gaps may hold."""
+        return len(self.text) + sum(gap.weight for _, gap in self.gaps())
+
+    @property
+    def known(self) -> str | None:
+        return None if GAP in self.text else self.text
+
+    @property
+    def parts(self) -> Parts:
+        first, *rest = self.text.split(GAP)
+        parts: list[Part] = [first]
+        for (_, gap), text in zip(self.gaps(), rest, strict=True):
+            parts += gap.variable, text
+        return join_parts(parts)
+
+    @property
+    def by_default(self) -> str:
+        """The text with each variable at its default. Any other gap stays."""
+        return "".join(part if isinstance(part, str) else part.default_text or GAP for part in self.parts)
+
+    @property
+    def at(self) -> Position:
+        starts = _line_starts(self.file)
+        line = bisect_right(starts, self.start)
+        return Position(self.file, line, self.start - starts[line - 1] + 1, max(1, len(self.text)))
+
+    def word(self) -> Word:
+        return Word(self.parts, self.at)
+
+
+@lru_cache(maxsize=16)
+def _line_starts(file: SourceFile) -> list[int]:
+    return [0, *accumulate(len(line) + 1 for line in file.lines[:-1])]
+
+
+def split_words(line: Traced, c_escapes: bool = False) -> list[Traced]:
+    """The words of a line that has quotes and backslashes, but no other syntax.
+
+    That is how Compose and Dockerfiles read one. With `c_escapes` it is systemd's way.
+    """
+    letters = _C_LETTERS if c_escapes else {}
+    words: list[list[Traced]] = [[]]
+    for piece in line.find_all(_PIECE):
+        first = piece.text[0]
+        if first.isspace():
+            words.append([])
+            continue
+        body = piece[1:-1] if first in "'\"" and len(piece.text) > 1 else piece
+        if c_escapes or first != "'":
+            body = body.sub(_ESCAPE, lambda escape: letters.get(escape[1], escape[1]))
+        words[-1].append(body)
+    return [pieces[0].join(pieces) for pieces in words if pieces]

@@ -1,0 +1,233 @@
+"""The cache policies, each as hits and bytes moved for one shared cache or for a cache in each layer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from launchspec.trace import cache_replay
+from launchspec.trace.cache_lookups import DECODE, PREFILL, SEED, Stream, with_seeds
+from launchspec.trace.model import Ints
+
+_FOLDS = 5
+
+
+class Outcome(NamedTuple):
+    """Hits and bytes moved. The first axis is the phase, prefill then decode, and the last the size."""
+
+    hits: Ints
+    moved: Ints
+
+
+def _outcome(keys: Ints, phases: Ints, depths: Ints, sizes: Ints, budgets: Ints) -> Outcome:
+    hits, kept = np.cumsum(cache_replay.tally(keys, phases, depths, sizes, budgets), axis=2)
+    return Outcome(hits[:SEED, :-1], kept[:SEED, -1:] - kept[:SEED, :-1])
+
+
+class Policy(ABC):
+    one_pass = True
+    """Whether one replay gives a shared cache of every size."""
+
+    def __init__(self, stream: Stream, layer_sizes: Ints) -> None:
+        self.stream = stream
+        self.layer_sizes = layer_sizes
+        self.sizes = np.repeat(layer_sizes, stream.experts)
+
+    @property
+    def floors(self) -> Ints:
+        """The least slots of each layer's own cache: misses load into it, so it must hold a whole step."""
+        return self.stream.widest_steps
+
+    @property
+    def buffer(self) -> int:
+        """Memory that the policy needs beside its slots."""
+        return 0
+
+    @abstractmethod
+    def shared(self, budgets: Ints) -> Outcome:
+        """One cache for all layers, at each of the rising budgets."""
+
+    @abstractmethod
+    def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
+        """Depths in slots for one layer's lookups, whose keys count from 0."""
+
+    def per_layer(self) -> Outcome:
+        """The outcome of a cache in each layer, by phase, layer and slots, from 0 to every expert."""
+        slots = np.arange(self.stream.experts + 1)
+        outcomes = []
+        for layer, positions in enumerate(self.stream.by_layer):
+            keys = self.stream.keys[positions] - np.int32(layer * self.stream.experts)
+            depths = self._layer_depths(layer, keys, positions)
+            outcomes.append(self._layer_outcome(keys, positions, depths, slots))
+        hits, moved = (np.stack(column, axis=1) for column in zip(*outcomes, strict=True))
+        return Outcome(hits, moved * self.layer_sizes[:, None])
+
+    def _layer_outcome(self, keys: Ints, positions: Ints, depths: Ints, slots: Ints) -> Outcome:
+        return _outcome(keys, self.stream.phases[positions], depths, self._unit_sizes, slots)
+
+    @cached_property
+    def _unit_sizes(self) -> Ints:
+        return np.ones(self.stream.experts, np.int64)
+
+
+class Lru(Policy):
+    @cached_property
+    def depths(self) -> Ints:
+        return cache_replay.lru_depths(self.stream.keys, self.stream.batches, self.sizes)
+
+    def shared(self, budgets: Ints) -> Outcome:
+        return _outcome(self.stream.keys, self.stream.phases, self.depths, self.sizes, budgets)
+
+    def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
+        return cache_replay.lru_depths(keys, self.stream.batches[positions], self._unit_sizes)
+
+
+class Seeded(Lru):
+    """LRU, refilled after each prefill with the experts that the prompt used most."""
+
+    def __init__(self, stream: Stream, layer_sizes: Ints) -> None:
+        super().__init__(with_seeds(stream), layer_sizes)
+
+    def shared(self, budgets: Ints) -> Outcome:
+        stream = self.stream
+        outcome = super().shared(budgets)
+        seeds = stream.phases == SEED
+        outcome.moved[DECODE] += _seed_traffic(
+            stream.keys[seeds], stream.batches[seeds], self.depths[seeds], self.sizes, budgets
+        )
+        return outcome
+
+    def _layer_outcome(self, keys: Ints, positions: Ints, depths: Ints, slots: Ints) -> Outcome:
+        outcome = super()._layer_outcome(keys, positions, depths, slots)
+        seeds = self.stream.phases[positions] == SEED
+        batches = self.stream.batches[positions[seeds]]
+        outcome.moved[DECODE] += _seed_traffic(keys[seeds], batches, depths[seeds], self._unit_sizes, slots)
+        return outcome
+
+
+def _seed_traffic(keys: Ints, batches: Ints, depths: Ints, sizes: Ints, budgets: Ints) -> Ints:
+    """The bytes that seeding loads: experts that fit the cache afterwards and were not in it before."""
+    running = np.cumsum(sizes[keys])
+    # Seed batches are numbered downwards, so their negatives are sorted.
+    last = np.searchsorted(-batches, -batches, side="right") - 1
+    after = running[last] - running + sizes[keys]
+    phases = np.zeros(len(keys), np.int8)
+    not_kept = _outcome(keys, phases, np.maximum(after, depths), sizes, budgets).moved[0]
+    left_out = _outcome(keys, phases, after, sizes, budgets).moved[0]
+    return np.asarray(not_kept - left_out)
+
+
+class _ByPriority(Policy):
+    one_pass = False
+    _priorities: Callable[[Ints, int], Ints]
+
+    @cached_property
+    def _shared_priorities(self) -> Ints:
+        return self._priorities(self.stream.keys, len(self.sizes))
+
+    def shared(self, budgets: Ints) -> Outcome:
+        stream = self.stream
+        outcomes = []
+        for budget in budgets:
+            hits = cache_replay.priority_hits(
+                stream.keys, stream.batches, self._shared_priorities, self.sizes, budget
+            )
+            outcomes.append(_outcome(stream.keys, stream.phases, 1 - hits, self.sizes, np.zeros(1, np.int64)))
+        return Outcome(*(np.concatenate(column, axis=1) for column in zip(*outcomes, strict=True)))
+
+    def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
+        experts = self.stream.experts
+        batches = self.stream.batches[positions]
+        return cache_replay.priority_depths(keys, batches, self._priorities(keys, experts), experts)
+
+
+class Lfu(_ByPriority):
+    _priorities = staticmethod(cache_replay.frequency_priorities)
+
+
+class Belady(_ByPriority):
+    _priorities = staticmethod(cache_replay.next_use_priorities)
+
+
+class Static(Policy):
+    """A fixed hot set. Each request is scored on a set chosen from the other folds' requests.
+
+    An expert's first lookup is a miss, as with the other policies: it crosses the link once.
+    """
+
+    @property
+    def floors(self) -> Ints:
+        return np.zeros(self.stream.layers, np.int64)
+
+    @property
+    def buffer(self) -> int:
+        """Room for one layer's step, through which misses pass, since they never enter the hot set."""
+        return int((self.stream.widest_steps * self.layer_sizes).max())
+
+    def shared(self, budgets: Ints) -> Outcome:
+        return _outcome(self.stream.keys, self.stream.phases, self._shared_depths, self.sizes, budgets)
+
+    def hottest(self) -> Ints:
+        """Each layer's experts, hottest first, over the whole trace."""
+        scores = self._fold_scores.sum(axis=0).reshape(self.stream.layers, -1)
+        return np.argsort(-scores, axis=1, kind="stable")
+
+    def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
+        experts = self.stream.experts
+        scores = self._training_scores[:, layer * experts : (layer + 1) * experts]
+        ranks = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) + 1
+        return _after_first_load(keys, ranks[self._folds[positions], keys])
+
+    @cached_property
+    def _shared_depths(self) -> Ints:
+        order = np.argsort(-self._training_scores / self.sizes, axis=1, kind="stable")
+        depths = np.empty_like(order)
+        np.put_along_axis(depths, order, np.cumsum(self.sizes[order], axis=1), axis=1)
+        # With every expert resident there is nothing to buffer.
+        depths = np.minimum(depths + self.buffer, self.sizes.sum())
+        return _after_first_load(self.stream.keys, depths[self._folds, self.stream.keys])
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        parts = self.stream.parts
+        if len(parts) > 1:
+            yield from ((part.start, part.stop) for part in parts)
+        else:
+            start, stop = parts[0].decode_start if parts else 0, len(self.stream.keys)
+            yield from ((0, (start + stop) // 2), ((start + stop) // 2, stop))
+
+    @cached_property
+    def _folds(self) -> Ints:
+        folds = np.zeros(len(self.stream.keys), np.int8)
+        for index, (start, stop) in enumerate(self._spans()):
+            folds[start:stop] = index % _FOLDS
+        return folds
+
+    @cached_property
+    def _fold_scores(self) -> Ints:
+        """Decode lookups of each key in each fold. Prefill lookups only break ties."""
+        stream, keys = self.stream, len(self.sizes)
+        bins = (self._folds.astype(np.int32) * 2 + stream.phases) * keys + stream.keys
+        counts = np.bincount(bins, minlength=_FOLDS * 2 * keys).reshape(_FOLDS, 2, keys)
+        return np.asarray(counts[:, DECODE] * (counts[:, PREFILL].sum(axis=0).max() + 1) + counts[:, PREFILL])
+
+    @cached_property
+    def _training_scores(self) -> Ints:
+        return np.asarray(self._fold_scores.sum(axis=0) - self._fold_scores)
+
+
+def _after_first_load(keys: Ints, depths: Ints) -> Ints:
+    first = np.full(keys.max(initial=0) + 1, len(keys))
+    np.minimum.at(first, keys, np.arange(len(keys)))
+    depths[first[first < len(keys)]] = cache_replay.NEVER
+    return depths
+
+
+POLICIES: dict[str, type[Policy]] = {
+    "lru": Lru,
+    "lfu": Lfu,
+    "static": Static,
+    "seeded": Seeded,
+    "belady": Belady,
+}

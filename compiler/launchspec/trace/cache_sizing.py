@@ -1,0 +1,209 @@
+"""Size an expert cache: hit-rate curves, the hit rate of a budget, and the budget for a hit rate."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from launchspec.base.rules import Rule
+from launchspec.trace.cache_lookups import DECODE, PREFILL, build_stream, sample
+from launchspec.trace.cache_policies import POLICIES, Outcome, Policy, Static
+from launchspec.trace.cache_split import Splitter
+from launchspec.trace.model import Ints, Request, Trace
+
+# Two neighbouring tokens seldom agree in every layer, unless the model is tiny.
+_FEWEST_ROWS, _REPEATED_SHARE = 8, 0.1
+_PERCENTS = (1, 2, 3, 4, 6, 8, 10, 12.5, 15, 20, 25, 30, 35, 40, 50, 60, 70, 80, 90, 100)
+_CURVE_CELLS = 1 << 21
+
+Point = dict[str, Any]
+
+
+def notes_on_rows(trace: Trace, requests: Sequence[tuple[Request, int]]) -> Iterator[str]:
+    """`requests` has the number of rows that are used of each."""
+    rows = unfilled = repeated = 0
+    for request, wanted in requests:
+        last = np.full((1, len(trace.layers), trace.top_k), -1)
+        for block in request.blocks():
+            if not len(used := block[:wanted]):
+                break
+            empty = used[:, :, 0] < 0
+            same = (used == np.concatenate([last, used[:-1]], dtype=used.dtype)).all(axis=(1, 2))
+            rows, wanted, last = rows + len(used), wanted - len(used), used[-1:]
+            unfilled += int(empty.sum())
+            repeated += int((same & ~empty.all(axis=1)).sum())
+    if unfilled:
+        yield (
+            f"{unfilled:,} of {rows * len(trace.layers):,} (token, layer) cells are unfilled, as with zeros, "
+            "and are not counted."
+        )
+    if repeated >= _FEWEST_ROWS and repeated > _REPEATED_SHARE * rows:
+        yield (
+            f"{repeated:,} of {rows:,} rows repeat the one before, so the hit rates are likely too high. "
+            "Check that the engine returned real routes."
+        )
+
+
+class Sizing:
+    """The sizing of one trace's cache: in bytes where the experts' size is known, else in experts."""
+
+    def __init__(
+        self, trace: Trace, max_lookups: int, expert_bytes: int | None = None, bandwidth: float | None = None
+    ) -> None:
+        if expert_bytes:
+            trace = replace(trace, expert_bytes=(expert_bytes,) * len(trace.layers))
+        if bandwidth and not trace.expert_bytes:
+            raise Rule.BAD_ROUTES.error(
+                "the trace does not say how large an expert is", hint="pass --expert-bytes"
+            )
+        self.trace, self.bandwidth = trace, bandwidth
+        self.in_bytes = trace.expert_bytes is not None
+        self.layer_sizes = np.array(trace.expert_bytes or [1] * len(trace.layers), np.int64)
+        self.total = int(self.layer_sizes.sum()) * trace.experts
+        replayed = sample(trace, max_lookups)
+        self.stream = build_stream(trace, replayed)
+        self.lookups = np.bincount(self.stream.phases, minlength=2)
+        self._scored = DECODE if self.lookups[DECODE] else PREFILL
+        self.notes = [*trace.notes, *notes_on_rows(trace, replayed)]
+        if self._scored == PREFILL:
+            self.notes.append("The trace has no decode rows, so sizes are chosen for prefill.")
+        if sum(rows for _, rows in replayed) < sum(request.rows for request in trace.requests):
+            self.notes.append(
+                f"The caches replay a sample: {len(replayed):,} of {len(trace.requests):,} requests, "
+                f"{self.stream.decode_tokens:,} decode tokens. Raise --max-lookups for more."
+            )
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "format": 1,
+            "trace": self.trace.name,
+            "model": self.trace.model,
+            "unit": "bytes" if self.in_bytes else "experts",
+            "moe_layers": list(self.trace.layers),
+            "experts": self.trace.experts,
+            "total_size": self.total,
+            "widest_step_size": int(self.stream.widest_steps @ self.layer_sizes),
+            "lookups": int(self.lookups.sum()),
+            "decode_lookups": int(self.lookups[DECODE]),
+            "decode_tokens": self.stream.decode_tokens,
+            "bandwidth": self.bandwidth,
+            "notes": self.notes,
+        }
+
+    def curves(self, names: list[str], every_size: bool = False) -> dict[str, Any]:
+        """By policy: a shared cache and the best split at rising budgets, and each layer's own curve."""
+        smallest = int(self.layer_sizes.min())
+        budgets = np.unique([max(smallest, int(self.total * Fraction(share) / 100)) for share in _PERCENTS])
+        curves = {}
+        for name in names:
+            policy = self._policy(name)
+            shared, layered = policy.shared(budgets), policy.per_layer()
+            splitter = Splitter(
+                layered.hits[self._scored], self.layer_sizes, policy.floors, self.total, _CURVE_CELLS
+            )
+            lookups = [(self.stream.phases[at] == self._scored).sum() for at in self.stream.by_layer]
+            curves[name] = {
+                "shared": [self._shared_point(shared, at, int(size)) for at, size in enumerate(budgets)],
+                "split": [
+                    self._split_point(policy, layered, splitter.within(self._for_slots(policy, int(size))))
+                    for size in budgets
+                ],
+                "layers": (layered.hits[self._scored] / np.maximum(lookups, 1)[:, None]).tolist(),
+            }
+            if every_size and policy.one_pass:
+                curves[name]["every_size"] = self._every_size(policy)
+        return {**self.facts(), "budgets": budgets.tolist(), "curves": curves}
+
+    def for_budget(self, name: str, budget: int) -> dict[str, Any]:
+        policy = self._policy(name)
+        layered = policy.per_layer()
+        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, policy.floors, budget)
+        return self._answer(name, policy, layered, budget, splitter.within(self._for_slots(policy, budget)))
+
+    def for_target(self, name: str, rate: Fraction) -> dict[str, Any]:
+        policy = self._policy(name)
+        needed = math.ceil(rate * int(self.lookups[self._scored]))
+
+        def hits(budget: int) -> int:
+            return int(policy.shared(np.array([budget])).hits[self._scored, 0])
+
+        if (most := hits(self.total)) < needed:
+            ceiling = math.floor(most / self.lookups[self._scored] * 10000) / 100
+            raise Rule.BAD_ROUTES.error(
+                f"no cache reaches {float(rate) * 100:g}% on this trace: with every expert resident, "
+                f"first loads still leave {ceiling:g}%",
+                hint="lower --target, or capture more tokens",
+            )
+        unit = max(int(np.gcd.reduce(self.layer_sizes)), self.total >> 20)
+        units = bisect_left(range(-(-self.total // unit)), needed, key=lambda count: hits(count * unit))
+        layered = policy.per_layer()
+        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, policy.floors, self.total)
+        answer = self._answer(name, policy, layered, units * unit, splitter.reaching(needed))
+        return {**answer, "target": float(rate)}
+
+    def _every_size(self, policy: Policy) -> dict[str, Any]:
+        """The hits of a shared cache of 0, 1, 2, ... experts of the mean size."""
+        count = len(policy.sizes)
+        step = -(-self.total // count)
+        hits = policy.shared(np.arange(count + 1) * step).hits
+        return {"step": step, "hits": hits.sum(axis=0).tolist(), "decode_hits": hits[DECODE].tolist()}
+
+    def _policy(self, name: str) -> Policy:
+        if name == "static" and len(self.stream.parts) == 1:
+            self.notes.append(
+                "With one prompt, the static hot set is chosen on one half of it and scored on the other, "
+                "which flatters it."
+            )
+        return POLICIES[name](self.stream, self.layer_sizes)
+
+    def _for_slots(self, policy: Policy, budget: int) -> int:
+        return budget if budget >= self.total else budget - policy.buffer
+
+    def _answer(
+        self, name: str, policy: Policy, layered: Outcome, budget: int, slots: Ints | None
+    ) -> dict[str, Any]:
+        split = self._split_point(policy, layered, slots)
+        if split and isinstance(policy, Static):
+            hottest = zip(policy.hottest(), split["slots"], strict=True)
+            split["pinned"] = [sorted(order[:count].tolist()) for order, count in hottest]
+        # The plain alternative, for comparison: as many slots in every layer as the same memory allows.
+        each = self._for_slots(policy, split["size"] if split else 0) // int(self.layer_sizes.sum())
+        even = np.full(len(self.layer_sizes), each) if split and each >= policy.floors.max() else None
+        return {
+            **self.facts(),
+            "policy": name,
+            **self._shared_point(policy.shared(np.array([budget])), 0, budget),
+            "split": split,
+            "even_split": self._split_point(policy, layered, even),
+            "smallest_split_size": int(policy.floors @ self.layer_sizes) + policy.buffer,
+        }
+
+    def _shared_point(self, outcome: Outcome, column: int, size: int) -> Point:
+        return self._point(size, outcome.hits[:, column], outcome.moved[:, column])
+
+    def _split_point(self, policy: Policy, layered: Outcome, slots: Ints | None) -> Point | None:
+        if slots is None:
+            return None
+        hits, moved = (column[:, np.arange(len(slots)), slots].sum(axis=1) for column in layered)
+        size = min(self.total, int(slots @ self.layer_sizes) + policy.buffer)
+        return {**self._point(size, hits, moved), "slots": slots.tolist()}
+
+    def _point(self, size: int, hits: Ints, moved: Ints) -> Point:
+        decodes = self._scored == DECODE
+        per_token = int(moved[DECODE]) / self.stream.decode_tokens if decodes else None
+        timed = per_token is not None and self.bandwidth
+        return {
+            "size": size,
+            "gib": size / (1 << 30) if self.in_bytes else None,
+            "hits": int(hits.sum()),
+            "decode_hits": int(hits[DECODE]),
+            "hit_rate": int(hits.sum()) / int(self.lookups.sum()),
+            "decode_hit_rate": int(hits[DECODE]) / int(self.lookups[DECODE]) if decodes else None,
+            "moved": int(moved.sum()),
+            "moved_per_token": per_token,
+            "transfer_ms_per_token": 1000 * (per_token or 0) / (self.bandwidth or 1) if timed else None,
+        }

@@ -1,0 +1,120 @@
+"""How a trace's tokens spread over the experts, counted in one pass and constant memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from launchspec.base.rules import Rule
+from launchspec.trace.model import Ints, Trace
+
+PHASES = ("prefill", "decode")
+MAX_LABELS = 16
+_HOTTEST = 8
+
+
+@dataclass
+class Load:
+    """The counts of some requests. The first axis of each array is the phase."""
+
+    requests: int
+    tokens: Ints
+    counts: Ints
+
+    @classmethod
+    def empty(cls, trace: Trace) -> "Load":
+        return cls(0, np.zeros(2, np.int64), np.zeros((2, len(trace.layers), trace.experts), np.int64))
+
+
+def histogram(routes: Ints, experts: int) -> Ints:
+    """Counts by layer and expert, without the unfilled cells."""
+    layers = routes.shape[1]
+    # Each layer has a spare first bin, where -1 lands.
+    bins = routes + (np.arange(layers) * (experts + 1) + 1)[:, None]
+    return np.bincount(bins.ravel(), minlength=layers * (experts + 1)).reshape(layers, -1)[:, 1:]
+
+
+def count_by_label(trace: Trace) -> dict[str, Load]:
+    """Labels in their first order. Those past MAX_LABELS are counted together."""
+    labels = list(dict.fromkeys(request.label for request in trace.requests))
+    shown = labels if len(labels) <= MAX_LABELS else labels[: MAX_LABELS - 1]
+    rest = f"{len(labels) - len(shown)} other labels"
+    loads: dict[str, Load] = {}
+    for request in trace.requests:
+        label = request.label if request.label in shown else rest
+        if label not in loads:
+            loads[label] = Load.empty(trace)
+        load = loads[label]
+        load.requests += 1
+        load.tokens += (request.prefill_rows, request.decode_rows)
+        prefill_left = request.prefill_rows
+        for block in request.blocks():
+            for phase, routes in enumerate((block[:prefill_left], block[prefill_left:])):
+                if len(routes):
+                    load.counts[phase] += histogram(routes, trace.experts)
+            prefill_left = max(0, prefill_left - len(block))
+    if not any(load.counts.any() for load in loads.values()):
+        raise Rule.BAD_ROUTES.error(f"{trace.name} holds no routes: every row is unfilled")
+    return loads
+
+
+def combine(trace: Trace, loads: dict[str, Load]) -> Load:
+    total = Load.empty(trace)
+    for load in loads.values():
+        total.requests += load.requests
+        total.tokens += load.tokens
+        total.counts += load.counts
+    return total
+
+
+def unfilled_cells(trace: Trace, load: Load, phase: int) -> int:
+    return int(load.tokens[phase] * len(trace.layers) - load.counts[phase].sum() // trace.top_k)
+
+
+def distribution(counts: Ints) -> dict[str, Any]:
+    """The measures of one histogram. With no tokens they are null."""
+    total, experts = int(counts.sum()), len(counts)
+    hottest = np.argsort(-counts, kind="stable")[: _HOTTEST if total else 0]
+    ratios = counts / (total / experts or 1)
+    shares = counts[counts > 0] / (total or 1)
+    measures = {
+        "tokens_per_expert_mean": total / experts,
+        "load_cv": ratios.std(),
+        "load_gini": (np.arange(1 - experts, experts, 2) * np.sort(counts)).sum() / (experts * total or 1),
+        "load_entropy_bits": (shares * np.log2(1 / shares)).sum(),
+        "min_load_ratio": ratios.min(),
+        "max_load_ratio": ratios.max(),
+        "expert_utilization": len(shares) / experts,
+    }
+    return {
+        "total_routed_tokens": total,
+        **{name: float(value) if total else None for name, value in measures.items()},
+        "hottest_experts": hottest.tolist(),
+        "hottest_counts": counts[hottest].tolist(),
+        "counts": counts.tolist(),
+    }
+
+
+def full_report(trace: Trace, loads: dict[str, Load]) -> dict[str, Any]:
+    """What the capture said of itself, with the statistics of each phase."""
+    total = combine(trace, loads)
+    phases = {
+        name: {
+            "token_count": int(total.tokens[phase]),
+            "unfilled_cells": unfilled_cells(trace, total, phase),
+            "all_layers": distribution(total.counts[phase].sum(axis=0)),
+            "per_layer": [
+                {"layer": layer, **distribution(counts)}
+                for layer, counts in zip(trace.layers, total.counts[phase], strict=True)
+            ],
+        }
+        for phase, name in enumerate(PHASES)
+    }
+    model = {
+        "layers": trace.total_layers,
+        "moe_layers": list(trace.layers),
+        "experts": trace.experts,
+        "top_k": trace.top_k,
+        "expert_bytes": trace.expert_bytes and list(trace.expert_bytes),
+    }
+    return {**trace.report, "model": model, "phases": phases}

@@ -1,0 +1,133 @@
+"""What another vLLM release would change for each launch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from launchspec.base.problems import Problem, Report
+from launchspec.catalog.model import Catalog
+from launchspec.pipeline.check import warmup_cases
+from launchspec.pipeline.check.registry import RELEASE_CHECKS
+from launchspec.pipeline.check.vllm.flags import Checkers
+from launchspec.pipeline.check.vllm.image_release import is_built_in
+from launchspec.pipeline.resolve.kinds.warmup import Table
+from launchspec.pipeline.resolve.launch.model import Launch, Setting, Vllm
+
+
+class NewDefault(NamedTuple):
+    """A default that differs between two releases."""
+
+    name: str
+    # None: not set, so that vLLM decides at start.
+    old: Any
+    new: Any
+
+
+class Change(NamedTuple):
+    """What another release does to one launch."""
+
+    launch: str
+    # None where the launch names no release: its defaults then cannot be compared.
+    release: str | None
+    problems: tuple[Problem, ...]
+    new_defaults: tuple[NewDefault, ...]
+    # The names that the target lacks, and those whose value it refuses.
+    missing: frozenset[str]
+    refused: frozenset[str]
+
+
+def has_own_catalog(launch: Launch) -> bool:
+    return bool(launch.vllm and not is_built_in(launch.vllm.catalog))
+
+
+def review(
+    launches: Iterable[Launch],
+    target: Catalog,
+    *,
+    with_images: bool = False,
+    tables: Mapping[str, Table] | None = None,
+) -> list[Change]:
+    """The change for each launch, but for those with a catalog file: their fork's next release is unknown.
+
+    Images count only `with_images`, since before the edits each still has its old tag. `tables` are
+    the project's warmup tables.
+    """
+    kept = [launch for launch in launches if not has_own_catalog(launch)]
+    # Named by their stems, so that a problem says which node has it.
+    moved = [replace(launch, name=launch.stem, node=None, vllm=_moved(launch, target)) for launch in kept]
+    if not with_images:
+        moved = [replace(launch, container=_without_image(launch.container)) for launch in moved]
+    report = Report()
+    for check in RELEASE_CHECKS:
+        check(moved, report)
+    warmup_cases.check_releases(moved, tables or {}, report)
+    problems: dict[str, list[Problem]] = {launch.name: [] for launch in moved}
+    for problem in report.problems:
+        alone = problem._replace(launches=())
+        for name in problem.launches:
+            problems[name].append(alone)
+    checkers = Checkers()
+    return [_change(launch, target, problems[launch.stem], checkers) for launch in kept]
+
+
+def _without_image(container: Mapping[str, Setting]) -> Mapping[str, Setting]:
+    return {key: setting for key, setting in container.items() if key != "image"}
+
+
+def _moved(launch: Launch, target: Catalog) -> Vllm:
+    extras = (launch.vllm.extra_env, launch.vllm.extra_flags) if launch.vllm else ((), ())
+    return Vllm(target.release, target, *extras, launch.at)
+
+
+def _change(launch: Launch, target: Catalog, problems: list[Problem], checkers: Checkers) -> Change:
+    old = launch.vllm
+    faults = [finding.fault for finding in checkers.of(_moved(launch, target)).findings(launch)]
+    settings = {_full_name(target, key): setting for key, setting in launch.serve.items()} | dict(launch.env)
+    defaults = _new_defaults(old.catalog, target) if old else ()
+    return Change(
+        launch.stem,
+        old.release if old else None,
+        tuple(problems),
+        tuple(default for default in defaults if _relies_on(settings, target, default.name)),
+        frozenset(fault.name for fault in faults if fault.kind == "name"),
+        frozenset(fault.name for fault in faults if fault.kind == "value"),
+    )
+
+
+@cache
+def _new_defaults(old: Catalog, new: Catalog) -> tuple[NewDefault, ...]:
+    def changed(section: str) -> Iterator[NewDefault]:
+        before, after = getattr(old, section), getattr(new, section)
+        for name in sorted(before.keys() & after.keys()):
+            was, now = before[name].get("default"), after[name].get("default")
+            # A default that is worked out at start may well come out the same.
+            if was != now and not before[name].get("computed") and not after[name].get("computed"):
+                yield NewDefault(name, was, now)
+
+    return (*changed("flags"), *changed("keys"), *changed("variables"))
+
+
+def _relies_on(settings: Mapping[str, Setting], catalog: Catalog, name: str) -> bool:
+    """Whether a launch with these settings can start without giving `name`."""
+    flag, *inside = name.split(".")
+    setting = settings.get(flag)
+    if setting is None:
+        # A JSON flag that may be null, such as speculative-config, is off unless it is given.
+        return not inside or "null" not in catalog.flags[flag]["types"]
+    if all(case.when for case in setting.cases):
+        return True
+    return any(not case.value or not _holds(case.value.data, inside) for case in setting.cases)
+
+
+def _full_name(catalog: Catalog, key: str) -> str:
+    flag = catalog.flag(key)
+    return (flag.negates or flag.name) if flag else key
+
+
+def _holds(data: Any, inside: list[str]) -> bool:
+    return not inside or (
+        isinstance(data, dict) and inside[0] in data and _holds(data[inside[0]], inside[1:])
+    )

@@ -1,0 +1,67 @@
+"""Keeps the garbage collector away from the million objects that imports make, which all stay alive."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from collections.abc import Iterator
+from typing import Any
+
+from launchspec_runtime.import_hooks import when_imported
+
+_MORE_THAN_IMPORTS_MAKE = 5_000_000
+
+
+def pause_for_imports() -> None:
+    """Collects nothing until vLLM's large imports are done, or until the first collection comes anyway."""
+    usual = gc.get_threshold()
+
+    def resume(*_: object) -> None:
+        if resume in gc.callbacks:
+            gc.callbacks.remove(resume)
+            gc.set_threshold(*usual)
+
+    def freeze(_: object) -> None:
+        gc.freeze()
+        resume()
+
+    if usual[0]:
+        gc.set_threshold(_MORE_THAN_IMPORTS_MAKE)
+        gc.callbacks.append(resume)
+        when_imported("vllm.engine.arg_utils", freeze)
+
+
+def keep_frozen(worker: Any) -> None:
+    """Freezes the heap of a worker that has no model yet, for the whole start.
+
+    vLLM freezes all objects while it captures graphs, and afterwards thaws ours along with its own. So here
+    collections pause for that time instead.
+    """
+    from launchspec_runtime.warmup.compiling import replaced
+
+    runner: Any = getattr(worker, "model_runner", None)
+    if (original := getattr(runner, "_freeze_gc", None)) is None:
+        return
+    gc.freeze()
+    collect = gc.collect
+
+    def collect_young(generation: int = 1) -> int:
+        return collect(min(generation, 1))
+
+    @contextlib.contextmanager
+    def capturing() -> Iterator[None]:
+        def pause() -> None:
+            paused.enter_context(replaced(gc, "collect", collect_young))
+            if gc.isenabled():
+                gc.disable()
+                paused.callback(gc.enable)
+
+        with (
+            contextlib.ExitStack() as paused,
+            replaced(gc, "freeze", pause),
+            replaced(gc, "unfreeze", paused.close),
+            original(),
+        ):
+            yield
+
+    runner._freeze_gc = capturing

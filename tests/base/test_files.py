@@ -1,0 +1,98 @@
+import errno
+import os
+import resource
+from pathlib import Path
+
+import pytest
+
+from launchspec.base import files
+
+
+@pytest.mark.parametrize("make", [Path.touch, lambda path: path.symlink_to("absent")], ids=["file", "link"])
+def test_an_exclusive_write_replaces_nothing(tmp_path, make):
+    make(tmp_path / "a")
+    before = os.lstat(tmp_path / "a")
+    with pytest.raises(FileExistsError):
+        files.replace_file(tmp_path / "a", b"new", exclusive=True)
+    assert (os.listdir(tmp_path), os.lstat(tmp_path / "a").st_ino) == (["a"], before.st_ino)
+
+
+def test_an_exclusive_write_that_fails_gives_its_name_back(tmp_path, monkeypatch):
+    def replace(draft, target):
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(OSError, match="Input/output error"):
+        files.replace_file(tmp_path / "a", b"new", exclusive=True)
+    assert os.listdir(tmp_path) == []
+
+
+def test_an_import_whose_second_write_fails_leaves_nothing(project, monkeypatch):
+    def write_new(path, content, *mode, write=files.write_new):
+        if b"name: b" in content:
+            raise OSError(errno.ENOSPC, "No space left on device", str(path))
+        write(path, content, *mode)
+
+    monkeypatch.setattr(files, "write_new", write_new)
+    project.write("a.env", "A=1")
+    project.write("b.env", "B=1")
+    assert "specs/b.yaml: No space left on device" in project.run("import", "a.env", "b.env").err
+    assert list((project.root / "specs").iterdir()) == []
+
+
+def state(folder):
+    return {
+        path.name: (path.read_bytes(), path.stat().st_mode, path.stat().st_uid, path.stat().st_gid)
+        for path in folder.iterdir()
+    }
+
+
+@pytest.fixture
+def private(tmp_path):
+    """Two files of mode 600, which are another user's where the tests run as root."""
+    for name in "ac":
+        (tmp_path / name).write_bytes(b"old")
+        (tmp_path / name).chmod(0o600)
+        if os.geteuid() == 0:
+            os.chown(tmp_path / name, 1234, 5678)
+    return tmp_path
+
+
+def test_mode_and_owner_stay_and_the_time_moves(private):
+    before = state(private)
+    os.utime(private / "a", (1, 1))
+    files.replace_files({private / "a": b"new", private / "c": b"new"})
+    assert state(private) == {name: (b"new", *rest) for name, (_, *rest) in before.items()}
+    assert (private / "a").stat().st_mtime > 1
+
+
+def test_a_full_disk_leaves_every_file_as_it_was(private):
+    before, limits = state(private), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"too large: '{private}/c'"):
+            files.replace_files({private / "a": b"new", private / "b": b"new", private / "c": b"x" * 200})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert state(private) == before
+
+
+@pytest.mark.parametrize("error", [PermissionError(errno.EPERM, "no"), KeyboardInterrupt()])
+def test_a_stop_at_the_last_file_takes_the_others_back(private, monkeypatch, error):
+    def replace(draft, target, real=Path.replace):
+        if target.name == "c":
+            raise error
+        real(draft, target)
+
+    before = state(private)
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(type(error)):
+        files.replace_files({private / name: b"new" for name in "abc"})
+    assert state(private) == before
+
+
+def test_a_pipe_is_written_to_and_stays_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        files.replace_file(tmp_path / "pipe", b"new")
+        assert (reader.read(), (tmp_path / "pipe").is_fifo()) == (b"new", True)

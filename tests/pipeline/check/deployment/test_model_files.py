@@ -1,0 +1,181 @@
+import json
+
+import pytest
+
+from launchspec import compile_project
+from launchspec.base.source import Folder
+from launchspec.pipeline.load.recording_source import RecordingSource
+from start_findings import findings, rules
+
+PLAIN = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_size": 64}
+NESTED = {
+    "model_type": "qwen3_5",
+    "text_config": {"hidden_size": 64, "dtype": "bfloat16"},
+    "vision_config": {},
+}
+YARN = {"rope_parameters": {"rope_type": "yarn", "factor": 4}}
+JSON_CALLS = r"""{{ '<tool_call>\n{\"name\": ' + call.name }}"""
+XML_CALLS = "<tool_call>\n<function={{ call.name }}>\n<parameter={{ key }}>"
+MODEL = {"model-config": "m"}
+
+
+def with_model(project, config=PLAIN, files=None):
+    files = {"config.json": config, "tokenizer_config.json": {"eos_token": "</s>"}, **(files or {})}
+    for name, data in files.items():
+        if data is not None:
+            project.write(f"specs/m/{name}", data if isinstance(data, str | bytes) else json.dumps(data))
+    return project
+
+
+def parsing(name, **more):
+    return {"tool-call-parser": name, "enable-auto-tool-choice": True, **more}
+
+
+@pytest.mark.parametrize("serve", [{}, {"tokenizer-mode": "hf"}, {"model": {"$expand": "${MODEL}"}}])
+def test_a_model_without_a_chat_template(project, serve):
+    (problem,) = findings(with_model(project), serve, **MODEL)
+    assert (problem.rule, problem.severity) == ("no-chat-template", "warning")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"tokenizer_config.json": {"chat_template": "{{ x }}"}},
+        {"tokenizer_config.json": {"chat_template": [{"name": "default", "template": "{{ x }}"}]}},
+        {"chat_template.jinja": "{{ x }}"},
+        {"chat_template.json": {"chat_template": "{{ x }}"}},
+        {"tokenizer_config.json": None},
+        {"tokenizer_config.json": "[not json"},
+        {"tokenizer_config.json": b"\xff\0"},
+        {"tokenizer_config.json": {"auto_map": {}}},
+        {"params.json": {"dim": 1}},
+        {"modules.json": [{"type": "sentence_transformers.models.Pooling"}]},
+    ],
+)
+def test_files_that_give_a_template_or_leave_it_open(project, files):
+    assert rules(with_model(project, files=files), **MODEL) == []
+
+
+@pytest.mark.parametrize(
+    ("config", "serve"),
+    [
+        ({}, {"chat-template": "chat.jinja"}),
+        ({}, {"tokenizer": "org/other"}),
+        ({}, {"tokenizer-mode": "mistral"}),
+        ({}, {"runner": "pooling"}),
+        ({}, {"convert": "embed"}),
+        ({}, {"skip-tokenizer-init": True}),
+        ({}, {"headless": True}),
+        ({}, {"hf-overrides": {"architectures": ["LlamaForSequenceClassification"]}}),
+        ({"architectures": ["BertModel"]}, {}),
+        ({"architectures": ["DeepseekV32ForCausalLM"]}, {}),
+        ({"model_type": "gpt_oss"}, {}),
+        ({"model_type": "paligemma"}, {}),
+        ({"is_encoder_decoder": True}, {}),
+    ],
+)
+def test_launches_that_need_no_template_of_the_models(project, config, serve):
+    assert rules(with_model(project, PLAIN | config), serve, **MODEL) == []
+
+
+def test_a_single_file_says_nothing_of_those_beside_it(project):
+    assert rules(with_model(project), **{"model-config": "m/config.json"}) == []
+
+
+@pytest.mark.parametrize(
+    ("template", "parser", "advice"),
+    [
+        (XML_CALLS, "hermes", "qwen3_coder"),
+        (JSON_CALLS, "qwen3_xml", "hermes"),
+        (JSON_CALLS, "mistral", "hermes"),
+        ("<tool_call>{function-name}\n<arg_key>", "hermes", "glm47"),
+        (XML_CALLS, "qwen3_xml", None),
+        (JSON_CALLS, "hermes", None),
+        (JSON_CALLS + XML_CALLS, "hermes", None),
+        (JSON_CALLS, "xlam", None),
+        ("{{ messages }}", "hermes", None),
+    ],
+)
+def test_the_parser_against_the_templates_format(project, template, parser, advice):
+    found = findings(with_model(project, files={"chat_template.jinja": template}), parsing(parser), **MODEL)
+    assert [problem.rule for problem in found] == ["wrong-tool-parser"] * bool(advice)
+    assert all(advice in problem.hint for problem in found)
+
+
+def test_the_template_that_the_launch_names_is_the_one_that_counts(project):
+    with_model(project, files={"chat_template.jinja": XML_CALLS}).write("specs/json.jinja", JSON_CALLS)
+    assert rules(project, parsing("hermes", **{"chat-template": "json.jinja"}), **MODEL) == []
+    assert rules(project, parsing("hermes", **{"chat-template": "/elsewhere.jinja"}), **MODEL) == []
+    assert rules(project, parsing("hermes", **{"tool-parser-plugin": "mine.py"}), **MODEL) == []
+    assert rules(project, parsing("qwen3_coder", **{"chat-template": "json.jinja"})) == ["wrong-tool-parser"]
+
+
+def test_of_named_templates_the_one_for_tools_counts(project):
+    named = [{"name": "default", "template": "{{ x }}"}, {"name": "tool_use", "template": JSON_CALLS}]
+    with_model(project, files={"tokenizer_config.json": {"chat_template": named}})
+    assert rules(project, parsing("mistral"), **MODEL) == ["wrong-tool-parser"]
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides", "hint"),
+    [
+        (NESTED, YARN, "move it under text_config"),
+        (NESTED, {"hidden_size": 32}, "move it under text_config"),
+        (
+            NESTED | {"max_position_embeddings": 8},
+            {"max_position_embeddings": 16},
+            "move it under text_config",
+        ),
+        ({"model_type": "internvl_chat", "llm_config": {"a": 1}}, YARN, "move it under llm_config"),
+        (PLAIN, {"text_config": YARN}, "move its keys up one level"),
+        (PLAIN, {"factor": 4}, "move it under rope_parameters"),
+        (PLAIN, YARN, None),
+        (NESTED, {"text_config": YARN}, None),
+        (NESTED, YARN | {"text_config": YARN}, None),
+        (NESTED, {"architectures": ["Other"], "dtype": "float16", "is_matryoshka": True}, None),
+        (PLAIN | {"vision_config": {}}, {"text_config": YARN}, None),
+    ],
+)
+@pytest.mark.parametrize("spell", [dict, json.dumps])
+def test_the_level_of_an_override(project, config, overrides, hint, spell):
+    with_model(project, config, {"chat_template.jinja": "{{ x }}"})
+    found = findings(project, {"hf-overrides": spell(overrides)}, targets=["script"], **MODEL)
+    assert [(one.rule, one.hint) for one in found] == [("misplaced-override", hint)] * bool(hint)
+
+
+def test_a_misplaced_override_is_shown_at_its_key(project):
+    (problem,) = findings(with_model(project, NESTED), {"hf-overrides": YARN}, **MODEL)
+    assert problem.positions[0].excerpt()[0] == '"rope_parameters": {'
+
+
+def adapting(path, **more):
+    return {"enable-lora": True, "lora-modules": [f"tuned={path}"], **more}
+
+
+def test_an_adapter_is_found_from_the_spec(project):
+    project.write("specs/adapters/a/adapter_config.json", '{"r": 48}')
+    (problem,) = findings(project, adapting("adapters/a"))
+    assert (problem.rule, problem.hint) == ("adapter-rank", "set max-lora-rank: 64")
+    assert rules(project, adapting("adapters/a", **{"max-lora-rank": 32})) == ["adapter-rank"]
+    assert rules(project, adapting("adapters/a", **{"max-lora-rank": 64})) == []
+    assert rules(project, adapting("org/on-the-hub")) == []
+
+
+def test_an_adapter_is_found_through_a_volume_but_never_on_the_host(project):
+    folder = project.write("adapters/a/adapter_config.json", '{"r": 64}').parent
+
+    def mounting(source):
+        container = {"image": "i", "gpus": 1, "volumes": [f"{source}:/lora:ro"]}
+        return rules(project, adapting("/lora/a"), container=container, targets=["compose"])
+
+    assert mounting("../../adapters") == ["adapter-rank"]
+    assert mounting(folder.parent) == []
+    assert rules(project, adapting(folder)) == []
+
+
+def test_a_commit_need_not_hold_what_only_a_warning_rests_on(project):
+    project.write("specs/a/adapter_config.json", '{"r": 64}')
+    findings(project, adapting("a"))
+    source = RecordingSource(Folder(project.root / "specs"))
+    assert [problem.rule for problem in compile_project(source)[0].warnings] == ["adapter-rank"]
+    assert list(source.texts) == ["a.yaml"]
