@@ -41,7 +41,7 @@ class Position(NamedTuple):
         return f"{self.file.name}:{self.line}:{self.column}"
 
     @property
-    def _offset(self) -> int:
+    def offset(self) -> int:
         """Where it begins in the file's text."""
         return sum(len(line) + 1 for line in self.file.lines[: self.line - 1]) + self.column - 1
 

@@ -35,7 +35,7 @@ PLACEHOLDER = re.compile(
 )
 
 
-class Found(NamedTuple):
+class SecretSpan(NamedTuple):
     """A secret or a placeholder within a text, and a name for its variable."""
 
     start: int
@@ -44,12 +44,12 @@ class Found(NamedTuple):
     is_secret: bool = True
 
 
-def holds_secret(name: str, value: str) -> bool:
+def looks_secret(name: str, value: str) -> bool:
     named = re.search(rf"(^|[._-]){_SECRET_NAME}$", name[-80:]) and not _SPECIAL_TOKEN.search(name)
     return bool((named and not _HARMLESS.fullmatch(value)) or _TOKEN.fullmatch(value))
 
 
-def secrets_in(text: str) -> Iterator[Found]:
+def secrets_in_text(text: str) -> Iterator[SecretSpan]:
     """The secrets within a text, each with its own name where it has one."""
     found = [
         (*match.span(), "HF_TOKEN" if match[0].startswith("hf_") else "") for match in _TOKEN.finditer(text)
@@ -57,30 +57,32 @@ def secrets_in(text: str) -> Iterator[Found]:
     for match in _WITHIN.finditer(text):
         name = match["flag"] or match["name"] or ""
         is_port = not name and match["value"].isdigit()
-        if not is_port and holds_secret(name or "password", match["value"]):
+        if not is_port and looks_secret(name or "password", match["value"]):
             found.append((*match.span("value"), name))
     position = 0
     for start, end, name in sorted(found, key=lambda span: (span[0], -span[1], not span[2])):
         if start >= position:
             position = end
-            yield Found(start, end, name)
+            yield SecretSpan(start, end, name)
 
 
 def without_secrets(text: str) -> str:
-    for found in reversed(list(secrets_in(text))):
+    for found in reversed(list(secrets_in_text(text))):
         text = text[: found.start] + HIDDEN + text[found.end :]
     return text
 
 
-def secrets_within(data: Any, key: str = "") -> Iterator[str]:
+def secrets_in_data(data: Any, key: str = "") -> Iterator[str]:
     """The secrets in plain data. A value is known by `key`, the `name` beside it, or the flag before it."""
     if isinstance(data, dict):
         for inner, value in data.items():
-            yield from secrets_within(value, str(data.get("name", "")) if inner == "value" else "")
+            yield from secrets_in_data(value, str(data.get("name", "")) if inner == "value" else "")
     elif isinstance(data, list):
         for before, value in pairwise(["", *data]):
-            yield from secrets_within(value, before[2:] if str(before).startswith("--") else key)
+            yield from secrets_in_data(value, before[2:] if str(before).startswith("--") else key)
     elif isinstance(data, str):
         yield from (
-            [data] if holds_secret(key, data) else (data[one.start : one.end] for one in secrets_in(data))
+            [data]
+            if looks_secret(key, data)
+            else (data[one.start : one.end] for one in secrets_in_text(data))
         )

@@ -44,7 +44,7 @@ def generated_files(launches: Sequence[Launch], source: Source, outputs: Sequenc
 
 def _paths_under_root(launch: Launch) -> Iterator[str]:
     """The paths below ${LAUNCHSPEC_ROOT} in its values, so that a table named there comes along too."""
-    for _, setting in launch.reading:
+    for _, setting in launch.late_settings:
         for parts in (case.value.parts for case in setting.cases if case.value):
             for part, following in pairwise(parts):
                 if isinstance(part, Variable) and part.name == ROOT and isinstance(following, str):

@@ -8,7 +8,7 @@ from typing import Any
 from launchspec.base.late_text import Late, Variable
 from launchspec.base.problems import Position, Report, SourceFile
 from launchspec.base.rules import Rule
-from launchspec.base.secrets import HIDDEN, secrets_within
+from launchspec.base.secrets import HIDDEN, secrets_in_data
 from launchspec.bundle.oci import tag_of
 from launchspec.pipeline.render.option_positions import place_of
 from launchspec.pipeline.resolve.launch.model import Launch
@@ -51,14 +51,14 @@ def _secrets(launch: Launch) -> Iterator[tuple[str, str, Position]]:
     for section in VALUE_SECTIONS:
         for key, setting in getattr(launch, section).items():
             for value in filter(None, (case.value for case in setting.cases)):
-                for secret in secrets_within(_texts(value.data, launch), key):
+                for secret in secrets_in_data(_texts(value.data, launch), key):
                     yield f"{section}.{key}", secret, value.at
     for switch in launch.switches.values():
         yield from (
-            (switch.name, one, switch.default_at) for one in secrets_within(switch.default, switch.name)
+            (switch.name, one, switch.default_at) for one in secrets_in_data(switch.default, switch.name)
         )
     for target in launch.targets:
-        for secret in secrets_within(dict(target.options)):
+        for secret in secrets_in_data(dict(target.options)):
             yield f"targets.{target.name}", secret, place_of(secret, launch, target)
 
 

@@ -12,10 +12,10 @@ from launchspec.base.rules import Rule
 from launchspec.base.secrets import (
     HIDDEN,
     PLACEHOLDER,
-    Found,
-    holds_secret,
-    secrets_in,
-    secrets_within,
+    SecretSpan,
+    looks_secret,
+    secrets_in_data,
+    secrets_in_text,
     without_secrets,
 )
 from launchspec.base.yaml_tree import spell
@@ -56,7 +56,7 @@ class SecretFilter:
         for option in draft.options.keys() & {"setup", "after"}:
             draft.options[option] = self._shell(draft.options[option], draft)
         plain = [data for name, data in draft.options.items() if name not in ("setup", "after", "top-level")]
-        for secret in secrets_within(plain):
+        for secret in secrets_in_data(plain):
             self._secrets.add(secret)
             message = "this holds a secret, and the spec would keep it as it is"
             hint = "read it from a variable, or in a pod from a Secret"
@@ -67,7 +67,7 @@ class SecretFilter:
 
         def required(line: re.Match[str]) -> str:
             name, value = line["name"], line["value"].strip("\"'")
-            if not (holds_secret(name, value) or PLACEHOLDER.fullmatch(value)):
+            if not (looks_secret(name, value) or PLACEHOLDER.fullmatch(value)):
                 return line[0]
             self._secrets.update([value] if len(value) > 5 and value[0] != "<" else [])
             message = f"{name} holds a secret or a placeholder, so the launch needs {name} set when it starts"
@@ -144,7 +144,7 @@ class SecretFilter:
             return Variable(name, None, key in API_KEYS)
 
         whole = known_text(text)
-        if whole and holds_secret(key, whole):
+        if whole and looks_secret(key, whole):
             return (required(key, whole, is_secret=True),)
         if whole and _UNFILLED.search(whole):
             hint = "fill it in, or read it at start with $expand"
@@ -157,9 +157,9 @@ class SecretFilter:
             elif isinstance(piece, Variable):
                 default = piece.default_text or ""
                 secret = (
-                    holds_secret(key, default)
-                    or holds_secret(piece.name, default)
-                    or any(secrets_in(default))
+                    looks_secret(key, default)
+                    or looks_secret(piece.name, default)
+                    or any(secrets_in_text(default))
                 )
                 if secret or PLACEHOLDER.search(default):
                     self._secrets.update([default] if secret and len(default) > 5 else [])
@@ -192,9 +192,9 @@ def _is_taken(name: str, value: str, draft: Draft) -> bool:
     )
 
 
-def _found_in(text: str, key: str) -> list[Found]:
+def _found_in(text: str, key: str) -> list[SecretSpan]:
     """The secrets and placeholders in the value of a key, in order."""
-    found = [secret._replace(name=secret.name or f"{key}_SECRET") for secret in secrets_in(text)]
+    found = [secret._replace(name=secret.name or f"{key}_SECRET") for secret in secrets_in_text(text)]
     for match in PLACEHOLDER.finditer(text):
         name = re.sub(r"(?i)^<((your|my|insert|enter)[ _-])*|([ _-]here)?>$", "", match[0])
         vague = not match[0].isupper() or name in ("PATH", "USER", "HOSTNAME")
@@ -202,5 +202,5 @@ def _found_in(text: str, key: str) -> list[Found]:
             name = key if match[0] == text else f"{key}_{name}"
         # With a closing tag, it is markup.
         if f"</{match[0][1:]}" not in text:
-            found.append(Found(*match.span(), name, is_secret=False))
+            found.append(SecretSpan(*match.span(), name, is_secret=False))
     return sorted(found)

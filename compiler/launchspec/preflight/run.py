@@ -88,7 +88,10 @@ def cases_of(launches: Sequence[Launch], given: Mapping[str, str], each_switch: 
 
 
 def _settable(launch: Launch) -> set[str]:
-    return {*launch.switches, *(part.name for _, setting in launch.reading for part in setting.variables())}
+    return {
+        *launch.switches,
+        *(part.name for _, setting in launch.late_settings for part in setting.variables()),
+    }
 
 
 def _each_choice(launch: Launch, chosen: Mapping[str, str]) -> Iterator[Mapping[str, str]]:

@@ -13,7 +13,7 @@ from launchspec.pipeline.check.deployment.gpu_count import check_machine
 from launchspec.pipeline.check.deployment.hf_overrides import check_override_levels
 from launchspec.pipeline.check.deployment.lora_rank import check_adapter_ranks
 from launchspec.pipeline.check.deployment.tool_parser import check_tool_format
-from launchspec.pipeline.load.recording_source import read_if_there
+from launchspec.pipeline.load.recording_source import read_optional
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.preflight.dry_input import catalog_of, full_name
@@ -40,4 +40,4 @@ def recheck(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
 
 def _read_here(path: str) -> str | None:
     """A relative path is from wherever vLLM is started, which is not known."""
-    return read_if_there(Folder(Path("/")), path) if os.path.isabs(path) else None
+    return read_optional(Folder(Path("/")), path) if os.path.isabs(path) else None

@@ -78,7 +78,7 @@ class Search:
         problem = error.problems[0]
         at = problem.positions[0] if problem.positions else Position(self.file)
         if text and at.file is not self.file:
-            offset = at._offset
+            offset = at.offset
             at = text[offset : offset + at.length].at
         self.give_up(problem.message, at)
 

@@ -102,7 +102,7 @@ def read_nodes(source: Traced, search: Search) -> tuple[list[Node], bool]:
         if problem.message.startswith("duplicate key") and len(errors) < _MAX_REPAIRS:
             # Most readers take the later one. The earlier gets a name that means nothing.
             at = problem.positions[0]
-            start = at._offset
+            start = at.offset
             name = (chr(ord(GAP) + 16 + len(errors)) + GAP * at.length)[: at.length]
             text = text[:start] + name + text[start + at.length :]
         elif not is_template:

@@ -11,7 +11,7 @@ from launchspec.base.problems import Problem
 from launchspec.cli.printing.problems import annotate, print_json, print_problems, with_warnings
 from launchspec.pipeline.write.compare import Comparison
 from launchspec.pipeline.write.drift_report import Description, describe_drift, folder_options
-from launchspec.pipeline.write.removal_guard import accidents
+from launchspec.pipeline.write.removal_guard import accidental_removals
 
 _MAX_DIFFS = 40
 _MAX_DIFF_LINES = 60
@@ -29,7 +29,7 @@ def print_drift(comparison: Comparison, args: argparse.Namespace, warnings: Sequ
             annotate("error", message, drift.output.origin if drift.output else None)
         if not as_json:
             _print_file(found)
-    causes = accidents(comparison, args.specs, args.out)
+    causes = accidental_removals(comparison, args.specs, args.out)
     print_problems(causes)
     if as_json:
         ok = not findings and all(problem.severity == "warning" for problem in warnings)

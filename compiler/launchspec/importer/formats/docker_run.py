@@ -65,7 +65,7 @@ def read_container(words: Sequence[Word], wrapper: int, draft: Draft) -> None:
 
 
 def _traced(word: Word) -> Traced:
-    here, pieces = Traced(word.at.file, "", (), word.at._offset), nest_defaults(word.text)
+    here, pieces = Traced(word.at.file, "", (), word.at.offset), nest_defaults(word.text)
     if word.when or any(isinstance(piece, Choice) for piece in pieces):
         message = f"import does not read ${{NAME:+text}} in `docker run`; {LINT_ONLY}"
         raise Rule.CANNOT_IMPORT.error(message, word.at)

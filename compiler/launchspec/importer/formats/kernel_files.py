@@ -20,7 +20,7 @@ from launchspec.pipeline.resolve.kinds.kernel_model import (
     canonical,
     check_device,
 )
-from launchspec.pipeline.validate.error_messages import faults
+from launchspec.pipeline.validate.error_messages import schema_problems
 from launchspec.pipeline.validate.schema import Schema, schema_of
 
 _TEXT = {"type": "string"}
@@ -136,7 +136,7 @@ def _distinct(kernel: str, entries: list[KernelEntry]) -> tuple[KernelEntry, ...
 
 
 def _require(schema: Schema, data: Map) -> Map:
-    if problems := list(faults(schema, data)):
+    if problems := list(schema_problems(schema, data)):
         raise SpecError(problems)
     return data
 

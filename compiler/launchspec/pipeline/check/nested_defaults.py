@@ -12,7 +12,7 @@ from launchspec.pipeline.resolve.launch.target_options import Omissions
 
 def check_nested_defaults(subject: Subject, report: Report) -> None:
     for launch in subject.launches:
-        for section, setting in launch.reading:
+        for section, setting in launch.late_settings:
             for variable in (one for one in setting.variables() if isinstance(one.default, NestedDefault)):
                 reasons = [
                     _obstacle(target, subject.abilities(target.name), section, variable)

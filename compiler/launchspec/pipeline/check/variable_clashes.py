@@ -19,8 +19,10 @@ def check_variables(subject: Subject, report: Report) -> None:
                     report.add(
                         Rule.VARIABLE_CLASH.problem(message, switch.at, section[name].at, hint=hint), launch
                     )
-        if launch.reading and not all(subject.abilities(t.name).reads_before_setting for t in launch.targets):
-            for _, setting in launch.reading:
+        if launch.late_settings and not all(
+            subject.abilities(t.name).reads_before_setting for t in launch.targets
+        ):
+            for _, setting in launch.late_settings:
                 for variable in setting.variables():
                     _check_read(launch, setting, variable, report)
 

@@ -41,7 +41,7 @@ class RecordingSource:
         }
 
 
-def read_if_there(source: Source, path: str) -> str | None:
+def read_optional(source: Source, path: str) -> str | None:
     """The file's text, or None. It is not recorded: no output depends on it, so no commit need hold it."""
     while isinstance(source, RecordingSource):
         source = source._source

@@ -21,8 +21,8 @@ def without_omitted(launch: Launch, target: Target, holds: Collection[str]) -> L
             for name in VALUE_SECTIONS
             if any(entry.startswith(name) for entry in omitted.names)
         }
-        reading = tuple((name, s) for name, s in launch.reading if not omitted.has(name, s.key))
-        launch = replace(launch, reading=reading, **sections)  # type: ignore[arg-type]
+        reading = tuple((name, s) for name, s in launch.late_settings if not omitted.has(name, s.key))
+        launch = replace(launch, late_settings=reading, **sections)  # type: ignore[arg-type]
     if foreign := [name for name in VALUE_SECTIONS if name not in holds and getattr(launch, name)]:
         raise SpecError(
             Rule.TARGET_CANNOT_HOLD.problem(

@@ -83,7 +83,7 @@ class _Finder:
 
     def __init__(self, at: Position) -> None:
         self._at = at
-        self._offset = at._offset + 1
+        self._offset = at.offset + 1
 
     def add(self, items: _Seq, item: Any) -> None:
         items.append(self._follow(item))

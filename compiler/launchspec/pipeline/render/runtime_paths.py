@@ -76,7 +76,7 @@ class Mounts:
 
     def _check_reads(self, launch: Launch, target: Target) -> None:
         mounted = tuple(f"/{path}" for path in (*self.tables, *[f"{cache.START_FOLDER}/"] * self.start_cache))
-        for _, setting in launch.reading:
+        for _, setting in launch.late_settings:
             for value in (case.value for case in setting.cases if case.value):
                 for part, following in pairwise((*value.parts, "")):
                     reads_root = isinstance(part, Variable) and part.name == ROOT

@@ -106,5 +106,5 @@ def without_flag(launch: Launch, flag: str) -> Launch:
     return replace(
         launch,
         serve={key: setting for key, setting in launch.serve.items() if setting is not old},
-        reading=tuple(entry for entry in launch.reading if entry[1] is not old),
+        late_settings=tuple(entry for entry in launch.late_settings if entry[1] is not old),
     )

@@ -35,9 +35,9 @@ class Startup:
 
         The values of `unquoted` settings become bare words, so they may hold no whitespace.
         """
-        if not launch.switches and not launch.reading:
+        if not launch.switches and not launch.late_settings:
             return ""
-        settings = tuple([setting for _, setting in launch.reading])
+        settings = tuple([setting for _, setting in launch.late_settings])
         return self._checks(launch.switches, settings, tuple(unquoted), tuple(launch.table_paths))
 
     def switches(self, launch: Launch, assigned: Iterable[str] = ()) -> str:
@@ -46,7 +46,7 @@ class Startup:
             return ""
         known: tuple[str, ...] = ()
         if launch.prefixes:
-            read = (variable.name for _, setting in launch.reading for variable in setting.variables())
+            read = (variable.name for _, setting in launch.late_settings for variable in setting.variables())
             names = (*launch.switches, *launch.vars, *launch.env, *assigned, *read)
             known = tuple(dict.fromkeys([name for name in names if name.startswith(launch.prefixes)]))
         return self._switches(launch.switches, launch.prefixes, known)

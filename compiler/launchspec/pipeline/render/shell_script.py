@@ -28,7 +28,7 @@ class Script:
     def blocks(
         self, launch: Launch, start: Iterable[str], exported: Iterable[Setting], on_host: bool = True
     ) -> dict[str, Any]:
-        reads_root = any(v.name == ROOT for _, setting in launch.reading for v in setting.variables())
+        reads_root = any(v.name == ROOT for _, setting in launch.late_settings for v in setting.variables())
         return {
             "checks": self._startup.checks(launch),
             "switches": self._startup.switches(launch),

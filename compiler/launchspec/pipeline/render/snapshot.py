@@ -26,7 +26,7 @@ class Snapshot:
         self.container = values.container
         self.arguments = values.arguments
         self._defaults_taken: dict[str, None] = {}
-        for variable, value in self.reads() if launch.reading else ():
+        for variable, value in self.reads() if launch.late_settings else ():
             if variable.in_json and needs_json_escape(variable.default_text or ""):
                 raise Rule.TARGET_CANNOT_HOLD.error(
                     f"{variable.name} goes into JSON, so its default cannot hold a quote, a backslash "

@@ -8,7 +8,7 @@ from launchspec.base.problems import Report, SpecError, did_you_mean, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import spell
 from launchspec.pipeline.load.documents import Document
-from launchspec.pipeline.validate.error_messages import faults
+from launchspec.pipeline.validate.error_messages import schema_problems
 from launchspec.pipeline.validate.names import Names
 from launchspec.pipeline.validate.schema import Schema, kinds, schema_of
 
@@ -59,7 +59,7 @@ def _validate(document: Document, own_targets: Collection[str]) -> None:
             data.value_at("format"),
             hint="upgrade launchspec",
         )
-    if problems := list(faults(_opened(schema_of(document.kind), own_targets), data)):
+    if problems := list(schema_problems(_opened(schema_of(document.kind), own_targets), data)):
         raise SpecError(problems)
 
 

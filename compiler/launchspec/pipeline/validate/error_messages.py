@@ -37,7 +37,7 @@ _LIMITS = {
 }
 
 
-def faults(schema: Schema, data: Map) -> Iterator[Problem]:
+def schema_problems(schema: Schema, data: Map) -> Iterator[Problem]:
     """All that is wrong with a document."""
     for error in Validator(schema).iter_errors(data):
         yield from _explain(error, data)

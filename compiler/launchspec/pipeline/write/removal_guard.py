@@ -27,7 +27,7 @@ def remember_specs(specs: str, root: str) -> None:
         os.setxattr(root, _ATTRIBUTE, os.fsencode(os.path.relpath(_real(specs), _real(root))))
 
 
-def accidents(comparison: Comparison, specs: str, root: str) -> list[Problem]:
+def accidental_removals(comparison: Comparison, specs: str, root: str) -> list[Problem]:
     """A problem for each likely cause of the orphans, other than that their specs were edited."""
     orphans = {
         drift.path: spec_in_header(head_of(f"{root}/{drift.path}"))

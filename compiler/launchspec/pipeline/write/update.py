@@ -19,7 +19,7 @@ from launchspec.base.rules import Rule
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.write.compare import Comparison, Drift, compare
 from launchspec.pipeline.write.ownership import MARKER, STAGING
-from launchspec.pipeline.write.removal_guard import accidents, remember_specs
+from launchspec.pipeline.write.removal_guard import accidental_removals, remember_specs
 
 
 def update(
@@ -36,7 +36,7 @@ def update(
         comparison = compare(rendered, root)
         if not force:
             refusals = [_in_the_way(root, drift) for drift in comparison.drift if drift.state == "foreign"]
-            refusals += accidents(comparison, specs, root) if specs is not None else []
+            refusals += accidental_removals(comparison, specs, root) if specs is not None else []
             if refusals:
                 raise SpecError(refusals)
         staging = os.path.join(root, STAGING)

@@ -151,4 +151,4 @@ def test_sharing_never_mixes_launches_up(project):
             launch = launches[f"{n}{b}.n"]
             found = [(key, value.text) for key, value in evaluate(launch).vars.items()]
             assert found == [("L", label), ("A", str(n)), ("W", f"a{n}"), ("LATE", late)]
-            assert [setting.key for _, setting in launch.reading] == (["LATE"] if b == "x" else [])
+            assert [setting.key for _, setting in launch.late_settings] == (["LATE"] if b == "x" else [])

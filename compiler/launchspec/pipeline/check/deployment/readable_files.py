@@ -9,7 +9,7 @@ from launchspec.pipeline.check.deployment.default_values import Read, Start
 from launchspec.pipeline.check.deployment.path_arguments import named_paths
 from launchspec.pipeline.check.deployment.volumes import is_under, mounts_of, path_inside
 from launchspec.pipeline.check.subject import Subject
-from launchspec.pipeline.load.recording_source import read_if_there
+from launchspec.pipeline.load.recording_source import read_optional
 from launchspec.pipeline.resolve.launch.model import ModelConfig
 from launchspec.pipeline.resolve.lock.entries import model_folder
 
@@ -21,7 +21,7 @@ class Files:
     """Reads each file once."""
 
     def __init__(self, subject: Subject) -> None:
-        self._read = cache(partial(read_if_there, subject.project.source))
+        self._read = cache(partial(read_optional, subject.project.source))
         self._folders = {one.data.file: posixpath.dirname(one.path) for one in subject.documents}
 
     def of_model(self, config: ModelConfig | None) -> Read:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 
 from launchspec.pipeline.render.output import Output
-from launchspec.pipeline.resolve.kinds.warmup import Group, Table
+from launchspec.pipeline.resolve.kinds.warmup import CaseGroup, Table
 
 FORMAT = 1
 
@@ -29,7 +29,7 @@ def render_table(table: Table) -> bytes:
     return f"{_block('{}', members, 0)}\n".encode()
 
 
-def _group(group: Group) -> str:
+def _group(group: CaseGroup) -> str:
     # Keys are never sorted: Triton tells a kernel's options apart by their order.
     members = [
         f'"name": {json.dumps(group.name)}',

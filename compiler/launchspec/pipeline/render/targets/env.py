@@ -58,7 +58,7 @@ class Writer:
             [s for key, s in serve.items() if key not in self._mapped.values()] if mapped else serve.values()
         )
         env = self._env.render(launch.env.values()) if packed or launch.env else ""
-        late = self._late_words(launch, packed) if launch.reading else []
+        late = self._late_words(launch, packed) if launch.late_settings else []
         yield self._layout.output(
             f"{launch.stem}.env",
             launch,
@@ -84,7 +84,7 @@ class Writer:
         """The settings that have start-time parts and become words of one variable."""
         return [
             setting
-            for section, setting in launch.reading
+            for section, setting in launch.late_settings
             if (section == "env" and packed)
             or (section == "serve" and setting.key not in self._mapped.values())
         ]
@@ -107,7 +107,7 @@ class Writer:
                 or (None if packed else launch.env.get(name))
             )
             other = other or next(
-                (s for _, s in launch.reading if any(v.name == name for v in s.variables())), None
+                (s for _, s in launch.late_settings if any(v.name == name for v in s.variables())), None
             )
             if other and self._writes(name, launch):
                 raise Rule.VARIABLE_CLASH.error(

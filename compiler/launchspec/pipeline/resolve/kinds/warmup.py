@@ -23,7 +23,7 @@ Parameters = Mapping[str, Any]
 _Axes = dict[str, dict[str, Any]]
 
 
-class Group(NamedTuple):
+class CaseGroup(NamedTuple):
     """The cases of one kernel or adapter."""
 
     name: str
@@ -45,7 +45,7 @@ class Rule(NamedTuple):
 
 class Table(NamedTuple):
     name: str
-    groups: tuple[Group, ...]
+    groups: tuple[CaseGroup, ...]
     rules: tuple[Rule, ...]
     at: Position
     recorded: Parameters = MappingProxyType({})
@@ -92,7 +92,7 @@ class _Budget:
             )
 
 
-def _group(name: str, data: Map, at: Position, budget: _Budget) -> Group:
+def _group(name: str, data: Map, at: Position, budget: _Budget) -> CaseGroup:
     if ("adapter" in data) == ("kernel" in data):
         raise rules.Rule.BAD_WARMUP.error(
             f'group "{name}" needs exactly one of "adapter" and "kernel"',
@@ -121,7 +121,9 @@ def _group(name: str, data: Map, at: Position, budget: _Budget) -> Group:
     cases = _expand(entries, shared)
     guesses = [case for identity, case in _expand(widened, shared).items() if identity not in cases]
     what = data.get("adapter"), data.get("kernel")
-    return Group(name, *what, shared, tuple(cases.values()), tuple(guesses), at, int(data.get("seconds", 0)))
+    return CaseGroup(
+        name, *what, shared, tuple(cases.values()), tuple(guesses), at, int(data.get("seconds", 0))
+    )
 
 
 def _entry(entry: Map, group: Map, common: _Axes) -> _Axes:

@@ -143,7 +143,7 @@ class Assembler:
             env=sections["env"],
             serve=sections["serve"],
             container=sections["container"],
-            reading=read_at_start,
+            late_settings=read_at_start,
             switches=switches,
             kernels=tables.kernels,
             warmup=tables.warmup,

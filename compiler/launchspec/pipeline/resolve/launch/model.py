@@ -190,7 +190,7 @@ class Launch:
     env: Mapping[str, Setting]
     serve: Mapping[str, Setting]  # `model` comes first
     container: Mapping[str, Setting]
-    reading: tuple[tuple[str, Setting], ...]  # the settings above that have start-time parts, by section
+    late_settings: tuple[tuple[str, Setting], ...]  # those above with start-time parts, by section
     switches: Mapping[str, Switch]
     prefixes: tuple[str, ...]
 

@@ -69,12 +69,13 @@ class Pinner:
             {**getattr(launch, section), **{k[1]: one for k, one in pins.settings.items() if k[0] == section}}
             for section in ("serve", "container")
         )
-        kept = tuple(pair for pair in launch.reading if (pair[0], pair[1].key) not in pins.settings)
+        kept = tuple(pair for pair in launch.late_settings if (pair[0], pair[1].key) not in pins.settings)
         return replace(
             launch,
             serve=serve,
             container=container,
-            reading=kept + tuple((key[0], one) for key, one in pins.settings.items() if one.variables()),
+            late_settings=kept
+            + tuple((key[0], one) for key, one in pins.settings.items() if one.variables()),
             model_config=launch.model_config or pins.config,
             targets=pins.targets,
             layers=launch.layers + pins.layers,

@@ -95,7 +95,7 @@ def _is_local_image(keys: Mapping[str, Any]) -> bool:
 def _place_of(image: str, launch: Launch) -> Position | None:
     edits = (edit for layer in launch.layers[::-1] for edit in layer.edits if edit.path[0] == "targets")
     for at in (edit.key_at for edit in edits if image in str(edit.data)):
-        found = at.file.text.find(image, at._replace(column=1)._offset)
+        found = at.file.text.find(image, at._replace(column=1).offset)
         return at if found < 0 else at.file.at_offset(found, len(image))
     return None
 

@@ -145,7 +145,8 @@ class Writer:
 def _inside(launch: Launch) -> Launch:
     """The launch with its tables where the container has them."""
     moved = {
-        id(one): _changed(one, lambda value: bind(value, {ROOT: CONTAINER_ROOT})) for _, one in launch.reading
+        id(one): _changed(one, lambda value: bind(value, {ROOT: CONTAINER_ROOT}))
+        for _, one in launch.late_settings
     }
 
     def section(settings: Mapping[str, Setting]) -> dict[str, Setting]:
@@ -156,7 +157,7 @@ def _inside(launch: Launch) -> Launch:
         env=section(launch.env),
         serve=section(launch.serve),
         container=section(launch.container),
-        reading=tuple((name, moved[id(one)]) for name, one in launch.reading),
+        late_settings=tuple((name, moved[id(one)]) for name, one in launch.late_settings),
     )
 
 

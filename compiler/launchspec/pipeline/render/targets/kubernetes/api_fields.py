@@ -15,7 +15,7 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.render.option_positions import located
 from launchspec.pipeline.resolve.launch.model import Launch, Target
-from launchspec.pipeline.validate.error_messages import faults
+from launchspec.pipeline.validate.error_messages import schema_problems
 from launchspec.pipeline.validate.schema import Schema
 from launchspec.pipeline.validate.validator import Validator
 
@@ -89,14 +89,14 @@ def field_problems(launch: Launch, target: Target) -> list[Problem]:
         Rule.UNKNOWN_FIELD.problem(problem.message, *problem.positions, hint=problem.hint)
         if problem.rule in _OF_THIS_RELEASE
         else problem
-        for problem in faults(_schema(), located(given, launch, target))
+        for problem in schema_problems(_schema(), located(given, launch, target))
     ]
 
 
 def object_problems(whole: Map) -> list[Problem]:
     """What is not even of the right type in a Deployment, a LeaderWorkerSet or a Service."""
     option = {"Deployment": "deployment", "LeaderWorkerSet": "set", "Service": "service"}[whole["kind"]]
-    found = faults({"$defs": _schema()["$defs"], **_OPTIONS[option]}, whole)
+    found = schema_problems({"$defs": _schema()["$defs"], **_OPTIONS[option]}, whole)
     return [one for one in found if one.rule not in _OF_THIS_RELEASE and not one.message.endswith(_NULL)]
 
 
