@@ -58,8 +58,8 @@ trace: $(VENV)/.trace
 	$(BIN)/launchspec trace report build/traces/cpu
 
 docs: $(VENV)/.base
-	$(BIN)/launchspec schema --format markdown -o docs/reference.md
-	$(BIN)/launchspec schema --format rules -o docs/rules.md
+	$(BIN)/launchspec schema --format markdown -o docs/reference/spec-keys.md
+	$(BIN)/launchspec schema --format rules -o docs/reference/rules.md
 
 benchmark: $(VENV)/.base
 	$(PIP) rjsonnet gojsonnet

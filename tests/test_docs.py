@@ -15,7 +15,7 @@ from launchspec.pipeline.resolve.template.operations import FILTERS
 from launchspec.reference_pages import reference_page
 
 REPO = Path(__file__).resolve().parent.parent
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -95,7 +95,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(REPO)})" not in PAGES[0].read_text()] == []
 
 
 def test_the_readmes_spec_gives_the_readmes_output(project):
@@ -119,4 +119,4 @@ def test_the_spec_pages_examples_compile(project):
 
 
 def test_the_reference_comes_from_the_schema():
-    assert (REPO / "docs/reference.md").read_text() == reference_page(), "run: make docs"
+    assert (REPO / "docs/reference/spec-keys.md").read_text() == reference_page(), "run: make docs"

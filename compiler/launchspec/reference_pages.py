@@ -14,8 +14,9 @@ _INTRODUCTION = """\
 
 <!-- Written by `make docs` from the JSON Schemas. Edit those, not this page. -->
 
-Every key of every kind. [The spec language](specs.md) says how they work together. In a key, `*` stands for
-a name that you choose and `[]` for each item of a list. A later layer removes a key by setting it to null.
+Every key of every kind. [The spec language](../specs.md) says how they work together. In a key, `*` stands
+for a name that you choose and `[]` for each item of a list. A later layer removes a key by setting it to
+null.
 """
 _FIRST = ("project", "base", "overlay", "launch")
 _RULES_INTRODUCTION = """\
@@ -38,9 +39,9 @@ allow: [unknown-parser]
 command's problem. It goes in any layer, adds up over the layers, and holds for each launch that has that
 layer; `allow: null` starts again from none. A finding that compares nodes is silenced by any one of them,
 and a finding about kernel choices by the project document. For a fork's own flags and variables,
-[`extra-flags` and `extra-env`](vllm.md) are narrower: they let through only the names that you list.
+[`extra-flags` and `extra-env`](../vllm.md) are narrower: they let through only the names that you list.
 
-With [`--strict`](commands.md), a command fails on a warning as it does on an error, and writes nothing.
+With [`--strict`](../commands.md), a command fails on a warning as it does on an error, and writes nothing.
 """
 
 

@@ -274,7 +274,7 @@ def test_every_rule_is_used(sources):
 
 
 def test_the_page_comes_from_the_table(repo):
-    assert (repo / "docs/rules.md").read_text() == rule_page(), "run: make docs"
+    assert (repo / "docs/reference/rules.md").read_text() == rule_page(), "run: make docs"
 
 
 def test_no_released_name_changes(repo):

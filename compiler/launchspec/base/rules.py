@@ -1,6 +1,7 @@
 """The table of rules. Every problem is made by one of them, and carries its name.
 
-Users' specs and scripts hold these names, so a name never changes. `make docs` lists them in docs/rules.md.
+Users' specs and scripts hold these names, so a name never changes. `make docs` lists them in
+docs/reference/rules.md.
 """
 
 from __future__ import annotations
