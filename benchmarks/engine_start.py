@@ -18,12 +18,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from warmup_counts import LAUNCHSPEC, environment, judge, machine
+from warmup_counts import LAUNCHSPEC, environment, machine, meets_target
 
 import launchspec_runtime
 from launchspec.record import traffic
 from launchspec.record.server import serving
-from launchspec_runtime.observation import _observing, _read
+from launchspec_runtime.observation import observing, read_events
 
 SHARED = {"load-format": "dummy", "skip-tokenizer-init": True, "max-model-len": 32768, "max-num-seqs": 128}
 SERVE = {"hybrid": SHARED | {"language-model-only": True, "gdn-prefill-backend": "triton"}, "dense": SHARED}
@@ -68,7 +68,7 @@ def start(folder: Path, step: str, user: str | None) -> dict[str, Any]:
         print(f"{step} {time.time() - began:6.1f} s: {text}", flush=True)
 
     began = time.time()
-    with _observing(["warmup_counts"], variables) as (env, logs):
+    with observing(["warmup_counts"], variables) as (env, logs):
         logs["warmup_counts"].touch()
         logs["warmup_counts"].chmod(0o666)
         logs["warmup_counts"].parent.chmod(0o755)
@@ -80,7 +80,7 @@ def start(folder: Path, step: str, user: str | None) -> dict[str, Any]:
             outputs = driver.outputs()
             driver.drive(list(traffic.unlike(limits, SEED, 40)), SEED, lambda text: None)
             answered = time.time()
-        events = _read(logs["warmup_counts"])
+        events = read_events(logs["warmup_counts"])
     late = [event["kernel"] for event in events if "timed" not in event["what"] and event["at"] > ready]
     progress(f"late: {sorted(set(late))}; refused: {sorted(driver.refused)}")
     return {
@@ -129,7 +129,7 @@ def report(results: dict[str, dict[str, Any]], kind: str) -> bool:
                 results[slow]["to healthy, s"] / results[fast]["to healthy, s"],
             )
             if kind == "hybrid":
-                met.append(judge(name, ratio, round(target, 3)))
+                met.append(meets_target(name, ratio, round(target, 3)))
             else:
                 print(f"{name}: {ratio:.2f} times faster")
     return all(met)

@@ -86,7 +86,7 @@ def machine() -> str:
     return f"{gpu}, {len(os.sched_getaffinity(0))} cores, Triton {version('triton')}"
 
 
-def judge(name: str, ratio: float, target: float) -> bool:
+def meets_target(name: str, ratio: float, target: float) -> bool:
     met = ratio >= target
     print(f"{name}: {ratio:.2f} times faster than stock (target {target:g}): {'met' if met else 'MISSED'}")
     return met

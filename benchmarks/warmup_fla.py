@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from warmup_counts import LAUNCHSPEC, install, judge, last_json, machine, output, use_threads
+from warmup_counts import LAUNCHSPEC, install, last_json, machine, meets_target, output, use_threads
 
 from launchspec_runtime import pins, warmup
 from launchspec_runtime.workloads import gated_delta
@@ -107,8 +107,10 @@ def measure(folder: Path) -> bool:
         *verdict["failures"],
     )
     stock = rows["stock"]["seconds"]
-    cold = judge("cold cache", stock / rows["pins, warmup"]["seconds"], 10)
-    shipped = judge("cache built with no GPU and moved", stock / rows["pins, shipped cache"]["seconds"], 30)
+    cold = meets_target("cold cache", stock / rows["pins, warmup"]["seconds"], 10)
+    shipped = meets_target(
+        "cache built with no GPU and moved", stock / rows["pins, shipped cache"]["seconds"], 30
+    )
     return cold and shipped and not verdict["late"] and not verdict["failures"]
 
 

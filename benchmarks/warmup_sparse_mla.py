@@ -15,7 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from warmup_counts import HERE, install, judge, last_json, machine, output, use_threads
+from warmup_counts import HERE, install, last_json, machine, meets_target, output, use_threads
 
 from launchspec_runtime import warmup
 from launchspec_runtime.warmup import names, sparse_mla
@@ -65,7 +65,7 @@ def main() -> int:
     print(f"{machine()}\nstart   seconds  compiled  left for vLLM's own warmup")
     for mode, row in rows.items():
         print(f"{mode:8}{row['seconds']:7.2f}{row['compiled']:10}{row['left']:6}")
-    met = judge("sparse-MLA warmup", rows["stock"]["seconds"] / rows["table"]["seconds"], 4)
+    met = meets_target("sparse-MLA warmup", rows["stock"]["seconds"] / rows["table"]["seconds"], 4)
     return 0 if met and not rows["table"]["left"] else 1
 
 

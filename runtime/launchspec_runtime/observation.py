@@ -59,7 +59,7 @@ def observe(
     stdout: int | None = None,
 ) -> Observation:
     """Run `command` to its end. `env` replaces the environment; `stdout=2` keeps a report's stream clean."""
-    with _observing(observers, os.environ if env is None else env) as (variables, logs):
+    with observing(observers, os.environ if env is None else env) as (variables, logs):
         try:
             process = subprocess.Popen(command, env=variables, stdout=stdout)
         except OSError as error:
@@ -71,11 +71,13 @@ def observe(
                 f"{command[0]} started no Python process that could be observed: "
                 "it must keep PYTHONPATH, and not use python -I, -E or -S"
             )
-        return Observation(process.returncode, interrupted, {key: _read(log) for key, log in logs.items()})
+        return Observation(
+            process.returncode, interrupted, {key: read_events(log) for key, log in logs.items()}
+        )
 
 
 @contextlib.contextmanager
-def _observing(
+def observing(
     observers: Sequence[str], env: Mapping[str, str]
 ) -> Iterator[tuple[dict[str, str], dict[str, Path]]]:
     """The variables under which a command is observed, and each observer's log."""
@@ -106,7 +108,7 @@ def start() -> None:
         logs.setdefault(observer, []).append(log)
         _write(log, b"")
     for observer, paths in logs.items():
-        importlib.import_module(observer).install(partial(_append, paths))
+        importlib.import_module(observer).install(partial(append_event, paths))
 
 
 def _wait(process: subprocess.Popen[bytes]) -> bool:
@@ -131,7 +133,7 @@ def _wait(process: subprocess.Popen[bytes]) -> bool:
     return bool(received)
 
 
-def _append(logs: list[str], event: Event) -> None:
+def append_event(logs: list[str], event: Event) -> None:
     for log in logs:
         _write(log, json.dumps({**event, "pid": os.getpid()}).encode() + b"\n")
 
@@ -145,6 +147,6 @@ def _write(log: str, line: bytes) -> None:
         pass  # this process has outlived the command
 
 
-def _read(log: Path) -> list[Event]:
+def read_events(log: Path) -> list[Event]:
     lines = log.read_bytes().split(b"\n") if log.exists() else []
     return [json.loads(line) for line in lines[:-1]]

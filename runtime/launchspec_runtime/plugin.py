@@ -21,7 +21,7 @@ log = logging.getLogger("launchspec")
 
 _installed = False
 # Each is given every worker, once it has its device.
-_listeners: list[Callable[[Any], None]] = []
+worker_listeners: list[Callable[[Any], None]] = []
 
 
 def is_wanted() -> bool:
@@ -88,7 +88,7 @@ def attach(worker: Any) -> None:
         shipped_cache.unpack_for(worker.vllm_config, quiet=place[0] > 0)
         if Shortcut.KEEP_TUNING.is_on:
             inductor_tuning.keep_in(cache)
-    for listener in _listeners:
+    for listener in worker_listeners:
         listener(worker)
     policy = Policy(place=place)
     _activate_pins(policy.strict)
@@ -103,7 +103,7 @@ def attach(worker: Any) -> None:
 
     def load_and_wait(*args: Any, **kwargs: Any) -> Any:
         result = load_model(*args, **kwargs)
-        if not (Shortcut.OVERLAP.is_on and kernels._waits_by_itself()):
+        if not (Shortcut.OVERLAP.is_on and kernels.blocks_early_launches()):
             kernels.finish()
         return result
 

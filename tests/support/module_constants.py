@@ -28,4 +28,4 @@ def install(emit):
         load_model = worker.load_model
         worker.load_model = lambda *args, **kwargs: [load_model(*args, **kwargs), report()]
 
-    plugin._listeners.append(attach)
+    plugin.worker_listeners.append(attach)

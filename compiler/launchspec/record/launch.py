@@ -30,10 +30,10 @@ from launchspec.record.spec_draft import Draft
 from launchspec.record.start_facts import Seen, facts_of
 from launchspec.record.warmup import _learned, _seconds_of
 from launchspec_runtime import cache_layout as layout
-from launchspec_runtime.observation import _observing, _read
+from launchspec_runtime.observation import observing, read_events
 from launchspec_runtime.shortcuts import Shortcut
 from launchspec_runtime.startup import cache_archive
-from launchspec_runtime.warmup.late_compiles import judge
+from launchspec_runtime.warmup.late_compiles import summarize_compiles
 
 OBSERVERS = "launchspec_runtime.pins.observer", WARMUP_OBSERVER, "launchspec_runtime.startup.observer"
 # The first only loads the runtime, and is replaced by the recording.
@@ -132,7 +132,7 @@ class _Recorder:
                 shutil.rmtree(self._cache / layout.PARTS["TRITON_CACHE_DIR"], ignore_errors=True)
                 self._progress("starting it with the recording, to check that under other traffic")
                 starts.append(self._start(self._process(), number))
-                verdict, timed = judge(starts[-1].kernels), starts[-1].timed
+                verdict, timed = summarize_compiles(starts[-1].kernels), starts[-1].timed
                 failures = [f"warmup failed: {message}" for message in verdict.failures]
                 self._progress(
                     f"{count(len(timed), 'kernel')} timed, {count(len(verdict.late), 'late compile')}"
@@ -175,12 +175,12 @@ class _Recorder:
         command = [*self._options.command, *process.arguments]
         log = self._logs / f"start-{number + 1}.log"
         with (
-            _observing(OBSERVERS, process.env) as (env, events),
+            observing(OBSERVERS, process.env) as (env, events),
             serving(command, env, log, self._options.timeout, self._progress) as server,
         ):
             self._progress(f"healthy after {server.seconds:.0f} s")
             try:
-                limits = limits_of(server, Seen([], [], _read(events[OBSERVERS[2]])))
+                limits = limits_of(server, Seen([], [], read_events(events[OBSERVERS[2]])))
                 driver = traffic.Driver(server, limits)
                 outputs = driver.outputs()
             except RefusedError as error:
@@ -195,7 +195,7 @@ class _Recorder:
                         f"{kind} is not recorded, since vLLM refused it: {answer}", warning=True
                     )
                 )
-            pins, kernels, start = map(_read, events.values())
+            pins, kernels, start = map(read_events, events.values())
             return Seen(pins, kernels, start, server.seconds, outputs)
 
     def _write_draft(self, starts: list[Seen], facts: Mapping[str, object]) -> tuple[int, int]:

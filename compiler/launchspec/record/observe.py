@@ -10,7 +10,7 @@ from pathlib import Path
 
 from launchspec.base.rules import Rule
 from launchspec.pipeline.write.ownership import refuse_conflicts
-from launchspec_runtime.observation import VARIABLE, Event, ObservationError, _append, observe
+from launchspec_runtime.observation import VARIABLE, Event, ObservationError, append_event, observe
 from launchspec_runtime.pins import observer as pins_observer
 from launchspec_runtime.pins.table import PinError, PinFolder
 
@@ -39,7 +39,7 @@ def exit_status(passed: bool) -> int:
     """A verification's. One around it learns that a 1 is a verdict and no crash, and gives its own too."""
     if not passed:
         for _, log in json.loads(os.environ.get(VARIABLE) or "[]"):
-            _append([log], {"verdict": "failed"})
+            append_event([log], {"verdict": "failed"})
     return int(not passed)
 
 

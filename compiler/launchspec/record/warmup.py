@@ -18,7 +18,7 @@ from launchspec.record.rescue import rescuing
 from launchspec.record.warmup_tables import generated_tables, specified_tables
 from launchspec_runtime.observation import Event
 from launchspec_runtime.warmup.job_order import SLOW_SECONDS
-from launchspec_runtime.warmup.late_compiles import Verdict, judge
+from launchspec_runtime.warmup.late_compiles import CompileSummary, summarize_compiles
 from launchspec_runtime.warmup.learning import MAX_GUESSES, Learned, identity, learn, widened
 from launchspec_runtime.warmup.observer import WARM_FIRST
 from launchspec_runtime.warmup.table import Table
@@ -124,7 +124,7 @@ def verify_warmup(
     *,
     backends: Sequence[str] = (),
     pins: str | None = None,
-) -> Verdict:
+) -> CompileSummary:
     """The verdict on the workload `command`, which has passed where nothing failed and nothing was late.
 
     `tables` are names under `out`, or paths. With none, the workload's own LAUNCHSPEC_WARMUP counts.
@@ -139,7 +139,7 @@ def verify_warmup(
     if paths:
         variables["LAUNCHSPEC_WARMUP"] = ":".join(paths)
     events = warmup_events(command, variables, pins)
-    verdict = judge(events)
+    verdict = summarize_compiles(events)
     failures = [f"warmup failed: {message}" for message in verdict.failures]
     if not verdict.used:
         failures.append("the workload launched no Triton kernel after warmup, so nothing was verified")

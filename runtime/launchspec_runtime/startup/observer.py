@@ -30,7 +30,7 @@ _PACKAGES = ("vllm", "torch", "triton", "transformers")
 
 
 def install(emit: Emit) -> None:
-    plugin._listeners.append(lambda worker: emit(_describe(worker)))
+    plugin.worker_listeners.append(lambda worker: emit(_describe(worker)))
     if "--multiprocessing-fork" in sys.orig_argv:
         _watch_imports(emit)
 

@@ -78,7 +78,7 @@ def capture(job: Job, open_source: Callable[[Table], Source]) -> None:
             else:
                 # Only now that the model has loaded, so that a failed start costs nothing.
                 journal.start(header)
-                folder._remove_outputs(job.out)
+                folder.remove_outputs(job.out)
             requests, pairs = _run(job, source, journal)
         _write(job, journal, {**header, "requests": requests, "prefix_pairs": pairs})
 

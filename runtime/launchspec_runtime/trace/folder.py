@@ -43,7 +43,7 @@ def finished_report(out: Path) -> dict[str, Any] | None:
         return None
 
 
-def _remove_outputs(out: Path) -> None:
+def remove_outputs(out: Path) -> None:
     """Remove an earlier capture. A page that `trace report` did not write stays."""
     for path in (out / name for name in OUTPUTS):
         if path.suffix != ".html" or (path.is_file() and b'content="launchspec trace' in path.read_bytes()):

@@ -156,11 +156,11 @@ class Batch:
             with triton_folder.triton_cache_at(self._folder):
                 self._results.append(Result(index, False, self._errors.get(index) or _load(job)))
 
-    def _waits_by_itself(self) -> bool:
+    def blocks_early_launches(self) -> bool:
         """Whether a launch of any kernel that is still to come would wait for it."""
         return self._unloaded.keys() <= self._hooks.keys()
 
-    def _idle_seconds(self) -> float:
+    def idle_seconds(self) -> float:
         """How long the compiling has been over."""
         with self._change:
             return 0.0 if self._running.total() else time.perf_counter() - self._idle_since

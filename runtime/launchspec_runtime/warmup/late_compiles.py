@@ -30,7 +30,7 @@ class Late(NamedTuple):
         return f"{self.kernel}: {self.note or '; '.join(map(str, self.differences))}"
 
 
-class Verdict(NamedTuple):
+class CompileSummary(NamedTuple):
     warmed: int
     at_start: int  # not in a table, but compiled by the engine before it took traffic
     used: int  # distinct specializations that traffic launched
@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
     failures: list[str]
 
 
-def judge(events: Iterable[Event]) -> Verdict:
+def summarize_compiles(events: Iterable[Event]) -> CompileSummary:
     warm: dict[tuple[int, str], list[Parameters]] = {}
     seen: dict[str, set[str]] = {phase: set() for phase in ("replay", "start", "traffic")}
     late: dict[tuple[str, str], Late] = {}
@@ -59,7 +59,7 @@ def judge(events: Iterable[Event]) -> Verdict:
             elif phase != "traffic" and "case" in event:
                 known.append(event["case"])
     warmed, at_start, used = map(len, seen.values())
-    return Verdict(warmed, at_start, used, list(late.values()), list(dict.fromkeys(failures)))
+    return CompileSummary(warmed, at_start, used, list(late.values()), list(dict.fromkeys(failures)))
 
 
 def _explain(event: Event, known: list[Parameters]) -> Late:

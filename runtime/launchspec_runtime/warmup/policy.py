@@ -78,8 +78,8 @@ class Started:
         self._policy, self._warmup = policy, warmup
         self._outcome = Outcome(0, 0, 0, 0.0, ())
 
-    def _waits_by_itself(self) -> bool:
-        return self._warmup is None or self._warmup._waits_by_itself()
+    def blocks_early_launches(self) -> bool:
+        return self._warmup is None or self._warmup.blocks_early_launches()
 
     def finish(self) -> Outcome:
         """Wait for the compiles and load them. A second call only repeats the outcome."""

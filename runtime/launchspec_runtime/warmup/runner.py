@@ -139,12 +139,12 @@ class Warmup:
         with torch.inference_mode():
             adapter(self._model, **item.case.parameters)
 
-    def _waits_by_itself(self) -> bool:
-        return self._batch is None or self._batch._waits_by_itself()
+    def blocks_early_launches(self) -> bool:
+        return self._batch is None or self._batch.blocks_early_launches()
 
     def finish(self) -> Outcome:
         # What the caller did after the compiling was over, such as loading a model, is not warmup.
-        idle = self._batch._idle_seconds() if self._batch else time.perf_counter() - self._planned
+        idle = self._batch.idle_seconds() if self._batch else time.perf_counter() - self._planned
         with progress.replaying():
             results = self._batch.finish() if self._batch else []
             for item in self._items:

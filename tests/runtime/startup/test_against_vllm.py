@@ -13,7 +13,7 @@ SCRIPT = """
     from vllm import envs
     from vllm.model_executor.layers.fused_moe import fused_moe
     from vllm.model_executor.models import registry
-    from launchspec_runtime.startup import inspection, observer, portable, ranks, recorded
+    from launchspec_runtime.startup import model_inspection, observer, portable_cache, ranks, recorded
     from launchspec_runtime.warmup.table import parse_table
 
     torch.cuda.is_initialized = lambda: False
@@ -23,14 +23,14 @@ SCRIPT = """
 
     def key_as(user):
         os.environ.update(HOME=f"/home/{user}", VLLM_API_KEY=user)
-        key = portable.compile_key(plain)
+        key = portable_cache.compile_key(plain)
         os.environ["HOME"] = os.getcwd()
         return key
 
     found["stock keys"] = key_as("a"), key_as("b")
-    portable.install()
+    portable_cache.install()
     found["our keys"] = key_as("a"), key_as("b")
-    found["other arguments"] = portable.compile_key(config("--max-num-batched-tokens", "2048"))
+    found["other arguments"] = portable_cache.compile_key(config("--max-num-batched-tokens", "2048"))
 
     parallel = config("-dp", "4", "-tp", "2")
     parallel.parallel_config.data_parallel_rank_local = 3
@@ -40,7 +40,7 @@ SCRIPT = """
     answers = {path.name: json.loads(path.read_text()) for path in folder.iterdir()}
     inspect, model = registry._run_in_subprocess, registry.ModelRegistry.models["Qwen3MoeForCausalLM"]
     expected = model.inspect_model_cls()
-    inspection.answer_from([{"inspection": answers}])
+    model_inspection.answer_from([{"inspection": answers}])
     found["inspections"] = []
     for _ in "recorded", "stale":
         shutil.rmtree(folder, ignore_errors=True)
@@ -95,7 +95,7 @@ FIRST_RUNNER = """
     import torch
     from vllm.v1.sample.sampler import Sampler
     from vllm.v1.worker.gpu_model_runner import GPUModelRunner
-    from launchspec_runtime.startup import functions, heap, observer, recorded
+    from launchspec_runtime.startup import compiled_functions, garbage_collection, observer, recorded
     from launchspec_runtime.warmup import progress
     from launchspec_runtime.warmup.table import parse_table
 
@@ -106,7 +106,7 @@ FIRST_RUNNER = """
     runner, found = object.__new__(GPUModelRunner), {}
     runner.device = "cpu"
     worker = types.SimpleNamespace(model_runner=runner, vllm_config=config())
-    heap.keep_frozen(worker)
+    garbage_collection.keep_frozen(worker)
     old, functions_of_gc = Cycle(), dict(vars(gc))
     with runner._freeze_gc():
         old, young = weakref.ref(old), weakref.ref(Cycle())
@@ -135,7 +135,7 @@ FIRST_RUNNER = """
     torch._dynamo.reset()
     facts = {"vllm": recorded.version_of("vllm"), "torch-compiled": [*found["cold"], "of_a_later_runtime"]}
     table = {"format": 1, "name": "t", "groups": [], "backends": [], "recorded": facts}
-    functions.warm(worker, [parse_table(json.dumps(table), "t")])
+    compiled_functions.warm(worker, [parse_table(json.dumps(table), "t")])
     found["warm"] = compiled_by_requests()
     print(json.dumps(found))
 """

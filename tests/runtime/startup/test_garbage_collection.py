@@ -6,7 +6,7 @@ from warmup_rig import Rig
 
 SCRIPT = """
     import gc, json
-    from launchspec_runtime.startup import heap
+    from launchspec_runtime.startup import garbage_collection
 
     def collections():
         return sum(generation["collections"] for generation in gc.get_stats())
@@ -16,7 +16,7 @@ SCRIPT = """
         return collections() > before
 
     gc.set_threshold(900, 11, 12)
-    heap.pause_for_imports()
+    garbage_collection.pause_for_imports()
     during = collects()
     %s
     print(json.dumps([during, collects(), gc.get_threshold(), gc.get_freeze_count() > 1000, gc.callbacks]))

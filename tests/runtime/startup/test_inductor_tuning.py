@@ -11,7 +11,7 @@ TUNE = """
     import json, pathlib, types
     import triton
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
-    from launchspec_runtime.startup import tuning
+    from launchspec_runtime.startup import inductor_tuning
 
     class Launcher:
         def __init__(self, block):
@@ -29,7 +29,7 @@ TUNE = """
         timings = tuner.benchmark_all_configs()
         return min(timings, key=timings.get).block, len(timed)
 
-    tuning.keep_in("kept")
+    inductor_tuning.keep_in("kept")
     found = {
         "first": tune("/old/ab/cabc.py", {512: 2.0, 1024: 1.0}),
         "moved": tune("/new/ab/cabc.py", {512: 1.0, 1024: 2.0}),
@@ -64,14 +64,14 @@ def test_a_second_process_times_nothing_and_computes_the_same_bits(project):
     script = """
         import json, os, torch
         from torch._inductor.runtime.triton_heuristics import CachingAutotuner
-        from launchspec_runtime.startup import tuning
+        from launchspec_runtime.startup import inductor_tuning
 
         torch._inductor.config.autotune_local_cache = False
         torch._inductor.config.max_autotune_pointwise = True  # or this reduction has one config
         torch._inductor.config.compile_threads = 1
         timed, bench = [], CachingAutotuner.bench
         CachingAutotuner.bench = lambda *args, **kwargs: timed.append(1) or bench(*args, **kwargs)
-        tuning.keep_in("kept")
+        inductor_tuning.keep_in("kept")
         torch.manual_seed(0)
         sums = torch.compile(lambda x: x.exp().sum(0))(torch.randn(300, 4096, device="cuda"))
         print(json.dumps([len(timed), sums.tolist()]))

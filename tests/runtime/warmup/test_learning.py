@@ -1,4 +1,4 @@
-from launchspec_runtime.warmup.late_compiles import judge
+from launchspec_runtime.warmup.late_compiles import summarize_compiles
 from launchspec_runtime.warmup.learning import learn
 
 ANY = [1, "i32", "i32/16"]
@@ -53,7 +53,7 @@ def test_a_late_compile_is_compared_with_the_nearest_warm_case_of_its_process():
         return launch(case, phase) | {"compiled": True, "pid": pid}
 
     late = {"a": 1, "B": True, "options": {"num_warps": 8}}
-    verdict = judge(
+    verdict = summarize_compiles(
         [
             compiled({"a": "i32", "B": 2}, "replay"),
             compiled({"a": 1, "B": 1, "options": {"num_warps": 4}}, "start"),

@@ -76,7 +76,7 @@ def test_the_slowest_kernel_is_compiled_first(rig, switch, first):
 def test_the_seconds_leave_out_what_the_caller_did_afterwards(rig):
     story = """
     batch = started._warmup._batch
-    while not batch._idle_seconds():
+    while not batch.idle_seconds():
         time.sleep(0.01)
     clock = time.perf_counter
     time.perf_counter = lambda: clock() + 10_000
