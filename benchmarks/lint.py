@@ -25,7 +25,7 @@ from pathlib import Path
 import yaml
 
 from launchspec.catalog.store import load_catalog
-from launchspec.lint.checks import Options
+from launchspec.lint.checks import LintOptions
 from launchspec.lint.run import lint
 from launchspec.shell.traced import GAP
 
@@ -93,7 +93,7 @@ def measure_misspellings(folder, catalog, rng, verbose):
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, path.name).write_text("\n".join(lines))
             for chosen in found:
-                problems = lint([scratch], Options(chosen)).problems
+                problems = lint([scratch], LintOptions(chosen)).problems
                 hit = any(
                     one.severity == "error"
                     and one.positions[0].line == number
@@ -139,7 +139,7 @@ def is_confirmed(checked, problem, spot):
 def measure_errors(folder, catalog):
     is_right = True
     for chosen in None, catalog:
-        linted, verdicts, others = lint([str(folder)], Options(chosen)), {}, set()
+        linted, verdicts, others = lint([str(folder)], LintOptions(chosen)), {}, set()
         for checked in linted.starts:
             for problem, spot in checked.findings:
                 if problem.severity != "error":
@@ -169,7 +169,7 @@ def measure_speed(folder):
         for index, path in zip(range(1000), itertools.cycle(paths)):
             shutil.copy(path, Path(scratch, f"{index}-{path.name}"))
         began = time.process_time()
-        lint([scratch], Options())
+        lint([scratch], LintOptions())
         ours = time.process_time() - began
         for path in Path(scratch).iterdir():
             with contextlib.suppress(yaml.YAMLError):

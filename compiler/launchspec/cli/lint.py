@@ -15,9 +15,9 @@ from launchspec.cli.flags import add_format, add_strict
 from launchspec.cli.preflight import add_preflight_options, options_of, progress
 from launchspec.cli.printing.memory_table import as_text
 from launchspec.cli.printing.problems import print_json, print_problems
-from launchspec.lint.checks import Checked, Options
+from launchspec.lint.checks import CheckedStart, LintOptions
 from launchspec.lint.preflight import preflight_starts
-from launchspec.lint.run import Linted, lint
+from launchspec.lint.run import LintResult, lint
 
 _ALLOWED = FINDINGS | {str(Rule.NOT_UNDERSTOOD)}
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     for name in set(args.allow) - _ALLOWED:
         raise Rule.BAD_ALLOW.error(f'--allow cannot silence "{name}"', hint=suggest(name, _ALLOWED))
     catalog = None if args.vllm is None else load_catalog(args.vllm)
-    options = Options(catalog, args.gpu, args.extra, frozenset(args.allow))
+    options = LintOptions(catalog, args.gpu, args.extra, frozenset(args.allow))
     linted = lint(args.paths, options, args.fix, args.known_kinds)
     results, found = preflight_starts(linted, options_of(args), progress) if args.preflight else ([], [])
     problems = [*linted.problems, *found]
@@ -68,7 +68,7 @@ def _errors(problems: Sequence[Problem]) -> int:
     return sum(problem.severity == "error" for problem in problems)
 
 
-def _as_json(linted: Linted, problems: Sequence[Problem]) -> dict[str, Any]:
+def _as_json(linted: LintResult, problems: Sequence[Problem]) -> dict[str, Any]:
     return {
         "found": list(map(_found, linted.starts)),
         "problems": [problem.to_json() for problem in problems],
@@ -79,7 +79,7 @@ def _as_json(linted: Linted, problems: Sequence[Problem]) -> dict[str, Any]:
     }
 
 
-def _found(one: Checked) -> dict[str, Any]:
+def _found(one: CheckedStart) -> dict[str, Any]:
     at, release = one.start.at, one.release
     return {
         "file": at.file.name,
@@ -91,7 +91,7 @@ def _found(one: Checked) -> dict[str, Any]:
     }
 
 
-def _summary(linted: Linted, problems: Sequence[Problem]) -> Iterator[str]:
+def _summary(linted: LintResult, problems: Sequence[Problem]) -> Iterator[str]:
     yield from (f"{at}: renamed {old} to {new}" for at, old, new in linted.renames)
     files, errors = len({one.start.at.file.name for one in linted.starts}), _errors(problems)
     yield (

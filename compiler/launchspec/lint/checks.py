@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from launchspec.base.problems import Position, Problem, Report, SourceFile, SpecError
+from launchspec.base.problems import Position, Problem, Report, SourceFile, SpecError, option_at
 from launchspec.base.rules import FINDINGS, Rule
 from launchspec.base.source import Folder
 from launchspec.catalog.model import Catalog
-from launchspec.lint.release_certainty import NAME_RULES, Release, graded, release_of
+from launchspec.lint.release_certainty import NAME_RULES, Release, adjust_severity, release_of
 from launchspec.lint.start_layer import Spot, StartLayer
 from launchspec.pipeline.check.deployment.readable_files import _LAUNCH_FILES
 from launchspec.pipeline.check.registry import run_checks
@@ -26,14 +26,15 @@ from launchspec.pipeline.resolve.layers.merge import Merger
 from launchspec.pipeline.resolve.project import Project
 from launchspec.scan.model import Search, Start
 
-_BY_RULE = {
+# The checks' hints speak of spec keys. These two tables restate them for a script or a manifest.
+_HINTS_BY_RULE = {
     str(Rule.CONTAINER_WITHOUT_GPU): "give it one: --gpus for docker run, or gpus in Compose",
     str(Rule.SMALL_SHARED_MEMORY): "give /dev/shm more room, or share the host's IPC namespace",
     str(Rule.EMPTY_API_KEY): "read it as ${NAME:?}, which stops a start without a key",
     str(Rule.DEBUGGING_LEFT_ON): "remove it",
     str(Rule.TOO_FEW_GPUS): "lower a size, or give it more GPUs",
 }
-_REWORDED = (
+_HINT_REWRITES = (
     (r"list it in vllm\.extra-\w+", "pass its name to --extra"),
     (r"list (\S+) in vllm\.extra-\w+", r"pass --extra \1"),
     (r'"([\w.-]+)" under serve', r'"--\1"'),
@@ -48,28 +49,25 @@ _REWORDED = (
     (r"serve\.([a-z-]+)", r"--\1"),
     (r"as a key of serve", "as an argument of its own"),
 )
-# What one branch's arguments can be faulted for, whatever the other branches add.
-_OF_ONE_SETTING = NAME_RULES | {str(Rule.REFUSED_VALUE), str(Rule.OUT_OF_RANGE), str(Rule.UNKNOWN_PARSER)}
+# The only rules that apply to one branch's arguments, since they hold whatever the other branches add.
+_SINGLE_SETTING_RULES = NAME_RULES | {
+    str(Rule.REFUSED_VALUE),
+    str(Rule.OUT_OF_RANGE),
+    str(Rule.UNKNOWN_PARSER),
+}
 
 
-def reworded(problem: Problem) -> Problem:
-    hint = _BY_RULE.get(problem.rule, problem.hint)
-    for pattern, replacement in _REWORDED:
-        hint = re.sub(pattern, replacement, hint)
-    return problem._replace(hint=hint, launches=())
-
-
-class Options(NamedTuple):
-    """What the user says of all the starts."""
+class LintOptions(NamedTuple):
+    """The command-line options, which apply to every start."""
 
     catalog: Catalog | None = None
     gpu: str | None = None
-    extra: Sequence[str] = ()  # the patterns of a fork's flags and variables
+    extra: Sequence[str] = ()  # patterns for the names of a fork's flags and variables
     allow: frozenset[str] = frozenset()
 
 
-class Checked(NamedTuple):
-    """One start, as a launch, with what was found in it."""
+class CheckedStart(NamedTuple):
+    """One start, the launch built from it, and its findings."""
 
     start: Start
     release: Release
@@ -78,50 +76,51 @@ class Checked(NamedTuple):
     findings: list[tuple[Problem, Spot | None]]
 
 
-def check_file(search: Search, options: Options, report: Report) -> list[Checked]:
+def check_file(search: Search, options: LintOptions, report: Report) -> list[CheckedStart]:
+    """Check each start of a file, and add the findings to the report."""
     checked = []
     for start in search.starts:
         release = release_of(start, options.catalog)
         layer = StartLayer(start, release.catalog, search.read)
         try:
-            launch = _launch(layer, release, options)
+            launch = _launch_of(layer, release, options)
         except SpecError as error:
             search.give_up(error.problems[0].message, start.at)
         else:
-            checked.append(Checked(start, release, launch, layer, list(_findings(launch, layer, release))))
+            checked.append(
+                CheckedStart(start, release, launch, layer, list(_findings(launch, layer, release)))
+            )
     seen = set()
-    for one in checked:
-        for problem, _ in one.findings:
-            # A branch repeats what its start has, and starts share variables.
+    for start, release, _, _, findings in checked:
+        for problem, _ in findings:
+            # A branch repeats the arguments of its start, and starts share variables: report each once.
             key = problem.rule, problem.positions[:1]
-            if not (one.start.conditional and key in seen):
+            if not (start.conditional and key in seen):
                 report.add(problem)
             seen.add(key)
-        if one.release.name and not one.release.is_exact and one.start.image:
-            nearest = one.release.catalog.release
-            message = f"there is no catalog for vLLM {one.release.name}, so only a misspelt name is an error"
-            search.give_up(
-                message, one.start.image.at, f"it was checked against {nearest}; --vllm names another"
-            )
+        if release.name and not release.is_exact and start.image:
+            message = f"there is no catalog for vLLM {release.name}, so only a misspelt name is an error"
+            hint = f"it was checked against {release.catalog.release}; choose another release with --vllm"
+            search.give_up(message, start.image.at, hint)
     return checked
 
 
-def assemble(name: str, at: Position, edits: Sequence[Edit], options: Options) -> Launch:
-    """The launch that these edits make, on the chosen GPU."""
+def assemble(name: str, at: Position, edits: Sequence[Edit], options: LintOptions) -> Launch:
+    """Build the launch that these edits describe, on the GPU that --gpu names."""
     if options.gpu is not None:
-        flag = Position(SourceFile("--gpu", options.gpu), length=len(options.gpu))
+        flag = option_at("--gpu", options.gpu)
         edits = [*edits, Edit(("gpu", "name"), "set", options.gpu, flag, flag)]
     merger, layers = Merger(), (Layer("launch", name, edits),)
     merged = Merged(Identity(name, None, "", at.file.name, at, {}), {}, layers, merger.apply({}, layers))
     return Assembler(merger, {}).assemble(merged)
 
 
-def _launch(layer: StartLayer, release: Release, options: Options) -> Launch:
+def _launch_of(layer: StartLayer, release: Release, options: LintOptions) -> Launch:
     start, at = layer.start, layer.start.at
     version = Edit(("vllm", "release"), "set", release.catalog.release, at, at)
     launch = assemble(f"{at.file.name}:{at.line}", at, [version, *layer.edits], options)
     assert launch.vllm
-    # The rules of a launch's nodes hold for each, where it says how many there are.
+    # A start that gives --nnodes is one node of a multi-node launch, so the checks of nodes apply to it.
     is_node = "nnodes" in launch.serve and not layer.arguments.is_open and "config" not in launch.serve
     return replace(
         launch,
@@ -134,19 +133,26 @@ def _launch(layer: StartLayer, release: Release, options: Options) -> Launch:
 
 def _findings(launch: Launch, layer: StartLayer, release: Release) -> Iterator[tuple[Problem, Spot | None]]:
     start, found = layer.start, Report()
-    folder = _Beside(os.path.dirname(start.at.file.name) or ".")
+    folder = _LintedFolder(os.path.dirname(start.at.file.name) or ".")
     project = Project(folder, {launch.stem: launch}, {}, {}, {}, {}, {}, ())
     run_checks(Subject(project, [launch], (), abilities_of), found)
     for problem in (*layer.problems, *found.problems):
-        if problem.rule in (_OF_ONE_SETTING if start.conditional else FINDINGS) - launch.allow:
+        if problem.rule in (_SINGLE_SETTING_RULES if start.conditional else FINDINGS) - launch.allow:
             spot = next(filter(None, map(layer.spots.get, problem.positions)), None)
             problem = problem._replace(positions=problem.positions or (start.at,))
-            if kept := graded(reworded(problem), spot, start, release):
+            if kept := adjust_severity(_with_lint_hint(problem), spot, start, release):
                 yield kept, spot
 
 
-class _Beside(Folder):
-    """A file's folder, from which its relative volumes count as a generated file's do from theirs."""
+def _with_lint_hint(problem: Problem) -> Problem:
+    hint = _HINTS_BY_RULE.get(problem.rule, problem.hint)
+    for pattern, replacement in _HINT_REWRITES:
+        hint = re.sub(pattern, replacement, hint)
+    return problem._replace(hint=hint, launches=())
+
+
+class _LintedFolder(Folder):
+    """The linted file's folder. Relative volumes resolve from it, as from generated/launch for a spec."""
 
     def read(self, path: str) -> SourceFile:
         deep = "/_" * path.count("/") + "/_/_"

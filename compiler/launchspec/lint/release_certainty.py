@@ -1,4 +1,4 @@
-"""How sure lint is of the vLLM that a start runs, and so which findings stay errors."""
+"""Find the vLLM release that a start runs, and downgrade each error that may not stop that start."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ from launchspec.scan.vllm_names import every_name, is_slip
 NAME_RULES = frozenset(
     map(str, (Rule.UNKNOWN_FLAG, Rule.AMBIGUOUS_FLAG, Rule.UNKNOWN_JSON_KEY, Rule.UNKNOWN_VARIABLE))
 )
-_IN_A_BRANCH = "only some starts get it"
-_FORK = "a fork or a launcher may take it"
+_IN_A_BRANCH = "it applies only under a condition"
+_FORK = "a fork or a launcher may accept it"
 
 
 class Release(NamedTuple):
     """The vLLM that a start runs."""
 
     name: str | None  # as --vllm or the image's tag gives it
-    catalog: Catalog  # its own, or else the nearest
+    catalog: Catalog  # that release's catalog, or else the nearest one
     is_stock: bool  # nothing suggests a fork, a nightly build or a release without a catalog
 
     @property
@@ -36,58 +36,59 @@ class Release(NamedTuple):
 
 
 def release_of(start: Start, chosen: Catalog | None) -> Release:
+    """Return the release `chosen` with --vllm, or else that of the image's tag, or else the newest."""
     if chosen:
         return Release(chosen.release, chosen, True)
     image = start.image.by_default if start.image else None
     tagged = tagged_release(image) if image and not start.reinstalled else None
-    history, is_ours = built_in(), bool(image and is_official(image))
+    history, official = built_in(), bool(image and is_official(image))
     if tagged and (known := history.find(tagged)):
-        return Release(known, history.catalog(known), is_ours)
-    if tagged and is_ours:
-        earlier = [one for one in history.releases if release_order(one) < release_order(tagged)]
+        return Release(known, history.catalog(known), official)
+    if tagged and official:
+        earlier = [name for name in history.releases if release_order(name) < release_order(tagged)]
         return Release(tagged, history.catalog(earlier[-1] if earlier else history.releases[0]), False)
     return Release(None, load_catalog(), image is None or (is_latest(image) and not start.reinstalled))
 
 
-def graded(problem: Problem, spot: Spot | None, start: Start, release: Release) -> Problem | None:
-    """The problem, as a warning where the start may work after all, or None where that is likely."""
+def adjust_severity(problem: Problem, spot: Spot | None, start: Start, release: Release) -> Problem | None:
+    """Return the problem, as a warning if the start may still work, or None if it probably does."""
     if problem.severity != "error":
         return problem
     if spot and problem.rule in NAME_RULES:
-        # Any other flag may be the wrapper's own.
-        if start.wrapped and spot.group and not _was_vllms(spot) and not is_slip(spot.name):
+        # A flag that is neither vLLM's nor a typo may belong to the wrapper.
+        if start.wrapped and spot.group and not _is_in_some_release(spot) and not is_slip(spot.name):
             return None
-        doubt = _doubt_of_name(spot, start, release)
+        reason = _why_name_may_work(spot, start, release)
     else:
-        doubt = _doubt(spot, start, release)
-    return problem._replace(severity="warning", hint=_joined(problem.hint, doubt)) if doubt else problem
+        reason = _why_value_may_work(spot, start, release)
+    if not reason:
+        return problem
+    separator = " " if problem.hint.endswith("?") else "; "
+    return problem._replace(severity="warning", hint=separator.join(filter(None, (problem.hint, reason))))
 
 
-def _unknown(release: Release) -> str:
-    return f"vLLM {release.name} may take it" if release.name else "name your release with --vllm"
+def _release_hint(release: Release) -> str:
+    return f"vLLM {release.name} may accept it" if release.name else "name your release with --vllm"
 
 
-def _joined(hint: str, more: str) -> str:
-    return f"{hint}{' ' if hint.endswith('?') else '; '}{more}" if hint else more
-
-
-def _was_vllms(spot: Spot) -> bool:
+def _is_in_some_release(spot: Spot) -> bool:
     is_flag = spot.path[0] == "serve" and len(spot.path) == 2
-    return spot.name in every_name() or (is_flag and _some_release_takes(spot.name))
+    return spot.name in every_name() or (is_flag and _some_release_has_flag(spot.name))
 
 
 @lru_cache(maxsize=4096)
-def _some_release_takes(flag: str) -> bool:
+def _some_release_has_flag(flag: str) -> bool:
     return any(catalog.flag(flag) for catalog in built_in().catalogs())
 
 
-def _doubt_of_name(spot: Spot, start: Start, release: Release) -> str:
-    if _was_vllms(spot):
-        # A variable that has a successor is a setting lost.
+def _why_name_may_work(spot: Spot, start: Start, release: Release) -> str:
+    """Say why a name that the release lacks may not stop this start. Empty means that it is an error."""
+    if _is_in_some_release(spot):
+        # A removed variable is an error only if it has a replacement, since its setting is then lost.
         if spot.path[0] == "env" and not (spot.name in REPLACEMENTS and REPLACEMENTS[spot.name].new):
-            return "vLLM starts all the same"
+            return "vLLM still starts"
         if not release.is_exact:
-            return _unknown(release)
+            return _release_hint(release)
         return _IN_A_BRANCH if start.conditional else ""
     if is_slip(spot.name):
         return ""
@@ -98,34 +99,37 @@ def _doubt_of_name(spot: Spot, start: Start, release: Release) -> str:
     return "" if release.is_stock and not start.guessed else _FORK
 
 
-def _doubt(spot: Spot | None, start: Start, release: Release) -> str:
-    """Why a value or a form that the release refuses may not stop this start."""
+def _why_value_may_work(spot: Spot | None, start: Start, release: Release) -> str:
+    """Say why a value that the release refuses may not stop this start. Empty means that it is an error."""
     if start.conditional:
         return _IN_A_BRANCH
     if release.name and not release.is_exact:
-        return _unknown(release)
-    faults = _faults(spot, release.catalog) if spot else []
+        return _release_hint(release)
+    faults = _faults(spot, release.catalog)
     if start.guessed and not _is_plain_word(spot):
         return "the program that starts vLLM may change it first"
-    if (
-        spot
-        and faults
-        and not release.is_exact
-        and any(not _faults(spot, one) for one in built_in().catalogs())
-    ):
-        return _unknown(release)
-    # The parser leaves some JSON to the engine, which in such an image may have more choices.
-    is_inside = bool(spot and len(spot.path) > 2 and start.image and not is_official(start.image.by_default))
-    may_add = not release.is_stock or start.guessed or is_inside
-    return _FORK if may_add and any(_has_choices(fault, release.catalog) for fault in faults) else ""
+    if faults and not release.is_exact and any(not _faults(spot, other) for other in built_in().catalogs()):
+        return _release_hint(release)
+    # vLLM's parser leaves some JSON keys to the engine, which may have more choices in a custom image.
+    in_custom_json = bool(
+        spot and len(spot.path) > 2 and start.image and not is_official(start.image.by_default)
+    )
+    may_have_more_choices = not release.is_stock or start.guessed or in_custom_json
+    return (
+        _FORK
+        if may_have_more_choices and any(_has_choices(fault, release.catalog) for fault in faults)
+        else ""
+    )
 
 
 def _is_plain_word(spot: Spot | None) -> bool:
-    """Whether it is a flag's value that any way of splitting and unquoting leaves as it is."""
+    """Tell whether the spot is a flag's value that no splitting or unquoting can change."""
     return bool(spot and spot.group and isinstance(spot.data, str) and spot.data.replace(".", "").isalnum())
 
 
-def _faults(spot: Spot, catalog: Catalog) -> list[Fault]:
+def _faults(spot: Spot | None, catalog: Catalog) -> list[Fault]:
+    if spot is None:
+        return []
     faults = Judge(catalog).judge(spot.path[0], spot.path[1], spot.data)
     return [fault for fault in faults if fault.path == spot.path[1 : len(fault.path) + 1]]
 
