@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import yaml
 
+from launchspec.catalog.images import with_release
 from launchspec.edit.splice import Node, NotEditable, Splicer, child, pairs
-from launchspec.pipeline.check.vllm.image_release import TAGGED
 from launchspec.pipeline.resolve.layers.reader import serve_path
 
 Path = tuple[str, ...]
@@ -48,8 +48,10 @@ def _set_image_tags(text: str, release: str) -> str:
     pending = [child(child(layer, "container"), "image") for layer in _layers(splicer)]
     for node in pending:
         pending += (value for _, value in pairs(node))
-        if isinstance(node, yaml.ScalarNode) and "@" not in node.value and TAGGED.search(node.value):
-            splicer.respell(node, TAGGED.sub(rf"\g<name>{release}", node.value))
+        if isinstance(node, yaml.ScalarNode) and "@" not in node.value:
+            moved = with_release(node.value, release)
+            if moved != node.value:
+                splicer.respell(node, moved)
     return splicer.result()
 
 

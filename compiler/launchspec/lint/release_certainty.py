@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
+from launchspec.catalog.images import is_latest, is_official, tagged_release
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import REPLACEMENTS
 from launchspec.catalog.store import built_in, load_catalog, release_order
 from launchspec.lint.start_layer import Spot
 from launchspec.pipeline.check.vllm.single_flag import Fault, Judge
-from launchspec.scan.images import is_latest, is_official, tagged_release
 from launchspec.scan.model import Start
 from launchspec.scan.vllm_names import every_name, is_slip
 

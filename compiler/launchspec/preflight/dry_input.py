@@ -10,8 +10,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from launchspec.base.late_text import Parts, Variable
+from launchspec.base.late_text import Parts, Variable, text_by_default
 from launchspec.catalog.gpus import Card
+from launchspec.catalog.images import tagged_release
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import built_in, load_catalog, release_order
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
@@ -149,8 +150,8 @@ class _Builder:
         if self._launch.vllm:
             return ".".join(map(str, release_order(self._launch.vllm.release))) or self._launch.vllm.release
         image = self._values.container.get("image")
-        tag = re.search(r"vllm-openai:(v[\d.]*\d)", image.text) if image else None
-        release = (tag and built_in().find(tag[1])) or built_in().releases[-1]
+        tag = tagged_release(text_by_default(image.parts)) if image else None
+        release = (tag and built_in().find(tag)) or built_in().releases[-1]
         if not self._own_python:
             self._skipped.append(f"any release but {release}, since `vllm:` names none")
         return release

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from launchspec.catalog.images import is_official, may_serve
 from launchspec.scan.formats.docker_run import ENGINES, read_docker_run
-from launchspec.scan.images import is_official, may_serve
 from launchspec.scan.model import Assignment, Search, Start
 from launchspec.scan.vllm_names import look_like_arguments
 from launchspec.shell.lexer import ASSIGNMENT

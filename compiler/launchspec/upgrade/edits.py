@@ -10,11 +10,12 @@ from launchspec.base.encoding import to_bytes, to_text
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.source import Folder, decode
 from launchspec.base.value_text import to_parts
+from launchspec.catalog.images import with_release
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import Replacement, replacement_in
 from launchspec.edit import renames
 from launchspec.edit.splice import NotEditable
-from launchspec.pipeline.check.vllm.image_release import TAGGED, images_of
+from launchspec.pipeline.check.vllm.image_release import images_of
 from launchspec.pipeline.compile import resolve_project
 from launchspec.pipeline.load.documents import is_yaml
 from launchspec.pipeline.resolve.launch.evaluate import choose
@@ -142,7 +143,7 @@ class Upgrade:
             withheld = str(error)
         left = _images_behind(self.after, release)
         for old in sorted(_images_behind(before, release)):
-            new = TAGGED.sub(rf"\g<name>{release}", old.partition("@")[0])
+            new = with_release(old.partition("@")[0], release)
             self.renames.append(Rename(old, new if new != old else f"v{release}", withheld * (old in left)))
 
 

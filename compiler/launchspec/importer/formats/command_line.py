@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
+from launchspec.catalog.images import is_official, may_serve
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.shell import first_command, note_program, read_words, split_start
 from launchspec.scan.command import program_length
-from launchspec.scan.images import is_official, may_serve
 from launchspec.scan.vllm_names import look_like_arguments
 from launchspec.scan.yaml_input import embedded
 from launchspec.shell.lexer import Token

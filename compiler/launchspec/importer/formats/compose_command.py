@@ -10,6 +10,7 @@ from launchspec.base.late_text import Variable
 from launchspec.base.problems import Position, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map, spell
+from launchspec.catalog.images import is_official
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.shell import note_program, read_script
 from launchspec.scan.arguments import find_flag, read_arguments
@@ -18,8 +19,6 @@ from launchspec.scan.yaml_input import embedded
 from launchspec.shell.scope import Choice, Text, join_text, spell_text
 from launchspec.shell.words import Item, Word, variables_in
 
-# The images whose own entrypoint is vLLM's server.
-_SERVER_IMAGE = re.compile(r"(^|[/-])vllm/vllm-openai[\w-]*([:@}]|$)")
 # Stands for one of Compose's variables while a text is split.
 _MARK = "\U000f0000"
 _QUOTED_OR_MARK = re.compile(rf"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.|{_MARK}""", re.DOTALL)
@@ -41,9 +40,7 @@ def lift_arguments(body: Map, draft: Draft) -> bool:
     spelled = [spell_text(word.text) for word in words]
     image = draft.items.get(("container", "image"))
     is_server = (
-        ("container", "entrypoint") not in draft.items
-        and image
-        and _SERVER_IMAGE.search(spell_text(image.data))
+        ("container", "entrypoint") not in draft.items and image and is_official(spell_text(image.data))
     )
     lifted = Draft(draft.name, draft.kind, draft.at, draft.target)
     length = 0 if is_server else program_length(spelled)

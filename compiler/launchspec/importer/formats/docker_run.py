@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from launchspec.base.late_text import Variable
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
+from launchspec.catalog.images import is_official
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.command_line import (
     LINT_ONLY,
@@ -17,7 +18,6 @@ from launchspec.importer.formats.command_line import (
 )
 from launchspec.pipeline.render.targets.docker_run.flags import _ON_OR_OFF, _PAIRS, _PATHS, _PLAIN
 from launchspec.scan.formats.docker_run import Option, read_docker_run
-from launchspec.scan.images import is_official
 from launchspec.shell.lexer import NAME
 from launchspec.shell.scope import Choice, Text, join_text, nest_defaults
 from launchspec.shell.traced import Traced

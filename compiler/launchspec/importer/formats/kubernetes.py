@@ -10,13 +10,13 @@ from launchspec.base.phrases import first_few
 from launchspec.base.problems import Position, Report, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map
+from launchspec.catalog.images import may_serve
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.command_line import LINT_ONLY
 from launchspec.importer.formats.kubernetes_pod import read_pod
 from launchspec.pipeline.render.targets import lws
 from launchspec.pipeline.render.targets.kubernetes.api_fields import object_problems
 from launchspec.scan.formats.kubernetes import follow_pod_container
-from launchspec.scan.images import may_serve
 from launchspec.scan.model import Search, Start
 from launchspec.scan.yaml_input import as_stored, yaml_comments
 from launchspec.scan.yaml_node import Node

@@ -10,9 +10,9 @@ from typing import Any
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.source import read_file
 from launchspec.base.yaml_tree import Map, Seq
+from launchspec.catalog.images import may_serve
 from launchspec.scan.command import follow_container
 from launchspec.scan.formats.env_file import follow_variables
-from launchspec.scan.images import may_serve
 from launchspec.scan.model import Assignment, Search, Start
 from launchspec.scan.yaml_node import Node
 from launchspec.shell.approximate import Expander, closed, variants

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from launchspec.base.late_text import Variable
+from launchspec.catalog.images import may_serve
 from launchspec.scan.command import follow_container
 from launchspec.scan.formats.env_file import follow_variables
 from launchspec.scan.formats.script import follow_script
-from launchspec.scan.images import may_serve
 from launchspec.scan.model import Assignment, Environment, Search, Start
 from launchspec.scan.vllm_names import look_like_arguments
 from launchspec.scan.yaml_node import Node

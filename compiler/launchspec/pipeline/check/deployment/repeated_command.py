@@ -10,11 +10,11 @@ from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import to_parts
 from launchspec.pipeline.check.deployment.default_values import Start, as_list
+from launchspec.pipeline.check.deployment.volumes import has_official_image
 from launchspec.pipeline.resolve.launch.model import Value
 
 FLAGS = frozenset({"model"})
 KEYS = frozenset({"image", "entrypoint", "command"})
-_SERVER_IMAGE = re.compile(r"(^|/)vllm/vllm-openai[\w-]*([:@]|$)")
 _PROGRAM = re.compile(r"((\S*/)?vllm serve|(\S*/)?python[\d.]* -m vllm\S*|serve)(?= |$)")
 _FLAG_AND_VALUE = re.compile(r"(--[\w.-]+)\s+(\S.*)", re.DOTALL)
 
@@ -26,12 +26,12 @@ def check_arguments(start: Start) -> Iterator[Problem]:
         yield Rule.REPEATED_COMMAND.problem("model holds a command line, as one word", model.at, hint=hint)
     if not (command := start.container.get("command")):
         return
-    entrypoint, image = _words(start.container.get("entrypoint")), start.container.get("image")
+    entrypoint = _words(start.container.get("entrypoint"))
     words = _words(command)
     if "entrypoint" in start.container:
         is_serving = re.fullmatch(r"(\S*/)?vllm serve", " ".join(entrypoint[:2])) is not None
     else:
-        is_serving = bool(image and _SERVER_IMAGE.search(image.text))
+        is_serving = has_official_image(start.container)
     program = _PROGRAM.match(" ".join(words[:3]))
     if is_serving and program:
         yield Rule.REPEATED_COMMAND.problem(

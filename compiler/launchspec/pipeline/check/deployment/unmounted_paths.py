@@ -11,7 +11,7 @@ from launchspec.pipeline.check.deployment.default_values import Start
 from launchspec.pipeline.check.deployment.path_arguments import NamedPath, named_paths
 from launchspec.pipeline.check.deployment.volumes import (
     Mount,
-    is_stock_image,
+    has_official_image,
     is_under,
     mounts_of,
     path_inside,
@@ -36,7 +36,7 @@ def check_files_are_mounted(start: Start) -> Iterator[Problem]:
     if mounts is None:
         return
     headless = "headless" in start.serve and start.serve["headless"].data is True
-    in_image = _IN_STOCK_IMAGE if is_stock_image(container) else _IN_OTHER_IMAGES
+    in_image = _IN_STOCK_IMAGE if has_official_image(container) else _IN_OTHER_IMAGES
     for named in paths:
         path = path_inside(container, named.path)
         if not path or (headless and (named.flag in FRONTEND or named.flag.startswith("ssl-"))):

@@ -6,7 +6,8 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from launchspec.base.late_text import Late
+from launchspec.base.late_text import Late, text_by_default
+from launchspec.catalog.images import is_official
 from launchspec.pipeline.check.deployment.default_values import Values, as_list
 
 KEYS = frozenset({"volumes", "volumes_from", "tmpfs", "secrets", "configs", "image", "working_dir"})
@@ -24,15 +25,13 @@ def is_under(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
-def is_stock_image(container: Values) -> bool:
-    """Whether the image is vLLM's own, from any registry."""
-    name = container["image"].text.rpartition("/")[2] if "image" in container else ""
-    return name.startswith("vllm-openai")
+def has_official_image(container: Values) -> bool:
+    return "image" in container and is_official(text_by_default(container["image"].parts))
 
 
 def path_inside(container: Values, path: str) -> str | None:
     """The absolute path that a path of an argument has in the container, where that is known."""
-    folder = _STOCK_FOLDER if is_stock_image(container) else ""
+    folder = _STOCK_FOLDER if has_official_image(container) else ""
     folder = _text(container["working_dir"].data) if "working_dir" in container else folder
     whole = posixpath.normpath(posixpath.join(folder, path))
     return whole if whole.startswith("/") and _LATE not in whole else None
