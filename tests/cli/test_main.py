@@ -1,12 +1,13 @@
 """What holds for every command."""
 
+import argparse
 import re
 import subprocess
 import sys
 
 import pytest
 
-from launchspec.cli.main import COMMANDS
+from launchspec.cli.main import COMMANDS, GROUPS, build_parser
 
 LAUNCHES = "{kind: launch, name: a}\n---\n{kind: launch, name: b}\n---\n"
 FAULTS = {
@@ -26,6 +27,45 @@ FAULTS = {
 def test_each_command_has_a_module_and_a_row_in_the_manual(repo, project, name):
     assert project.run(name, "--help").code == 0
     assert re.search(rf"^\| [^|]*`{name}`", (repo / "docs/commands.md").read_text(), re.M)
+
+
+def test_help_lists_each_command_in_exactly_one_group(project):
+    assert [name for group in GROUPS.values() for name in group] == list(COMMANDS)
+    shown = project.run("--help").out
+    for heading, group in GROUPS.items():
+        section = shown.partition(f"\n{heading}:\n")[2].partition("\n\n")[0]
+        assert [line.split()[0] for line in section.splitlines()] == list(group)
+    assert max(map(len, shown.splitlines())) <= 80
+
+
+def subparsers(parser):
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for child in action.choices.values():
+                yield child
+                yield from subparsers(child)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_action_and_argument_has_help(name):
+    for parser in subparsers(build_parser(name)):
+        assert 1 <= len(re.findall(r"\.( |$)", parser.description)) <= 3, parser.prog
+        assert parser.format_help()
+        for action in parser._actions:
+            if isinstance(action, argparse._SubParsersAction):
+                assert [choice.dest for choice in action._choices_actions if choice.help] == [*action.choices]
+            else:
+                assert action.help, (parser.prog, action.dest)
+                if action.default and action.default != argparse.SUPPRESS:
+                    assert "(default: " in action.help, (parser.prog, action.dest)
+
+
+@pytest.mark.parametrize("name", [None, *COMMANDS])
+def test_a_command_imports_no_other_command(name):
+    code = f"import sys, launchspec.cli.main as cli; cli.build_parser({name!r}); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    loaded = {module.removeprefix("launchspec.cli.").rstrip("_") for module in modules if ".cli." in module}
+    assert loaded & COMMANDS.keys() == {name} - {None}
 
 
 @pytest.mark.parametrize("name", ["kernels", "warmup", "trace", "catalog"])

@@ -1,4 +1,8 @@
-"""`launchspec bundle`: pack launches into a release archive."""
+"""Pack launches, with the kernel choices, warmup tables and runtime that they use, into a release.
+
+It writes a reproducible .tar.gz archive, an OCI image layout or both. Exits 1 and writes nothing if the
+generated files are out of date, the specs are not committed, or --preflight fails.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +17,10 @@ from launchspec.bundle.build import Verdicts, make_bundle
 from launchspec.bundle.oci import tag_of
 from launchspec.bundle.provenance import Provenance
 from launchspec.cli.flags import add_format, add_out, add_specs, add_strict
-from launchspec.cli.preflight import add_preflight_options, options_of, progress
+from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.drift import print_drift
-from launchspec.cli.printing.problems import print_json, print_problems, printed_warnings, with_warnings
+from launchspec.cli.printing.problems import print_problems, printed_warnings
+from launchspec.cli.printing.results import print_progress, print_with_warnings
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.write.compare import Comparison
 from launchspec.preflight.run import verdicts_for_bundle
@@ -23,23 +28,40 @@ from launchspec.preflight.run import verdicts_for_bundle
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "name", nargs="?", metavar="NAME", help="a bundle spec; needed where there are several"
+        "name",
+        nargs="?",
+        metavar="NAME",
+        help="the bundle spec to pack (default: the only one, or every launch if there is none)",
     )
-    parser.add_argument("-o", "--output", metavar="FILE.tar.gz", help="the archive to write")
-    parser.add_argument("--oci", metavar="FOLDER", help="the OCI image layout to write")
+    parser.add_argument("-o", "--output", metavar="FILE.tar.gz", help="write the bundle as this archive")
+    parser.add_argument("--oci", metavar="FOLDER", help="write the bundle into this OCI image layout")
     parser.add_argument(
         "--architecture",
         choices=["amd64", "arm64"],
         default="amd64",
-        help="of the nodes that mount the image",
+        help="the CPU architecture of the nodes that mount the --oci image (default: amd64)",
     )
-    parser.add_argument("--cache", metavar="FOLDER", help="a start cache to take along")
-    parser.add_argument("--version", help="the release's version, in place of the spec's")
-    parser.add_argument("--allow-dirty", action="store_true", help="pack uncommitted specs, marked as such")
-    parser.add_argument("--sign", action="store_true", help="sign with git's user.signingKey")
-    parser.add_argument("--key", metavar="FILE", help="sign with this SSH key")
+    parser.add_argument(
+        "--cache", metavar="FOLDER", help="also pack the files of this cache folder, under cache/"
+    )
+    parser.add_argument(
+        "--version", help="the bundle's version (default: the spec's, else the commit's first 12 digits)"
+    )
+    parser.add_argument(
+        "--allow-dirty",
+        action="store_true",
+        help="pack specs that are not committed, and mark the bundle as dirty",
+    )
+    parser.add_argument("--sign", action="store_true", help="sign with the SSH key in git's user.signingKey")
+    parser.add_argument(
+        "--key", metavar="FILE", help="sign with this SSH private key, or public key held by ssh-agent"
+    )
     group = parser.add_argument_group("preflight")
-    group.add_argument("--preflight", action="store_true", help="refuse a launch that preflight refuses")
+    group.add_argument(
+        "--preflight",
+        action="store_true",
+        help="preflight the launches, store the verdicts, and fail if one is refused",
+    )
     add_preflight_options(group)
     add_specs(parser)
     add_strict(parser)
@@ -48,7 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    place = args.output or args.oci
+    destination = args.output or args.oci
     with printed_warnings() as warnings:
         outcome = make_bundle(
             args.specs,
@@ -69,19 +91,19 @@ def run(args: argparse.Namespace) -> int:
         )
     if outcome is None:
         if args.format == "json":
-            print_json(with_warnings({"ok": False}, warnings.problems))
-        print_problems([Rule.BAD_BUNDLE.problem(f"{place} was not written: preflight did not pass")])
+            print_with_warnings({"ok": False}, warnings.problems)
+        print_problems([Rule.BAD_BUNDLE.problem(f"{destination} was not written: preflight did not pass")])
         return 1
     if isinstance(outcome, Comparison):
         print_drift(outcome, args, warnings.problems)
-        message = f"{place} was not written: {args.out} has drifted from the specs"
+        message = f"{destination} was not written: {args.out} has drifted from the specs"
         print_problems([Rule.OUTPUT_DRIFTED.problem(message)])
         return 1
     if isinstance(outcome, Provenance):
         lines = outcome.uncommitted
         if args.format == "json":
-            print_json(with_warnings({"ok": False, "uncommitted": lines}, warnings.problems))
-        message = "\n  ".join([f"{place} was not written: no commit holds these specs", *lines])
+            print_with_warnings({"ok": False, "uncommitted": lines}, warnings.problems)
+        message = "\n  ".join([f"{destination} was not written: these specs are not committed", *lines])
         print_problems([Rule.UNCOMMITTED_SPECS.problem(message, hint="commit them, or pass --allow-dirty")])
         return 1
 
@@ -90,7 +112,7 @@ def run(args: argparse.Namespace) -> int:
         facts: dict[str, object] = {"launches": list(manifest.launches), "files": files, "signed": signed}
         facts |= {"oci": args.oci, "tag": tag_of(manifest.version), "digest": digest} if args.oci else {}
         result = {"ok": True, "path": args.output, "sha256": checksum, **manifest.summary(), **facts}
-        print_json(with_warnings(result, warnings.problems))
+        print_with_warnings(result, warnings.problems)
     else:
         contents = f"{count(len(manifest.launches), 'launch')} in {count(files, 'file')}"
         described = f"{manifest.title}, {manifest.origin}, {contents}{', signed' * signed}"
@@ -102,5 +124,5 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _preflight(args: argparse.Namespace, report: Report, launches: Sequence[Launch]) -> Verdicts | None:
-    verdicts = verdicts_for_bundle(launches, args.specs, options_of(args), report, progress)
+    verdicts = verdicts_for_bundle(launches, args.specs, preflight_options(args), report, print_progress)
     return None if report.failed or (args.strict and report.problems) else verdicts

@@ -1,4 +1,4 @@
-"""`launchspec catalog`: list the known vLLM releases, or build a catalog of another."""
+"""List or build catalogs: the flags, JSON keys and environment variables that a vLLM release accepts."""
 
 from __future__ import annotations
 
@@ -11,51 +11,66 @@ from launchspec.catalog.build import build_catalog
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import SECTIONS, built_in, read_history
 from launchspec.cli.flags import add_format
-from launchspec.cli.parser import Action, Actions
-from launchspec.cli.printing.problems import print_json
+from launchspec.cli.parser import add_actions
+from launchspec.cli.printing.results import print_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = add_actions(parser)
+    _configure_list(add("list", _list, "list the vLLM releases in a catalog"))
+    _configure_build(add("build", _build, "write the catalog of a vLLM release or fork"))
 
 
 def _configure_list(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", metavar="FILE")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a catalog file (default: the built-in one)")
     add_format(parser)
 
 
 def _configure_build(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help='a wheel, a source tree or the word "installed"')
-    parser.add_argument("-o", "--output", required=True, metavar="FILE")
-    parser.add_argument("--add", action="store_true", help="keep the other releases that FILE holds")
-    parser.add_argument("--release", metavar="VERSION", help="what to call it (default: its own version)")
+    parser.add_argument(
+        "source",
+        metavar="SOURCE",
+        help='a vLLM wheel, a source tree, or the word "installed" for the vLLM of --python',
+    )
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the catalog file to write")
+    parser.add_argument("--add", action="store_true", help="keep the other releases that the output file has")
+    parser.add_argument(
+        "--release",
+        metavar="VERSION",
+        help="the release's name in the catalog (default: the version that vLLM reports)",
+    )
     parser.add_argument(
         "--python",
         default=sys.executable,
         metavar="PROGRAM",
-        help="a Python with that vLLM's requirements (default: this one)",
+        help="a Python that has vLLM's requirements installed (default: the one that runs launchspec)",
     )
     add_format(parser)
 
 
 def _list(args: argparse.Namespace) -> int:
+    """List the vLLM releases in a catalog, with their numbers of flags, JSON keys and variables."""
     _print((read_history(read_file(args.file)) if args.file else built_in()).catalogs(), args)
     return 0
 
 
 def _build(args: argparse.Namespace) -> int:
+    """Write a catalog file of the flags, JSON keys and variables that a vLLM release or fork accepts.
+
+    It runs that vLLM's own argument parser in a child process, and needs no GPU.
+    """
     catalog = build_catalog(args.source, args.output, add=args.add, release=args.release, python=args.python)
     _print([catalog], args)
     return 0
 
 
 def _print(catalogs: Iterable[Catalog], args: argparse.Namespace) -> None:
-    rows = [{"release": c.release} | {s: len(getattr(c, s)) for s in SECTIONS} for c in catalogs]
+    rows = [
+        {"release": catalog.release} | {section: len(getattr(catalog, section)) for section in SECTIONS}
+        for catalog in catalogs
+    ]
     if args.format == "json":
         print_json(rows)
     else:
         for row in rows:
             print("vLLM {release}: {flags} flags, {keys} JSON keys, {variables} variables".format_map(row))
-
-
-_ACTIONS = Actions(
-    list=Action("the releases of the built-in catalog, or of a file", _configure_list, _list),
-    build=Action("run a vLLM's own parser, and record what it accepts", _configure_build, _build),
-)
-configure, run = _ACTIONS.configure, _ACTIONS.run

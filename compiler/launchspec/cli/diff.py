@@ -1,25 +1,32 @@
-"""`launchspec diff`: compare two launches, git revisions or bundles by meaning."""
+"""Compare two launches, git revisions or bundles by their settings, not by the text of their files.
+
+It also says which changes make torch.compile run again. A difference exits 0, unless --exit-code is given.
+"""
 
 from __future__ import annotations
 
 import argparse
 
 from launchspec.cli.flags import add_format, add_specs
-from launchspec.cli.printing.problems import print_json
+from launchspec.cli.printing.results import print_json
 from launchspec.diff.report import as_json, as_markdown, as_text
 from launchspec.diff.run import diff_of, refusing_deep_values
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="A", help="a launch, a git revision or range, or a bundle")
-    parser.add_argument("new", metavar="B", nargs="?", help="another of its kind (default: the working tree)")
+    parser.add_argument(
+        "old", metavar="A", help="the old side: a launch, a git revision or range, or a bundle"
+    )
+    parser.add_argument(
+        "new", metavar="B", nargs="?", help="the new side, of the same kind (default: the working tree)"
+    )
     parser.add_argument(
         "--as",
         dest="of",
         choices=["launches", "revisions", "bundles"],
-        help="what A and B are, where in doubt",
+        help="the kind of A and B, if their names are ambiguous (default: detect it)",
     )
-    parser.add_argument("--exit-code", action="store_true", help="exit 1 where the two differ in meaning")
+    parser.add_argument("--exit-code", action="store_true", help="exit 1 if the two sides differ")
     add_specs(parser)
     add_format(parser, "markdown")
 

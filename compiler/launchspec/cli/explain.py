@@ -1,19 +1,21 @@
-"""`launchspec explain`: each final value of a launch, and every line that set it."""
+"""Print each final value of a launch, with every spec line that set or changed it, in the order applied."""
 
 from __future__ import annotations
 
 import argparse
 
-from launchspec.cli.flags import add_format, add_specs, add_strict, find_launch, load_project
-from launchspec.cli.printing.problems import print_json
-from launchspec.cli.show import one_line
-from launchspec.explain import Step, explain_launch
+from launchspec.cli.flags import add_format, add_launch, add_specs, add_strict, find_launch, load_project
+from launchspec.cli.printing.results import one_line, print_json
+from launchspec.explain import Explanation, Step, explain_launch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("launch", metavar="LAUNCH")
+    add_launch(parser)
     parser.add_argument(
-        "key", metavar="KEY", nargs="?", help="such as env.NCCL_DEBUG, max-model-len, a switch or targets"
+        "key",
+        metavar="KEY",
+        nargs="?",
+        help="one key or section, such as env.NCCL_DEBUG, max-model-len or targets (default: all values)",
     )
     add_specs(parser)
     add_strict(parser)
@@ -23,12 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     found = explain_launch(find_launch(load_project(args), args.launch), args.key)
     if args.format == "json":
-        print_json(
-            [
-                {"key": key, "value": value, "origins": list(map(_origin, steps))}
-                for key, value, steps in found
-            ]
-        )
+        print_json(list(map(_as_json, found)))
         return 0
     for key, value, steps in found:
         print(f"{key} = {one_line(value)}" if value is not None else f"{key} is not set")
@@ -39,6 +36,10 @@ def run(args: argparse.Namespace) -> int:
         for step in steps:
             print(f"  {step.at!s:<{places}}   {step.layer:<{layers}}   {step.at.excerpt()[0]}")
     return 0
+
+
+def _as_json(found: Explanation) -> dict[str, object]:
+    return {"key": found.key, "value": found.value, "origins": list(map(_origin, found.steps))}
 
 
 def _origin(step: Step) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""The flags that several commands share, and the project and launch that they name."""
+"""Flags that several commands share, and the loading of the project and launch that they name."""
 
 from __future__ import annotations
 
@@ -15,55 +15,66 @@ if TYPE_CHECKING:
     from launchspec.pipeline.resolve.project import Project
 
 
-def add_specs_folder(parser: argparse.ArgumentParser, meaning: str = "the specs folder") -> None:
+def add_specs_folder(parser: argparse.ArgumentParser, meaning: str = "the folder of specs") -> None:
     """Add --specs alone, for a command that evaluates no launch."""
     parser.add_argument("--specs", default="specs", metavar="DIR", help=f"{meaning} (default: specs)")
 
 
 def add_specs(parser: argparse.ArgumentParser) -> None:
     add_specs_folder(parser)
-    parser.add_argument("--allow-commands", action="store_true", help="let $command values run")
+    parser.add_argument(
+        "--allow-commands",
+        action="store_true",
+        help="run the programs that $command values in the specs name",
+    )
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out", default="generated", metavar="DIR", help="the output folder (default: generated)"
+        "--out", default="generated", metavar="DIR", help="the folder of generated files (default: generated)"
     )
 
 
 def add_format(parser: argparse.ArgumentParser, *others: str) -> None:
-    parser.add_argument("--format", choices=["text", "json", *others], default="text", help="how to report")
-
-
-def add_strict(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--strict", action="store_true", help="fail on a warning too")
-
-
-def switch_setting(word: str) -> tuple[str, str]:
-    """The name and the value of a --set."""
-    name, equals, value = word.partition("=")
-    if not equals:
-        raise Rule.USAGE.error(f'--set needs SWITCH=VALUE, not "{word}"', hint=f"--set {word}= turns it off")
-    return name, value
-
-
-def add_backend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--backend",
-        dest="backends",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="an attention backend of the model; may be repeated (default: every group)",
+        "--format",
+        choices=["text", "json", *others],
+        default="text",
+        help="the output format (default: text)",
     )
 
 
-def add_pins(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--pins", metavar="DIR", help="run with this generated folder of kernel choices")
+def add_strict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="treat warnings as errors")
+
+
+def add_repeatable(parser: argparse.ArgumentParser, flag: str, metavar: str, meaning: str) -> None:
+    """Add a flag whose values are collected in a list."""
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{meaning}; repeatable")
+
+
+def add_launch(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "launch", metavar="LAUNCH", help="a launch's name, or LAUNCH.NODE for one of its nodes"
+    )
+
+
+def add_set(parser: argparse.ArgumentParser) -> None:
+    meaning = "set a switch, or a variable that is read at start; an empty value turns a switch off"
+    add_repeatable(parser, "--set", "NAME=VALUE", meaning)
+
+
+def values_to_set(args: argparse.Namespace) -> dict[str, str]:
+    """Parse the NAME=VALUE of each --set."""
+    for word in args.set:
+        if "=" not in word:
+            hint = f"--set {word}= turns it off"
+            raise Rule.USAGE.error(f'--set needs SWITCH=VALUE, not "{word}"', hint=hint)
+    return dict(word.split("=", 1) for word in args.set)
 
 
 def whole_number(least: int = 1, most: int | None = None) -> Callable[[str], int]:
-    """The argparse type of a whole number within these bounds."""
+    """Return an argparse type that accepts a whole number within these bounds."""
     bounded = f"a whole number from {least}{f' to {most}' if most else ''}"
     wanted = "a positive whole number" if least == 1 and not most else bounded
 
@@ -76,7 +87,7 @@ def whole_number(least: int = 1, most: int | None = None) -> Callable[[str], int
 
 
 def load_project(args: argparse.Namespace) -> Project:
-    """The project, checked as `generate` checks it. Its warnings are printed."""
+    """Compile the project with the checks of `generate`, and print its warnings."""
     from launchspec.pipeline.compile import compile_project
 
     project, _ = compile_project(args.specs, args.allow_commands, strict=args.strict)
@@ -85,7 +96,7 @@ def load_project(args: argparse.Namespace) -> Project:
 
 
 def find_launch(project: Project, name: str) -> Launch:
-    """The launch of this name, which for a node is <launch>.<node>."""
+    """Return the launch with this name. A node is named <launch>.<node>."""
     if name in project.launches:
         return project.launches[name]
     if nodes := [stem for stem, launch in project.launches.items() if launch.name == name]:

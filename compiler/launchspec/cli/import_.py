@@ -1,4 +1,8 @@
-"""`launchspec import`: turn existing files into specs."""
+"""Convert existing launch files into specs, without running them.
+
+It checks that the new specs mean what the files meant, then writes them to the specs folder, and never
+overwrites a file. Exits 2 if a file is refused.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,8 @@ from collections.abc import Sequence
 from launchspec.base.phrases import count, first_few
 from launchspec.base.problems import Problem
 from launchspec.cli.flags import add_format, add_specs, add_strict
-from launchspec.cli.printing.problems import MAX_SHOWN, print_json, print_problems
+from launchspec.cli.printing.problems import MAX_SHOWN, print_problems
+from launchspec.cli.printing.results import print_with_problems
 from launchspec.importer.plan import NewSpec
 from launchspec.importer.run import Imported, import_files
 
@@ -19,19 +24,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="a .env file, script, Slurm job, unit, manifest, Compose file, --config file, recipe or kernel "
-        "choices; - reads standard input",
+        help="a .env file, script, Slurm job, systemd unit, Kubernetes manifest, Compose file, vLLM "
+        "--config file, recipe, file or folder of kernel choices, or quoted command; - reads standard"
+        " input",
     )
     add_specs(parser)
     add_strict(parser)
     add_format(parser)
     parser.add_argument(
-        "--dialect", choices=["bash", "compose", "docker"], help="of .env files (default: detect)"
+        "--dialect",
+        choices=["bash", "compose", "docker"],
+        help="the syntax of .env files (default: detect it)",
     )
-    parser.add_argument("--name", help="for the spec of a single input (default: from the file's name)")
+    parser.add_argument(
+        "--name", help="the name of the spec, for a single input (default: from the file's name)"
+    )
     parser.add_argument("--dry-run", action="store_true", help="print the specs, and write nothing")
     parser.add_argument(
-        "--keep-going", action="store_true", help="import the other files when one is refused"
+        "--keep-going",
+        action="store_true",
+        help="import the other files when one is refused, instead of none",
     )
 
 
@@ -47,12 +59,12 @@ def run(args: argparse.Namespace) -> int:
         strict=args.strict,
     )
     specs, refused, problems, withheld = imported
-    shown = _each_once(problems)
-    # Errors first where the list is long enough to be cut.
+    shown = _merge_warnings(problems)
+    # A long list is cut short, so errors then go first.
     print_problems(sorted(shown, key=lambda p: p.severity) if len(shown) > MAX_SHOWN else shown)
     if args.format == "json":
         rows = [{"path": path, **spec._asdict()} for path, spec in specs.items()]
-        print_json({"specs": rows, "refused": refused, "problems": [p.to_json() for p in problems]})
+        print_with_problems({"specs": rows, "refused": refused}, problems)
     elif args.dry_run:
         print("---\n".join(spec.text for spec in specs.values()), end="")
     elif specs:
@@ -62,8 +74,8 @@ def run(args: argparse.Namespace) -> int:
     return 2 if refused or any(problem.severity == "error" for problem in problems) else 0
 
 
-def _each_once(problems: Sequence[Problem]) -> list[Problem]:
-    """The problems, with a warning that many files get given once, at its first place."""
+def _merge_warnings(problems: Sequence[Problem]) -> list[Problem]:
+    """Merge equal warnings from several files into the first, with a hint that lists the other places."""
     alike: dict[object, list[Problem]] = {}
     for problem in problems:
         same = (problem.message, problem.hint) if problem.severity == "warning" else problem
@@ -76,22 +88,24 @@ def _each_once(problems: Sequence[Problem]) -> list[Problem]:
     return merged
 
 
-def _summarize(imported: Imported, given: int) -> None:
+def _summarize(imported: Imported, inputs: int) -> None:
     for path, spec in imported.specs.items():
         if spec.source:
             print(f"wrote {path}: {spec.source}, read as {spec.read_as}")
         elif spec.kind == "base":
-            users = _launches_on(spec.name, list(imported.specs.values()))
+            users = _count_launches_on(spec.name, list(imported.specs.values()))
             print(f"wrote {path}: what {count(users, 'launch')} {'share' if users > 1 else 'builds on'}")
         else:
             print(f"wrote {path}: settings that recur together")
     for source in imported.refused:
         print(f"refused {source}")
-    print(f"{count(given - len(imported.refused), 'file')} imported and verified; next: launchspec generate")
+    print(f"{count(inputs - len(imported.refused), 'file')} imported and verified; next: launchspec generate")
 
 
-def _launches_on(base: str, specs: Sequence[NewSpec]) -> int:
-    """How many launches have this base, or one that extends it."""
+def _count_launches_on(base: str, specs: Sequence[NewSpec]) -> int:
+    """Count the launches that use this base, or a base that extends it."""
     return sum(
-        _launches_on(spec.name, specs) if spec.kind == "base" else 1 for spec in specs if spec.base == base
+        _count_launches_on(spec.name, specs) if spec.kind == "base" else 1
+        for spec in specs
+        if spec.base == base
     )

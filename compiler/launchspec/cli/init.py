@@ -1,4 +1,8 @@
-"""`launchspec init`: start a small working project."""
+"""Create a small working project in the current folder.
+
+It writes example specs, a Makefile, a pre-commit entry, a .gitattributes line and the schema for editors. It
+never overwrites a file: for one that exists, it prints what to add.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""`launchspec kernels`: export, record and verify kernel choices."""
+"""Record the configs that Triton's autotuner chooses, so that later starts use them without timing.
+
+`launchspec generate` turns the recorded choices into a folder of pins for each model.
+"""
 
 from __future__ import annotations
 
@@ -8,46 +11,54 @@ from collections import Counter
 from pathlib import Path
 
 from launchspec.base.phrases import count
-from launchspec.cli.flags import add_format, add_specs_folder
-from launchspec.cli.parser import Action, Actions
-from launchspec.cli.printing.problems import print_json, printed_warnings
-from launchspec.cli.workload_flags import add_workload, workload_command, workload_stdout
+from launchspec.cli.flags import add_format, add_repeatable, add_specs_folder
+from launchspec.cli.parser import add_actions
+from launchspec.cli.printing.problems import printed_warnings
+from launchspec.cli.printing.results import print_json
+from launchspec.cli.workload_flags import add_workload, workload_command
 from launchspec.importer.kernel_export import export_choices
 from launchspec.record.kernels import record_choices, verify_pins
 from launchspec.record.observe import INNER_FAILED, exit_status
 from launchspec_runtime.observation import Event
 
-_EXPORT_SUMMARY = "write FLA folders straight from a kernel_choices.json"
-_RECORD_SUMMARY = "run a workload, and write the autotuner's choices into a spec"
-_VERIFY_SUMMARY = "run a workload with a model's pins, and say how each kernel got its config"
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = add_actions(parser)
+    _configure_export(add("export", _export, "convert a kernel_choices.json into FLA's config folders"))
+    _configure_record(add("record", _record, "run a workload, and save the autotuner's choices in a spec"))
+    _configure_verify(add("verify", _verify, "run a workload, and check that every kernel uses a pin"))
 
 
 def _configure_export(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("choices", type=Path, metavar="CHOICES.json")
-    parser.add_argument(
-        "out", type=Path, metavar="OUT", help="gets NAME/<kernel>.json; other kernels' files there go"
-    )
+    parser.add_argument("choices", type=Path, metavar="CHOICES.json", help="the kernel_choices.json to read")
+    parser.add_argument("out", type=Path, metavar="OUT", help="the folder to write the models' folders in")
     parser.add_argument(
         "--model",
         required=True,
         action="extend",
         nargs="+",
         metavar="REPO=NAME",
-        help="a model, and its folder",
+        help="a model's repository, and the name of its folder in OUT",
     )
     parser.add_argument(
-        "--device-class", metavar="CLASS", help="such as rocm:gfx942 (default: the one recorded)"
+        "--device-class",
+        metavar="CLASS",
+        help="the device class to export, such as rocm:gfx942 (default: the only one recorded)",
     )
     parser.add_argument(
-        "--fla", metavar="VERSION", help="the image's FLA version (default: the one recorded)"
+        "--fla",
+        metavar="VERSION",
+        help="the FLA version that will read the files (default: the only one recorded)",
     )
-    parser.add_argument(
-        "--unchecked", action="append", default=[], metavar="KERNEL", help="a kernel that is not FLA's own"
-    )
+    add_repeatable(parser, "--unchecked", "KERNEL", "accept this kernel although FLA does not have it")
     add_format(parser)
 
 
 def _export(args: argparse.Namespace) -> int:
+    """Convert a kernel_choices.json into the files OUT/NAME/<kernel>.json that FLA reads, with no spec.
+
+    It removes the files of other kernels from those folders.
+    """
     removed: list[Path] = []
     with printed_warnings() as warnings:
         choices = export_choices(
@@ -76,17 +87,28 @@ def _export(args: argparse.Namespace) -> int:
 
 
 def _configure_record(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--set", metavar="NAME", help="the kernel set (default: the model's, else a new one)")
-    parser.add_argument("--model", required=True, metavar="NAME", help="the model's name in the set")
-    parser.add_argument("--repo", help="the model's repository, to note in the spec")
-    parser.add_argument("--revision", help="that repository's revision")
-    parser.add_argument("--replace", action="store_true", help="drop the model's entries that this run lacks")
+    parser.add_argument(
+        "--set",
+        metavar="NAME",
+        help="the kernel set to write to (default: the one that has the model, else a new one)",
+    )
+    parser.add_argument("--model", required=True, metavar="NAME", help="the model's name in the kernel set")
+    parser.add_argument("--repo", help="the model's repository, to store in the spec")
+    parser.add_argument("--revision", help="the model's revision, to store in the spec")
+    parser.add_argument(
+        "--replace", action="store_true", help="drop the model's entries that this run did not use"
+    )
     add_specs_folder(parser)
     add_format(parser)
     add_workload(parser)
 
 
 def _record(args: argparse.Namespace) -> int:
+    """Run a workload, and save the configs that Triton's autotuner chooses in a `kind: kernels` spec.
+
+    An existing spec keeps its comments and layout, and a new one is written to kernels/NAME.yaml in the specs
+    folder.
+    """
     with printed_warnings() as warnings:
         path, name, choice, timings = record_choices(
             workload_command(args),
@@ -97,7 +119,7 @@ def _record(args: argparse.Namespace) -> int:
             repo=args.repo,
             revision=args.revision,
             replace=args.replace,
-            stdout=workload_stdout(args),
+            stdout=_workload_stdout(args),
         )
     entries = sum(len(kernel.entries) for kernel in choice.kernels.values())
     if args.format == "json":
@@ -113,17 +135,25 @@ def _record(args: argparse.Namespace) -> int:
 
 
 def _configure_verify(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="such as generated/fla/cuda-sm90/MODEL")
     parser.add_argument(
-        "--fla-only", action="store_true", help="pin by FLA_CONFIG_DIR alone, not the runtime"
+        "folder", type=Path, metavar="FOLDER", help="a folder of pins, such as generated/fla/cuda-sm90/MODEL"
+    )
+    parser.add_argument(
+        "--fla-only",
+        action="store_true",
+        help="test FLA's own loading of FLA_CONFIG_DIR, without the runtime",
     )
     add_format(parser)
     add_workload(parser)
 
 
 def _verify(args: argparse.Namespace) -> int:
+    """Run a workload with a folder of pins, and print how each kernel got its config.
+
+    Exits 1 if the autotuner timed a kernel, or if the device class or a version is not the recorded one.
+    """
     use = verify_pins(
-        workload_command(args), args.folder, fla_only=args.fla_only, stdout=workload_stdout(args)
+        workload_command(args), args.folder, fla_only=args.fla_only, stdout=_workload_stdout(args)
     )
     calls, differences, unused, device, inner_failed = use
     passed, timings = use.passed, sum(call["timings"] for call in calls)
@@ -150,24 +180,21 @@ def _verify(args: argparse.Namespace) -> int:
     return exit_status(passed)
 
 
+def _workload_stdout(args: argparse.Namespace) -> int | None:
+    """Return the descriptor for the workload's output: stderr if stdout is needed for JSON."""
+    return 2 if args.format == "json" else None
+
+
 def _describe(call: Event) -> list[str]:
-    lines = [f"{call['match']:<9}{call['kernel']} {_spell_key(call['key'])}"]
+    lines = [f"{call['match']:<9}{call['kernel']} {_format_key(call['key'])}"]
     if call["match"] == "similar":
-        lines.append(f"fell to the entry {_spell_key(call['entry'])}")
+        lines.append(f"fell back to the entry {_format_key(call['entry'])}")
     if call["match"] == "timed":
         earlier = "an earlier process timed it, and left the choice in Triton's cache"
         lines.append(count(call["timings"], "timing") if call["timings"] else earlier)
-    return lines + [f"a pin was passed over: {reason}" for reason in call["refusals"]]
+    return lines + [f"a pin was skipped: {reason}" for reason in call["refusals"]]
 
 
-def _spell_key(key: list[object]) -> str:
+def _format_key(key: list[object]) -> str:
     items = (item.removeprefix("torch.") if isinstance(item, str) else json.dumps(item) for item in key)
     return f"[{', '.join(items)}]"
-
-
-_ACTIONS = Actions(
-    export=Action(_EXPORT_SUMMARY, _configure_export, _export),
-    record=Action(_RECORD_SUMMARY, _configure_record, _record),
-    verify=Action(_VERIFY_SUMMARY, _configure_verify, _verify),
-)
-configure, run = _ACTIONS.configure, _ACTIONS.run

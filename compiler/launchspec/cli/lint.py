@@ -1,4 +1,7 @@
-"""`launchspec lint`: check the files that a team already has, in place."""
+"""Check the scripts, manifests, units and other files that start vLLM, with no specs and no vLLM.
+
+It runs nothing from the files, and changes them only with --fix. Exits 1 if it finds an error.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,11 @@ from launchspec.base.phrases import count, first_few
 from launchspec.base.problems import Problem, suggest
 from launchspec.base.rules import FINDINGS, Rule
 from launchspec.catalog.store import load_catalog
-from launchspec.cli.flags import add_format, add_strict
-from launchspec.cli.preflight import add_preflight_options, options_of, progress
-from launchspec.cli.printing.memory_table import as_text
-from launchspec.cli.printing.problems import print_json, print_problems
+from launchspec.cli.flags import add_format, add_repeatable, add_strict
+from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
+from launchspec.cli.printing.preflight_table import as_text
+from launchspec.cli.printing.problems import print_problems
+from launchspec.cli.printing.results import print_json, print_progress
 from launchspec.lint.checks import CheckedStart, LintOptions
 from launchspec.lint.preflight import preflight_starts
 from launchspec.lint.run import LintResult, lint
@@ -23,21 +27,29 @@ _ALLOWED = FINDINGS | {str(Rule.NOT_UNDERSTOOD)}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, or a folder to search")
-    parser.add_argument("--vllm", metavar="RELEASE", help="check against this (default: the image's tag)")
-    parser.add_argument("--fix", action="store_true", help="make the safe renames, in place")
-    parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="silence a rule")
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file to check, or a folder to search")
     parser.add_argument(
-        "--extra", action="append", default=[], metavar="NAME", help="a fork's flag or variable, or a pattern"
+        "--vllm",
+        metavar="RELEASE",
+        help="the vLLM release to check against (default: the image's tag, else the newest)",
     )
     parser.add_argument(
-        "--known-kinds", action="store_true", help="pass over a named file that a folder's search would"
+        "--fix", action="store_true", help="rename replaced flags, keys and variables in place, where safe"
+    )
+    add_repeatable(parser, "--allow", "RULE", "silence this rule")
+    add_repeatable(parser, "--extra", "NAME", "accept this flag or variable of a fork, with * as a wildcard")
+    parser.add_argument(
+        "--known-kinds",
+        action="store_true",
+        help="skip files of unrecognised type, even when named on the command line",
     )
     add_strict(parser)
     add_format(parser)
     group = parser.add_argument_group("preflight")
-    group.add_argument("--preflight", action="store_true", help="also run vLLM's own start-up on each start")
-    group.add_argument("--gpu", metavar="NAME", help="the card that they run on")
+    group.add_argument(
+        "--preflight", action="store_true", help="also run vLLM's own start-up for each start; needs --gpu"
+    )
+    group.add_argument("--gpu", metavar="NAME", help="the GPU that --preflight assumes, such as H100")
     add_preflight_options(group)
 
 
@@ -49,9 +61,11 @@ def run(args: argparse.Namespace) -> int:
     catalog = None if args.vllm is None else load_catalog(args.vllm)
     options = LintOptions(catalog, args.gpu, args.extra, frozenset(args.allow))
     linted = lint(args.paths, options, args.fix, args.known_kinds)
-    results, found = preflight_starts(linted, options_of(args), progress) if args.preflight else ([], [])
+    results, found = (
+        preflight_starts(linted, preflight_options(args), print_progress) if args.preflight else ([], [])
+    )
     problems = [*linted.problems, *found]
-    if args.strict and problems and not _errors(problems):
+    if args.strict and problems and not _count_errors(problems):
         problems.append(Rule.STRICT.problem("--strict refuses a warning"))
     # Only so many are shown, and warnings must not crowd out an error.
     print_problems(sorted(problems, key=lambda problem: problem.severity != "error"))
@@ -61,16 +75,16 @@ def run(args: argparse.Namespace) -> int:
     else:
         print("\n" * bool(problems), end="", file=sys.stderr, flush=True)
         print("\n".join([*([*as_text(results), ""] if results else ()), *_summary(linted, problems)]))
-    return int(bool(_errors(problems)))
+    return int(bool(_count_errors(problems)))
 
 
-def _errors(problems: Sequence[Problem]) -> int:
+def _count_errors(problems: Sequence[Problem]) -> int:
     return sum(problem.severity == "error" for problem in problems)
 
 
 def _as_json(linted: LintResult, problems: Sequence[Problem]) -> dict[str, Any]:
     return {
-        "found": list(map(_found, linted.starts)),
+        "found": list(map(_start_as_json, linted.starts)),
         "problems": [problem.to_json() for problem in problems],
         "fixed": [
             {"file": at.file.name, "line": at.line, "old": old, "new": new} for at, old, new in linted.renames
@@ -79,26 +93,26 @@ def _as_json(linted: LintResult, problems: Sequence[Problem]) -> dict[str, Any]:
     }
 
 
-def _found(one: CheckedStart) -> dict[str, Any]:
-    at, release = one.start.at, one.release
+def _start_as_json(checked: CheckedStart) -> dict[str, Any]:
+    at, release = checked.start.at, checked.release
     return {
         "file": at.file.name,
         "line": at.line,
         "release": release.name,
         "checked_against": release.catalog.release,
-        "kind": one.start.kind,
-        "complete": not one.layer.arguments.is_open,
+        "kind": checked.start.kind,
+        "complete": not checked.layer.arguments.is_open,
     }
 
 
 def _summary(linted: LintResult, problems: Sequence[Problem]) -> Iterator[str]:
     yield from (f"{at}: renamed {old} to {new}" for at, old, new in linted.renames)
-    files, errors = len({one.start.at.file.name for one in linted.starts}), _errors(problems)
+    files, errors = len({checked.start.at.file.name for checked in linted.starts}), _count_errors(problems)
     yield (
         f"{count(len(linted.starts), 'vLLM start')} in {files} of {count(linted.files, 'file')}: "
         f"{count(errors, 'error')}, {count(len(problems) - errors, 'warning')}"
     )
-    if unnamed := [one for one in linted.starts if not one.release.name]:
+    if unnamed := [checked for checked in linted.starts if not checked.release.name]:
         newest = unnamed[0].release.catalog.release
         yield f"Checked {count(len(unnamed), 'start')} of no known release against {newest}; see --vllm."
     if linted.not_understood:

@@ -1,4 +1,4 @@
-"""`launchspec list`: the launches, each with its model, vLLM release, GPU and targets."""
+"""List each launch or node with its model, vLLM release, GPU and targets, with switches at their defaults."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from launchspec.base.phrases import in_columns
 from launchspec.cli.flags import add_format, add_specs, add_strict, load_project
-from launchspec.cli.printing.problems import print_json
-from launchspec.cli.show import one_line
+from launchspec.cli.printing.results import one_line, print_with_problems
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Gpu, Launch
 
@@ -38,8 +37,7 @@ def run(args: argparse.Namespace) -> int:
     project = load_project(args)
     rows = [_row(project.launches[stem]) for stem in sorted(project.launches)]
     if args.format == "json":
-        problems = [warning.to_json() for warning in project.warnings]
-        print_json({"launches": [row.to_json() for row in rows], "problems": problems})
+        print_with_problems({"launches": [row.to_json() for row in rows]}, project.warnings)
     elif rows:
         for line in in_columns([_HEADINGS, *map(_cells, rows)], left=len(_HEADINGS)):
             print(line.rstrip())
@@ -56,11 +54,6 @@ def _row(launch: Launch) -> _Row:
 
 
 def _cells(row: _Row) -> list[str]:
-    texts = (
-        row.name,
-        row.model,
-        row.release,
-        str(row.gpu) if row.gpu else None,
-        ", ".join(row.targets) or None,
-    )
+    gpu, targets = str(row.gpu) if row.gpu else None, ", ".join(row.targets) or None
+    texts = row.name, row.model, row.release, gpu, targets
     return ["-" if text is None else one_line(text) for text in texts]

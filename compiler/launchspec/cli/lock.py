@@ -1,4 +1,7 @@
-"""`launchspec lock`: pin each model to a commit, and each image to a digest."""
+"""Resolve each model to a commit and each image to a digest, and store them in lock/ in the specs folder.
+
+It adds what is new, removes what nothing uses, and writes nothing unless everything resolves.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,22 @@ import argparse
 from launchspec.base.phrases import count
 from launchspec.base.problems import Report
 from launchspec.cli.flags import add_format, add_specs
-from launchspec.cli.printing.problems import print_json, print_problems
+from launchspec.cli.printing.problems import print_problems
+from launchspec.cli.printing.results import print_with_problems
 from launchspec.lock.run import Change, check_lock, write_lock
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument(
-        "--update", nargs="*", metavar="NAME", help="resolve these models, images or launches anew, or all"
+        "--update",
+        nargs="*",
+        metavar="NAME",
+        help="resolve these models, images or launches again, by name or glob; all if none is named",
     )
-    mode.add_argument("--check", action="store_true", help="fail if the lock does not cover the specs")
+    mode.add_argument(
+        "--check", action="store_true", help="write nothing and use no network; exit 1 if an entry is missing"
+    )
     add_specs(parser)
     add_format(parser)
 
@@ -29,21 +38,19 @@ def run(args: argparse.Namespace) -> int:
         entries = write_lock(args.specs, args.update, args.allow_commands, report)
     print_problems(report.problems)
     if args.format == "json":
-        problems = [problem.to_json() for problem in report.problems]
-        print_json(
-            {"ok": not report.failed, "entries": [one._asdict() for one in entries], "problems": problems}
-        )
+        rows = [entry._asdict() for entry in entries]
+        print_with_problems({"ok": not report.failed, "entries": rows}, report.problems)
     elif not report.failed:
-        changed = [one for one in entries if one.old != one.new]
-        for one in changed:
-            print(_described(one))
-        held = count(sum(one.new is not None for one in entries), "reference")
-        print(f"the lock covers {held}{'; next: launchspec generate' * bool(changed)}")
+        changed = [entry for entry in entries if entry.old != entry.new]
+        for entry in changed:
+            print(_describe(entry))
+        references = count(sum(entry.new is not None for entry in entries), "reference")
+        print(f"the lock covers {references}{'; next: launchspec generate' * bool(changed)}")
     return int(report.failed)
 
 
-def _described(change: Change) -> str:
-    old, new = (one and one.removeprefix("sha256:")[:12] for one in (change.old, change.new))
+def _describe(change: Change) -> str:
+    old, new = (digest and digest.removeprefix("sha256:")[:12] for digest in (change.old, change.new))
     if old and new:
         return f"moved {change.name}: {old} -> {new}"
     return f"locked {change.name}: {new}" if new else f"removed {change.name}"

@@ -1,4 +1,4 @@
-"""The `launchspec` command."""
+"""The entry point: the list of commands, and the handling of errors and streams that they share."""
 
 from __future__ import annotations
 
@@ -16,51 +16,71 @@ from typing import NoReturn, TextIO
 from launchspec import __version__
 from launchspec.base.problems import Problem, SpecError, suggest
 from launchspec.base.rules import Rule
-from launchspec.cli.parser import Parser, replaced_values, sentence
+from launchspec.cli.parser import Parser, check_repeated_options, description_of
 from launchspec.cli.printing.problems import print_problems
 
-# Each has a module of its name, with `configure(parser)`, and `run(args)`, which returns the exit status.
-COMMANDS = {
-    "init": "start a small working project",
-    "generate": "write the output, or compare it with a fresh generation",
-    "preflight": "run vLLM's own start-up with no GPU, to see that launches start and fit",
-    "lint": "check the manifests, units, scripts and other files that start vLLM, in place",
-    "list": "the launches, each with its model, vLLM release, GPU and targets",
-    "explain": "each final value of a launch, and every line that set it",
-    "show": "a resolved launch",
-    "diff": "compare two launches, git revisions or bundles by meaning",
-    "import": "turn existing files into specs",
-    "schema": "the JSON Schema of the specs, for editors",
-    "upgrade": "what another vLLM release breaks",
-    "catalog": "the flags and variables of a vLLM release or fork",
-    "lock": "pin each model to a commit and each image to a digest",
-    "bundle": "pack launches into a release archive",
-    "verify": "check a bundle",
-    "record": "start a launch, drive traffic, and write its pins and warmup into the specs",
-    "kernels": "export, record and verify kernel choices",
-    "warmup": "plan, run, record and verify warmup",
-    "trace": "capture MoE routing, report on it and size an expert cache",
+# Each command has a module of its name. The module's docstring is the command's description in --help, and
+# its `configure(parser)` adds the flags. Unless the command has actions, its `run(args)` returns the status.
+GROUPS = {
+    "check launches": {
+        "lint": "check the scripts, manifests and other files that start vLLM",
+        "preflight": "test that launches start and fit in memory, without a GPU",
+        "upgrade": "find what another vLLM release breaks, and make the safe renames",
+        "catalog": "list the known vLLM releases, or catalog the flags of a fork",
+    },
+    "write specs and launch files": {
+        "init": "create a small working project",
+        "import": "convert existing launch files into specs",
+        "generate": "write the output files, or check that they are up to date",
+        "list": "list the launches with their model, vLLM release, GPU and targets",
+        "show": "print a launch's final values and its vLLM command",
+        "explain": "trace each value of a launch to the spec lines that set it",
+        "schema": "print the JSON Schema of the specs, for editors",
+    },
+    "release launches": {
+        "lock": "pin each model to a commit and each image to a digest",
+        "diff": "compare the settings of two launches, git revisions or bundles",
+        "bundle": "pack launches into a release archive or an OCI image",
+        "verify": "check a bundle's files and signature",
+    },
+    "tune kernels and caches": {
+        "record": "run a launch on a GPU, and save its kernel choices and warmup",
+        "kernels": "record, verify and export the choices of Triton's autotuner",
+        "warmup": "plan, run, record and verify the early compiling of kernels",
+        "trace": "capture MoE routing, report on it and size an expert cache",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 
 
 def build_parser(command: str | None) -> argparse.ArgumentParser:
-    """The parser, in which only `command` has its options, so that no other module is imported."""
+    """Build the parser. Only `command` gets its flags, so that no other command's module is imported."""
     parser = Parser(
         prog="launchspec",
-        description="Compile YAML specs into vLLM launch files, kernel choices and warmup tables.",
-        epilog="Exit status: 0 fine, 1 drift, a refused launch, a lint error or a failed verification, "
-        "2 bad input.",
+        description=_overview(),
+        epilog="exit status:\n  0  success\n  1  drift, a refused launch, a lint error or a failed "
+        "verification\n  2  bad input or usage",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"launchspec {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        metavar="COMMAND", required=True, help="one of the above; COMMAND --help lists its options"
+    )
     for name in [command] if command in COMMANDS else COMMANDS:
-        summary = COMMANDS[name]
-        subparser = commands.add_parser(name, help=summary, description=sentence(summary))
+        subparser = commands.add_parser(name)
         if name == command:
             module = importlib.import_module(f"launchspec.cli.{name}{'_' if keyword.iskeyword(name) else ''}")
+            subparser.description = description_of(module)
+            subparser.set_defaults(run_command=getattr(module, "run", None))
             module.configure(subparser)
-            subparser.set_defaults(run_command=module.run)
     return parser
+
+
+def _overview() -> str:
+    lines = ["Compile YAML specs into vLLM launch files, kernel choices and warmup tables."]
+    for heading, group in GROUPS.items():
+        lines += "", f"{heading}:", *(f"  {name:<11}{summary}" for name, summary in group.items())
+    return "\n".join(lines)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -71,24 +91,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words and words[0] not in COMMANDS and not words[0].startswith("-"):
             raise Rule.USAGE.error(f'unknown command "{words[0]}"', hint=suggest(words[0], COMMANDS))
         args = build_parser(words[0] if words else None).parse_args(words)
-        print_problems(replaced_values(args))
+        print_problems(check_repeated_options(args))
         status: int = args.run_command(args)
         sys.stdout.flush()
     except SpecError as error:
-        return _refuse(error.problems, args)
+        return _report_failure(error.problems, args)
     except BrokenPipeError:
-        # The reader left, as `head` does. Python would complain when it flushes on exit.
+        # The pipe's reader exited, as `head` does. Python would complain when it flushes on exit.
         _discard(sys.stdout)
         return 141
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
-        return _refuse([Rule.SYSTEM_ERROR.problem(f"{subject}{error.strerror or error}")], args)
+        return _report_failure([Rule.SYSTEM_ERROR.problem(f"{subject}{error.strerror or error}")], args)
     except KeyboardInterrupt:
         return 130
     return status
 
 
-def _refuse(problems: Sequence[Problem], args: argparse.Namespace) -> int:
+def _report_failure(problems: Sequence[Problem], args: argparse.Namespace) -> int:
     try:
         print_problems(problems, as_json=getattr(args, "format", None) == "json")
     except OSError:
@@ -105,7 +125,7 @@ def _discard(stream: TextIO) -> None:
 def run() -> NoReturn:
     """Run this process's command line, and exit with its status."""
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
-        # Closed, as by `>&-`. In this order each gets its own descriptor back, so no output takes it.
+        # Reopen a stream that `>&-` closed. In this order each gets its usual descriptor, so no file does.
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in sys.stdout, sys.stderr:
@@ -121,7 +141,7 @@ def run() -> NoReturn:
         try:
             stream.flush()
         except OSError:
-            # Python would try again on exit, and then put 120 in the place of the status.
+            # Python would try again on exit, and replace the exit status with 120.
             _discard(stream)
     gc.freeze()
     sys.exit(status)

@@ -1,32 +1,35 @@
-"""An argument parser that reports repeated options, and support for sub-commands."""
+"""Extend argparse with a check for repeated options, and with actions such as `warmup plan`."""
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 
-# A second one reads as "this too", and to drop the first removes files or trusts a revoked key.
-_ONLY_ONE = {
+Run = Callable[[argparse.Namespace], int]
+
+# Repeating these is an error: ignoring the first value would remove files or trust a revoked key.
+_HINTS_IF_REPEATED = {
     "--specs": "put the folders, or links to them, into one folder, or run the command once for each",
     "--revoked-keys": "join the files into one",
 }
 
 
 class _StoreAction(argparse.Action):
-    """Stores a value as argparse does, and notes each one that the option was given."""
+    """argparse's `store` action, which also remembers every value that an option was given."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         setattr(namespace, self.dest, values)
         if self.option_strings:
-            vars(namespace).setdefault("_given", {}).setdefault(self.option_strings[-1], []).append(values)
+            seen = vars(namespace).setdefault("_all_values", {})
+            seen.setdefault(self.option_strings[-1], []).append(values)
 
 
 class Parser(argparse.ArgumentParser):
-    """A parser for `replaced_values`. Its sub-commands' parsers are of this class too."""
+    """A parser that supports `check_repeated_options`, as do the sub-parsers that it creates."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -34,43 +37,35 @@ class Parser(argparse.ArgumentParser):
             self.register("action", name, _StoreAction)
 
 
-def replaced_values(args: argparse.Namespace) -> list[Problem]:
-    """A warning for each option that was given different values, or a SpecError where that does harm."""
+def check_repeated_options(args: argparse.Namespace) -> list[Problem]:
+    """Return a warning for each option with several values. Raise where ignoring one would do harm."""
     problems = []
-    for option, values in vars(args).pop("_given", {}).items():
+    for option, values in vars(args).pop("_all_values", {}).items():
         texts = [" ".join(map(str, value)) if isinstance(value, list) else str(value) for value in values]
         if len(set(texts)) > 1:
             message = f"{option} is given more than once: {', '.join(texts)}"
-            hint = _ONLY_ONE.get(option, "only the last counts")
-            problems.append(Rule.USAGE.problem(message, hint=hint, warning=option not in _ONLY_ONE))
+            hint = _HINTS_IF_REPEATED.get(option, "only the last counts")
+            problems.append(Rule.USAGE.problem(message, hint=hint, warning=option not in _HINTS_IF_REPEATED))
     if any(problem.severity == "error" for problem in problems):
         raise SpecError(problems)
     return problems
 
 
-class Action(NamedTuple):
-    """A sub-command: its line of help, and the two functions that a command's module has."""
+def add_actions(parser: argparse.ArgumentParser) -> Callable[[str, Run, str], argparse.ArgumentParser]:
+    """Return `add(name, run, summary)`, which adds an action to the command and returns its parser.
 
-    summary: str
-    configure: Callable[[argparse.ArgumentParser], None]
-    run: Callable[[argparse.Namespace], int]
+    The docstring of `run` is the action's description in --help.
+    """
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
 
+    def add(name: str, run: Run, summary: str) -> argparse.ArgumentParser:
+        action = actions.add_parser(name, help=summary, description=description_of(run))
+        action.set_defaults(run_command=run)
+        return action
 
-class Actions:
-    """A command's sub-commands by name. Its `configure` and `run` serve as the command's own."""
-
-    def __init__(self, **actions: Action) -> None:
-        self._actions = actions
-
-    def configure(self, parser: argparse.ArgumentParser) -> None:
-        subparsers = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-        for name, (summary, configure, _) in self._actions.items():
-            configure(subparsers.add_parser(name, help=summary, description=sentence(summary)))
-
-    def run(self, args: argparse.Namespace) -> int:
-        return self._actions[args.action].run(args)
+    return add
 
 
-def sentence(summary: str) -> str:
-    """A line of help as the description of its command."""
-    return f"{summary[0].upper()}{summary[1:]}."
+def description_of(documented: object) -> str:
+    """Return the docstring of a module or a function as one paragraph."""
+    return " ".join((documented.__doc__ or "").split())

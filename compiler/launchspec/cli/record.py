@@ -1,51 +1,52 @@
-"""`launchspec record`: a launch's pins, warmup table and start cache, from one command."""
+"""Start a launch on this machine's GPU, send it traffic, and save its kernel choices and warmup table.
+
+It checks the recording in further starts, then writes it into the specs. Exits 1 if the last check still
+timed or compiled a kernel late, and 2, with the specs unchanged, if vLLM fails.
+"""
 
 from __future__ import annotations
 
 import argparse
 import shlex
 import signal
-import sys
 import time
 
 from launchspec.base.phrases import count
-from launchspec.cli.flags import add_format, add_out, add_specs, switch_setting, whole_number
-from launchspec.cli.printing.problems import print_json, printed_warnings
+from launchspec.cli.flags import add_format, add_out, add_set, add_specs, values_to_set, whole_number
+from launchspec.cli.printing.problems import printed_warnings
+from launchspec.cli.printing.results import print_json, print_progress
 from launchspec.record.launch import Options, Outcome, record_launch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("launch", metavar="LAUNCH", help="the launch to start on this machine's GPU")
+    parser.add_argument("launch", metavar="LAUNCH", help="the launch to start and record")
+    add_set(parser)
     parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="set a switch or a start-time variable; empty is off",
-    )
-    parser.add_argument(
-        "--start-cache", action="store_true", help="also leave what was compiled, for `bundle` to ship"
+        "--start-cache",
+        action="store_true",
+        help="also save what was compiled as cache/LAUNCH.zip in the output folder, for `bundle` to ship",
     )
     parser.add_argument(
         "--command",
         type=shlex.split,
         default=Options().command,
         metavar="WORDS",
-        help="what takes the launch's arguments (default: vllm serve)",
+        help="the command that takes the launch's arguments (default: vllm serve)",
     )
     parser.add_argument(
         "--checks",
         type=whole_number(most=10),
         default=Options().checks,
         metavar="N",
-        help="the most starts to check with; each adds what it finds missing (default: %(default)s)",
+        help="the most starts to check the recording with; each adds what it finds missing (default: "
+        "%(default)s)",
     )
     parser.add_argument(
         "--timeout",
         type=whole_number(most=86400),
         default=Options().timeout,
         metavar="SECONDS",
-        help="for one start, and for one request (default: %(default)s)",
+        help="the time limit for each start and each request (default: %(default)s)",
     )
     add_specs(parser)
     add_out(parser)
@@ -56,14 +57,14 @@ def run(args: argparse.Namespace) -> int:
     began = time.monotonic()
 
     def progress(text: str) -> None:
-        print(
-            "[{}:{:02}]".format(*divmod(int(time.monotonic() - began), 60)), text, file=sys.stderr, flush=True
-        )
+        minutes, seconds = divmod(int(time.monotonic() - began), 60)
+        print_progress(f"[{minutes}:{seconds:02}] {text}")
 
-    given, command = dict(map(switch_setting, args.set)), args.command or Options().command
+    given, command = values_to_set(args), args.command or Options().command
     options = Options(given, command, args.start_cache, args.checks, args.timeout, args.allow_commands)
-    # The server is in a session of its own, and would otherwise keep the GPU.
-    before = {one: signal.signal(one, signal.default_int_handler) for one in (signal.SIGTERM, signal.SIGHUP)}
+    # Treat these as Ctrl-C: the server runs in its own session, so it would survive and keep the GPU.
+    signals = signal.SIGTERM, signal.SIGHUP
+    before = {number: signal.signal(number, signal.default_int_handler) for number in signals}
     try:
         with printed_warnings() as warnings:
             outcome = record_launch(args.launch, args.specs, args.out, options, warnings, progress)

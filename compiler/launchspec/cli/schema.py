@@ -1,4 +1,4 @@
-"""`launchspec schema`: the specs' JSON Schema for editors, or a reference page."""
+"""Print the JSON Schema of the specs, with which an editor completes keys, vLLM flags and variables."""
 
 from __future__ import annotations
 
@@ -10,18 +10,24 @@ from launchspec.reference_pages import reference_page, rule_page
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", metavar="FILE", help="write it there, not to standard output")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write to this file, which must be new or an earlier output (default: standard output)",
+    )
     parser.add_argument(
         "--vllm",
         metavar="RELEASE",
-        help="complete this release's flags (default: the specs', else the newest)",
+        help="the vLLM release whose flags are completed (default: the one in the specs, else the newest)",
     )
     add_specs_folder(parser)
     parser.add_argument(
         "--format",
         choices=["json", "markdown", "rules"],
         default="json",
-        help="markdown is a reference page of the keys, and rules one of the rules",
+        help="json for the schema, markdown for a reference of the spec keys, or rules for a reference of "
+        "the rules (default: json)",
     )
 
 

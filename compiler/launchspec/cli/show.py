@@ -1,9 +1,11 @@
-"""`launchspec show`: a launch as it would start."""
+"""Print a launch as it would start: its switches, variables, vLLM arguments and targets.
+
+If the launch has the model's config, it also estimates the size of the KV cache.
+"""
 
 from __future__ import annotations
 
 import argparse
-import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -12,8 +14,18 @@ from launchspec.base.late_text import Late
 from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import map_leaves
-from launchspec.cli.flags import add_format, add_specs, add_strict, find_launch, load_project, switch_setting
-from launchspec.cli.printing.problems import print_json, print_problems
+from launchspec.cli.flags import (
+    add_format,
+    add_launch,
+    add_repeatable,
+    add_specs,
+    add_strict,
+    find_launch,
+    load_project,
+    values_to_set,
+)
+from launchspec.cli.printing.problems import print_problems
+from launchspec.cli.printing.results import one_line, print_json
 from launchspec.pipeline.check.model_fit.kv_pool import ASK_PREFLIGHT
 from launchspec.pipeline.render.quoting import shell
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
@@ -21,17 +33,15 @@ from launchspec.pipeline.resolve.launch.model import Launch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("launch", metavar="LAUNCH")
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="SWITCH=VALUE", help="override a switch; empty is off"
-    )
+    add_launch(parser)
+    add_repeatable(parser, "--set", "SWITCH=VALUE", "override a switch; an empty value turns it off")
     add_specs(parser)
     add_strict(parser)
     add_format(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    overrides = dict(map(switch_setting, args.set))
+    overrides = values_to_set(args)
     launch = find_launch(load_project(args), args.launch)
     values = evaluate(launch, overrides)
     unmet = list(_unmet_needs(launch, values))
@@ -54,13 +64,6 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def one_line(text: str) -> str:
-    """The text for one line of output: quoted where it would be invisible, or span lines."""
-    return (
-        text if text and text.isprintable() and text == text.strip() else json.dumps(text, ensure_ascii=False)
-    )
-
-
 def _unmet_needs(launch: Launch, values: Evaluated) -> Iterator[Problem]:
     for name, switch in launch.switches.items():
         for needed in switch.needs:
@@ -77,9 +80,9 @@ def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:
         "switches": values.switches,
         "vars": {key: value.text for key, value in values.vars.items()},
         "env": {key: value.text for key, value in values.env.items()},
-        "serve": {key: map_leaves(value.data, _plain) for key, value in values.serve.items()},
+        "serve": {key: map_leaves(value.data, _json_leaf) for key, value in values.serve.items()},
         "arguments": ["".join(map(str, word)) for word in values.arguments],
-        "container": {key: map_leaves(value.data, _plain) for key, value in values.container.items()},
+        "container": {key: map_leaves(value.data, _json_leaf) for key, value in values.container.items()},
         "kernels": launch.kernels.folder if launch.kernels else None,
         "warmup": list(launch.warmup),
         "vllm": launch.vllm.release if launch.vllm else None,
@@ -90,7 +93,7 @@ def _as_json(launch: Launch, values: Evaluated) -> dict[str, Any]:
     }
 
 
-def _plain(leaf: Any) -> Any:
+def _json_leaf(leaf: Any) -> Any:
     if isinstance(leaf, Late):
         return "".join(map(str, leaf.parts))
     return str(leaf) if isinstance(leaf, float) and not math.isfinite(leaf) else leaf

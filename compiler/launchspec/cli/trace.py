@@ -1,4 +1,4 @@
-"""`launchspec trace`: capture MoE routing, report on it and size an expert cache."""
+"""Capture the experts that a mixture-of-experts model uses for each token, and size an expert cache."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import argparse
 from pathlib import Path
 
 from launchspec.cli.flags import add_format, add_out, add_specs_folder, whole_number
-from launchspec.cli.parser import Action, Actions
-from launchspec.cli.printing.problems import print_json
+from launchspec.cli.parser import add_actions
+from launchspec.cli.printing.results import print_json
 from launchspec.trace.capture import capture_trace
 from launchspec.trace.run import ANSWER_LOOKUPS, CURVE_LOOKUPS, POLICIES, TraceInput, report_trace, size_cache
 from launchspec_runtime.trace.table import SOURCES
@@ -15,23 +15,48 @@ from launchspec_runtime.trace.table import SOURCES
 _COUNT = whole_number(most=10**9)
 
 
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = add_actions(parser)
+    _configure_capture(add("capture", _capture, "run a trace's prompts, and record the experts used"))
+    _configure_report(add("report", _report, "print a trace's statistics, and write an HTML report"))
+    _configure_size(add("size", _size, "compute the hit rate of an expert cache at each size"))
+
+
 def _configure_capture(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("name", nargs="?", metavar="NAME", help="a trace, or its table's path (default: the only one)")
-    add("-o", "--output", type=Path, metavar="DIR", help="the capture's folder (default: traces/NAME)")
-    add("--source", choices=SOURCES, help="what runs the model (default: the spec's)")
+    add(
+        "name",
+        nargs="?",
+        metavar="NAME",
+        help="the name of a trace spec, or the path of its generated table (default: the only trace)",
+    )
+    add("-o", "--output", type=Path, metavar="DIR", help="the folder to write (default: traces/NAME)")
+    add("--source", choices=SOURCES, help="the engine that runs the model (default: the spec's)")
     add("--url", help="a running vLLM server, such as http://127.0.0.1:8000; implies --source server")
-    add("--model", help="another place for the launch's model, such as a local folder")
-    add("--fixture", type=Path, metavar="FILE", help="a JSONL fixture in place of the spec's prompts")
-    add("--keep-text", action="store_true", help="put each prompt and its output tokens in the report")
-    add("--ignore-pins", action="store_true", help="run on other versions than the spec pins")
-    add("--restart", action="store_true", help="replace an earlier capture in the folder, finished or not")
-    add_specs_folder(parser, "where the spec's fixture is found")
+    add("--model", help="load the model from here, such as a local folder (default: the launch's model)")
+    add(
+        "--fixture",
+        type=Path,
+        metavar="FILE",
+        help="read the prompts from this JSONL file instead of the spec",
+    )
+    add("--keep-text", action="store_true", help="store each prompt and its output tokens in the report")
+    add("--ignore-pins", action="store_true", help="run even if package versions differ from the spec's pins")
+    add(
+        "--restart",
+        action="store_true",
+        help="replace an earlier capture in the folder instead of resuming it",
+    )
+    add_specs_folder(parser, "the folder of specs, which has the trace's fixture")
     add_out(parser)
     add_format(parser)
 
 
 def _capture(args: argparse.Namespace) -> int:
+    """Run the prompts of a `kind: trace` spec, and record the experts used for each token and layer.
+
+    It writes the routes and a report to a folder. Running it again resumes an interrupted capture.
+    """
     folder, trace, loads, report = capture_trace(
         args.name,
         args.specs,
@@ -54,54 +79,74 @@ def _capture(args: argparse.Namespace) -> int:
     return 0
 
 
-def _add_trace(parser: argparse.ArgumentParser) -> None:
+def _add_trace_input(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "trace", type=Path, metavar="TRACE", help="a capture's folder, an NPZ of routes, or a route_trace CSV"
+        "trace",
+        type=Path,
+        metavar="TRACE",
+        help="a capture's folder, an NPZ file of routes, or a route_trace CSV",
     )
-    add("--expert-bytes", metavar="SIZE", help="one expert's size, such as 9MiB (default: the trace's)")
-    add("--bandwidth", metavar="SPEED", help="the link to the GPU, such as 25GB/s, for transfer times")
-    add("--experts", type=_COUNT, metavar="N", help="experts in a layer, for an NPZ that has no report")
+    add("--expert-bytes", metavar="SIZE", help="the size of one expert, such as 9MiB (default: the trace's)")
+    add("--bandwidth", metavar="SPEED", help="add transfer times for a GPU link this fast, such as 25GB/s")
+    add(
+        "--experts",
+        type=_COUNT,
+        metavar="N",
+        help="the number of experts per layer, for an NPZ with no report",
+    )
     add(
         "--max-lookups",
         type=_COUNT,
         metavar="N",
-        help=f"sample a longer trace (default: {CURVE_LOOKUPS} for curves, else {ANSWER_LOOKUPS})",
+        help=f"sample a trace that has more cache lookups than this (default: {CURVE_LOOKUPS} for curves, "
+        f"{ANSWER_LOOKUPS} for --budget or --target)",
     )
     add_format(parser)
 
 
 def _configure_report(parser: argparse.ArgumentParser) -> None:
-    _add_trace(parser)
+    _add_trace_input(parser)
     parser.add_argument(
         "-o",
         "--output",
         type=Path,
         metavar="FILE",
-        help="the page (default: report.html in a capture's folder, else NAME.html here; none with JSON)",
+        help="the HTML file to write (default: report.html in a capture's folder, else NAME.html in the "
+        "current folder; none with --format json)",
     )
 
 
 def _configure_size(parser: argparse.ArgumentParser) -> None:
-    _add_trace(parser)
+    _add_trace_input(parser)
     add, goal = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add(
         "--policy",
         choices=POLICIES,
         type=str.lower,
-        help="default: all for curves, lru for a budget or target",
+        help="the cache's eviction policy (default: all for curves, lru for --budget or --target)",
     )
-    goal("--budget", metavar="SIZE", help="the cache's memory, such as 4000MiB, 25%% or 512experts")
-    goal("--target", metavar="RATE", help="the decode hit rate to reach, such as 90%%")
-    add("--overlay", type=Path, metavar="FILE", help="write the best split as an overlay named after FILE")
+    goal(
+        "--budget",
+        metavar="SIZE",
+        help="find the hit rate for this size, such as 4000MiB, 25%% or 512experts",
+    )
+    goal("--target", metavar="RATE", help="find the smallest cache with this decode hit rate, such as 90%%")
+    add(
+        "--overlay",
+        type=Path,
+        metavar="FILE",
+        help="write the best slots per layer to this file, as an overlay spec",
+    )
 
 
 def _report(args: argparse.Namespace) -> int:
+    """Print a trace's routing statistics, and write an HTML page with heat maps and cache hit-rate curves."""
     page = args.output
     if not page and args.format == "text":
         page = args.trace / "report.html" if args.trace.is_dir() else Path(f"{args.trace.stem}.html")
-    trace, loads = report_trace(_given(args), page)
-    # These need numpy, which the call above has asked for.
+    trace, loads = report_trace(_trace_input(args), page)
+    # These need numpy, and the call above has checked that it is installed.
     from launchspec.trace.statistics import full_report
     from launchspec.trace.text_report import describe, statistics_table
 
@@ -113,8 +158,12 @@ def _report(args: argparse.Namespace) -> int:
 
 
 def _size(args: argparse.Namespace) -> int:
+    """Replay a trace through an expert cache, and print the hit rate at each size.
+
+    With --budget or --target it gives one size, for a shared cache and for the best split between layers.
+    """
     result = size_cache(
-        _given(args),
+        _trace_input(args),
         policy=args.policy,
         budget=args.budget,
         target=args.target,
@@ -133,13 +182,5 @@ def _size(args: argparse.Namespace) -> int:
     return 0
 
 
-def _given(args: argparse.Namespace) -> TraceInput:
+def _trace_input(args: argparse.Namespace) -> TraceInput:
     return TraceInput(args.trace, args.experts, args.expert_bytes, args.bandwidth, args.max_lookups)
-
-
-_ACTIONS = Actions(
-    capture=Action("run a trace's prompts and record the experts used", _configure_capture, _capture),
-    report=Action("a trace's statistics, and an HTML page", _configure_report, _report),
-    size=Action("hit rate against the size of an expert cache", _configure_size, _size),
-)
-configure, run = _ACTIONS.configure, _ACTIONS.run

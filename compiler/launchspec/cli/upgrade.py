@@ -1,4 +1,7 @@
-"""`launchspec upgrade`: what another vLLM release breaks or changes, and the renames that are safe."""
+"""List what another vLLM release refuses in each launch, and the changed defaults that launches rely on.
+
+It edits the specs only with --write. Exits 1 if a launch breaks.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from collections.abc import Iterator
 from launchspec.base.phrases import count, first_few
 from launchspec.catalog.descriptions import describe_default
 from launchspec.cli.flags import add_format, add_specs, add_strict
-from launchspec.cli.printing.problems import print_json
+from launchspec.cli.printing.results import print_json
 from launchspec.upgrade.review import Change, NewDefault
 from launchspec.upgrade.run import upgrade_project
 
@@ -21,7 +24,11 @@ _HEADINGS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", required=True, metavar="VERSION", help="the vLLM release to move to")
-    parser.add_argument("--write", action="store_true", help="make the safe renames and set the release")
+    parser.add_argument(
+        "--write",
+        action="store_true",
+        help="edit the specs: set the release and image tags, and make safe renames",
+    )
     add_specs(parser)
     add_strict(parser)
     add_format(parser)
@@ -70,7 +77,7 @@ def _to_json(change: Change) -> dict[str, object]:
 
 
 def _report_lines(changes: list[Change], release: str) -> Iterator[str]:
-    """The problems of each group of launches that have the same, and then each new default once."""
+    """Yield the problems once for each group of launches that share them, then each new default once."""
     groups: dict[tuple[object, ...], list[Change]] = {}
     for change in changes:
         groups.setdefault((change.release, change.problems), []).append(change)
@@ -103,6 +110,6 @@ def _default_lines(changes: list[Change]) -> Iterator[str]:
 
 
 def _is_notable(default: NewDefault) -> bool:
-    """A flag with another fixed default. The rest are vLLM's own tuning, or are now left to it."""
+    """Check whether a flag has a new fixed default. Other changes are in values that vLLM tunes itself."""
     is_flag = "." not in default.name and not default.name.startswith("VLLM_")
     return is_flag and default.new not in (None, "auto")

@@ -1,4 +1,8 @@
-"""`launchspec verify`: check a bundle's files, its signature and this host."""
+"""Check a bundle's files against its manifest, and its signature if it has one.
+
+A signature is required only with --signed or --allowed-signers. Exits 1 if a file, the signature or the host
+fails its check, and 2 if the bundle is damaged or unsafe to unpack.
+"""
 
 from __future__ import annotations
 
@@ -10,30 +14,36 @@ from launchspec.bundle.oci import unpack_layout
 from launchspec.bundle.signing import Signer, Trust
 from launchspec.bundle.verify import describe_host, verify_bundle
 from launchspec.cli.flags import add_format
-from launchspec.cli.printing.problems import annotate, print_json
+from launchspec.cli.printing.problems import annotate
+from launchspec.cli.printing.results import print_json
 
 _MAX_LISTED = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "bundle", metavar="BUNDLE", help="an archive, the folder that it unpacks to, or an image layout"
+        "bundle", metavar="BUNDLE", help="a bundle's archive, unpacked folder or OCI layout (FOLDER[:TAG])"
     )
     parser.add_argument(
-        "--signed", action="store_true", help="require a signer from git's gpg.ssh.allowedSignersFile"
+        "--signed",
+        action="store_true",
+        help="require a signature by a key in git's gpg.ssh.allowedSignersFile",
     )
-    parser.add_argument("--allowed-signers", metavar="FILE", help="require a signer from this file")
+    parser.add_argument("--allowed-signers", metavar="FILE", help="require a signature by a key in this file")
     parser.add_argument(
-        "--revoked-keys", metavar="FILE", help="refuse these keys (default: git's gpg.ssh.revocationFile)"
+        "--revoked-keys",
+        metavar="FILE",
+        help="refuse the signing keys in this file (default: git's gpg.ssh.revocationFile)",
     )
-    parser.add_argument("--host", action="store_true", help="check this host's GPU and packages too")
     parser.add_argument(
-        "--launch",
-        action="append",
-        metavar="NAME",
-        help="check the host for this launch only; may be repeated",
+        "--host", action="store_true", help="also check this host's GPU and its vLLM, FLA and Triton versions"
     )
-    parser.add_argument("--unpack", metavar="FOLDER", help="put an image that passes into this new folder")
+    parser.add_argument(
+        "--launch", action="append", metavar="NAME", help="like --host, for this launch only; repeatable"
+    )
+    parser.add_argument(
+        "--unpack", metavar="FOLDER", help="unpack an OCI image that passes into this new folder"
+    )
     add_format(parser)
 
 
@@ -72,12 +82,10 @@ def run(args: argparse.Namespace) -> int:
         print(_signature_line(signer, trust))
         if checked.bytecode:
             print(f"not checked: {count(len(checked.bytecode), 'file')} of Python bytecode in __pycache__")
-        if host is not None:
-            print(
-                f"this host matches: {describe_host(host)}"
-                if host
-                else "the launches pin nothing of the host"
-            )
+        if host:
+            print(f"this host matches: {describe_host(host)}")
+        elif host is not None:
+            print("the launches require no particular GPU or package version")
     return 1 if findings else 0
 
 

@@ -1,4 +1,4 @@
-"""`launchspec warmup`: plan, run, record and verify warmup."""
+"""Work with warmup tables, which list the Triton kernels to compile before traffic arrives."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ import sys
 from collections import Counter
 
 from launchspec.base.phrases import count
-from launchspec.cli.flags import add_backend, add_format, add_out, add_pins, add_specs, whole_number
-from launchspec.cli.parser import Action, Actions
-from launchspec.cli.printing.problems import print_json, printed_warnings
+from launchspec.cli.flags import add_format, add_out, add_specs, whole_number
+from launchspec.cli.parser import add_actions
+from launchspec.cli.printing.problems import printed_warnings
+from launchspec.cli.printing.results import print_json
 from launchspec.cli.workload_flags import add_workload, workload_command
 from launchspec.record.observe import exit_status
 from launchspec.record.warmup import record_warmup, verify_warmup
@@ -20,10 +21,28 @@ from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.policy import tables_from_environment
 from launchspec_runtime.warmup.table import Group, Parameters
 
-_PLAN_SUMMARY = "list the cases that the specs' tables warm; needs no torch"
-_RUN_SUMMARY = "warm generated tables here, which fills the Triton cache"
-_RECORD_SUMMARY = "run a workload and add the kernels that it launches to a table's spec"
-_VERIFY_SUMMARY = "run a workload after warmup and list each late compile"
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = add_actions(parser)
+    _configure_plan(add("plan", _plan, "list the cases that the warmup specs compile"))
+    _configure_run(add("run", _run, "compile warmup tables into a Triton cache"))
+    _configure_record(add("record", _record, "run a workload, and add its kernels to a warmup spec"))
+    _configure_verify(add("verify", _verify, "run a workload after warmup, and list each late compile"))
+
+
+def _add_backend(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend",
+        dest="backends",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="select the groups for this attention backend; repeatable (default: every group)",
+    )
+
+
+def _add_pins(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pins", metavar="DIR", help="run the workload with this folder of kernel choices")
 
 
 def _configure_plan(parser: argparse.ArgumentParser) -> None:
@@ -32,13 +51,14 @@ def _configure_plan(parser: argparse.ArgumentParser) -> None:
         "tables",
         nargs="*",
         metavar="TABLE",
-        help="default: all, or with --backend all that have backend rules",
+        help="the tables to list, by name (default: all; with --backend, all that have backend rules)",
     )
-    add_backend(parser)
+    _add_backend(parser)
     add_specs(parser)
 
 
 def _plan(args: argparse.Namespace) -> int:
+    """List the kernel cases that the `kind: warmup` specs compile. It needs no torch and no GPU."""
     groups, note = plan_warmup(args.specs, args.tables, args.backends)
     if args.format == "json":
         print_json([entry for name, group in groups for entry in _entries(name, group)])
@@ -67,7 +87,9 @@ def _entries(table: str, group: Group) -> list[Parameters]:
 
 
 def _print_cases(group: Group) -> None:
-    rows = [[f"{key}={_spell(value)}" for key, value in case.parameters.items()] for case in group.cases]
+    rows = [
+        [f"{key}={_format_value(value)}" for key, value in case.parameters.items()] for case in group.cases
+    ]
     shared = set(rows[0]).intersection(*rows) if len(rows) > 1 else set()
     if shared:
         print("  all:", *(word for word in rows[0] if word in shared))
@@ -75,7 +97,7 @@ def _print_cases(group: Group) -> None:
         print(" ", *(word for word in row if word not in shared), *["(guessed)"] * case.guessed)
 
 
-def _spell(value: object) -> str:
+def _format_value(value: object) -> str:
     plain = isinstance(value, str) and value.isprintable() and " " not in value
     return str(value) if plain else json.dumps(value, separators=(",", ":"))
 
@@ -83,28 +105,48 @@ def _spell(value: object) -> str:
 def _configure_run(parser: argparse.ArgumentParser) -> None:
     add_format(parser)
     parser.add_argument(
-        "tables", nargs="*", metavar="TABLE", help="a name or a .json path (default: LAUNCHSPEC_WARMUP)"
+        "tables",
+        nargs="*",
+        metavar="TABLE",
+        help="a generated table, by name or .json path (default: the tables in LAUNCHSPEC_WARMUP)",
     )
-    add_backend(parser)
+    _add_backend(parser)
     parser.add_argument(
-        "--device", metavar="CLASS", help="compile for this class, such as cuda:sm90, with no GPU"
-    )
-    parser.add_argument(
-        "--cache", metavar="DIR", help="the Triton cache (default: TRITON_CACHE_DIR, or Triton's own)"
-    )
-    parser.add_argument(
-        "--jobs", type=whole_number(), metavar="N", help="compiling processes (default: one for each core)"
-    )
-    parser.add_argument(
-        "--sliding-window", type=whole_number(0), metavar="N", help="the model's, for adapters"
+        "--device",
+        metavar="CLASS",
+        help="compile with no GPU for this device class, such as cuda:sm90 (default: this machine's GPU)",
     )
     parser.add_argument(
-        "--max-num-batched-tokens", type=whole_number(), metavar="N", help="the engine's, for adapters"
+        "--cache",
+        metavar="DIR",
+        help="the Triton cache to fill (default: TRITON_CACHE_DIR, else Triton's own)",
+    )
+    parser.add_argument(
+        "--jobs",
+        type=whole_number(),
+        metavar="N",
+        help="the number of compiling processes (default: one for each core)",
+    )
+    parser.add_argument(
+        "--sliding-window",
+        type=whole_number(0),
+        metavar="N",
+        help="the model's sliding window, for adapter groups (default: each case's default_window)",
+    )
+    parser.add_argument(
+        "--max-num-batched-tokens",
+        type=whole_number(),
+        metavar="N",
+        help="the engine's limit on tokens per step, for adapter groups (default: no limit)",
     )
     add_out(parser)
 
 
-def _warm(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace) -> int:
+    """Compile the cases of generated warmup tables in this process, which fills a Triton cache.
+
+    With --device it needs no GPU, so it can run in an image build. Exits 1 if a case fails.
+    """
     tables = list(generated_tables(args.tables or tables_from_environment(), args.out).values())
     if note := no_rule_for(args.backends, tables):
         print(f"note: {note}", file=sys.stderr)
@@ -119,26 +161,32 @@ def _warm(args: argparse.Namespace) -> int:
 
 def _configure_record(parser: argparse.ArgumentParser) -> None:
     add_format(parser)
-    parser.add_argument("--table", required=True, metavar="NAME", help="a new one goes to warmup/NAME.yaml")
-    parser.add_argument("--replace", action="store_true", help="write the spec anew instead of adding to it")
+    parser.add_argument(
+        "--table", required=True, metavar="NAME", help="the name of the warmup table to write or add to"
+    )
+    parser.add_argument("--replace", action="store_true", help="replace the table instead of adding to it")
     parser.add_argument(
         "--guesses",
         type=whole_number(0),
         default=MAX_GUESSES,
         metavar="N",
-        help="the most unseen cases to add for one kernel (default: %(default)s)",
+        help="the most cases to add per kernel beyond those that the workload ran (default: %(default)s)",
     )
     parser.add_argument(
         "--chosen-only",
         action="store_true",
-        help="leave out what an autotuner only timed, for pins that are recorded in the same run",
+        help="skip configs that the autotuner only timed; use it when the same run records kernel choices",
     )
     add_specs(parser)
-    add_pins(parser)
+    _add_pins(parser)
     add_workload(parser)
 
 
 def _record(args: argparse.Namespace) -> int:
+    """Run a workload, and add the Triton kernels that it launches to a `kind: warmup` spec.
+
+    A new table is written to warmup/NAME.yaml in the specs folder.
+    """
     with printed_warnings() as warnings:
         added = record_warmup(
             workload_command(args),
@@ -169,15 +217,20 @@ def _configure_verify(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="TABLE",
-        help="a name or a .json path; may be repeated (default: the workload's own LAUNCHSPEC_WARMUP)",
+        help="a generated table, by name or .json path; repeatable (default: the tables in the workload's "
+        "LAUNCHSPEC_WARMUP)",
     )
-    add_backend(parser)
+    _add_backend(parser)
     add_out(parser)
-    add_pins(parser)
+    _add_pins(parser)
     add_workload(parser)
 
 
 def _verify(args: argparse.Namespace) -> int:
+    """Run a workload after warmup, and list each kernel that still had to be compiled.
+
+    Exits 1 on such a late compile, on a case that fails, or if the workload launches no kernel.
+    """
     verdict = verify_warmup(
         workload_command(args), args.tables, args.out, backends=args.backends, pins=args.pins
     )
@@ -188,9 +241,8 @@ def _verify(args: argparse.Namespace) -> int:
         ]
         print_json(verdict._asdict() | {"late": late})
     else:
-        for line, times in Counter(
-            (*verdict.failures, *(f"late: {entry}" for entry in verdict.late))
-        ).items():
+        lines = [*verdict.failures, *(f"late: {entry}" for entry in verdict.late)]
+        for line, times in Counter(lines).items():
             print(f"{line} ({times} cases)" if times > 1 else line)
         print(
             f"{count(len(verdict.late), 'late compile')}; {verdict.warmed} warmed, "
@@ -199,12 +251,3 @@ def _verify(args: argparse.Namespace) -> int:
         if verdict.late:
             print("cover them by running this workload under: launchspec warmup record --table NAME")
     return exit_status(not (verdict.failures or verdict.late))
-
-
-_ACTIONS = Actions(
-    plan=Action(_PLAN_SUMMARY, _configure_plan, _plan),
-    run=Action(_RUN_SUMMARY, _configure_run, _warm),
-    record=Action(_RECORD_SUMMARY, _configure_record, _record),
-    verify=Action(_VERIFY_SUMMARY, _configure_verify, _verify),
-)
-configure, run = _ACTIONS.configure, _ACTIONS.run

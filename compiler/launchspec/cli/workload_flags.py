@@ -1,4 +1,4 @@
-"""The workload that a record or verify command runs: the built-in one, or any command."""
+"""Flags that choose the workload of a `record` or `verify` action: the built-in one, or any command."""
 
 from __future__ import annotations
 
@@ -14,47 +14,62 @@ from launchspec_runtime.workloads import gated_delta
 def add_workload(parser: argparse.ArgumentParser) -> None:
     """Add the workload's options. Call it after the parser's other positional arguments."""
     group = parser.add_argument_group(
-        "workload", "FLA's gated delta rule with --config, or a command after --"
+        "workload", "Give either --config, for the built-in workload, or a command after --."
     )
-    group.add_argument("--config", type=Path, metavar="FILE", help="a model's config.json, or its folder")
+    group.add_argument(
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="run FLA's gated delta rule with the head shapes of this model's config.json, or its folder",
+    )
     lengths = " ".join(map(str, gated_delta.LENGTHS))
     group.add_argument(
-        "--lengths", type=whole_number(), nargs="+", metavar="N", help=f"tokens (default: {lengths})"
+        "--lengths",
+        type=whole_number(),
+        nargs="+",
+        metavar="N",
+        help=f"the sequence lengths to run with --config, in tokens (default: {lengths})",
     )
     group.add_argument(
-        "--batches", type=whole_number(), nargs="+", metavar="N", help="batch sizes (default: 1)"
+        "--batches",
+        type=whole_number(),
+        nargs="+",
+        metavar="N",
+        help="the batch sizes to run with --config (default: 1)",
     )
     forms = "; ".join(f"{name}: {meaning}" for name, meaning in gated_delta.FORMS.items())
     group.add_argument(
-        "--forms", choices=gated_delta.FORMS, nargs="+", metavar="FORM", help=f"{forms} (default: prefill)"
+        "--forms",
+        choices=gated_delta.FORMS,
+        nargs="+",
+        metavar="FORM",
+        help=f"the kinds of call to run with --config. {forms} (default: prefill)",
     )
     # PARSER takes every remaining word as it is, even a second "--".
     command = group.add_argument(
-        "command", nargs=argparse.PARSER, metavar="-- COMMAND", help="any Python command"
+        "command",
+        nargs=argparse.PARSER,
+        metavar="-- COMMAND",
+        help="run this command, and observe every Python process that it starts; Ctrl-C ends a server",
     )
     command.required = False
 
 
 def workload_command(args: argparse.Namespace) -> list[str]:
-    """The command line of the workload that the options name."""
+    """Return the command line of the workload that the flags choose."""
     command = list(args.command or ())
     if command[:1] == ["--"]:
         del command[0]
-    given = {name: getattr(args, name) for name in ("lengths", "batches", "forms") if getattr(args, name)}
+    shapes = {name: getattr(args, name) for name in ("lengths", "batches", "forms") if getattr(args, name)}
     if bool(command) == bool(args.config):
         raise Rule.USAGE.error("give one workload", hint="either --config CONFIG.json, or a command after --")
     if command:
-        if given:
-            raise Rule.USAGE.error(f"--{next(iter(given))} goes with --config, not with a command")
+        if shapes:
+            raise Rule.USAGE.error(f"--{next(iter(shapes))} goes with --config, not with a command")
         return command
     try:
         gated_delta.read_shapes(args.config)
     except gated_delta.WorkloadError as error:
         raise Rule.USAGE.error(str(error)) from None
     require_extra("fla", "torch", "triton", "fla")
-    return gated_delta.command(args.config, **given)
-
-
-def workload_stdout(args: argparse.Namespace) -> int | None:
-    """Return the descriptor for the workload's output: stderr where stdout is kept for JSON."""
-    return 2 if args.format == "json" else None
+    return gated_delta.command(args.config, **shapes)

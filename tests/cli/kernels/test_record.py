@@ -75,7 +75,7 @@ def test_record_then_verify_a_worker_process(project, kernels, monkeypatch):
         [
             "exact    engine.scan [10]",
             "similar  engine.scan [11]",
-            "  fell to the entry [10]",
+            "  fell back to the entry [10]",
             "ok: 1 exact, 1 similar; 0 timings",
         ],
     )

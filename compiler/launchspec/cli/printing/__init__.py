@@ -1,1 +1,1 @@
-"""Output that several commands share."""
+"""Print results and problems, for all commands."""

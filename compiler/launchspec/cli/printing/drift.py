@@ -1,4 +1,4 @@
-"""What `generate --check` says about drift."""
+"""Print how the generated files differ from the specs, for `generate --check` and `bundle`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import shlex
 from collections.abc import Sequence
 
 from launchspec.base.problems import Problem
-from launchspec.cli.printing.problems import annotate, print_json, print_problems, with_warnings
+from launchspec.cli.printing.problems import annotate, print_problems
+from launchspec.cli.printing.results import print_with_warnings
 from launchspec.pipeline.write.compare import Comparison
 from launchspec.pipeline.write.drift_report import Description, describe_drift, folder_options
 from launchspec.pipeline.write.removal_guard import accidental_removals
@@ -18,8 +19,8 @@ _MAX_DIFF_LINES = 60
 
 
 def print_drift(comparison: Comparison, args: argparse.Namespace, warnings: Sequence[Problem] = ()) -> None:
-    """Print each file that has drifted, and annotate its spec. As JSON, the result holds `warnings` too."""
-    as_json, fix = args.format == "json", _fix(comparison, args)
+    """Print each file that has drifted, and annotate its spec. JSON output includes `warnings`."""
+    as_json, fix = args.format == "json", _fix_command(comparison, args)
     findings = []
     for number, drift in enumerate(comparison.drift):
         found = describe_drift(drift, args.out, with_diff=as_json or number < _MAX_DIFFS)
@@ -33,14 +34,12 @@ def print_drift(comparison: Comparison, args: argparse.Namespace, warnings: Sequ
     print_problems(causes)
     if as_json:
         ok = not findings and all(problem.severity == "warning" for problem in warnings)
-        print_json(
-            with_warnings({"ok": ok, "files": comparison.total, "drift": findings}, [*warnings, *causes])
-        )
+        print_with_warnings({"ok": ok, "files": comparison.total, "drift": findings}, [*warnings, *causes])
     elif causes:
-        print(f"{len(findings)} out of date. To fix: put right the cause that the error names.")
+        print(f"{len(findings)} out of date. To fix: remove the cause that the error names.")
     else:
         print(f"{len(findings)} out of date. To fix: run `{fix}` and commit the result.")
-        print("A change made by hand in a generated file is lost then: make it in the spec instead.")
+        print("That overwrites any hand edit in a generated file: make the edit in the spec instead.")
 
 
 def _print_file(found: Description) -> None:
@@ -52,7 +51,7 @@ def _print_file(found: Description) -> None:
         print("\n".join(diff), end="\n\n")
 
 
-def _fix(comparison: Comparison, args: argparse.Namespace) -> str:
+def _fix_command(comparison: Comparison, args: argparse.Namespace) -> str:
     words = folder_options(args.specs, args.out)
     if args.allow_commands:
         words.append("--allow-commands")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from launchspec.base.problems import Position, Problem, Report
+from launchspec.cli.printing.results import print_with_problems
 
 MAX_SHOWN = 100
 
@@ -16,14 +16,10 @@ _MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
 
-def print_json(data: object) -> None:
-    print(json.dumps(data, indent=2))
-
-
 def print_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
     """Print the problems on stderr and, with `as_json`, on stdout as well."""
     if as_json:
-        print_json({"problems": [problem.to_json() for problem in problems]})
+        print_with_problems({}, problems)
     if problems:
         print("\n\n".join(map(str, problems[:MAX_SHOWN])), file=sys.stderr)
     errors = sum(problem.severity == "error" for problem in problems)
@@ -37,7 +33,7 @@ def print_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
 
 
 def annotate(severity: str, message: str, at: Position | None) -> None:
-    """Show the message beside that line, under GitHub Actions. The runner reads stderr too."""
+    """Under GitHub Actions, show the message beside the line `at`. The runner reads stderr too."""
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     place = ""
@@ -49,14 +45,9 @@ def annotate(severity: str, message: str, at: Position | None) -> None:
 
 @contextmanager
 def printed_warnings() -> Iterator[Report]:
-    """A report for a procedure's warnings. They are printed after the block, also where it fails."""
+    """Yield a report that collects warnings, and print them after the block, even if it fails."""
     report = Report()
     try:
         yield report
     finally:
         print_problems(report.problems)
-
-
-def with_warnings(result: Mapping[str, object], warnings: Sequence[Problem]) -> Mapping[str, object]:
-    """A command's JSON object, with `problems` added where there are warnings."""
-    return {**result, "problems": [warning.to_json() for warning in warnings]} if warnings else result

@@ -1,4 +1,4 @@
-"""Preflight's results as one table, for a terminal or a pull request."""
+"""Format preflight's results as a table, for a terminal or a pull request."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from launchspec.base.phrases import first_few, in_columns
 from launchspec.base.problems import Problem
-from launchspec.cli.show import one_line
+from launchspec.cli.printing.results import one_line
 from launchspec.preflight.run import Result
 
 _HEADINGS = ["Launch", "GPU", "Verdict", "Weights", "Activations", "Graphs", "KV pool", "Tokens", "Requests"]
@@ -49,10 +49,10 @@ def _cells(result: Result) -> list[str]:
         one_line(gpu.card.name) if gpu else "-",
         outcome.verdict,
         *("-" if size is None else _gib(size) for size in (outcome.weights, outcome.activations)),
-        _span(outcome.graphs, _gib),
-        _span(outcome.pool, _gib),
-        _span(outcome.tokens, "{:,}".format),
-        _span(outcome.concurrency, "{:,.1f}".format),
+        _range(outcome.graphs, _gib),
+        _range(outcome.pool, _gib),
+        _range(outcome.tokens, "{:,}".format),
+        _range(outcome.concurrency, "{:,.1f}".format),
     ]
 
 
@@ -60,12 +60,12 @@ def _gib(size: float) -> str:
     return f"{size / 2**30:.1f}"
 
 
-def _span(ends: Sequence[float] | None, spell: Callable[[float], str]) -> str:
-    return "-".join(dict.fromkeys(map(spell, ends))) if ends else "-"
+def _range(ends: Sequence[float] | None, format_end: Callable[[float], str]) -> str:
+    return "-".join(dict.fromkeys(map(format_end, ends))) if ends else "-"
 
 
 def _notes(results: Sequence[Result]) -> list[str]:
-    """What the launches that passed were not checked for. Each is named where it is not all of them."""
+    """List what was not checked in the launches that passed, naming them if it applies only to some."""
     passed = [result for result in results if result.outcome.verdict in ("ok", "tight")]
     labels: dict[str, list[str]] = {}
     for result in passed:
