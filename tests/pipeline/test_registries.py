@@ -22,9 +22,11 @@ from launchspec.base.source import Folder
 from launchspec.pipeline.check.registry import CHECKS, RELEASE_CHECKS
 from launchspec.pipeline.compile import KINDS
 from launchspec.pipeline.load.documents import load_documents
+from launchspec.pipeline.render.nodes import NodeGroups
 from launchspec.pipeline.render.targets import user_defined
-from launchspec.pipeline.render.targets.registry import TARGETS, Run, Writer
+from launchspec.pipeline.render.targets.registry import TARGETS
 from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.render.writer import RenderContext
 from launchspec.pipeline.resolve.launch.model import Target
 from launchspec.pipeline.resolve.sections.registry import FIELDS, SECTIONS
 from launchspec.pipeline.resolve.sections.targets import NOWHERE
@@ -50,14 +52,15 @@ def takes(function, *types):
 
 
 def writer_of(name, folder):
-    return TARGETS[name].writer(Target(name, {}, NOWHERE), Run(Templates(Folder(folder)), (), {}))
+    context = RenderContext(Templates(Folder(folder)), (), {}, NodeGroups([]), Report())
+    return TARGETS[name].writer(Target(name, {}, NOWHERE), context)
 
 
 def test_each_target_module_has_a_line(tmp_path):
     package = launchspec.pipeline.render.targets
     found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
     writers = {getattr(importlib.import_module(module.name), "Writer", None) for module in found}
-    writers -= {None, Writer, user_defined.Writer}
+    writers -= {None, user_defined.Writer}
     listed = {type(writer_of(name, tmp_path)) for name in TARGETS}
     assert writers == listed, "add a line to TARGETS in render/targets/_table.py"
 
@@ -90,7 +93,7 @@ def test_each_option_that_a_target_reads_is_in_its_schema(repo, tmp_path, name):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_each_target_can_do_what_its_line_says(project, name):
-    abilities, holds = TARGETS[name].abilities, writer_of(name, project.root).holds
+    abilities, holds = TARGETS[name].abilities, writer_of(name, project.root).sections
     section, key = ("env", "KEY") if "env" in holds else ("serve", "revision")
 
     def generates(value, **more):

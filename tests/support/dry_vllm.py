@@ -21,7 +21,7 @@ card = json.loads(sys.argv[2])
 serve, gpu = main._import_vllm(card | {"capability": tuple(card["capability"])})
 gpu.count = 8
 main._forget_gpu_count()
-from dry.serving import engine_config
+from dry.serve_arguments import engine_config
 
 def config(*words):
     return engine_config(serve.parse(["model", "--skip-tokenizer-init", *words]))

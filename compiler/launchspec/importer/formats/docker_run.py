@@ -16,18 +16,25 @@ from launchspec.importer.formats.command_line import (
     program_of,
     warn_of_unread_arguments,
 )
-from launchspec.pipeline.render.targets.docker_run.flags import _ON_OR_OFF, _PAIRS, _PATHS, _PLAIN
+from launchspec.pipeline.render.targets.docker_run.flags import (
+    BOOLEAN_FLAGS,
+    PAIR_FLAGS,
+    PATH_FLAGS,
+    VALUE_FLAGS,
+)
 from launchspec.scan.formats.docker_run import Option, read_docker_run
 from launchspec.shell.lexer import NAME
 from launchspec.shell.scope import Choice, Text, join_text, nest_defaults
 from launchspec.shell.traced import Traced
 from launchspec.shell.words import Item, Word
 
-_KEYS = {flag: key for table in (_PLAIN, _PAIRS, _PATHS) for key, flag in reversed(table.items())}
+_KEYS = {
+    flag: key for table in (VALUE_FLAGS, PAIR_FLAGS, PATH_FLAGS) for key, flag in reversed(table.items())
+}
 _KEYS |= {"net": "network_mode"}
-_SWITCHED = {flag: key for key, flag in _ON_OR_OFF.items()}
+_SWITCHED = {flag: key for key, flag in BOOLEAN_FLAGS.items()}
 _LISTS = frozenset((
-    *_PAIRS, *_PATHS, "cap_add", "cap_drop", "dns", "dns_search", "dns_opt", "expose", "group_add",
+    *PAIR_FLAGS, *PATH_FLAGS, "cap_add", "cap_drop", "dns", "dns_search", "dns_opt", "expose", "group_add",
     "security_opt", "tmpfs", "volumes_from", "ports", "devices", "links", "device_cgroup_rules",
 ))  # fmt: skip
 
@@ -100,7 +107,7 @@ def _read_option(option: Option, draft: Draft) -> list[str]:
         draft.items["container", name] = Item(value.parts if value.text == "all" else int(value.text), at)
     elif key in _LISTS:
         earlier = draft.items.get(("container", key), Item([], at))
-        text = _from_here(value, key) if key in _PATHS else value.parts
+        text = _from_here(value, key) if key in PATH_FLAGS else value.parts
         draft.items["container", key] = earlier._replace(data=[*earlier.data, text])
     elif key and ("container", key) not in draft.items:
         draft.items["container", key] = Item(value.parts, at)

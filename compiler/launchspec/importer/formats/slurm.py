@@ -7,7 +7,7 @@ import shlex
 
 from launchspec.base.rules import Rule
 from launchspec.importer.draft import Draft
-from launchspec.pipeline.render.targets.slurm import _GPU_OPTIONS, SBATCH_OPTIONS
+from launchspec.pipeline.render.targets.slurm import GPU_OPTIONS, SBATCH_OPTIONS
 from launchspec.shell.scope import Scope
 
 _SHORT = {
@@ -50,7 +50,7 @@ def read_directives(scope: Scope, draft: Draft) -> None:
             draft.places["sbatch", name] = at
     if options:
         draft.kind, draft.target = "a Slurm job", "slurm"
-        draft.options["sbatch"] = options | ({"gres": False} if _GPU_OPTIONS.isdisjoint(options) else {})
+        draft.options["sbatch"] = options | ({"gres": False} if GPU_OPTIONS.isdisjoint(options) else {})
 
 
 def _long_name(name: str) -> str:

@@ -14,7 +14,7 @@ from launchspec.importer.draft import Draft
 from launchspec.importer.formats.command_line import LINT_ONLY, cut_command, program_of
 from launchspec.pipeline.render.quoting import shell
 from launchspec.pipeline.render.quoting.systemd import quote
-from launchspec.pipeline.render.targets.systemd import _DEFAULTS
+from launchspec.pipeline.render.targets.systemd import DEFAULT_DIRECTIVES
 from launchspec.scan.command import MENTIONS_START
 from launchspec.scan.formats.docker_run import ENGINES, read_docker_run
 from launchspec.scan.formats.systemd import Unit, read_unit
@@ -58,7 +58,7 @@ def read_unit_file(file: SourceFile, name: str) -> Draft:
         lines = {
             key: values[0] if len(values) == 1 else values for key, values in draft.options[section].items()
         }
-        ours = {key: str(value) for key, value in _DEFAULTS[section].items()}
+        ours = {key: str(value) for key, value in DEFAULT_DIRECTIVES[section].items()}
         left_out: dict[str, list[str]] = {key: [] for key in ours}
         draft.options[section] = {k: v for k, v in (left_out | lines).items() if ours.get(k) != v}
     draft.options = {option: data for option, data in draft.options.items() if data}

@@ -15,7 +15,7 @@ from launchspec.base.memo import Memo
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.option_positions import place_of
 from launchspec.pipeline.render.serve_arguments import Engine
-from launchspec.pipeline.render.templating.templates import Macros
+from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.resolve.launch.nodes import ADDRESS_FLAGS, RANK_FLAGS, whole_number
@@ -34,9 +34,9 @@ class Watch(NamedTuple):
     early_port: Parts  # it is open while the engine starts, and may be empty
 
 
-def watching_entrypoint(macros: Macros, watch: Watch) -> list[Parts]:
+def watching_entrypoint(templates: Templates, watch: Watch) -> list[Parts]:
     """The words that start the watch in a container, and then become the command that follows them."""
-    script = macros("watch_head", "$$", '"$head"', '"$2"', '"$3"')
+    script = templates.call_macro(WATCH, "watch_head", "$$", '"$head"', '"$2"', '"$3"')
     return [("bash",), ("-c",), (f'head=$1\n{script}\nshift 3; exec "$@"',), ("watch-head",), *watch]
 
 
@@ -48,7 +48,7 @@ def address_flags(nodes: Sequence[Engine]) -> list[str]:
     return [flag for flag in ADDRESS_FLAGS if flag == needed or any(flag in node.flags for node in nodes)]
 
 
-class Group:
+class NodeGroup:
     """The nodes of a launch that have one target."""
 
     def __init__(self, nodes: list[Launch], name: str) -> None:
@@ -131,20 +131,19 @@ def _is_within(part: object, whole: object) -> bool:
     return part == whole
 
 
-class Groups:
+class NodeGroups:
     """The groups of one run."""
 
-    def __init__(self, launches: Iterable[Launch] = ()) -> None:
+    def __init__(self, launches: Iterable[Launch]) -> None:
         self._nodes: dict[str, list[Launch]] = {}
         for launch in launches:
             if launch.node:
                 self._nodes.setdefault(launch.name, []).append(launch)
-        self._group = Memo(lambda launch, target: Group(self._nodes.get(launch, []), target))
+        self._group = Memo(lambda launch, target: NodeGroup(self._nodes.get(launch, []), target))
 
-    def of(self, launch: Launch, target: Target) -> Group:
+    def of(self, launch: Launch, target: Target) -> NodeGroup:
         """The group of a launch, which is empty where it has no nodes."""
         return self._group(launch.name, target.name) if launch.node else _ALONE
 
 
-_ALONE = Group([], "")
-NO_GROUPS = Groups()
+_ALONE = NodeGroup([], "")

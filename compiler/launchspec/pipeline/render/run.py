@@ -9,12 +9,13 @@ from launchspec.base.memo import Memo
 from launchspec.base.problems import Position, Report, SpecError, did_you_mean
 from launchspec.base.rules import Rule
 from launchspec.base.source import Source
-from launchspec.pipeline.render.nodes import Groups
+from launchspec.pipeline.render.nodes import NodeGroups
 from launchspec.pipeline.render.omissions import without_omitted
 from launchspec.pipeline.render.output import Output, has_header
 from launchspec.pipeline.render.targets import user_defined
-from launchspec.pipeline.render.targets.registry import TARGETS, Run, Writer, is_taken
+from launchspec.pipeline.render.targets.registry import TARGETS, is_taken
 from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 
 MAX_OUTPUT_BYTES = 2**30
@@ -25,7 +26,8 @@ def render_launches(
 ) -> Iterator[Output]:
     """The files of the launches. `tables` are the kernel and warmup files, for targets that carry a copy."""
     launches = list(launches)
-    writer_of = Memo(partial(_writer, Run(Templates(source), tables, {}, Groups(launches), report)))
+    context = RenderContext(Templates(source), tables, {}, NodeGroups(launches), report)
+    writer_of = Memo(partial(_writer, context))
     size = 0
     for launch in launches:
         if size > MAX_OUTPUT_BYTES:
@@ -35,7 +37,7 @@ def render_launches(
         for target in launch.targets:
             try:
                 writer = writer_of(target)
-                for output in writer.render(without_omitted(launch, target, writer.holds)):
+                for output in writer.render(without_omitted(launch, target, writer.sections)):
                     if not has_header(output.content):
                         raise Rule.BAD_TARGET_TEMPLATE.error(
                             f"the template of target {target.name} leaves out the header",
@@ -48,26 +50,25 @@ def render_launches(
                 report.absorb(error, launch.name)
 
 
-def _writer(run: Run, target: Target) -> Writer:
+def _writer(context: RenderContext, target: Target) -> BaseWriter | user_defined.Writer:
     name = target.name
-    users = {file: file.split(".")[0] for file in sorted(run.templates.own) if "/" not in file}
-    files = [file for file, owner in users.items() if owner == name]
-    if name in TARGETS and not is_taken(name, run.templates):
+    files = context.templates.by_target.get(name, [])
+    if name in TARGETS and not is_taken(name, context.templates):
         if unused := [file for file in files if file != f"{name}.j2"]:
             raise Rule.BAD_TARGET_TEMPLATE.error(
                 f"the template {unused[0]} has the name of the built-in target {name}",
                 *_places(target),
                 hint=f"give it a name of its own, or call it {name}.j2 to replace the built-in one",
             )
-        return TARGETS[name].writer(target, run)
+        return TARGETS[name].writer(target, context)
     if not files:
-        known = {*TARGETS, *users.values()}
+        known = {*TARGETS, *context.templates.by_target}
         hint = (
             did_you_mean(name, known)
             or f"choose from {', '.join(sorted(known))}, or add the template {name}.j2"
         )
         raise Rule.UNKNOWN_TARGET.error(f'unknown target "{name}"', target.at, hint=hint)
-    return user_defined.Writer(target, run.templates, files)
+    return user_defined.Writer(target, context.templates, files)
 
 
 def _places(target: Target) -> list[Position]:

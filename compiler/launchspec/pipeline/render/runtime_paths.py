@@ -18,6 +18,7 @@ CONTAINER_ROOT = "/opt/launchspec"
 # Under the root of a bundle, and of a container. A project's output folder has none.
 RUNTIME_FOLDER = "runtime"
 RUNTIME_PACKAGE = f"{RUNTIME_FOLDER}/launchspec_runtime"
+CONTAINER_RUNTIME = f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}"
 # Python runs this folder's sitecustomize first, which an installed runtime has no need of.
 _SITE = "launchspec_runtime/_site"
 _FIELD = re.compile(r"(?:\$\{[^}]*\}|[^:])+").findall
@@ -38,9 +39,14 @@ class Mounts:
             self._check_reads(launch, target)
         self.snapshot = Snapshot(launch, target, CONTAINER_ROOT)
 
-    def _python_path(self, folder: str = f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}") -> str:
+    def python_path(self, folder: str = CONTAINER_RUNTIME) -> str:
         """PYTHONPATH for a runtime whose package is mounted in `folder`."""
         return f"{folder}:{folder}/{_SITE}" if self.snapshot.launch.starts_early else folder
+
+    def add_runtime_to_env(self, folder: str = CONTAINER_RUNTIME) -> None:
+        """Put the runtime first on the snapshot's PYTHONPATH, if the runtime is mounted."""
+        if self.runtime:
+            self.snapshot.prepend_python_path(self.python_path(folder))
 
     def cache_volume(self) -> tuple[Parts, Parts] | None:
         """The source and the path of the cache's mount, unless a volume of the launch holds it already."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from launchspec.base.late_text import Part, Variable
 from launchspec.base.memo import Memo
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import WHITESPACE
 from launchspec.pipeline.render.quoting import shell
-from launchspec.pipeline.render.templating.templates import GUARDS, Macros, Templates
+from launchspec.pipeline.render.templating.templates import GUARDS, Templates
 from launchspec.pipeline.resolve.launch.evaluate import needs_json_escape
 from launchspec.pipeline.resolve.launch.model import ROOT, Case, Launch, Setting, Switch
 from launchspec.pipeline.resolve.launch.switch_guards import INTEGER
@@ -17,7 +18,7 @@ from launchspec.pipeline.resolve.launch.switch_guards import INTEGER
 _Switches = Mapping[str, Switch]
 
 
-class Startup:
+class ShellGuards:
     """Decides which guards a launch needs. Their text is in the macros of `shell/guards.sh.j2`.
 
     `stop` is the command that ends a refused start: `return 1` when sourced, `exit 1` in a script.
@@ -25,7 +26,7 @@ class Startup:
 
     def __init__(self, templates: Templates, stop: str) -> None:
         self._templates = templates
-        self._macro = Macros(templates, GUARDS)
+        self._macro = partial(templates.call_macro, GUARDS)
         self._stop = stop
         self._checks = Memo(self._render_checks)
         self._switches = Memo(self._render_switches)

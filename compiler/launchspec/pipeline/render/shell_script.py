@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
+from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import shell
+from launchspec.pipeline.render.quoting.comments import comment
 from launchspec.pipeline.render.shell_assignments import Assignments
-from launchspec.pipeline.render.shell_guards import Startup
-from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.render.shell_guards import ShellGuards
+from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import ROOT, Case, Launch, Setting, Target
 from launchspec.pipeline.resolve.sections import cache
 
@@ -18,34 +20,37 @@ _NEXT_LINE = " \\\n  "
 _GOES_ON_THE_LINE = re.compile(r"[&|<>]|[0-9][<>]").match
 
 
-class Script:
-    """The blocks of shell that check the switches, set the environment and start a command."""
+class ScriptWriter(BaseWriter):
+    """The base class of the targets that write a shell script."""
 
-    def __init__(self, templates: Templates) -> None:
-        self._startup = Startup(templates, "exit 1")
+    def __init__(self, target: Target, context: RenderContext) -> None:
+        super().__init__(target, context)
+        self._guards = ShellGuards(context.templates, "exit 1")
         self._env = Assignments(export=True)
 
-    def blocks(
+    def _blocks(
         self, launch: Launch, start: Iterable[str], exported: Iterable[Setting], on_host: bool = True
     ) -> dict[str, Any]:
+        """Return the blocks of shell that check the switches, set the environment and start a command."""
         reads_root = any(v.name == ROOT for _, setting in launch.late_settings for v in setting.variables())
         return {
-            "checks": self._startup.checks(launch),
-            "switches": self._startup.switches(launch),
+            "checks": self._guards.checks(launch),
+            "switches": self._guards.switches(launch),
             "statements": {"env": self._env.render(exported) + (creating_cache(launch) if on_host else "")},
             "start": "\n".join(start),
             "reads_root": reads_root,
             "runtime": launch.needs_runtime and reads_root,
         }
 
+    def _executable(self, file: str, launch: Launch, **values: Any) -> Output:
+        values |= {"doc": comment(launch.doc), "shell": self._target.options.get("shell", "/bin/sh")}
+        return self._layout.output(file, launch, **values)._replace(executable=True)
+
 
 def creating_cache(launch: Launch) -> str:
     """The statement to follow the environment. Where it fails, the runtime takes another folder."""
-    return (
-        f'\ncommand -p mkdir -p -- "${cache.VARIABLE}" || :'
-        if launch.cache and cache.VARIABLE in launch.env
-        else ""
-    )
+    has_cache = launch.cache and cache.VARIABLE in launch.env
+    return f'\ncommand -p mkdir -p -- "${cache.VARIABLE}" || :' if has_cache else ""
 
 
 def setup_block(target: Target) -> str:

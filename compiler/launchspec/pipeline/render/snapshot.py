@@ -24,7 +24,6 @@ class Snapshot:
         values = evaluate(launch, variables={ROOT: root} if root else {})
         self.vars, self.env, self.serve = values.vars, values.env, values.serve
         self.container = values.container
-        self.arguments = values.arguments
         self._defaults_taken: dict[str, None] = {}
         for variable, value in self.reads() if launch.late_settings else ():
             if variable.in_json and needs_json_escape(variable.default_text or ""):
@@ -59,7 +58,7 @@ class Snapshot:
         self._defaults_taken[f"{part.name}={part.default}"] = None
         return part.default_text
 
-    def put_first_on_python_path(self, *folder: Part) -> None:
+    def prepend_python_path(self, *folder: Part) -> None:
         own = self.env.get("PYTHONPATH")
         parts = join_parts((*folder, ":", *own.parts) if own and own.parts else folder)
         self.env["PYTHONPATH"] = Value(from_parts(parts), parts, (), own.at if own else self.launch.at)

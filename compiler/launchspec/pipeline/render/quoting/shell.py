@@ -39,18 +39,19 @@ def interpolate(parts: Sequence[Part]) -> str:
     for part, following in zip(parts, (*parts[1:], ""), strict=False):
         if isinstance(part, str):
             pieces.append(escape(part))
-        elif isinstance(part.default, NestedDefault):
-            pieces.append(
-                f"${{{part.name}{':' if part.or_empty else ''}-{checked_word(part.default.parts)}}}"
-            )
         elif part.default is not None:
-            default = part.default if not part.default or _BARE(part.default) else f'"{escape(part.default)}"'
-            pieces.append(f"${{{part.name}{':' if part.or_empty else ''}-{default}}}")
+            pieces.append(f"${{{part.name}{':' if part.or_empty else ''}-{_default_word(part.default)}}}")
         elif isinstance(following, str) and _NAME_GOES_ON(following):
             pieces.append(f"${{{part.name}}}")
         else:
             pieces.append(f"${part.name}")
     return "".join(pieces)
+
+
+def _default_word(default: str | NestedDefault) -> str:
+    if isinstance(default, NestedDefault):
+        return checked_word(default.parts)
+    return default if not default or _BARE(default) else f'"{escape(default)}"'
 
 
 def word(parts: Parts) -> str:
@@ -65,7 +66,7 @@ def continued(lines: Sequence[str]) -> str:
     return f'"{lines[0]}"' if len(lines) == 1 else '"\\\n' + " \\\n".join(lines) + '"'
 
 
-def test(when: Iterable[Condition], pending: Mapping[str, Switch] | None = None) -> str:
+def _test(when: Iterable[Condition], pending: Mapping[str, Switch] | None) -> str:
     """A command that succeeds where the conditions hold. `pending` switches lack their defaults still."""
     tests = []
     for name, equals in when:
@@ -83,24 +84,14 @@ def branch(
         arms.pop()
     if not arms or not arms[0][0]:
         return arms[0][1] if arms else ""
-    heads = [
-        f"{'elif' if index else 'if'} {test(when, pending)}; then" if when else "else"
-        for index, (when, _) in enumerate(arms)
+    clauses = [
+        (f"{'elif' if index else 'if'} {_test(when, pending)}; then" if when else "else", command or ":")
+        for index, (when, command) in enumerate(arms)
     ]
-    short = (
-        "; ".join(f"{head} {command or ':'}" for head, (_, command) in zip(heads, arms, strict=True)) + "; fi"
-    )
-    if len(short) <= 120 and "\n" not in short:
-        return short
-    return (
-        "".join(f"{head}\n  {command or ':'}\n" for head, (_, command) in zip(heads, arms, strict=True))
-        + "fi"
-    )
-
-
-def say(*parts: Part) -> str:
-    """A command that prints a message on stderr. `echo` would act on backslashes in some shells."""
-    return f"printf '%s\\n' \"launchspec: {interpolate(parts)}\" >&2"
+    one_line = "".join(f"{head} {command}; " for head, command in clauses) + "fi"
+    if len(one_line) <= 120 and "\n" not in one_line:
+        return one_line
+    return "".join(f"{head}\n  {command}\n" for head, command in clauses) + "fi"
 
 
 def checked_word(parts: Parts) -> str:

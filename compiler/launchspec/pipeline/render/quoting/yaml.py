@@ -43,8 +43,8 @@ _Dumper.add_multi_representer(dict, lambda dumper, data: dumper.represent_dict(d
 _Dumper.add_multi_representer(list, lambda dumper, data: dumper.represent_list(data))
 
 
-def to_yaml(*documents: Any, flow: bool = False) -> str:
-    return (not flow and len(documents) == 1 and usual_yaml(documents[0])) or _dump(*documents, flow=flow)
+def to_yaml(document: Any) -> str:
+    return usual_yaml(document) or _dump(document)
 
 
 def usual_yaml(document: Any) -> str | None:
@@ -105,15 +105,15 @@ def _other(item: Any) -> str:
     raise _Unusual
 
 
-def _dump(*documents: Any, flow: bool = False) -> str:
-    return yaml.dump_all(
-        documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1, default_flow_style=flow
+def _dump(data: Any, flow: bool = False) -> str:
+    return yaml.dump(
+        data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1, default_flow_style=flow
     )
 
 
 def inline_yaml(data: Any) -> str:
     """YAML on one line, for any place where a value may stand."""
-    return to_yaml([data], flow=True).strip()[1:-1]
+    return _dump([data], flow=True).strip()[1:-1]
 
 
 def merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,30 +13,23 @@ from launchspec.pipeline.render.container import (
     has_own_entrypoint,
     read_gpus,
 )
-from launchspec.pipeline.render.nodes import NO_GROUPS, WATCH, Groups, watching_entrypoint
+from launchspec.pipeline.render.nodes import watching_entrypoint
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting.compose import interpolate, interpolate_data
 from launchspec.pipeline.render.quoting.yaml import Block, merged
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts
 from launchspec.pipeline.render.serve_arguments import Engine
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Macros, Templates
-from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.render.writer import BaseWriter
+from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.sections.cache import START_FOLDER
 
 _NODES = "launchspec.nodes"
 _NAMED_VOLUME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]*):").match
 
 
-class Writer:
-    holds = ("env", "serve", "container")
-
-    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
-        self._target = target
-        self._groups = groups
-        self._watch = Macros(templates, WATCH)
-        self._layout = Layout(target, templates)
+class Writer(BaseWriter):
+    sections = ("env", "serve", "container")
 
     def render(self, launch: Launch) -> Iterator[Output]:
         target = self._target
@@ -66,7 +59,7 @@ class Writer:
     def _fit_to_engine(self, service: dict[str, Any], snapshot: Snapshot) -> None:
         """Give vLLM its time to stop, and have its nodes restart together."""
         launch, at = snapshot.launch, self._target.at
-        engine, group = Engine(launch, self._target, snapshot.serve), self._groups.of(launch, self._target)
+        engine, group = Engine(launch, self._target, snapshot.serve), self._group(launch)
         if seconds := engine.seconds_to_stop():
             service.setdefault("stop_grace_period", f"{seconds}s")
         if group.digest:
@@ -75,7 +68,7 @@ class Writer:
             mark = [f"{_NODES}={group.digest}"] if isinstance(labels, list) else {_NODES: group.digest}
             service |= merged({"labels": labels}, {"labels": mark})
         if watch := group.watch(engine):
-            words = watching_entrypoint(self._watch, watch) + entrypoint_words(snapshot.container)
+            words = watching_entrypoint(self._context.templates, watch) + entrypoint_words(snapshot.container)
             texts = (interpolate(word, at) for word in words)
             service["entrypoint"] = [Block(text) if "\n" in text else text for text in texts]
 
@@ -86,7 +79,7 @@ def _service(mounts: Mounts) -> dict[str, Any]:
     binds = [_bind(f"../{path}", path) for path in mounts.tables]
     if mounts.runtime:
         binds.append(_bind(f"${{LAUNCHSPEC_RUNTIME:-../{RUNTIME_PACKAGE}}}", RUNTIME_PACKAGE))
-        snapshot.put_first_on_python_path(mounts._python_path())
+    mounts.add_runtime_to_env()
     # In this short form, Docker creates a folder that is missing.
     created = [f"../{START_FOLDER}:{CONTAINER_ROOT}/{START_FOLDER}:ro"] * mounts.start_cache
     if volume := mounts.cache_volume():

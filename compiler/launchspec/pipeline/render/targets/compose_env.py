@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from launchspec.base.late_text import Part, Parts, join_parts, literal_text
+from launchspec.base.late_text import Part, Parts, join_parts, literal_text, text_by_default
 from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import WHITESPACE
@@ -14,8 +14,7 @@ from launchspec.pipeline.render.quoting import compose, shell
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, Mounts
 from launchspec.pipeline.render.shell_assignments import PackOptions, argument_words, needs_quotes, pair_words
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
 from launchspec.pipeline.resolve.sections.cache import START_FOLDER
 
@@ -28,28 +27,25 @@ class _Line(NamedTuple):
     at: Position
 
 
-class Writer:
-    holds = ("vars", "env", "serve")
+class Writer(BaseWriter):
+    sections = ("vars", "env", "serve")
 
-    def __init__(self, target: Target, templates: Templates) -> None:
-        self._target = target
-        self._layout = Layout(target, templates)
+    def __init__(self, target: Target, context: RenderContext) -> None:
+        super().__init__(target, context)
         self._options = PackOptions(target)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
-        if mounts.runtime:
-            snapshot.put_first_on_python_path(mounts._python_path())
+        mounts.add_runtime_to_env()
         name = f"{launch.stem}.compose.env"
         usage = [f"docker compose --env-file {name} up"]
         if mounts.paths:
             usage.append(f"Mount these, from the folder above this file, under {CONTAINER_ROOT}:")
             usage += (f"  {path}" for path in (*mounts.paths, *[START_FOLDER] * mounts.start_cache))
         if volume := mounts.cache_volume():
-            usage.append(
-                "Keep the cache with the volume {}:{}.".format(*("".join(map(str, p)) for p in volume))
-            )
+            source, path = ("".join(map(str, parts)) for parts in volume)
+            usage.append(f"Keep the cache with the volume {source}:{path}.")
         if launch.needs_runtime and launch.serve:
             usage.append("Give vLLM the arguments below: one of them loads the runtime.")
         lines = _distinct(self._lines(snapshot))
@@ -77,8 +73,7 @@ class Writer:
         spaced: list[Part] = []
         for key, value in values.items():
             for word in words_of(key, value):
-                texts = (part if isinstance(part, str) else part.default_text or "" for part in word)
-                if not quoted and (not word or any(map(WHITESPACE.search, texts))):
+                if not quoted and (not word or WHITESPACE.search(text_by_default(word))):
                     raise needs_quotes(key, word, name, value.at, _QUOTE)
                 spaced += " ", *(_shell_quoted(word) if quoted else word)
                 compose.interpolate(word, value.at)  # so that a refusal names this line

@@ -10,27 +10,21 @@ from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import shell
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, Mounts
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Templates
-from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
+from launchspec.pipeline.render.writer import BaseWriter
+from launchspec.pipeline.resolve.launch.model import Launch, Value
 from launchspec.pipeline.resolve.sections.cache import START_FOLDER
 
 # Docker's line buffer has 64 KiB, and the line's end must fit too.
 MAX_LINE_BYTES = 65535
 
 
-class Writer:
-    holds = ("env",)
-
-    def __init__(self, target: Target, templates: Templates) -> None:
-        self._target = target
-        self._layout = Layout(target, templates)
+class Writer(BaseWriter):
+    sections = ("env",)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
-        if mounts.runtime:
-            snapshot.put_first_on_python_path(mounts._python_path())
+        mounts.add_runtime_to_env()
         assignments = [(k, text) for k, v in snapshot.env.items() for text in self._texts(snapshot, k, v)]
         name = f"{launch.stem}.docker.env"
         usage = [f"docker run --env-file {name}"]

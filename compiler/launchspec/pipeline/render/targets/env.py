@@ -8,7 +8,7 @@ from launchspec.base.memo import Memo
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import shell
-from launchspec.pipeline.render.quoting.comments import comment, header
+from launchspec.pipeline.render.quoting.comments import comment
 from launchspec.pipeline.render.shell_assignments import (
     Assignments,
     Packing,
@@ -17,22 +17,21 @@ from launchspec.pipeline.render.shell_assignments import (
     assign,
     pair_words,
 )
-from launchspec.pipeline.render.shell_guards import Startup
+from launchspec.pipeline.render.shell_guards import ShellGuards
 from launchspec.pipeline.render.shell_script import creating_cache
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Case, Launch, Setting, Target, Value
 
 _GLOB_MARKS = frozenset("*?[")
 
 
-class Writer:
-    holds = ("vars", "env", "serve")
+class Writer(BaseWriter):
+    sections = ("vars", "env", "serve")
 
-    def __init__(self, target: Target, templates: Templates) -> None:
+    def __init__(self, target: Target, context: RenderContext) -> None:
+        super().__init__(target, context)
         options = PackOptions(target)
-        self._layout = Layout(target, templates)
-        self._startup = Startup(templates, "return 1")
+        self._guards = ShellGuards(context.templates, "return 1")
         self._quoted, self._mapped = options.quoted, options.mapped
         self._vars = Assignments(export=False)
         self._args = Packing(options.args, argument_words, options.quoted)
@@ -62,10 +61,9 @@ class Writer:
         yield self._layout.output(
             f"{launch.stem}.env",
             launch,
-            header(launch.spec),
             doc=launch.doc and comment(launch.doc),
-            checks=self._startup.checks(launch, () if self._quoted else late),
-            switches=self._startup.switches(launch, self._own),
+            checks=self._guards.checks(launch, () if self._quoted else late),
+            switches=self._guards.switches(launch, self._own),
             statements={
                 "vars": self._vars.render(launch.vars.values()),
                 "env": env if packed else env + creating_cache(launch),

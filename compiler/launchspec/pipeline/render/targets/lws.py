@@ -33,10 +33,10 @@ _OF_A_NODE = (
 class Writer(manifest.Writer):
     def render(self, launch: Launch) -> Iterator[Output]:
         options = self._target.options
-        engines = self._groups.of(launch, self._target).in_order(_OF_A_NODE)
+        engines = self._group(launch).in_order(_OF_A_NODE)
         if engines and engines[0].launch.stem != launch.stem:
             return
-        name = self._claim(launch, options.get("name") or manifest._shortened(launch.name, _MAX_NAME))
+        name = self._claim(launch, options.get("name") or manifest.dns_name(launch.name, _MAX_NAME))
         nodes, flags = [node.launch for node in engines], address_flags(engines)
         if len(engines) > 1:
             pods = {
@@ -85,7 +85,7 @@ class Writer(manifest.Writer):
         self, node: Engine, name: str, nodes: Sequence[Launch], flags: Sequence[str], ranks: dict[str, str]
     ) -> PodTemplate:
         """`flags` get the leader's address. `ranks` are flags, each with its sum in the worker's index."""
-        launch = without_omitted(node.launch, node.target, self.holds)
+        launch = without_omitted(node.launch, node.target, self.sections)
         for flag in flags:
             launch = with_flag(launch, flag, Variable(_ADDRESS))
         sums = {flag: formula for flag, formula in ranks.items() if formula != _INDEX}

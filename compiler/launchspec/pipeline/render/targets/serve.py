@@ -9,25 +9,20 @@ from typing import Any
 from launchspec.pipeline.render.omissions import cannot_hold, omit_hint
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Templates
-from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.render.writer import BaseWriter
+from launchspec.pipeline.resolve.launch.model import Launch
 
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?", re.ASCII).fullmatch
 
 
-class Writer:
+class Writer(BaseWriter):
     """Makes the entries from the command line's words, not from the spec's data.
 
     vLLM turns each entry back into `--key` and `str()` of the value or of each item. That is why a false
     flag reads `no-key: true` (false would be dropped), and JSON is one string (a list would be split).
     """
 
-    holds = ("serve",)
-
-    def __init__(self, target: Target, templates: Templates) -> None:
-        self._target = target
-        self._layout = Layout(target, templates)
+    sections = ("serve",)
 
     def render(self, launch: Launch) -> Iterator[Output]:
         snapshot = Snapshot(launch, self._target)

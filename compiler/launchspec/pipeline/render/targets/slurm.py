@@ -10,26 +10,24 @@ from launchspec.base.late_text import Variable
 from launchspec.base.problems import SpecError, did_you_mean
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import spell
-from launchspec.pipeline.render.nodes import NO_GROUPS, Groups, address_flags
+from launchspec.pipeline.render.nodes import address_flags
 from launchspec.pipeline.render.omissions import without_omitted
 from launchspec.pipeline.render.option_positions import place_of
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import shell
-from launchspec.pipeline.render.quoting.comments import comment, header
+from launchspec.pipeline.render.quoting.comments import comment
 from launchspec.pipeline.render.serve_arguments import Engine, with_flag
-from launchspec.pipeline.render.shell_script import Script, setup_block, start_statements
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.render.shell_script import ScriptWriter, setup_block, start_statements
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
-from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.resolve.launch.model import Launch
 
 _HEAD = "LAUNCHSPEC_HEAD"
 _OF_A_NODE = "command", "after", "omit"
 _BARE = re.compile(r"[A-Za-z0-9_@%+=:,./-]+").fullmatch
-_GPU_OPTIONS = frozenset(
+GPU_OPTIONS = frozenset(
     {"gres", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task", "tres-per-task"}
 )
-SBATCH_OPTIONS = _GPU_OPTIONS | {
+SBATCH_OPTIONS = GPU_OPTIONS | {
     "account", "acctg-freq", "array", "batch", "bb", "bbf", "begin", "chdir", "cluster-constraint",
     "clusters", "comment", "constraint", "container", "container-id", "contiguous", "core-spec",
     "cores-per-socket", "cpu-freq", "cpus-per-gpu", "cpus-per-task", "deadline", "delay-boot", "dependency",
@@ -46,20 +44,12 @@ SBATCH_OPTIONS = _GPU_OPTIONS | {
 }  # fmt: skip
 
 
-class Writer:
-    holds = ("env", "serve")
-
-    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
-        self._target = target
-        self._groups = groups
-        self._layout = Layout(target, templates)
-        self._script = Script(templates)
+class Writer(ScriptWriter):
+    sections = ("env", "serve")
 
     def render(self, launch: Launch) -> Iterator[Output]:
         target, options = self._target, self._target.options
-        nodes = self._groups.of(launch, target).in_order(_OF_A_NODE) or [
-            Engine(launch, target, evaluate(launch).serve)
-        ]
+        nodes = self._group(launch).in_order(_OF_A_NODE) or [Engine(launch, target, evaluate(launch).serve)]
         if nodes[0].launch.stem != launch.stem:
             return
         variables, replaced = self._addresses(nodes)
@@ -69,7 +59,6 @@ class Writer:
         yield self._layout.output(
             file,
             launch,
-            header(launch.spec),
             shell=options.get("shell", "/bin/bash"),
             sbatch_lines=list(self._directives(launch, nodes)),
             doc=comment("\n\n".join(filter(None, (launch.doc, "\n".join(notes))))),
@@ -95,11 +84,11 @@ class Writer:
         return list(variables), replaced
 
     def _part(self, node: Engine, flags: list[str]) -> dict[str, Any]:
-        launch = without_omitted(node.launch, node.target, self.holds)
+        launch = without_omitted(node.launch, node.target, self.sections)
         for flag in flags:
             launch = with_flag(launch, flag, Variable(_HEAD))
         start = start_statements(node.target, ("vllm", "serve"), launch.serve.values())
-        return self._script.blocks(launch, start, launch.env.values()) | {"node": launch.node}
+        return self._blocks(launch, start, launch.env.values()) | {"node": launch.node}
 
     def _directives(self, launch: Launch, nodes: list[Engine]) -> Iterator[str]:
         given = self._target.options.get("sbatch", {})
@@ -122,7 +111,7 @@ class Writer:
                     message, place_of("nodes", launch, self._target), hint="leave it out"
                 )
         launches = [node.launch for node in nodes]
-        if _GPU_OPTIONS.isdisjoint(given) and (gpus := max(node.gpus(launches) or 0 for node in nodes)):
+        if GPU_OPTIONS.isdisjoint(given) and (gpus := max(node.gpus(launches) or 0 for node in nodes)):
             ours["gres"] = f"gpu:{gpus}"
         for name, value in (ours | given).items():
             if value is not False:

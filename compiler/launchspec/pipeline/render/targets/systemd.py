@@ -9,7 +9,7 @@ from typing import Any
 from launchspec.base.late_text import Parts, Variable, literal_text
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import spell
-from launchspec.pipeline.render.nodes import NO_GROUPS, WATCH, Groups, Watch
+from launchspec.pipeline.render.nodes import WATCH, Watch
 from launchspec.pipeline.render.omissions import cannot_hold
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import shell
@@ -18,8 +18,8 @@ from launchspec.pipeline.render.quoting.systemd import argument, escape, quote
 from launchspec.pipeline.render.runtime_paths import RUNTIME_FOLDER
 from launchspec.pipeline.render.serve_arguments import Engine
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import GUARDS, Macros, Templates
+from launchspec.pipeline.render.templating.templates import GUARDS
+from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import ROOT, Launch, Target, Value
 from launchspec.pipeline.resolve.sections import cache
 
@@ -28,7 +28,7 @@ _NEXT_LINE = " \\\n  "
 _ABOVE_UNIT = "%Y/.."
 _DEFAULT_STOP_SECONDS = 90
 _UNDER_VAR_CACHE = re.compile(r"/var/cache/(\w[\w.-]*(/\w[\w.-]*)*)", re.ASCII).fullmatch
-_DEFAULTS: dict[str, dict[str, Any]] = {
+DEFAULT_DIRECTIVES: dict[str, dict[str, Any]] = {
     "unit": {"Wants": "network-online.target", "After": "network-online.target"},
     # vLLM exits with 0 when its engine dies. It stops its workers itself, so only it gets the first signal.
     "service": {"Restart": "always", "RestartSec": 10, "KillMode": "mixed", "LimitNOFILE": 65535},
@@ -36,15 +36,12 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-class Writer:
-    holds = ("env", "serve")
+class Writer(BaseWriter):
+    sections = ("env", "serve")
 
-    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
-        self._target = target
-        self._groups = groups
-        self._watch = Macros(templates, WATCH)
-        self._layout = Layout(target, templates)
-        self._guard = Macros(templates, GUARDS)
+    def __init__(self, target: Target, context: RenderContext) -> None:
+        super().__init__(target, context)
+        self._macro = context.templates.call_macro
         self._command: list[str] = target.options.get("command", ["vllm", "serve"])
         if "=" in self._command[0] or self._command[0].startswith("-"):
             raise Rule.TARGET_CANNOT_HOLD.error(
@@ -59,8 +56,8 @@ class Writer:
         options = self._target.options
         snapshot = Snapshot(launch, self._target)
         if launch.needs_runtime:
-            snapshot.put_first_on_python_path(Variable(ROOT), f"/{RUNTIME_FOLDER}")
-        engine, group = Engine(launch, self._target, snapshot.serve), self._groups.of(launch, self._target)
+            snapshot.prepend_python_path(Variable(ROOT), f"/{RUNTIME_FOLDER}")
+        engine, group = Engine(launch, self._target, snapshot.serve), self._group(launch)
         watch = group.watch(engine)
         read = dict.fromkeys(variable.name for variable, _ in snapshot.reads())
         read |= {part.name: None for parts in watch or () for part in parts if isinstance(part, Variable)}
@@ -93,8 +90,8 @@ class Writer:
             # systemd creates it for the service's user.
             own["service"]["CacheDirectory"] = managed[1]
         lines = {
-            part: _directives(own.get(part, {}) | _DEFAULTS[part] | options.get(part, {}))
-            for part in _DEFAULTS
+            part: _directives(own.get(part, {}) | DEFAULT_DIRECTIVES[part] | options.get(part, {}))
+            for part in DEFAULT_DIRECTIVES
         }
         if kept and not managed:
             lines["service"].append(f"ExecStartPre=-/usr/bin/env mkdir -p {argument(kept, self._target.at)}")
@@ -114,7 +111,7 @@ class Writer:
 
     def _watching(self, watch: Watch) -> str:
         """The command that leaves the watch on the head running beside vLLM."""
-        script = self._watch("watch_head", '"$MAINPID"', *map(checked_word, watch))
+        script = self._macro(WATCH, "watch_head", '"$MAINPID"', *map(checked_word, watch))
         lines = (escape(line, "'", self._target.at).replace("$", "$$") for line in script.splitlines())
         return _NEXT_LINE.join(["/usr/bin/env bash -c '", *lines, "'"])
 
@@ -137,7 +134,7 @@ class Writer:
     def _statements(self, snapshot: Snapshot) -> Iterator[tuple[str, Value]]:
         for variable, value in snapshot.reads():
             if variable.in_json and variable.name != ROOT:
-                yield self._guard("json_safe_in_one_line", variable.name), value
+                yield self._macro(GUARDS, "json_safe_in_one_line", variable.name), value
         for key, value in snapshot.env.items():
             if _is_late(value.parts):
                 if key in shell.RESERVED:

@@ -30,7 +30,7 @@ class Writer:
         self._target = target
         self._layouts = {posixpath.splitext(file)[0]: Layout(target, templates, file) for file in files}
         names = {name for layout in self._layouts.values() for name in layout.names}
-        self.holds = {section for name, section in _SECTION_OF.items() if name in names}
+        self.sections = {section for name, section in _SECTION_OF.items() if name in names}
 
     def render(self, launch: Launch) -> Iterator[Output]:
         snapshot = Snapshot(launch, self._target, self._target.options.get("root"))

@@ -9,9 +9,10 @@ from launchspec.base.late_text import Late, Parts, literal_text
 from launchspec.base.problems import Position
 from launchspec.base.yaml_tree import map_leaves
 from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.quoting import comments
 from launchspec.pipeline.render.snapshot import Snapshot
 from launchspec.pipeline.render.templating.filters import StartTimeText
-from launchspec.pipeline.render.templating.templates import UNKNOWN_NAMES, Templates, names_used
+from launchspec.pipeline.render.templating.templates import UNKNOWN_NAMES, Templates
 from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
 
 OF_LAUNCH: dict[str, Callable[[Launch], object]] = {
@@ -40,21 +41,21 @@ class Layout:
         self._templates = templates
         self._template = template or f"{target.name}.j2"
         # A value is worked out only where it is read, since most cost more than the rest of a file.
-        self.names = names_used(templates, self._template)
+        self.names = templates.names_used(self._template)
         self._of_launch = [(name, make) for name, make in OF_LAUNCH.items() if self._reads(name)]
         self._of_snapshot = [(name, make) for name, make in OF_SNAPSHOT.items() if self._reads(name)]
 
     def _reads(self, name: str) -> bool:
         return name in self.names or UNKNOWN_NAMES in self.names
 
-    def output(self, file: str, subject: Launch | Snapshot, header: str, **own: object) -> Output:
-        """The file `launch/<file>`. `own` are the values that only this target gives."""
+    def output(self, file: str, subject: Launch | Snapshot, header: str = "", **extra: object) -> Output:
+        """Render `launch/<file>`. `extra` are this target's own values. `header` defaults to one line."""
         launch = subject.launch if isinstance(subject, Snapshot) else subject
         values: dict[str, Any] = {name: make(launch) for name, make in self._of_launch}
         if self._of_snapshot:
             snapshot = subject if isinstance(subject, Snapshot) else Snapshot(launch, self._target)
             values.update((name, make(snapshot)) for name, make in self._of_snapshot)
-        values.update(own, header=header)
+        values.update(extra, header=header or comments.header(launch.spec))
         return Output(f"launch/{file}", self._templates.render(self._template, values).encode(), launch.at)
 
 

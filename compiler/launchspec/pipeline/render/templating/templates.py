@@ -49,7 +49,7 @@ class Templates:
         self._files: dict[str, SourceFile] = {}
         self._compiled: dict[str, Template] = {}
         # Each launch that writes its own `targets` gets a writer, and each writer asks.
-        self._names = Memo(self._read_names)
+        self.names_used = Memo(self._read_names)
         # The user's templates: name to path from the specs folder.
         self.own = {
             path.removeprefix(f"{folder}/"): path
@@ -57,6 +57,10 @@ class Templates:
             for path in source.files(folder)
             if path.endswith(".j2")
         }
+        # A top-level template belongs to the target that its name starts with, up to the first dot.
+        self.by_target: dict[str, list[str]] = {}
+        for file in sorted(file for file in self.own if "/" not in file):
+            self.by_target.setdefault(file.split(".")[0], []).append(file)
         self.environment = Environment(
             loader=FunctionLoader(self._load),
             undefined=StrictUndefined,
@@ -89,12 +93,20 @@ class Templates:
         except Exception as error:
             raise self._explain(name, error) from None
 
+    def call_macro(self, name: str, macro: str, *arguments: object) -> str:
+        """Return the output of a macro of the template `name`."""
+        try:
+            return str(getattr(self._template(name).module, macro)(*arguments))
+        except Exception as error:
+            raise self._explain(name, error) from None
+
     def _template(self, name: str) -> Template:
         if name not in self._compiled:
             self._compiled[name] = self.environment.get_template(name)
         return self._compiled[name]
 
     def _read_names(self, first: str) -> frozenset[str]:
+        """Return the names that a template reads, also through the user's templates that it includes."""
         names: set[str] = set()
         queue = [first]
         for file in queue:
@@ -123,22 +135,3 @@ class Templates:
             )
         reason = error.message if isinstance(error, TemplateSyntaxError) else error
         return Rule.BAD_TARGET_TEMPLATE.error(f"the template {name} failed: {reason}", *places[-1:])
-
-
-class Macros:
-    """The macros of one template, for Python to call."""
-
-    def __init__(self, templates: Templates, name: str) -> None:
-        self._templates = templates
-        self._name = name
-
-    def __call__(self, macro: str, *arguments: object) -> str:
-        try:
-            return str(getattr(self._templates._template(self._name).module, macro)(*arguments))
-        except Exception as error:
-            raise self._templates._explain(self._name, error) from None
-
-
-def names_used(templates: Templates, name: str) -> frozenset[str]:
-    """The names that a template reads, also through the user's templates that it includes."""
-    return templates._names(name)

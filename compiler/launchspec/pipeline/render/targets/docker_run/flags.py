@@ -22,23 +22,23 @@ _SAME = (
     "dns_search", "expose", "group_add", "security_opt", "tmpfs", "volumes_from",
 )  # fmt: skip
 # Each value, or each item of a list, follows the flag as it stands.
-_PLAIN = {key: key.replace("_", "-") for key in _SAME} | {
+VALUE_FLAGS = {key: key.replace("_", "-") for key in _SAME} | {
     "container_name": "name", "working_dir": "workdir", "userns_mode": "userns", "network_mode": "network",
     "networks": "network", "mem_limit": "memory", "mem_reservation": "memory-reservation",
     "cgroup": "cgroupns", "memswap_limit": "memory-swap", "mem_swappiness": "memory-swappiness",
     "cpuset": "cpuset-cpus", "ports": "publish", "devices": "device", "dns_opt": "dns-option",
     "links": "link", "device_cgroup_rules": "device-cgroup-rule",
 }  # fmt: skip
-_ON_OR_OFF = {
+BOOLEAN_FLAGS = {
     "privileged": "privileged", "read_only": "read-only", "init": "init", "tty": "tty",
     "stdin_open": "interactive", "oom_kill_disable": "oom-kill-disable",
 }  # fmt: skip
 # A mapping, or a list of NAME=VALUE.
-_PAIRS = {
+PAIR_FLAGS = {
     "labels": "label", "annotations": "annotation", "sysctls": "sysctl", "storage_opt": "storage-opt",
     "extra_hosts": "add-host",
 }  # fmt: skip
-_PATHS = {"volumes": "volume", "env_file": "env-file", "label_file": "label-file"}
+PATH_FLAGS = {"volumes": "volume", "env_file": "env-file", "label_file": "label-file"}
 _HEALTH = "interval", "timeout", "retries", "start_period", "start_interval"
 _PULLS = {"always": "always", "never": "never", "missing": "missing", "if_not_present": "missing"}
 
@@ -54,18 +54,18 @@ def flag_words(key: str, value: Value) -> list[Parts]:
 def _flags(key: str, data: Any, value: Value) -> Iterator[tuple[Any, ...]]:
     items = data if isinstance(data, list) else [data]
     match key, data:
-        case _ if key in _PLAIN:
-            yield from ((_PLAIN[key], _text(item)) for item in items)
-        case _, bool() if key in _ON_OR_OFF:
-            yield from [(_ON_OR_OFF[key],)] * data
-        case _ if key in _PAIRS:
+        case _ if key in VALUE_FLAGS:
+            yield from ((VALUE_FLAGS[key], _text(item)) for item in items)
+        case _, bool() if key in BOOLEAN_FLAGS:
+            yield from [(BOOLEAN_FLAGS[key],)] * data
+        case _ if key in PAIR_FLAGS:
             pairs = (
                 (_text(name, "=", item) for name, item in data.items())
                 if isinstance(data, dict)
                 else map(_text, items)
             )
-            yield from ((_PAIRS[key], pair) for pair in pairs)
-        case _ if key in _PATHS:
+            yield from ((PAIR_FLAGS[key], pair) for pair in pairs)
+        case _ if key in PATH_FLAGS:
             yield from (_path(key, item) for item in items)
         case "gpus", _:
             gpus = read_gpus(data, value.at) if literal_text(value.parts) is not None else data
@@ -112,7 +112,7 @@ def _path(key: str, item: Any) -> tuple[str, Parts]:
             )
             mode = ",readonly" if rest.get("read_only") is True else ""
             return "mount", join_parts((f"type={kind}", *source, ",target=", *_text(target), mode))
-    return _PATHS[key], _on_host(_text(item), key != "volumes")
+    return PATH_FLAGS[key], _on_host(_text(item), key != "volumes")
 
 
 def _on_host(path: Parts, is_path: bool) -> Parts:

@@ -16,19 +16,16 @@ from launchspec.pipeline.render.container import (
     entrypoint_words,
     has_own_entrypoint,
 )
-from launchspec.pipeline.render.nodes import NO_GROUPS, WATCH, Groups, watching_entrypoint
+from launchspec.pipeline.render.nodes import watching_entrypoint
 from launchspec.pipeline.render.omissions import cannot_hold
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import shell
-from launchspec.pipeline.render.quoting.comments import comment, header
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, RUNTIME_PACKAGE, Mounts
 from launchspec.pipeline.render.serve_arguments import Engine
-from launchspec.pipeline.render.shell_script import Script, setup_block, start_statements
+from launchspec.pipeline.render.shell_script import ScriptWriter, setup_block, start_statements
 from launchspec.pipeline.render.targets.docker_run.flags import HERE, Unsupported, flag_words
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Macros, Templates
 from launchspec.pipeline.resolve.launch.evaluate import bind
-from launchspec.pipeline.resolve.launch.model import ROOT, Case, Launch, Setting, Target, Value
+from launchspec.pipeline.resolve.launch.model import ROOT, Case, Launch, Setting, Value
 from launchspec.pipeline.resolve.sections.cache import START_FOLDER
 from launchspec.pipeline.resolve.sections.targets import NOWHERE
 
@@ -41,15 +38,8 @@ _READ_BY_CLIENT = re.compile(
 _AFTER_FLAGS = "image", "entrypoint", "command"
 
 
-class Writer:
-    holds = ("env", "serve", "container")
-
-    def __init__(self, target: Target, templates: Templates, groups: Groups = NO_GROUPS) -> None:
-        self._target = target
-        self._groups = groups
-        self._layout = Layout(target, templates)
-        self._script = Script(templates)
-        self._watch = Macros(templates, WATCH)
+class Writer(ScriptWriter):
+    sections = ("env", "serve", "container")
 
     def render(self, launch: Launch) -> Iterator[Output]:
         target = self._target
@@ -71,22 +61,17 @@ class Writer:
             *map(_fixed, self._image_and_command(mounts)),
             *launch.serve.values(),
         ]
-        blocks = self._script.blocks(
-            launch, start_statements(target, _COMMAND, settings), exported.values(), False
-        )
-        output = self._layout.output(
+        start = start_statements(target, _COMMAND, settings)
+        blocks = self._blocks(launch, start, exported.values(), on_host=False)
+        yield self._executable(
             f"{launch.stem}.docker.sh",
             launch,
-            header(launch.spec),
-            doc=comment(launch.doc),
-            shell=target.options.get("shell", "/bin/sh"),
             setup=setup_block(target),
             reads_place=mounts.runtime or HERE.name in blocks["start"],
             mounts_runtime=mounts.runtime,
             docker_run=blocks.pop("start"),
             **blocks,
         )
-        yield output._replace(executable=True)
 
     def _flag(self, key: str, value: Value) -> list[Parts]:
         try:
@@ -110,7 +95,7 @@ class Writer:
         seconds = Engine(launch, self._target, mounts.snapshot.serve).seconds_to_stop()
         if seconds and "stop_grace_period" not in launch.container:
             yield [("--stop-timeout",), (str(seconds),)]
-        restarts = self._groups.of(launch, self._target).digest and "--rm" not in options.get("flags", ())
+        restarts = self._group(launch).digest and "--rm" not in options.get("flags", ())
         if restarts and "restart" not in launch.container:
             yield [("--restart",), ("unless-stopped",)]
         # Unlike --volume, this fails where the source is missing.
@@ -125,18 +110,17 @@ class Writer:
         if volume := mounts.cache_volume():
             yield [("--volume",), join_parts((*volume[0], ":", *volume[1]))]
         if mounts.runtime:
-            yield [("--env",), (f"PYTHONPATH={mounts._python_path()}",)]
+            yield [("--env",), (f"PYTHONPATH={mounts.python_path()}",)]
         yield list(map(to_parts, options.get("flags", ())))
 
     def _image_and_command(self, mounts: Mounts) -> Iterator[list[Parts]]:
         launch = mounts.snapshot.launch
         values = {key: one.fixed for key, one in launch.container.items() if one.fixed}
-        watch = self._groups.of(launch, self._target).watch(
-            Engine(launch, self._target, mounts.snapshot.serve)
-        )
+        watch = self._group(launch).watch(Engine(launch, self._target, mounts.snapshot.serve))
         program: list[Parts] = []
         if watch or "entrypoint" in values or (launch.serve and not has_own_entrypoint(values)):
-            program = (watching_entrypoint(self._watch, watch) if watch else []) + entrypoint_words(values)
+            program = watching_entrypoint(self._context.templates, watch) if watch else []
+            program += entrypoint_words(values)
             yield [("--entrypoint",), program[0] if program else ()]
         yield [values["image"].parts, *program[1:]]
         yield command_words(values["command"]) if "command" in values else []
@@ -163,7 +147,7 @@ def _inside(launch: Launch) -> Launch:
 
 def _variable(key: str, is_exported: bool, mounts: Mounts, value: Value) -> list[Parts]:
     # Of two values for one name, Docker takes the last.
-    before = f"{mounts._python_path()}:" if mounts.runtime and key == "PYTHONPATH" else ""
+    before = f"{mounts.python_path()}:" if mounts.runtime and key == "PYTHONPATH" else ""
     return [("--env",), (key,) if is_exported else join_parts((f"{key}={before}", *value.parts))]
 
 

@@ -8,9 +8,9 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from launchspec.base.problems import Problem, Report, SpecError
+from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
-from launchspec.pipeline.render.nodes import NO_GROUPS, WATCH, Groups
+from launchspec.pipeline.render.nodes import WATCH
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT
 from launchspec.pipeline.render.serve_arguments import Engine
@@ -19,8 +19,7 @@ from launchspec.pipeline.render.targets.kubernetes.automatic_fields import adds
 from launchspec.pipeline.render.targets.kubernetes.patch import patched
 from launchspec.pipeline.render.targets.kubernetes.pod_checks import Review
 from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate, startup_seconds
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Macros, Templates
+from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 
 MAX_TABLE_BYTES = 2**20
@@ -36,34 +35,19 @@ _NOT_IN_NAMES = re.compile(r"[^a-z0-9]+")
 _Object = dict[str, Any]
 
 
-class Writer:
-    holds = ("env", "serve", "container")
+class Writer(BaseWriter):
+    sections = ("env", "serve", "container")
 
-    def __init__(
-        self,
-        target: Target,
-        templates: Templates,
-        tables: Sequence[Output],
-        names: dict[tuple[str, str], Launch],
-        groups: Groups = NO_GROUPS,
-        report: Report | None = None,
-    ) -> None:
-        """`names` is shared by all launches, to find two that would overwrite each other in a cluster."""
-        self._target = target
-        self._layout = Layout(target, templates)
-        self._tables = tables
-        self._names = names
-        self._groups = groups
-        self._warnings = report or Report()
-        self._watch = Macros(templates, WATCH)
+    def __init__(self, target: Target, context: RenderContext) -> None:
+        super().__init__(target, context)
         self._field_problems: dict[int, list[Problem]] = {}  # by the id of a target
 
     def render(self, launch: Launch) -> Iterator[Output]:
         options = self._target.options
         name = self._claim(launch, _name_of(launch, self._target))
-        group = self._groups.of(launch, self._target)
+        group = self._group(launch)
         pod = self._pod(launch, self._target, name, group.nodes)
-        if head := group.head_of(pod.server._engine):
+        if head := group.head_of(pod.server.engine):
             self._watch_head(pod, head)
         selector = options.get("selector", {"app.kubernetes.io/name": name})
         template = pod.build(selector, {"launchspec/nodes": group.digest} if group.digest else {})
@@ -85,7 +69,8 @@ class Writer:
         yield self._output(f"{launch.stem}.kubernetes.yaml", [pod], objects, "documents")
 
     def _claim(self, launch: Launch, name: str) -> str:
-        other = self._names.setdefault((self._target.options.get("namespace", ""), name), launch)
+        namespace = self._target.options.get("namespace", "")
+        other = self._context.cluster_names.setdefault((namespace, name), launch)
         # Launches that are written apart and given one name are taken for alternatives.
         if other.stem != launch.stem and ("name" not in self._target.options or other.at == launch.at):
             raise Rule.DUPLICATE_NAME.error(
@@ -102,7 +87,7 @@ class Writer:
             self._field_problems[id(target)] = field_problems(launch, target)
         self._tell(self._field_problems[id(target)], launch)
         secret = target.options.get("secret") or dns_name(launch.name)
-        pod = PodTemplate(launch, target, name, secret=secret, tables=self._tables, nodes=nodes, given=given)
+        pod = PodTemplate(launch, target, name, secret, self._context.tables, nodes, given)
         if (size := sum(len(text.encode()) for text in pod.tables.values())) > MAX_TABLE_BYTES:
             raise Rule.TARGET_CANNOT_HOLD.error(
                 f"the tables have {size:,} bytes, and a ConfigMap holds {MAX_TABLE_BYTES:,}",
@@ -123,7 +108,7 @@ class Writer:
         if any(problem.severity == "error" for problem in found):
             raise SpecError(found)
         for problem in found:
-            self._warnings.add(problem, launch)
+            self._context.report.add(problem, launch)
 
     def _watch_head(self, pod: PodTemplate, head: Engine) -> None:
         address = f"{_name_of(head.launch, head.target)}-peers"
@@ -131,7 +116,8 @@ class Writer:
         if namespace and namespace != self._target.options.get("namespace"):
             address += f".{namespace}"
         port, seconds = head.number(*head.health_port_flag), startup_seconds(self._target)
-        pod.add_probes(pod.server._watching(self._watch("are_open"), address, port, seconds))
+        script = self._context.templates.call_macro(WATCH, "are_open")
+        pod.add_probes(pod.server.head_probes(script, address, port, seconds))
 
     def _rollout(self) -> _Object:
         target, options = self._target, self._target.options
@@ -184,12 +170,8 @@ def _name_of(launch: Launch, target: Target) -> str:
     return (dns_name(f"{given}-{launch.node}") if launch.node else given) if given else dns_name(launch.stem)
 
 
-def dns_name(stem: str) -> str:
-    """A name that a Service may have."""
-    return _shortened(stem, _MAX_NAME)
-
-
-def _shortened(stem: str, limit: int) -> str:
+def dns_name(stem: str, limit: int = _MAX_NAME) -> str:
+    """Turn a launch's name into a valid Service name. One that is too long ends in a checksum."""
     name = _NOT_IN_NAMES.sub("-", stem.lower()).strip("-")
     if not name[:1].isalpha():
         name = f"vllm-{name}".strip("-")

@@ -56,7 +56,7 @@ class Pod:
                     self._translate(key, data)
             except _Unsupported as reason:
                 raise cannot_hold(target, f"container.{key}", value.at, str(reason)) from None
-        if adds(target, "grace-period") and (seconds := server._engine.seconds_to_stop()):
+        if adds(target, "grace-period") and (seconds := server.engine.seconds_to_stop()):
             self._spec.setdefault("terminationGracePeriodSeconds", seconds)
         if snapshot.launch.serve and adds(target, "command") and not has_own_entrypoint(snapshot.container):
             self.container.setdefault("command", ["vllm", "serve"])

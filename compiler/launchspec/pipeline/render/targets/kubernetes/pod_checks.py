@@ -35,7 +35,8 @@ class Review:
                 v for v in spec["volumes"] if v["name"] in self._mounted or not _IS_OUR_VOLUME(v["name"])
             ]
         for field, kind, ask in self._probes():
-            if ask.get("port") not in self._ports and (number := pod.server._ports.get(ask.get("port", ""))):
+            port = ask.get("port", "")
+            if port not in self._ports and (number := pod.server.named_ports.get(port)):
                 self._main[field] = self._main[field] | {kind: ask | {"port": number}}
 
     def problems(self, selector: dict[str, str], claims: Iterable[str] = ()) -> Iterator[Problem]:
@@ -84,7 +85,7 @@ class Review:
         if "role" not in self._target.options and (count := whole_number(limits.get(name))):
             direct = self._main.get("command", ["vllm", "serve"])[:2] == ["vllm", "serve"]
             supply = Supply(count, "the container gets", self._target.at)
-            for problem in check_supply(self._pod.server._engine.flags, supply, certain=direct):
+            for problem in check_supply(self._pod.server.engine.flags, supply, certain=direct):
                 if (
                     count != self._pod.container["resources"]["limits"].get(name)
                     or "gpus" in self._pod.snapshot.container
@@ -109,12 +110,12 @@ class Review:
             port = self._ports.get(ask.get("port"), ask.get("port"))
             if not isinstance(port, int) and whole_number(port) is None:
                 reason = f'the container has no port named "{port}"'
-            elif not alone or "host" in ask or not (listening := server._listening()):
+            elif not alone or "host" in ask or not (listening := server.listening_ports()):
                 continue
             elif whole_number(port) not in listening:
                 reason = f"it asks port {port}, and vLLM listens on {listening[0]}"
-            elif kind == "httpGet" and (ask.get("scheme") or "HTTP") != server._scheme():
-                reason = f"vLLM speaks {server._scheme() or 'nothing that the kubelet can'}"
+            elif kind == "httpGet" and (ask.get("scheme") or "HTTP") != server.scheme():
+                reason = f"vLLM speaks {server.scheme() or 'nothing that the kubelet can'}"
             else:
                 continue
             at = place_of(field, self._launch, self._target)

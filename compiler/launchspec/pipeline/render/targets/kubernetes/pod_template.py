@@ -10,7 +10,7 @@ from typing import Any
 from launchspec.pipeline.render.container import check_container
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting.yaml import Block
-from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, RUNTIME_FOLDER, Mounts
+from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, CONTAINER_RUNTIME, Mounts
 from launchspec.pipeline.render.targets.kubernetes.argument_spelling import places_arguments, with_arguments
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES, adds
 from launchspec.pipeline.render.targets.kubernetes.patch import patched
@@ -38,11 +38,10 @@ class PodTemplate:
         launch: Launch,
         target: Target,
         name: str,
-        *,
         secret: str,
         tables: Sequence[Output],
         nodes: Sequence[Launch],
-        given: Collection[str] = (),
+        given: Collection[str],
     ) -> None:
         """`name` begins those of its ConfigMaps. `given` are variables that a controller adds."""
         check_container(launch, target, "image")
@@ -52,21 +51,20 @@ class PodTemplate:
         self.server = Server(self.snapshot, nodes)
         self._pod = Pod(self.snapshot, self.server)
         self._image = target.options.get("bundle-image")
-        self.tables = self._mount(tables, f"{name}-tables")
+        table_data = self._mount(tables, f"{name}-tables")
+        self.tables = {} if self._image else table_data
         if launch.cache and (volume := self._mounts.cache_volume()):
             hint = "give the variable a default, or write the path itself"
             self._pod.mount_cache(*(self.snapshot.literal(one, launch.cache.at, hint) for one in volume))
-        self._maps = {"tables": self.tables}
-        if self._image:
-            self.tables = {}
         self._process = Process(self.snapshot, secret, f"{name}-defaults", given)
         # vLLM's container, before the options are merged onto it.
         self.container = self._pod.container
         self.container |= self._process.fields
         self.add_probes(self.server.probes(startup_seconds(target)))
-        self._maps["defaults"] = self._process.defaults
-        maps = self._maps | {"tables": self.tables}
-        self.maps = {f"{name}-{key}": data for key, data in maps.items() if data}
+        defaults = self._process.defaults
+        self.maps = _less_empty({f"{name}-tables": self.tables, f"{name}-defaults": defaults})
+        # The tables count even where a bundle image supplies them.
+        self._hashed = _less_empty({"tables": table_data, "defaults": defaults})
 
     def add_probes(self, fields: dict[str, Any]) -> None:
         self.container |= fields
@@ -89,12 +87,10 @@ class PodTemplate:
 
     def build(self, labels: dict[str, str], annotations: dict[str, str]) -> dict[str, Any]:
         options = self._target.options
-        if any(self._maps.values()):
-            # A pod reads them once, so a change has to start a new one.
-            text = json.dumps({key: data for key, data in self._maps.items() if data})
-            annotations = {
-                "launchspec/config-maps": hashlib.sha256(text.encode()).hexdigest()[:16]
-            } | annotations
+        if self._hashed:
+            # A pod reads its ConfigMaps once, so a change to them has to start a new pod.
+            digest = hashlib.sha256(json.dumps(self._hashed).encode()).hexdigest()[:16]
+            annotations = {"launchspec/config-maps": digest} | annotations
         metadata = {
             "labels": labels | options.get("labels", {}),
             "annotations": annotations | options.get("annotations", {}),
@@ -110,20 +106,12 @@ class PodTemplate:
             own, container = own | placed, container | placed
         self.arguments = {key: container.get(key) for key in ("command", "args")}
         if "without" in options:
-            spec = _less_empty(
-                spec
-                | {
-                    "containers": [
-                        _less_empty(container | {"resources": _less_empty(container["resources"])})
-                    ]
-                }
-            )
-        for patch in (
-            {"resources": options["resources"]} if "resources" in options else {},
-            own,
-        ):
-            if patch:
-                spec["containers"] = [patched(spec["containers"][0], patch)]
+            container = _less_empty(container | {"resources": _less_empty(container["resources"])})
+            spec = _less_empty(spec | {"containers": [container]})
+        if "resources" in options:
+            spec["containers"] = [patched(spec["containers"][0], {"resources": options["resources"]})]
+        if own:
+            spec["containers"] = [patched(spec["containers"][0], own)]
         if "pod" in options:
             spec = patched(spec, options["pod"])
         return _less_empty({"metadata": _less_empty(metadata), "spec": spec})
@@ -142,14 +130,11 @@ class PodTemplate:
                         self._pod.mount_key(table_map, key, f"{CONTAINER_ROOT}/{top}", inner)
         if self._image:
             self._pod.mount_image(self._image, CONTAINER_ROOT)
-            if self._mounts.runtime:
-                self.snapshot.put_first_on_python_path(self._mounts._python_path())
+            self._mounts.add_runtime_to_env()
         elif self._mounts.runtime:
             # Python imports from a zip file, and a pod does not start while its ConfigMap is missing.
-            self._pod.mount_key(RUNTIME_MAP, RUNTIME_ZIP, f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}", RUNTIME_ZIP)
-            self.snapshot.put_first_on_python_path(
-                self._mounts._python_path(f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}/{RUNTIME_ZIP}")
-            )
+            self._pod.mount_key(RUNTIME_MAP, RUNTIME_ZIP, CONTAINER_RUNTIME, RUNTIME_ZIP)
+            self._mounts.add_runtime_to_env(f"{CONTAINER_RUNTIME}/{RUNTIME_ZIP}")
         return data
 
 

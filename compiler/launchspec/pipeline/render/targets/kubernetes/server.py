@@ -25,7 +25,7 @@ class Server:
         """`nodes` are those of the launch, if it has any."""
         self._snapshot = snapshot
         self._nodes = nodes
-        self._engine = engine = Engine(snapshot.launch, snapshot.target, snapshot.serve)
+        self.engine = engine = Engine(snapshot.launch, snapshot.target, snapshot.serve)
         self._published = self._read_ports()
         self.headless = engine.headless
         self.leads = (bool(snapshot.launch.node) or engine.number("nnodes", 1) > 1) and not engine.follows
@@ -34,19 +34,19 @@ class Server:
         needs_port = not self.headless and any(adds(snapshot.target, one) for one in _WITH_PORT)
         self.port = engine.number("port", usual) if needs_port else 0
         # The container's ports by name. The probes ask the last.
-        self._ports = {"api": self.port} if needs_port else {}
+        self.named_ports = {"api": self.port} if needs_port else {}
         if needs_port and engine.is_on("data-parallel-multi-port-external-lb"):
             ranks = range(1, min(engine.number("data-parallel-size-local", 1), 1024))
-            self._ports |= {f"api-{rank}": self.port + rank for rank in ranks}
-            self._ports["health"] = engine.number(*engine.health_port_flag)
+            self.named_ports |= {f"api-{rank}": self.port + rank for rank in ranks}
+            self.named_ports["health"] = engine.number(*engine.health_port_flag)
         if needs_port:
             self._check_reachable()
 
     def probes(self, startup_seconds: int) -> dict[str, Any]:
         """The container's ports and probes. A headless node has none: it exits when its workers fail."""
-        if not self._ports:
+        if not self.named_ports:
             return {}
-        port, scheme = next(reversed(self._ports)), self._scheme()
+        port, scheme = next(reversed(self.named_ports)), self.scheme()
         # vLLM listens only once it is ready, so a connection tells where a request cannot.
         ask: dict[str, Any] = {"tcpSocket": {"port": port}}
         if scheme:
@@ -57,13 +57,13 @@ class Server:
                     **({} if scheme == "HTTP" else {"scheme": scheme}),
                 }
             }
-        ports = [{"name": name, "containerPort": number} for name, number in self._ports.items()]
+        ports = [{"name": name, "containerPort": number} for name, number in self.named_ports.items()]
         return {"ports": ports} | _probes(ask, startup_seconds)
 
     def service_ports(self) -> list[dict[str, Any]]:
         if self.headless:
             return []
-        names = {number: name for name, number in self._ports.items() if name != "health"}
+        names = {number: name for name, number in self.named_ports.items() if name != "health"}
         if not adds(self._snapshot.target, "service"):
             names = {}
         ports = {port: port for port in names if port not in self._published.values()} | self._published
@@ -74,7 +74,7 @@ class Server:
 
     def gpus(self) -> int:
         """How many GPUs the launch needs on this machine."""
-        count = self._engine.gpus(self._nodes)
+        count = self.engine.gpus(self._nodes)
         if count is None:
             target = self._snapshot.target
             hint = "a launch without serve does not say: write container: {gpus: COUNT}"
@@ -83,40 +83,40 @@ class Server:
             )
         return count
 
-    def _scheme(self) -> str:
+    def scheme(self) -> str:
         """How the kubelet can ask for /health, if it can. It has no certificate to show."""
-        engine = self._engine
+        engine = self.engine
         if "ssl-certfile" not in engine.flags:
             return "" if engine.is_on("grpc") else "HTTP"
         return "" if engine.is_on("grpc") or engine.text("ssl-cert-reqs") not in ("", "0", "1") else "HTTPS"
 
-    def _listening(self) -> list[int | None]:
+    def listening_ports(self) -> list[int | None]:
         """The ports on which vLLM answers, or none where the launch leaves that open."""
-        engine = self._engine
-        if self._ports or engine.headless:
-            return list(self._ports.values())
+        engine = self.engine
+        if self.named_ports or engine.headless:
+            return list(self.named_ports.values())
         port = whole_number(engine.text("port") or DEFAULT_PORT)
         return (
             [port] if port and engine.health_port_flag[0] == "port" and "config" not in engine.flags else []
         )
 
-    def _watching(self, script: str, head: str, port: int, startup_seconds: int) -> dict[str, Any]:
+    def head_probes(self, script: str, head: str, port: int, startup_seconds: int) -> dict[str, Any]:
         """The probes that end this node once the head at that address has been up and is gone."""
         # A server that listens on one address is left to exit by itself, as it does when its engine dies.
-        anywhere = self._ports and self._engine.text("host") in ("", "0.0.0.0")
-        own = ["127.0.0.1", str([*self._ports.values()][-1])] if anywhere else []
+        anywhere = self.named_ports and self.engine.text("host") in ("", "0.0.0.0")
+        own = ["127.0.0.1", str([*self.named_ports.values()][-1])] if anywhere else []
         ask = {"exec": {"command": ["bash", "-c", script, "probe", head, str(port), *own]}}
         probes = _probes(ask, startup_seconds)
         return {name: probes[name] for name in (probes if self.headless else ["livenessProbe"])}
 
     def _check_reachable(self) -> None:
-        serve, target = self._engine.flags, self._snapshot.target
+        serve, target = self.engine.flags, self._snapshot.target
         if "uds" in serve:
             raise cannot_hold(target, "serve.uds", serve["uds"].at, "a Service needs a port")
         host = serve["host"].text if "host" in serve else ""
         if host.startswith("127.") or host in ("localhost", "::1"):
             raise cannot_hold(target, "serve.host", serve["host"].at, "no probe or Service would reach it")
-        if not all(0 < port < 65536 for port in self._ports.values()):
+        if not all(0 < port < 65536 for port in self.named_ports.values()):
             raise Rule.TARGET_CANNOT_HOLD.error(
                 "the port must be from 1 to 65535", (serve.get("port") or target).at
             )
