@@ -1,6 +1,6 @@
-"""Files that the first release read or wrote, all of format 1. `tests/bundles` has a bundle.
+"""Files that the first release read or wrote, all of format 1. test_bundle.py has its bundle.
 
-A launch file in `stored/generated` changes only where a wrong result is corrected. The rest never does.
+A launch file in `9ce3435/generated` changes only where a wrong result is corrected. The rest never does.
 """
 
 import json

@@ -1,0 +1,3 @@
+kind: bundle
+name: prod
+version: 1.0
