@@ -1,28 +1,29 @@
-# Each target builds the environment that it needs. Only Python 3.11 or later has to be there.
+# Each target builds the environment that it needs. Only Python 3.11 or later, make and git have to be there.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Apart from VENV, so that it stays without torch after `make test`.
+# The quick tests have an environment of their own, without torch.
 FAST_VENV ?= .venv-fast
 FAST_BIN := $(FAST_VENV)/bin
-INSTALL := -m pip install --quiet --disable-pip-version-check
-PIP := $(BIN)/python $(INSTALL)
+# The PATH under which `make test` runs `make test-fast`. CI gives one with no optional program on it.
+FAST_PATH ?= $(PATH)
 PYTEST_ARGS ?= -n 2 --dist loadfile
-SLOW = $(shell grep '^tests' tests/slow.txt)
-
-define lint_with
-$(1)/ruff check .
-$(1)/ruff format --check .
-$(1)/mypy
-$(1)/lint-imports --no-cache
-endef
+NOT_QUICK := slow or torch or services
 
 define make_venv
 @$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("launchspec needs Python 3.11 or later: try make PYTHON=python3.11")'
 test -x $(1)/bin/python || $(PYTHON) -m venv $(1)
 endef
 
-.PHONY: generate check preflight test test-fast lint test-gpu public-files trace docs benchmark clean
+# Installs into the environment $(1): with uv where that is on the PATH, since it is faster, and else with pip.
+ifneq ($(shell command -v uv),)
+install = uv pip install --quiet --compile-bytecode --python $(1)/bin/python
+else
+install = $(1)/bin/python -m pip install --quiet --disable-pip-version-check --no-warn-conflicts
+endif
+pytest = PATH="$(abspath $(1))/bin:$$PATH" $(1)/bin/python -m pytest -q -ra $(PYTEST_ARGS)
+
+.PHONY: generate check preflight test test-fast lint test-quick test-slow test-gpu public-files trace docs benchmark clean
 
 generate: $(VENV)/.base
 	$(BIN)/launchspec generate
@@ -33,18 +34,24 @@ check: $(VENV)/.base
 preflight: $(VENV)/.base
 	$(BIN)/launchspec preflight 'qwen3-8b-*' qwen3-next-80b deepseek-v3.2
 
-test: lint check
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest -ra --session-timeout 3000 $(PYTEST_ARGS)
+test:
+	@PATH="$(FAST_PATH)" $(MAKE) --no-print-directory test-fast
+	@$(MAKE) --no-print-directory test-slow
 
-# CI is emptied, since here a test that needs vLLM or another program is meant to skip.
-test-fast: $(FAST_VENV)/.fast
-	$(call lint_with,$(FAST_BIN))
+test-fast: lint test-quick
+
+lint: $(FAST_VENV)/.fast
+	$(FAST_BIN)/ruff check .
+	$(FAST_BIN)/ruff format --check .
+	$(FAST_BIN)/mypy
+	$(FAST_BIN)/lint-imports --no-cache
 	$(FAST_BIN)/launchspec generate --check
-	@CI= PATH="$(abspath $(FAST_BIN)):$$PATH" $(FAST_BIN)/python -m pytest -q $(PYTEST_ARGS) \
-		$(addprefix --ignore=,$(SLOW)) $(addprefix --deselect=,$(SLOW))
 
-lint: $(VENV)/.test
-	$(call lint_with,$(BIN))
+test-quick: $(FAST_VENV)/.fast
+	@$(call pytest,$(FAST_VENV)) -m "not (gpu or $(NOT_QUICK))"
+
+test-slow: $(VENV)/.test
+	@$(call pytest,$(VENV)) -m "gpu or $(NOT_QUICK)" --session-timeout 3000
 
 # In the machine's own Python, which has torch, vLLM, FLA, pytest, hypothesis and launchspec.
 test-gpu:
@@ -57,36 +64,35 @@ trace: $(VENV)/.trace
 	$(BIN)/launchspec trace capture cpu -o build/traces/cpu
 	$(BIN)/launchspec trace report build/traces/cpu
 
-docs: $(VENV)/.base
-	$(BIN)/launchspec schema --format markdown -o docs/reference/spec-keys.md
-	$(BIN)/launchspec schema --format rules -o docs/reference/rules.md
+docs: $(FAST_VENV)/.fast
+	$(FAST_BIN)/python tests/support/generated_pages.py
 
 benchmark: $(VENV)/.base
-	$(PIP) rjsonnet gojsonnet
+	$(call install,$(VENV)) rjsonnet gojsonnet
 	$(BIN)/python benchmarks/manifests.py
 	$(BIN)/python benchmarks/compiler.py
 
 clean:
 	rm -rf $(VENV) $(FAST_VENV) build dist
 
-$(VENV)/.base: pyproject.toml
+$(VENV)/.base: pyproject.toml runtime/launchspec_runtime.pth
 	$(call make_venv,$(VENV))
-	$(PIP) --editable .
+	$(call install,$(VENV)) --editable .
 	$(BIN)/python -m compileall -q compiler runtime
 	touch $@
 
-$(FAST_VENV)/.fast: pyproject.toml requirements/fast.txt
+$(FAST_VENV)/.fast: pyproject.toml runtime/launchspec_runtime.pth requirements/fast.txt
 	$(call make_venv,$(FAST_VENV))
-	$(FAST_BIN)/python $(INSTALL) --requirement requirements/fast.txt --editable .
+	$(call install,$(FAST_VENV)) --requirement requirements/fast.txt --editable .
 	$(FAST_BIN)/python -m compileall -q compiler runtime
 	touch $@
 
 $(VENV)/.trace: $(VENV)/.base requirements/torch.txt
-	$(PIP) --requirement requirements/torch.txt --editable '.[trace,transformers]'
+	$(call install,$(VENV)) --requirement requirements/torch.txt --editable '.[trace,transformers]'
 	touch $@
 
 # vLLM comes without its dependencies, which are several GB of CUDA that the tests do not use.
 $(VENV)/.test: $(VENV)/.base $(wildcard requirements/*.txt)
-	$(PIP) --no-warn-conflicts $(addprefix --requirement ,$(wildcard requirements/*.txt))
-	$(PIP) --no-deps vllm==0.25.0
+	$(call install,$(VENV)) $(addprefix --requirement ,$(wildcard requirements/*.txt))
+	$(call install,$(VENV)) --no-deps vllm==0.25.0
 	touch $@

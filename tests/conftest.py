@@ -1,15 +1,12 @@
-import contextlib
-import io
-import json
-import textwrap
+import importlib.util
+import re
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import public_files
-from launchspec.cli.main import main
+from scratch_project import Project
 
 pytest_plugins = ["skip_rule"]
 
@@ -19,56 +16,6 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-
-class Result(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-
-class Project:
-    """A scratch folder in which commands run."""
-
-    def __init__(self, root):
-        self.root = root
-
-    def write(self, path, text):
-        """Text is dedented; bytes are written as they are."""
-        file = self.root / path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
-        return file
-
-    def read(self, path):
-        return (self.root / path).read_bytes().decode()
-
-    def run(self, *argv):
-        out, err = io.StringIO(), io.StringIO()
-        with contextlib.chdir(self.root), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            try:
-                code = main([str(word) for word in argv])
-            except SystemExit as stop:
-                code = stop.code
-        return Result(code, out.getvalue(), err.getvalue())
-
-    def generate(self, spec, *options):
-        """Generate from one spec file, which must be valid."""
-        self.write("specs/a.yaml", spec)
-        result = self.run("generate", *options)
-        assert result.code == 0, result.err
-        return result
-
-    def refuse(self, spec, *options):
-        """The errors that one spec file gets."""
-        self.write("specs/a.yaml", spec)
-        result = self.run("generate", *options)
-        assert result.code == 2, result.out
-        return result.err
 
 
 @pytest.fixture(autouse=True)
@@ -105,6 +52,15 @@ def shared_starts():
     return (
         public_files.STARTS if public_files.STARTS.is_dir() else pytest.skip("the reported starts are absent")
     )
+
+
+def pytest_ignore_collect(collection_path):
+    """Without torch, ignore a file whose `pytestmark` starts with `torch`, since importing it may fail."""
+    if collection_path.match("test_*.py") and importlib.util.find_spec("torch") is None:
+        return (
+            bool(re.search(r"^pytestmark = \[?\s*pytest.mark.torch", collection_path.read_text(), re.M))
+            or None
+        )
 
 
 def pytest_collection_modifyitems(items):

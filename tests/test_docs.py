@@ -32,6 +32,7 @@ def pages_with(language):
     )
 
 
+@pytest.mark.slow
 @pages_with("console")
 def test_console_commands_run(page, tmp_path):
     clone = tmp_path / "clone"

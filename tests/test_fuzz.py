@@ -110,6 +110,7 @@ def test_the_sample_is_valid(repo):
     assert len(compile_project(Edited(repo / "specs", TANGLE))[0].launches) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_damaged_specs_never_crash(repo, seed):
     rng, choices, outcomes = random.Random(seed), samples(repo), set()

@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TESTS = """
     import pytest
 
@@ -39,11 +41,12 @@ def run(project, repo):
     root = project.write("repo/tests/test_some.py", TESTS).parent.parent
     project.write("repo/tests/test_at_collection.py", "import pytest\npytest.importorskip('not_installed')")
     # Hides the real torch, which takes seconds to say that there is no GPU.
-    project.write("repo/tests/torch.py", "raise ImportError")
+    project.write("repo/tests/support/torch.py", "raise ImportError")
     for name in (
         "pyproject.toml",
         "tests/conftest.py",
         "tests/support/public_files.py",
+        "tests/support/scratch_project.py",
         "tests/support/skip_rule.py",
     ):
         shutil.copy(repo / name, root / name)

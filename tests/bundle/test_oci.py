@@ -15,6 +15,8 @@ from launch_consumers import Stopped, pod, run
 from launch_samples import generate, with_tables
 from release_project import bundle, commit, edit, isolate_git, shell, start, unpack
 
+pytestmark = pytest.mark.services
+
 NOTE = "org.opencontainers.image"
 
 

@@ -10,7 +10,10 @@ import pytest
 
 from release_project import bundle, commit, isolate_git, shell, start, unpack
 
-pytestmark = pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs OpenSSH's ssh-keygen")
+pytestmark = [
+    pytest.mark.services,
+    pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs OpenSSH's ssh-keygen"),
+]
 
 WHO = "release@example.com"
 

@@ -9,6 +9,7 @@ from launchspec.base.source import read_file
 from launchspec.catalog.store import load_catalog, read_catalog, write_history
 
 
+@pytest.mark.torch
 def test_a_forks_wheel_gives_the_built_in_facts_and_its_own(project):
     """The installed vLLM, with one more flag and one more variable."""
     spec = importlib.util.find_spec("vllm")

@@ -43,11 +43,13 @@ def test_newer_releases_pair_enable_with_disable():
     assert load_catalog("0.33.0").flag("no-enable-prefix-caching").negates == "enable-prefix-caching"
 
 
+@pytest.mark.torch
 def test_spellings_are_the_real_parsers():
     real = {option.lstrip("-") for option in vllm_parser.options()} - {"h", "help"}
     assert set(load_catalog(vllm_parser.release()).spellings) == real | {"O"}
 
 
+@pytest.mark.torch
 @settings(max_examples=300)
 @given(st.data())
 def test_prefixes_resolve_as_in_the_real_parser(data):

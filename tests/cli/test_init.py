@@ -6,6 +6,8 @@ import sys
 import pytest
 
 import shells
+from envfile_readers import tool
+from shells import every_shell
 
 
 def test_a_new_project_works_with_its_makefile(project):
@@ -32,7 +34,7 @@ def test_nothing_is_overwritten(project):
     assert "wrote" not in project.run("init").out
 
 
-@pytest.mark.parametrize("shell", ["bash", "dash", "zsh"])
+@every_shell(["bash", "dash", "zsh"])
 def test_the_start_line_that_it_teaches_passes_each_argument(project, shell):
     project.run("init")
     spec = project.read("specs/launches.yaml").replace("qwen3\n", 'qwen3\n  ignore-patterns: ["*.env"]\n')
@@ -41,7 +43,7 @@ def test_the_start_line_that_it_teaches_passes_each_argument(project, shell):
     project.write("bin/vllm", '#!/bin/sh\nprintf "%s\\n" "$@"\n').chmod(0o755)
     line = re.search(r"^# +(\. \./qwen-8k.*)", project.read("generated/launch/qwen-8k.env"), re.M)[1]
     env = {"PATH": f"{project.root}/bin:{os.environ['PATH']}"}
-    said = subprocess.check_output([shell, "-c", line], cwd=project.root / "generated/launch", env=env)
+    said = subprocess.check_output([tool(shell), "-c", line], cwd=project.root / "generated/launch", env=env)
     assert {b"serve", b"--max-model-len", b"8192", b"*.env"} <= set(said.splitlines())
 
 

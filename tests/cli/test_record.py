@@ -13,6 +13,8 @@ import stand_in_vllm
 from launchspec.record import traffic
 from launchspec.record.server import reason, serving
 
+pytestmark = pytest.mark.torch
+
 pytest.importorskip("triton")
 
 LAUNCH = """

@@ -128,6 +128,7 @@ def pin_to_this_host(release, device):
     edit(release, "specs/a.yaml", "vllm: 0.25.0\n", "")
 
 
+@pytest.mark.torch
 def test_the_packages_of_this_host(release):
     pin_to_this_host(release, "any")
     commit(release)
@@ -136,6 +137,7 @@ def test_the_packages_of_this_host(release):
     assert f"this host matches: FLA {metadata.version('fla-core')}, Triton " in result.out
 
 
+@pytest.mark.torch
 def test_a_host_that_does_not_match(release):
     pin_to_this_host(release, "cuda:sm1")
     edit(release, "specs/tables.yaml", "triton: ", "triton: 1.")

@@ -77,6 +77,7 @@ def test_every_release_has_its_facts():
     assert min(len(hashed(one, "variables")) for one in releases()) > 150
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(1800)  # the first run builds the environments
 @pytest.mark.parametrize("release", dry_vllm.RELEASES)
 def test_vllms_own_key_agrees(project, release):

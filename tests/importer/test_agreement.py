@@ -12,6 +12,8 @@ import pytest
 from envfile_readers import compose_config
 from import_runs import started
 
+pytestmark = pytest.mark.services
+
 # Set FUZZ=10 to try ten times as many files.
 SCALE = int(os.environ.get("FUZZ", "1"))
 STARTS = [

@@ -26,6 +26,7 @@ def fla_loader(monkeypatch):
     return load
 
 
+@pytest.mark.torch
 def test_the_real_file_gives_the_required_bytes_by_both_routes(project, shared_data, fla_loader):
     path = shared_data / "fla/kernel_choices.json"
     repos = json.loads(path.read_text())
@@ -48,6 +49,7 @@ def test_the_real_file_gives_the_required_bytes_by_both_routes(project, shared_d
     assert text.count("- {key:") == len(distinct) < looked_up
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("name", ["PointmapVLA", "GDN-quantization", "reax-subnet"])
 def test_fla_reads_the_same_from_an_imported_public_folder(project, shared_data, fla_loader, name):
     original = shared_data / "fla/dirs" / name

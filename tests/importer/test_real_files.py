@@ -10,6 +10,8 @@ import vllm_parser
 from envfile_readers import compose_config, read_with_compose
 from import_runs import assert_sources_alike, started
 
+pytestmark = pytest.mark.slow
+
 # Entries of a web site, with a command for each choice of hardware: no kind that import reads.
 NO_LAUNCH = re.compile(r"recipe/recipes--")
 

@@ -45,6 +45,7 @@ def test_options_on_the_first_line_count(project):
     assert "needs KEY to be set" in started(project, GENERATED)[1]
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("flag", ["--api-key", "--port"])
 def test_an_unquoted_word_that_is_the_only_value(project, flag):
     result = imported(project, {"a.sh": f"vllm serve m {flag} $X --enforce-eager"})
@@ -131,11 +132,13 @@ def test_from_keeps_what_set_u_requires(project):
     assert source_in_bash(project.read("generated/launch/a.env"))[0] == 1
 
 
+@pytest.mark.services
 def test_a_compose_env_file_stops_where_it_stopped(project):
     imported(project, {"a.env": "A=${X:?}\nA=a b\n"})
     assert read_with_compose(project.read("generated/launch/a.compose.env")) is None
 
 
+@pytest.mark.services
 def test_an_unquoted_variable_in_a_compose_command(project):
     body = "services:\n  s:\n    image: vllm/vllm-openai\n    command: m --api-key ${KEY} --revision '${R}'\n"
     imported(project, {"a.yml": body})

@@ -72,6 +72,7 @@ def test_flags_of_a_command_and_of_a_config_file(project):
     assert "needs API_KEY" in started(project, "generated/launch/b.sh")[1]
 
 
+@pytest.mark.services
 def test_compose_and_docker_dialects(project):
     imported(project, {"a.env": "ADDR=<HEAD_IP>\n"})
     generated = project.read("generated/launch/a.compose.env")

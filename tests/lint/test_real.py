@@ -16,6 +16,8 @@ from launchspec.base.problems import SourceFile
 from launchspec.scan.detect import find_starts
 from lint_runs import lint, problems
 
+pytestmark = pytest.mark.slow
+
 PIECES = [
     *("a", "--b", "'c d'", '"e  f"', '""', "g\\ h", "$A", '"$A"', "${E}", '"$E"', "x${A}y", "${E:-i j}"),
     *('"${E:-k l}"', '${A:+m "n o"}', "${E:+p}", '"${L[@]}"', "${L[@]}", '"${L[*]}"', '"${N[@]}"', '"$@"'),

@@ -19,6 +19,8 @@ from launch_consumers import script
 from launch_samples import spec
 from release_project import bundle, commit, isolate_git, shell
 
+pytestmark = pytest.mark.services
+
 CONFIG = shapes.qwen3_8b(2)
 TOKENIZER = {"chat_template": "{{ messages }}", "added_tokens_decoder": {"0": {}}}
 MODEL = {"config.json": CONFIG, "tokenizer_config.json": TOKENIZER, "model.safetensors": 900}

@@ -6,7 +6,7 @@ import model_shapes as shapes
 from launchspec.catalog.store import load_catalog
 from model_shapes import add_launch, by_name
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 CATALOG = load_catalog()
 POOL = {"kv-cache-memory-bytes": "64M"}  # 8,192 tokens of this model

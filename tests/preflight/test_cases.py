@@ -6,7 +6,7 @@ import pytest
 
 from model_shapes import add_launch, by_name, problems_of
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 # What else these need is not in the data. Tests of the same rules supply it.
 NOT_CAUGHT = {

@@ -80,6 +80,7 @@ def test_a_python_that_cannot_run_vllm_gives_unknown(project, script, said):
     assert said in by_name(result)["b"]["reason"]
 
 
+@pytest.mark.slow
 def test_an_environment_that_cannot_be_built_gives_unknown_and_leaves_nothing(project, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(project.root / "cache"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")

@@ -7,7 +7,7 @@ import pytest
 
 from model_shapes import add_launch, by_name, problems_of
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -5,7 +5,7 @@ import pytest
 import model_shapes as shapes
 from model_shapes import add_launch, by_name
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 GIB = 2**30
 FIXED = {"max-model-len": 16384, "enforce-eager": True, "kv-cache-memory-bytes": 3 * 10**9}

@@ -8,7 +8,7 @@ import model_shapes as shapes
 from launchspec.catalog.store import releases
 from model_shapes import add_launch, by_name, line_of, problems_of
 
-pytestmark = pytest.mark.timeout(1800)  # the first run builds the environments
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]  # the first run builds the environments
 
 DENSE, MOE = shapes.qwen3_8b(4), shapes.qwen3_30b(4)
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True, "version": "gemm"}

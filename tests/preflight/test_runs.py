@@ -16,7 +16,7 @@ from launchspec.preflight.environment import ensure_built, python_of
 from model_shapes import add_launch, by_name, line_of, problems_of
 from release_project import commit, isolate_git
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 TINY = shapes.qwen3_8b(2)
 JSON = "--format", "json"

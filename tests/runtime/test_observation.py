@@ -5,6 +5,8 @@ import pytest
 
 from launchspec_runtime.observation import ObservationError, observe
 
+pytestmark = pytest.mark.torch
+
 OBSERVER = """
     import os
     from launchspec_runtime.import_hooks import when_imported

@@ -9,6 +9,8 @@ import pytest
 from launchspec_runtime.warmup.model import model_of
 from warmup_rig import Rig
 
+pytestmark = pytest.mark.torch
+
 needs_vllm = pytest.mark.skipif(importlib.util.find_spec("vllm") is None, reason="needs vLLM")
 
 SPEC = """

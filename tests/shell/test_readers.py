@@ -12,6 +12,8 @@ from launchspec.base.source import read_file
 from launchspec.importer.draft import value_at_start
 from launchspec.shell.env_file import DIALECTS, likely_readings, read_variables
 
+pytestmark = pytest.mark.services
+
 # Set FUZZ=100 to search a hundred times as long.
 SCALE = int(os.environ.get("FUZZ", "1"))
 

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 import shells
+from shells import every_shell
 
 NODROP = (
     '{"method":"dspark","num_speculative_tokens":5,'
@@ -78,7 +79,8 @@ def copy(project, repo):
     return project
 
 
-@pytest.mark.parametrize("shell", ["bash -eu", "dash"])
+@pytest.mark.slow
+@every_shell(["bash -eu", "dash"])
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("stem", BASES)
 def test_every_combination_of_switches(repo, launches, stem, variant, shell):
@@ -90,6 +92,7 @@ def test_every_combination_of_switches(repo, launches, stem, variant, shell):
     assert source_each(launches / f"{label}.env", rows, shell) == wanted
 
 
+@pytest.mark.slow
 def test_on_the_real_bases_it_equals_the_real_file(copy, shared_data):
     real = shared_data / "launch/env/dsv41--D-kv6-async-pack.env"
     for name in BASES.values():
@@ -110,13 +113,13 @@ def test_on_the_real_bases_it_equals_the_real_file(copy, shared_data):
     assert found == wanted
 
 
-@pytest.mark.parametrize("shell", shells.SHELLS)
+@every_shell()
 def test_a_plain_start_is_silent_and_exports_nothing(launches, shell):
     result = shells.source(launches / "D-kv6-pack.env", ["SPEC_OVERRIDE"], shell, before="SPEC_OVERRIDE=mine")
     assert result == (0, {"SPEC_OVERRIDE": "mine"}, {}, "")
 
 
-@pytest.mark.parametrize("shell", ["bash", "dash", "busybox"])
+@every_shell(["bash", "dash", "busybox"])
 @pytest.mark.parametrize(
     ("name", "value", "reason"),
     [
@@ -144,7 +147,7 @@ def test_a_bad_value_is_refused_and_sets_nothing(launches, shell, name, value, r
     assert reason in result.err
 
 
-@pytest.mark.parametrize("shell", shells.SHELLS)
+@every_shell()
 def test_warnings_do_not_stop_the_start(launches, shell):
     before = "K1_KV_PAIRS=1 K1_TF_TRANSIENT= NOTE='x\nK1_INSIDE=1'"
     result = shells.source(launches / "D-kv6-pack.env", shell=shell, before=before)

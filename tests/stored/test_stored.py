@@ -58,6 +58,7 @@ def test_the_runtime_reads_the_trace_tables():
     assert [prompt.label for prompt in read.suite] == [prompt["label"] for prompt in written["prompts"]]
 
 
+@pytest.mark.slow
 def test_the_trace_gives_its_own_statistics(stored):
     written = json.loads(stored.read("trace/report.json"))
     read = stored.run("trace", "report", "trace", "--format", "json").json

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import dry_vllm
 import model_shapes
-from conftest import Project
 from launchspec.catalog.compile_keys import FILE, history
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import load_catalog, releases, write_history
+from scratch_project import Project
 
 SAMPLES = {
     "speculative-config": {"method": "ngram", "num_speculative_tokens": 3},

@@ -16,6 +16,12 @@ SHELLS = {
 }
 
 
+def every_shell(names=SHELLS):
+    """Parametrize a test over these shells. Only bash is taken to be on every machine."""
+    marks = {name: () if name.startswith("bash") else pytest.mark.services for name in names}
+    return pytest.mark.parametrize("shell", [pytest.param(name, marks=marks[name]) for name in names])
+
+
 class Sourced(NamedTuple):
     status: int
     variables: dict  # those asked for that are set

@@ -40,5 +40,6 @@ def _fail(report):
     report.outcome = "failed"
     report.longrepr = (
         f"{reason} ({path}:{line})\n"
-        "In CI a skip fails: install what is missing in .ci/run, or mark the test `gpu` if it needs one."
+        "In CI a skip fails. Mark the test `torch`, `services` or `gpu` for what it needs, "
+        "and add a new program to .ci/install-programs."
     )

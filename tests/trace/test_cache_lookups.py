@@ -6,6 +6,8 @@ from launchspec.trace.cache_lookups import DECODE, build_stream, sample
 from launchspec.trace.read import read_trace
 from trace_models import random_routes, save_trace
 
+pytestmark = pytest.mark.slow
+
 
 def batches(stream):
     return [stream.keys[stream.batches == batch].tolist() for batch in np.unique(stream.batches)]

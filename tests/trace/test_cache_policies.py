@@ -13,6 +13,8 @@ from launchspec.trace.cache_lookups import DECODE, PREFILL, Part, Stream, build_
 from launchspec.trace.cache_policies import POLICIES, Lru, Static
 from launchspec.trace.read import read_trace
 
+pytestmark = pytest.mark.slow
+
 EXPERTS = 5
 MIB = 2**20
 

@@ -1,10 +1,13 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from launchspec.trace.cache_split import Splitter
+
+pytestmark = pytest.mark.slow
 
 layer = st.tuples(st.lists(st.integers(0, 9), min_size=3, max_size=3), st.integers(1, 5), st.integers(0, 2))
 

@@ -8,6 +8,8 @@ import pytest
 
 from trace_models import random_routes, save_trace
 
+pytestmark = [pytest.mark.services, pytest.mark.slow]
+
 MARKUP = "</script><b id=injected>C++ & 中文"
 
 

@@ -12,6 +12,8 @@ from launchspec.trace.read import read_trace
 from launchspec.trace.statistics import count_by_label
 from trace_models import random_routes, save_trace
 
+pytestmark = pytest.mark.slow
+
 CSV = """\
 # route_trace v1
 # model=/models/tiny.gguf arch=x n_layer=3 n_expert=8 n_expert_used=2

@@ -11,6 +11,8 @@ from launchspec.trace.read import read_trace
 from launchspec.trace.statistics import count_by_label, distribution, full_report
 from trace_models import random_routes, save_trace
 
+pytestmark = pytest.mark.slow
+
 
 def phases_of(folder):
     trace = read_trace(folder)

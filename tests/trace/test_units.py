@@ -5,6 +5,8 @@ import pytest
 from launchspec.base.problems import SpecError
 from launchspec.trace import units
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("text", "budget"),

@@ -11,6 +11,8 @@ import pytest
 
 from kernel_samples import config, write_folder
 
+pytestmark = pytest.mark.torch
+
 # Needs no torch, so that it starts quickly.
 ENGINE = """
     import interpreted_triton

@@ -11,6 +11,8 @@ import pytest
 import trace_models
 from trace_models import CHATS, OPENING, fixture_row, jsonl
 
+pytestmark = pytest.mark.torch
+
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
 

@@ -8,6 +8,8 @@ import pytest
 
 from warmup_rig import Rig
 
+pytestmark = pytest.mark.torch
+
 pytest.importorskip("triton")
 
 FILL = """

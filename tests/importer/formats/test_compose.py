@@ -36,6 +36,7 @@ volumes:
 """
 
 
+@pytest.mark.services
 def test_compose_reads_the_same_services(project):
     result = imported(project, {"stack.yml": FILE})
     assert (
@@ -109,6 +110,7 @@ def before_and_after(project, body, environment=None):
     )
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     "body",
     [
@@ -124,17 +126,20 @@ def test_the_service_starts_the_same_program(project, body):
     assert [*new["entrypoint"], "org/m"] == " ".join(old["entrypoint"]).removeprefix("sh -c ").split()
 
 
+@pytest.mark.services
 def test_an_assignment_in_a_shell_command_is_kept(project):
     warnings, old, new = before_and_after(project, "command: sh -c 'PYTHONPATH=/opt/vllm vllm serve org/m'")
     assert new == old
     assert "starts vLLM in its own way" in warnings
 
 
+@pytest.mark.services
 def test_passing_over_the_entrypoint_of_an_image_is_said(project):
     warnings, _, _ = before_and_after(project, "command: vllm serve org/m")
     assert "without any entrypoint that the image has [import-note]\n  a.yml:4:5" in warnings
 
 
+@pytest.mark.services
 def test_unquoted_values_reach_the_process_as_compose_passed_them(project):
     values = "1.10 010 089 0x10 0b11 1_000 12.0 .5 +1 1e3 1e6 1234567.0 0.00001 True no 1:30 1.2.3 '1.10' ~"
     entries = "".join(f"\n      V{index}: {value}" for index, value in enumerate(values.split()))
@@ -143,6 +148,7 @@ def test_unquoted_values_reach_the_process_as_compose_passed_them(project):
     assert "Compose passes the unquoted 1.10 on as 1.1, and so does the spec" in warnings
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("key", ["secrets", "configs"])
 @pytest.mark.parametrize(("path", "moves"), [("./token", True), ("token", True), ("/token", False)])
 def test_a_relative_file_of_the_project_is_said_to_move(project, key, path, moves):
@@ -150,6 +156,7 @@ def test_a_relative_file_of_the_project_is_said_to_move(project, key, path, move
     assert ("relative paths will count from the generated file" in warnings) == moves
 
 
+@pytest.mark.services
 def test_the_dot_env_beside_the_file_gives_the_defaults(project):
     project.write("old/.env", "MODEL=big\nPASSED=p\nTAG=v1\nEMPTY=\nUNUSED=1\n")
     project.write(".env", "LEVEL=elsewhere\n")
@@ -196,18 +203,21 @@ def test_a_command_that_vllm_would_refuse(project, body, expected):
     assert "[repeated-command]\n  a.yml:" in error
 
 
+@pytest.mark.services
 def test_a_default_of_several_words_is_left_to_compose(project):
     warnings, old, new = before_and_after(project, "command: vllm serve m --served-model-name ${N:-a b}")
     assert new == old
     assert "the default of N change how this is split" in warnings
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("key", ["command", "entrypoint"])
 def test_a_blank_command_is_none(project, key):
     _, old, new = before_and_after(project, f"{key}:")
     assert new == old
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("value", ["${A:-${B}/x}", "${A-${B:-${C-c}}}", "${A:-${B:?}}", "${D-d}"])
 def test_nested_defaults(project, value):
     project.write("old/.env", "D=${B}/d\n")

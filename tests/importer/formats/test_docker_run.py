@@ -27,6 +27,7 @@ def created(project, script, given):
     return request
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("given", [{}, {"HF_TOKEN": "t", "PORT": "9"}])
 def test_the_container_is_the_same(project, given):
     script = f"""#!/bin/bash
@@ -44,6 +45,7 @@ docker run --rm --name $NAME --gpus '"device=0,1"' --ipc=host --shm-size 8g -p $
     assert created(project, "generated/launch/chat.docker.sh", given) == created(project, "chat.sh", given)
 
 
+@pytest.mark.services
 def test_arguments_within_the_containers_shell_become_settings(project):
     imported(
         project, {"a.sh": f"docker run --gpus all --entrypoint sh {IMAGE} -c 'ls; vllm serve m --seed 1'"}

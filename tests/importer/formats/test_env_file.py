@@ -123,6 +123,7 @@ def test_any_value_and_comment_survives(project, tmp_path_factory, texts):
     assert_sources_alike(text, project.read("generated/launch/a.env"))
 
 
+@pytest.mark.services
 def test_compose_dialect_comes_back_as_compose(project):
     text = """\
 IMAGE=vllm:1
@@ -151,6 +152,7 @@ def test_bare_json_is_valid_for_compose_and_flagged_for_bash(project):
     assert spec(project, "b")["vars"] == {"SPEC": source_in_bash(project.read("a.env"))[1]["SPEC"]}
 
 
+@pytest.mark.services
 def test_docker_dialect_comes_back_as_docker(project):
     text = 'A="a b" # c\nB=$A\nPASSED\n'
     imported(project, {"a.env": text}, "--dialect", "docker")
@@ -202,6 +204,7 @@ def test_a_no_break_space_is_named(project):
     assert "EXTRA holds a no-break space" in imported(project, {"a.env": "EXTRA=--dtype\xa0auto\n"}).err
 
 
+@pytest.mark.services
 def test_vllm_names_of_a_compose_file_are_checked(project):
     text = "VLLM_IMAGE=a b\nVLLM_LOGGING_LEVEL=INFO\nVLLM_ALLOW_LONG_MAX_MODEL_LEM=1\n"
     result = imported(project, {"a.env": text})

@@ -10,6 +10,8 @@ import kube_cluster
 import launch_consumers as start
 from import_runs import imported, refused, spec
 
+pytestmark = pytest.mark.services
+
 SECRET = {"secretKeyRef": {"name": "hub", "key": "token"}}
 SERVICE = {
     "apiVersion": "v1",

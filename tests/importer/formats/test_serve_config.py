@@ -24,6 +24,7 @@ chat-template: |
 """
 
 
+@pytest.mark.torch
 def test_vllm_reads_the_same_settings(project):
     imported(project, {"a.yaml": CONFIG})
     after = vllm_parser.parse(["--config", "generated/launch/a.serve.yaml"], cwd=project.root)
@@ -31,6 +32,7 @@ def test_vllm_reads_the_same_settings(project):
     assert after["max_model_len"] == 8
 
 
+@pytest.mark.torch
 def test_false_really_turns_a_flag_off(project):
     result = imported(project, {"a.yaml": "model: m\nenable-prefix-caching: false\nfork-flag: false\n"})
     assert "vLLM before 0.28.0 ignores enable-prefix-caching: false" in result.err

@@ -22,6 +22,7 @@ TOPIC=1 exec vllm serve Qwen/Qwen3-8B \\
 """
 
 
+@pytest.mark.torch
 def test_a_start_script(project):
     imported(project, {"start.sh": SCRIPT})
     assert (
@@ -61,6 +62,7 @@ serve:
         assert (variables["NCCL_DEBUG"], variables["TOPIC"]) == ("WARN", "1")
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -3,8 +3,12 @@
 import os
 import re
 
+import pytest
+
 import slurm_cluster
 from import_runs import imported, refused, spec
+
+pytestmark = pytest.mark.services
 
 JOB = """#!/bin/bash
 #SBATCH -J chat -N1   # one is enough

@@ -32,6 +32,7 @@ def directives(file):
     return sorted(sorted(line.split()) for line in lines if not ITS_OWN.search(line))
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     "command",
     [
@@ -62,6 +63,7 @@ def test_a_variable_that_is_a_whole_word_is_split(project):
     }
 
 
+@pytest.mark.services
 def test_an_environment_file_still_replaces_the_units_values(project):
     unit = (
         UNIT.format("/usr/bin/env vllm serve ${MODEL} --max-model-len ${LEN}") + "EnvironmentFile=/etc/chat\n"
@@ -94,6 +96,7 @@ def test_what_a_launch_cannot_say_is_refused(project, command, cause):
     assert cause in refused(project, "chat.service", UNIT.format(command))
 
 
+@pytest.mark.services
 def test_real_units_keep_each_directive(project, shared_data):
     files = sorted((shared_data / "production/systemd").iterdir())
     # systemd refuses a unit whose program is missing.

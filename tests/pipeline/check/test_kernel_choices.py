@@ -71,6 +71,7 @@ def test_what_cannot_be_known_for_sure_is_a_warning(project, text, message):
     assert message in warnings
 
 
+@pytest.mark.torch
 def test_the_list_of_kernels_is_that_of_the_installed_fla():
     command = [sys.executable, "-m", "launchspec_runtime.pins.survey"]
     surveyed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["kernels"]

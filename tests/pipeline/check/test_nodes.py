@@ -132,6 +132,7 @@ def test_the_listed_flags_exist():
     assert (FRONTEND | PER_NODE | _PARALLEL | _IN_STEP | _FOLDERS) - known == set()
 
 
+@pytest.mark.torch
 def test_vllms_frontend_flags_are_listed():
     package = importlib.util.find_spec("vllm") or pytest.skip("vLLM is not installed")
     fields = {

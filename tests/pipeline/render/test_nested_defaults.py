@@ -17,6 +17,7 @@ def launch(value, targets, more=""):
     return f"kind: launch\nname: a\ntargets: {targets}\nenv: {{V: {{$expand: '{text}'}}}}\n{more}"
 
 
+@pytest.mark.services
 def test_shells_and_compose_read_it_alike(project):
     targets = "{compose: {}, env: {omit: [container]}, compose-env: {omit: [container]}}"
     project.generate(launch(VALUE, targets, "container: {image: i}"))

@@ -27,6 +27,7 @@ def test_no_section_is_dropped_unless_omitted(project, target, foreign):
     project.generate(spec(**SECTIONS, targets={target: {"omit": foreign}}))
 
 
+@pytest.mark.services
 def test_an_omitted_key_no_longer_asks_for_its_variable(project):
     file = generate(project, "sh", "script", {"omit": ["env.T"]}, env={"T": expand("${T}"), "U": 1})
     env = start.script(file).env

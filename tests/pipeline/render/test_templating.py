@@ -83,6 +83,7 @@ def test_a_filter_does_not_depend_on_other_launches(project):
     assert generate(project, "serve.yaml", "serve", serve={"model": "m"}).read_text() == among
 
 
+@pytest.mark.services
 def test_the_manuals_override_adds_one_key_to_a_compose_file(project, repo):
     sections = LAUNCH | {"env": {"A": expand("${A:-$$x}")}}
     before = yaml.safe_load(generate(project, "compose.yaml", "compose", **sections).read_text())
@@ -103,6 +104,7 @@ def test_the_manuals_override_changes_one_kubernetes_object(project, repo):
     assert after == before
 
 
+@pytest.mark.services
 def test_a_user_can_reword_a_shell_guard(project, repo):
     macros = (repo / "templates/shell/guards.sh.j2").read_text()
     project.write("templates/shell/guards.sh.j2", macros.replace("launchspec: ", "ask the platform team: "))

@@ -75,6 +75,7 @@ def test_further_containers_get_their_digests_and_a_local_image_none(project):
     assert f"busybox:latest@{DIGEST}" in text and "image: own\n" in text
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("given", "wanted"),
     [
@@ -93,6 +94,7 @@ def test_a_commit_goes_only_with_its_own_model_and_revision(project, given, want
     assert arguments(project, given) == wanted
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("serve", "added"),
     [
@@ -112,6 +114,7 @@ def test_no_other_repository_is_given_the_models_commit(project, serve, added):
     assert {flag: words[index + 1] for index, flag in enumerate(words) if flag.endswith("revision")} == added
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("config", [{"method": "mtp"}, '{"method": "deepseek_mtp"}', {"method": "ngram"}])
 def test_a_draft_within_the_models_repository_is_pinned_too(project, config):
     lock_model(project, "org/m", "a")
@@ -150,6 +153,7 @@ def test_a_damaged_lock_is_refused(project, change, cause):
     assert cause in project.refuse(spec(serve={"model": "org/m"}))
 
 
+@pytest.mark.services
 def test_a_lock_saved_on_windows_reads_the_same_and_import_is_proven_without_it(project):
     file = lock_model(project, "org/m", "a")
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))

@@ -8,6 +8,8 @@ import pytest
 
 from launchspec.pipeline.validate.validator import Validator
 
+pytestmark = pytest.mark.services
+
 
 class LanguageServer:
     def __init__(self, process):

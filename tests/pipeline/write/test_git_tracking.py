@@ -7,6 +7,8 @@ import pytest
 
 from release_project import commit, isolate_git, shell
 
+pytestmark = pytest.mark.slow
+
 SPEC = "{kind: launch, name: a, serve: {model: m}%s}"
 FROM_FILE = SPEC % ", vars: {A: {$file: %s}}"
 GIT = "git -c protocol.file.allow=always"

@@ -82,6 +82,7 @@ def set_tables(project, name):
     project.write("specs/tables.yaml", TABLES % (name, name) if name else "{kind: launch, name: c}")
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(STEPS, min_size=8, max_size=20))
 @example([*(("put", place) for place in PLACES), *EVERY_RUN])

@@ -18,6 +18,8 @@ from kernel_samples import config, write_folder
 from launchspec_runtime import pins
 from launchspec_runtime.pins.table import PinFolder
 
+pytestmark = pytest.mark.torch
+
 NAME = f"{__name__.partition('.')[0]}.tell"
 INT = "torch.int32"
 

@@ -10,7 +10,7 @@ import triton.language as tl
 from kernel_samples import L2NORM_KEY, config, write_folder
 from launchspec_runtime import pins
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.torch, pytest.mark.gpu]
 
 
 def rows(count):

@@ -5,7 +5,7 @@ import pytest
 import dry_vllm
 import model_shapes
 
-pytestmark = pytest.mark.timeout(1800)  # the first run builds the environments
+pytestmark = [pytest.mark.torch, pytest.mark.timeout(1800)]  # the first run builds the environments
 
 SCRIPT = """
     import logging, pathlib, shutil, types

@@ -12,6 +12,8 @@ import pytest
 
 from launchspec_runtime.startup import cache_archive, portable_cache, recorded, shipped_cache
 
+pytestmark = pytest.mark.torch
+
 LIST = "vllm/torch_compile_cache/k/vllm_compile_cache.py"
 
 

@@ -14,6 +14,8 @@ import launchspec_runtime
 import stand_in_vllm
 from launchspec_runtime.startup.early import is_server
 
+pytestmark = pytest.mark.torch
+
 RUNTIME = Path(launchspec_runtime.__file__).parent
 SERVER = """
     import gc, json, multiprocessing, os, resource, sys

@@ -4,6 +4,8 @@ import pytest
 
 from warmup_rig import Rig
 
+pytestmark = pytest.mark.torch
+
 SCRIPT = """
     import gc, json
     from launchspec_runtime.startup import garbage_collection

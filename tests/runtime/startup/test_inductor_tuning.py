@@ -4,6 +4,8 @@ import pytest
 
 from warmup_rig import Rig
 
+pytestmark = pytest.mark.torch
+
 pytest.importorskip("torch")
 pytest.importorskip("triton")
 

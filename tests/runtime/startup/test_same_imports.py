@@ -15,6 +15,8 @@ from launchspec.record.start_facts import Seen, facts_of
 from launchspec_runtime.observation import observe
 from launchspec_runtime.startup import observer
 
+pytestmark = pytest.mark.torch
+
 pytest.importorskip("triton")
 
 RUNTIME = Path(launchspec_runtime.__file__).parent

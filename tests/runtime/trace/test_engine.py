@@ -18,7 +18,7 @@ from kube_cluster import free_port
 from launchspec.catalog.store import release_order
 from launchspec_runtime.trace.prefixes import common_prefix
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.torch, pytest.mark.gpu]
 
 SECONDS = int(os.environ.get("LAUNCHSPEC_TEST_SECONDS", "600"))
 SIZES = {"hidden_size": 256, "intermediate_size": 512, "moe_intermediate_size": 128, "head_dim": 64}

@@ -3,6 +3,8 @@ import pytest
 from launchspec_runtime.trace.layout import read_layout
 from launchspec_runtime.trace.model import CaptureError
 
+pytestmark = pytest.mark.torch
+
 BASE = {"num_hidden_layers": 4, "num_experts": 8, "num_experts_per_tok": 2}
 
 

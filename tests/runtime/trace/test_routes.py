@@ -12,6 +12,8 @@ from launchspec_runtime.trace.routes import checked_arrays
 from launchspec_runtime.trace.vllm_extension import Extension
 from trace_models import random_routes
 
+pytestmark = pytest.mark.torch
+
 LAYOUT = Layout(layers=3, moe_layers=[1, 2], experts=8, top_k=2)
 
 

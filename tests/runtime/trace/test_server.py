@@ -11,6 +11,8 @@ import pytest
 
 from trace_models import CHATS, jsonl, random_routes
 
+pytestmark = pytest.mark.torch
+
 CONFIG = {"num_hidden_layers": 3, "num_experts": 8, "num_experts_per_tok": 2, "first_k_dense_replace": 1}
 SPEC = """
     kind: launch

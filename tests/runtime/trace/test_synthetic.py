@@ -3,6 +3,8 @@ import pytest
 from launchspec_runtime.trace.prefixes import common_prefix
 from launchspec_runtime.trace.synthetic import synthetic_text
 
+pytestmark = pytest.mark.torch
+
 
 def words(text):
     return len(text.split())

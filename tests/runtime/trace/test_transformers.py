@@ -11,6 +11,8 @@ from launchspec_runtime.trace.model import CaptureError, Prompt
 from launchspec_runtime.trace.source_transformers import TransformersSource
 from launchspec_runtime.trace.table import Table
 
+pytestmark = pytest.mark.torch
+
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
 

@@ -3,6 +3,8 @@ import pytest
 from launchspec_runtime.trace.model import CaptureError
 from launchspec_runtime.trace.version_pins import check_pins, commit_in, installed_versions
 
+pytestmark = pytest.mark.torch
+
 VERSIONS = {"vllm_version": "0.20.0+cu129", "vllm_source_commit": "88d34c640"}
 
 

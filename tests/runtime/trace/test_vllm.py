@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.torch
+
 SCRIPT = """
 import json, pathlib, vllm.platforms, vllm.platforms.cpu
 vllm.platforms.current_platform = vllm.platforms.cpu.CpuPlatform()

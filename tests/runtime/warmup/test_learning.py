@@ -1,5 +1,9 @@
+import pytest
+
 from launchspec_runtime.warmup.late_compiles import summarize_compiles
 from launchspec_runtime.warmup.learning import learn
+
+pytestmark = pytest.mark.torch
 
 ANY = [1, "i32", "i32/16"]
 

@@ -5,7 +5,7 @@ import pytest
 
 from warmup_rig import Rig
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.torch, pytest.mark.gpu]
 
 
 def test_a_kernel_compiled_in_a_fork_from_stand_ins_computes_the_right_values(project):

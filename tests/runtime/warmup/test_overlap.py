@@ -13,6 +13,8 @@ from launchspec_runtime.warmup.job_order import Plan
 from launchspec_runtime.warmup.learning import learn
 from warmup_rig import Rig
 
+pytestmark = pytest.mark.torch
+
 SPEC = """
     kind: warmup
     name: t

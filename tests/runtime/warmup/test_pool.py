@@ -1,4 +1,8 @@
+import pytest
+
 from warmup_rig import Rig
+
+pytestmark = pytest.mark.torch
 
 
 def test_every_task_runs_once_and_a_crash_or_a_hang_costs_only_its_own(project):

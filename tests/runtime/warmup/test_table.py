@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from launchspec_runtime.warmup.table import WarmupError, parse_table, read_table
 
+pytestmark = pytest.mark.torch
+
 # As format 1 was first written. It must stay readable.
 FIRST = {
     "format": 1,

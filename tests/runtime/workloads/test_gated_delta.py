@@ -4,6 +4,8 @@ import pytest
 
 from launchspec_runtime.workloads.gated_delta import Shapes, WorkloadError, digest, make_inputs, read_shapes
 
+pytestmark = pytest.mark.torch
+
 HEADS = {
     "linear_num_key_heads": 2,
     "linear_num_value_heads": 4,

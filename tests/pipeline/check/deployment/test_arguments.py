@@ -42,6 +42,7 @@ def generate(project, **container):
     return project.run("generate")
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(
     "command",
     [

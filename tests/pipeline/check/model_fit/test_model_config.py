@@ -37,6 +37,7 @@ def config_of(family, **changes):
     return config
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("family", sorted(fit_model._FULL_ATTENTION | fit_model._LATENT_ATTENTION))
 def test_cache_size_equals_vllms_for_each_family(family):
     stated = [{}] if family in fit_model._DERIVED_HEAD_SIZE | fit_model._LATENT_ATTENTION else []
@@ -98,6 +99,7 @@ OTHER_KEYS = st.dictionaries(
 OVERRIDES = ROPE_KEYS | st.fixed_dictionaries({"max_position_embeddings": LENGTHS})
 
 
+@pytest.mark.torch
 @settings(max_examples=150)
 @given(
     st.sampled_from(["llama", "qwen3_vl_text"]),

@@ -12,6 +12,8 @@ import pytest
 
 from launch_samples import spec
 
+pytestmark = pytest.mark.torch
+
 CONFIG = {
     "model_type": "qwen3",
     "architectures": ["Qwen3ForCausalLM"],

@@ -33,6 +33,7 @@ def errors(project, serve=None, **sections):
     return [problem.rule for problem in findings(project, serve, **sections) if problem.severity == "error"]
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize(("flag", "value"), [*(("lora-modules", [text]) for text in ADAPTERS), *CONNECTORS])
 def test_it_refuses_what_the_real_parser_does(project, flag, value):
     try:

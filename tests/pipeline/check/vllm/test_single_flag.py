@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,6 +10,8 @@ import vllm_parser
 from launchspec.base.value_text import to_words
 from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.check.vllm.single_flag import Judge
+
+pytestmark = pytest.mark.torch
 
 SCALARS = [
     0,

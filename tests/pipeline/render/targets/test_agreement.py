@@ -12,6 +12,8 @@ import launch_consumers as start
 import vllm_parser
 from launch_samples import AWKWARD, LINE_BREAKS, expand, spec, texts
 
+pytestmark = pytest.mark.services
+
 ALL_TEXT = AWKWARD + LINE_BREAKS
 FOR_SHELLS = {"quote": "shell", "omit": ["container"]}
 TARGETS = {

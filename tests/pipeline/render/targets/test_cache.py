@@ -31,6 +31,7 @@ def binds(started):
     return sorted(bind.removesuffix(":rw") for bind in started.details["HostConfig"]["Binds"] or ())
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(("target", "suffix", "reader"), ON_HOST)
 @pytest.mark.parametrize("is_late", [False, True])
 def test_a_host_target_creates_the_folder(project, target, suffix, reader, is_late):
@@ -44,11 +45,13 @@ def test_a_host_target_creates_the_folder(project, target, suffix, reader, is_la
     assert started.argv == ["vllm", "serve", "m"]
 
 
+@pytest.mark.services
 def test_a_folder_that_cannot_be_created_does_not_stop_a_script(project):
     started = start.script(generate(project, "sh", "script", serve=SERVE, cache="/dev/null/cache"))
     assert "mkdir" in started.details
 
 
+@pytest.mark.services
 def test_systemd_makes_a_folder_under_var_cache_for_its_user(project):
     file = generate(project, "service", "systemd", serve=SERVE, cache="/var/cache/vllm/a")
     assert "CacheDirectory: vllm/a" in start.unit_dump(file)
@@ -60,6 +63,7 @@ def test_a_slurm_job_creates_it_on_each_node(project):
     assert (project.root / "c").is_dir()
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(("target", "suffix", "reader", "options"), IN_DOCKER)
 @pytest.mark.parametrize(
     ("cache", "volumes", "expected"),
@@ -84,6 +88,7 @@ def test_a_container_mounts_it_unless_it_does_so_itself(
     assert binds(started) == expected
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(("target", "suffix", "reader", "options"), IN_DOCKER)
 def test_a_container_gets_the_start_cache_read_only_and_the_runtimes_early_hook(
     project, repo, target, suffix, reader, options
@@ -122,6 +127,7 @@ def test_an_env_file_for_a_container_says_what_to_mount(project, target, suffix,
     assert line in generate(project, suffix, target, options, serve=SERVE, cache="/c").read_text()
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("volume", "source"),
     [
@@ -141,6 +147,7 @@ def test_a_pod_mounts_it(project, volume, source):
     assert {"name": name, **source} in started.details["volumes"]
 
 
+@pytest.mark.services
 def test_bytecode_can_be_asked_for_without_the_runtime(project):
     cache = {"path": str(project.root), "bytecode": True}
     env = start.script(

@@ -12,6 +12,7 @@ def compose_file(project, container, options=None, **sections):
     return generate(project, "compose.yaml", "compose", options, container=IMAGE | container, **sections)
 
 
+@pytest.mark.services
 def test_service_keys_reach_docker(project):
     container = {
         "image": expand("none:${TAG:-1}"),
@@ -36,6 +37,7 @@ def test_service_keys_reach_docker(project):
     assert sorted(host["Binds"]) == ["/models:/m:ro", f"{file.parent}/near:/n:rw", "cache:/c:rw"]
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("gpus", "wanted"),
     [
@@ -55,6 +57,7 @@ def test_gpus(project, gpus, wanted):
     assert host["Memory"] == 2**30
 
 
+@pytest.mark.services
 def test_a_number_keeps_its_spelling(project):
     project.generate("""
         kind: launch
@@ -67,15 +70,18 @@ def test_a_number_keeps_its_spelling(project):
     assert request["HostConfig"]["NanoCpus"] == 1_500_000_000
 
 
+@pytest.mark.services
 def test_an_entrypoint_takes_the_place_of_vllm_serve(project):
     file = compose_file(project, {"entrypoint": ["/start", "$1"]}, serve={"model": "m"})
     assert start.compose(file).argv == ["/start", "$1", "m"]
 
 
+@pytest.mark.services
 def test_a_launch_without_arguments_keeps_its_own_command(project):
     assert start.compose(compose_file(project, {"command": "run 'a b'"})).argv == ["run", "a b"]
 
 
+@pytest.mark.services
 def test_networks_and_the_top_level(project):
     top = {"networks": {"theirs": {"external": True}}, "services": {"proxy": IMAGE}}
     file = compose_file(project, {"networks": ["ours", "theirs"]}, {"service": "llm", "top-level": top})
@@ -91,6 +97,7 @@ def mounts(started):
     return {mount["Target"].removeprefix("/opt/launchspec/"): mount["Source"] for mount in found}
 
 
+@pytest.mark.services
 def test_tables_and_the_runtime_are_mounted_from_wherever_the_file_is(project, repo):
     compose_file(project, {}, serve={"model": "m"}, **with_tables(project, repo))
     root = shutil.move(project.root / "generated", project.root / "my bundle")
@@ -103,6 +110,7 @@ def test_tables_and_the_runtime_are_mounted_from_wherever_the_file_is(project, r
     assert mounts(start.compose(file, {"LAUNCHSPEC_RUNTIME": "/site/pkg"}))[paths[2]] == "/site/pkg"
 
 
+@pytest.mark.services
 def test_a_runtime_in_the_image_is_not_mounted_but_still_demanded(project, repo):
     file = compose_file(
         project, {}, {"in-image": ["runtime"]}, serve={"model": "m"}, **with_tables(project, repo)
@@ -148,11 +156,13 @@ def test_refusals(project, sections, message):
     assert message in error and "a.yaml:" in error
 
 
+@pytest.mark.services
 def test_the_container_has_time_to_finish_its_requests(project):
     file = compose_file(project, {}, serve={"model": "m", "shutdown-timeout": 300})
     assert start.compose(file).details["StopTimeout"] == 330
 
 
+@pytest.mark.services
 def test_the_nonroot_image_keeps_its_entrypoint(project):
     file = compose_file(project, {"image": "vllm:openai-nonroot"}, serve={"model": "m"})
     assert start.compose(file).argv == ["m"]

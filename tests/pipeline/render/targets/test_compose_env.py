@@ -8,6 +8,7 @@ def variables(project, options, **sections):
     return start.compose_env(generate(project, "compose.env", "compose-env", options, **sections)).env
 
 
+@pytest.mark.services
 def test_vars_env_and_arguments(project):
     sections = {
         "vars": {"L": ["a", "b"], "J": {"a": 1}},
@@ -22,6 +23,7 @@ def test_vars_env_and_arguments(project):
     }
 
 
+@pytest.mark.services
 def test_pack_args_and_map_give_what_the_env_target_gives(project):
     options = {
         "pack": "P",
@@ -64,6 +66,7 @@ def test_a_default_that_compose_would_misread_is_refused(project, default):
     assert "in the default of X" in error and "a.yaml:6:" in error
 
 
+@pytest.mark.services
 def test_tables_have_their_paths_in_the_container(project, repo):
     found = variables(project, {}, serve={"model": "m"}, **with_tables(project, repo))
     assert found["LAUNCHSPEC_WARMUP"] == "/opt/launchspec/warmup/sparse-mla.json"

@@ -12,6 +12,7 @@ def env_file(project, env, **more):
     return generate(project, "docker.env", "docker-env", env=env, **more)
 
 
+@pytest.mark.services
 def test_values_get_no_quotes_and_arrive_unchanged(project):
     env = {f"V{index}": text for index, text in enumerate(AWKWARD)}
     file = env_file(project, env)
@@ -25,6 +26,7 @@ def test_a_line_break_is_refused_at_its_line(project, text):
     assert "Docker would cut it" in error and "a.yaml:5:" in error
 
 
+@pytest.mark.services
 def test_the_longest_line_is_dockers(project):
     longest = "é" * 32766 + "x"
     file = env_file(project, {"A": longest}, doc="😀" * 20000)
@@ -35,6 +37,7 @@ def test_the_longest_line_is_dockers(project):
         start.docker(file)
 
 
+@pytest.mark.services
 def test_a_variable_passes_through_under_its_own_name(project):
     file = env_file(project, {"T": expand("${T}"), "U": expand("${U-u}"), "V": expand("${W-w}/x")})
     assert start.docker(file, {"T": "a b", "W": "no"}).env == {"T": "a b", "U": "u", "V": "w/x"}
@@ -47,6 +50,7 @@ def test_any_other_variable_needs_a_default(project):
     assert "cannot read HOME" in refuse(project, "docker-env", env={"A": expand("${HOME}/x")})
 
 
+@pytest.mark.services
 def test_the_headers_command_mounts_the_tables_and_the_runtime(project, repo):
     targets = {"docker-env": {"omit": ["serve"]}, "serve": {"omit": ["env"]}}
     sections = {"env": {"PYTHONPATH": "/own"}, "serve": {"model": "m"}, **with_tables(project, repo)}

@@ -7,6 +7,8 @@ import pytest
 import launch_consumers as start
 from launch_samples import expand, generate, refuse, spec, with_tables
 
+pytestmark = pytest.mark.services
+
 IMAGE = {"image": "none"}
 MODEL = {"model": "m"}
 CREATE = {"command": ["docker", "create"]}

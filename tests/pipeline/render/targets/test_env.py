@@ -10,6 +10,7 @@ import shells
 from launchspec.base.source import Folder
 from launchspec.pipeline.compile import resolve_project
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
+from shells import every_shell
 
 PIECES = [
     *"'\"$`\\ \n\r\t!#&;|<>(){}[]*?~=%:-a0",
@@ -76,7 +77,8 @@ def test_the_whole_file(project):
     ]
 
 
-@pytest.mark.parametrize("shell", EVERY_SHELL)
+@pytest.mark.slow
+@every_shell(EVERY_SHELL)
 @settings(max_examples=40)
 @given(texts=st.lists(nasty, min_size=6, max_size=6))
 def test_any_value_comes_back_unchanged(project, shell, texts):
@@ -98,7 +100,8 @@ switches:
     assert result.exported == {"B": b, "E": around + given_ + fallback}
 
 
-@pytest.mark.parametrize("shell", EVERY_SHELL)
+@pytest.mark.slow
+@every_shell(EVERY_SHELL)
 @settings(max_examples=30)
 @given(fixed=nasty, late=nasty)
 def test_quoted_words_survive_eval(project, shell, fixed, late):
@@ -112,6 +115,7 @@ serve: {{chat-template: {{$expand: "${{X}}"}}}}
     assert split_by_eval(variables["SERVE_ARGS"]) == ["--chat-template", late]
 
 
+@pytest.mark.services
 @settings(max_examples=60)
 @given(text=nasty)
 def test_a_packed_value_is_whole_or_refused(project, text):
@@ -166,6 +170,7 @@ switches:
 STATES = {"A": ["", "1"], "B": ["", "1"], "N": ["", "-7", "0"], "C": ["", "true", "false"], "M": ["", "d/é"]}
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("pack", [False, True])
 @settings(max_examples=40)
 @given(
@@ -193,7 +198,7 @@ def test_switches_merge_into_one_json_flag(project):
     }
 
 
-@pytest.mark.parametrize("shell", ["bash", "dash", "busybox"])
+@every_shell(["bash", "dash", "busybox"])
 @pytest.mark.parametrize(
     ("body", "env", "reason"),
     [
@@ -238,7 +243,8 @@ def test_expand_extends_the_callers_value(project):
     assert start(project, body, env={"LIBS": "/lib", "E": ""}).exported == {"LIBS": "/opt:/lib", "A": "|d|$E"}
 
 
-@pytest.mark.parametrize("shell", ["bash", "dash", "busybox"])
+@pytest.mark.slow
+@every_shell(["bash", "dash", "busybox"])
 @pytest.mark.parametrize("guard", ["type: integer", "pattern: '[a-c0-9]+(-.)?'", "choices: [esac, '*', 1]"])
 @settings(max_examples=25)
 @given(

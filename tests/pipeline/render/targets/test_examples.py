@@ -17,6 +17,7 @@ READERS = {
 }
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("stem", "suffixes", "some"),
     [

@@ -39,6 +39,7 @@ def volumes_of(objects):
     return {mount["mountPath"]: mount | sources[mount["name"]] for mount in container["volumeMounts"]}
 
 
+@pytest.mark.services
 def test_a_launch_named_vllm_gets_no_service_links(project):
     deployment, service = objects = applied(project, name="vllm", serve=MODEL | {"port": 81, "tp": 2})
     pod, container = pod_of(objects)
@@ -51,6 +52,7 @@ def test_a_launch_named_vllm_gets_no_service_links(project):
     assert volumes_of(objects)["/dev/shm"]["emptyDir"] == {"medium": "Memory"}
 
 
+@pytest.mark.services
 def test_service_keys_and_options_become_the_pod(project):
     keys = {
         "gpus": 3,
@@ -137,17 +139,20 @@ def test_probes_speak_the_servers_protocol(project):
     assert container["readinessProbe"]["tcpSocket"] == {"port": "api"}
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(("level", "handler"), [(1, "httpGet"), (2, "tcpSocket")])
 def test_a_server_that_requires_a_certificate_is_only_connected_to(project, level, handler):
     _, container = pod_of(applied(project, serve=MODEL | {"ssl-certfile": "/c", "ssl-cert-reqs": level}))
     assert all(handler in container[f"{name}Probe"] for name in ("startup", "readiness", "liveness"))
 
 
+@pytest.mark.services
 def test_a_launch_with_no_api_server_has_no_probe_and_no_service(project):
     (deployment,) = applied(project, serve=MODEL | {"api-server-count": 0})
     assert pod_of([deployment])[1].keys().isdisjoint({"ports", "startupProbe", "livenessProbe"})
 
 
+@pytest.mark.services
 def test_each_rank_of_a_multi_port_server_has_a_port_and_the_supervisor_is_probed(project):
     serve = {"dp": 3, "data-parallel-size-local": 3, "data-parallel-multi-port-external-lb": True}
     objects = applied(project, {}, {"ports": ["80:8000"]}, serve=MODEL | serve)
@@ -161,6 +166,7 @@ def test_each_rank_of_a_multi_port_server_has_a_port_and_the_supervisor_is_probe
     }
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("timeout", "keys", "seconds"),
     [(0, {}, 30), (300, {}, 330), (expand("${T:-60}"), {}, 90), (300, {"stop_grace_period": "10m"}, 600)],
@@ -170,6 +176,7 @@ def test_the_pod_has_time_to_finish_its_requests(project, timeout, keys, seconds
     assert pod["terminationGracePeriodSeconds"] == seconds
 
 
+@pytest.mark.services
 def test_replicas_roll_with_no_spare_gpu(project):
     assert applied(project, {"replicas": 2})[0]["spec"]["strategy"] == {
         "type": "RollingUpdate",
@@ -202,6 +209,7 @@ def test_variables_come_from_the_secret_and_leave_the_images_own_alone(project):
     assert start.pod(objects, {"T": "t", "HOME": "/h"}).env == {"SECRET_HOME": "/h", "T": "t", "A": "/h/x"}
 
 
+@pytest.mark.services
 def test_the_pod_gets_its_tables_byte_for_byte_and_a_runtime_that_imports(project, repo):
     objects = applied(project, **with_tables(project, repo))
     # As the file's header says to make it.
@@ -247,6 +255,7 @@ def test_tables_past_a_config_maps_size_are_refused(project, repo, monkeypatch):
     ]
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("sizes", [{"tp": 4}, {"dp": 4, "data-parallel-size-local": 2}], ids=str)
 def test_only_the_head_of_two_nodes_has_ports_and_services(project, sizes):
     serve = MODEL | sizes | {"master-addr": "a-head-peers"}
@@ -260,6 +269,7 @@ def test_only_the_head_of_two_nodes_has_ports_and_services(project, sizes):
     assert "ports" in pod_of(head)[1] and "ports" not in pod_of(worker)[1]
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("name", ["Qwen3.5_x+y", "8b", "_", "x" * 100])
 def test_any_launch_name_gives_valid_names(project, name):
     assert len(applied(project, name=name)) == 2

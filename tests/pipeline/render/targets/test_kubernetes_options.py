@@ -24,12 +24,14 @@ def pod_of(objects):
     return objects[0]["spec"]["template"]["spec"]
 
 
+@pytest.mark.services
 def test_the_list_of_fields_is_the_servers():
     assert json.loads(kube_fields.FILE.read_text()) == kube_fields.fields(), (
         "run tests/support/kube_fields.py"
     )
 
 
+@pytest.mark.services
 def test_each_object_takes_fields_and_keeps_ours(project):
     options = {
         "name": "chat",
@@ -53,6 +55,7 @@ def test_each_object_takes_fields_and_keeps_ours(project):
     assert {one["metadata"]["name"] for one in (deployment, service, account)} == {"chat"}
 
 
+@pytest.mark.services
 def test_items_merge_by_name_and_a_field_displaces_its_alternative(project):
     options = {
         "container": {
@@ -85,6 +88,7 @@ def test_items_merge_by_name_and_a_field_displaces_its_alternative(project):
     assert [set(volume) - {"name"} for volume in pod["volumes"]] == [{"emptyDir"}, {"nfs"}]
 
 
+@pytest.mark.services
 def test_a_variable_may_come_from_anywhere(project):
     token = {"secretKeyRef": {"name": "hub", "key": "token"}}
     options = {"value-from": {"IP": POD_IP, "TOKEN": token, "UNREAD": POD_IP, "ZONE": "container"}}
@@ -100,6 +104,7 @@ def test_a_variable_may_come_from_anywhere(project):
     assert container["args"] == ["m", "--hf-token", "$(TOKEN)"] and "envFrom" not in container
 
 
+@pytest.mark.services
 def test_arguments_can_be_spelt_as_a_team_has_them(project):
     options = {"spelling": ["model-flag", "equals", "in-command"]}
     serve = MODEL | {"port": 81, "enforce-eager": True, "served-model-name": ["a", "b"]}
@@ -122,6 +127,7 @@ def test_without_all_writes_only_what_the_launch_says(project):
     assert pod_of([deployment]) == {"containers": [{"name": "vllm", "image": "none", "args": arguments}]}
 
 
+@pytest.mark.services
 def test_without_ports_the_probes_ask_by_number(project):
     (deployment,) = applied(project, {"without": ["ports", "service", "liveness-probe"]})
     (container,) = pod_of([deployment])["containers"]
@@ -177,6 +183,7 @@ def test_what_is_misspelt_is_an_error_at_its_line(project, in_base, in_launch, l
     assert message in error and f"a.yaml:{line}:" in error
 
 
+@pytest.mark.services
 def test_allow_lets_a_field_of_a_later_kubernetes_through(project):
     with pytest.raises(start.Stopped, match="laterField"):
         applied(project, {"pod": {"laterField": 1}}, allow=["unknown-field"])
@@ -246,6 +253,7 @@ def as_launch(deployment):
     return spec(env=env, container={"image": container.pop("image")}, targets={"kubernetes": options})
 
 
+@pytest.mark.services
 def test_every_real_deployment_can_be_written(project, shared_data):
     originals = [
         without_nulls(document)
@@ -272,6 +280,7 @@ def test_every_real_deployment_can_be_written(project, shared_data):
     assert stored(written) == stored(map(yaml.safe_dump, originals))
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("text", AWKWARD)
 def test_arguments_within_a_script_stay_text(project, text):
     options = {"container": {"command": ["sh", "-c", "cd / && exec vllm serve $(SERVE_ARGS)"]}}

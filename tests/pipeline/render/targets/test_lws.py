@@ -43,6 +43,7 @@ def started(objects, secret=None):
         yield start.execute(pod.argv, pod.env)
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("serve", "address"),
     [
@@ -64,6 +65,7 @@ def test_each_pod_starts_as_its_nodes_script_does(project, serve, address):
         assert vllm_parser.parse(pod.argv[2:]) == vllm_parser.parse(script.argv[2:])
 
 
+@pytest.mark.services
 def test_the_server_takes_a_set_with_replicas_tables_and_a_service(project, repo, definition):
     options = {"replicas": 3, "set": {"spec": {"startupPolicy": "LeaderCreated"}}, "labels": {"team": "a"}}
     env = {"TOKEN": expand("${TOKEN}"), "SIZE": expand("${LWS_GROUP_SIZE}")}
@@ -88,6 +90,7 @@ def test_the_server_takes_a_set_with_replicas_tables_and_a_service(project, repo
     assert "readinessProbe" in leader and "readinessProbe" not in worker
 
 
+@pytest.mark.services
 def test_the_example_is_taken_and_read_by_vllm(repo, definition):
     objects = kube_cluster.apply(repo / "generated/launch/deepseek-v3.2-cluster.lws.yaml")
     leader, worker = (vllm_parser.parse(pod.argv[2:]) for pod in started(objects))
@@ -99,6 +102,7 @@ def test_the_example_is_taken_and_read_by_vllm(repo, definition):
     assert (worker["node_rank"], worker["headless"]) == (1, True)
 
 
+@pytest.mark.services
 def test_our_fields_are_those_of_the_definition(definition):
     def names(schema):
         known = schema.get("properties", {})

@@ -14,6 +14,8 @@ import kube_cluster
 import launch_consumers as start
 from launch_samples import expand, spec
 
+pytestmark = pytest.mark.services
+
 SUFFIXES = {
     "compose": "compose.yaml",
     "kubernetes": "kubernetes.yaml",

@@ -67,6 +67,7 @@ def launch(project):
     return file, {"MODEL": str(model), "PORT": str(free_port()), "KEY": "a key", "LENGTH": "1024"}
 
 
+@pytest.mark.services
 def test_vllm_accepts_the_script_and_the_model_without_a_gpu(launch):
     settings = vllm_parser.parse(start.script(*launch).argv[2:])
     assert (settings["served_model_name"], settings["max_model_len"]) == ([NAME], 1024)

@@ -20,6 +20,7 @@ def shell(request):
     return request.param
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(("given", "value"), [({}, "3"), ({"PAIR": "1"}, "1"), ({"PAIR": ""}, None)])
 def test_a_switch_unset_set_and_empty(project, shell, given, value):
     file = generate(project, "sh", "script", serve={"model": "m"}, switches=SWITCHES)
@@ -29,6 +30,7 @@ def test_a_switch_unset_set_and_empty(project, shell, given, value):
     assert ("(default: 3)" in started.details) == bool(given)
 
 
+@pytest.mark.services
 def test_arguments_keep_their_order_and_the_callers_come_last(project, shell):
     file = generate(project, "sh", "script", serve=SERVE, switches=SWITCHES)
     started = start.script(file, {"EAGER": "1"}, "--port", "8 2", "", shell=shell)
@@ -38,12 +40,14 @@ def test_arguments_keep_their_order_and_the_callers_come_last(project, shell):
     ]
 
 
+@pytest.mark.services
 def test_a_switch_may_choose_the_model(project, shell):
     switches = {"MODEL": {"default": "m", "sets": "serve.model"}}
     file = generate(project, "sh", "script", serve={"port": 81}, switches=switches)
     assert start.script(file, {"MODEL": "a b"}, shell=shell).argv[2:] == ["a b", "--port", "81"]
 
 
+@pytest.mark.services
 def test_a_bad_switch_starts_nothing(project, shell):
     file = generate(project, "sh", "script", serve=SERVE, switches=SWITCHES)
     with pytest.raises(start.Stopped, match="PAIR=2 is refused: it must be 1 or 3"):
@@ -57,6 +61,7 @@ def test_it_is_executable_and_becomes_its_command(project):
         assert (process.stdout.read(), process.wait()) == (f"{process.pid} m\n", 7)
 
 
+@pytest.mark.services
 def test_it_finds_its_tables_and_a_bundles_runtime_wherever_it_is(project, repo, shell):
     file = generate(project, "sh", "script", serve={"model": "m"}, **with_tables(project, repo))
     assert "PYTHONPATH" not in start.script(file, shell=shell).env
@@ -70,6 +75,7 @@ def test_it_finds_its_tables_and_a_bundles_runtime_wherever_it_is(project, repo,
     assert started.argv[-2:] == ["--worker-extension-cls", "launchspec_runtime.worker.Extension"]
 
 
+@pytest.mark.services
 def test_a_copy_without_its_tables_does_not_start(project, repo, shell):
     file = generate(project, "sh", "script", serve={"model": "m"}, **with_tables(project, repo))
     with pytest.raises(start.Stopped, match="has no fla/cuda-sm90/m"):

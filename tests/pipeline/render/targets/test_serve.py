@@ -22,28 +22,33 @@ def test_the_file(project):
     )
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("value", [True, False, None])
 def test_true_false_and_unset_stay_distinct(project, value):
     settings = parsed(project, {"model": "m", "enable-flashinfer-autotune": value})
     assert settings["enable_flashinfer_autotune"] is value
 
 
+@pytest.mark.torch
 def test_lists_reach_json_repeated_and_plain_list_flags(project):
     lists = {"allowed-origins": ["a", "b"], "middleware": ["-c", "d", "-e"], "served-model-name": ["f", "1"]}
     settings = parsed(project, {"model": "m", **lists})
     assert {key: settings[key.replace("-", "_")] for key in lists} == lists
 
 
+@pytest.mark.torch
 def test_dotted_keys_join_their_json_flag(project):
     settings = parsed(project, {"model": "m", "hf-overrides": {"a": 1}, "hf-overrides.b.c": "1e3"})
     assert settings["hf_overrides"] == {"a": 1, "b": {"c": "1e3"}}
 
 
+@pytest.mark.torch
 def test_text_keeps_its_spelling(project):
     names = [text for text in AWKWARD + LINE_BREAKS + NUMBERS if text and not text.startswith("- ")]
     assert parsed(project, {"model": "m", "served-model-name": names})["served_model_name"] == names
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("serve", [{}, {"max-num-seqs": 2}])
 def test_the_model_may_come_from_the_command_line(project, serve):
     settings = parsed(project, serve, "m")

@@ -12,6 +12,8 @@ import slurm_cluster
 from launch_samples import AWKWARD, LINE_BREAKS, expand, generate, refuse, spec, with_tables
 from launchspec.pipeline.render.targets.slurm import SBATCH_OPTIONS
 
+pytestmark = pytest.mark.services
+
 MODEL = {"model": "m"}
 THREE = {"head": {}, "w1": {}, "w2": {}}
 VLLM = f"""#!{sys.executable} -I

@@ -10,12 +10,14 @@ def unit_file(project, options=None, **sections):
     return generate(project, "service", "systemd", options, **({"serve": {"model": "m"}} | sections))
 
 
+@pytest.mark.services
 def test_a_launch_without_variables_needs_no_shell(project):
     started = start.unit(unit_file(project, {"command": ["vllm", "my serve"]}))
     assert started.argv == ["vllm", "my serve", "m"]
     assert "Command Line: /usr/bin/env vllm" in started.details and "EnvironmentFile" not in started.details
 
 
+@pytest.mark.services
 def test_directives_add_to_the_defaults_and_replace_them(project):
     options = {
         "unit": {"After": ["a.mount", "b.mount"]},
@@ -28,11 +30,13 @@ def test_directives_add_to_the_defaults_and_replace_them(project):
     assert "PrivateTmp: yes" in dump and "EnvironmentFile: -/etc/my secrets\n" in dump
 
 
+@pytest.mark.services
 def test_it_restarts_after_a_clean_exit_and_waits_for_the_last_requests(project):
     dump = start.unit_dump(unit_file(project, serve={"model": "m", "shutdown-timeout": 300}))
     assert "\tRestart: always" in dump and "\tTimeoutStopSec: 5min 30s" in dump
 
 
+@pytest.mark.services
 def test_empty_counts_as_unset_only_with_a_colon(project):
     file = unit_file(project, env={"A": expand("${X:-d}"), "B": expand("${X-d}"), "C": expand("${Y:?}")})
     env = start.unit(file, {"X": "", "Y": "y"}).env
@@ -41,6 +45,7 @@ def test_empty_counts_as_unset_only_with_a_colon(project):
         start.unit(file, {"Y": ""})
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("value", ['a"', "a\\", "a\n"])
 def test_a_value_that_would_break_its_json_stops_the_start(project, value):
     file = unit_file(project, serve={"hf-overrides": {"a": expand("${X}")}})
@@ -48,6 +53,7 @@ def test_a_value_that_would_break_its_json_stops_the_start(project, value):
         start.unit(file, {"X": value})
 
 
+@pytest.mark.services
 def test_a_linked_unit_finds_its_tables_and_a_copy_does_not_start(project, repo):
     unit_file(project, **with_tables(project, repo))
     root = shutil.move(project.root / "generated", project.root / "my bundle")
@@ -61,6 +67,7 @@ def test_a_linked_unit_finds_its_tables_and_a_copy_does_not_start(project, repo)
         start.unit(shutil.copy(root / "launch/a.service", project.root / "specs"))
 
 
+@pytest.mark.services
 def test_root_names_the_place_for_an_older_systemd(project, repo):
     root = project.root / '100% "mine"'
     root.symlink_to("generated")

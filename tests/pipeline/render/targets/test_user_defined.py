@@ -41,6 +41,7 @@ TEMPLATES = {
 READERS = {"sh": start.script, "yaml": start.compose, "service": start.unit}
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("suffix", TEMPLATES)
 def test_each_filter_quotes_for_its_reader(project, suffix):
     project.write(f"templates/mine.{suffix}.j2", TEMPLATES[suffix])
@@ -51,6 +52,7 @@ def test_each_filter_quotes_for_its_reader(project, suffix):
     assert bool(file.stat().st_mode & 0o100) == (suffix == "sh")
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("suffix", ["sh", "yaml"])
 def test_shell_and_compose_keep_variables(project, suffix):
     project.write(f"templates/mine.{suffix}.j2", TEMPLATES[suffix])
@@ -117,6 +119,7 @@ def test_the_documented_values(project, repo, quoting, load):
     assert heading.endswith("It takes their defaults:\n#   S=3")
 
 
+@pytest.mark.services
 def test_the_template_in_the_manual(project, repo):
     project.write(
         "templates/slurm.sbatch.j2",

@@ -24,6 +24,7 @@ launch: served
 PROMPTS = "prompts: [{label: a, text: Hi}]\n"
 
 
+@pytest.mark.torch
 def test_a_trace_takes_the_launchs_arguments_with_its_own_on_top(project, monkeypatch):
     project.write("specs/long.txt", b"\xef\xbb\xbfFrom a file\r\n")
     project.generate(

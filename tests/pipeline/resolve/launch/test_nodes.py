@@ -19,26 +19,31 @@ def places(project, serve, *nodes):
     ]
 
 
+@pytest.mark.services
 def test_two_nodes_get_ranks_0_and_1_and_the_second_is_headless(project):
     assert places(project, SHARED, {}, {}) == [{}, {"node_rank": 1, "headless": True}]
     assert "--nnodes 2 \\\n  --node-rank 0" in project.read("generated/launch/a.n0.sh")
 
 
+@pytest.mark.services
 def test_given_ranks_stay_and_the_rest_fill_the_gaps(project):
     found = places(project, SHARED, {}, {"node-rank": 0}, {})
     assert found == [{"node_rank": 1, "headless": True}, {}, {"node_rank": 2, "headless": True}]
 
 
+@pytest.mark.services
 def test_only_the_head_counts_api_servers(project):
     found = places(project, SHARED | {"api-server-count": 2}, {}, {})
     assert found == [{"api_server_count": 2}, {"node_rank": 1, "headless": True}]
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("balancer", ["data-parallel-external-lb", "data-parallel-hybrid-lb"])
 def test_behind_a_balancer_no_node_is_headless(project, balancer):
     assert places(project, SHARED | {"dp": 2, balancer: True}, {}, {}) == [{}, {"node_rank": 1}]
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     "balancer",
     [{"data-parallel-external-lb": True}, {"data-parallel-hybrid-lb": True}, {"data-parallel-ext": True}],
@@ -50,17 +55,20 @@ def test_behind_a_balancer_only_the_first_node_of_a_replica_serves(project, bala
     assert not any(node.get("headless") and node.get("data_parallel_hybrid_lb") for node in found)
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("more", [{}, {"nnodes": 2}], ids=str)
 def test_a_node_with_a_data_parallel_rank_of_its_own_serves(project, more):
     found = places(project, SHARED | {"dp": 2} | more, *({"data-parallel-rank": rank} for rank in (0, 1)))
     assert not any("headless" in node for node in found)
 
 
+@pytest.mark.services
 def test_a_shortened_flag_places_the_nodes_as_the_whole_one_does(project):
     found = places(project, REPLICAS | {"dp": 2, "data-parallel-size-l": 1}, {}, {})
     assert found == [{}, {"data_parallel_start_rank": 1, "headless": True}]
 
 
+@pytest.mark.services
 def test_replicas_follow_those_of_the_nodes_before(project):
     assert places(project, REPLICAS, *({"data-parallel-size-local": size} for size in (2, 1, 2))) == [
         {"data_parallel_size_local": 2},
@@ -69,6 +77,7 @@ def test_replicas_follow_those_of_the_nodes_before(project):
     ]
 
 
+@pytest.mark.services
 def test_ray_places_its_own_workers(project):
     assert places(project, {"model": "m", "tp": 2, "distributed-executor-backend": "ray"}, {}, {}) == [{}, {}]
 

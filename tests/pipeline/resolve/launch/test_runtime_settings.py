@@ -42,6 +42,7 @@ def test_a_kernel_set_gives_flas_two_variables(project, choice):
     assert (folder / "l2norm_fwd_kernel.json").is_file()
 
 
+@pytest.mark.services
 def test_vllm_is_made_to_import_the_runtime(project):
     result = start(
         project, "kernels: k\nwarmup: [w, v]\nserve: {model: m}", shell="dash", env={"LAUNCHSPEC_ROOT": "/r"}
@@ -65,6 +66,7 @@ def test_warmup_without_serve_arguments_warns_of_a_missing_runtime(project):
     )
 
 
+@pytest.mark.services
 def test_other_shells_must_be_given_the_root(project):
     result = start(project, "kernels: k", shell="dash")
     assert (result.status, result.exported) == (1, {})

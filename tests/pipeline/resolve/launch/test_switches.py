@@ -1,6 +1,6 @@
 import pytest
 
-from shells import source
+from shells import every_shell, source
 
 BASE = "kind: base\nname: b\n{}\n---\nkind: launch\nname: a\nbase: b\n{}\n"
 
@@ -109,7 +109,7 @@ def test_faulty_switches(project, base, own, message):
     assert "specs/a.yaml:" in error
 
 
-@pytest.mark.parametrize("shell", ["bash -eu", "dash"])
+@every_shell(["bash -eu", "dash"])
 @pytest.mark.parametrize(
     ("fields", "own", "results"),
     [
@@ -143,7 +143,7 @@ def test_keys_that_a_switch_inherits_must_agree(project):
     project.generate(BASE.format("env: {A: 1, B: 2}", switch + "\ndefaults: {S: 3}"))
 
 
-@pytest.mark.parametrize("shell", ["bash -eu", "dash"])
+@every_shell(["bash -eu", "dash"])
 def test_a_switch_that_is_off_cannot_leave_a_flag_without_its_word(project, shell):
     project.generate(BASE.format("switches: {S: {default: x}}", "serve: {tokenizer: {$expand: '${S}'}}"))
     path = project.root / "generated/launch/a.env"
@@ -153,7 +153,7 @@ def test_a_switch_that_is_off_cannot_leave_a_flag_without_its_word(project, shel
     assert "tokenizer becomes an unquoted word, so it cannot be empty" in off.err
 
 
-@pytest.mark.parametrize("shell", ["bash -eu", "dash"])
+@every_shell(["bash -eu", "dash"])
 @pytest.mark.parametrize("value", ["", "a b"])
 def test_a_switch_is_held_to_a_use_only_while_that_applies(project, shell, value):
     switches = "switches: {S: {default: x}, T: {also: {env: {E: {$expand: '${S:?}'}}}}}"
