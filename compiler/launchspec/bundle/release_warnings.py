@@ -10,7 +10,7 @@ from launchspec.base.problems import Position, Report, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.base.secrets import HIDDEN, secrets_in_data
 from launchspec.bundle.oci import tag_of
-from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS
 from launchspec.pipeline.resolve.lock.pinning import report_floating
@@ -39,7 +39,7 @@ def release_warnings(launches: Sequence[Launch], version: str | None) -> Report:
                 message = f"the pods mount {image}, whose tag is not this bundle's version"
                 hint = "give the bundle a version, and that as the tag"
                 found.add(
-                    Rule.FLOATING_REFERENCE.problem(message, place_of(image, launch, target), hint=hint),
+                    Rule.FLOATING_REFERENCE.problem(message, position_of(image, launch, target), hint=hint),
                     launch,
                 )
     for problem in found.problems:
@@ -59,7 +59,7 @@ def _secrets(launch: Launch) -> Iterator[tuple[str, str, Position]]:
         )
     for target in launch.targets:
         for secret in secrets_in_data(dict(target.options)):
-            yield f"targets.{target.name}", secret, place_of(secret, launch, target)
+            yield f"targets.{target.name}", secret, position_of(secret, launch, target)
 
 
 def _texts(data: Any, launch: Launch) -> Any:

@@ -11,9 +11,9 @@ from launchspec import compile_project
 from launchspec.base.source import Folder
 from launchspec.pipeline.render.targets.registry import TARGETS
 from launchspec.pipeline.render.templating.filters import FILTERS
-from launchspec.pipeline.render.templating.layout import OF_LAUNCH, OF_SNAPSHOT
+from launchspec.pipeline.render.templating.layout import LAUNCH_VALUES, SNAPSHOT_VALUES
 
-VALUES = [*OF_LAUNCH, *OF_SNAPSHOT]
+VALUES = [*LAUNCH_VALUES, *SNAPSHOT_VALUES]
 LAUNCH = {"env": {"A": "x y"}, "serve": {"model": "m", "port": 8001}, "container": {"image": "i"}}
 OMITTED = {
     "serve": ["env", "container"],

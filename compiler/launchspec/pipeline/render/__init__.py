@@ -1,1 +1,1 @@
-"""Stage 5: turn resolved values into paths and bytes, touching no file."""
+"""Stage 5: render resolved values as paths and bytes. No file is written here."""

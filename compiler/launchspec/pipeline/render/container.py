@@ -1,4 +1,4 @@
-"""Read the `container` section, with its entrypoint, for the targets that start a container."""
+"""Validate and read the `container` section, for the targets that start a container."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from launchspec.base.value_text import split_parts, to_parts
 from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
 from launchspec.pipeline.resolve.launch.nodes import whole_number
 
-# The schema cannot tell: a form such as $template is a mapping, and may give anything.
-_SHAPES: dict[str, tuple[tuple[type, ...], str]] = {
+# The schema cannot check these: a form such as $template is a mapping, and may expand to any type.
+_EXPECTED_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "volumes": ((list,), "a list"),
     "ports": ((list,), "a list"),
     "devices": ((list,), "a list"),
@@ -26,12 +26,19 @@ _SHAPES: dict[str, tuple[tuple[type, ...], str]] = {
     "ulimits": ((dict,), "a mapping"),
     "healthcheck": ((dict,), "a mapping"),
 }
+# Besides `type` and `target`, the keys of a long-form volume that targets other than Compose support.
+MOUNT_KEYS = {"source", "read_only"}
 # The image that vLLM's Dockerfile builds as vllm-openai-nonroot. Its entrypoint gives the user a home.
 _IS_NONROOT = re.compile(r"vllm.openai[^/]*non-?root[^/]*$").search
 _NONROOT_ENTRYPOINT = "/usr/local/bin/vllm-nonroot-entrypoint.sh"
 
 
+class Unsupported(Exception):
+    """A key of `container` that a target has no equivalent for. The message says why."""
+
+
 def check_container(launch: Launch, target: Target, *image_keys: str) -> None:
+    """Check that the target can start the launch's container. One of `image_keys` must be set."""
     container = launch.container
     if container.keys().isdisjoint(image_keys):
         raise Rule.BAD_CONTAINER.error(
@@ -52,14 +59,14 @@ def check_container(launch: Launch, target: Target, *image_keys: str) -> None:
             next(iter(launch.serve.values())).at,
             hint="to put the arguments after something other than `vllm serve`, set container.entrypoint",
         )
-    for key, (types, shape) in _SHAPES.items():
+    for key, (types, shape) in _EXPECTED_TYPES.items():
         value = container[key].fixed if key in container else None
         if value and not isinstance(value.data, types):
             raise Rule.BAD_CONTAINER.error(f"container.{key} must be {shape}", value.at)
 
 
 def read_gpus(data: Any, at: Position) -> Any:
-    """The text "all", a count, a list of ids as text, or Compose's own list of device requests."""
+    """Parse `container.gpus` into "all", a count, a list of ids as text, or Compose's device requests."""
     if (count := whole_number(data)) is not None:
         return count
     if data == "all":
@@ -74,18 +81,19 @@ def read_gpus(data: Any, at: Position) -> Any:
 
 
 def has_own_entrypoint(container: Mapping[str, Value]) -> bool:
-    """Whether the image has to start through its own entrypoint, which then runs `vllm serve`."""
+    """Return whether the image must start through its own entrypoint, which then runs `vllm serve`."""
     return "image" in container and _IS_NONROOT(container["image"].text) is not None
 
 
 def entrypoint_words(container: Mapping[str, Value]) -> list[Parts]:
+    """Return the words that come before the arguments of `serve`."""
     if "entrypoint" in container:
         return command_words(container["entrypoint"])
     return [(_NONROOT_ENTRYPOINT,)] if has_own_entrypoint(container) else [("vllm",), ("serve",)]
 
 
 def command_words(value: Value) -> list[Parts]:
-    """The words of an entrypoint or a command. Compose splits text as a shell would."""
+    """Split an entrypoint or a command into words. Compose splits text as a shell would."""
     if isinstance(value.data, list):
         return list(map(to_parts, value.data))
     if isinstance(value.data, Late) and not re.search(r"""["'\\]""", value.text):
@@ -95,6 +103,4 @@ def command_words(value: Value) -> list[Parts]:
             return list(map(to_parts, shlex.split(value.text)))
     except ValueError:
         pass
-    raise Rule.BAD_CONTAINER.error(
-        "this command cannot be split into words", value.at, hint="write it as a list, a word each"
-    )
+    raise Rule.BAD_CONTAINER.error("this command cannot be split into words", value.at, hint="write a list")

@@ -1,7 +1,7 @@
-"""The nodes of one launch, as a target sees them.
+"""Group the nodes of a multi-node launch, and make them restart together.
 
-A node whose head has restarted neither exits nor joins again, and the new head waits for it for ever. So each
-node past the head watches the head, and its file changes whenever that of another node does.
+When the head restarts, the other nodes neither exit nor join again, and the new head waits for them for ever.
+So every other node watches the head, and each node's file changes whenever another node's file does.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from launchspec.base.late_text import Parts, literal_text
 from launchspec.base.memo import Memo
 from launchspec.base.rules import Rule
-from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.render.serve_arguments import Engine
 from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
@@ -27,21 +27,21 @@ _SURVIVING_FLAGS = "enable-fault-tolerance", "enable-elastic-ep"
 
 
 class Watch(NamedTuple):
-    """Where a node looks for its head. The fields are the arguments of the macro in `WATCH`."""
+    """The address at which a node polls its head. The fields are the arguments of the macro in `WATCH`."""
 
     host: Parts
-    port: Parts  # it is open once the whole engine is up
-    early_port: Parts  # it is open while the engine starts, and may be empty
+    port: Parts  # open once the whole engine is up
+    early_port: Parts  # open while the engine starts; may be empty
 
 
 def watching_entrypoint(templates: Templates, watch: Watch) -> list[Parts]:
-    """The words that start the watch in a container, and then become the command that follows them."""
+    """Return an entrypoint that starts watching the head, and then execs the words that follow it."""
     script = templates.call_macro(WATCH, "watch_head", "$$", '"$head"', '"$2"', '"$3"')
     return [("bash",), ("-c",), (f'head=$1\n{script}\nshift 3; exec "$@"',), ("watch-head",), *watch]
 
 
 def address_flags(nodes: Sequence[Engine]) -> list[str]:
-    """The flags by which these nodes have to be told where their head is."""
+    """Return the flags that must be set to the head's address for these nodes."""
     if len(nodes) < 2 or not any(node.follows for node in nodes) or not all(node.flags for node in nodes):
         return []
     needed = "master-addr" if "nnodes" in nodes[0].flags else "data-parallel-address"
@@ -49,7 +49,7 @@ def address_flags(nodes: Sequence[Engine]) -> list[str]:
 
 
 class NodeGroup:
-    """The nodes of a launch that have one target."""
+    """The nodes of one launch, as one target renders them."""
 
     def __init__(self, nodes: list[Launch], name: str) -> None:
         self.nodes = nodes
@@ -74,35 +74,36 @@ class NodeGroup:
         # Empty where the nodes need not restart together.
         self.digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16] if coupled else ""
 
-    def in_order(self, of_a_node: Collection[str]) -> list[Engine]:
-        """The nodes by rank, for a target that writes them all in the first one's file.
+    def in_order(self, per_node: Collection[str]) -> list[Engine]:
+        """Sort the nodes by rank, for a target that writes them all into the first node's file.
 
-        `of_a_node` are the options that the target reads of each node. It reads the others of the first.
+        `per_node` are the options that may differ between nodes. The others are read from the first node.
         """
 
         def rank(node: Engine) -> tuple[int, ...]:
             return node is not self.head, *(whole_number(node.text(flag)) or 0 for flag in RANK_FLAGS)
 
         nodes = sorted(self.engines, key=rank)
-        having = {node.launch.node for node in nodes}
-        if name := next((node.node for node in self.nodes if node.node not in having), None):
+        with_target = {node.launch.node for node in nodes}
+        if name := next((node.node for node in self.nodes if node.node not in with_target), None):
             message = f'the {nodes[0].target.name} target starts all the nodes, but "{name}" does not have it'
             raise Rule.TARGET_CANNOT_HOLD.error(message, nodes[0].target.at, hint="name it outside nodes")
         for node in nodes[1:]:
             for option, given in node.target.options.items():
-                if option not in of_a_node and not _is_within(given, nodes[0].target.options.get(option)):
+                if option not in per_node and not _is_subset(given, nodes[0].target.options.get(option)):
                     raise Rule.TARGET_CANNOT_HOLD.error(
                         f'the option {option} is for all the nodes, but "{node.launch.node}" has its own',
-                        place_of(option, node.launch, node.target),
+                        position_of(option, node.launch, node.target),
                         hint="write it outside nodes",
                     )
         return nodes
 
     def head_of(self, engine: Engine) -> Engine | None:
-        """The node with which this one has to restart."""
+        """Return the head with which this node has to restart, if any."""
         return self.head if self.digest and engine.follows else None
 
     def watch(self, engine: Engine) -> Watch | None:
+        """Return the address that this node has to poll, or None if it does not watch a head."""
         head = self.head_of(engine)
         if not head:
             return None
@@ -125,14 +126,14 @@ class NodeGroup:
         return Watch(host, port, early) if port else None
 
 
-def _is_within(part: object, whole: object) -> bool:
+def _is_subset(part: object, whole: object) -> bool:
     if isinstance(part, dict) and isinstance(whole, dict):
-        return all(_is_within(item, whole.get(key)) for key, item in part.items())
+        return all(_is_subset(item, whole.get(key)) for key, item in part.items())
     return part == whole
 
 
 class NodeGroups:
-    """The groups of one run."""
+    """The node groups of one run, each built on first use."""
 
     def __init__(self, launches: Iterable[Launch]) -> None:
         self._nodes: dict[str, list[Launch]] = {}
@@ -142,7 +143,7 @@ class NodeGroups:
         self._group = Memo(lambda launch, target: NodeGroup(self._nodes.get(launch, []), target))
 
     def of(self, launch: Launch, target: Target) -> NodeGroup:
-        """The group of a launch, which is empty where it has no nodes."""
+        """Return the group of a launch, which is empty if the launch has no nodes."""
         return self._group(launch.name, target.name) if launch.node else _ALONE
 
 

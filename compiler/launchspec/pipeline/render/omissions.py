@@ -1,4 +1,4 @@
-"""A target holds all of a launch, or its `omit` says what it does not."""
+"""Apply a target's `omit` option, and report the settings that the target does not support."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from launchspec.pipeline.resolve.launch.target_options import Omissions
 from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS
 
 
-def without_omitted(launch: Launch, target: Target, holds: Collection[str]) -> Launch:
-    """The launch less what the target omits. Any other section that it cannot hold is an error."""
+def without_omitted(launch: Launch, target: Target, supported: Collection[str]) -> Launch:
+    """Remove what the target omits from the launch. Any other section that is not `supported` is an error."""
     if target.options.get("omit"):
         omitted = Omissions(target)
         sections = {
@@ -21,22 +21,22 @@ def without_omitted(launch: Launch, target: Target, holds: Collection[str]) -> L
             for name in VALUE_SECTIONS
             if any(entry.startswith(name) for entry in omitted.names)
         }
-        reading = tuple((name, s) for name, s in launch.late_settings if not omitted.has(name, s.key))
-        launch = replace(launch, late_settings=reading, **sections)  # type: ignore[arg-type]
-    if foreign := [name for name in VALUE_SECTIONS if name not in holds and getattr(launch, name)]:
+        late = tuple((name, s) for name, s in launch.late_settings if not omitted.has(name, s.key))
+        launch = replace(launch, late_settings=late, **sections)  # type: ignore[arg-type]
+    if unsupported := [name for name in VALUE_SECTIONS if name not in supported and getattr(launch, name)]:
         raise SpecError(
             Rule.TARGET_CANNOT_HOLD.problem(
                 f"the {target.name} target cannot hold {name}",
                 next(iter(getattr(launch, name).values())).at,
-                hint=omit_hint(target, *foreign),
+                hint=omit_hint(target, *unsupported),
             )
-            for name in foreign
+            for name in unsupported
         )
     return launch
 
 
 def cannot_hold(target: Target, name: str, at: Position, why: str) -> SpecError:
-    """The error for one key, named as `section.key`, that a target cannot write."""
+    """Build the error for one key, named as `section.key`, that a target cannot write."""
     message = f"the {target.name} target cannot hold {name}: {why}"
     return Rule.TARGET_CANNOT_HOLD.error(message, at, hint=omit_hint(target, name))
 

@@ -1,4 +1,4 @@
-"""A target's merged options with the places where they were written, so that a fault is shown at its line."""
+"""Find where a target's merged options were written, so that an error can point at its line."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.resolve.layers.edits import Edit
 
 
-class _Map(Map):
+class _LocatedMap(Map):
     def __init__(self, at: Position) -> None:
         self.place = at
         self.places: dict[str, Position] = {}
@@ -27,7 +27,7 @@ class _Map(Map):
     value_at = key_at
 
 
-class _Seq(Seq):
+class _LocatedSeq(Seq):
     def __init__(self) -> None:
         self.places: list[Position] = []
 
@@ -35,42 +35,44 @@ class _Seq(Seq):
         return self.places[index]
 
 
-def located(options: Any, launch: Launch, target: Target) -> Map:
-    """These options of a target, as a document in which they stand under `targets`."""
+def with_positions(options: Any, launch: Launch, target: Target) -> Map:
+    """Wrap a target's options in a document, under `targets`, whose keys and items know their positions."""
     edits = [edit for layer in launch.layers for edit in layer.edits if edit.path[0] == "targets"]
     document: Map = _locate({"targets": {target.name: options}}, (), edits, target.at)
     return document
 
 
-def place_of(text: object, launch: Launch, target: Target) -> Position:
-    """Where the options last have this key or value, or else where the target is named."""
-    found = [at for word, at in _words(located(target.options, launch, target)) if word == text]
+def position_of(text: object, launch: Launch, target: Target) -> Position:
+    """Return the last position of this key or value in the target's options, or else of the target's name."""
+    found = [
+        at for word, at in _keys_and_values(with_positions(target.options, launch, target)) if word == text
+    ]
     return found[-1] if found else target.at
 
 
-def _words(data: Any) -> Iterator[tuple[Any, Position]]:
-    if isinstance(data, _Map):
+def _keys_and_values(data: Any) -> Iterator[tuple[Any, Position]]:
+    if isinstance(data, _LocatedMap):
         for key, at in data.places.items():
-            yield from ((key, at), (data[key], at), *_words(data[key]))
-    elif isinstance(data, _Seq):
+            yield from ((key, at), (data[key], at), *_keys_and_values(data[key]))
+    elif isinstance(data, _LocatedSeq):
         for item, at in data.located():
-            yield from ((item, at), *_words(item))
+            yield from ((item, at), *_keys_and_values(item))
 
 
 def _locate(data: Any, path: tuple[str, ...], edits: list[Edit], at: Position) -> Any:
-    own = [edit for edit in edits if edit.path == path]
+    edits_here = [edit for edit in edits if edit.path == path]
     if isinstance(data, list):
-        # A layer keeps only the place of a whole list, so its items are looked for in the text from there on.
-        items = _Seq()
-        given = [(item, edit) for edit in own if isinstance(edit.data, list) for item in edit.data]
-        finders = {id(edit): _Finder(edit.key_at) for edit in own}
+        # A layer records only where a list starts, so its items are searched for in the text from there.
+        items = _LocatedSeq()
+        given = [(item, edit) for edit in edits_here if isinstance(edit.data, list) for item in edit.data]
+        cursors = {id(edit): _TextCursor(edit.key_at) for edit in edits_here}
         for item in data:
-            finder = next((finders[id(edit)] for one, edit in given[::-1] if one == item), _Finder(at))
-            finder.add(items, item)
+            cursor = next((cursors[id(edit)] for old, edit in given[::-1] if old == item), _TextCursor(at))
+            cursor.add(items, item)
         return items
     if not isinstance(data, dict):
         return data
-    mapping = _Map(at)
+    mapping = _LocatedMap(at)
     for key, item in data.items():
         inner = (*path, key)
         mapping.places[key] = next((edit.key_at for edit in edits[::-1] if edit.path == inner), at)
@@ -78,27 +80,27 @@ def _locate(data: Any, path: tuple[str, ...], edits: list[Edit], at: Position) -
     return mapping
 
 
-class _Finder:
-    """Follows data through the text that it was read from."""
+class _TextCursor:
+    """Finds the positions of data by moving forward through the text that it was parsed from."""
 
     def __init__(self, at: Position) -> None:
         self._at = at
         self._offset = at.offset + 1
 
-    def add(self, items: _Seq, item: Any) -> None:
+    def add(self, items: _LocatedSeq, item: Any) -> None:
         items.append(self._follow(item))
         items.places.append(items[-1].at if isinstance(item, dict) else self._at)
 
     def _follow(self, data: Any) -> Any:
         if isinstance(data, list):
-            items = _Seq()
+            items = _LocatedSeq()
             for item in data:
                 self.add(items, item)
             return items
         if not isinstance(data, dict):
             self._move_to(spell(data), "")
             return data
-        mapping = _Map(self._at)
+        mapping = _LocatedMap(self._at)
         for key, item in data.items():
             mapping.places[key] = self._move_to(key, r"""(?=["']?\s*:)""")
             mapping[key] = self._follow(item)
@@ -106,11 +108,13 @@ class _Finder:
         return mapping
 
     def _move_to(self, word: str, following: str) -> Position:
-        """A key may be far off. A value may be spelt otherwise, so only two lines are searched for it."""
+        """Advance to the next match of `word`, which the pattern `following` must follow.
+
+        A key may be far off. A value may be spelled differently, so only two lines are searched for it.
+        """
         text = self._at.file.text
         end = len(text) if following else text.find("\n", text.find("\n", self._offset) + 1) % (len(text) + 1)
-        if found := re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-]){following}").search(
-            text, self._offset, end
-        ):
+        pattern = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-]){following}")
+        if found := pattern.search(text, self._offset, end):
             self._offset, self._at = found.end(), self._at.file.at_offset(found.start(), len(word))
         return self._at

@@ -1,4 +1,4 @@
-"""Each launch through each of its targets."""
+"""Render each launch with each of its targets."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ MAX_OUTPUT_BYTES = 2**30
 def render_launches(
     launches: Iterable[Launch], source: Source, report: Report, tables: Sequence[Output] = ()
 ) -> Iterator[Output]:
-    """The files of the launches. `tables` are the kernel and warmup files, for targets that carry a copy."""
+    """Yield the launches' files. `tables` are the kernel and warmup files, for targets that embed a copy."""
     launches = list(launches)
     context = RenderContext(Templates(source), tables, {}, NodeGroups(launches), report)
-    writer_of = Memo(partial(_writer, context))
+    writer_of = Memo(partial(_make_writer, context))
     size = 0
     for launch in launches:
         if size > MAX_OUTPUT_BYTES:
@@ -41,7 +41,7 @@ def render_launches(
                     if not has_header(output.content):
                         raise Rule.BAD_TARGET_TEMPLATE.error(
                             f"the template of target {target.name} leaves out the header",
-                            *_places(target),
+                            *_positions(target),
                             hint="begin it with {{ header }}: that is how launchspec knows its files",
                         )
                     size += len(output.content)
@@ -50,14 +50,14 @@ def render_launches(
                 report.absorb(error, launch.name)
 
 
-def _writer(context: RenderContext, target: Target) -> BaseWriter | user_defined.Writer:
+def _make_writer(context: RenderContext, target: Target) -> BaseWriter | user_defined.Writer:
     name = target.name
     files = context.templates.by_target.get(name, [])
     if name in TARGETS and not is_taken(name, context.templates):
         if unused := [file for file in files if file != f"{name}.j2"]:
             raise Rule.BAD_TARGET_TEMPLATE.error(
                 f"the template {unused[0]} has the name of the built-in target {name}",
-                *_places(target),
+                *_positions(target),
                 hint=f"give it a name of its own, or call it {name}.j2 to replace the built-in one",
             )
         return TARGETS[name].writer(target, context)
@@ -71,6 +71,6 @@ def _writer(context: RenderContext, target: Target) -> BaseWriter | user_defined
     return user_defined.Writer(target, context.templates, files)
 
 
-def _places(target: Target) -> list[Position]:
-    """Where a target is named. The default one is written nowhere."""
+def _positions(target: Target) -> list[Position]:
+    """Return the position where a target is named. The default target has none."""
     return [target.at] if target.at.file.name else []

@@ -1,4 +1,4 @@
-"""Where a started launch finds its tables, its cache and the runtime."""
+"""Work out where a started launch finds its tables, its cache and the runtime."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ CONTAINER_ROOT = "/opt/launchspec"
 RUNTIME_FOLDER = "runtime"
 RUNTIME_PACKAGE = f"{RUNTIME_FOLDER}/launchspec_runtime"
 CONTAINER_RUNTIME = f"{CONTAINER_ROOT}/{RUNTIME_FOLDER}"
-# Python runs this folder's sitecustomize first, which an installed runtime has no need of.
+# Python runs this folder's sitecustomize at startup. An installed runtime does not need it.
 _SITE = "launchspec_runtime/_site"
-_FIELD = re.compile(r"(?:\$\{[^}]*\}|[^:])+").findall
+_VOLUME_FIELDS = re.compile(r"(?:\$\{[^}]*\}|[^:])+").findall
 
 
 class Mounts:
-    """What a container needs under /opt/launchspec, less what the target says that its image has."""
+    """The mounts that a container needs under /opt/launchspec, except those that `in-image` lists."""
 
     def __init__(self, launch: Launch, target: Target) -> None:
         in_image = target.options.get("in-image", ())
@@ -33,14 +33,14 @@ class Mounts:
         self.runtime = launch.needs_runtime and "runtime" not in in_image
         self.paths = [*self.tables, RUNTIME_PACKAGE] if self.runtime else self.tables
         self._cache = launch.cache if cache.VARIABLE in launch.env else None
-        # It is in no commit, so its folder may be missing.
+        # The start cache is never committed, so its folder may be missing.
         self.start_cache = bool(self._cache and self._cache.start and "tables" not in in_image)
         if "tables" not in in_image and "bundle-image" not in target.options:
-            self._check_reads(launch, target)
+            self._check_root_paths(launch, target)
         self.snapshot = Snapshot(launch, target, CONTAINER_ROOT)
 
     def python_path(self, folder: str = CONTAINER_RUNTIME) -> str:
-        """PYTHONPATH for a runtime whose package is mounted in `folder`."""
+        """Return the PYTHONPATH for a runtime whose package is mounted in `folder`."""
         return f"{folder}:{folder}/{_SITE}" if self.snapshot.launch.starts_early else folder
 
     def add_runtime_to_env(self, folder: str = CONTAINER_RUNTIME) -> None:
@@ -49,38 +49,36 @@ class Mounts:
             self.snapshot.prepend_python_path(self.python_path(folder))
 
     def cache_volume(self) -> tuple[Parts, Parts] | None:
-        """The source and the path of the cache's mount, unless a volume of the launch holds it already."""
+        """Return the source and path of the cache's mount, or None if the launch's own volumes cover it."""
         if not self._cache:
             return None
         path = self.snapshot.env[cache.VARIABLE].parts
         text = "".join(map(str, path))
-        for place, is_writable, at in self._volumes():
-            if f"{text}/".startswith(f"{place.rstrip('/')}/") and is_writable and not self._cache.volume:
+        for mounted, is_writable, at in self._volumes():
+            if f"{text}/".startswith(f"{mounted.rstrip('/')}/") and is_writable and not self._cache.volume:
                 return None
-            if place.rstrip("/") == text:
+            if mounted.rstrip("/") == text:
                 why = "cache.volume names another" if is_writable else "it is read-only"
                 message = f"a volume is mounted at the cache's path, and {why}"
                 raise Rule.BAD_CONTAINER.error(message, at, self._cache.at, hint="remove that volume")
         return (self._cache.volume,) if self._cache.volume else path, path
 
     def _volumes(self) -> Iterator[tuple[str, bool, Position]]:
-        """Each path that the launch mounts itself, and whether it can be written."""
+        """Yield each path that the launch itself mounts, whether it is writable, and its position."""
         target, value = self.snapshot.target, self.snapshot.container.get("volumes")
         for volume in value.data if value and isinstance(value.data, list) else ():
             assert value
             if isinstance(volume, dict):
-                yield (
-                    "".join(map(str, to_parts(volume.get("target", "")))),
-                    not volume.get("read_only"),
-                    value.at,
-                )
+                path = "".join(map(str, to_parts(volume.get("target", ""))))
+                yield path, not volume.get("read_only"), value.at
             else:
-                fields = _FIELD("".join(map(str, to_parts(volume)))) or [""]
+                fields = _VOLUME_FIELDS("".join(map(str, to_parts(volume)))) or [""]
                 yield fields[min(1, len(fields) - 1)], "ro" not in ",".join(fields[2:]).split(","), value.at
         for mount in target.options.get("container", {}).get("volumeMounts") or ():
             yield str(mount.get("mountPath")), not mount.get("readOnly"), target.at
 
-    def _check_reads(self, launch: Launch, target: Target) -> None:
+    def _check_root_paths(self, launch: Launch, target: Target) -> None:
+        """Check that each path under LAUNCHSPEC_ROOT that a setting uses is mounted."""
         mounted = tuple(f"/{path}" for path in (*self.tables, *[f"{cache.START_FOLDER}/"] * self.start_cache))
         for _, setting in launch.late_settings:
             for value in (case.value for case in setting.cases if case.value):

@@ -1,4 +1,4 @@
-"""What a shell checks and reports before a launch's values are set."""
+"""Write the shell code that validates and reports switches and start-time variables before a launch."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from launchspec.pipeline.resolve.launch.model import ROOT, Case, Launch, Setting
 from launchspec.pipeline.resolve.launch.switch_guards import INTEGER
 
 _Switches = Mapping[str, Switch]
+_UNQUOTED_REASON = "becomes an unquoted word, so it cannot hold whitespace"
+_JSON_REASON = "goes into JSON, so it cannot hold a quote, a backslash or a control character"
 
 
 class ShellGuards:
@@ -32,9 +34,10 @@ class ShellGuards:
         self._switches = Memo(self._render_switches)
 
     def checks(self, launch: Launch, unquoted: Iterable[Setting] = ()) -> str:
-        """Everything that can refuse a start. It sets only LAUNCHSPEC_ROOT, so a refusal leaves no trace.
+        """Render every check that can refuse a start.
 
-        The values of `unquoted` settings become bare words, so they may hold no whitespace.
+        The block sets only LAUNCHSPEC_ROOT, so a refusal leaves the shell unchanged. The values of `unquoted`
+        settings become unquoted words, so they must not contain whitespace.
         """
         if not launch.switches and not launch.late_settings:
             return ""
@@ -42,7 +45,10 @@ class ShellGuards:
         return self._checks(launch.switches, settings, tuple(unquoted), tuple(launch.table_paths))
 
     def switches(self, launch: Launch, assigned: Iterable[str] = ()) -> str:
-        """The block that gives each switch its value, and reports. `assigned`: what else the file sets."""
+        """Render the block that gives each switch its default and reports overrides.
+
+        `assigned` are the other variables that the file sets, which must not be taken for mistyped switches.
+        """
         if not launch.switches and not launch.prefixes:
             return ""
         known: tuple[str, ...] = ()
@@ -64,7 +70,7 @@ class ShellGuards:
             line for setting in settings for line in self._guards(setting, id(setting) in bare, switches)
         )
         values = {
-            "switches": [(switch, self._refusal(switch)) for switch in switches.values()],
+            "switches": [(switch, self._switch_guard(switch)) for switch in switches.values()],
             "root": any(variable.name == ROOT for setting in settings for variable in setting.variables()),
             "tables": list(tables),
             "guards": list(dict.fromkeys(filter(None, guards))),
@@ -81,31 +87,32 @@ class ShellGuards:
         }
         return self._templates.render("shell/switches.sh.j2", values)
 
-    def _refusal(self, switch: Switch) -> str:
-        """The guard on what the caller gives a switch. Its default was checked when compiling."""
+    def _switch_guard(self, switch: Switch) -> str:
+        """Render the check of a value that the caller gives. The default is checked at compile time."""
         name, guard = switch.name, switch.guard
-        if name in shell.RESERVED:
-            message = f"the shell keeps the name {name} for itself"
-            raise Rule.VARIABLE_CLASH.error(message, switch.at, hint="rename the switch")
+        shell.check_not_reserved(name, switch.at, "rename the switch")
         expects = " ".join(guard.expects.split()).rstrip(".")
         if guard.choices:
             return self._macro("one_of", name, guard.choices, expects, self._stop)
         if guard is INTEGER:
             return self._macro("whole_number", name, expects, self._stop)
-        return (
-            "" if guard.pattern is None else self._macro("matches", name, guard.pattern, expects, self._stop)
-        )
+        if guard.pattern is not None:
+            return self._macro("matches", name, guard.pattern, expects, self._stop)
+        return ""
 
     def _guards(self, setting: Setting, bare: bool, switches: _Switches) -> Iterator[str]:
-        def guards(case: Case, of_own: bool) -> Iterator[str]:
-            """The guards on the case's own switches pass while those are off, so they need no condition."""
+        def guards(case: Case, own_switches: bool) -> Iterator[str]:
+            """Yield the guards of either the switches in the case's condition, or of its other variables.
+
+            The guards of those switches pass while the switches are off, so they need no condition.
+            """
             on = {name for name, _ in case.when}
             for part in case.value.parts if case.value else ():
-                if isinstance(part, Variable) and (part.name in on and not part.or_empty) == of_own:
-                    yield from self._variable(part, setting, bare, switches.get(part.name))
-            for word in case.value.words if case.value and bare and not of_own else ():
+                if isinstance(part, Variable) and (part.name in on and not part.or_empty) == own_switches:
+                    yield from self._variable_guards(part, setting, bare, switches.get(part.name))
+            for word in case.value.words if case.value and bare and not own_switches else ():
                 if all(_may_be_empty(part, on) for part in word):
-                    given = tuple(_early(part, switches) for part in word if isinstance(part, Variable))
+                    given = tuple(_defaulted(part, switches) for part in word if isinstance(part, Variable))
                     yield self._macro("word_not_empty", setting.key, shell.word(given), self._stop)
 
         for case in setting.cases:
@@ -115,7 +122,7 @@ class ShellGuards:
         else:
             yield shell.branch(setting.cases, lambda case: "\n  ".join(guards(case, False)), switches)
 
-    def _variable(
+    def _variable_guards(
         self, variable: Variable, setting: Setting, bare: bool, switch: Switch | None
     ) -> Iterator[str]:
         name = variable.name
@@ -127,18 +134,8 @@ class ShellGuards:
                 yield self._macro("is_set", name, self._stop)
         known = [variable.default_text or "", *((switch.default, *switch.guard.choices) if switch else ())]
         for applies, is_bad, macro, reason in (
-            (
-                bare,
-                WHITESPACE.search,
-                "no_whitespace",
-                "becomes an unquoted word, so it cannot hold whitespace",
-            ),
-            (
-                variable.in_json,
-                needs_json_escape,
-                "json_safe",
-                "goes into JSON, so it cannot hold a quote, a backslash or a control character",
-            ),
+            (bare, WHITESPACE.search, "no_whitespace", _UNQUOTED_REASON),
+            (variable.in_json, needs_json_escape, "json_safe", _JSON_REASON),
         ):
             if applies and any(map(is_bad, known)):
                 places = setting.at, *([switch.default_at] if switch else [])
@@ -147,8 +144,8 @@ class ShellGuards:
                 yield self._macro(macro, name, reason, self._stop)
 
 
-def _early(variable: Variable, switches: _Switches) -> Variable:
-    """The variable as it can be read before the switches have their defaults, also under `set -u`."""
+def _defaulted(variable: Variable, switches: _Switches) -> Variable:
+    """Return a form of the variable that can be read before defaults are assigned, and under `set -u`."""
     if variable.name in switches:
         return Variable(variable.name, switches[variable.name].default)
     return variable._replace(default=variable.default or "")

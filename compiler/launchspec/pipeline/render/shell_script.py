@@ -1,4 +1,4 @@
-"""What the targets that write a shell script share: its blocks, and the options `setup` and `after`."""
+"""Build the parts that all shell script targets share, including the options `setup` and `after`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from launchspec.pipeline.resolve.launch.model import ROOT, Case, Launch, Setting
 from launchspec.pipeline.resolve.sections import cache
 
 _NEXT_LINE = " \\\n  "
-_GOES_ON_THE_LINE = re.compile(r"[&|<>]|[0-9][<>]").match
+_CONTINUES_COMMAND = re.compile(r"[&|<>]|[0-9][<>]").match
 
 
 class ScriptWriter(BaseWriter):
@@ -36,7 +36,7 @@ class ScriptWriter(BaseWriter):
         return {
             "checks": self._guards.checks(launch),
             "switches": self._guards.switches(launch),
-            "statements": {"env": self._env.render(exported) + (creating_cache(launch) if on_host else "")},
+            "statements": {"env": self._env.render(exported) + (cache_mkdir(launch) if on_host else "")},
             "start": "\n".join(start),
             "reads_root": reads_root,
             "runtime": launch.needs_runtime and reads_root,
@@ -47,34 +47,37 @@ class ScriptWriter(BaseWriter):
         return self._layout.output(file, launch, **values)._replace(executable=True)
 
 
-def creating_cache(launch: Launch) -> str:
-    """The statement to follow the environment. Where it fails, the runtime takes another folder."""
+def cache_mkdir(launch: Launch) -> str:
+    """Return the statement that creates the cache's folder. If it fails, the runtime uses another."""
     has_cache = launch.cache and cache.VARIABLE in launch.env
     return f'\ncommand -p mkdir -p -- "${cache.VARIABLE}" || :' if has_cache else ""
 
 
 def setup_block(target: Target) -> str:
-    text = _text(target, "setup")
+    text = _shell_option(target, "setup")
     return text and f"\n# The spec's own setup.\n{text}\n"
 
 
 def start_statements(target: Target, command: Iterable[str], settings: Iterable[Setting]) -> Iterator[str]:
-    """They fill "$@" from the back with the settings' words, so that the caller's words stay last."""
+    """Yield the statements that run `command` with the settings' words.
+
+    They prepend to "$@", last setting first, so that the caller's own arguments stay last.
+    """
     runs = [(fixed, list(run)) for fixed, run in groupby(settings, lambda s: s.fixed is not None)]
     first = runs.pop(0)[1] if runs and runs[0][0] else []
     for fixed, run in reversed(runs):
         if fixed:
             yield _with_arguments("set --", run)
         else:
-            yield from filter(None, (shell.branch(setting.cases, _put_first) for setting in run[::-1]))
+            yield from filter(None, (shell.branch(setting.cases, _prepend) for setting in run[::-1]))
     start = _with_arguments(" ".join(map(shell.quote, target.options.get("command", command))), first)
-    if after := _text(target, "after"):
-        yield (" " if _GOES_ON_THE_LINE(after) else "\n").join((start, after))
+    if after := _shell_option(target, "after"):
+        yield (" " if _CONTINUES_COMMAND(after) else "\n").join((start, after))
     else:
         yield f"exec {start}"
 
 
-def _text(target: Target, option: str) -> str:
+def _shell_option(target: Target, option: str) -> str:
     given: str | list[str] = target.options.get(option, "")
     return (given if isinstance(given, str) else "\n".join(given)).strip("\n")
 
@@ -83,7 +86,7 @@ def _words(case: Case) -> str:
     return " ".join(map(shell.word, case.value.words)) if case.value else ""
 
 
-def _put_first(case: Case) -> str:
+def _prepend(case: Case) -> str:
     words = _words(case)
     return words and f'set -- {words} "$@"'
 

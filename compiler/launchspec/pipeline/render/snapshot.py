@@ -1,4 +1,4 @@
-"""A launch with its switches at their defaults, for the targets that have no start-time logic."""
+"""Evaluate a launch with its switches at their defaults, for targets that have no start-time logic."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from launchspec.pipeline.resolve.launch.model import ROOT, Launch, Target, Value
 
 
 class Snapshot:
-    """A launch's values with its switches at their defaults. Its heading lists what that decided."""
+    """A launch's values with its switches at their defaults. Its heading lists the defaults used."""
 
     def __init__(self, launch: Launch, target: Target, root: str | None = None) -> None:
         self.launch = launch
@@ -25,7 +25,7 @@ class Snapshot:
         self.vars, self.env, self.serve = values.vars, values.env, values.serve
         self.container = values.container
         self._defaults_taken: dict[str, None] = {}
-        for variable, value in self.reads() if launch.late_settings else ():
+        for variable, value in self.late_variables() if launch.late_settings else ():
             if variable.in_json and needs_json_escape(variable.default_text or ""):
                 raise Rule.TARGET_CANNOT_HOLD.error(
                     f"{variable.name} goes into JSON, so its default cannot hold a quote, a backslash "
@@ -33,14 +33,14 @@ class Snapshot:
                     value.at,
                 )
 
-    def reads(self) -> Iterator[tuple[Variable, Value]]:
-        """The start-time variables that vars, env and serve still hold."""
+    def late_variables(self) -> Iterator[tuple[Variable, Value]]:
+        """Yield each start-time variable left in vars, env and serve, with the value that reads it."""
         for section in self.vars, self.env, self.serve:
             for value in section.values():
                 yield from ((part, value) for part in value.parts if isinstance(part, Variable))
 
     def literal(self, parts: Parts, at: Position, hint: str) -> str:
-        """Text for a place that can read no variable. `hint` is for a variable without a default."""
+        """Replace each variable with its default. A variable without one is an error, which gets `hint`."""
         return "".join([self._literal(part, at, hint) for part in parts])
 
     def literal_data(self, data: Any, at: Position, hint: str) -> Any:
@@ -59,12 +59,12 @@ class Snapshot:
         return part.default_text
 
     def prepend_python_path(self, *folder: Part) -> None:
-        own = self.env.get("PYTHONPATH")
-        parts = join_parts((*folder, ":", *own.parts) if own and own.parts else folder)
-        self.env["PYTHONPATH"] = Value(from_parts(parts), parts, (), own.at if own else self.launch.at)
+        old = self.env.get("PYTHONPATH")
+        parts = join_parts((*folder, ":", *old.parts) if old and old.parts else folder)
+        self.env["PYTHONPATH"] = Value(from_parts(parts), parts, (), old.at if old else self.launch.at)
 
     def heading(self, *usage: str) -> str:
-        """The comment that opens the file. Ask for it last, when every decision is made."""
+        """Return the comment that opens the file. Call it last, since it lists the defaults used so far."""
         notes = []
         if self.launch.switches:
             notes.append("This file has no switches. It takes their defaults:")

@@ -171,7 +171,7 @@ targets:
         ("", "resources: {limits: {memory: 16GB}}", 19, "such as 2, 500m or 16Gi"),
         ("", "labels: {model: org/m}", 19, "up to 63 letters"),
         ("", "labels: {app.kubernetes.io/name: b}", 19, "by which they are selected"),
-        ("", "container: {volumeMounts: [{name: data, mountPath: /d}]}", 19, "no volume of the pod"),
+        ("", "container: {volumeMounts: [{name: data, mountPath: /d}]}", 19, "not a volume of the pod"),
         ("", "deployment: {spec: {template: {spec: {containers: [{name: vlm}]}}}}", 19, "has no image"),
         ("", "container: {args: [x]}", 19, "would replace the arguments"),
         ("", "without: [probes]", 19, "startup-probe"),

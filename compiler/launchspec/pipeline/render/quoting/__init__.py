@@ -1,1 +1,1 @@
-"""Users' text, quoted for each program that reads a generated file."""
+"""Quote users' text for each program that reads a generated file."""

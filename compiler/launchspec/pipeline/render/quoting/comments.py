@@ -1,4 +1,4 @@
-"""Users' text as comment lines that it cannot leave."""
+"""Format users' text as `#` comments that the text cannot break out of."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import lru_cache
 from launchspec.pipeline.render.output import HEADER
 
 # Control characters, and the marks that reorder text on screen or that YAML refuses.
-_HIDDEN = dict.fromkeys(
+_UNPRINTABLE = dict.fromkeys(
     (*range(32), *range(127, 160), *range(0x202A, 0x202F), *range(0x2066, 0x206A), 0xFEFF, 0xFFFE, 0xFFFF),
     " ",
 ) | dict.fromkeys(range(0xD800, 0xE000), "?")
@@ -16,7 +16,7 @@ _HIDDEN = dict.fromkeys(
 def comment(text: str, indent: str = "") -> str:
     lines = []
     for line in text.splitlines():
-        line = (line if line.isprintable() else line.translate(_HIDDEN)).rstrip()
+        line = (line if line.isprintable() else line.translate(_UNPRINTABLE)).rstrip()
         # systemd would join the next line to this one, and shellcheck would obey a directive.
         if line.endswith("\\"):
             line += " ."
@@ -27,5 +27,5 @@ def comment(text: str, indent: str = "") -> str:
 
 @lru_cache(maxsize=256)
 def header(spec: str) -> str:
-    """The line that makes a file launchspec's own."""
+    """Return the header line that marks a file as generated from this spec."""
     return comment(f"{HEADER} from {spec}. Edit the spec, not this file.")

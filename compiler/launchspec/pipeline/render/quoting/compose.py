@@ -1,4 +1,4 @@
-"""Quoting for Docker Compose, which reads `$` in its YAML and in its env files."""
+"""Quote text for Docker Compose, which expands `$` in its YAML and in its env files."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _IN_DOUBLE_QUOTES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": 
 
 
 def interpolate(parts: Parts, at: Position) -> str:
-    """Text that Compose turns back into the parts."""
+    """Format the parts as text that Compose expands back into them."""
     return "".join([_part(part, at) for part in parts])
 
 
@@ -37,21 +37,21 @@ def _part(part: Part, at: Position) -> str:
 
 
 def interpolate_data(data: Any, at: Position) -> Any:
-    """Data with its values escaped for Compose, which never reads `$` in keys."""
+    """Escape the values in nested data for Compose. Keys stay as they are: Compose never expands them."""
     if isinstance(data, dict):
         return {key: interpolate_data(item, at) for key, item in data.items()}
     if isinstance(data, list):
         return [interpolate_data(item, at) for item in data]
     if isinstance(data, Late):
         return interpolate(data.parts, at)
-    # Compose would make 1.1 of a label 1.10, and takes text wherever it takes a number.
+    # Compose would turn the label 1.10 into 1.1, and it accepts text wherever it accepts a number.
     if isinstance(data, Real) and data.text != repr(float(data)):
         return data.text
     return _part(data, at) if isinstance(data, str) else data
 
 
 def env_value(parts: Parts, at: Position) -> str:
-    """What follows `NAME=` in an env file."""
+    """Format the text that follows `NAME=` in an env file."""
     text = literal_text(parts)
     if text is not None and _BARE(text):
         return text

@@ -1,4 +1,4 @@
-"""Quoting for POSIX shells."""
+"""Quote text for POSIX shells, and build their conditionals."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from launchspec.base.late_text import NestedDefault, Part, Parts, Variable, literal_text
+from launchspec.base.problems import Position
+from launchspec.base.rules import Rule
 from launchspec.pipeline.resolve.launch.model import Case, Condition, Switch
 
 _BARE = re.compile(r"[A-Za-z0-9_@%+:,./-][A-Za-z0-9_@%+=:,./-]*").fullmatch
 _IN_DOUBLE_QUOTES = str.maketrans({"\\": "\\\\", '"': '\\"', "$": "\\$", "`": "\\`"})
-_NAME_GOES_ON = re.compile(r"[A-Za-z0-9_\[:]|[^\x00-\x7f]").match
+_CONTINUES_NAME = re.compile(r"[A-Za-z0-9_\[:]|[^\x00-\x7f]").match
 
 # Names that bash, dash or zsh refuse, or give a meaning of their own.
 RESERVED = {
@@ -20,8 +22,13 @@ RESERVED = {
 }  # fmt: skip
 
 
+def check_not_reserved(name: str, at: Position, hint: str) -> None:
+    if name in RESERVED:
+        raise Rule.VARIABLE_CLASH.error(f"the shell keeps the name {name} for itself", at, hint=hint)
+
+
 def quote(text: str) -> str:
-    """Literal text as one word."""
+    """Quote literal text as one word."""
     if _BARE(text):
         return text
     # The quotes between CR and LF keep git from taking them for a line end.
@@ -29,19 +36,19 @@ def quote(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    """Literal text between double quotes."""
+    """Escape literal text for use between double quotes."""
     return text.translate(_IN_DOUBLE_QUOTES).replace("\r\n", '\r""\n')
 
 
 def interpolate(parts: Sequence[Part]) -> str:
-    """Parts between double quotes."""
+    """Format text and variables for use between double quotes."""
     pieces = []
     for part, following in zip(parts, (*parts[1:], ""), strict=False):
         if isinstance(part, str):
             pieces.append(escape(part))
         elif part.default is not None:
             pieces.append(f"${{{part.name}{':' if part.or_empty else ''}-{_default_word(part.default)}}}")
-        elif isinstance(following, str) and _NAME_GOES_ON(following):
+        elif isinstance(following, str) and _CONTINUES_NAME(following):
             pieces.append(f"${{{part.name}}}")
         else:
             pieces.append(f"${part.name}")
@@ -55,19 +62,19 @@ def _default_word(default: str | NestedDefault) -> str:
 
 
 def word(parts: Parts) -> str:
-    """Parts as one word, neither split nor globbed."""
+    """Format the parts as one word that is neither split nor globbed."""
     if len(parts) == 1 and isinstance(parts[0], str):
         return quote(parts[0])
     return f'"{interpolate(parts)}"' if parts else "''"
 
 
-def continued(lines: Sequence[str]) -> str:
-    """Escaped pieces as one double-quoted word with single spaces between them, a line each."""
+def multiline_word(lines: Sequence[str]) -> str:
+    """Join escaped pieces into one double-quoted word, with a space between them and one piece per line."""
     return f'"{lines[0]}"' if len(lines) == 1 else '"\\\n' + " \\\n".join(lines) + '"'
 
 
 def _test(when: Iterable[Condition], pending: Mapping[str, Switch] | None) -> str:
-    """A command that succeeds where the conditions hold. `pending` switches lack their defaults still."""
+    """Build a command that succeeds if the conditions are met."""
     tests = []
     for name, equals in when:
         value = word((Variable(name, pending[name].default if pending else None),))
@@ -78,7 +85,10 @@ def _test(when: Iterable[Condition], pending: Mapping[str, Switch] | None) -> st
 def branch(
     cases: Sequence[Case], action: Callable[[Case], str], pending: Mapping[str, Switch] | None = None
 ) -> str:
-    """Shell that runs the action of the first case that holds. An action may be empty."""
+    """Build an `if` statement that runs the action of the first matching case. An action may be empty.
+
+    `pending` are switches whose defaults have not been assigned yet when the statement runs.
+    """
     arms = [(case.when, action(case)) for case in cases]
     while arms and not arms[-1][1]:
         arms.pop()
@@ -95,7 +105,7 @@ def branch(
 
 
 def checked_word(parts: Parts) -> str:
-    """Parts as one word that ends the shell where a variable without a default is unset."""
+    """Format the parts as one word that aborts the shell if a variable without a default is unset."""
     if literal_text(parts) is not None:
         return word(parts)
     return f'"{"".join(map(_checked_part, parts))}"'

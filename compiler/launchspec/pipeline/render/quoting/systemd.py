@@ -1,4 +1,4 @@
-"""Quoting for systemd's unit files."""
+"""Quote text for systemd's unit files."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _NONCHARACTER = re.compile(
 
 
 def escape(text: str, mark: str, at: Position) -> str:
-    """Literal text between two of the quote `mark`."""
+    """Escape literal text for use between two of the quote character `mark`."""
     if found := _NONCHARACTER(text):
         raise Rule.TARGET_CANNOT_HOLD.error(
             f"systemd refuses the character U+{ord(found[0]):04X}", at, hint="remove it"
@@ -29,7 +29,7 @@ def escape(text: str, mark: str, at: Position) -> str:
 
 
 def quote(text: str, at: Position) -> str:
-    """One word of `Environment=`, where `$` means nothing."""
+    """Quote one word of `Environment=`, where `$` has no special meaning."""
     if _BARE(text):
         return text
     mark = "'" if '"' in text and "'" not in text else '"'
@@ -37,5 +37,5 @@ def quote(text: str, at: Position) -> str:
 
 
 def argument(text: str, at: Position) -> str:
-    """One word of a command line."""
+    """Quote one word of a command line."""
     return quote(text.replace("$", "$$"), at)

@@ -1,4 +1,4 @@
-"""YAML that PyYAML, Compose and Kubernetes all read alike."""
+"""Write YAML that PyYAML, Compose and Kubernetes all read alike."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
 class Block(str):
-    """A file's text, shown line by line where YAML can."""
+    """Multi-line text, written as a literal block where YAML allows one."""
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -29,14 +29,14 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-def _text(_: Any, text: str) -> yaml.ScalarNode:
+def _represent_text(_: Any, text: str) -> yaml.ScalarNode:
     if _PLAIN(text) and text.lower() not in _KEYWORDS:
         return yaml.ScalarNode(_STRING, text)
     single = text.isprintable() and "'" not in text and ('"' in text or "\\" in text)
     return yaml.ScalarNode(_STRING, text, style="'" if single else '"')
 
 
-_Dumper.add_representer(str, _text)
+_Dumper.add_representer(str, _represent_text)
 _Dumper.add_representer(Block, lambda _, text: yaml.ScalarNode(_STRING, str(text), style="|"))
 _Dumper.add_representer(Real, lambda dumper, number: dumper.represent_float(float(number)))
 _Dumper.add_multi_representer(dict, lambda dumper, data: dumper.represent_dict(data))
@@ -44,25 +44,28 @@ _Dumper.add_multi_representer(list, lambda dumper, data: dumper.represent_list(d
 
 
 def to_yaml(document: Any) -> str:
-    return usual_yaml(document) or _dump(document)
+    return fast_yaml(document) or _dump(document)
 
 
-def usual_yaml(document: Any) -> str | None:
-    """A mapping of plain data. PyYAML's Python half would take most of a manifest's time."""
+def fast_yaml(document: Any) -> str | None:
+    """Format a mapping of plain data, or return None for anything else.
+
+    This is a shortcut: PyYAML's Python code would take most of the time of rendering a manifest.
+    """
     lines: list[str] = []
-    with suppress(_Unusual):
+    with suppress(_NeedsPyYaml):
         if isinstance(document, dict):
             _lay_out(document, "", "", lines)
             return "".join(lines)
     return None
 
 
-class _Unusual(Exception):
-    """Data that does not have one line for each scalar."""
+class _NeedsPyYaml(Exception):
+    """The data cannot be laid out with one line for each scalar."""
 
 
 def _lay_out(data: Any, lead: str, indent: str, lines: list[str]) -> None:
-    """Add the lines of a mapping or a list that is not empty. The first has `lead` in place of `indent`."""
+    """Append the lines of a non-empty mapping or list. The first starts with `lead` in place of `indent`."""
     if isinstance(data, dict):
         for key, item in data.items():
             if type(item) is str:
@@ -72,7 +75,7 @@ def _lay_out(data: Any, lead: str, indent: str, lines: list[str]) -> None:
                 inner = indent if isinstance(item, list) else f"{indent}  "
                 _lay_out(item, inner, inner, lines)
             else:
-                lines.append(f"{lead}{_key(key)}: {_other(item)}\n")
+                lines.append(f"{lead}{_key(key)}: {_non_text(item)}\n")
             lead = indent
         return
     for item in data:
@@ -81,14 +84,14 @@ def _lay_out(data: Any, lead: str, indent: str, lines: list[str]) -> None:
         elif isinstance(item, _NESTED) and item:
             _lay_out(item, f"{lead}- ", f"{indent}  ", lines)
         else:
-            lines.append(f"{lead}- {_other(item)}\n")
+            lines.append(f"{lead}- {_non_text(item)}\n")
         lead = indent
 
 
 @lru_cache(maxsize=4096, typed=True)
 def _key(key: Any) -> str:
     if type(key) is not str or len(key) > 100 or not (key.isascii() and key.isprintable() and key):
-        raise _Unusual
+        raise _NeedsPyYaml
     return _scalar(key)
 
 
@@ -97,12 +100,12 @@ def _scalar(text: str) -> str:
     return text if _WORD(text) and text.lower() not in _KEYWORDS else _dump([text])[2:-1]
 
 
-def _other(item: Any) -> str:
+def _non_text(item: Any) -> str:
     if type(item) is int or type(item) is bool:
         return str(item).lower()
     if isinstance(item, (*_NESTED, float)) or item is None:
         return _dump([item])[2:-1]
-    raise _Unusual
+    raise _NeedsPyYaml
 
 
 def _dump(data: Any, flow: bool = False) -> str:
@@ -112,12 +115,12 @@ def _dump(data: Any, flow: bool = False) -> str:
 
 
 def inline_yaml(data: Any) -> str:
-    """YAML on one line, for any place where a value may stand."""
+    """Format data as one line of YAML, which is valid wherever a value is."""
     return _dump([data], flow=True).strip()[1:-1]
 
 
 def merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    """A document with a user's additions: mappings merge, lists join, and anything else replaces."""
+    """Merge a user's additions into a document: mappings merge, lists join, and anything else replaces."""
     result = dict(ours)
     for key, value in theirs.items():
         old = result.get(key)

@@ -1,1 +1,1 @@
-"""The files of the kinds other than launches: kernel choices, warmup tables and traces."""
+"""Render the specs that are not launches: kernel choices, warmup tables and traces."""

@@ -1,4 +1,4 @@
-"""Kernel choices as the folders that FLA_CONFIG_DIR names."""
+"""Render kernel choices as the folders that FLA_CONFIG_DIR points to."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ def render_all(resolved: Mapping[str, KernelSet]) -> Iterator[Output]:
 
 
 def key_hash(key: object) -> str:
+    """Hash an autotune key as FLA does to look up its entry."""
     return hashlib.md5(canonical(key).encode(), usedforsecurity=False).hexdigest()
 
 
@@ -46,7 +47,7 @@ def render_kernel(name: str, kernel: Kernel) -> bytes:
 
 
 def _render_record(choice: KernelChoice) -> bytes:
-    """The file that says where the choices were recorded. FLA's own files have no place for that."""
+    """Render the file that says where the choices were recorded. FLA's own files have no field for that."""
     facts = {
         "format": RECORD_FORMAT,
         "device": None if choice.device == ANY_DEVICE else choice.device,

@@ -1,4 +1,4 @@
-"""Trace tables as JSON, with one argument or prompt a line."""
+"""Render trace tables as JSON, with one argument or prompt per line."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from launchspec.base.late_text import Parts, literal_text
+from launchspec.base.late_text import Parts, Variable, literal_text
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.resolve.kinds.trace import Prompt, Trace
 
@@ -35,20 +35,19 @@ def render_all(traces: Mapping[str, Trace]) -> Iterator[Output]:
 
 
 def _word(parts: Parts) -> str | list[Any]:
-    """Text, or a list of texts and of the variables that the capture reads when it starts."""
+    """Encode a word as text, or as a list of texts and of variables that the capture reads at start."""
     if (text := literal_text(parts)) is not None:
         return text
-    return [
-        part
-        if isinstance(part, str)
-        else {
-            "variable": part.name,
-            "default": part.default_text,
-            "or_empty": part.or_empty,
-            "in_json": part.in_json,
-        }
-        for part in parts
-    ]
+    return [part if isinstance(part, str) else _variable(part) for part in parts]
+
+
+def _variable(part: Variable) -> dict[str, object]:
+    return {
+        "variable": part.name,
+        "default": part.default_text,
+        "or_empty": part.or_empty,
+        "in_json": part.in_json,
+    }
 
 
 def _prompt(index: int, prompt: Prompt) -> dict[str, Any]:

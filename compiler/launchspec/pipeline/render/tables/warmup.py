@@ -1,4 +1,4 @@
-"""Warmup tables as JSON with one case a line, so that a change reads well in a diff."""
+"""Render warmup tables as JSON with one case per line, so that a change reads well in a diff."""
 
 from __future__ import annotations
 

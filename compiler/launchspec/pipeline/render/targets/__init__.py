@@ -1,1 +1,1 @@
-"""One module for each target, with a `Writer`. `_table.py` lists them."""
+"""One module for each target, with a `Writer`. `registry.py` lists them."""

@@ -24,7 +24,7 @@ from launchspec.pipeline.render.writer import BaseWriter
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.sections.cache import START_FOLDER
 
-_NODES = "launchspec.nodes"
+_LABEL = "launchspec.nodes"
 _NAMED_VOLUME = re.compile(r"([A-Za-z0-9][A-Za-z0-9_.-]*):").match
 
 
@@ -36,7 +36,7 @@ class Writer(BaseWriter):
         check_container(launch, target, "image", "build")
         mounts = Mounts(launch, target)
         service = _service(mounts)
-        self._fit_to_engine(service, mounts.snapshot)
+        self._add_stop_and_restart(service, mounts.snapshot)
         document = {
             # Without a name, all launches would be one project, named after their folder.
             "name": re.sub(r"[^a-z0-9_-]", "_", launch.stem.lower()).lstrip("_-") or "vllm",
@@ -44,7 +44,7 @@ class Writer(BaseWriter):
         }
         added = interpolate_data(target.options.get("top-level", {}), target.at)
         for key, names in ("volumes", _named_volumes(service)), ("networks", _networks(service)):
-            # Under their own names, so that launches share a cache or a network.
+            # An explicit name avoids Compose's project prefix, so that launches share a cache or a network.
             if undeclared := {name: {"name": name} for name in names if name not in added.get(key, ())}:
                 document[key] = undeclared
         name = f"{launch.stem}.compose.yaml"
@@ -56,8 +56,8 @@ class Writer(BaseWriter):
         heading = mounts.snapshot.heading(*usage)
         yield self._layout.output(name, mounts.snapshot, heading, document=merged(document, added))
 
-    def _fit_to_engine(self, service: dict[str, Any], snapshot: Snapshot) -> None:
-        """Give vLLM its time to stop, and have its nodes restart together."""
+    def _add_stop_and_restart(self, service: dict[str, Any], snapshot: Snapshot) -> None:
+        """Give vLLM enough time to stop, and make its nodes restart together."""
         launch, at = snapshot.launch, self._target.at
         engine, group = Engine(launch, self._target, snapshot.serve), self._group(launch)
         if seconds := engine.seconds_to_stop():
@@ -65,7 +65,7 @@ class Writer(BaseWriter):
         if group.digest:
             service.setdefault("restart", "unless-stopped")
             labels = service.get("labels", {})
-            mark = [f"{_NODES}={group.digest}"] if isinstance(labels, list) else {_NODES: group.digest}
+            mark = [f"{_LABEL}={group.digest}"] if isinstance(labels, list) else {_LABEL: group.digest}
             service |= merged({"labels": labels}, {"labels": mark})
         if watch := group.watch(engine):
             words = watching_entrypoint(self._context.templates, watch) + entrypoint_words(snapshot.container)
@@ -97,7 +97,7 @@ def _service(mounts: Mounts) -> dict[str, Any]:
 
 
 def _bind(source: str, path: str) -> dict[str, Any]:
-    """A read-only mount that fails where its source is missing. Docker would make an empty folder."""
+    """Build a read-only mount that fails if its source is missing. Docker would create an empty folder."""
     return {
         "type": "bind",
         "source": source,
@@ -108,7 +108,7 @@ def _bind(source: str, path: str) -> dict[str, Any]:
 
 
 def _with_gpus(service: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
-    """The service with its GPUs as a reservation, which older Compose releases read too."""
+    """Rewrite the service's `gpus` as a device reservation, which older Compose releases also support."""
     if "gpus" not in service:
         return service
     at = snapshot.container["gpus"].at

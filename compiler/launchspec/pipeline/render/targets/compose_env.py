@@ -1,4 +1,4 @@
-"""The `compose-env` target: an env file for a Compose file that the user keeps."""
+"""The `compose-env` target: an env file for a Compose file that the user maintains."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
 from launchspec.pipeline.resolve.sections.cache import START_FOLDER
 
-_QUOTE = "for a Compose command, or a launcher that uses eval, write targets: {compose-env: {quote: shell}}"
+_HINT = "for a Compose command, or a launcher that uses eval, write targets: {compose-env: {quote: shell}}"
 
 
 class _Line(NamedTuple):
@@ -48,7 +48,7 @@ class Writer(BaseWriter):
             usage.append(f"Keep the cache with the volume {source}:{path}.")
         if launch.needs_runtime and launch.serve:
             usage.append("Give vLLM the arguments below: one of them loads the runtime.")
-        lines = _distinct(self._lines(snapshot))
+        lines = _without_duplicates(self._lines(snapshot))
         assignments = [(line.name, compose.env_value(line.parts, line.at)) for line in lines]
         yield self._layout.output(name, snapshot, snapshot.heading(*usage), assignments=assignments)
 
@@ -74,9 +74,9 @@ class Writer(BaseWriter):
         for key, value in values.items():
             for word in words_of(key, value):
                 if not quoted and (not word or WHITESPACE.search(text_by_default(word))):
-                    raise needs_quotes(key, word, name, value.at, _QUOTE)
+                    raise needs_quotes(key, word, name, value.at, _HINT)
                 spaced += " ", *(_shell_quoted(word) if quoted else word)
-                compose.interpolate(word, value.at)  # so that a refusal names this line
+                compose.interpolate(word, value.at)  #  called for its errors, which then point at this value
         return _Line(name, join_parts(spaced[1:]), self._target.at)
 
 
@@ -93,7 +93,7 @@ def _shell_quoted(word: Parts) -> Iterator[Part]:
     yield "'"
 
 
-def _distinct(lines: Iterable[_Line]) -> Iterable[_Line]:
+def _without_duplicates(lines: Iterable[_Line]) -> Iterable[_Line]:
     found: dict[str, _Line] = {}
     for line in lines:
         first = found.setdefault(line.name, line)

@@ -1,4 +1,4 @@
-"""The `docker-env` target: a file for `docker run --env-file`, which knows no quoting at all."""
+"""The `docker-env` target: a file for `docker run --env-file`, which supports no quoting at all."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Writer(BaseWriter):
         mounts = Mounts(launch, self._target)
         snapshot = mounts.snapshot
         mounts.add_runtime_to_env()
-        assignments = [(k, text) for k, v in snapshot.env.items() for text in self._texts(snapshot, k, v)]
+        assignments = [(k, text) for k, v in snapshot.env.items() for text in self._lines(snapshot, k, v)]
         name = f"{launch.stem}.docker.env"
         usage = [f"docker run --env-file {name}"]
         if volume := mounts.cache_volume():
@@ -45,8 +45,8 @@ class Writer(BaseWriter):
         heading = "\n".join(line[: MAX_LINE_BYTES // 4] for line in snapshot.heading(*usage).split("\n"))
         yield self._layout.output(name, snapshot, heading, assignments=assignments)
 
-    def _texts(self, snapshot: Snapshot, key: str, value: Value) -> Iterator[str | None]:
-        """The text of each line for one variable. None is its bare name."""
+    def _lines(self, snapshot: Snapshot, key: str, value: Value) -> Iterator[str | None]:
+        """Yield the value of each line for one variable. None stands for a line with only its name."""
         only = value.parts[0] if len(value.parts) == 1 else None
         if isinstance(only, Variable) and only.name == key:
             # A bare name takes the caller's value if there is one, and the last line for a name wins.

@@ -11,18 +11,18 @@ from launchspec.pipeline.render.quoting import shell
 from launchspec.pipeline.render.quoting.comments import comment
 from launchspec.pipeline.render.shell_assignments import (
     Assignments,
-    Packing,
+    Packer,
     PackOptions,
     argument_words,
     assign,
     pair_words,
 )
 from launchspec.pipeline.render.shell_guards import ShellGuards
-from launchspec.pipeline.render.shell_script import creating_cache
+from launchspec.pipeline.render.shell_script import cache_mkdir
 from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Case, Launch, Setting, Target, Value
 
-_GLOB_MARKS = frozenset("*?[")
+_GLOB_CHARACTERS = frozenset("*?[")
 
 
 class Writer(BaseWriter):
@@ -34,39 +34,39 @@ class Writer(BaseWriter):
         self._guards = ShellGuards(context.templates, "return 1")
         self._quoted, self._mapped = options.quoted, options.mapped
         self._vars = Assignments(export=False)
-        self._args = Packing(options.args, argument_words, options.quoted)
+        self._args = Packer(options.args, argument_words, options.quoted)
         self._env = (
-            Packing(options.pack, pair_words, options.quoted) if options.pack else Assignments(export=True)
+            Packer(options.pack, pair_words, options.quoted) if options.pack else Assignments(export=True)
         )
         self._may_glob = Memo(_may_glob)
-        self._own = [options.args, *options.mapped, *filter(None, [options.pack])]
-        for index, name in enumerate(self._own):
-            if name in shell.RESERVED or name in self._own[:index]:
+        self._written_names = [options.args, *options.mapped, *filter(None, [options.pack])]
+        for index, name in enumerate(self._written_names):
+            if name in shell.RESERVED or name in self._written_names[:index]:
                 raise Rule.VARIABLE_CLASH.error(
-                    f"the env target cannot use the name {name} for this",
+                    f"the env target cannot use {name} as the name of one of its variables",
                     target.at,
-                    hint="it is taken; choose another",
+                    hint="the shell or another option uses it; choose another",
                 )
 
     def render(self, launch: Launch) -> Iterator[Output]:
-        packed = isinstance(self._env, Packing)
+        packed = isinstance(self._env, Packer)
         self._check_names(launch, packed)
         serve = launch.serve
-        mapped = [assign(name, _emptied(serve[key])) for name, key in self._mapped.items() if key in serve]
+        mapped = [assign(name, _or_empty(serve[key])) for name, key in self._mapped.items() if key in serve]
         arguments = (
             [s for key, s in serve.items() if key not in self._mapped.values()] if mapped else serve.values()
         )
         env = self._env.render(launch.env.values()) if packed or launch.env else ""
-        late = self._late_words(launch, packed) if launch.late_settings else []
+        late = self._late_packed_settings(launch, packed) if launch.late_settings else []
         yield self._layout.output(
             f"{launch.stem}.env",
             launch,
             doc=launch.doc and comment(launch.doc),
             checks=self._guards.checks(launch, () if self._quoted else late),
-            switches=self._guards.switches(launch, self._own),
+            switches=self._guards.switches(launch, self._written_names),
             statements={
                 "vars": self._vars.render(launch.vars.values()),
-                "env": env if packed else env + creating_cache(launch),
+                "env": env if packed else env + cache_mkdir(launch),
                 "serve": "\n".join([*mapped, self._args.render(arguments)]) if serve else "",
             },
             args_variable=self._args.name,
@@ -78,8 +78,8 @@ class Writer(BaseWriter):
             bundled_runtime=launch.needs_runtime and not packed,
         )
 
-    def _late_words(self, launch: Launch, packed: bool) -> list[Setting]:
-        """The settings that have start-time parts and become words of one variable."""
+    def _late_packed_settings(self, launch: Launch, packed: bool) -> list[Setting]:
+        """Return the settings that have start-time parts and are packed into one variable."""
         return [
             setting
             for section, setting in launch.late_settings
@@ -88,7 +88,7 @@ class Writer(BaseWriter):
         ]
 
     def _check_names(self, launch: Launch, packed: bool) -> None:
-        """Refuse a name that would stand for two things: all are variables of one shell."""
+        """Check that no name stands for two things, since all are variables of one shell."""
         if not packed and not launch.vars.keys().isdisjoint(launch.env):
             for name, setting in launch.vars.items():
                 if name in launch.env and assign(name, setting) != assign(name, launch.env[name]):
@@ -98,7 +98,7 @@ class Writer(BaseWriter):
                         launch.env[name].at,
                         hint="keep it in env: the launcher can read it there too",
                     )
-        for name in self._own if packed or launch.serve else ():
+        for name in self._written_names if packed or launch.serve else ():
             other = (
                 launch.vars.get(name)
                 or launch.switches.get(name)
@@ -115,23 +115,24 @@ class Writer(BaseWriter):
                 )
 
     def _writes(self, name: str, launch: Launch) -> bool:
+        """Return whether the target sets `name` for this launch, other than to that variable's own value."""
         if name not in self._mapped:
             return name != self._args.name or bool(launch.serve)
         setting = launch.serve.get(self._mapped[name])
-        # A variable may well be the switch, or the start-time variable, that gives its own argument.
+        # A mapped variable may itself be the switch or start-time variable that its argument reads.
         return setting is not None and (
             name in launch.vars or not any(v.name == name for v in setting.variables())
         )
 
 
 def _may_glob(setting: Setting) -> bool:
-    """Whether a shell could expand one of the argument's words into the names of files."""
+    """Return whether a shell could expand one of the argument's words into file names."""
     parts = (part for case in setting.cases if case.value for word in case.value.words for part in word)
-    return any(isinstance(part, str) and not _GLOB_MARKS.isdisjoint(part) for part in parts)
+    return any(isinstance(part, str) and not _GLOB_CHARACTERS.isdisjoint(part) for part in parts)
 
 
-def _emptied(setting: Setting) -> Setting:
-    """The argument as a variable, which is empty where a switch leaves the argument out."""
+def _or_empty(setting: Setting) -> Setting:
+    """Make the setting empty, rather than unset, in each case where a switch leaves its argument out."""
     if setting.fixed:
         return setting
     empty = Value("", (), (), setting.at)

@@ -24,7 +24,7 @@ _ADDRESS, _INDEX = "LWS_LEADER_ADDRESS", "LWS_WORKER_INDEX"
 GIVEN = _ADDRESS, "LWS_GROUP_SIZE", _INDEX
 # A StatefulSet is named NAME-GROUP, and its pods get a label of 63 characters with that and a hash.
 _MAX_NAME = 48
-_OF_A_NODE = (
+_PER_NODE_OPTIONS = (
     "labels", "annotations", "selector", "container", "pod", "resources", "value-from", "without", "spelling",
     "between", "bundle-image", "secret", "gpu-resource", "startup-timeout", "in-image", "omit",
 )  # fmt: skip
@@ -33,15 +33,15 @@ _OF_A_NODE = (
 class Writer(manifest.Writer):
     def render(self, launch: Launch) -> Iterator[Output]:
         options = self._target.options
-        engines = self._group(launch).in_order(_OF_A_NODE)
+        engines = self._group(launch).in_order(_PER_NODE_OPTIONS)
         if engines and engines[0].launch.stem != launch.stem:
             return
-        name = self._claim(launch, options.get("name") or manifest.dns_name(launch.name, _MAX_NAME))
+        name = self._reserve_name(launch, options.get("name") or manifest.dns_name(launch.name, _MAX_NAME))
         nodes, flags = [node.launch for node in engines], address_flags(engines)
         if len(engines) > 1:
             pods = {
-                "leaderTemplate": self._node(engines[0], f"{name}-leader", nodes, flags, {}),
-                "workerTemplate": self._workers(engines[1:], f"{name}-worker", nodes, flags),
+                "leaderTemplate": self._node_pod(engines[0], f"{name}-leader", nodes, flags, {}),
+                "workerTemplate": self._worker_pod(engines[1:], f"{name}-worker", nodes, flags),
             }
         else:
             role = f"{options.get('role', 'worker')}Template"
@@ -49,17 +49,17 @@ class Writer(manifest.Writer):
         templates = {role: _template(pod) for role, pod in pods.items()}
         spec = {
             **({"replicas": options["replicas"]} if "replicas" in options else {}),
-            # The default, said aloud: a node that restarts alone would never join the others again.
+            # This is the default, but it matters: a node that restarts alone would never rejoin.
             "leaderWorkerTemplate": {
                 "size": len(nodes) or 1,
                 "restartPolicy": "RecreateGroupOnPodRestart",
                 **templates,
             },
         }
-        whole = self._amended(
+        worker_set = self._apply_patch(
             self._object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", name, spec=spec), "set"
         )
-        group = whole["spec"]["leaderWorkerTemplate"]
+        group = worker_set["spec"]["leaderWorkerTemplate"]
         if flags and group["size"] != len(nodes):
             message = f"the size must be {len(nodes)}, the number of nodes"
             raise Rule.BAD_NODES.error(message, self._target.at, hint="leave it out")
@@ -68,23 +68,23 @@ class Writer(manifest.Writer):
             raise Rule.BAD_NODES.error("a leader needs a workerTemplate", self._target.at, hint=hint)
         claims = [claim.get("metadata", {}).get("name") for claim in group.get("volumeClaimTemplates", ())]
         for role, pod in pods.items():
-            self._review(pod, group[role], {}, claims)
+            self._check_pod(pod, group[role], {}, claims)
         first, *others = pods.values()
         all_serve = bool(flags) and not any(pod.server.headless for pod in others)
-        selector = {f"{GROUP}/name": whole["metadata"]["name"]} | (
+        selector = {f"{GROUP}/name": worker_set["metadata"]["name"]} | (
             {} if all_serve else {f"{GROUP}/worker-index": "0"}
         )
         # The controller makes a Service under the set's own name, through which the nodes find one another.
         service = self._service(f"{name}-leader", options.get("selector", selector), first)
         notes = [f"Each group's own leader is its {flag}." for flag in flags]
         yield self._output(
-            f"{launch.name}.lws.yaml", [first, *others], [whole, *service], "lws_documents", notes
+            f"{launch.name}.lws.yaml", [first, *others], [worker_set, *service], "lws_documents", notes
         )
 
-    def _node(
+    def _node_pod(
         self, node: Engine, name: str, nodes: Sequence[Launch], flags: Sequence[str], ranks: dict[str, str]
     ) -> PodTemplate:
-        """`flags` get the leader's address. `ranks` are flags, each with its sum in the worker's index."""
+        """Build a node's pod. `flags` get the leader's address; `ranks` maps flags to their formulas."""
         launch = without_omitted(node.launch, node.target, self.sections)
         for flag in flags:
             launch = with_flag(launch, flag, Variable(_ADDRESS))
@@ -93,20 +93,21 @@ class Writer(manifest.Writer):
             launch = without_flag(launch, flag) if flag in sums else with_flag(launch, flag, Variable(_INDEX))
         pod = self._pod(launch, node.target, name, nodes, GIVEN)
         if sums:
-            # The kubelet cannot do sums, so a shell does.
+            # The kubelet cannot do arithmetic, so a shell does.
             script = 'exec "$@"' + "".join(f" --{flag} $(({formula}))" for flag, formula in sums.items())
-            own = (escape("".join(map(str, word))) for word in entrypoint_words(pod.snapshot.container))
-            pod.container["command"] = ["sh", "-c", escape(script), "sh", *pod.container.get("command", own)]
+            words = (escape("".join(map(str, word))) for word in entrypoint_words(pod.snapshot.container))
+            command = pod.container.get("command", words)
+            pod.container["command"] = ["sh", "-c", escape(script), "sh", *command]
         return pod
 
-    def _workers(
+    def _worker_pod(
         self, workers: list[Engine], name: str, nodes: Sequence[Launch], flags: Sequence[str]
     ) -> PodTemplate:
-        ranks = {flag: formula for flag in RANK_FLAGS if (formula := _formula(workers, flag))}
-        first, *others = (self._node(worker, name, nodes, flags, ranks) for worker in workers)
+        ranks = {flag: formula for flag in RANK_FLAGS if (formula := _rank_formula(workers, flag))}
+        first, *others = (self._node_pod(worker, name, nodes, flags, ranks) for worker in workers)
         for other in others:
             if (_template(other), other.maps) != (_template(first), first.maps):
-                raise _unlike(first, other, self._target)
+                raise _workers_differ(first, other, self._target)
         return first
 
 
@@ -114,8 +115,8 @@ def _template(pod: PodTemplate) -> dict[str, Any]:
     return pod.build(pod.snapshot.target.options.get("selector", {}), {})
 
 
-def _formula(workers: list[Engine], flag: str) -> str:
-    """What gives each worker its value of a flag, from its index. It is empty where no sum is of use."""
+def _rank_formula(workers: list[Engine], flag: str) -> str:
+    """Return shell arithmetic for a flag's value from the worker's index, or the empty text if none fits."""
     if not all(flag in worker.flags for worker in workers):
         return ""
     values = [worker.number(flag, 0) for worker in workers]
@@ -127,18 +128,16 @@ def _formula(workers: list[Engine], flag: str) -> str:
     return f"{values[0]} + {step} * ({_INDEX} - 1)" if len(values) > 1 else ""
 
 
-def _unlike(one: PodTemplate, other: PodTemplate, target: Target) -> Exception:
+def _workers_differ(first: PodTemplate, other: PodTemplate, target: Target) -> Exception:
     what, places = "their pods", [target.at]
     for section in "container", "env", "serve":
-        ours, theirs = (getattr(pod.snapshot, section) for pod in (one, other))
+        ours, theirs = (getattr(pod.snapshot, section) for pod in (first, other))
         for key in ours | theirs:
             if key not in ours or key not in theirs or ours[key].parts != theirs[key].parts:
-                what, places = (
-                    f"{section}.{key}",
-                    [values[key].at for values in (ours, theirs) if key in values],
-                )
+                what = f"{section}.{key}"
+                places = [values[key].at for values in (ours, theirs) if key in values]
     return Rule.TARGET_CANNOT_HOLD.error(
-        f'the nodes "{one.snapshot.launch.node}" and "{other.snapshot.launch.node}" differ in {what}, '
+        f'the nodes "{first.snapshot.launch.node}" and "{other.snapshot.launch.node}" differ in {what}, '
         "but the workers of a LeaderWorkerSet share one template",
         *dict.fromkeys(places),
         hint="make them alike, or use the target kubernetes, which has a Deployment for each node",

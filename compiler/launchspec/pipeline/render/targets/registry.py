@@ -27,13 +27,13 @@ from launchspec.pipeline.render.writer import BaseWriter
 
 
 class TargetType(NamedTuple):
-    """How a target's writer is made, and what its file can do."""
+    """A built-in target's writer, and what its file can do."""
 
     writer: type[BaseWriter]
     abilities: Abilities
-    # Where users may have had a template of its name first: a value that only the built-in template gets.
-    # One of theirs that does not read it stays a target of their own.
-    mark: str = ""
+    # For a target whose name users may already have given a template: a value that only the built-in
+    # template reads. A user's template that does not read it remains a user-defined target.
+    marker: str = ""
 
 
 _STATIC = Abilities(switches=False, variables="any")
@@ -60,21 +60,22 @@ TARGETS = {
 
 
 def abilities_of(name: str, taken: Collection[str] = ()) -> Abilities:
-    """What the built-in target of that name can do, or else a user's template. See `taken_names`."""
+    """Return the abilities of a built-in target, or else those of a user-defined one. See `taken_names`."""
     return TARGETS[name].abilities if name in TARGETS and name not in taken else _STATIC
 
 
 def taken_names(source: Source) -> frozenset[str]:
-    """The names of built-in targets that, in this project, stand for targets of the user's own."""
+    """Return the names of the built-in targets that user-defined targets hide in this project."""
     templates = Templates(source)
     return frozenset(name for name in TARGETS if is_taken(name, templates))
 
 
 def is_taken(name: str, templates: Templates) -> bool:
-    mark = TARGETS[name].mark
-    if not mark or name not in templates.by_target:
+    """Return whether a user-defined target hides the built-in target of this name."""
+    marker = TARGETS[name].marker
+    if not marker or name not in templates.by_target:
         return False
     # A template that cannot be read is reported where it is used.
     with suppress(SpecError):
-        return f"{name}.j2" not in templates.own or mark not in templates.names_used(f"{name}.j2")
+        return f"{name}.j2" not in templates.user_paths or marker not in templates.names_used(f"{name}.j2")
     return True

@@ -16,6 +16,6 @@ class Writer(ScriptWriter):
         target = self._target
         start = start_statements(target, ("vllm", "serve"), launch.serve.values())
         blocks = self._blocks(launch, start, launch.env.values())
-        # In that block, so that it also reaches a user's copy of the template.
+        # The setup goes into `checks`, so that it also reaches a user's copy of the template.
         blocks["checks"] = setup_block(target) + blocks["checks"]
         yield self._executable(f"{launch.stem}.sh", launch, **blocks)

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?", re.ASCII).fullmatch
 
 
 class Writer(BaseWriter):
-    """Makes the entries from the command line's words, not from the spec's data.
+    """Builds the entries from the command line's words, not from the spec's data.
 
     vLLM turns each entry back into `--key` and `str()` of the value or of each item. That is why a false
     flag reads `no-key: true` (false would be dropped), and JSON is one string (a list would be split).
@@ -47,7 +47,7 @@ def _entry(words: list[str]) -> Any:
 
 
 def _scalar(word: str) -> str | int | float:
-    """A word as a number, but only where Python spells it the same: 1.10 may be a revision."""
+    """Convert a word to a number, but only if Python prints it the same way: 1.10 may be a revision."""
     if found := _NUMBER(word):
         number = float(word) if found[1] else int(word)
         if str(number) == word:

@@ -12,7 +12,7 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import spell
 from launchspec.pipeline.render.nodes import address_flags
 from launchspec.pipeline.render.omissions import without_omitted
-from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import shell
 from launchspec.pipeline.render.quoting.comments import comment
@@ -22,7 +22,7 @@ from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
 
 _HEAD = "LAUNCHSPEC_HEAD"
-_OF_A_NODE = "command", "after", "omit"
+_PER_NODE = "command", "after", "omit"  # the options that may differ between nodes
 _BARE = re.compile(r"[A-Za-z0-9_@%+=:,./-]+").fullmatch
 GPU_OPTIONS = frozenset(
     {"gres", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task", "tres-per-task"}
@@ -49,11 +49,11 @@ class Writer(ScriptWriter):
 
     def render(self, launch: Launch) -> Iterator[Output]:
         target, options = self._target, self._target.options
-        nodes = self._group(launch).in_order(_OF_A_NODE) or [Engine(launch, target, evaluate(launch).serve)]
+        nodes = self._group(launch).in_order(_PER_NODE) or [Engine(launch, target, evaluate(launch).serve)]
         if nodes[0].launch.stem != launch.stem:
             return
         variables, replaced = self._addresses(nodes)
-        parts = [self._part(node, replaced) for node in nodes]
+        parts = [self._node_blocks(node, replaced) for node in nodes]
         file = f"{launch.name}.sbatch"
         notes = [f"sbatch {file}", *(f"The job's first machine is its {flag}." for flag in replaced)]
         yield self._layout.output(
@@ -71,19 +71,19 @@ class Writer(ScriptWriter):
         )
 
     def _addresses(self, nodes: list[Engine]) -> tuple[list[str], list[str]]:
-        """The spec's variables that default to the head's address, and the flags that get that address."""
+        """Return the spec's variables that default to the head's address, and the flags to set to it."""
         variables: dict[str, None] = {}
         replaced = []
         for flag in address_flags(nodes):
             match nodes[-1].flags[flag].parts if flag in nodes[-1].flags else None:
                 case (Variable(name=name),):
                     variables[name] = None
-                # An address that the spec gives holds only on machines that the spec picks.
+                # An address from the spec is valid only if the spec also picks the machines.
                 case given if not given or "nodelist" not in self._target.options.get("sbatch", ()):
                     replaced.append(flag)
         return list(variables), replaced
 
-    def _part(self, node: Engine, flags: list[str]) -> dict[str, Any]:
+    def _node_blocks(self, node: Engine, flags: list[str]) -> dict[str, Any]:
         launch = without_omitted(node.launch, node.target, self.sections)
         for flag in flags:
             launch = with_flag(launch, flag, Variable(_HEAD))
@@ -96,28 +96,28 @@ class Writer(ScriptWriter):
             raise SpecError(
                 Rule.UNKNOWN_FIELD.problem(
                     f'sbatch has no option "{name}"',
-                    place_of(name, launch, self._target),
+                    position_of(name, launch, self._target),
                     hint=did_you_mean(name, SBATCH_OPTIONS)
-                    or "write its long name; for a plugin's, allow this",
+                    or "write its long name; for a plugin's option, add allow: [unknown-field]",
                 )
                 for name in sorted(unknown)
             )
-        ours: dict[str, Any] = {"job-name": launch.name}
+        defaults: dict[str, Any] = {"job-name": launch.name}
         if len(nodes) > 1:
-            ours |= {"nodes": len(nodes), "ntasks-per-node": 1}
+            defaults |= {"nodes": len(nodes), "ntasks-per-node": 1}
             if given.get("nodes") and spell(given["nodes"]) != str(len(nodes)):
                 message = f"sbatch.nodes must be {len(nodes)}, the number of nodes"
                 raise Rule.BAD_NODES.error(
-                    message, place_of("nodes", launch, self._target), hint="leave it out"
+                    message, position_of("nodes", launch, self._target), hint="leave it out"
                 )
         launches = [node.launch for node in nodes]
         if GPU_OPTIONS.isdisjoint(given) and (gpus := max(node.gpus(launches) or 0 for node in nodes)):
-            ours["gres"] = f"gpu:{gpus}"
-        for name, value in (ours | given).items():
+            defaults["gres"] = f"gpu:{gpus}"
+        for name, value in (defaults | given).items():
             if value is not False:
                 yield f"--{name}" if value is True else f"--{name}={_quoted(spell(value))}"
 
 
 def _quoted(text: str) -> str:
-    """Text as sbatch reads it in a directive, which is not as a shell does."""
+    """Quote text for an #SBATCH directive, whose rules differ from a shell's."""
     return text if _BARE(text) else '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec.base.late_text import Parts, Variable, literal_text
+from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import spell
 from launchspec.pipeline.render.nodes import WATCH, Watch
@@ -53,86 +54,79 @@ class Writer(BaseWriter):
             raise Rule.BAD_NAME.error(
                 "the name of a systemd unit cannot hold +", launch.at, hint="rename the launch"
             )
-        options = self._target.options
+        options, at = self._target.options, self._target.at
         snapshot = Snapshot(launch, self._target)
         if launch.needs_runtime:
             snapshot.prepend_python_path(Variable(ROOT), f"/{RUNTIME_FOLDER}")
         engine, group = Engine(launch, self._target, snapshot.serve), self._group(launch)
         watch = group.watch(engine)
-        read = dict.fromkeys(variable.name for variable, _ in snapshot.reads())
+        read = dict.fromkeys(variable.name for variable, _ in snapshot.late_variables())
         read |= {part.name: None for parts in watch or () for part in parts if isinstance(part, Variable)}
-        root = escape(options["root"], '"', self._target.at) if "root" in options else _ABOVE_UNIT
+        root = escape(options["root"], '"', at) if "root" in options else _ABOVE_UNIT
         environment = [f'"{ROOT}={root}"'] if ROOT in read else []
         environment += (_assignment(k, v, root) for k, v in snapshot.env.items() if not _is_late(v.parts))
-        given = [name for name in read if name != ROOT]
+        from_file = [name for name in read if name != ROOT]
         file = options.get("environment-file", f"/etc/launchspec/{launch.name}.conf")
         name = f"{launch.stem}.service"
         usage = [f'systemctl enable --now "$PWD/{name}"']
         if ROOT in read and "root" not in options:
             usage.append("Never copy this file: it finds its tables from its place (systemd 251 or later).")
-        if given:
-            usage.append(f"It reads these from {file}: {', '.join(given)}.")
-        own: dict[str, dict[str, Any]] = {
+        if from_file:
+            usage.append(f"It reads these from {file}: {', '.join(from_file)}.")
+        derived: dict[str, dict[str, Any]] = {
             "unit": {"Description": f"vLLM {launch.stem}"},
             "service": {"SyslogIdentifier": launch.stem},
         }
         if group.digest:
-            own["unit"]["X-LaunchspecNodes"] = group.digest
+            derived["unit"]["X-LaunchspecNodes"] = group.digest
         if (seconds := engine.seconds_to_stop()) > _DEFAULT_STOP_SECONDS:
-            own["service"]["TimeoutStopSec"] = seconds
-        kept = (
-            literal_text(snapshot.env[cache.VARIABLE].parts)
-            if launch.cache and cache.VARIABLE in snapshot.env
-            else None
-        )
-        managed = _UNDER_VAR_CACHE(kept or "")
-        if managed:
+            derived["service"]["TimeoutStopSec"] = seconds
+        has_cache = launch.cache and cache.VARIABLE in snapshot.env
+        cache_dir = literal_text(snapshot.env[cache.VARIABLE].parts) if has_cache else None
+        if managed := _UNDER_VAR_CACHE(cache_dir or ""):
             # systemd creates it for the service's user.
-            own["service"]["CacheDirectory"] = managed[1]
+            derived["service"]["CacheDirectory"] = managed[1]
         lines = {
-            part: _directives(own.get(part, {}) | DEFAULT_DIRECTIVES[part] | options.get(part, {}))
+            part: _directives(derived.get(part, {}) | DEFAULT_DIRECTIVES[part] | options.get(part, {}))
             for part in DEFAULT_DIRECTIVES
         }
-        if kept and not managed:
-            lines["service"].append(f"ExecStartPre=-/usr/bin/env mkdir -p {argument(kept, self._target.at)}")
+        if cache_dir and not managed:
+            lines["service"].append(f"ExecStartPre=-/usr/bin/env mkdir -p {argument(cache_dir, at)}")
         if watch:
-            lines["service"].append(f"ExecStartPost={self._watching(watch)}")
-        start = self._through_shell(snapshot) if _needs_shell(snapshot) else self._direct(snapshot)
+            lines["service"].append(f"ExecStartPost={self._watch_command(watch)}")
+        start = self._shell_command(snapshot) if _needs_shell(snapshot) else self._env_command(snapshot)
         yield self._layout.output(
             name,
             snapshot,
             snapshot.heading(*usage),
             **lines,
             environment=environment,
-            environment_file=file if given else "",
+            environment_file=file if from_file else "",
             tables=launch.table_paths if ROOT in read else [],
             start=start,
         )
 
-    def _watching(self, watch: Watch) -> str:
-        """The command that leaves the watch on the head running beside vLLM."""
+    def _watch_command(self, watch: Watch) -> str:
+        """Build the command that watches the head in the background, beside vLLM."""
         script = self._macro(WATCH, "watch_head", '"$MAINPID"', *map(checked_word, watch))
-        lines = (escape(line, "'", self._target.at).replace("$", "$$") for line in script.splitlines())
+        lines = (_script_line(line, self._target.at) for line in script.splitlines())
         return _NEXT_LINE.join(["/usr/bin/env bash -c '", *lines, "'"])
 
-    def _direct(self, snapshot: Snapshot) -> str:
-        """The command through env, which looks on the launch's PATH. systemd looks in fixed places."""
+    def _env_command(self, snapshot: Snapshot) -> str:
+        """Build a start command through env, which uses the launch's PATH. systemd searches fixed folders."""
         command = " ".join(argument(word, self._target.at) for word in ("/usr/bin/env", *self._command))
         return _NEXT_LINE.join([command, *_literal_arguments(snapshot.serve)])
 
-    def _through_shell(self, snapshot: Snapshot) -> str:
-        """The command through sh. systemd's own ${X} has no defaults, and is silently empty where unset."""
-        lines = [
-            escape(line, "'", value.at).replace("$", "$$")
-            for line, value in dict(self._statements(snapshot)).items()
-        ]
+    def _shell_command(self, snapshot: Snapshot) -> str:
+        """Build a start command through sh. systemd's ${X} has no defaults, and is empty if X is unset."""
+        lines = [_script_line(line, value.at) for line, value in dict(self._statements(snapshot)).items()]
         fixed = {
             k: v for k, v in snapshot.serve.items() if k != "model" and literal_text(v.parts) is not None
         }
         return _NEXT_LINE.join(["/bin/sh -c '", *lines, "' sh", *_literal_arguments(fixed)])
 
     def _statements(self, snapshot: Snapshot) -> Iterator[tuple[str, Value]]:
-        for variable, value in snapshot.reads():
+        for variable, value in snapshot.late_variables():
             if variable.in_json and variable.name != ROOT:
                 yield self._macro(GUARDS, "json_safe_in_one_line", variable.name), value
         for key, value in snapshot.env.items():
@@ -148,6 +142,10 @@ class Writer(BaseWriter):
         for key, value in snapshot.serve.items():
             if key != "model" and literal_text(value.parts) is None:
                 yield " ".join(map(checked_word, value.words)), value
+
+
+def _script_line(line: str, at: Position) -> str:
+    return escape(line, "'", at).replace("$", "$$")
 
 
 def _is_late(parts: Parts) -> bool:
@@ -174,7 +172,7 @@ def _literal_arguments(serve: dict[str, Value]) -> Iterator[str]:
 
 
 def _directives(directives: dict[str, Any]) -> list[str]:
-    """The lines of a section, with values as the user wrote them. A list repeats its directive."""
+    """Format the lines of a section, with values as the user wrote them. A list repeats its directive."""
     return [
         f"{name}={spell(item)}"
         for name, value in directives.items()

@@ -1,4 +1,4 @@
-"""A user's templates as a target."""
+"""Render a user-defined target from the user's templates."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.validate.names import check_name
 
-# A template holds a section when it names one of these.
+# A template supports a section if it reads one of these values.
 _SECTION_OF = {"vars": "vars", "env": "env", "serve": "serve", "args": "serve", "container": "container"}
 
 

@@ -14,25 +14,25 @@ from launchspec.base.rules import Rule
 from launchspec.base.value_text import to_parts
 from launchspec.pipeline.render.quoting import compose, shell, systemd
 from launchspec.pipeline.render.quoting.comments import comment
-from launchspec.pipeline.render.quoting.yaml import inline_yaml, merged, to_yaml, usual_yaml
+from launchspec.pipeline.render.quoting.yaml import fast_yaml, inline_yaml, merged, to_yaml
 from launchspec.pipeline.resolve.sections.targets import NOWHERE
 
 
 class StartTimeText:
-    """Text with start-time variables. Each consumer spells them its own way, so it cannot be printed."""
+    """Text with start-time variables. It cannot be printed, since each format has its own syntax for them."""
 
     def __init__(self, parts: Parts, at: Position) -> None:
         self.parts = parts
         self.at = at
 
     def __getattr__(self, name: str) -> Any:
-        """A method of text fails as printing does."""
-        raise self._refusal() if hasattr(str, name) else AttributeError(name)
+        """Raise the same error for a string method as for printing."""
+        raise self._error() if hasattr(str, name) else AttributeError(name)
 
     def __repr__(self) -> str:
-        raise self._refusal()
+        raise self._error()
 
-    def _refusal(self) -> SpecError:
+    def _error(self) -> SpecError:
         name = next(part.name for part in self.parts if not isinstance(part, str))
         return Rule.BAD_TARGET_TEMPLATE.error(
             f"this value reads {name} at start, and the template writes it as plain text",
@@ -41,21 +41,21 @@ class StartTimeText:
         )
 
 
-def _plain(value: Any) -> Any:
-    """A template's value as data that is known now."""
+def _literal(value: Any) -> Any:
+    """Convert a template's value to plain data. A start-time variable or an undefined value is an error."""
     if isinstance(value, StartTimeText | Undefined):
         return str(value)  # raises, saying why
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple | Iterator) else value
+        return {key: _literal(item) for key, item in value.items()}
+    return list(map(_literal, value)) if isinstance(value, list | tuple | Iterator) else value
 
 
 def _text(value: Any) -> str:
-    return "".join(map(str, to_parts(_plain(value))))
+    return "".join(map(str, to_parts(_literal(value))))
 
 
 def _for_shell(value: Any) -> str:
-    return shell.checked_word(value.parts if isinstance(value, StartTimeText) else to_parts(_plain(value)))
+    return shell.checked_word(value.parts if isinstance(value, StartTimeText) else to_parts(_literal(value)))
 
 
 def _for_compose(value: Any) -> Any:
@@ -65,7 +65,7 @@ def _for_compose(value: Any) -> Any:
         return list(map(_for_compose, value))
     if isinstance(value, StartTimeText):
         return compose.interpolate(value.parts, value.at)
-    return compose.interpolate_data(_plain(value), NOWHERE)
+    return compose.interpolate_data(_literal(value), NOWHERE)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
@@ -73,9 +73,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "in_double_quotes": lambda value: shell.escape(_text(value)),
     "compose": lambda value: inline_yaml(_for_compose(value)),
     "systemd": lambda value: systemd.argument(_text(value), NOWHERE),
-    "yaml": lambda value: inline_yaml(_plain(value)),
-    "yaml_block": lambda value: usual_yaml(value) or to_yaml(_plain(value)),
-    "json": lambda value: json.dumps(_plain(value), ensure_ascii=False),
+    "yaml": lambda value: inline_yaml(_literal(value)),
+    "yaml_block": lambda value: fast_yaml(value) or to_yaml(_literal(value)),
+    "json": lambda value: json.dumps(_literal(value), ensure_ascii=False),
     "merge": merged,
     "comment": comment,
 }

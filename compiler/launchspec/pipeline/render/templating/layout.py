@@ -1,4 +1,4 @@
-"""A target's template, with the values that every template gets. docs/templates.md lists them."""
+"""Render a target's template, with the values that every template gets. docs/templates.md lists them."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import comments
 from launchspec.pipeline.render.snapshot import Snapshot
 from launchspec.pipeline.render.templating.filters import StartTimeText
-from launchspec.pipeline.render.templating.templates import UNKNOWN_NAMES, Templates
+from launchspec.pipeline.render.templating.templates import ANY_NAME, Templates
 from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
 
-OF_LAUNCH: dict[str, Callable[[Launch], object]] = {
+LAUNCH_VALUES: dict[str, Callable[[Launch], object]] = {
     "name": lambda launch: launch.name,
     "node": lambda launch: launch.node or "",
     "stem": lambda launch: launch.stem,
@@ -23,7 +23,7 @@ OF_LAUNCH: dict[str, Callable[[Launch], object]] = {
     "tables": lambda launch: launch.table_paths,
     "needs_runtime": lambda launch: launch.needs_runtime,
 }
-OF_SNAPSHOT: dict[str, Callable[[Snapshot], object]] = {
+SNAPSHOT_VALUES: dict[str, Callable[[Snapshot], object]] = {
     "options": lambda snapshot: _data(snapshot.target.options, snapshot.target.at),
     "vars": lambda snapshot: _texts(snapshot.vars),
     "env": lambda snapshot: _texts(snapshot.env),
@@ -34,27 +34,27 @@ OF_SNAPSHOT: dict[str, Callable[[Snapshot], object]] = {
 
 
 class Layout:
-    """Makes a target's file from its template, `<target>.j2` unless another is named."""
+    """Renders a target's file from its template, which is `<target>.j2` by default."""
 
     def __init__(self, target: Target, templates: Templates, template: str = "") -> None:
         self._target = target
         self._templates = templates
         self._template = template or f"{target.name}.j2"
-        # A value is worked out only where it is read, since most cost more than the rest of a file.
+        # A value is computed only if the template reads it, since most cost more than the rest of a file.
         self.names = templates.names_used(self._template)
-        self._of_launch = [(name, make) for name, make in OF_LAUNCH.items() if self._reads(name)]
-        self._of_snapshot = [(name, make) for name, make in OF_SNAPSHOT.items() if self._reads(name)]
+        self._launch_values = [(name, make) for name, make in LAUNCH_VALUES.items() if self._reads(name)]
+        self._snapshot_values = [(name, make) for name, make in SNAPSHOT_VALUES.items() if self._reads(name)]
 
     def _reads(self, name: str) -> bool:
-        return name in self.names or UNKNOWN_NAMES in self.names
+        return name in self.names or ANY_NAME in self.names
 
     def output(self, file: str, subject: Launch | Snapshot, header: str = "", **extra: object) -> Output:
         """Render `launch/<file>`. `extra` are this target's own values. `header` defaults to one line."""
         launch = subject.launch if isinstance(subject, Snapshot) else subject
-        values: dict[str, Any] = {name: make(launch) for name, make in self._of_launch}
-        if self._of_snapshot:
+        values: dict[str, Any] = {name: make(launch) for name, make in self._launch_values}
+        if self._snapshot_values:
             snapshot = subject if isinstance(subject, Snapshot) else Snapshot(launch, self._target)
-            values.update((name, make(snapshot)) for name, make in self._of_snapshot)
+            values.update((name, make(snapshot)) for name, make in self._snapshot_values)
         values.update(extra, header=header or comments.header(launch.spec))
         return Output(f"launch/{file}", self._templates.render(self._template, values).encode(), launch.at)
 

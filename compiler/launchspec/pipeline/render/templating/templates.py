@@ -1,4 +1,4 @@
-"""Finding and running Jinja templates. Template files are trusted code."""
+"""Find and render Jinja templates. Template files are trusted code."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from launchspec.pipeline.render.templating.filters import FILTERS
 from launchspec.pipeline.resolve.sections.targets import NOWHERE
 
 BUILT_IN = Folder(Path(__file__).parents[3] / "templates")
-# From the specs folder. The first that has a template wins.
+# Relative to the specs folder. The first folder that has a template wins.
 _USER_FOLDERS = ("templates", "../templates")
 GUARDS = "shell/guards.sh.j2"
-# Among the names that a template reads, where it works out the name of one that it includes.
-UNKNOWN_NAMES = "*"
+# In `names_used`, marks a template that includes another by a computed name, and so may read any value.
+ANY_NAME = "*"
 
 
-class _CompiledBefore(BytecodeCache):
+class _MemoryCache(BytecodeCache):
     """The templates that this process has compiled. `import` and `--watch` compile a project many times."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class _CompiledBefore(BytecodeCache):
         self._code[bucket.key, bucket.checksum] = bucket.code
 
 
-_COMPILED_BEFORE = _CompiledBefore()
+_BYTECODE = _MemoryCache()
 
 
 class Templates:
@@ -48,10 +48,10 @@ class Templates:
         self._source = source
         self._files: dict[str, SourceFile] = {}
         self._compiled: dict[str, Template] = {}
-        # Each launch that writes its own `targets` gets a writer, and each writer asks.
+        # Cached, since each launch with its own `targets` gets a writer, and each writer calls this.
         self.names_used = Memo(self._read_names)
         # The user's templates: name to path from the specs folder.
-        self.own = {
+        self.user_paths = {
             path.removeprefix(f"{folder}/"): path
             for folder in reversed(_USER_FOLDERS)
             for path in source.files(folder)
@@ -59,7 +59,7 @@ class Templates:
         }
         # A top-level template belongs to the target that its name starts with, up to the first dot.
         self.by_target: dict[str, list[str]] = {}
-        for file in sorted(file for file in self.own if "/" not in file):
+        for file in sorted(file for file in self.user_paths if "/" not in file):
             self.by_target.setdefault(file.split(".")[0], []).append(file)
         self.environment = Environment(
             loader=FunctionLoader(self._load),
@@ -69,7 +69,7 @@ class Templates:
             keep_trailing_newline=True,
             auto_reload=False,
             optimized=False,
-            bytecode_cache=_COMPILED_BEFORE,
+            bytecode_cache=_BYTECODE,
         )
         self.environment.globals = {
             name: self.environment.globals[name] for name in ("range", "dict", "namespace")
@@ -77,28 +77,28 @@ class Templates:
         self.environment.filters.update(FILTERS)
 
     def _load(self, name: str) -> tuple[str, str, None]:
-        file = self._source.read(self.own[name]) if name in self.own else BUILT_IN.read(name)
+        file = self._source.read(self.user_paths[name]) if name in self.user_paths else BUILT_IN.read(name)
         self._files[file.name] = file
         return file.text, file.name, None
 
     def render(self, name: str, values: dict[str, Any]) -> str:
         try:
             template = self._template(name)
-            # What `Template.render` does, less its copies of the values.
+            # This is `Template.render` without its copies of the values, for speed.
             context = template.new_context(values | self.environment.globals, shared=True)
             try:
                 return "".join(template.root_render_func(context))
             except Exception:
                 self.environment.handle_exception()
         except Exception as error:
-            raise self._explain(name, error) from None
+            raise self._as_spec_error(name, error) from None
 
     def call_macro(self, name: str, macro: str, *arguments: object) -> str:
         """Return the output of a macro of the template `name`."""
         try:
             return str(getattr(self._template(name).module, macro)(*arguments))
         except Exception as error:
-            raise self._explain(name, error) from None
+            raise self._as_spec_error(name, error) from None
 
     def _template(self, name: str) -> Template:
         if name not in self._compiled:
@@ -114,21 +114,21 @@ class Templates:
                 text, path, _ = self._load(file)
                 tree = self.environment.parse(text, file, path)
             except TemplateSyntaxError as error:
-                raise self._explain(file, error) from None
+                raise self._as_spec_error(file, error) from None
             names.update(node.name for node in tree.find_all(nodes.Name))
             referenced = list(meta.find_referenced_templates(tree))
             if None in referenced:
-                names.add(UNKNOWN_NAMES)
-            queue += [name for name in referenced if name and name in self.own and name not in queue]
+                names.add(ANY_NAME)
+            queue += [name for name in referenced if name and name in self.user_paths and name not in queue]
         return frozenset(names)
 
-    def _explain(self, name: str, error: Exception) -> SpecError:
+    def _as_spec_error(self, name: str, error: Exception) -> SpecError:
         frames = traceback.extract_tb(error.__traceback__)
         places = [
             Position(self._files[f.filename], f.lineno or 1) for f in frames if f.filename in self._files
         ]
         if isinstance(error, SpecError):
-            # A filter does not know where plain text came from, so the template's line stands in.
+            # A filter does not know where plain text came from, so the error points at the template's line.
             here = tuple(places[-1:])
             return SpecError(
                 p._replace(positions=here) if NOWHERE in p.positions else p for p in error.problems

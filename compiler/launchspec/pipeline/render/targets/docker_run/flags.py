@@ -1,4 +1,4 @@
-"""Compose's service keys as the flags of `docker run`. A key that has no equal there is refused."""
+"""Translate Compose's service keys into flags of `docker run`. A key with no equivalent is an error."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from typing import Any
 from launchspec.base.late_text import Parts, Variable, join_parts, literal_text
 from launchspec.base.units import duration_seconds
 from launchspec.base.value_text import to_parts
-from launchspec.pipeline.render.container import read_gpus
+from launchspec.pipeline.render.container import MOUNT_KEYS, Unsupported, read_gpus
 from launchspec.pipeline.resolve.launch.model import Value
 
-# The script's own folder, from which a relative path counts.
+# The script's own folder, against which relative paths are resolved.
 HERE = Variable("_launchspec_here")
 
-_SAME = (
+_SAME_NAME = (
     "cgroup_parent", "cpu_period", "cpu_quota", "cpu_rt_period", "cpu_rt_runtime", "cpu_shares", "cpus",
     "domainname", "hostname", "ipc", "isolation", "mac_address", "oom_score_adj", "pid", "pids_limit",
     "platform", "restart", "runtime", "shm_size", "stop_signal", "user", "uts", "cap_add", "cap_drop", "dns",
     "dns_search", "expose", "group_add", "security_opt", "tmpfs", "volumes_from",
 )  # fmt: skip
-# Each value, or each item of a list, follows the flag as it stands.
-VALUE_FLAGS = {key: key.replace("_", "-") for key in _SAME} | {
+# Key to flag. The value, or each item of a list, follows the flag unchanged.
+VALUE_FLAGS = {key: key.replace("_", "-") for key in _SAME_NAME} | {
     "container_name": "name", "working_dir": "workdir", "userns_mode": "userns", "network_mode": "network",
     "networks": "network", "mem_limit": "memory", "mem_reservation": "memory-reservation",
     "cgroup": "cgroupns", "memswap_limit": "memory-swap", "mem_swappiness": "memory-swappiness",
@@ -33,18 +33,14 @@ BOOLEAN_FLAGS = {
     "privileged": "privileged", "read_only": "read-only", "init": "init", "tty": "tty",
     "stdin_open": "interactive", "oom_kill_disable": "oom-kill-disable",
 }  # fmt: skip
-# A mapping, or a list of NAME=VALUE.
+# The value is a mapping, or a list of NAME=VALUE.
 PAIR_FLAGS = {
     "labels": "label", "annotations": "annotation", "sysctls": "sysctl", "storage_opt": "storage-opt",
     "extra_hosts": "add-host",
 }  # fmt: skip
 PATH_FLAGS = {"volumes": "volume", "env_file": "env-file", "label_file": "label-file"}
 _HEALTH = "interval", "timeout", "retries", "start_period", "start_interval"
-_PULLS = {"always": "always", "never": "never", "missing": "missing", "if_not_present": "missing"}
-
-
-class Unsupported(Exception):
-    """A key of `container` that `docker run` cannot be given. The text says why."""
+_PULL_POLICIES = {"always": "always", "never": "never", "missing": "missing", "if_not_present": "missing"}
 
 
 def flag_words(key: str, value: Value) -> list[Parts]:
@@ -58,20 +54,17 @@ def _flags(key: str, data: Any, value: Value) -> Iterator[tuple[Any, ...]]:
             yield from ((VALUE_FLAGS[key], _text(item)) for item in items)
         case _, bool() if key in BOOLEAN_FLAGS:
             yield from [(BOOLEAN_FLAGS[key],)] * data
+        case _, dict() if key in PAIR_FLAGS:
+            yield from ((PAIR_FLAGS[key], _text(name, "=", item)) for name, item in data.items())
         case _ if key in PAIR_FLAGS:
-            pairs = (
-                (_text(name, "=", item) for name, item in data.items())
-                if isinstance(data, dict)
-                else map(_text, items)
-            )
-            yield from ((PAIR_FLAGS[key], pair) for pair in pairs)
+            yield from ((PAIR_FLAGS[key], _text(item)) for item in items)
         case _ if key in PATH_FLAGS:
-            yield from (_path(key, item) for item in items)
+            yield from (_path_flag(key, item) for item in items)
         case "gpus", _:
             gpus = read_gpus(data, value.at) if literal_text(value.parts) is not None else data
             if isinstance(gpus, list):
                 # Docker reads this value as CSV, so the quotes are part of it.
-                yield "gpus", _text('"device=', *[piece for one in gpus for piece in (",", one)][1:], '"')
+                yield "gpus", _text('"device=', *[piece for gpu in gpus for piece in (",", gpu)][1:], '"')
             elif gpus:
                 yield "gpus", _text(gpus)
         case "ulimits", dict():
@@ -80,15 +73,15 @@ def _flags(key: str, data: Any, value: Value) -> Iterator[tuple[Any, ...]]:
                 yield "ulimit", _text(name, "=", *both)
         case "stop_grace_period", str() if (seconds := duration_seconds(data)) is not None:
             yield "stop-timeout", _text(seconds)
-        case "pull_policy", str() if data in _PULLS:
-            yield "pull", _text(_PULLS[data])
+        case "pull_policy", str() if data in _PULL_POLICIES:
+            yield "pull", _text(_PULL_POLICIES[data])
         case "logging", dict() if data.keys() <= {"driver", "options"} and isinstance(
             data.get("options", {}), dict
         ):
             yield from [("log-driver", _text(data["driver"]))] if "driver" in data else ()
             yield from (("log-opt", _text(name, "=", item)) for name, item in data.get("options", {}).items())
         case "healthcheck", dict() if data.keys() <= {"test", "disable", *_HEALTH}:
-            yield from _health(data)
+            yield from _health_flags(data)
         case "deploy", _:
             raise Unsupported("use gpus, cpus and mem_limit")
         case _:
@@ -101,22 +94,19 @@ def _text(*pieces: Any) -> Parts:
     return join_parts(part for piece in pieces for part in to_parts(piece))
 
 
-def _path(key: str, item: Any) -> tuple[str, Parts]:
+def _path_flag(key: str, item: Any) -> tuple[str, Parts]:
     match item:
-        case {"type": "bind" | "volume" as kind, "target": target, **rest} if rest.keys() <= {
-            "source",
-            "read_only",
-        }:
+        case {"type": "bind" | "volume" as kind, "target": target, **rest} if rest.keys() <= MOUNT_KEYS:
             source = (
-                (",source=", *_on_host(_text(rest["source"]), kind == "bind")) if "source" in rest else ()
+                (",source=", *_host_source(_text(rest["source"]), kind == "bind")) if "source" in rest else ()
             )
             mode = ",readonly" if rest.get("read_only") is True else ""
             return "mount", join_parts((f"type={kind}", *source, ",target=", *_text(target), mode))
-    return PATH_FLAGS[key], _on_host(_text(item), key != "volumes")
+    return PATH_FLAGS[key], _host_source(_text(item), key != "volumes")
 
 
-def _on_host(path: Parts, is_path: bool) -> Parts:
-    """A source as Compose reads it. Unless `is_path`, a bare name is a volume's."""
+def _host_source(path: Parts, is_path: bool) -> Parts:
+    """Resolve a source as Compose does. Unless `is_path`, a bare name is that of a volume."""
     first = path[0] if path else None
     if not isinstance(first, str) or first.startswith("/"):
         return path
@@ -125,7 +115,7 @@ def _on_host(path: Parts, is_path: bool) -> Parts:
     return join_parts((HERE, "/", *path)) if is_path or first.startswith(".") else path
 
 
-def _health(check: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+def _health_flags(check: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
     match check.get("test"):
         case test if check.get("disable") is True or test == ["NONE"]:
             yield ("no-healthcheck",)

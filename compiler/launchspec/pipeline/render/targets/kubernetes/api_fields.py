@@ -1,6 +1,6 @@
-"""The options that are written in Kubernetes' own words, checked against its API.
+"""Validate the target options that hold Kubernetes fields against the Kubernetes API.
 
-`_fields.json` describes Kubernetes 1.34. tests/kube_fields.py writes it from a real API server.
+`api_fields.json` describes Kubernetes 1.34. tests/support/kube_fields.py writes it from a real API server.
 """
 
 from __future__ import annotations
@@ -13,14 +13,14 @@ from typing import Any
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map
-from launchspec.pipeline.render.option_positions import located
+from launchspec.pipeline.render.option_positions import with_positions
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.validate.error_messages import schema_problems
 from launchspec.pipeline.validate.schema import Schema
 from launchspec.pipeline.validate.validator import Validator
 
 
-def _of(name: str) -> Schema:
+def _ref(name: str) -> Schema:
     return {"$ref": f"#/$defs/{name}"}
 
 
@@ -48,18 +48,18 @@ _LEADER_WORKER_SET = _fields(
     rolloutStrategy=_fields(
         type={"enum": ["RollingUpdate"]},
         rollingUpdateConfiguration=_fields(
-            maxSurge=_of("IntOrString"), maxUnavailable=_of("IntOrString"), partition=_COUNT
+            maxSurge=_ref("IntOrString"), maxUnavailable=_ref("IntOrString"), partition=_COUNT
         ),
     ),
     leaderWorkerTemplate=_fields(
         size=_COUNT,
         restartPolicy={"enum": ["Default", "RecreateGroupOnPodRestart", "RecreateGroupAfterStart", "None"]},
-        leaderTemplate=_of("PodTemplateSpec"),
-        workerTemplate=_of("PodTemplateSpec"),
+        leaderTemplate=_ref("PodTemplateSpec"),
+        workerTemplate=_ref("PodTemplateSpec"),
         subGroupPolicy=_fields(
             subGroupPolicyType={"enum": ["LeaderWorker", "LeaderExcluded"]}, subGroupSize=_COUNT
         ),
-        volumeClaimTemplates={"type": "array", "items": _of("PersistentVolumeClaimTemplate")},
+        volumeClaimTemplates={"type": "array", "items": _ref("PersistentVolumeClaimTemplate")},
         persistentVolumeClaimRetentionPolicy=_fields(whenDeleted=_TEXT, whenScaled=_TEXT),
     ),
 )
@@ -67,44 +67,45 @@ _OPTIONS = {
     "labels": _LABELS,
     "selector": _LABELS,
     "annotations": _ANNOTATIONS,
-    "strategy": _of("DeploymentStrategy"),
-    "resources": _of("ResourceRequirements"),
-    "value-from": {"additionalProperties": {"anyOf": [_of("EnvVarSource"), _TEXT]}},
-    "container": _of("Container"),
-    "pod": _of("PodSpec"),
-    "deployment": _of("Deployment"),
-    "service": _of("Service"),
-    "set": _fields(metadata=_of("ObjectMeta"), spec=_LEADER_WORKER_SET),
+    "strategy": _ref("DeploymentStrategy"),
+    "resources": _ref("ResourceRequirements"),
+    "value-from": {"additionalProperties": {"anyOf": [_ref("EnvVarSource"), _TEXT]}},
+    "container": _ref("Container"),
+    "pod": _ref("PodSpec"),
+    "deployment": _ref("Deployment"),
+    "service": _ref("Service"),
+    "set": _fields(metadata=_ref("ObjectMeta"), spec=_LEADER_WORKER_SET),
 }
-# A later Kubernetes may know these, so they are findings, which `allow` can silence.
-_OF_THIS_RELEASE = str(Rule.UNKNOWN_KEY), str(Rule.BAD_VALUE)
+# A later Kubernetes may accept these keys and values, so they are findings that `allow` can silence.
+_VERSION_DEPENDENT = str(Rule.UNKNOWN_KEY), str(Rule.BAD_VALUE)
 _NULL = "not empty", "not null"
 
 
 def field_problems(launch: Launch, target: Target) -> list[Problem]:
-    given = _filled({name: data for name, data in target.options.items() if name in _OPTIONS})
+    """Return the problems in the target's options that hold Kubernetes fields."""
+    given = _without_blanks({name: data for name, data in target.options.items() if name in _OPTIONS})
     if not given or _is_valid(json.dumps(given)):
         return []
     return [
         Rule.UNKNOWN_FIELD.problem(problem.message, *problem.positions, hint=problem.hint)
-        if problem.rule in _OF_THIS_RELEASE
+        if problem.rule in _VERSION_DEPENDENT
         else problem
-        for problem in schema_problems(_schema(), located(given, launch, target))
+        for problem in schema_problems(_schema(), with_positions(given, launch, target))
     ]
 
 
-def object_problems(whole: Map) -> list[Problem]:
-    """What is not even of the right type in a Deployment, a LeaderWorkerSet or a Service."""
-    option = {"Deployment": "deployment", "LeaderWorkerSet": "set", "Service": "service"}[whole["kind"]]
-    found = schema_problems({"$defs": _schema()["$defs"], **_OPTIONS[option]}, whole)
-    return [one for one in found if one.rule not in _OF_THIS_RELEASE and not one.message.endswith(_NULL)]
+def object_problems(manifest: Map) -> list[Problem]:
+    """Return the type errors in a Deployment, a LeaderWorkerSet or a Service."""
+    option = {"Deployment": "deployment", "LeaderWorkerSet": "set", "Service": "service"}[manifest["kind"]]
+    found = schema_problems({"$defs": _schema()["$defs"], **_OPTIONS[option]}, manifest)
+    return [p for p in found if p.rule not in _VERSION_DEPENDENT and not p.message.endswith(_NULL)]
 
 
-def _filled(data: Any) -> Any:
-    """The data less its null and empty values, which the API reads as not given."""
+def _without_blanks(data: Any) -> Any:
+    """Drop null and empty values, which the API treats as not given."""
     if isinstance(data, dict):
-        return {key: _filled(item) for key, item in data.items() if item is not None and item != ""}
-    return list(map(_filled, data)) if isinstance(data, list) else data
+        return {key: _without_blanks(item) for key, item in data.items() if item is not None and item != ""}
+    return list(map(_without_blanks, data)) if isinstance(data, list) else data
 
 
 @lru_cache(maxsize=1024)
@@ -115,7 +116,5 @@ def _is_valid(options: str) -> bool:
 @cache
 def _schema() -> Schema:
     definitions = json.loads(Path(__file__).with_name("api_fields.json").read_text())
-    return {
-        "properties": {"targets": {"additionalProperties": {"properties": _OPTIONS}}},
-        "$defs": definitions,
-    }
+    targets = {"additionalProperties": {"properties": _OPTIONS}}
+    return {"properties": {"targets": targets}, "$defs": definitions}

@@ -1,4 +1,4 @@
-"""The ways to write the same arguments, by which a manifest can match one that a cluster runs already."""
+"""Apply the `spelling` option, which lets a manifest's arguments match those that a cluster runs."""
 
 from __future__ import annotations
 
@@ -11,25 +11,25 @@ from launchspec.base.late_text import Parts, join_parts
 from launchspec.pipeline.resolve.launch.model import Value
 from launchspec.pipeline.resolve.layers.reader import serve_path
 
-# In the option container, it stands for the arguments.
+# The placeholder for the arguments, in the option `container`.
 ARGUMENTS = "$(SERVE_ARGS)"
 # The kubelet leaves a $ alone, unless $ or ( follows it.
 _ESCAPED = re.compile(r"\$\$(?=([$(]?))")
 
 
-def spelt(serve: Mapping[str, Value], spelling: Sequence[str]) -> Iterator[tuple[str, Sequence[Parts]]]:
-    """Each key with its words. The flags that `spelling` lists come first, after a model that has none."""
-    listed = {serve_path(one.rstrip("="))[0]: one for one in spelling if one.startswith("-")}
+def respell(serve: Mapping[str, Value], spelling: Sequence[str]) -> Iterator[tuple[str, Sequence[Parts]]]:
+    """Yield each key with its words. The flags that `spelling` lists come first, after a positional model."""
+    listed = {serve_path(entry.rstrip("="))[0]: entry for entry in spelling if entry.startswith("-")}
     first = () if "model" in listed else ("model",)
     for key in dict.fromkeys((*first, *listed, *serve)):
         if key not in serve:
             continue
-        words, own = serve[key].words, listed.get(key, "")
-        if key == "model" and (own or "model-flag" in spelling):
+        words, written = serve[key].words, listed.get(key, "")
+        if key == "model" and (written or "model-flag" in spelling):
             words = ("--model",), *words
-        if own and words[:1] == ((f"--{key}",),):
-            words = (own.rstrip("="),), *words[1:]
-        if len(words) == 2 and (own.endswith("=") if own else "equals" in spelling):
+        if written and words[:1] == ((f"--{key}",),):
+            words = (written.rstrip("="),), *words[1:]
+        if len(words) == 2 and (written.endswith("=") if written else "equals" in spelling):
             words = (join_parts((*words[0], "=", *words[1])),)
         yield key, words
 
@@ -38,17 +38,17 @@ def with_bare_dollars(text: str) -> str:
     return _ESCAPED.sub(lambda found: "$$" if found[1] else "$", text)
 
 
-def in_shell(text: str) -> str:
-    """Literal text as one word, in the quotes that people write."""
+def shell_quote(text: str) -> str:
+    """Quote literal text as one shell word, in the style that people write by hand."""
     return shlex.quote(text).replace("$", "$$")
 
 
-def places_arguments(container: Mapping[str, Any]) -> bool:
+def has_placeholder(container: Mapping[str, Any]) -> bool:
     return any(ARGUMENTS in str(word) for key in ("command", "args") for word in container.get(key) or ())
 
 
-def with_arguments(container: Mapping[str, Any], words: Sequence[str], script: str) -> dict[str, Any]:
-    """Its `command` and `args`, with `words` for an item that is `ARGUMENTS`, and `script` within one."""
+def fill_placeholder(container: Mapping[str, Any], words: Sequence[str], script: str) -> dict[str, Any]:
+    """Replace `ARGUMENTS` in `command` and `args`: a whole item with `words`, part of one with `script`."""
     return {
         key: [
             new

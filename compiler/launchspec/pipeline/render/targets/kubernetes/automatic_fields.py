@@ -1,4 +1,4 @@
-"""What the targets for Kubernetes add to a launch by themselves, and the option `without`."""
+"""The fields that the Kubernetes targets add by default, and the option `without` that turns them off."""
 
 from __future__ import annotations
 
@@ -12,5 +12,6 @@ PROBES = {
 
 
 def adds(target: Target, addition: str) -> bool:
+    """Return whether the target adds this automatic field, which it does unless `without` lists it."""
     without = target.options.get("without", ())
     return without != "all" and addition not in without

@@ -1,4 +1,4 @@
-"""A launch's Kubernetes objects: ConfigMaps, a Deployment and Services."""
+"""Write a launch's Kubernetes objects: ConfigMaps, a Deployment and Services."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from launchspec.pipeline.render.serve_arguments import Engine
 from launchspec.pipeline.render.targets.kubernetes.api_fields import field_problems
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import adds
 from launchspec.pipeline.render.targets.kubernetes.patch import patched
-from launchspec.pipeline.render.targets.kubernetes.pod_checks import Review
+from launchspec.pipeline.render.targets.kubernetes.pod_checks import PatchedPod
 from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate, startup_seconds
 from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Launch, Target
@@ -28,8 +28,8 @@ _MAX_APPLIED_BYTES = 250_000
 _MAX_NAME = 63 - len("-peers")
 # An old pod stops before a new one starts, which would otherwise wait for ever for its GPUs.
 _ONE_BY_ONE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
-# Without one of these options, a pod is all ours and needs no review.
-_AMENDING = frozenset({"labels", "resources", "container", "pod", "deployment", "set", "without"})
+# Without one of these options, the user has changed nothing in the pod, so it needs no checks.
+_PATCH_OPTIONS = frozenset({"labels", "resources", "container", "pod", "deployment", "set", "without"})
 _NOT_IN_NAMES = re.compile(r"[^a-z0-9]+")
 
 _Object = dict[str, Any]
@@ -44,7 +44,7 @@ class Writer(BaseWriter):
 
     def render(self, launch: Launch) -> Iterator[Output]:
         options = self._target.options
-        name = self._claim(launch, _name_of(launch, self._target))
+        name = self._reserve_name(launch, _name_of(launch, self._target))
         group = self._group(launch)
         pod = self._pod(launch, self._target, name, group.nodes)
         if head := group.head_of(pod.server.engine):
@@ -52,7 +52,7 @@ class Writer(BaseWriter):
         selector = options.get("selector", {"app.kubernetes.io/name": name})
         template = pod.build(selector, {"launchspec/nodes": group.digest} if group.digest else {})
         spec = self._rollout() | {"selector": {"matchLabels": selector}, "template": template}
-        deployment = self._amended(self._object("apps/v1", "Deployment", name, spec=spec), "deployment")
+        deployment = self._apply_patch(self._object("apps/v1", "Deployment", name, spec=spec), "deployment")
         spec = deployment["spec"]
         if launch.node and spec.get("replicas", 1) > 1:
             raise Rule.TARGET_CANNOT_HOLD.error(
@@ -60,7 +60,7 @@ class Writer(BaseWriter):
                 self._target.at,
                 hint="use the target lws",
             )
-        self._review(pod, spec["template"], spec["selector"].get("matchLabels", {}))
+        self._check_pod(pod, spec["template"], spec["selector"].get("matchLabels", {}))
         objects = [deployment, *self._service(name, selector, pod)]
         if pod.server.leads and (launch.node or adds(self._target, "service")):
             # The other nodes must find this one before it is ready, and on ports that vLLM picks.
@@ -68,10 +68,10 @@ class Writer(BaseWriter):
             objects.append(self._object("v1", "Service", f"{name}-peers", spec=peers))
         yield self._output(f"{launch.stem}.kubernetes.yaml", [pod], objects, "documents")
 
-    def _claim(self, launch: Launch, name: str) -> str:
+    def _reserve_name(self, launch: Launch, name: str) -> str:
         namespace = self._target.options.get("namespace", "")
         other = self._context.cluster_names.setdefault((namespace, name), launch)
-        # Launches that are written apart and given one name are taken for alternatives.
+        # Launches that are defined separately and given the same `name` count as alternatives.
         if other.stem != launch.stem and ("name" not in self._target.options or other.at == launch.at):
             raise Rule.DUPLICATE_NAME.error(
                 f'Kubernetes would know both "{other.stem}" and "{launch.stem}" as {name}',
@@ -85,7 +85,7 @@ class Writer(BaseWriter):
     ) -> PodTemplate:
         if id(target) not in self._field_problems:
             self._field_problems[id(target)] = field_problems(launch, target)
-        self._tell(self._field_problems[id(target)], launch)
+        self._report(self._field_problems[id(target)], launch)
         secret = target.options.get("secret") or dns_name(launch.name)
         pod = PodTemplate(launch, target, name, secret, self._context.tables, nodes, given)
         if (size := sum(len(text.encode()) for text in pod.tables.values())) > MAX_TABLE_BYTES:
@@ -96,14 +96,14 @@ class Writer(BaseWriter):
             )
         return pod
 
-    def _review(
+    def _check_pod(
         self, pod: PodTemplate, template: _Object, selector: dict[str, str], claims: Iterable[str] = ()
     ) -> None:
-        if not _AMENDING.isdisjoint(pod.snapshot.target.options):
-            self._tell(Review(pod, template).problems(selector, claims), pod.snapshot.launch)
+        if not _PATCH_OPTIONS.isdisjoint(pod.snapshot.target.options):
+            self._report(PatchedPod(pod, template).problems(selector, claims), pod.snapshot.launch)
 
-    def _tell(self, problems: Iterable[Problem], launch: Launch) -> None:
-        """Raise the errors that the launch does not allow, or else report its warnings."""
+    def _report(self, problems: Iterable[Problem], launch: Launch) -> None:
+        """Raise the errors that the launch does not allow. If there are none, report its warnings."""
         found = [problem for problem in problems if problem.rule not in launch.allow]
         if any(problem.severity == "error" for problem in found):
             raise SpecError(found)
@@ -133,7 +133,7 @@ class Writer(BaseWriter):
         ports = pod.server.service_ports()
         if ports or ("service" in self._target.options and not pod.server.headless):
             spec = {"selector": selector, **({"ports": ports} if ports else {})}
-            yield self._amended(self._object("v1", "Service", name, spec=spec), "service")
+            yield self._apply_patch(self._object("v1", "Service", name, spec=spec), "service")
 
     def _object(self, version: str, kind: str, name: str, **fields: Any) -> _Object:
         metadata: _Object = {"name": name}
@@ -143,8 +143,8 @@ class Writer(BaseWriter):
             metadata["labels"] = {"app.kubernetes.io/managed-by": "launchspec"}
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
 
-    def _amended(self, ours: _Object, option: str) -> _Object:
-        return patched(ours, self._target.options[option]) if option in self._target.options else ours
+    def _apply_patch(self, base: _Object, option: str) -> _Object:
+        return patched(base, self._target.options[option]) if option in self._target.options else base
 
     def _output(
         self,
@@ -154,7 +154,7 @@ class Writer(BaseWriter):
         value: str,
         notes: Iterable[str] = (),
     ) -> Output:
-        """The file with the pods' ConfigMaps and these objects, which its template gets as `value`."""
+        """Render the pods' ConfigMaps and `objects` as one file. `value` is their name in the template."""
         maps = {name: data for pod in pods for name, data in pod.maps.items()}
         documents = [self._object("v1", "ConfigMap", name, data=data) for name, data in maps.items()]
         documents += *objects, *self._target.options.get("objects", ())

@@ -1,4 +1,4 @@
-"""Compose's service keys as a pod. A key that has no equal there is refused."""
+"""Translate Compose's service keys into a pod spec. A key with no equivalent is an error."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from launchspec.base.units import duration_seconds, split_size
 from launchspec.base.yaml_tree import spell
-from launchspec.pipeline.render.container import has_own_entrypoint, read_gpus
+from launchspec.pipeline.render.container import MOUNT_KEYS, Unsupported, has_own_entrypoint, read_gpus
 from launchspec.pipeline.render.omissions import cannot_hold, omit_hint
 from launchspec.pipeline.render.snapshot import Snapshot
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import adds
@@ -22,7 +22,7 @@ _PULL_POLICIES = {
     "missing": "IfNotPresent",
     "if_not_present": "IfNotPresent",
 }
-_NO_EQUAL = {
+_ADVICE = {
     "devices": "a pod asks a device plugin, through the target's option resources",
     "ulimits": "a pod has the limits of its node's runtime",
     "healthcheck": "write probes in the target's option container",
@@ -30,11 +30,9 @@ _NO_EQUAL = {
 }
 
 
-class _Unsupported(Exception):
-    """A key of `container` that a pod cannot have. The text says why."""
+class PodSpec:
+    """A pod's spec, built from the `container` section and the mounts that are added later."""
 
-
-class Pod:
     def __init__(self, snapshot: Snapshot, server: Server) -> None:
         # Service links would give a pod of the Service "vllm" VLLM_PORT=tcp://..., which vLLM reads.
         self._spec: dict[str, Any] = (
@@ -54,7 +52,7 @@ class Pod:
                     gpus = _gpu_count(read_gpus(data, value.at))
                 else:
                     self._translate(key, data)
-            except _Unsupported as reason:
+            except Unsupported as reason:
                 raise cannot_hold(target, f"container.{key}", value.at, str(reason)) from None
         if adds(target, "grace-period") and (seconds := server.engine.seconds_to_stop()):
             self._spec.setdefault("terminationGracePeriodSeconds", seconds)
@@ -137,7 +135,7 @@ class Pod:
             case ("restart", "always" | "unless-stopped") | ("ports", _):
                 pass  # a Deployment always restarts, and ports belong to the Service
             case _:
-                raise _Unsupported(_NO_EQUAL.get(key, "a pod has no such setting, or not with this value"))
+                raise Unsupported(_ADVICE.get(key, "a pod has no such setting, or not with this value"))
 
     def _add_volume(self, volume: Any) -> None:
         match volume.split(":") if isinstance(volume, str) else volume:
@@ -147,21 +145,18 @@ class Pod:
                 read_only = False
             case [source, path, "ro"]:
                 read_only = True
-            case {"type": "bind" | "volume", "target": str(path), **rest} if rest.keys() <= {
-                "source",
-                "read_only",
-            }:
+            case {"type": "bind" | "volume", "target": str(path), **rest} if rest.keys() <= MOUNT_KEYS:
                 source, read_only = str(rest.get("source", "")), rest.get("read_only") is True
             case _:
-                raise _Unsupported("it reads only a source, a target and whether it is read-only")
+                raise Unsupported("it reads only a source, a target and whether it is read-only")
         if not path.startswith("/") or path in self._volumes:
-            raise _Unsupported(f'"{path}" must be an absolute path, and mounted once')
+            raise Unsupported(f'"{path}" must be an absolute path, and mounted once')
         if source.startswith("/"):
             self._volumes[path] = {"hostPath": {"path": source}}
         elif _CLAIM(source):
             self._volumes[path] = {"persistentVolumeClaim": {"claimName": source}}
         elif source:
-            raise _Unsupported(f'"{source}" is neither an absolute path on the node nor the name of a claim')
+            raise Unsupported(f'"{source}" is neither an absolute path on the node nor the name of a claim')
         else:
             self._volumes[path] = {"emptyDir": {}}
         if read_only:
@@ -170,24 +165,24 @@ class Pod:
 
 def _gpu_count(gpus: Any) -> Any:
     if isinstance(gpus, list):
-        raise _Unsupported("a pod asks for a number of GPUs, and the cluster picks them")
+        raise Unsupported("a pod asks for a number of GPUs, and the cluster picks them")
     return gpus
 
 
 def _words(data: Any) -> list[str]:
-    """A command's words. Compose splits text as a shell would."""
+    """Split a command into words. Compose splits text as a shell would."""
     try:
         words = data if isinstance(data, list) else shlex.split(spell(data))
     except ValueError:
-        raise _Unsupported("a quote is not closed") from None
+        raise Unsupported("a quote is not closed") from None
     if not words:
-        raise _Unsupported("a pod reads an empty list as the image's own")
+        raise Unsupported("a pod reads an empty list as the image's own")
     return [escape(spell(word)) for word in words]
 
 
 def _quantity(data: Any) -> str:
-    """A size as Kubernetes writes it."""
+    """Convert a Compose size to a Kubernetes quantity."""
     found = split_size(spell(data))
     if not found:
-        raise _Unsupported("it reads sizes such as 16gb")
+        raise Unsupported("it reads sizes such as 16gb")
     return found[0] + (f"{found[1]}i" if found[1] else "")

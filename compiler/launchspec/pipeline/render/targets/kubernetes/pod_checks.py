@@ -1,4 +1,4 @@
-"""A pod with the user's fields merged onto it: what they displace is tidied away, and the rest must fit."""
+"""Clean up and validate a pod after the user's fields have been merged into it."""
 
 from __future__ import annotations
 
@@ -9,38 +9,39 @@ from typing import Any
 from launchspec.base.problems import Problem, suggest
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.deployment.gpu_count import Supply, check_supply
-from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES
 from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate
 from launchspec.pipeline.resolve.launch.nodes import whole_number
 
-_IS_OUR_VOLUME = re.compile(r"volume-\d+").fullmatch
+_IS_GENERATED = re.compile(r"volume-\d+").fullmatch
 
 
-class Review:
+class PatchedPod:
     def __init__(self, pod: PodTemplate, template: dict[str, Any]) -> None:
-        """`template` is what became of `pod`. It is changed in place."""
+        """Drop unused generated volumes from `template`, and fix probes whose port name is gone.
+
+        `template` is `pod` with the user's fields merged in. It is changed in place.
+        """
         self._pod = pod
         self._launch, self._target = pod.snapshot.launch, pod.snapshot.target
         self._labels = template.get("metadata", {}).get("labels") or {}
         self._spec = spec = template["spec"]
         self._containers = [*(spec.get("initContainers") or ()), *spec["containers"]]
-        self._main = next(one for one in spec["containers"] if one.get("name") == pod.container_name)
-        self._mounted = [
-            mount.get("name") for one in self._containers for mount in one.get("volumeMounts") or ()
-        ]
+        self._main = next(c for c in spec["containers"] if c.get("name") == pod.container_name)
+        self._mounted = [mount.get("name") for c in self._containers for mount in c.get("volumeMounts") or ()]
         self._ports = {port.get("name"): port.get("containerPort") for port in self._main.get("ports") or ()}
         if spec.get("volumes"):
             spec["volumes"] = [
-                v for v in spec["volumes"] if v["name"] in self._mounted or not _IS_OUR_VOLUME(v["name"])
+                v for v in spec["volumes"] if v["name"] in self._mounted or not _IS_GENERATED(v["name"])
             ]
-        for field, kind, ask in self._probes():
-            port = ask.get("port", "")
+        for field, kind, action in self._probes():
+            port = action.get("port", "")
             if port not in self._ports and (number := pod.server.named_ports.get(port)):
-                self._main[field] = self._main[field] | {kind: ask | {"port": number}}
+                self._main[field] = self._main[field] | {kind: action | {"port": number}}
 
     def problems(self, selector: dict[str, str], claims: Iterable[str] = ()) -> Iterator[Problem]:
-        """`selector` has the labels that find the pods. `claims` are volumes that a controller adds."""
+        """Yield the pod's problems. `selector` has the labels that select it; a controller adds `claims`."""
         for key in (key for key, value in selector.items() if self._labels.get(key) != value):
             yield self._problem(
                 f"the pods lack the label {key}: {selector[key]}, by which they are selected",
@@ -50,11 +51,11 @@ class Review:
         volumes = [volume["name"] for volume in self._spec.get("volumes") or ()] + list(claims)
         for name in (name for name in self._mounted if name not in volumes):
             yield self._problem(
-                f'a container mounts "{name}", which is no volume of the pod',
+                f'a container mounts "{name}", which is not a volume of the pod',
                 name,
                 suggest(str(name), volumes, "add it to pod.volumes"),
             )
-        for name in (one.get("name") for one in self._containers if not one.get("image")):
+        for name in (container.get("name") for container in self._containers if not container.get("image")):
             yield self._problem(
                 f'the container "{name}" has no image',
                 name,
@@ -66,22 +67,22 @@ class Review:
             yield from self._check_probes()
 
     def _problem(self, message: str, word: object, hint: str) -> Problem:
-        return Rule.UNKNOWN_FIELD.problem(message, place_of(word, self._launch, self._target), hint=hint)
+        return Rule.UNKNOWN_FIELD.problem(message, position_of(word, self._launch, self._target), hint=hint)
 
     def _check_arguments(self) -> Iterator[Problem]:
         field = "args" if self._pod.arguments["args"] is not None else "command"
         if self._main.get(field) != self._pod.arguments[field]:
             yield Rule.BAD_CONTAINER.problem(
                 f"this {field} would replace the arguments of serve",
-                place_of(field, self._launch, self._target),
+                position_of(field, self._launch, self._target),
                 hint="write arguments in serve, and $(SERVE_ARGS) where they go",
             )
 
     def _check_gpus(self) -> Iterator[Problem]:
-        """The check of `container.gpus` does not see a number that the options give."""
+        """Check a GPU count from the target's options, which the check of `container.gpus` cannot see."""
         limits = (self._main.get("resources") or {}).get("limits") or {}
         name = self._target.options.get("gpu-resource", "nvidia.com/gpu")
-        # A leader's workers bring more.
+        # A leader's workers bring more GPUs, so a pod with a `role` is skipped.
         if "role" not in self._target.options and (count := whole_number(limits.get(name))):
             direct = self._main.get("command", ["vllm", "serve"])[:2] == ["vllm", "serve"]
             supply = Supply(count, "the container gets", self._target.at)
@@ -91,32 +92,32 @@ class Review:
                     or "gpus" in self._pod.snapshot.container
                 ):
                     yield problem._replace(
-                        positions=(*problem.positions[:-1], place_of(name, self._launch, self._target))
+                        positions=(*problem.positions[:-1], position_of(name, self._launch, self._target))
                     )
 
     def _probes(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
         for field in PROBES.values():
             for kind in "httpGet", "tcpSocket", "grpc":
-                if ask := (self._main.get(field) or {}).get(kind):
-                    yield field, kind, ask
+                if action := (self._main.get(field) or {}).get(kind):
+                    yield field, kind, action
 
     def _check_probes(self) -> Iterator[Problem]:
         server = self._pod.server
         alone = (
-            not any(one.get("restartPolicy") for one in self._containers)
+            not any(container.get("restartPolicy") for container in self._containers)
             and len(self._spec["containers"]) == 1
         )
-        for field, kind, ask in self._probes():
-            port = self._ports.get(ask.get("port"), ask.get("port"))
+        for field, kind, action in self._probes():
+            port = self._ports.get(action.get("port"), action.get("port"))
             if not isinstance(port, int) and whole_number(port) is None:
                 reason = f'the container has no port named "{port}"'
-            elif not alone or "host" in ask or not (listening := server.listening_ports()):
+            elif not alone or "host" in action or not (listening := server.listening_ports()):
                 continue
             elif whole_number(port) not in listening:
                 reason = f"it asks port {port}, and vLLM listens on {listening[0]}"
-            elif kind == "httpGet" and (ask.get("scheme") or "HTTP") != server.scheme():
+            elif kind == "httpGet" and (action.get("scheme") or "HTTP") != server.scheme():
                 reason = f"vLLM speaks {server.scheme() or 'nothing that the kubelet can'}"
             else:
                 continue
-            at = place_of(field, self._launch, self._target)
+            at = position_of(field, self._launch, self._target)
             yield Rule.UNREACHABLE_PROBE.problem(f"the {field} cannot pass: {reason}", at)

@@ -1,4 +1,4 @@
-"""The template of a launch's pods, with the ConfigMaps that they read."""
+"""Build the template of a launch's pods, with the ConfigMaps that they read."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from launchspec.pipeline.render.container import check_container
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting.yaml import Block
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, CONTAINER_RUNTIME, Mounts
-from launchspec.pipeline.render.targets.kubernetes.argument_spelling import places_arguments, with_arguments
+from launchspec.pipeline.render.targets.kubernetes.argument_spelling import fill_placeholder, has_placeholder
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES, adds
 from launchspec.pipeline.render.targets.kubernetes.patch import patched
-from launchspec.pipeline.render.targets.kubernetes.pod import Pod
+from launchspec.pipeline.render.targets.kubernetes.pod import PodSpec
 from launchspec.pipeline.render.targets.kubernetes.process import Process
 from launchspec.pipeline.render.targets.kubernetes.server import Server
 from launchspec.pipeline.resolve.launch.model import Launch, Target
@@ -43,30 +43,31 @@ class PodTemplate:
         nodes: Sequence[Launch],
         given: Collection[str],
     ) -> None:
-        """`name` begins those of its ConfigMaps. `given` are variables that a controller adds."""
+        """`name` is the prefix of the ConfigMaps' names. `given` are variables that a controller sets."""
         check_container(launch, target, "image")
         self._target = target
         self._mounts = Mounts(launch, target)
         self.snapshot = self._mounts.snapshot
         self.server = Server(self.snapshot, nodes)
-        self._pod = Pod(self.snapshot, self.server)
+        self._pod = PodSpec(self.snapshot, self.server)
         self._image = target.options.get("bundle-image")
         table_data = self._mount(tables, f"{name}-tables")
         self.tables = {} if self._image else table_data
         if launch.cache and (volume := self._mounts.cache_volume()):
             hint = "give the variable a default, or write the path itself"
-            self._pod.mount_cache(*(self.snapshot.literal(one, launch.cache.at, hint) for one in volume))
+            self._pod.mount_cache(*(self.snapshot.literal(parts, launch.cache.at, hint) for parts in volume))
         self._process = Process(self.snapshot, secret, f"{name}-defaults", given)
         # vLLM's container, before the options are merged onto it.
         self.container = self._pod.container
         self.container |= self._process.fields
         self.add_probes(self.server.probes(startup_seconds(target)))
         defaults = self._process.defaults
-        self.maps = _less_empty({f"{name}-tables": self.tables, f"{name}-defaults": defaults})
+        self.maps = _without_empty({f"{name}-tables": self.tables, f"{name}-defaults": defaults})
         # The tables count even where a bundle image supplies them.
-        self._hashed = _less_empty({"tables": table_data, "defaults": defaults})
+        self._hashed = _without_empty({"tables": table_data, "defaults": defaults})
 
     def add_probes(self, fields: dict[str, Any]) -> None:
+        """Add ports and probes to vLLM's container, except those that `without` lists."""
         self.container |= fields
         if "without" in self._target.options:
             for addition, field in (("ports", "ports"), *PROBES.items()):
@@ -74,6 +75,7 @@ class PodTemplate:
                     self.container.pop(field, None)
 
     def usage(self) -> Iterator[str]:
+        """Yield the lines that the file's heading needs about this pod."""
         yield from self._process.usage()
         if self._mounts.runtime and not self._image:
             yield _RUNTIME_USAGE
@@ -86,6 +88,7 @@ class PodTemplate:
         return name
 
     def build(self, labels: dict[str, str], annotations: dict[str, str]) -> dict[str, Any]:
+        """Return the pod template, with the target's options merged in."""
         options = self._target.options
         if self._hashed:
             # A pod reads its ConfigMaps once, so a change to them has to start a new pod.
@@ -99,22 +102,22 @@ class PodTemplate:
         (container,) = spec["containers"]
         if "in-command" in options.get("spelling", ()) and {"command", "args"} <= container.keys():
             container["command"] = container["command"] + container.pop("args")
-        own = options.get("container")
-        if own and "args" in container and places_arguments(own):
+        patch = options.get("container")
+        if patch and "args" in container and has_placeholder(patch):
             script = self._process.script(options.get("between", " "))
-            placed = with_arguments(own, container.pop("args"), script)
-            own, container = own | placed, container | placed
+            placed = fill_placeholder(patch, container.pop("args"), script)
+            patch, container = patch | placed, container | placed
         self.arguments = {key: container.get(key) for key in ("command", "args")}
         if "without" in options:
-            container = _less_empty(container | {"resources": _less_empty(container["resources"])})
-            spec = _less_empty(spec | {"containers": [container]})
+            container = _without_empty(container | {"resources": _without_empty(container["resources"])})
+            spec = _without_empty(spec | {"containers": [container]})
         if "resources" in options:
             spec["containers"] = [patched(spec["containers"][0], {"resources": options["resources"]})]
-        if own:
-            spec["containers"] = [patched(spec["containers"][0], own)]
+        if patch:
+            spec["containers"] = [patched(spec["containers"][0], patch)]
         if "pod" in options:
             spec = patched(spec, options["pod"])
-        return _less_empty({"metadata": _less_empty(metadata), "spec": spec})
+        return _without_empty({"metadata": _without_empty(metadata), "spec": spec})
 
     def _mount(self, tables: Sequence[Output], table_map: str) -> dict[str, str]:
         """Mount the tables and the runtime in the pod, and return the data of the tables' ConfigMap."""
@@ -138,5 +141,5 @@ class PodTemplate:
         return data
 
 
-def _less_empty(fields: dict[str, Any]) -> dict[str, Any]:
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value not in ({}, [])}

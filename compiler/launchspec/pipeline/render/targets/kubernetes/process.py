@@ -1,4 +1,4 @@
-"""A container's command and environment. Start-time variables come from a Secret, or from `value-from`."""
+"""Build a container's arguments and environment. Start-time variables come from a Secret or `value-from`."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ from typing import Any
 from launchspec.base.late_text import Parts, Variable, literal_text
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
-from launchspec.pipeline.render.option_positions import place_of
+from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.targets.kubernetes.argument_spelling import in_shell, spelt, with_bare_dollars
+from launchspec.pipeline.render.targets.kubernetes.argument_spelling import (
+    respell,
+    shell_quote,
+    with_bare_dollars,
+)
 from launchspec.pipeline.resolve.launch.model import Value
 
-# The Secret's keys get this in front, so that one named HOME or PATH does not replace the image's.
+# The Secret's keys get this prefix, so that a key named HOME or PATH does not replace the image's value.
 PREFIX = "SECRET_"
 
 
@@ -21,13 +25,13 @@ class Process:
     def __init__(
         self, snapshot: Snapshot, secret: str, defaults_map: str, given: Collection[str] = ()
     ) -> None:
-        """`given` are the variables that the container has already."""
+        """`given` are the variables that the container already has."""
         self._secret = secret
         self._target = snapshot.target
         self._sources = dict.fromkeys(given, "container") | snapshot.target.options.get("value-from", {})
         self._serve = snapshot.serve
         self._declared: set[str] = set()  # the variables of `value-from` whose entries are written
-        self._early: set[str] = set()  # those that are read so far, whose entries have to come first
+        self._read_so_far: set[str] = set()  # those already referenced, whose entries must come first
         self._required: dict[str, None] = {}
         self.defaults: dict[str, str] = {}  # the data of the ConfigMap `defaults_map`
         self._first_reads: dict[str, Value] = {}
@@ -67,19 +71,21 @@ class Process:
             yield f"It reads these keys of the Secret {self._secret}, if there: {', '.join(optional)}."
 
     def script(self, between: str) -> str:
-        """The arguments as shell text, with `between` before each flag."""
+        """Format the arguments as shell text, with `between` before each flag."""
         flags = ([self._shell_word(word) for word in words] for _, words in self._arguments(in_script=True))
         return between.join(filter(None, map(" ".join, flags)))
 
     def _shell_word(self, parts: Parts) -> str:
-        return (
-            "".join([in_shell(p) if isinstance(p, str) else self._in_script(p.name) for p in parts]) or "''"
-        )
+        pieces = [shell_quote(p) if isinstance(p, str) else self._in_script(p.name) for p in parts]
+        return "".join(pieces) or "''"
 
     def _in_script(self, name: str) -> str:
-        """The kubelet pastes a value into the script, so only one that can hold no syntax is left to it."""
+        """Refer to a variable in a script.
+
+        The kubelet pastes `$(NAME)` in unquoted, so that form is only for values without shell syntax.
+        """
         source = self._sources.get(name)
-        if name.startswith("LWS_") or _key_of(source):
+        if name.startswith("LWS_") or _serve_key(source):
             return f"$({name})"
         return f'"$${{{name if source else PREFIX + name}}}"'
 
@@ -89,36 +95,36 @@ class Process:
             return
         serve = dict(self._serve)
         for name, source in self._sources.items():
-            value = serve.get(key := _key_of(source))
+            value = serve.get(key := _serve_key(source))
             text = literal_text(value.parts) if value else None
-            is_pasteable = text and (not in_script or in_shell(text) == text)
+            is_pasteable = text and (not in_script or shell_quote(text) == text)
             if value and is_pasteable and value.words[-1:] == (value.parts,):
                 serve[key] = value._replace(words=(*value.words[:-1], (Variable(name),)))
-        yield from ((serve[key], words) for key, words in spelt(serve, self._spelling))
+        yield from ((serve[key], words) for key, words in respell(serve, self._spelling))
 
     def _check_sources(self, snapshot: Snapshot) -> None:
         for name, source in self._sources.items():
             if source == "env" and (name not in snapshot.env or name not in self._declared):
                 cause, hint = "comes from env, which has to set it before it is read", "put it first there"
-            elif (key := _key_of(source)) and key not in self._serve:
+            elif (key := _serve_key(source)) and key not in self._serve:
                 cause, hint = f"comes from {source}, which the launch does not set", "remove it"
             else:
                 continue
-            at = place_of(name, snapshot.launch, self._target)
+            at = position_of(name, snapshot.launch, self._target)
             raise Rule.TARGET_CANNOT_HOLD.error(f"{name} {cause}", at, hint=hint)
 
     def _declaration(self, name: str) -> dict[str, Any] | None:
-        """The entry that gives a variable of `value-from` its value, unless the container has it already."""
+        """Build the `env` entry for a variable of `value-from`, unless the container already has it."""
         source = self._sources[name]
         if isinstance(source, dict):
             return {"name": name, "valueFrom": source}
-        value = self._serve.get(_key_of(source))
+        value = self._serve.get(_serve_key(source))
         return value and {"name": name, "value": self._text(value.parts, value)}
 
     def _entry(self, key: str, value: Value) -> dict[str, Any] | None:
         if self._sources.get(key) == "env":
             entry = {"name": key, "value": self._text(value.parts, value)}
-            self._declared |= {key} - self._early
+            self._declared |= {key} - self._read_so_far
             return entry
         if key in self._sources:
             return self._sourced_entry(key, value)
@@ -129,20 +135,20 @@ class Process:
         return {"name": key, "value": self._text(value.parts, value)}
 
     def _sourced_entry(self, key: str, value: Value) -> dict[str, Any] | None:
-        """The entry of a variable that has a source, which takes the place of any plain value."""
+        """Build the `env` entry for a variable that has a source. The source replaces any plain value."""
         source = self._sources[key]
         match value.parts:
             case (Variable(default=default),) if default and _is_optional(source):
-                raise self._may_be_missing(key, value)
+                raise self._optional_source_error(key, value)
             case (_, _, *_) if any(isinstance(part, Variable) and part.name == key for part in value.parts):
                 message = f"{key} comes from value-from, so it cannot be made from itself"
                 raise Rule.VARIABLE_CLASH.error(message, value.at, hint="give the source another name")
-        if key in self._early:
+        if key in self._read_so_far:
             return None
         self._declared.add(key)
         return self._declaration(key)
 
-    def _may_be_missing(self, name: str, value: Value) -> SpecError:
+    def _optional_source_error(self, name: str, value: Value) -> SpecError:
         return Rule.TARGET_CANNOT_HOLD.error(
             f"the source of {name} is optional, and a pod has no default for it",
             value.at,
@@ -153,14 +159,14 @@ class Process:
         return {"name": name, "valueFrom": {"secretKeyRef": {"name": self._secret, "key": key}}}
 
     def _text(self, parts: Parts, value: Value) -> str:
-        text = "".join([escape(p) if isinstance(p, str) else self._read(p, value) for p in parts])
+        text = "".join([escape(p) if isinstance(p, str) else self._reference(p, value) for p in parts])
         return with_bare_dollars(text) if "bare-dollars" in self._spelling else text
 
-    def _read(self, variable: Variable, value: Value) -> str:
+    def _reference(self, variable: Variable, value: Value) -> str:
         if variable.name in self._sources:
             if _is_optional(self._sources[variable.name]):
-                raise self._may_be_missing(variable.name, value)
-            self._early.add(variable.name)
+                raise self._optional_source_error(variable.name, value)
+            self._read_so_far.add(variable.name)
             return f"$({variable.name})"
         first = self._first_reads.setdefault(variable.name, value)
         if (default := variable.default_text) is None:
@@ -174,17 +180,17 @@ class Process:
         return f"$({PREFIX}{variable.name})"
 
 
-def _key_of(source: Any) -> str:
-    """The argument that is a variable's source, if one is."""
+def _serve_key(source: Any) -> str:
+    """Return KEY for a source of the form `serve.KEY`, or else the empty text."""
     return source.partition("serve.")[2] if isinstance(source, str) else ""
 
 
 def _is_optional(source: Any) -> bool:
     return isinstance(source, dict) and any(
-        isinstance(one, dict) and one.get("optional") for one in source.values()
+        isinstance(reference, dict) and reference.get("optional") for reference in source.values()
     )
 
 
 def escape(text: str) -> str:
-    """Literal text for the kubelet, which reads $(NAME) and $$ in commands and in the environment."""
+    """Escape literal text for the kubelet, which expands $(NAME) and $$ in commands and variables."""
     return text.replace("$", "$$")

@@ -1,4 +1,4 @@
-"""What a cluster has to know of vLLM's arguments: its port, its GPUs and its place among nodes."""
+"""Derive a pod's ports, probes and GPU count from vLLM's arguments."""
 
 from __future__ import annotations
 
@@ -17,23 +17,23 @@ from launchspec.pipeline.resolve.launch.nodes import whole_number
 
 _PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
 _PROBE_SECONDS = 10
-_WITH_PORT = "ports", "service", *PROBES
+_FIELDS_NEEDING_PORT = "ports", "service", *PROBES
 
 
 class Server:
     def __init__(self, snapshot: Snapshot, nodes: Sequence[Launch] = ()) -> None:
-        """`nodes` are those of the launch, if it has any."""
+        """`nodes` are all nodes of the launch, if it has any."""
         self._snapshot = snapshot
         self._nodes = nodes
         self.engine = engine = Engine(snapshot.launch, snapshot.target, snapshot.serve)
         self._published = self._read_ports()
         self.headless = engine.headless
         self.leads = (bool(snapshot.launch.node) or engine.number("nnodes", 1) > 1) and not engine.follows
-        # A launch without arguments runs the image's own command, on a port that only `ports` tells.
+        # A launch without arguments runs the image's own command, whose port is known only from `ports`.
         usual = DEFAULT_PORT if snapshot.launch.serve else next(iter(self._published.values()), DEFAULT_PORT)
-        needs_port = not self.headless and any(adds(snapshot.target, one) for one in _WITH_PORT)
+        needs_port = not self.headless and any(adds(snapshot.target, one) for one in _FIELDS_NEEDING_PORT)
         self.port = engine.number("port", usual) if needs_port else 0
-        # The container's ports by name. The probes ask the last.
+        # The container's ports by name. The probes use the last.
         self.named_ports = {"api": self.port} if needs_port else {}
         if needs_port and engine.is_on("data-parallel-multi-port-external-lb"):
             ranks = range(1, min(engine.number("data-parallel-size-local", 1), 1024))
@@ -43,22 +43,17 @@ class Server:
             self._check_reachable()
 
     def probes(self, startup_seconds: int) -> dict[str, Any]:
-        """The container's ports and probes. A headless node has none: it exits when its workers fail."""
+        """Return the container's ports and probes. A headless node has none: it exits if its workers fail."""
         if not self.named_ports:
             return {}
         port, scheme = next(reversed(self.named_ports)), self.scheme()
-        # vLLM listens only once it is ready, so a connection tells where a request cannot.
-        ask: dict[str, Any] = {"tcpSocket": {"port": port}}
+        # vLLM listens only once it is ready, so a TCP probe will do where an HTTP probe cannot be used.
+        action: dict[str, Any] = {"tcpSocket": {"port": port}}
         if scheme:
-            ask = {
-                "httpGet": {
-                    "path": "/health",
-                    "port": port,
-                    **({} if scheme == "HTTP" else {"scheme": scheme}),
-                }
-            }
+            request = {"path": "/health", "port": port}
+            action = {"httpGet": request if scheme == "HTTP" else request | {"scheme": scheme}}
         ports = [{"name": name, "containerPort": number} for name, number in self.named_ports.items()]
-        return {"ports": ports} | _probes(ask, startup_seconds)
+        return {"ports": ports} | _probes(action, startup_seconds)
 
     def service_ports(self) -> list[dict[str, Any]]:
         if self.headless:
@@ -73,7 +68,7 @@ class Server:
         ]
 
     def gpus(self) -> int:
-        """How many GPUs the launch needs on this machine."""
+        """Return the number of GPUs that the launch needs on this machine."""
         count = self.engine.gpus(self._nodes)
         if count is None:
             target = self._snapshot.target
@@ -84,14 +79,14 @@ class Server:
         return count
 
     def scheme(self) -> str:
-        """How the kubelet can ask for /health, if it can. It has no certificate to show."""
+        """Return HTTP or HTTPS, or "" if the kubelet, which has no client certificate, cannot GET /health."""
         engine = self.engine
         if "ssl-certfile" not in engine.flags:
             return "" if engine.is_on("grpc") else "HTTP"
         return "" if engine.is_on("grpc") or engine.text("ssl-cert-reqs") not in ("", "0", "1") else "HTTPS"
 
     def listening_ports(self) -> list[int | None]:
-        """The ports on which vLLM answers, or none where the launch leaves that open."""
+        """Return the ports on which vLLM listens. The list is empty if they are unknown."""
         engine = self.engine
         if self.named_ports or engine.headless:
             return list(self.named_ports.values())
@@ -101,12 +96,12 @@ class Server:
         )
 
     def head_probes(self, script: str, head: str, port: int, startup_seconds: int) -> dict[str, Any]:
-        """The probes that end this node once the head at that address has been up and is gone."""
+        """Build probes that stop this node once the head at that address has been up and has gone."""
         # A server that listens on one address is left to exit by itself, as it does when its engine dies.
         anywhere = self.named_ports and self.engine.text("host") in ("", "0.0.0.0")
         own = ["127.0.0.1", str([*self.named_ports.values()][-1])] if anywhere else []
-        ask = {"exec": {"command": ["bash", "-c", script, "probe", head, str(port), *own]}}
-        probes = _probes(ask, startup_seconds)
+        action = {"exec": {"command": ["bash", "-c", script, "probe", head, str(port), *own]}}
+        probes = _probes(action, startup_seconds)
         return {name: probes[name] for name in (probes if self.headless else ["livenessProbe"])}
 
     def _check_reachable(self) -> None:
@@ -122,7 +117,7 @@ class Server:
             )
 
     def _read_ports(self) -> dict[int, int]:
-        """Each port of the Service, with the container's port behind it."""
+        """Map each port of the Service to the container's port behind it."""
         value, target = self._snapshot.container.get("ports"), self._snapshot.target
         if not value:
             return {}
@@ -135,8 +130,8 @@ class Server:
         return ports
 
 
-def _probes(ask: dict[str, Any], startup_seconds: int) -> dict[str, Any]:
-    probe = ask | {"periodSeconds": _PROBE_SECONDS, "timeoutSeconds": 5}
+def _probes(action: dict[str, Any], startup_seconds: int) -> dict[str, Any]:
+    probe = action | {"periodSeconds": _PROBE_SECONDS, "timeoutSeconds": 5}
     return {
         "startupProbe": probe | {"failureThreshold": math.ceil(startup_seconds / _PROBE_SECONDS)},
         "readinessProbe": probe,
