@@ -101,7 +101,7 @@ def _start_as_json(checked: CheckedStart) -> dict[str, Any]:
         "release": release.name,
         "checked_against": release.catalog.release,
         "kind": checked.start.kind,
-        "complete": not checked.layer.arguments.is_open,
+        "complete": not checked.layer.arguments.is_incomplete,
     }
 
 

@@ -57,7 +57,7 @@ class Draft:
     def warn(self, message: str, *positions: Position, hint: str = "", rule: Rule = Rule.IMPORT_NOTE) -> None:
         self.warnings.append(rule.problem(message, *positions, hint=hint))
 
-    def settle_pass_throughs(self) -> None:
+    def resolve_bare_names(self) -> None:
         """Make a variable of each bare NAME, which hands on the caller's value as docker-env's ${NAME}."""
         by_name = abilities_of(self.target).variables == "own-name"
         for key, (data, at) in self.items.items():

@@ -198,7 +198,7 @@ class Planner:
                 f"a launch may have {MAX_SETTINGS:,} variables and arguments to import", draft.at
             )
         self._secrets.apply(draft)
-        draft.settle_pass_throughs()
+        draft.resolve_bare_names()
         keep_refusals(draft)
         reads_variables = any(known_text(word.text) is None for word in draft.words)
         if reads_variables and abilities_of(draft.target).variables == "none":

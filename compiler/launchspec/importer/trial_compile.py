@@ -111,7 +111,7 @@ def try_out(
                 and output.origin == launch.at
                 and (reread := _reread(draft, output.path, output.content.decode()))
             ):
-                reread.settle_pass_throughs()
+                reread.resolve_bare_names()
                 prove_output(draft, launch, reread)
     return list(map(at_inputs, project.warnings))
 

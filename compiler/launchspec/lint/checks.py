@@ -24,7 +24,7 @@ from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.resolve.layers.edits import Edit, Layer
 from launchspec.pipeline.resolve.layers.merge import Merger
 from launchspec.pipeline.resolve.project import Project
-from launchspec.scan.model import Search, Start
+from launchspec.scan.model import FoundStart, Search
 
 # The checks' hints speak of spec keys. These two tables restate them for a script or a manifest.
 _HINTS_BY_RULE = {
@@ -69,7 +69,7 @@ class LintOptions(NamedTuple):
 class CheckedStart(NamedTuple):
     """One start, the launch built from it, and its findings."""
 
-    start: Start
+    start: FoundStart
     release: Release
     launch: Launch
     layer: StartLayer
@@ -121,7 +121,7 @@ def _launch_of(layer: StartLayer, release: Release, options: LintOptions) -> Lau
     launch = assemble(f"{at.file.name}:{at.line}", at, [version, *layer.edits], options)
     assert launch.vllm
     # A start that gives --nnodes is one node of a multi-node launch, so the checks of nodes apply to it.
-    is_node = "nnodes" in launch.serve and not layer.arguments.is_open and "config" not in launch.serve
+    is_node = "nnodes" in launch.serve and not layer.arguments.is_incomplete and "config" not in launch.serve
     return replace(
         launch,
         node=str(at.line) if is_node else None,

@@ -57,7 +57,7 @@ def _new_name(spot: Spot, start: CheckedStart) -> str | None:
         # A dotted key replaces the flag's JSON, and needs a value.
         flag, arguments = new.partition(".")[0], start.layer.arguments
         uses = (group for group in arguments.groups if group.name.text.replace("_", "-") == flag)
-        is_safe = spot.group.values and not arguments.is_open and all(use.inside for use in uses)
+        is_safe = spot.group.values and not arguments.is_incomplete and all(use.dotted_keys for use in uses)
         return new if is_safe and not negated else None
     return f"no-{new}" if negated != replacement.opposite else new
 

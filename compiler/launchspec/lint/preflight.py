@@ -25,7 +25,7 @@ def preflight_starts(
         errors = [problem for problem, _ in checked.findings if problem.severity == "error"]
         if errors:
             outcome = Outcome("refused", errors[0].message)
-        elif checked.layer.arguments.is_open or "model" not in launch.serve:
+        elif checked.layer.arguments.is_incomplete or "model" not in launch.serve:
             outcome = Outcome("unknown", _INCOMPLETE)
             message = f"it is unknown whether the launch starts: {_INCOMPLETE}"
             report.add(Rule.START_UNKNOWN.problem(message, checked.start.at), launch)

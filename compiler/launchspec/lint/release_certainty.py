@@ -13,8 +13,8 @@ from launchspec.catalog.replacements import REPLACEMENTS
 from launchspec.catalog.store import built_in, load_catalog, release_order
 from launchspec.lint.start_layer import Spot
 from launchspec.pipeline.check.vllm.single_flag import Fault, Judge
-from launchspec.scan.model import Start
-from launchspec.scan.vllm_names import every_name, is_slip
+from launchspec.scan.model import FoundStart
+from launchspec.scan.vllm_names import every_name, is_typo
 
 NAME_RULES = frozenset(
     map(str, (Rule.UNKNOWN_FLAG, Rule.AMBIGUOUS_FLAG, Rule.UNKNOWN_JSON_KEY, Rule.UNKNOWN_VARIABLE))
@@ -35,7 +35,7 @@ class Release(NamedTuple):
         return self.name == self.catalog.release
 
 
-def release_of(start: Start, chosen: Catalog | None) -> Release:
+def release_of(start: FoundStart, chosen: Catalog | None) -> Release:
     """Return the release `chosen` with --vllm, or else that of the image's tag, or else the newest."""
     if chosen:
         return Release(chosen.release, chosen, True)
@@ -50,13 +50,15 @@ def release_of(start: Start, chosen: Catalog | None) -> Release:
     return Release(None, load_catalog(), image is None or (is_latest(image) and not start.reinstalled))
 
 
-def adjust_severity(problem: Problem, spot: Spot | None, start: Start, release: Release) -> Problem | None:
+def adjust_severity(
+    problem: Problem, spot: Spot | None, start: FoundStart, release: Release
+) -> Problem | None:
     """Return the problem, as a warning if the start may still work, or None if it probably does."""
     if problem.severity != "error":
         return problem
     if spot and problem.rule in NAME_RULES:
         # A flag that is neither vLLM's nor a typo may belong to the wrapper.
-        if start.wrapped and spot.group and not _is_in_some_release(spot) and not is_slip(spot.name):
+        if start.wrapped and spot.group and not _is_in_some_release(spot) and not is_typo(spot.name):
             return None
         reason = _why_name_may_work(spot, start, release)
     else:
@@ -81,7 +83,7 @@ def _some_release_has_flag(flag: str) -> bool:
     return any(catalog.flag(flag) for catalog in built_in().catalogs())
 
 
-def _why_name_may_work(spot: Spot, start: Start, release: Release) -> str:
+def _why_name_may_work(spot: Spot, start: FoundStart, release: Release) -> str:
     """Say why a name that the release lacks may not stop this start. Empty means that it is an error."""
     if _is_in_some_release(spot):
         # A removed variable is an error only if it has a replacement, since its setting is then lost.
@@ -90,7 +92,7 @@ def _why_name_may_work(spot: Spot, start: Start, release: Release) -> str:
         if not release.is_exact:
             return _release_hint(release)
         return _IN_A_BRANCH if start.conditional else ""
-    if is_slip(spot.name):
+    if is_typo(spot.name):
         return ""
     if spot.path[0] == "env":
         return "a launcher or a plugin may read it"
@@ -99,7 +101,7 @@ def _why_name_may_work(spot: Spot, start: Start, release: Release) -> str:
     return "" if release.is_stock and not start.guessed else _FORK
 
 
-def _why_value_may_work(spot: Spot | None, start: Start, release: Release) -> str:
+def _why_value_may_work(spot: Spot | None, start: FoundStart, release: Release) -> str:
     """Say why a value that the release refuses may not stop this start. Empty means that it is an error."""
     if start.conditional:
         return _IN_A_BRANCH

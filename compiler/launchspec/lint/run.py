@@ -15,7 +15,7 @@ from launchspec.base.source import decode, read_file
 from launchspec.lint.checks import CheckedStart, LintOptions, assemble, check_file
 from launchspec.lint.fixes import NameFix, apply_renames, find_renames
 from launchspec.scan.detect import MAY_HOLD_VLLM, find_starts, finder_by_name
-from launchspec.scan.model import Search, Start
+from launchspec.scan.model import FoundStart, Search
 
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".tox", ".terraform", "node_modules", "site-packages"})
 
@@ -67,7 +67,7 @@ def lint(
 class _CheckedFile:
     """One file's checked starts, and its problems."""
 
-    def __init__(self, search: Search, users: Sequence[Start] | None, options: LintOptions) -> None:
+    def __init__(self, search: Search, users: Sequence[FoundStart] | None, options: LintOptions) -> None:
         """`users` are the starts that name this file with --config. It is checked against their images."""
         self.search, self._users, self._options = search, users, options
         if users:
@@ -136,9 +136,9 @@ def _search(path: str, is_config: bool = False) -> Search:
         return search
 
 
-def _config_files(searches: Iterable[Search]) -> dict[str, tuple[str, list[Start]]]:
+def _config_files(searches: Iterable[Search]) -> dict[str, tuple[str, list[FoundStart]]]:
     """Find the --config files that starts name by a relative path. Give each one's path and those starts."""
-    found: dict[str, tuple[str, list[Start]]] = {}
+    found: dict[str, tuple[str, list[FoundStart]]] = {}
     for search in searches:
         for start in search.starts:
             path = _config_path(start, os.path.dirname(search.file.name))
@@ -147,7 +147,7 @@ def _config_files(searches: Iterable[Search]) -> dict[str, tuple[str, list[Start
     return found
 
 
-def _config_path(start: Start, folder: str) -> str | None:
+def _config_path(start: FoundStart, folder: str) -> str | None:
     names = (value.by_default for flag, value in pairwise(start.words) if flag.text == "--config")
     relative = (name for name in names if name.endswith((".yaml", ".yml")) and not os.path.isabs(name))
     return next(filter(os.path.isfile, (os.path.normpath(os.path.join(folder, n)) for n in relative)), None)

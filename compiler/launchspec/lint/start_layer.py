@@ -17,7 +17,7 @@ from launchspec.catalog.store import release_order
 from launchspec.pipeline.resolve.layers.edits import Edit, Path
 from launchspec.scan.arguments import parse_json, read_arguments
 from launchspec.scan.flag_groups import Group, read_groups, unfilled
-from launchspec.scan.model import Start
+from launchspec.scan.model import FoundStart
 from launchspec.shell.scope import Text
 from launchspec.shell.traced import GAP, UNKNOWN, Traced
 from launchspec.shell.words import Word, map_texts
@@ -44,7 +44,7 @@ class Spot(NamedTuple):
 class StartLayer:
     """The edits of one start, with the spot that each of their positions belongs to."""
 
-    def __init__(self, start: Start, catalog: Catalog, read: Collection[str]) -> None:
+    def __init__(self, start: FoundStart, catalog: Catalog, read: Collection[str]) -> None:
         """`read` names the variables that the file reads itself."""
         self.start = start
         self.edits: list[Edit] = []
@@ -66,7 +66,7 @@ class StartLayer:
             self.edits.append(Edit(("container", "image"), "set", image, at, at))
 
     def _add_arguments(self) -> None:
-        model, groups, is_open, _ = self.arguments
+        model, groups, is_incomplete, _ = self.arguments
         if model:
             self._set(Spot(("serve", "model"), model, _data(model.parts)), model.at, model.at)
         by_flag: dict[str, list[Group]] = {}
@@ -82,7 +82,7 @@ class StartLayer:
                 self._set(
                     Spot(("serve", name), uses[0].name, True, uses[0]), uses[0].word.at, uses[0].word.at
                 )
-        if is_open and "config" not in by_flag:
+        if is_incomplete and "config" not in by_flag:
             # The checks already take this flag to mean that there are arguments which they cannot see.
             self.edits.append(Edit(("serve", "config"), "set", _LATE, self.start.at, self.start.at))
 
@@ -102,7 +102,7 @@ class StartLayer:
         self._set(spot, last.word.at, values[0].at if values else last.word.at)
         if isinstance(data, dict):
             self._add_keys(spot, data, [text for use in uses[::-1] for text in (use.word, *use.values)])
-        plain = [use for use in uses if not use.inside and flag.style != "repeated"]
+        plain = [use for use in uses if not use.dotted_keys and flag.style != "repeated"]
         if len({tuple(_spelled(use)) for use in plain}) > 1:
             message = f"--{key} is given twice, and vLLM takes the later"
             self.problems.append(Rule.REPEATED_FLAG.problem(message, plain[0].word.at, plain[-1].word.at))
@@ -122,7 +122,7 @@ class StartLayer:
             pattern = re.compile(rf'(?<=["{{.,\s]){re.escape(key)}(?=["+.=:]|$)')
             found = ((text, match) for text in texts if (match := pattern.search(text.text)))
             text, match = next(found, (None, None))
-            written = text.group(match) if text and match else outer.written.saying(key)
+            written = text.group(match) if text and match else outer.written.with_text(key)
             spot = Spot((*outer.path, key), written, outer.data)
             self._set(spot, written.at, written.at, value)
             if isinstance(value, dict):
@@ -132,7 +132,7 @@ class StartLayer:
 def _spelled(group: Group) -> list[str]:
     """A use's words, with the flag's full name. A gap in JSON becomes a string, so that the rest is read."""
     assert group.flag
-    head, texts = f"--{group.flag.name}{group.inside}", [value.text for value in group.values]
+    head, texts = f"--{group.flag.name}{group.dotted_keys}", [value.text for value in group.values]
     if len(texts) != 1:
         return [head, *texts]
     if GAP in texts[0] and texts[0].lstrip().startswith(("{", "[")):
@@ -160,7 +160,7 @@ def _keys_in(data: Any) -> Iterator[str]:
         yield from _keys_in(inner)
 
 
-def _ignored(start: Start, catalog: Catalog) -> Iterator[Problem]:
+def _ignored(start: FoundStart, catalog: Catalog) -> Iterator[Problem]:
     for key in start.ignored if not start.wrapped else ():
         flag = catalog.flag(key.text)
         if flag is None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from launchspec.catalog.images import is_official, may_serve
 from launchspec.scan.formats.docker_run import ENGINES, read_docker_run
-from launchspec.scan.model import Assignment, Search, Start
+from launchspec.scan.model import Assignment, FoundStart, Search
 from launchspec.scan.vllm_names import look_like_arguments
 from launchspec.shell.lexer import ASSIGNMENT
 from launchspec.shell.traced import GAP, Traced
@@ -42,7 +42,7 @@ _PROGRAMS = re.compile(
 )
 
 
-def follow(search: Search, words: Sequence[Traced], start: Start) -> None:
+def follow(search: Search, words: Sequence[Traced], start: FoundStart) -> None:
     """Add the start that this command makes, if it makes one."""
     plain = [word.by_default for word in words]
     names = [text.rpartition("/")[2] for text in plain]
@@ -73,7 +73,7 @@ def follow(search: Search, words: Sequence[Traced], start: Start) -> None:
 
 
 def follow_container(
-    search: Search, entrypoint: Sequence[Traced] | None, arguments: Sequence[Traced], start: Start
+    search: Search, entrypoint: Sequence[Traced] | None, arguments: Sequence[Traced], start: FoundStart
 ) -> bool:
     """Add the start of a container, and say whether it has one. With no entrypoint, it has its image's."""
     found, image = len(search.starts), start.image.by_default if start.image else ""
@@ -91,14 +91,16 @@ def follow_container(
     if len(search.starts) == found and (not image or GAP in image or may_serve(image)):
         skipped = [word.text for word in arguments[:1]] == ["serve"]
         if entrypoint is None or all(re.search(r"\.sh$|^(/\S+/)?(ba)?sh$", one.text) for one in entrypoint):
-            _follow_unknown(search, arguments[skipped:], start, telling=not may_serve(image))
+            _follow_unknown(search, arguments[skipped:], start, require_vllm_only_flag=not may_serve(image))
     return len(search.starts) > found
 
 
-def _follow_unknown(search: Search, words: Sequence[Traced], start: Start, telling: bool = True) -> None:
+def _follow_unknown(
+    search: Search, words: Sequence[Traced], start: FoundStart, require_vllm_only_flag: bool = True
+) -> None:
     """Add a start for words that an unknown entrypoint or script most likely passes on to vLLM."""
     first = next((index for index, word in enumerate(words) if word.text.startswith("-")), 0)
-    if first <= 1 and look_like_arguments(words, telling):
+    if first <= 1 and look_like_arguments(words, require_vllm_only_flag):
         search.starts.append(start._replace(words=words, guessed=True, partial=True))
 
 
@@ -118,7 +120,7 @@ def _is_wrapper(name: str) -> bool:
     return name in _WRAPPERS or name in _CONTAINERS or name in _CARRIERS or name == "ssh"
 
 
-def _behind(before: Sequence[Traced], names: Sequence[str], start: Start) -> Start:
+def _behind(before: Sequence[Traced], names: Sequence[str], start: FoundStart) -> FoundStart:
     """The start, with what the words before its program add."""
     if not before:
         return start
@@ -137,7 +139,7 @@ def _behind(before: Sequence[Traced], names: Sequence[str], start: Start) -> Sta
     return start._replace(env=env, image=image, through=(*start.through, before), guessed=guessed)
 
 
-def _follow_shell(search: Search, name: str, words: Sequence[Traced], start: Start) -> bool:
+def _follow_shell(search: Search, name: str, words: Sequence[Traced], start: FoundStart) -> bool:
     """Follow the script that a shell, or a program that starts one, is given. True if there is one."""
     from launchspec.scan.formats.script import follow_script
 

@@ -19,11 +19,11 @@ from launchspec.scan.formats.kubernetes import follow_operations, follow_pods
 from launchspec.scan.formats.script import follow_script
 from launchspec.scan.formats.serve_config import follow_config
 from launchspec.scan.formats.systemd import follow_unit
-from launchspec.scan.model import Search, Start
-from launchspec.scan.yaml_node import Node, read_nodes
+from launchspec.scan.model import FoundStart, Search
+from launchspec.scan.yaml_node import YamlNode, read_nodes
 from launchspec.shell.traced import GAP, Traced
 
-Finder = Callable[[Search, Traced, Start], None]
+Finder = Callable[[Search, Traced, FoundStart], None]
 
 MAX_FILE = 2**21
 # A file without this has nothing of vLLM's.
@@ -43,7 +43,7 @@ _SCRIPT_KEYS = re.compile(r"run|command|cmd|script|shell|entrypoint|runcmd")
 def find_starts(file: SourceFile, is_config: bool = False) -> Search:
     """All that can be told of a file's starts. `is_config` says that a start names it with --config."""
     search, source = Search(file), Traced.of(file)
-    outer = Start("script", Position(file))
+    outer = FoundStart("script", Position(file))
     try:
         if len(file.text) > MAX_FILE:
             search.give_up(f"the file is larger than {MAX_FILE >> 20} MiB", Position(file))
@@ -93,7 +93,7 @@ def _finder_by_content(text: str) -> Finder:
     return _follow_env
 
 
-def _follow_env(search: Search, source: Traced, outer: Start) -> None:
+def _follow_env(search: Search, source: Traced, outer: FoundStart) -> None:
     found = len(search.starts)
     if MENTIONS_START.search(re.sub(r"(?m)^\s*(#|(export )?\w+=\S*$).*", "", source.text)):
         _follow_shell(search, source, outer)
@@ -101,7 +101,7 @@ def _follow_env(search: Search, source: Traced, outer: Start) -> None:
         follow_env_file(search, source, outer)
 
 
-def _follow_shell(search: Search, source: Traced, outer: Start) -> None:
+def _follow_shell(search: Search, source: Traced, outer: FoundStart) -> None:
     if not MAY_HOLD_VLLM.search(source.text) or not _MAY_RUN_IT.search(source.text):
         return
     if re.search(r"^#SBATCH\b", source.text, re.MULTILINE):
@@ -121,7 +121,7 @@ def _follow_shell(search: Search, source: Traced, outer: Start) -> None:
                 del search.problems[known:]
 
 
-def _follow_yaml(search: Search, source: Traced, outer: Start) -> None:
+def _follow_yaml(search: Search, source: Traced, outer: FoundStart) -> None:
     try:
         documents, is_template = read_nodes(source, search)
     except SpecError as error:
@@ -133,7 +133,7 @@ def _follow_yaml(search: Search, source: Traced, outer: Start) -> None:
             _follow_document(search, one, outer)
 
 
-def _follow_document(search: Search, document: Node, outer: Start) -> None:
+def _follow_document(search: Search, document: YamlNode, outer: FoundStart) -> None:
     keys, text = document.entries().keys(), document.source.text
     if document.items():
         follow_operations(search, document, outer)
@@ -158,14 +158,14 @@ def _follow_document(search: Search, document: Node, outer: Start) -> None:
         follow_config(search, document, outer)
 
 
-def _runs_vllm(document: Node) -> bool:
+def _runs_vllm(document: YamlNode) -> bool:
     command = document.get("command")
     if command:
         return bool(MENTIONS_START.search(str(command.data)))
     return str(document.get("runtime").data).startswith("vllm") and bool(document.get("model"))
 
 
-def _follow_embedded(search: Search, document: Node, outer: Start) -> None:
+def _follow_embedded(search: Search, document: YamlNode, outer: FoundStart) -> None:
     """Follow what it holds besides pods: a chart's models, patches, scripts and a ConfigMap's files."""
     for path, node in document.walk():
         key = path[-1] if path else ""

@@ -10,7 +10,7 @@ from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
 from launchspec.base.secrets import PLACEHOLDER
 from launchspec.catalog.model import Catalog, Flag
-from launchspec.scan.model import Start
+from launchspec.scan.model import FoundStart
 from launchspec.shell.traced import GAP, Traced
 
 _HEAD = re.compile(r"(--?)([A-Za-z][\w-]*)((?:\.[^=.\s]+)*)(=|\Z)")
@@ -29,7 +29,7 @@ class Group(NamedTuple):
     flag: Flag | None  # None where the release has none of this name
     word: Traced  # with its dashes and dotted keys
     name: Traced
-    inside: str  # the dotted keys, with the dot before them
+    dotted_keys: str  # the dotted keys, with the dot before them
     values: Sequence[Traced]
 
 
@@ -38,17 +38,17 @@ class Arguments(NamedTuple):
 
     model: Traced | None
     groups: list[Group]
-    is_open: bool  # vLLM may get more of them
+    is_incomplete: bool  # vLLM may get more of them
     problems: list[Problem]  # what no launch can hold
 
 
-def unfilled(text: Traced, start: Start) -> Traced:
+def unfilled(text: Traced, start: FoundStart) -> Traced:
     """The text with a gap for each placeholder. envsubst makes one of $NAME, but not in a Dockerfile."""
     text = text if start.kind == "Dockerfile" else text.sub(_VARIABLE, lambda _: GAP)
     return text.sub(_TO_FILL_IN, lambda _: GAP)
 
 
-def read_groups(start: Start, catalog: Catalog) -> Arguments:
+def read_groups(start: FoundStart, catalog: Catalog) -> Arguments:
     # The words before the first flag, and then each flag with those after it.
     runs: list[list[Traced]] = [[]]
     for word in (unfilled(word, start) for word in start.words):
@@ -57,24 +57,24 @@ def read_groups(start: Start, catalog: Catalog) -> Arguments:
             [[]] if _HEAD.match(word.text) or re.match(rf"-\S*{GAP}|--$", word.text.partition("=")[0]) else []
         )
         runs[-1].append(word)
-    groups, problems, is_open = [], list[Problem](), start.partial
+    groups, problems, is_incomplete = [], list[Problem](), start.partial
     loose = [runs[0]]
     for first, *rest in runs[1:]:
         if head := _HEAD.match(first.text):
             group, left = _group(first, head, rest, catalog, problems)
             groups += [group] if group else []
             loose.append(left)
-            is_open |= any(map(_is_gap, rest[1:]))
+            is_incomplete |= any(map(_is_gap, rest[1:]))
         else:
-            is_open = True
+            is_incomplete = True
     models: list[Traced] = []
     for run in loose:
         for index, word in enumerate(run):
-            is_open |= _is_gap(word) and (bool(models) or not word.mentions("model"))
+            is_incomplete |= _is_gap(word) and (bool(models) or not word.mentions("model"))
             # What follows a gap may be the value of a flag in it.
             models += [] if any(map(_is_gap, run[:index])) else [word]
     problems += _strays(start, [word for word in models if not _is_gap(word)], groups)
-    return Arguments(models[0] if models else None, groups, is_open, problems)
+    return Arguments(models[0] if models else None, groups, is_incomplete, problems)
 
 
 def _is_gap(word: Traced) -> bool:
@@ -124,7 +124,7 @@ def _is_short(catalog: Catalog, name: str) -> bool:
     return name == "O" or f"-{name}" in facts.get("aliases", ())
 
 
-def _strays(start: Start, loose: list[Traced], groups: list[Group]) -> list[Problem]:
+def _strays(start: FoundStart, loose: list[Traced], groups: list[Group]) -> list[Problem]:
     """The problems of the words that belong to no flag. One of them may be the model."""
     if start.misplaced:
         message = (

@@ -31,7 +31,7 @@ class Assignment(NamedTuple):
 Environment = Mapping[str, Assignment]
 
 
-class Start(NamedTuple):
+class FoundStart(NamedTuple):
     """One start of vLLM's server. A finder hands it inwards, and each step adds what it knows."""
 
     kind: str  # what holds it, in words
@@ -62,10 +62,10 @@ class Search:
 
     def __init__(self, file: SourceFile) -> None:
         self.file = file
-        self.starts: list[Start] = []
+        self.starts: list[FoundStart] = []
         self.problems: list[Problem] = []
         # Each command that is neither an assignment nor a start, and each piece of logic.
-        self.passed_over: list[tuple[str, Position]] = []
+        self.skipped: list[tuple[str, Position]] = []
         # The variables that the file reads itself.
         self.read: set[str] = set()
         self._work = 0

@@ -23,7 +23,7 @@ def every_name() -> frozenset[str]:
 
 
 @lru_cache(maxsize=4096)
-def is_slip(name: str) -> bool:
+def is_typo(name: str) -> bool:
     """Whether no release has the name, but one or two wrong letters would explain it."""
     own = name.rpartition(".")[2].removeprefix("VLLM_")
     # Launchers number their variables, as in VLLM_PORT_2.
@@ -45,17 +45,19 @@ def _within(one: str, other: str, slips: int) -> bool:
     return any(_within(left, right, slips - 1) for left, right in rests)
 
 
-def are_flags(names: Iterable[str], share: float, telling: bool = True) -> bool:
-    """Whether this share of the names are vLLM's. With `telling`, one must be particular to it."""
+def are_flags(names: Iterable[str], share: float, require_vllm_only_flag: bool = True) -> bool:
+    """Tell whether at least this share of the names are flags of vLLM."""
     spelled = [name.partition(".")[0].replace("_", "-") for name in names]
     exact = [name for name in spelled if name in every_name()]
     if len(spelled) - len(exact) > max(1, len(spelled) // 2):
         return False
-    ours = [name for name in spelled if name in exact or is_slip(name)]
+    ours = [name for name in spelled if name in exact or is_typo(name)]
     particular = any(name not in _COMMON and "-" in name for name in ours)
-    return bool(ours) and len(ours) >= share * len(spelled) and (particular or not telling)
+    return bool(ours) and len(ours) >= share * len(spelled) and (particular or not require_vllm_only_flag)
 
 
-def look_like_arguments(words: Sequence[Traced], telling: bool = True) -> bool:
+def look_like_arguments(words: Sequence[Traced], require_vllm_only_flag: bool = True) -> bool:
     """Whether words for an unknown program are most likely for vLLM's server."""
-    return are_flags((flag[1] for word in words if (flag := _FLAG.match(word.text))), 0.7, telling)
+    return are_flags(
+        (flag[1] for word in words if (flag := _FLAG.match(word.text))), 0.7, require_vllm_only_flag
+    )

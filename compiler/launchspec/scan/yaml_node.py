@@ -20,7 +20,7 @@ _TAG = re.compile(r"(?<=[:-] )![\w/!:.]+(?=\s)")
 _MAX_REPAIRS = 30
 
 
-class Node(NamedTuple):
+class YamlNode(NamedTuple):
     """A value, with the text that it was read from."""
 
     source: Traced
@@ -31,23 +31,23 @@ class Node(NamedTuple):
     def __bool__(self) -> bool:
         return self.data is not None and self.data != ""
 
-    def get(self, *keys: str) -> Node:
+    def get(self, *keys: str) -> YamlNode:
         node = self
         for key in keys:
             if not isinstance(node.data, Map) or key not in node.data:
-                return Node(self.source)
+                return YamlNode(self.source)
             key_event, event = node.data.events[key]
-            node = Node(self.source, node.data[key], event, key_event)
+            node = YamlNode(self.source, node.data[key], event, key_event)
         return node
 
-    def entries(self) -> dict[str, Node]:
+    def entries(self) -> dict[str, YamlNode]:
         return {key: self.get(key) for key in self.data} if isinstance(self.data, Map) else {}
 
-    def items(self) -> list[Node]:
+    def items(self) -> list[YamlNode]:
         pairs = zip(self.data, self.data.events, strict=True) if isinstance(self.data, Seq) else ()
-        return [Node(self.source, item, event) for item, event in pairs]
+        return [YamlNode(self.source, item, event) for item, event in pairs]
 
-    def walk(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Node]]:
+    def walk(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], YamlNode]]:
         """This node and all within it, each with the keys that lead to it."""
         yield path, self
         for key, node in self.entries().items():
@@ -87,7 +87,7 @@ class Node(NamedTuple):
         return self.source[event.start_mark.index : event.end_mark.index] if event else self.source[:0]
 
 
-def read_nodes(source: Traced, search: Search) -> tuple[list[Node], bool]:
+def read_nodes(source: Traced, search: Search) -> tuple[list[YamlNode], bool]:
     """The documents of a text, and whether it is a template, of which only the fixed parts were read."""
     file = source.file if source.text is source.file.text else SourceFile(source.file.name, source.text)
     errors: list[SpecError] = []
@@ -122,5 +122,7 @@ def _without_actions(text: str) -> str:
     return _TAG.sub(lambda found: " " * len(found[0]), text)
 
 
-def _documents(source: Traced, file: SourceFile) -> list[Node]:
-    return [Node(source, data, data.start) for data, _ in read_located(file) if isinstance(data, Map | Seq)]
+def _documents(source: Traced, file: SourceFile) -> list[YamlNode]:
+    return [
+        YamlNode(source, data, data.start) for data, _ in read_located(file) if isinstance(data, Map | Seq)
+    ]

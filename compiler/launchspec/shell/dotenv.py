@@ -74,7 +74,7 @@ def _value(scope: Scope, start: int) -> tuple[Text | SpecError, int]:
     else:
         raise scope.error("Compose cannot read this: the quote is never closed", start)
     if _SHELL_ONLY.search(text[start:end].partition(" #")[0]):
-        scope.oddities.append(scope.at(start))
+        scope.unusual_lines.append(scope.at(start))
     if "\0" in body:
         return scope.error("a variable cannot hold a NUL byte", start), end
     return scope.attempt(list(interpolation(scope, body, start + (quote == '"')))), end
@@ -144,6 +144,6 @@ def read_docker(file: SourceFile) -> Scope:
         elif line:
             # Docker passes quotes, variables and comments on as text, so they were meant for another reader.
             if _MEANT_TO_BE_READ.search(value):
-                scope.oddities.append(scope.at(start))
+                scope.unusual_lines.append(scope.at(start))
             scope.assign(name, ((value,) if value else ()) if equals else passed_through(name), start, True)
     return scope

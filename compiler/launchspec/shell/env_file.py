@@ -36,8 +36,8 @@ def read_variables(
     require_agreement(readings, take, "set dialect: {} in from")
     scope = next(iter(readings.values()))
     errors = list(scope.effects) if take is None else []
-    if scope.doubt and not all(name in scope.entries for name in take or ()):
-        errors.append(scope.doubt)
+    if scope.unknown_reason and not all(name in scope.entries for name in take or ()):
+        errors.append(scope.unknown_reason)
     variables = {}
     for name, (value, at, exported) in scope.entries.items():
         if take is not None and name not in take:
@@ -73,7 +73,7 @@ def likely_readings(file: SourceFile, dialect: str | None = None) -> dict[str, S
             readings[name] = read(file)
         except SpecError as error:
             failures.append(error)
-    plausible = {name: scope for name, scope in readings.items() if not scope.oddities}
+    plausible = {name: scope for name, scope in readings.items() if not scope.unusual_lines}
     says_shell = _SAYS_SHELL.search(file.text)
     if "bash" in plausible and says_shell:
         return {"bash": plausible["bash"]}

@@ -28,7 +28,7 @@ from launchspec.shell.syntax import (
     assignments_of,
     expands_braces,
     name_of,
-    reach_of,
+    side_effects_of,
     split_assignments,
     with_home,
 )
@@ -201,7 +201,9 @@ class Shell:
         self.scope.note_need((Choice(subject[0], needs_on, needs_off),), word.offset)
         for name in names:
             entry = when_on.get(name) or when_off[name]
-            earlier = self.scope.entries[name].value if name in self.scope.entries else self.scope.doubt
+            earlier = (
+                self.scope.entries[name].value if name in self.scope.entries else self.scope.unknown_reason
+            )
             values = [side[name].value if name in side else earlier for side in (when_on, when_off)]
             value = _choose(name, subject[0], *values)
             self.scope.entries[name] = entry._replace(value=self.scope.bounded(value, entry.at))
@@ -242,7 +244,7 @@ class Shell:
                 if name_of(word) not in self.scope.entries:
                     self._assign(word, error)
         if first.kind == "simple" and (assignments or not words or words[0].raw not in _USUAL):
-            self.scope.oddities.append(self.scope.at(command.start.offset))
+            self.scope.unusual_lines.append(self.scope.at(command.start.offset))
         self.scope.effects.append(error)
         for inner in command.walk():
             self._doubt(inner, error)
@@ -250,7 +252,7 @@ class Shell:
     def _doubt(self, command: Command, error: SpecError) -> None:
         for word in command.words:
             self._forget_side_effects(word.segments, error)
-        reach = reach_of(command, self._functions)
+        reach = side_effects_of(command, self._functions)
         if command.kind == "function":
             self._functions.add(command.start.raw)
         if reach.may_leave:
@@ -258,7 +260,7 @@ class Shell:
         if reach.lasting:
             self._unassignable.update(dict.fromkeys(reach.names, error))
         if reach.anything:
-            self.scope.doubt_all(error, command.start.offset)
+            self.scope.mark_all_unknown(error, command.start.offset)
         for name in reach.names:
             self._assign(Token(name, command.start.offset), error)
 

@@ -155,7 +155,7 @@ class Lexer:
         if char and char in "0123456789@*#?-$![":
             self.position += 1
             if char == "$":
-                self.scope.oddities.append(self.scope.at(start, 2))
+                self.scope.unusual_lines.append(self.scope.at(start, 2))
             return Opaque(f"${char} is known only to the running shell", start)
         return Plain("$", quoted)
 

@@ -140,11 +140,11 @@ class Scope:
         self.entries: dict[str, Binding] = {}
         self.removed: set[str] = set()
         # Why a variable that the file has not set since then is unknown, as after `source other.env`.
-        self.doubt: SpecError | None = None
+        self.unknown_reason: SpecError | None = None
         # What the file does besides setting variables.
         self.effects: list[SpecError] = []
         # Lines that nobody would write on purpose in this dialect.
-        self.oddities: list[Position] = []
+        self.unusual_lines: list[Position] = []
         self.comments: list[Comment] = []
         # The variables that later lines refer to.
         self.read: dict[str, None] = {}
@@ -156,7 +156,7 @@ class Scope:
         self._anchor = anchor
         self._starts = [0, *accumulate(len(line) + 1 for line in file.lines)]
         self._expanded = 0
-        self._since_doubt: set[str] = set()
+        self._assigned_since_unknown: set[str] = set()
 
     def at(self, offset: int, length: int = 1) -> Position:
         line = min(bisect_right(self._starts, offset), len(self.file.lines))
@@ -191,7 +191,7 @@ class Scope:
             value, self.at(offset, len(name)), exported or bool(earlier and earlier[2])
         )
         self.removed.discard(name)
-        self._since_doubt.add(name)
+        self._assigned_since_unknown.add(name)
 
     def note_need(self, text: Text, offset: int) -> None:
         if needed := tuple(piece for piece in text if _may_refuse((piece,))):
@@ -206,12 +206,12 @@ class Scope:
         finally:
             self._surely_set = before
 
-    def doubt_all(self, reason: SpecError, offset: int) -> None:
-        for name in [name for name in self._since_doubt if name in self.entries]:
+    def mark_all_unknown(self, reason: SpecError, offset: int) -> None:
+        for name in [name for name in self._assigned_since_unknown if name in self.entries]:
             self.assign(name, reason, offset)
-        self.doubt = reason
+        self.unknown_reason = reason
         self.removed.clear()
-        self._since_doubt.clear()
+        self._assigned_since_unknown.clear()
 
     def bounded(self, value: Text | SpecError, at: Position) -> Text | SpecError:
         if isinstance(value, SpecError) or _size(value) < MAX_EXPANDED:
@@ -250,7 +250,7 @@ class Scope:
 
     def lookup(self, name: str) -> Text | None:
         """What the file has put in a variable so far."""
-        value = self.entries[name].value if name in self.entries else self.doubt
+        value = self.entries[name].value if name in self.entries else self.unknown_reason
         if isinstance(value, SpecError):
             raise value.with_traceback(None)
         return value

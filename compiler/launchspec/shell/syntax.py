@@ -97,7 +97,7 @@ def emptiness_test(test: Sequence[Command]) -> tuple[Token, bool] | None:
     return None if splits else (words[2], form[1] == "-z")
 
 
-class Reach(NamedTuple):
+class SideEffects(NamedTuple):
     """What a command might do to the shell that runs it."""
 
     names: Sequence[str] = ()
@@ -108,29 +108,29 @@ class Reach(NamedTuple):
     may_leave: bool = False
 
 
-def reach_of(command: Command, functions: Collection[str]) -> Reach:
+def side_effects_of(command: Command, functions: Collection[str]) -> SideEffects:
     if command.kind in ("for", "arithmetic"):
         text = " ".join(word.raw for word in command.words)
-        return Reach((*assigned_in(text), *re.findall(NAME, text)[: command.kind == "for"]))
+        return SideEffects((*assigned_in(text), *re.findall(NAME, text)[: command.kind == "for"]))
     if command.kind != "simple":
-        return Reach()
+        return SideEffects()
     assignments, words = split_assignments(command.words)
     if not words:
-        return Reach([name_of(word) for word in assignments])
+        return SideEffects([name_of(word) for word in assignments])
     if not all(isinstance(segment, Plain) for segment in words[0].segments):
-        return Reach(anything=True)
+        return SideEffects(anything=True)
     name = "".join(segment.text for segment in words[0].segments if isinstance(segment, Plain))
     arguments = [word.raw for word in words[1:]]
     if name in functions or (name in MAY_SET_ANYTHING and [name, *arguments[:1]] != ["command", "-v"]):
-        return Reach(anything=True)
+        return SideEffects(anything=True)
     if name in ("return", "exit", "exec"):
-        return Reach(may_leave=not is_refusal(command))
+        return SideEffects(may_leave=not is_refusal(command))
     if name in ("cd", "pushd", "popd"):
-        return Reach(("PWD", "OLDPWD"))
+        return SideEffects(("PWD", "OLDPWD"))
     if name == "printf" and arguments[:1] == ["-v"]:
         arguments = arguments[:2]
     elif name not in _SETS_ITS_ARGUMENTS:
-        return Reach()
+        return SideEffects()
     targets = " ".join(
         word if name == "let" else word.partition("=")[0] for word in arguments if word[0] != "-"
     )
@@ -139,4 +139,4 @@ def reach_of(command: Command, functions: Collection[str]) -> Reach:
         or "`" in targets
         or (name in DECLARES[2:] and any(re.match(r"-\w*n", a) for a in arguments))
     )
-    return Reach(re.findall(NAME, targets), indirect, lasting=name in DECLARES[1:])
+    return SideEffects(re.findall(NAME, targets), indirect, lasting=name in DECLARES[1:])

@@ -62,17 +62,17 @@ class Traced:
         return Traced(self.file, self.text[span], cells, near if isinstance(near, int) else near.offset)
 
     def __add__(self, other: Traced | str) -> Traced:
-        return self.join((self, self[len(self.text) :].saying(other) if isinstance(other, str) else other))
+        return self.join((self, self[len(self.text) :].with_text(other) if isinstance(other, str) else other))
 
     def join(self, pieces: Iterable[Traced], between: str = "") -> Traced:
         """The pieces as one text, which stands here if it is empty."""
         pieces = list(pieces)
         if between:
-            pieces = [one for piece in pieces for one in (piece.saying(between), piece)][1:]
+            pieces = [one for piece in pieces for one in (piece.with_text(between), piece)][1:]
         cells = tuple(chain.from_iterable(piece.cells for piece in pieces))
         return Traced(self.file, "".join(piece.text for piece in pieces), cells, self.start)
 
-    def saying(self, text: str) -> Traced:
+    def with_text(self, text: str) -> Traced:
         """Another text that stands where this one starts."""
         return Traced(self.file, text, (self.start,) * len(text), self.start)
 
@@ -107,7 +107,7 @@ class Traced:
             new = change(match)
             pieces += (
                 self[done : match.start()],
-                self.group(match).saying(new) if isinstance(new, str) else new,
+                self.group(match).with_text(new) if isinstance(new, str) else new,
             )
             done = match.end()
         return self.join((*pieces, self[done:])) if pieces else self

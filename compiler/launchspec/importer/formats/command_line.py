@@ -59,7 +59,7 @@ def cut_command(words: Sequence[Traced], image: str | None = None) -> CommandLin
             return CommandLine(end, found[index:end], found[end:])
         if index and _SHELL.fullmatch(texts[0]) and _TAKES_SCRIPT.fullmatch(texts[index - 1]) and text:
             return _within_script(words[index], index)
-    if image and may_serve(image) and look_like_arguments(words, telling=False):
+    if image and may_serve(image) and look_like_arguments(words, require_vllm_only_flag=False):
         return CommandLine(0, [], [word.word() for word in words])
     raise Rule.CANNOT_IMPORT.error("import does not see vLLM's arguments here", *[w.at for w in words[:1]])
 

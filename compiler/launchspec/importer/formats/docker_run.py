@@ -76,7 +76,7 @@ def _traced(word: Word) -> Traced:
     if word.when or any(isinstance(piece, Choice) for piece in pieces):
         message = f"import does not read ${{NAME:+text}} in `docker run`; {LINT_ONLY}"
         raise Rule.CANNOT_IMPORT.error(message, word.at)
-    return here.join(here.gap(p) if isinstance(p, Variable) else here.saying(str(p)) for p in pieces)
+    return here.join(here.gap(p) if isinstance(p, Variable) else here.with_text(str(p)) for p in pieces)
 
 
 def _literal(word: Traced) -> str:

@@ -10,7 +10,7 @@ from launchspec.base.rules import Rule
 from launchspec.base.secrets import PLACEHOLDER
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.shell import add_variables, read_script
-from launchspec.scan.vllm_names import every_name, is_slip
+from launchspec.scan.vllm_names import every_name, is_typo
 from launchspec.shell.env_file import likely_readings, require_agreement
 from launchspec.shell.scope import Scope, spell_text
 
@@ -85,9 +85,9 @@ def _sort_out_vllm_names(draft: Draft, dialect: str) -> None:
     items, others = {}, {}
     for (section, name), item in draft.items.items():
         if section == "vars" and name.startswith("VLLM_"):
-            if is_slip(name):
+            if is_typo(name):
                 draft.warn(f"no vLLM release reads {name}", item.at, hint=did_you_mean(name, every_name()))
-            if dialect == "compose" and (name in every_name() or is_slip(name)):
+            if dialect == "compose" and (name in every_name() or is_typo(name)):
                 section = "env"
             elif dialect == "compose" and not name.endswith(("IMAGE", "ARGS")):
                 others[name] = item.at

@@ -17,9 +17,9 @@ from launchspec.importer.formats.kubernetes_pod import read_pod
 from launchspec.pipeline.render.targets import lws
 from launchspec.pipeline.render.targets.kubernetes.api_fields import object_problems
 from launchspec.scan.formats.kubernetes import follow_pod_container
-from launchspec.scan.model import Search, Start
+from launchspec.scan.model import FoundStart, Search
 from launchspec.scan.yaml_input import as_stored, yaml_comments
-from launchspec.scan.yaml_node import Node
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.scope import Comment
 from launchspec.shell.traced import Traced
 
@@ -31,7 +31,7 @@ _ITS_NOTES = "kubectl.kubernetes.io/last-applied-configuration", "deployment.kub
 
 def read_manifest(documents: Sequence[Any], file: SourceFile, name: str) -> list[Draft]:
     """A draft for each workload that runs vLLM, and none where the file has no such workload."""
-    nodes = [Node(Traced.of(file), data, data.start) for data in documents if isinstance(data, Map)]
+    nodes = [YamlNode(Traced.of(file), data, data.start) for data in documents if isinstance(data, Map)]
     nodes = [one for node in nodes for one in (node.get("items").items() or [node])]
     found = [(node, *pod) for node in nodes if (pod := _pod_of(node))]
     comments = _owned_comments(nodes, file) if found else []
@@ -58,7 +58,7 @@ def read_manifest(documents: Sequence[Any], file: SourceFile, name: str) -> list
     return drafts
 
 
-def _pod_of(node: Node) -> tuple[Node, Node] | None:
+def _pod_of(node: YamlNode) -> tuple[YamlNode, YamlNode] | None:
     """A workload's template that runs vLLM, and that container. A leader comes before its workers."""
     if str(node.get("kind").data) not in _TARGETS:
         return None
@@ -67,13 +67,15 @@ def _pod_of(node: Node) -> tuple[Node, Node] | None:
     pairs = [(one, container) for one in templates for container in one.get("spec", "containers").items()]
     for template, container in pairs:
         search = Search(node.source.file)
-        follow_pod_container(search, container, Start("", Position(search.file)))
+        follow_pod_container(search, container, FoundStart("", Position(search.file)))
         if search.starts:
             return template, container
     return next((pair for pair in pairs if may_serve(str(pair[1].get("image").data))), None)
 
 
-def _check_whole(node: Node, template: Node, container: Node, services: Sequence[Node]) -> None:
+def _check_whole(
+    node: YamlNode, template: YamlNode, container: YamlNode, services: Sequence[YamlNode]
+) -> None:
     needed = [node.get("metadata", "name"), container.get("image")]
     needed += [one.get("name") for one in template.get("spec", "containers").items()]
     needed += [node.get("spec", "selector")] if node.get("kind").data == "Deployment" else []
@@ -94,7 +96,7 @@ def _check_whole(node: Node, template: Node, container: Node, services: Sequence
     report.raise_if_errors()
 
 
-def _selects(service: Node, workload: Node, template: Node) -> bool:
+def _selects(service: YamlNode, workload: YamlNode, template: YamlNode) -> bool:
     namespaces = [one.get("metadata", "namespace").data for one in (service, workload)]
     selector = {key: one.data for key, one in service.get("spec", "selector").entries().items()}
     labels = {key: one.data for key, one in template.get("metadata", "labels").entries().items()}
@@ -107,7 +109,7 @@ def _selects(service: Node, workload: Node, template: Node) -> bool:
     return is_near and bool(selector) and all(labels.get(key) == value for key, value in selector.items())
 
 
-def _as_applied(node: Node) -> dict[str, Any]:
+def _as_applied(node: YamlNode) -> dict[str, Any]:
     data: dict[str, Any] = as_stored(node.data)
     data.pop("status", None)
     metadata = data["metadata"] = {
@@ -121,7 +123,7 @@ def _as_applied(node: Node) -> dict[str, Any]:
     return data
 
 
-def _read_objects(node: Node, template: Node, services: Sequence[Node], draft: Draft) -> None:
+def _read_objects(node: YamlNode, template: YamlNode, services: Sequence[YamlNode], draft: Draft) -> None:
     """Give the draft all but the pod's template."""
     draft.objects = list(map(_as_applied, (node, *services)))
     whole, *others = map(_as_applied, (node, *services))
@@ -164,7 +166,7 @@ def _filled(**parts: dict[str, Any]) -> dict[str, Any]:
     return {name: part for name, part in kept.items() if part}
 
 
-def _owned_comments(nodes: Sequence[Node], file: SourceFile) -> list[tuple[Node, Comment]]:
+def _owned_comments(nodes: Sequence[YamlNode], file: SourceFile) -> list[tuple[YamlNode, Comment]]:
     """Each comment with its object. One between two objects belongs to the later."""
     ends = [(node, _last_line(node)) for node in nodes]
     return [
@@ -173,5 +175,5 @@ def _owned_comments(nodes: Sequence[Node], file: SourceFile) -> list[tuple[Node,
     ]
 
 
-def _last_line(node: Node) -> int:
+def _last_line(node: YamlNode) -> int:
     return max((one.event.start_mark.line + 1 for _, one in node.walk() if one.event), default=0)

@@ -17,7 +17,7 @@ from launchspec.pipeline.render.targets import lws
 from launchspec.pipeline.render.targets.kubernetes.argument_spelling import ARGUMENTS
 from launchspec.scan.arguments import read_arguments
 from launchspec.scan.yaml_input import as_stored
-from launchspec.scan.yaml_node import Node
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.lexer import NAME
 from launchspec.shell.scope import join_text, known_text
 from launchspec.shell.traced import Traced
@@ -26,7 +26,7 @@ from launchspec.shell.words import Item, Word, variables_in
 _REFERENCE = re.compile(rf"\$\$|\$\(({NAME})\)")
 
 
-def read_pod(template: Node, container: Node, draft: Draft) -> Draft:
+def read_pod(template: YamlNode, container: YamlNode, draft: Draft) -> Draft:
     """The draft with this template, in which `container` runs vLLM."""
     spec, options = template.get("spec"), draft.options
     metadata = as_stored(template.get("metadata").data or {})
@@ -65,14 +65,14 @@ def _tidied(draft: Draft) -> Draft:
     return draft
 
 
-def _text(node: Node) -> Traced:
+def _text(node: YamlNode) -> Traced:
     if not isinstance(node.data, str) and node.data is not None:
         hint = "put it in quotes"
         raise Rule.CANNOT_IMPORT.error("Kubernetes takes only text here", node.text.at, hint=hint)
     return node.text if node else node.source[:0]
 
 
-def _expanded(node: Node, draft: Draft, has_more: bool) -> Traced:
+def _expanded(node: YamlNode, draft: Draft, has_more: bool) -> Traced:
     """A text as the kubelet reads it. With `has_more`, the container has variables that are not listed."""
     text = _text(node)
     if "$" in _REFERENCE.sub("", text.text) and "bare-dollars" not in draft.options["spelling"]:
@@ -94,7 +94,7 @@ def _note_sources(texts: Sequence[Any], draft: Draft) -> None:
             draft.options["value-from"].setdefault(variable.name, source)
 
 
-def _read_variables(container: Node, draft: Draft) -> None:
+def _read_variables(container: YamlNode, draft: Draft) -> None:
     """Move the entries to `env`, up to the first that it cannot hold in their order."""
     own = draft.options["container"]
     draft.options |= {"value-from": {}, "spelling": []}
@@ -116,7 +116,7 @@ def _read_variables(container: Node, draft: Draft) -> None:
         own.pop("env", None)
 
 
-def _lift_arguments(container: Node, draft: Draft) -> None:
+def _lift_arguments(container: YamlNode, draft: Draft) -> None:
     own = draft.options["container"]
     command, arguments = own.pop("command", []), own.pop("args", [])
     nodes = [*container.get("command").items(), *container.get("args").items()]

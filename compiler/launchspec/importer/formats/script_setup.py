@@ -19,7 +19,7 @@ from launchspec.importer.formats.shell import add_guard
 from launchspec.shell.lexer import NAME
 from launchspec.shell.parser import Command
 from launchspec.shell.scope import Scope
-from launchspec.shell.syntax import DECLARES, reach_of, split_assignments
+from launchspec.shell.syntax import DECLARES, side_effects_of, split_assignments
 from launchspec.shell.words import variables_in
 
 # No variable changes what these do, unless they name it.
@@ -86,14 +86,14 @@ def _note_names(step: Step, probe: Scope) -> None:
 
 def _is_guard(command: Command, probe: Scope) -> bool:
     probe.entries.clear()
-    probe.doubt = None
+    probe.unknown_reason = None
     return add_guard(command, probe, Draft("", "", Position(probe.file), "script"))
 
 
 def _note_reach(step: Step, functions: set[str]) -> None:
     programs = set(_SUBSTITUTED.findall(step.text))
     for inner in _all_within(step.command):
-        reach = reach_of(inner, functions)
+        reach = side_effects_of(inner, functions)
         step.names.update(reach.names, re.findall(rf"\$\{{({NAME}):?=", step.text))
         step.exported.update(reach.names if inner.start.raw == "export" else ())
         words = split_assignments(inner.words)[1] if inner.kind == "simple" else ()

@@ -47,7 +47,7 @@ def is_modelled(command: Command, probe: Scope) -> bool:
     """Whether all that a command does is known. It is tried alone in `probe`, which keeps the result."""
     for state in probe.entries, probe.effects, probe.removed, probe.needs:
         state.clear()
-    probe.doubt = None
+    probe.unknown_reason = None
     Shell(probe).run(command)
     return not probe.effects and not any(
         isinstance(entry.value, SpecError) for entry in probe.entries.values()

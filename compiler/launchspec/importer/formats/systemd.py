@@ -110,7 +110,7 @@ def _read_start(line: Traced, draft: Draft, has_files: bool) -> None:
             draft.options["service"].setdefault("Environment", []).append(quote(f"{name}={text}", own.at))
         if own is None or has_files:
             return at.gap(Variable(name, ""))
-        return at.join(at.saying(part) if isinstance(part, str) else at.gap(part) for part in own.data)
+        return at.join(at.with_text(part) if isinstance(part, str) else at.gap(part) for part in own.data)
 
     def read(found: re.Match[str], at: Traced) -> Traced | str:
         if found[0][0] == "%":
@@ -145,9 +145,9 @@ def _through_docker(words: list[Traced]) -> list[Traced]:
     options = words[: len(words) - len(run.arguments) - 1]
     return [
         *options,
-        run.image.saying("--entrypoint="),
+        run.image.with_text("--entrypoint="),
         run.image,
-        *map(run.image.saying, ("vllm", "serve")),
+        *map(run.image.with_text, ("vllm", "serve")),
         *run.arguments,
     ]
 

@@ -13,8 +13,8 @@ from launchspec.base.yaml_tree import Map, Seq
 from launchspec.catalog.images import may_serve
 from launchspec.scan.command import follow_container
 from launchspec.scan.formats.env_file import follow_variables
-from launchspec.scan.model import Assignment, Search, Start
-from launchspec.scan.yaml_node import Node
+from launchspec.scan.model import Assignment, FoundStart, Search
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.approximate import Expander, closed, variants
 from launchspec.shell.dotenv import interpolation, read_compose
 from launchspec.shell.scope import Scope, known_text
@@ -38,10 +38,10 @@ def interpolated(search: Search, text: Traced, values: Mapping[str, Traced]) -> 
     return Expander(text, values, search.read).expand(segments, 0, len(text.text))
 
 
-def follow_compose(search: Search, document: Node, outer: Start) -> None:
+def follow_compose(search: Search, document: YamlNode, outer: FoundStart) -> None:
     beside = _variables_beside(search.file)
     for service in document.get("services").entries().values():
-        values = {name: service.key.saying(text) for name, text in beside.items()}
+        values = {name: service.key.with_text(text) for name, text in beside.items()}
         _Service(search, service, values).follow(outer._replace(kind="Compose service", at=service.key.at))
 
 
@@ -60,12 +60,12 @@ def _variables_beside(file: SourceFile) -> dict[str, str]:
 class _Service:
     """One service, with the variables that its texts are filled in from."""
 
-    def __init__(self, search: Search, body: Node, values: Mapping[str, Traced]) -> None:
+    def __init__(self, search: Search, body: YamlNode, values: Mapping[str, Traced]) -> None:
         self._search = search
         self._body = body
         self._values = values
 
-    def follow(self, start: Start) -> None:
+    def follow(self, start: FoundStart) -> None:
         body, search = self._body, self._search
         image = self._text(body.get("image")) if body.get("image") else None
         if body.get("build"):
@@ -92,21 +92,21 @@ class _Service:
                     start._replace(conditional=True),
                 )
 
-    def _follow(self, entrypoint: list[Traced] | None, words: list[Traced], start: Start) -> bool:
+    def _follow(self, entrypoint: list[Traced] | None, words: list[Traced], start: FoundStart) -> bool:
         words, count = list(map(closed, words)), len(entrypoint or ())
         return follow_container(
             self._search, None if entrypoint is None else words[:count], words[count:], start
         )
 
-    def _text(self, node: Node) -> Traced:
+    def _text(self, node: YamlNode) -> Traced:
         return interpolated(self._search, node.text, self._values)
 
-    def _words(self, node: Node) -> list[Traced]:
+    def _words(self, node: YamlNode) -> list[Traced]:
         if isinstance(node.data, Seq):
             return list(map(self._text, node.items()))
         return split_words(self._text(node)) if node else []
 
-    def _data(self, node: Node) -> Any:
+    def _data(self, node: YamlNode) -> Any:
         if isinstance(node.data, Map):
             return {key: self._data(inner) for key, inner in node.entries().items()}
         if isinstance(node.data, Seq):

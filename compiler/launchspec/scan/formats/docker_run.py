@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from launchspec.base.late_text import Variable
-from launchspec.scan.model import Assignment, Start
+from launchspec.scan.model import Assignment, FoundStart
 from launchspec.shell.traced import GAP, Traced
 from launchspec.shell.words import Item
 
@@ -49,7 +49,7 @@ class DockerRun(NamedTuple):
         given = [one.value for one in self.options if one.name == "entrypoint" and one.value]
         return [word for word in given[-1:] if word.text] if given else None
 
-    def applied_to(self, outer: Start) -> Start:
+    def applied_to(self, outer: FoundStart) -> FoundStart:
         """The start inside the container, which has none of the caller's variables but those it names."""
         env = {}
         for name, value in (

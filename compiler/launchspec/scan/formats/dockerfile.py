@@ -12,7 +12,7 @@ from launchspec.scan.command import follow_container
 from launchspec.scan.formats.compose import interpolated
 from launchspec.scan.formats.env_file import follow_variables
 from launchspec.scan.formats.script import INSTALLS_VLLM
-from launchspec.scan.model import Assignment, Search, Start
+from launchspec.scan.model import Assignment, FoundStart, Search
 from launchspec.shell.traced import Traced, split_words
 
 _COMMENT_OR_BLANK = re.compile(r"^[ \t]*(?:#.*)?\n", re.MULTILINE)
@@ -24,12 +24,12 @@ _JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*+"')
 class _Stage(NamedTuple):
     """What one stage of a build has set so far."""
 
-    start: Start
+    start: FoundStart
     entrypoint: Sequence[Traced] | None = None
     command: Sequence[Traced] = ()
 
 
-def follow_dockerfile(search: Search, source: Traced, outer: Start) -> None:
+def follow_dockerfile(search: Search, source: Traced, outer: FoundStart) -> None:
     text = source.sub(_HERE_DOCUMENT, lambda _: "").sub(_COMMENT_OR_BLANK, lambda _: "")
     text = text.sub(r"\\[ \t]*\n", lambda _: "")
     stages: dict[str, _Stage] = {}
@@ -88,4 +88,4 @@ def _command(line: Traced) -> list[Traced]:
         words = None
     if isinstance(words, list) and all(isinstance(word, str) for word in words):
         return [raw.decoded(word) for raw, word in zip(line.find_all(_JSON_TEXT), words, strict=True)]
-    return [line.saying("/bin/sh"), line.saying("-c"), line]
+    return [line.with_text("/bin/sh"), line.with_text("-c"), line]

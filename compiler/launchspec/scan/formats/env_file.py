@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 
 from launchspec.base.problems import SourceFile, SpecError
-from launchspec.scan.model import Assignment, Search, Start
-from launchspec.scan.vllm_names import every_name, is_slip, look_like_arguments
-from launchspec.scan.yaml_node import Node
+from launchspec.scan.model import Assignment, FoundStart, Search
+from launchspec.scan.vllm_names import every_name, is_typo, look_like_arguments
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.env_file import likely_readings
 from launchspec.shell.scope import Choice, Text
 from launchspec.shell.traced import GAP, Traced
@@ -34,10 +34,10 @@ def arguments_among(items: Iterable[Traced]) -> list[Traced]:
     return [word for item in items for word in (arguments_in(item) if item.text.startswith("-") else [item])]
 
 
-def follow_variables(search: Search, start: Start) -> None:
+def follow_variables(search: Search, start: FoundStart) -> None:
     """Add a start where the variables are vLLM's, or hold its arguments."""
     ours = [one.name for name, one in start.env.items() if name.startswith("VLLM_")]
-    ours = [name for name in ours if name.text in every_name() or is_slip(name.text)]
+    ours = [name for name in ours if name.text in every_name() or is_typo(name.text)]
     lists = {}
     for name, (written, value) in start.env.items():
         words = arguments_in(value) if value.text.lstrip(f" {GAP}").startswith("-") else []
@@ -50,7 +50,7 @@ def follow_variables(search: Search, start: Start) -> None:
         start = start._replace(env={})
 
 
-def follow_listed(search: Search, mapping: Node, start: Start) -> None:
+def follow_listed(search: Search, mapping: YamlNode, start: FoundStart) -> None:
     """Add a start for each key of an unknown chart or tool that lists vLLM's flags, such as extraArgs."""
     for key, node in mapping.entries().items():
         if not key.lower().endswith(("args", "flags", "arguments")) or _OF_ANOTHER_PROGRAM.search(key):
@@ -63,7 +63,7 @@ def follow_listed(search: Search, mapping: Node, start: Start) -> None:
             search.starts.append(start._replace(at=node.key.at, words=words, partial=True, guessed=True))
 
 
-def follow_env_file(search: Search, source: Traced, outer: Start) -> None:
+def follow_env_file(search: Search, source: Traced, outer: FoundStart) -> None:
     file = SourceFile(source.file.name, source.text)
     try:
         readings = likely_readings(file)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from launchspec.scan.formats.kubernetes import environment_of
-from launchspec.scan.model import Search, Start
-from launchspec.scan.yaml_node import Node
+from launchspec.scan.model import FoundStart, Search
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.traced import Traced
 
 # The keys of a model, and of its vllmConfig, that the chart turns into flags.
@@ -22,7 +22,7 @@ _VALUES = {
 }
 
 
-def follow_production_stack(search: Search, values: Node, outer: Start) -> None:
+def follow_production_stack(search: Search, values: YamlNode, outer: FoundStart) -> None:
     for model in values.get("modelSpec").items():
         url, config = model.get("modelURL"), model.get("vllmConfig")
         if not url and not config:
@@ -30,9 +30,9 @@ def follow_production_stack(search: Search, values: Node, outer: Start) -> None:
         words: list[Traced] = [url.text] if url else []
         for key, node in (model.entries() | config.entries()).items():
             if key in _SWITCHES and node.data is True:
-                words.append(node.key.saying(_SWITCHES[key]))
+                words.append(node.key.with_text(_SWITCHES[key]))
             elif key in _VALUES and node:
-                words += node.key.saying(_VALUES[key]), node.text
+                words += node.key.with_text(_VALUES[key]), node.text
         name, tag = model.get("repository"), model.get("tag")
         start = outer._replace(
             kind="Helm values",

@@ -11,9 +11,9 @@ from launchspec.catalog.images import may_serve
 from launchspec.scan.command import follow_container
 from launchspec.scan.formats.env_file import follow_variables
 from launchspec.scan.formats.script import follow_script
-from launchspec.scan.model import Assignment, Environment, Search, Start
+from launchspec.scan.model import Assignment, Environment, FoundStart, Search
 from launchspec.scan.vllm_names import look_like_arguments
-from launchspec.scan.yaml_node import Node
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.traced import Traced
 from launchspec.shell.words import Item
 
@@ -37,12 +37,12 @@ _PATCHED = re.compile(
 class Pod(NamedTuple):
     """One container, with the pod's spec and the object that hold it."""
 
-    document: Node
-    spec: Node
-    container: Node
+    document: YamlNode
+    spec: YamlNode
+    container: YamlNode
 
 
-def pods_of(document: Node) -> Iterator[Pod]:
+def pods_of(document: YamlNode) -> Iterator[Pod]:
     for _, spec in document.walk():
         for key, node in spec.entries().items():
             if key in ("initContainers", "containers"):
@@ -51,7 +51,7 @@ def pods_of(document: Node) -> Iterator[Pod]:
                 yield Pod(document, spec, node)
 
 
-def environment_of(entries: Sequence[Node], search: Search) -> dict[str, Assignment]:
+def environment_of(entries: Sequence[YamlNode], search: Search) -> dict[str, Assignment]:
     """The variables of a container's `env` list."""
     env: dict[str, Assignment] = {}
     for name, value in (
@@ -72,7 +72,7 @@ def _expanded(text: Traced, env: Environment, search: Search) -> Traced:
     return text.sub(_REFERENCE, value_of)
 
 
-def follow_pods(search: Search, document: Node, outer: Start) -> None:
+def follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> None:
     kind = str(document.get("kind").data or outer.kind)
     for pod in pods_of(document):
         is_patch = kind in _WORKLOADS and not pod.container.get("image")
@@ -89,7 +89,9 @@ def follow_pods(search: Search, document: Node, outer: Start) -> None:
         follow_pod_container(search, model, start, is_server=True)
 
 
-def follow_pod_container(search: Search, container: Node, start: Start, is_server: bool = False) -> None:
+def follow_pod_container(
+    search: Search, container: YamlNode, start: FoundStart, is_server: bool = False
+) -> None:
     """`is_server` says that a chart or a runtime puts vLLM's command before the container's arguments."""
     env = environment_of(container.get("env").items(), search)
     image, name = container.get("image"), str(container.get("name").data)
@@ -108,7 +110,12 @@ def follow_pod_container(search: Search, container: Node, start: Start, is_serve
     elif start.kind.startswith("LLMInferenceService") and name == "main" and not command:
         if not container.get("image") or may_serve(image.text.text):
             _follow_evaluated(search, arguments, start)
-    elif not image and not command and may_serve(name) and look_like_arguments(arguments, telling=False):
+    elif (
+        not image
+        and not command
+        and may_serve(name)
+        and look_like_arguments(arguments, require_vllm_only_flag=False)
+    ):
         search.starts.append(start._replace(words=arguments))
     else:
         has_start = follow_container(search, command or None, arguments, start)
@@ -116,13 +123,15 @@ def follow_pod_container(search: Search, container: Node, start: Start, is_serve
             follow_variables(search, start)
 
 
-def _follow_evaluated(search: Search, arguments: Sequence[Traced], start: Start) -> None:
+def _follow_evaluated(search: Search, arguments: Sequence[Traced], start: FoundStart) -> None:
     """KServe's template puts VLLM_ADDITIONAL_ARGS and the arguments after `vllm serve`, and evals it all."""
     extra = start.env.get("VLLM_ADDITIONAL_ARGS")
     search.read.add("VLLM_ADDITIONAL_ARGS")
     words = [*([extra.value.sub(r"\n", lambda _: " ")] if extra else ()), *arguments]
-    if words and look_like_arguments(words[0].join(words, " ").find_all(r"\S+"), telling=False):
-        line = words[0].saying("vllm serve ") + words[0].join(words, " ")
+    if words and look_like_arguments(
+        words[0].join(words, " ").find_all(r"\S+"), require_vllm_only_flag=False
+    ):
+        line = words[0].with_text("vllm serve ") + words[0].join(words, " ")
         follow_script(search, line, start._replace(guessed=bool(arguments)))
     else:
         follow_variables(search, start)
@@ -147,11 +156,11 @@ def _container_keys(pod: Pod) -> dict[str, Item]:
     return keys
 
 
-def follow_operations(search: Search, document: Node, outer: Start) -> None:
+def follow_operations(search: Search, document: YamlNode, outer: FoundStart) -> None:
     """Add the starts of a JSON patch, whose operations add to a container's arguments and variables."""
     start = outer._replace(kind="Kustomize patch", partial=True)
     words: list[Traced] = []
-    entries: list[Node] = []
+    entries: list[YamlNode] = []
     for operation in document.items():
         path, value = _PATCHED.fullmatch(str(operation.get("path").data)), operation.get("value")
         if not path or not value:
@@ -173,6 +182,7 @@ def follow_operations(search: Search, document: Node, outer: Start) -> None:
     if look_like_arguments(words):
         search.starts.append(start._replace(at=words[0].at, words=words, guessed=True))
     elif not (
-        words and follow_container(search, [words[0].saying("sh"), words[0].saying("-c")], words[1:2], start)
+        words
+        and follow_container(search, [words[0].with_text("sh"), words[0].with_text("-c")], words[1:2], start)
     ):
         follow_variables(search, start)

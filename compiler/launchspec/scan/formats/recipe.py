@@ -9,8 +9,8 @@ from launchspec.scan.command import MENTIONS_START
 from launchspec.scan.formats.env_file import arguments_among
 from launchspec.scan.formats.script import follow_script
 from launchspec.scan.formats.serve_config import with_flags
-from launchspec.scan.model import Search, Start
-from launchspec.scan.yaml_node import Node
+from launchspec.scan.model import FoundStart, Search
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.traced import Traced
 
 _SLOT = re.compile(r"(?<![$])\{(\w+)\}")
@@ -19,7 +19,7 @@ _ARGUMENT_KEYS = ("args", "base_args", "extra_args", "vllm_args")
 _VARIABLE_KEYS = ("env", "base_env", "extra_env")
 
 
-def follow_recipe(search: Search, document: Node, outer: Start) -> None:
+def follow_recipe(search: Search, document: YamlNode, outer: FoundStart) -> None:
     """Add the start of a recipe whose command has slots, which its defaults fill."""
     image, command = document.get("container"), document.get("command")
     start = outer._replace(
@@ -31,7 +31,8 @@ def follow_recipe(search: Search, document: Node, outer: Start) -> None:
         source = document.source
         starts = [line.start() for line in re.finditer("^", source.text, re.MULTILINE)]
         words = [
-            source[starts[at.line - 1] + at.column - 1 :].saying(str(text[0])) for text, at, *_ in draft.words
+            source[starts[at.line - 1] + at.column - 1 :].with_text(str(text[0]))
+            for text, at, *_ in draft.words
         ]
         search.starts.append(start._replace(at=words[0].at, words=words, partial=True))
         return
@@ -46,13 +47,13 @@ def follow_recipe(search: Search, document: Node, outer: Start) -> None:
     follow_script(search, line.sub(r"\\ +\n|\\\s*\Z", lambda found: "\\\n" * ("\n" in found[0])), start)
 
 
-def _filled(line: Traced, values: dict[str, Node]) -> Traced:
+def _filled(line: Traced, values: dict[str, YamlNode]) -> Traced:
     return line.sub(
         _SLOT, lambda slot: values[slot[1]].text if values.get(slot[1]) else line.group(slot).gap()
     )
 
 
-def follow_site_entry(search: Search, document: Node, outer: Start) -> None:
+def follow_site_entry(search: Search, document: YamlNode, outer: FoundStart) -> None:
     """Add a start for each list of arguments in an entry of vllm-project/recipes, which its site combines."""
     own_image = any(path[-1:] == ("docker_image",) for path, _ in document.walk())
     # Without a tag, it says only that the vLLM is not a stock one.
@@ -71,7 +72,7 @@ def follow_site_entry(search: Search, document: Node, outer: Start) -> None:
         follow_markdown(search, guide.text, outer)
 
 
-def follow_markdown(search: Search, source: Traced, outer: Start) -> None:
+def follow_markdown(search: Search, source: Traced, outer: FoundStart) -> None:
     """Add the starts in a page's blocks of shell code, which often leave things out."""
     start = outer._replace(kind="example", partial=True, guessed=True)
     for block in _FENCED.finditer(source.text):
@@ -79,7 +80,7 @@ def follow_markdown(search: Search, source: Traced, outer: Start) -> None:
             follow_script(search, source.group(block, 2), start)
 
 
-def follow_srt_slurm(search: Search, document: Node, outer: Start) -> None:
+def follow_srt_slurm(search: Search, document: YamlNode, outer: FoundStart) -> None:
     """Add a start for each role of each `backend.vllm_config`. Dynamo's worker reads those flags first."""
     for path, node in document.walk():
         image = node.get("model", "container") or document.get("base", "model", "container")

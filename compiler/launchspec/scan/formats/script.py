@@ -9,7 +9,7 @@ from launchspec.base.late_text import Variable
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.secrets import PLACEHOLDER
 from launchspec.scan.command import MENTIONS_START, follow
-from launchspec.scan.model import Assignment, Search, Start
+from launchspec.scan.model import Assignment, FoundStart, Search
 from launchspec.shell.approximate import (
     BREAK,
     MAX_VALUE,
@@ -26,7 +26,7 @@ from launchspec.shell.approximate import (
 from launchspec.shell.lexer import ASSIGNMENT, NAME, Lexer, Token
 from launchspec.shell.parser import Command, parse_script
 from launchspec.shell.scope import Opaque, Scope
-from launchspec.shell.syntax import DECLARES, expands_braces, reach_of, split_assignments, with_home
+from launchspec.shell.syntax import DECLARES, expands_braces, side_effects_of, split_assignments, with_home
 from launchspec.shell.traced import Traced
 
 INSTALLS_VLLM = re.compile(r"^[^#\n]*\bpip3? install\b[^\n;&|]*?\bvllm(?![-_][a-z])", re.MULTILINE)
@@ -39,7 +39,7 @@ _MAX_CALLS = 4
 
 
 def follow_script(
-    search: Search, source: Traced, outer: Start, arguments: Sequence[Traced] | None = None
+    search: Search, source: Traced, outer: FoundStart, arguments: Sequence[Traced] | None = None
 ) -> None:
     """Find the starts of a script that gets `outer`'s variables, and these arguments if they are known."""
     search.spend(len(source.text))
@@ -67,7 +67,7 @@ def follow_script(
 class _Shell:
     """A script's variables, as far as they are known at the command that is being read."""
 
-    def __init__(self, search: Search, source: Traced, outer: Start) -> None:
+    def __init__(self, search: Search, source: Traced, outer: FoundStart) -> None:
         self.search = search
         self.source = source
         self.outer = outer
@@ -86,7 +86,7 @@ class _Shell:
         for name in "@123456789":
             self.values.pop(name, None)
         if arguments is not None:
-            self.values["@"] = self.source.join((one.saying(QUOTED) + one for one in arguments), BREAK)
+            self.values["@"] = self.source.join((one.with_text(QUOTED) + one for one in arguments), BREAK)
             self.values.update(zip("123456789", arguments, strict=False))
 
     def run_all(self, commands: Sequence[Command]) -> None:
@@ -130,7 +130,7 @@ class _Shell:
             # `cd x && A=1 && vllm serve $A` has only one way to the start.
             self.branches([rest, ()])
         elif kind in ("for", "arithmetic", "subshell"):
-            self._forget(reach_of(command, ()).names)
+            self._forget(side_effects_of(command, ()).names)
             self.branches([*blocks, ()])
         else:
             self.run_all([inner for block in blocks for inner in block])
@@ -155,7 +155,7 @@ class _Shell:
         self.values[name] = value if value.weight <= MAX_VALUE else value.gap(Variable(name))
 
     def _pass_over(self, reason: str, command: Command) -> None:
-        self.search.passed_over.append((reason, self._raw(command.start).at))
+        self.search.skipped.append((reason, self._raw(command.start).at))
 
     def _raw(self, token: Token) -> Traced:
         return self.source[token.offset : token.offset + len(token.raw)]
@@ -233,10 +233,10 @@ class _Shell:
             if expands_braces(token) and '"' not in token.raw:
                 text = text.gap()
             quoted = ('"' in token.raw or "'" in token.raw) and not self._expander.has_list
-            pieces.append(text.saying(QUOTED) + text if quoted and not text.text else text)
+            pieces.append(text.with_text(QUOTED) + text if quoted and not text.text else text)
         return here.join(pieces, BREAK)
 
-    def _start(self, everything: bool = False) -> Start:
+    def _start(self, everything: bool = False) -> FoundStart:
         """The start so far, with the variables that a command gets, or all that a subshell sees."""
         names = (name for name in self.names if everything or name in self.exported)
         env = {name: Assignment(self.names[name], self.values[name]) for name in names if name in self.values}
@@ -270,9 +270,9 @@ class _Shell:
         if name in (".", "source", "eval") and not _SETS_NO_ARGUMENT.search(line.text):
             self._doubt([name for name in self.values if not name.startswith("VLLM_")])
         elif name not in self.functions:
-            self._forget(reach_of(command, ()).names)
+            self._forget(side_effects_of(command, ()).names)
 
-    def _follow(self, line: Traced, start: Start) -> None:
+    def _follow(self, line: Traced, start: FoundStart) -> None:
         found = len(self.search.starts)
         follow(self.search, words_of(closed(line)), start)
         start = start._replace(conditional=start.conditional or len(self.search.starts) > found)

@@ -6,10 +6,10 @@ import json
 import re
 
 from launchspec.base.yaml_tree import Map
-from launchspec.scan.model import Search, Start
+from launchspec.scan.model import FoundStart, Search
 from launchspec.scan.vllm_names import are_flags, every_name
 from launchspec.scan.yaml_input import as_python_reads
-from launchspec.scan.yaml_node import Node
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.traced import Traced
 
 _OF_SGLANG = re.compile(
@@ -17,7 +17,7 @@ _OF_SGLANG = re.compile(
 )
 
 
-def follow_config(search: Search, document: Node, outer: Start, is_named: bool = False) -> None:
+def follow_config(search: Search, document: YamlNode, outer: FoundStart, is_named: bool = False) -> None:
     """Add a start where the document's keys are vLLM's flags, or a start `is_named` it with --config."""
     keys = list(document.entries())
     if keys and (is_named or (are_flags(keys, 0.6) and not any(map(_OF_SGLANG.fullmatch, keys)))):
@@ -27,7 +27,7 @@ def follow_config(search: Search, document: Node, outer: Start, is_named: bool =
         search.starts.append(start._replace(guessed=outer.guessed or not sure))
 
 
-def with_flags(mapping: Node, start: Start) -> Start:
+def with_flags(mapping: YamlNode, start: FoundStart) -> FoundStart:
     """The start with the arguments that vLLM makes of a mapping."""
     words: list[Traced] = []
     ignored = []
@@ -36,7 +36,7 @@ def with_flags(mapping: Node, start: Start) -> Start:
         if value is False:
             ignored.append(node.key)
         elif value != []:
-            words.append(node.key.saying("--") + node.key)
+            words.append(node.key.with_text("--") + node.key)
             if isinstance(value, list):
                 words += [
                     item.text.decoded(str(read)) for item, read in zip(node.items(), value, strict=True)

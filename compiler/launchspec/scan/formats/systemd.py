@@ -9,7 +9,7 @@ from typing import NamedTuple
 from launchspec.base.late_text import Variable
 from launchspec.scan.command import follow
 from launchspec.scan.formats.env_file import follow_variables
-from launchspec.scan.model import Assignment, Search, Start
+from launchspec.scan.model import Assignment, FoundStart, Search
 from launchspec.shell.approximate import holds_flags
 from launchspec.shell.lexer import NAME
 from launchspec.shell.traced import GAP, Traced, split_words
@@ -59,7 +59,7 @@ def unit_words(value: Traced) -> list[Traced]:
     return split_words(value.sub("%[%A-Za-z]", lambda m: "%" if m[0] == "%%" else GAP), c_escapes=True)
 
 
-def follow_unit(search: Search, source: Traced, outer: Start) -> None:
+def follow_unit(search: Search, source: Traced, outer: FoundStart) -> None:
     unit, env = read_unit(source), {}
     for name, value in (
         word.partition("=") for line in unit.values("Environment") for word in unit_words(line)
