@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import model_shapes as shapes
 from launchspec import compile_project
-from launchspec.preflight.dry_input import start_of
+from launchspec.preflight.dry_input import dry_run_input
 from launchspec.preflight.model_files import Given, ModelFinder, OnHub, fingerprint
 from launchspec.preflight.run import cases_of
 from model_shapes import add_launch
@@ -19,7 +19,7 @@ def start(project, config=TINY, serve=(), given=(), own_python=False, **sections
     add_launch(project, "a", config, serve, **sections)
     specs = project.root / "specs"
     (case,) = cases_of([compile_project(specs)[0].launches["a"]], dict(given))
-    return start_of(case.launch, case.values, specs, own_python)
+    return dry_run_input(case.launch, case.values, specs, own_python)
 
 
 def test_it_keeps_what_decides_and_drops_what_belongs_to_the_machine(project):

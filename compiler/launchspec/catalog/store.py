@@ -89,6 +89,11 @@ def built_in() -> History:
         return History(json.load(stream))
 
 
+def is_built_in(catalog: Catalog) -> bool:
+    history = built_in()
+    return catalog.release in history.releases and history.catalog(catalog.release) is catalog
+
+
 def releases() -> list[str]:
     return built_in().releases
 

@@ -15,7 +15,7 @@ from launchspec.base.source import Folder
 from launchspec.catalog.model import Catalog
 from launchspec.lint.release_certainty import NAME_RULES, Release, adjust_severity, release_of
 from launchspec.lint.start_layer import Spot, StartLayer
-from launchspec.pipeline.check.deployment.readable_files import _LAUNCH_FILES
+from launchspec.pipeline.check.deployment.readable_files import LAUNCH_FILES
 from launchspec.pipeline.check.registry import run_checks
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.render.targets.registry import abilities_of
@@ -156,4 +156,4 @@ class _LintedFolder(Folder):
 
     def read(self, path: str) -> SourceFile:
         deep = "/_" * path.count("/") + "/_/_"
-        return super().read(posixpath.relpath(f"{deep}/{path}", f"{deep}/{_LAUNCH_FILES}"))
+        return super().read(posixpath.relpath(f"{deep}/{path}", f"{deep}/{LAUNCH_FILES}"))

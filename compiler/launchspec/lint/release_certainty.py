@@ -12,7 +12,7 @@ from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import REPLACEMENTS
 from launchspec.catalog.store import built_in, load_catalog, release_order
 from launchspec.lint.start_layer import Spot
-from launchspec.pipeline.check.vllm.single_flag import Fault, Judge
+from launchspec.pipeline.check.vllm.single_flag import Fault, Validator
 from launchspec.scan.model import FoundStart
 from launchspec.scan.vllm_names import every_name, is_typo
 
@@ -132,7 +132,7 @@ def _is_plain_word(spot: Spot | None) -> bool:
 def _faults(spot: Spot | None, catalog: Catalog) -> list[Fault]:
     if spot is None:
         return []
-    faults = Judge(catalog).judge(spot.path[0], spot.path[1], spot.data)
+    faults = Validator(catalog).validate(spot.path[0], spot.path[1], spot.data)
     return [fault for fault in faults if fault.path == spot.path[1 : len(fault.path) + 1]]
 
 

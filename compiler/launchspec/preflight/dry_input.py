@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from launchspec.base.late_text import Parts, Variable, text_by_default
+from launchspec.base.problems import Position, SourceFile
 from launchspec.catalog.gpus import Card
 from launchspec.catalog.images import tagged_release
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import built_in, load_catalog, release_order
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch, ModelFiles, Value
-from launchspec.pipeline.resolve.launch.nodes import whole_number
 from launchspec.pipeline.resolve.launch.runtime_settings import RUNTIME_FLAGS
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 from launchspec.preflight.model_files import Given, Origin, origin_of
 from launchspec.preflight.outcome import UnknownError
 
@@ -47,9 +48,10 @@ _OTHER_HARDWARE = re.compile(
 )
 # A launch that silences one of these relies on a fork or a plugin.
 _NAMES_OF_OTHERS = {"unknown-flag", "unknown-json-key", "unknown-choice", "refused-value"}
+_NOWHERE = Position(SourceFile("", ""))
 
 
-class Start(NamedTuple):
+class DryRunInput(NamedTuple):
     """The inputs of one dry start."""
 
     release: str
@@ -66,13 +68,15 @@ class Start(NamedTuple):
     def arguments(self) -> list[str]:
         return [self.model, *(word for words in self.flags.values() for word in words)]
 
-    def number(self, flag: str, otherwise: int = 1) -> int:
-        return whole_number(self.flags.get(flag, ("",))[-1]) or otherwise
+    @property
+    def serve(self) -> ServeFlags:
+        """Its flags, for reading."""
+        return ServeFlags(
+            (name, Value(None, words[-1:], tuple((word,) for word in words), _NOWHERE))
+            for name, words in self.flags.items()
+        )
 
-    def is_on(self, flag: str) -> bool:
-        return any(not word.startswith("--no-") for word in self.flags.get(flag, ()))
-
-    def changed(self, settings: Mapping[str, int | bool]) -> Start:
+    def changed(self, settings: Mapping[str, int | bool]) -> DryRunInput:
         words = {
             flag: (f"--{flag}",) if value is True else (f"--{flag}", str(value))
             for flag, value in settings.items()
@@ -84,12 +88,7 @@ def catalog_of(launch: Launch) -> Catalog:
     return launch.vllm.catalog if launch.vllm else load_catalog()
 
 
-def full_name(key: str, catalog: Catalog) -> str:
-    flag = catalog.flag(key)
-    return (flag.negates or flag.name) if flag else key
-
-
-def start_of(launch: Launch, values: Evaluated, specs: Path, own_python: bool) -> Start:
+def dry_run_input(launch: Launch, values: Evaluated, specs: Path, own_python: bool) -> DryRunInput:
     """`own_python` says that it runs under a Python that the user named, which may be its fork's."""
     if "model" not in values.serve:
         raise UnknownError("it has no serve.model, so its `vllm serve` command is not in the specs")
@@ -108,15 +107,13 @@ class _Builder:
         self._values = values
         self._specs = specs
         self._own_python = own_python
-        catalog = catalog_of(launch)
-        self._serve = {
-            full_name(key, catalog): value for key, value in values.serve.items() if key != "model"
-        }
+        self._serve = ServeFlags.of(values.serve, catalog_of(launch))
+        del self._serve["model"]
         self._folders: dict[str, Origin] = {}
         self._skipped: list[str] = []
         self._needs_fork = False
 
-    def start(self) -> Start:
+    def start(self) -> DryRunInput:
         launch, release = self._launch, self._release()
         if "config" in self._serve:
             hint = "`launchspec import` turns that file into a spec"
@@ -128,7 +125,7 @@ class _Builder:
         env = self._env()
         card, gpus = launch.gpu.card if launch.gpu else None, self._gpus()
         skipped = tuple(self._skipped)
-        return Start(release, card, gpus, model, flags, env, self._folders, skipped, self._needs_fork)
+        return DryRunInput(release, card, gpus, model, flags, env, self._folders, skipped, self._needs_fork)
 
     def _gpus(self) -> int | None:
         visible = self._values.env.get("CUDA_VISIBLE_DEVICES")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from launchspec.base.files import replace_file
 from launchspec.catalog.gpus import Card, find_cards
 from launchspec.preflight.cache import cache_folder, digest, read_json
-from launchspec.preflight.dry_input import Start
+from launchspec.preflight.dry_input import DryRunInput
 from launchspec.preflight.interpreters import Built, Named
 from launchspec.preflight.model_files import Files, Given, ModelFinder, fingerprint, place
 from launchspec.preflight.outcome import Outcome, UnknownError, read_answer
@@ -63,12 +63,12 @@ class Starter:
         self._parents.close()
         self._scratch.cleanup()
 
-    def files(self, start: Start) -> dict[str, Files]:
+    def files(self, start: DryRunInput) -> dict[str, Files]:
         """What its working folder holds."""
         python = lambda: self.pythons.python(start.release)  # noqa: E731
         return {path: self._models.files(origin, python) for path, origin in start.folders.items()}
 
-    def outcome(self, start: Start) -> Outcome:
+    def outcome(self, start: DryRunInput) -> Outcome:
         if start.card:
             return self._believed(start, start.card)
         refusals = []
@@ -80,22 +80,22 @@ class Starter:
             refusals.append(outcome)
         return refusals[0]._replace(graphs=None)
 
-    def _believed(self, start: Start, card: Card) -> Outcome:
+    def _believed(self, start: DryRunInput, card: Card) -> Outcome:
         """A refusal that a tiny, plain model gets as well says nothing of this launch."""
         outcome = self._on_card(start, card)
         if outcome.verdict != "refused" or outcome.stage in ("arguments", "memory"):
             return outcome
-        control = Start(start.release, card, None, "control", {}, {}, {"control": _CONTROL}, (), False)
+        control = DryRunInput(start.release, card, None, "control", {}, {}, {"control": _CONTROL}, (), False)
         if self._on_card(control, card).reason != outcome.reason:
             return outcome
         return Outcome("unknown", f"any model fails here, perhaps on a stand-in: {outcome.reason}")
 
-    def _on_card(self, start: Start, card: Card) -> Outcome:
+    def _on_card(self, start: DryRunInput, card: Card) -> Outcome:
         try:
             identity, folders = self.pythons.identity(start.release), self.files(start)
         except UnknownError as error:
             return Outcome("unknown", error.reason, error.hint)
-        without_code = start.is_on("trust-remote-code") and not self._options.trust_remote_code
+        without_code = start.serve.is_on("trust-remote-code") and not self._options.trust_remote_code
         job = {
             "arguments": start.arguments,
             "env": start.env,

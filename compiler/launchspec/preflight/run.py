@@ -19,7 +19,7 @@ from launchspec.pipeline.compile import compile_partially
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.lock.entries import is_in_lock
-from launchspec.preflight.dry_input import Start, start_of
+from launchspec.preflight.dry_input import DryRunInput, dry_run_input
 from launchspec.preflight.dry_runner import Options, Starter
 from launchspec.preflight.outcome import Outcome, UnknownError
 from launchspec.preflight.spec_positions import places_of
@@ -154,7 +154,7 @@ def _kind(launch: Launch) -> tuple[str, tuple[int, ...]]:
 
 def _judge(case: Case, specs: Path, options: Options, starter: Starter) -> Result:
     try:
-        start = start_of(case.launch, case.values, specs, options.python is not None)
+        start = dry_run_input(case.launch, case.values, specs, options.python is not None)
     except UnknownError as error:
         return Result(case, Outcome("unknown", error.reason, error.hint))
     release = starter.pythons.release(start.release)
@@ -166,7 +166,7 @@ def _judge(case: Case, specs: Path, options: Options, starter: Starter) -> Resul
     return Result(case, outcome, release, changes, findings)
 
 
-def _for_its_own_vllm(outcome: Outcome, start: Start, launch: Launch, release: str) -> Outcome:
+def _for_its_own_vllm(outcome: Outcome, start: DryRunInput, launch: Launch, release: str) -> Outcome:
     """What an outcome says of the launch, where the vLLM that ran may not be the one that serves it."""
     skipped = (*outcome.not_looked_at, *start.not_looked_at)
     if launch.vllm and release_order(release) != release_order(start.release):

@@ -9,7 +9,8 @@ from launchspec.base.problems import Position
 from launchspec.base.yaml_tree import map_leaves
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch, Value
-from launchspec.preflight.dry_input import catalog_of, full_name
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
+from launchspec.preflight.dry_input import catalog_of
 from launchspec.preflight.outcome import Outcome
 
 _MOST_PLACES = 3
@@ -34,8 +35,8 @@ _ALSO = {
 
 def places_of(launch: Launch, values: Evaluated, outcome: Outcome, cured_by: Iterable[str]) -> list[Position]:
     """First the flags whose change got it through, then what the message names, and else the model."""
-    catalog = catalog_of(launch)
-    serve = {full_name(key, catalog): value for key, value in values.serve.items() if key != "model"}
+    serve = ServeFlags.of(values.serve, catalog_of(launch))
+    serve.pop("model", None)
     found = [serve[flag].at for flag in cured_by if flag in serve]
     if outcome.verdict != "unknown":
         found += (

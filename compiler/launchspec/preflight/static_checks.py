@@ -7,16 +7,17 @@ from pathlib import Path
 
 from launchspec.base.problems import Problem
 from launchspec.base.source import Folder
+from launchspec.pipeline.check.deployment.adapter_rank import check_adapter_ranks
 from launchspec.pipeline.check.deployment.chat_template import check_chat_template
-from launchspec.pipeline.check.deployment.default_values import Start
-from launchspec.pipeline.check.deployment.gpu_count import check_machine
-from launchspec.pipeline.check.deployment.hf_overrides import check_override_levels
-from launchspec.pipeline.check.deployment.lora_rank import check_adapter_ranks
+from launchspec.pipeline.check.deployment.default_values import DefaultValues
+from launchspec.pipeline.check.deployment.misplaced_override import check_override_levels
+from launchspec.pipeline.check.deployment.too_few_gpus import check_machine
 from launchspec.pipeline.check.deployment.tool_parser import check_tool_format
 from launchspec.pipeline.load.recording_source import read_optional
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch
-from launchspec.preflight.dry_input import catalog_of, full_name
+from launchspec.pipeline.resolve.launch.serve_flags import SectionValues, ServeFlags
+from launchspec.preflight.dry_input import catalog_of
 from launchspec.preflight.model_files import Files
 
 
@@ -25,9 +26,9 @@ def recheck(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
         content = model.get(name)
         return content.decode() if isinstance(content, bytes) else _read_here(str(content or ""))
 
-    serve, catalog = values.serve, catalog_of(launch)
-    named = {full_name(key, catalog): value for key, value in serve.items()}
-    start = Start(named, values.env, values.container, launch.gpu, bool(launch.vars), launch.serve)
+    serve = ServeFlags.of(values.serve, catalog_of(launch))
+    env, container = SectionValues(values.env), SectionValues(values.container)
+    start = DefaultValues(serve, env, container, launch.gpu, bool(launch.vars), launch.serve)
     at = launch.model_config.at if launch.model_config else serve["model"].at
     return [
         *check_chat_template(serve, read, at),

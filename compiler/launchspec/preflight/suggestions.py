@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from launchspec.preflight.dry_input import Start
+from launchspec.preflight.dry_input import DryRunInput
 from launchspec.preflight.outcome import Outcome
 
 _TENSOR, _PIPELINE = "tensor-parallel-size", "pipeline-parallel-size"
@@ -29,7 +29,9 @@ class Change(NamedTuple):
         return f"{text} on {self.gpus} GPUs" if self.gpus else text
 
 
-def find_changes(start: Start, failure: Outcome, try_start: Callable[[Start], Outcome]) -> list[Change]:
+def find_changes(
+    start: DryRunInput, failure: Outcome, try_start: Callable[[DryRunInput], Outcome]
+) -> list[Change]:
     if failure.stage == "arguments":
         return []
     search = _Search(start, try_start)
@@ -46,10 +48,10 @@ def find_changes(start: Start, failure: Outcome, try_start: Callable[[Start], Ou
 
 
 class _Search:
-    def __init__(self, start: Start, try_start: Callable[[Start], Outcome]) -> None:
+    def __init__(self, start: DryRunInput, try_start: Callable[[DryRunInput], Outcome]) -> None:
         self._start = start
         self._try = try_start
-        self._tensor, self._pipeline = start.number(_TENSOR), start.number(_PIPELINE)
+        self._tensor, self._pipeline = start.serve.number(_TENSOR) or 1, start.serve.number(_PIPELINE) or 1
 
     def _passes(self, settings: Settings) -> bool:
         return self._try(self._start.changed(settings)).verdict == "ok"
@@ -68,7 +70,7 @@ class _Search:
 
     def sequences(self, present: int | None) -> Change | None:
         """The largest power of two that passes, by halving the span between the least and the present."""
-        below = present or self._start.number("max-num-seqs", 1024)
+        below = present or self._start.serve.number("max-num-seqs") or 1024
         sizes = [2**power for power in range(20) if _FEWEST_SEQUENCES <= 2**power < below]
         if not sizes or not self._passes({"max-num-seqs": sizes[0]}):
             return None
@@ -78,7 +80,7 @@ class _Search:
         return Change({"max-num-seqs": sizes[0]})
 
     def more_gpus(self) -> Change | None:
-        others = self._pipeline * self._start.number("data-parallel-size")
+        others = self._pipeline * (self._start.serve.number("data-parallel-size") or 1)
         for size in (size for size in (2, 4, 8) if size > self._tensor):
             if self._try(self._start._replace(gpus=None).changed({_TENSOR: size})).verdict == "ok":
                 return Change({_TENSOR: size}, size * others)
@@ -91,7 +93,7 @@ class _Search:
     def _splits(self) -> Iterator[Settings]:
         """Other ways to use the same GPUs, and then ways to use another number of them."""
         tensor, gpus = self._tensor, self._tensor * self._pipeline
-        if tensor > 1 and not self._start.is_on("enable-expert-parallel"):
+        if tensor > 1 and not self._start.serve.is_on("enable-expert-parallel"):
             yield {"enable-expert-parallel": True}
         powers = [size for size in (8, 4, 2, 1) if size != tensor]
         same = [size for size in powers if not gpus % size]

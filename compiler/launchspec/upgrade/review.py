@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from launchspec.base.problems import Problem, Report
 from launchspec.catalog.model import Catalog
+from launchspec.catalog.store import is_built_in
 from launchspec.pipeline.check import warmup_cases
 from launchspec.pipeline.check.registry import RELEASE_CHECKS
 from launchspec.pipeline.check.vllm.flags import Checkers
-from launchspec.pipeline.check.vllm.image_release import is_built_in
 from launchspec.pipeline.resolve.kinds.warmup import Table
 from launchspec.pipeline.resolve.launch.model import Launch, Setting, Vllm
+from launchspec.pipeline.resolve.launch.serve_flags import full_name
 
 
 class NewDefault(NamedTuple):
@@ -85,7 +86,7 @@ def _moved(launch: Launch, target: Catalog) -> Vllm:
 def _change(launch: Launch, target: Catalog, problems: list[Problem], checkers: Checkers) -> Change:
     old = launch.vllm
     faults = [finding.fault for finding in checkers.of(_moved(launch, target)).findings(launch)]
-    settings = {_full_name(target, key): setting for key, setting in launch.serve.items()} | dict(launch.env)
+    settings = {full_name(key, target): setting for key, setting in launch.serve.items()} | dict(launch.env)
     defaults = _new_defaults(old.catalog, target) if old else ()
     return Change(
         launch.stem,
@@ -120,11 +121,6 @@ def _relies_on(settings: Mapping[str, Setting], catalog: Catalog, name: str) -> 
     if all(case.when for case in setting.cases):
         return True
     return any(not case.value or not _holds(case.value.data, inside) for case in setting.cases)
-
-
-def _full_name(catalog: Catalog, key: str) -> str:
-    flag = catalog.flag(key)
-    return (flag.negates or flag.name) if flag else key
 
 
 def _holds(data: Any, inside: list[str]) -> bool:

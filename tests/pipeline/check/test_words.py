@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from launch_samples import expand, spec
-from launchspec.pipeline.check.argument_length import MAX_BYTES
+from launchspec.pipeline.check.too_long_to_start import MAX_BYTES
 
 
 def problems(project, **sections):

@@ -11,16 +11,9 @@ from launchspec.base.phrases import count
 from launchspec.base.problems import Position, Problem, Report
 from launchspec.base.rules import Rule
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
-from launchspec.pipeline.resolve.launch.model import Launch, Value
-from launchspec.pipeline.resolve.launch.nodes import (
-    BACKEND_FLAGS,
-    BALANCER_FLAGS,
-    DERIVED,
-    RANK_FLAGS,
-    by_full_name,
-    leads_replica,
-    whole_number,
-)
+from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.launch.nodes import BALANCER_FLAGS, DERIVED, RANK_FLAGS, leads_replica
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags, by_full_name
 
 # Flags that say where and how one machine takes part, not what the engine is.
 PER_NODE = {
@@ -89,26 +82,14 @@ class _Node:
     """One node's arguments, with its switches at their defaults."""
 
     def __init__(self, launch: Launch) -> None:
-        self.launch = launch
         self.name = launch.node
         self.settings = by_full_name(launch.serve)
-        self.serve = by_full_name(evaluate(launch).serve)
-        self.headless = self.is_on("headless") or self.number("api-server-count") == 0
-        self.balanced = "data-parallel-rank" in self.serve or any(map(self.is_on, BALANCER_FLAGS))
+        self.serve = ServeFlags.of(evaluate(launch).serve)
+        self.balanced = "data-parallel-rank" in self.serve or any(map(self.serve.is_on, BALANCER_FLAGS))
         # The flags that follow from its place among the nodes.
         self.derived = {
             edit.path[1] for layer in launch.layers if layer.kind == DERIVED for edit in layer.edits
         }
-
-    def is_on(self, key: str) -> bool:
-        return key in self.serve and self.serve[key].data is True
-
-    def number(self, key: str, default: int | None = None) -> int | None:
-        """A flag's whole number, or None where that is known only at start."""
-        return whole_number(self.serve[key].text) if key in self.serve else default
-
-    def ray_flag(self) -> Value | None:
-        return next((v for key in BACKEND_FLAGS if (v := self.serve.get(key)) and v.text == "ray"), None)
 
     def meaning(self, key: str) -> object:
         setting = self.settings.get(key)
@@ -149,7 +130,7 @@ def _check_settled(nodes: list[_Node]) -> Iterator[Problem]:
     summed = "nnodes" not in nodes[0].settings
     for index, node in enumerate(nodes):
         stale = (summed and node is not nodes[-1]) or not node.varies("data-parallel-size")
-        if node.varies(_LOCAL) and stale and len(nodes) > 1 and not placed and not node.ray_flag():
+        if node.varies(_LOCAL) and stale and len(nodes) > 1 and not placed and not node.serve.ray_flag:
             yield Rule.REPLICA_RANKS.problem(
                 f"serve.{_LOCAL} may change at start, but the ranks of the nodes are fixed",
                 node.settings[_LOCAL].at,
@@ -166,8 +147,10 @@ def _check_settled(nodes: list[_Node]) -> Iterator[Problem]:
 
 
 def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
-    serving = [node for node in nodes if not node.headless]
-    in_step = (nodes[0].number("nnodes") or 1) > (nodes[0].number("data-parallel-size", 1) or len(nodes))
+    serving = [node for node in nodes if not node.serve.headless]
+    in_step = (nodes[0].serve.number("nnodes") or 1) > (
+        nodes[0].serve.number("data-parallel-size", 1) or len(nodes)
+    )
     for key in {key: None for node in nodes for key in node.settings if key not in PER_NODE}:
         first, *others = (serving or nodes) if key in FRONTEND or key in BALANCER_FLAGS else nodes
         for other in others:
@@ -185,9 +168,9 @@ def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
 
 def _check_size(nodes: list[_Node]) -> Iterator[Problem]:
     node = nodes[0]
-    nnodes = node.number("nnodes") or 1
-    ranks = math.prod(node.number(key, 1) or 0 for key in _SIZES)
-    if nnodes > 1 and (ray := node.ray_flag()):
+    nnodes = node.serve.number("nnodes") or 1
+    ranks = math.prod(node.serve.number(key, 1) or 0 for key in _SIZES)
+    if nnodes > 1 and (ray := node.serve.ray_flag):
         hint = "Ray places the workers itself: remove nnodes and node-rank, or use mp"
         yield Rule.NNODES_WITH_RAY.problem("vLLM refuses nnodes with Ray", ray.at, hint=hint)
     # Releases differ on whether prefill context parallelism counts.
@@ -203,19 +186,19 @@ def _check_size(nodes: list[_Node]) -> Iterator[Problem]:
 
 def _check_roles(nodes: list[_Node]) -> Iterator[Problem]:
     for node in nodes:
-        if node.headless and node.number("api-server-count"):
+        if node.serve.headless and node.serve.number("api-server-count"):
             message = f'the headless node "{node.name}" cannot have API servers'
             yield Rule.WRONG_NODE_ROLE.problem(
                 message, node.serve["api-server-count"].at, hint="set it on the head"
             )
-        rank, nnodes = node.number("node-rank"), node.number("nnodes") or 1
-        if not rank or node.headless:
+        rank, nnodes = node.serve.number("node-rank"), node.serve.number("nnodes") or 1
+        if not rank or node.serve.headless:
             continue
         at = (node.serve.get("headless") or node.serve["node-rank"]).at
         if not node.balanced:
             message = f'node "{node.name}" is not rank 0, so it must be headless'
             yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="leave headless out")
-        elif not leads_replica(rank, nnodes, node.number("data-parallel-size", 1) or nnodes):
+        elif not leads_replica(rank, nnodes, node.serve.number("data-parallel-size", 1) or nnodes):
             message = f'node "{node.name}" is not the first node of its replica, so it must be headless'
             yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="write headless: true there")
 
@@ -226,8 +209,11 @@ def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:
     for node in nodes:
         single = "data-parallel-rank" in node.serve
         key = "data-parallel-rank" if single else "data-parallel-start-rank"
-        start, size = node.number(key, 0), 1 if single else node.number("data-parallel-size-local")
-        if start is None or size is None or "nnodes" in node.serve or node.ray_flag():
+        start, size = (
+            node.serve.number(key, 0),
+            1 if single else node.serve.number("data-parallel-size-local"),
+        )
+        if start is None or size is None or "nnodes" in node.serve or node.serve.ray_flag:
             return
         if size:
             at = (node.serve.get(key) or node.serve["data-parallel-size-local"]).at
@@ -241,7 +227,10 @@ def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:
                 hint="give each rank to one node",
             )
             return
-    wanted, placed = nodes[0].number("data-parallel-size", 1), sum(span.end - span.start for span in spans)
+    wanted, placed = (
+        nodes[0].serve.number("data-parallel-size", 1),
+        sum(span.end - span.start for span in spans),
+    )
     if spans and wanted is not None and (placed != wanted or spans[-1].end != wanted):
         size_at = [nodes[0].serve["data-parallel-size"].at] if "data-parallel-size" in nodes[0].serve else []
         yield Rule.REPLICA_RANKS.problem(

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from launchspec.base.problems import Report, SpecError
 from launchspec.base.rules import FINDINGS
 from launchspec.pipeline.check import (
-    argument_length,
+    glob_in_arguments,
+    joined_by_spaces,
     kernel_choices,
-    list_separators,
     nested_defaults,
     nodes,
-    shell_globs,
     target_options,
+    too_long_to_start,
     variable_clashes,
     warmup_cases,
 )
@@ -35,9 +35,9 @@ CHECKS: tuple[Check, ...] = (
     target_options.check_omissions,
     variable_clashes.check_variables,
     nested_defaults.check_nested_defaults,
-    list_separators.check_separators,
-    shell_globs.check_globs,
-    argument_length.check_lengths,
+    joined_by_spaces.check_separators,
+    glob_in_arguments.check_globs,
+    too_long_to_start.check_lengths,
     lambda subject, report: nodes.check_nodes(subject.project.launches.values(), report),
     check_starts,
 )

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
 from typing import TypeVar
 
 from launchspec.base.late_text import Variable
-from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.resolve.launch.model import Launch, Setting
+from launchspec.pipeline.resolve.launch.serve_flags import full_name
 
 T = TypeVar("T")
 
 
 @lru_cache(maxsize=8192)
-def flag_among(key: str, flags: frozenset[str]) -> str | None:
-    """The one of these flags that a key of `serve` stands for, whole or shortened."""
+def _flag_among(key: str, flags: frozenset[str]) -> str | None:
+    # Most keys are told apart without loading the catalog.
     if key in flags or not any(name.startswith(key) for name in flags):
         return key if key in flags else None
-    flag = load_catalog().flag(key)
-    return flag.name if flag and flag.name in flags else None
+    return full_name(key) if full_name(key) in flags else None
+
+
+def select_flags(serve: Mapping[str, Setting], flags: frozenset[str]) -> dict[str, Setting]:
+    """Return the settings of these flags, by full name."""
+    return {name: setting for key, setting in serve.items() if (name := _flag_among(key, flags))}
+
+
+def select_keys(section: Mapping[str, Setting], keys: Container[str]) -> dict[str, Setting]:
+    return {key: setting for key, setting in section.items() if key in keys}
 
 
 def deciding_switches(launch: Launch, settings: Iterable[Setting]) -> list[str]:

@@ -7,8 +7,9 @@ from launchspec.base.rules import Rule
 from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.model import Launch
-from launchspec.pipeline.resolve.launch.nodes import ADDRESS_FLAGS, DERIVED, by_full_name
+from launchspec.pipeline.resolve.launch.nodes import ADDRESS_FLAGS, DERIVED
 from launchspec.pipeline.resolve.launch.runtime_settings import RUNTIME_FLAGS, TABLE_VARIABLES
+from launchspec.pipeline.resolve.launch.serve_flags import by_full_name
 from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
 
 

@@ -12,7 +12,7 @@ from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import split_parts, to_parts
 from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
-from launchspec.pipeline.resolve.launch.nodes import whole_number
+from launchspec.pipeline.resolve.launch.serve_flags import whole_number
 
 # The schema cannot check these: a form such as $template is a mapping, and may expand to any type.
 _EXPECTED_TYPES: dict[str, tuple[tuple[type, ...], str]] = {

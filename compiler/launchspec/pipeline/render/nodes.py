@@ -18,7 +18,7 @@ from launchspec.pipeline.render.serve_arguments import Engine
 from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Launch, Target
-from launchspec.pipeline.resolve.launch.nodes import ADDRESS_FLAGS, RANK_FLAGS, whole_number
+from launchspec.pipeline.resolve.launch.nodes import ADDRESS_FLAGS, RANK_FLAGS
 from launchspec.pipeline.resolve.launch.target_options import Omissions
 
 WATCH = "shell/watch.sh.j2"
@@ -69,7 +69,7 @@ class NodeGroup:
                 facts.append((texts, target.options))
         self.head = next((one for one in self.engines if one.flags and not one.follows), None)
         coupled = any(one.follows for one in self.engines) and not any(
-            one.is_on(flag) for one in self.engines for flag in _SURVIVING_FLAGS
+            one.flags.is_on(flag) for one in self.engines for flag in _SURVIVING_FLAGS
         )
         # Empty where the nodes need not restart together.
         self.digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16] if coupled else ""
@@ -81,7 +81,7 @@ class NodeGroup:
         """
 
         def rank(node: Engine) -> tuple[int, ...]:
-            return node is not self.head, *(whole_number(node.text(flag)) or 0 for flag in RANK_FLAGS)
+            return node is not self.head, *(node.flags.number(flag) or 0 for flag in RANK_FLAGS)
 
         nodes = sorted(self.engines, key=rank)
         with_target = {node.launch.node for node in nodes}
@@ -108,7 +108,7 @@ class NodeGroup:
         if not head:
             return None
         host = engine.parts("master-addr", "127.0.0.1")
-        if engine.text("nnodes") in ("", "1"):
+        if engine.flags.written("nnodes") in ("", "1"):
             host = (
                 engine.flags["data-parallel-address"].parts
                 if "data-parallel-address" in engine.flags

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 import vllm_parser
 from launchspec.catalog.store import release_order
 from launchspec.pipeline.check.model_fit import model_config as fit_model
-from launchspec.pipeline.check.model_fit.model_config import Model, UnknownError
+from launchspec.pipeline.check.model_fit.model_config import Model
+from launchspec.pipeline.resolve.launch.serve_flags import UnknownValueError
 
 SHAPE = {
     "architectures": ["LlamaForCausalLM"],
@@ -74,7 +75,7 @@ def test_cache_is_split_over_gpus_until_one_head_is_left():
     ],
 )
 def test_unknown_is_said_not_guessed(changes, reason):
-    with pytest.raises(UnknownError, match=reason):
+    with pytest.raises(UnknownValueError, match=reason):
         Model(SHAPE | changes, {}).cached_numbers(1, 1)
 
 
@@ -171,5 +172,5 @@ def test_any_json_gives_a_sound_figure_or_none(changes, overrides):
     context = model.context(True, True)
     assert context is None or 0 <= context.default <= context.limit < 2**106
     assert model.may_quantize_cache in (True, False)
-    with contextlib.suppress(UnknownError):
+    with contextlib.suppress(UnknownValueError):
         assert 0 < model.cached_numbers(1, 1) < 2**160

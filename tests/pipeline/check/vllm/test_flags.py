@@ -5,7 +5,7 @@ import pytest
 
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import load_catalog, write_history
-from launchspec.pipeline.check.vllm.single_flag import Judge
+from launchspec.pipeline.check.vllm.single_flag import Validator
 
 
 def launch(sections, release="0.25.0"):
@@ -222,11 +222,11 @@ def test_an_unknown_release(project):
     assert (message, words) == ('there is no catalog for vLLM "0.19"', ["0.19"])
 
 
-def test_a_shared_setting_is_judged_once(project, monkeypatch):
-    judged = []
-    judge = Judge.judge
+def test_a_shared_setting_is_validated_once(project, monkeypatch):
+    validated = []
+    validate = Validator.validate
     monkeypatch.setattr(
-        Judge, "judge", lambda self, *setting: judged.append(setting) or judge(self, *setting)
+        Validator, "validate", lambda self, *setting: validated.append(setting) or validate(self, *setting)
     )
     matrix = {
         "x": {f"x{n}": {"serve": {"port": 8000 + n}} for n in range(10)},
@@ -240,7 +240,7 @@ def test_a_shared_setting_is_judged_once(project, monkeypatch):
         "matrix": matrix,
     }
     project.generate(json.dumps(spec))
-    assert len(judged) == 21
+    assert len(validated) == 21
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import vllm_parser
 from launchspec.base.value_text import to_words
 from launchspec.catalog.store import load_catalog
-from launchspec.pipeline.check.vllm.single_flag import Judge
+from launchspec.pipeline.check.vllm.single_flag import Validator
 
 pytestmark = pytest.mark.torch
 
@@ -49,7 +49,7 @@ def verdicts(catalog, key, data):
         flag = catalog.flag(name)
         return "optional" if flag.nargs == "?" else flag.style
 
-    refused = any(fault.kind != "doubt" for fault in Judge(catalog).judge("serve", key, data))
+    refused = any(fault.kind != "warning" for fault in Validator(catalog).validate("serve", key, data))
     try:
         vllm_parser.parse(["model", *("".join(word) for word in to_words(key, data, style_of))])
     except vllm_parser.Refused as refusal:
@@ -87,7 +87,7 @@ def key_disagreement(catalog, path, sample):
 def variable_disagreements(catalog, name):
     values = catalog.variable(name)
     for text in map(str, [*SCALARS, *spellings(values)]):
-        refused = any(fault.kind != "doubt" for fault in Judge(catalog).judge("env", name, text))
+        refused = any(fault.kind != "warning" for fault in Validator(catalog).validate("env", name, text))
         try:
             vllm_parser.read_variable(name, text)
         except vllm_parser.Refused as refusal:

@@ -6,21 +6,14 @@ from collections.abc import Iterator
 
 from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.deployment.default_values import (
-    Read,
-    Values,
-    as_list,
-    flags_of,
-    json_object,
-    unless_unknown,
-)
-from launchspec.pipeline.check.model_fit.kv_pool import Inputs
+from launchspec.pipeline.check.deployment.default_values import Read, as_list, json_object, unless_unknown
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 
 FLAGS = frozenset({
     "model", "chat-template", "tokenizer", "tokenizer-mode", "config", "hf-overrides", "runner", "convert",
-    "headless", "skip-tokenizer-init", "tokens-only", "trust-request-chat-template",
+    "skip-tokenizer-init", "tokens-only", "trust-request-chat-template",
 })  # fmt: skip
-_NO_TEMPLATE_NEEDED = "headless", "skip-tokenizer-init", "tokens-only", "trust-request-chat-template"
+_NO_TEMPLATE_NEEDED = "skip-tokenizer-init", "tokens-only", "trust-request-chat-template"
 # The starts of the model types whose prompts vLLM writes in code of its own.
 _OWN_FORMAT = (
     "deepseek_v32", "deepseek_v4", "kimi_audio", "kimi_k3", "inkling", "hy_v4", "glm5_next", "grok",
@@ -35,10 +28,9 @@ _GENERATING = "ForCausalLM", "ForConditionalGeneration", "ChatModel", "LMHeadMod
 
 
 @unless_unknown
-def check_chat_template(serve: Values, read: Read, at: Position) -> Iterator[Problem]:
+def check_chat_template(flags: ServeFlags, read: Read, at: Position) -> Iterator[Problem]:
     """A model that could answer no chat request. `read` gives one of its files, and `at` is what names it."""
-    flags = flags_of(serve, FLAGS)
-    if flags.text("chat-template") or any(map(flags.is_on, _NO_TEMPLATE_NEEDED)):
+    if flags.text("chat-template") or flags.headless or any(map(flags.is_on, _NO_TEMPLATE_NEEDED)):
         return
     tokenizer = json_object(read("tokenizer_config.json"))
     # Without that file the folder is only a part of the model's, and a tokenizer's own code may do anything.
@@ -68,14 +60,14 @@ def template_of(read: Read) -> str:
     return ""
 
 
-def uses_own_files(flags: Inputs, read: Read) -> bool:
+def uses_own_files(flags: ServeFlags, read: Read) -> bool:
     """Whether the template in the model's files, if there is one, is what makes its prompts."""
     tokenizer = flags.text("tokenizer")
     from_elsewhere = flags.text("config") or (tokenizer and tokenizer != flags.text("model"))
     return not from_elsewhere and uses_template(flags, read)
 
 
-def uses_template(flags: Inputs, read: Read) -> bool:
+def uses_template(flags: ServeFlags, read: Read) -> bool:
     """Whether a Jinja template makes the prompts, and not Harmony, Mistral's tokenizer or the like."""
     config, mode = json_object(read("config.json")), flags.text("tokenizer-mode", "auto").lower()
     if config.get("model_type") == "gpt_oss":
@@ -87,7 +79,7 @@ def uses_template(flags: Inputs, read: Read) -> bool:
     return not (own or str(config.get("model_type")).startswith(_OWN_FORMAT) or read("params.json"))
 
 
-def _chats(flags: Inputs, read: Read) -> bool:
+def _chats(flags: ServeFlags, read: Read) -> bool:
     """Whether the model generates from text, and has only its own template to do it with."""
     config = json_object(read("config.json")) | flags.mapping("hf-overrides")
     for_speech = config.get("is_encoder_decoder") or "audio_config" in config

@@ -10,18 +10,16 @@ from launchspec.base.phrases import count
 from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
 from launchspec.base.units import size_in_bytes
-from launchspec.pipeline.check.deployment.default_values import Start, as_list, unless_unknown
-from launchspec.pipeline.check.deployment.gpu_count import (
+from launchspec.pipeline.check.deployment.default_values import DefaultValues, as_list, unless_unknown
+from launchspec.pipeline.check.deployment.too_few_gpus import (
     Supply,
     check_supply,
     device_ids,
     is_final,
-    needed_here,
     size_places,
 )
 from launchspec.pipeline.check.deployment.volumes import is_under, mounts_of
-from launchspec.pipeline.check.model_fit.kv_pool import Inputs
-from launchspec.pipeline.resolve.launch.nodes import whole_number
+from launchspec.pipeline.resolve.launch.serve_flags import whole_number
 
 _CPU_VARIABLES = "VLLM_CPU_KVCACHE_SPACE", "VLLM_CPU_OMP_THREADS_BIND"
 VARIABLES = frozenset({*_CPU_VARIABLES, "VLLM_TARGET_DEVICE", "NVIDIA_VISIBLE_DEVICES", "NCCL_SHM_DISABLE"})
@@ -33,7 +31,7 @@ _ENOUGH_SHARED_MEMORY = 10**9
 
 
 @unless_unknown
-def check_gpus(start: Start, target_at: Position, fits_itself: bool) -> Iterator[Problem]:
+def check_gpus(start: DefaultValues, target_at: Position, fits_itself: bool) -> Iterator[Problem]:
     """`fits_itself` says that the target asks for the GPUs that the sizes need, unless given a count."""
     if not fits_itself and not _may_have_gpus(start):
         if _needs_gpus(start):
@@ -52,13 +50,13 @@ def check_gpus(start: Start, target_at: Position, fits_itself: bool) -> Iterator
             message = f"{supply.what} {count(supply.size, 'GPU')}, but gpu.count is only {start.gpu.count}"
             places, hint = (supply.at, start.gpu.count_at), "ask for no more than the machine has"
             yield Rule.TOO_FEW_GPUS.problem(message, *places, hint=hint, warning=True)
-    fitted = fits_itself and Inputs(start.container).text("gpus", "all") == "all"
+    fitted = fits_itself and start.container.text("gpus", "all") == "all"
     # A privileged container sees every GPU of the host, under the host's numbers.
-    if (supply or fitted) and not _is_privileged(start):
-        yield from _check_ids(start, supply.size if supply else needed_here(start.serve), supply)
+    if (supply or fitted) and not start.container.is_true("privileged"):
+        yield from _check_ids(start, supply.size if supply else start.serve.gpus(), supply)
 
 
-def _check_ids(start: Start, size: int, supply: Supply | None) -> Iterator[Problem]:
+def _check_ids(start: DefaultValues, size: int, supply: Supply | None) -> Iterator[Problem]:
     for values, key in (start.env, "CUDA_VISIBLE_DEVICES"), (start.serve, "device-ids"):
         if size and (beyond := [one for one in device_ids(values, key) if (whole_number(one) or 0) >= size]):
             yield Rule.HOST_GPU_IDS.problem(
@@ -70,16 +68,16 @@ def _check_ids(start: Start, size: int, supply: Supply | None) -> Iterator[Probl
 
 
 @unless_unknown
-def check_shared_memory(start: Start, fits_itself: bool) -> Iterator[Problem]:
+def check_shared_memory(start: DefaultValues, fits_itself: bool) -> Iterator[Problem]:
     """`fits_itself` says that the target gives /dev/shm no limit, unless it is given one."""
-    container, size = Inputs(start.container), start.container.get("shm_size")
+    container, size = start.container, start.container.get("shm_size")
     if (fits_itself and not size) or container.text("ipc", "private") not in ("private", "shareable"):
         return
-    ranks, mounts = needed_here(start.serve), mounts_of(start.container)
+    ranks, mounts = start.serve.gpus(), mounts_of(start.container)
     if ranks < 2 or mounts is None or any(is_under("/dev/shm", mount.target) for mount in mounts):
         return
     given = size_in_bytes(container.text("shm_size", "64m"))
-    if given and given < _ENOUGH_SHARED_MEMORY and not Inputs(start.env).is_on("NCCL_SHM_DISABLE"):
+    if given and given < _ENOUGH_SHARED_MEMORY and not start.env.is_true("NCCL_SHM_DISABLE"):
         amount = size.text if size else "Docker's default of 64 MiB"
         yield Rule.SMALL_SHARED_MEMORY.problem(
             f"{ranks} ranks talk through /dev/shm, and {amount} may be too little for NCCL",
@@ -89,41 +87,37 @@ def check_shared_memory(start: Start, fits_itself: bool) -> Iterator[Problem]:
         )
 
 
-def _needs_gpus(start: Start) -> bool:
-    image = start.container["image"].text if "image" in start.container else ""
+def _needs_gpus(start: DefaultValues) -> bool:
+    image = start.container.written("image")
     on_cpu = _CPU_IMAGE(image) or any(name in start.env for name in _CPU_VARIABLES)
-    on_cpu = on_cpu or Inputs(start.env).text("VLLM_TARGET_DEVICE") == "cpu"
-    only_serves = Inputs(start.serve).text("data-parallel-size-local") == "0"
+    on_cpu = on_cpu or start.env.text("VLLM_TARGET_DEVICE") == "cpu"
+    only_serves = start.serve.text("data-parallel-size-local") == "0"
     return not only_serves and bool(start.gpu or not on_cpu)
 
 
-def _is_privileged(start: Start) -> bool:
-    return Inputs(start.container).is_on("privileged")
-
-
-def _reservations(start: Start) -> dict[str, Any]:
+def _reservations(start: DefaultValues) -> dict[str, Any]:
     found = start.container["deploy"].data if "deploy" in start.container else {}
     for key in "resources", "reservations":
         found = found.get(key) if isinstance(found, dict) else None
     return found if isinstance(found, dict) else {}
 
 
-def _accelerators(start: Start) -> list[str]:
+def _accelerators(start: DefaultValues) -> list[str]:
     """The container's devices, less those of the network."""
     devices = as_list(start.container["devices"].data) if "devices" in start.container else []
     return [str(device) for device in devices if "infiniband" not in str(device)]
 
 
-def _may_have_gpus(start: Start) -> bool:
-    container, reserved = Inputs(start.container), _reservations(start)
+def _may_have_gpus(start: DefaultValues) -> bool:
+    container, reserved = start.container, _reservations(start)
     if container.text("gpus", "0") != "0" or reserved.get("devices") or reserved.get("generic_resources"):
         return True
     if container.text("runtime", "runc") != "runc":
-        return Inputs(start.env).text("NVIDIA_VISIBLE_DEVICES") not in ("none", "void")
-    return bool(_accelerators(start)) or _is_privileged(start)
+        return start.env.text("NVIDIA_VISIBLE_DEVICES") not in ("none", "void")
+    return bool(_accelerators(start)) or start.container.is_true("privileged")
 
 
-def _supply(start: Start, fits_itself: bool) -> Supply | None:
+def _supply(start: DefaultValues, fits_itself: bool) -> Supply | None:
     """The GPUs that the container is given, where the spec says how many."""
     container, what = start.container, "the container gets"
     if "gpus" in container:
@@ -138,7 +132,7 @@ def _supply(start: Start, fits_itself: bool) -> Supply | None:
         size, at = len(ids), start.env["NVIDIA_VISIBLE_DEVICES"].at
     else:
         return None
-    return Supply(size, what, at) if size and not _is_privileged(start) else None
+    return Supply(size, what, at) if size and not start.container.is_true("privileged") else None
 
 
 def _requested(data: Any) -> int | None:

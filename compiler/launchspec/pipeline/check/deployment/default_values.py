@@ -8,32 +8,24 @@ from functools import lru_cache, wraps
 from typing import Any, NamedTuple, ParamSpec
 
 from launchspec.base.problems import Problem
-from launchspec.pipeline.check.model_fit.kv_pool import Inputs
-from launchspec.pipeline.check.model_fit.model_config import UnknownError
-from launchspec.pipeline.check.relevant_settings import flag_among
-from launchspec.pipeline.check.vllm.values import read_json
-from launchspec.pipeline.resolve.launch.model import Gpu, Setting, Value
+from launchspec.catalog.accepted_values import read_json
+from launchspec.pipeline.resolve.launch.model import Gpu, Setting
+from launchspec.pipeline.resolve.launch.serve_flags import SectionValues, ServeFlags, UnknownValueError
 
 P = ParamSpec("P")
-Values = Mapping[str, Value]
 # A file's text, or None where it is not to be had.
 Read = Callable[[str], str | None]
 
 
-class Start(NamedTuple):
+class DefaultValues(NamedTuple):
     """A launch with its switches and start-time variables at their defaults. Flags have their full names."""
 
-    serve: Values
-    env: Values
-    container: Values
+    serve: ServeFlags
+    env: SectionValues
+    container: SectionValues
     gpu: Gpu | None
     has_launcher: bool  # it has `vars`, so a program of the user's may add arguments
     written: Mapping[str, Setting]  # what `serve` comes from
-
-
-def flags_of(serve: Values, names: frozenset[str]) -> Inputs:
-    """These flags, under their full names."""
-    return Inputs({name: value for key, value in serve.items() if (name := flag_among(key, names))})
 
 
 def unless_unknown(check: Callable[P, Iterator[Problem]]) -> Callable[P, list[Problem]]:
@@ -42,7 +34,7 @@ def unless_unknown(check: Callable[P, Iterator[Problem]]) -> Callable[P, list[Pr
     @wraps(check)
     def listed(*arguments: P.args, **keywords: P.kwargs) -> list[Problem]:
         problems: list[Problem] = []
-        with suppress(UnknownError):
+        with suppress(UnknownValueError):
             problems.extend(check(*arguments, **keywords))
         return problems
 

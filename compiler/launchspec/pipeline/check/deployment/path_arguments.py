@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from launchspec.base.problems import Position
-from launchspec.pipeline.check.deployment.default_values import Values, as_list, flags_of, json_object
+from launchspec.pipeline.check.deployment.default_values import as_list, json_object
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 
 _FILES = (
     "chat-template", "tool-parser-plugin", "reasoning-parser-plugin", "config", "log-config-file",
@@ -38,10 +39,10 @@ def is_inline_template(text: str) -> bool:
     return any(character in text for character in "{}\n")
 
 
-def named_paths(serve: Values) -> Iterator[NamedPath]:
+def named_paths(serve: ServeFlags) -> Iterator[NamedPath]:
     """The paths that are known before the start."""
-    for flag, value in flags_of(serve, FLAGS).values.items():
-        for path in _paths(flag, value.data):
+    for flag, value in serve.items():
+        for path in _paths(flag, value.data) if flag in FLAGS else ():
             if isinstance(path, str) and path not in ("", "None"):
                 yield NamedPath(flag, path, value.at)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from functools import cache, partial
 
-from launchspec.pipeline.check.deployment.default_values import Read, Start
+from launchspec.pipeline.check.deployment.default_values import DefaultValues, Read
 from launchspec.pipeline.check.deployment.path_arguments import named_paths
 from launchspec.pipeline.check.deployment.volumes import is_under, mounts_of, path_inside
 from launchspec.pipeline.check.subject import Subject
@@ -14,7 +14,7 @@ from launchspec.pipeline.resolve.launch.model import ModelConfig
 from launchspec.pipeline.resolve.lock.entries import model_folder
 
 # Where a volume's relative source counts from, with the output folder beside the specs.
-_LAUNCH_FILES = "../generated/launch"
+LAUNCH_FILES = "../generated/launch"
 
 
 class Files:
@@ -38,7 +38,7 @@ class Files:
 
         return read
 
-    def of_paths(self, start: Start) -> Read:
+    def of_paths(self, start: DefaultValues) -> Read:
         """A reader of what arguments name: through a volume with a relative source, or else from the spec."""
 
         def read(path: str) -> str | None:
@@ -54,7 +54,7 @@ class Files:
         return read
 
 
-def _through_volume(start: Start, path: str) -> str | None:
+def _through_volume(start: DefaultValues, path: str) -> str | None:
     """A mounted file's path from the specs folder: "" where it has none, and None where it is not mounted."""
     inside = path_inside(start.container, path)
     mounts = [
@@ -63,4 +63,4 @@ def _through_volume(start: Start, path: str) -> str | None:
     if not inside or not mounts:
         return None
     source, target = max(mounts, key=lambda mount: len(mount.target))
-    return f"{_LAUNCH_FILES}/{source}/{inside.removeprefix(target)}" if source.startswith(".") else ""
+    return f"{LAUNCH_FILES}/{source}/{inside.removeprefix(target)}" if source.startswith(".") else ""

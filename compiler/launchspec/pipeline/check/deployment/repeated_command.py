@@ -9,7 +9,7 @@ from launchspec.base.late_text import literal_text
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import to_parts
-from launchspec.pipeline.check.deployment.default_values import Start, as_list
+from launchspec.pipeline.check.deployment.default_values import DefaultValues, as_list
 from launchspec.pipeline.check.deployment.volumes import has_official_image
 from launchspec.pipeline.resolve.launch.model import Value
 
@@ -19,7 +19,7 @@ _PROGRAM = re.compile(r"((\S*/)?vllm serve|(\S*/)?python[\d.]* -m vllm\S*|serve)
 _FLAG_AND_VALUE = re.compile(r"(--[\w.-]+)\s+(\S.*)", re.DOTALL)
 
 
-def check_arguments(start: Start) -> Iterator[Problem]:
+def check_arguments(start: DefaultValues) -> Iterator[Problem]:
     model = start.serve.get("model")
     if model and re.search(r"^vllm serve\b|\s--\w", literal_text(model.parts) or ""):
         hint = "give the model alone, and each flag as a key of serve"

@@ -3,58 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from launchspec.base.memo import Memo
 from launchspec.base.problems import Problem, Report, SpecError
 from launchspec.pipeline.check.deployment import (
-    api_key,
+    adapter_rank,
     chat_template,
     container_gpus,
-    debug_variables,
-    gpu_count,
-    hf_overrides,
-    lora_rank,
+    debugging_left_on,
+    empty_api_key,
+    file_not_mounted,
+    misplaced_override,
     path_arguments,
     repeated_command,
+    too_few_gpus,
     tool_parser,
-    unmounted_paths,
     volumes,
 )
-from launchspec.pipeline.check.deployment.default_values import Start, Values
+from launchspec.pipeline.check.deployment.default_values import DefaultValues
 from launchspec.pipeline.check.deployment.readable_files import Files
-from launchspec.pipeline.check.relevant_settings import deciding_switches, flag_among, variable_defaults
+from launchspec.pipeline.check.relevant_settings import (
+    deciding_switches,
+    select_flags,
+    select_keys,
+    variable_defaults,
+)
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.evaluate import evaluate_section
-from launchspec.pipeline.resolve.launch.model import Gpu, Launch, ModelConfig, Setting, Switch, Target
+from launchspec.pipeline.resolve.launch.model import Gpu, Launch, ModelConfig, Setting, Switch, Target, Value
+from launchspec.pipeline.resolve.launch.serve_flags import SectionValues, ServeFlags
 from launchspec.pipeline.resolve.launch.target_options import Omissions
 
-_FLAGS = (
-    lora_rank.FLAGS
-    | gpu_count.FLAGS
-    | unmounted_paths.FLAGS
-    | hf_overrides.FLAGS
-    | path_arguments.FLAGS
-    | tool_parser.FLAGS
+_FLAGS = frozenset({"headless", "api-server-count"}).union(
+    adapter_rank.FLAGS,
+    empty_api_key.FLAGS,
+    misplaced_override.FLAGS,
+    path_arguments.FLAGS,
+    repeated_command.FLAGS,
+    too_few_gpus.FLAGS,
+    tool_parser.FLAGS,
 )
-_FLAGS |= api_key.FLAGS | repeated_command.FLAGS
-_VARIABLES = api_key.VARIABLES | debug_variables.VARIABLES | container_gpus.VARIABLES | gpu_count.VARIABLES
-_KEYS = repeated_command.KEYS | container_gpus.KEYS | unmounted_paths.KEYS | volumes.KEYS
+_VARIABLES = (
+    empty_api_key.VARIABLES | debugging_left_on.VARIABLES | container_gpus.VARIABLES | too_few_gpus.VARIABLES
+)
+_KEYS = repeated_command.KEYS | container_gpus.KEYS | file_not_mounted.KEYS | volumes.KEYS
 _GIVING_FLAGS = "--gpus", "--device", "--runtime", "-v", "--volume", "--mount", "--ipc", "--shm-size"
 _NAMING_FILES = frozenset({"chat-template", *path_arguments.ADAPTER_FLAGS})
+_Settings = Mapping[str, Setting]
 
 
 class _Chosen(NamedTuple):
     """The settings of one section that the checks read, by their full names."""
 
-    settings: Mapping[str, Setting]
+    settings: _Settings
     varies: bool  # with a switch or a start-time variable
 
 
 def check_starts(subject: Subject, report: Report) -> None:
     checker = _Checker(subject)
-    clusters: dict[str, list[tuple[Launch, Start]]] = {}
+    clusters: dict[str, list[tuple[Launch, DefaultValues]]] = {}
     for launch in subject.project.launches.values():
         is_started = launch.serve or launch.env or launch.node or launch.container
         if is_started and (start := checker.start_of(launch)):
@@ -64,7 +73,7 @@ def check_starts(subject: Subject, report: Report) -> None:
             if launch.node:
                 clusters.setdefault(launch.name, []).append((launch, start))
     for nodes in clusters.values():
-        for problem in gpu_count.check_ray_cluster([start for _, start in nodes]):
+        for problem in too_few_gpus.check_ray_cluster([start for _, start in nodes]):
             report.add(problem, nodes[0][0])
 
 
@@ -72,13 +81,13 @@ class _Checker:
     def __init__(self, subject: Subject) -> None:
         self._abilities = subject.abilities
         self._files = Files(subject)
-        self._serve = _chooser(cache(partial(flag_among, flags=_FLAGS)))
-        self._env = _chooser({name: name for name in _VARIABLES}.get)
-        self._container = _chooser({key: key for key in _KEYS}.get)
+        self._serve = _chooser(partial(select_flags, flags=_FLAGS))
+        self._env = _chooser(partial(select_keys, keys=_VARIABLES))
+        self._container = _chooser(partial(select_keys, keys=_KEYS))
         self._start = Memo(_start)
         self.problems = Memo(self._problems)
 
-    def start_of(self, launch: Launch) -> Start | None:
+    def start_of(self, launch: Launch) -> DefaultValues | None:
         sections = self._serve(launch.serve), self._env(launch.env), self._container(launch.container)
         switches: tuple[Switch, ...] = ()
         if launch.switches:
@@ -88,13 +97,17 @@ class _Checker:
         return self._start(*sections, switches, launch.gpu, bool(launch.vars))
 
     def _problems(
-        self, start: Start, has_arguments: bool, config: ModelConfig | None, targets: tuple[Target, ...]
+        self,
+        start: DefaultValues,
+        has_arguments: bool,
+        config: ModelConfig | None,
+        targets: tuple[Target, ...],
     ) -> list[Problem]:
-        problems = [*debug_variables.check_debugging(start.env), *api_key.check_api_key(start)]
+        problems = [*debugging_left_on.check_debugging(start.env), *empty_api_key.check_api_key(start)]
         problems += repeated_command.check_arguments(start)
         if not has_arguments:
             return problems
-        problems += gpu_count.check_machine(start)
+        problems += too_few_gpus.check_machine(start)
         auto_tools = start.written.get("enable-auto-tool-choice")
         # Under a switch, the parser waits for it.
         if "tool-call-parser" in start.serve and not (auto_tools and any(c.when for c in auto_tools.cases)):
@@ -105,32 +118,34 @@ class _Checker:
             problems += self._container_problems(start, target)
         return problems
 
-    def _file_problems(self, start: Start, config: ModelConfig | None) -> Iterator[Problem]:
+    def _file_problems(self, start: DefaultValues, config: ModelConfig | None) -> Iterator[Problem]:
         serve, read, read_path = start.serve, self._files.of_model(config), self._files.of_paths(start)
         yield from tool_parser.check_tool_format(serve, read, read_path)
-        yield from lora_rank.check_adapter_ranks(serve, read_path)
+        yield from adapter_rank.check_adapter_ranks(serve, read_path)
         if config:
             yield from chat_template.check_chat_template(serve, read, config.at)
-            yield from hf_overrides.check_override_levels(serve, read, start.written.get("hf-overrides"))
+            yield from misplaced_override.check_override_levels(
+                serve, read, start.written.get("hf-overrides")
+            )
 
-    def _container_problems(self, whole: Start, target: Target) -> Iterator[Problem]:
+    def _container_problems(self, whole: DefaultValues, target: Target) -> Iterator[Problem]:
         kind, omitted = self._abilities(target.name).container, Omissions(target)
         if kind == "none" or not omitted.names.isdisjoint(("serve", "container")) or _is_amended(target):
             return
 
-        def kept(section: str, values: Values) -> Values:
+        def kept(section: str, values: SectionValues) -> dict[str, Value]:
             return {key: value for key, value in values.items() if not omitted.has(section, key)}
 
         start = whole._replace(
-            serve=kept("serve", whole.serve),
-            env=kept("env", whole.env),
-            container=kept("container", whole.container),
+            serve=ServeFlags(kept("serve", whole.serve)),
+            env=SectionValues(kept("env", whole.env)),
+            container=SectionValues(kept("container", whole.container)),
         )
         # Its own `resources` may ask for other GPUs.
         if "/gpu" not in str(target.options.get("resources")):
             yield from container_gpus.check_gpus(start, target.at, fits_itself=kind == "fitted")
         yield from container_gpus.check_shared_memory(start, fits_itself=kind == "fitted")
-        yield from unmounted_paths.check_files_are_mounted(start)
+        yield from file_not_mounted.check_files_are_mounted(start)
 
 
 def _is_amended(target: Target) -> bool:
@@ -144,12 +159,12 @@ def _is_amended(target: Target) -> bool:
     )
 
 
-def _chooser(full_name: Callable[[str], str | None]) -> Callable[[Mapping[str, Setting]], _Chosen]:
+def _chooser(select: Callable[[_Settings], _Settings]) -> Callable[[_Settings], _Chosen]:
     """What picks a section's settings, and gives one object for each distinct pick."""
     known: dict[tuple[int, ...], _Chosen] = {}
 
-    def choose(section: Mapping[str, Setting]) -> _Chosen:
-        settings = {name: setting for key, setting in section.items() if (name := full_name(key))}
+    def choose(section: _Settings) -> _Chosen:
+        settings = select(section)
         key = tuple(map(id, settings.values()))
         if key not in known:
             known[key] = _Chosen(settings, any(not one.fixed or one.variables() for one in settings.values()))
@@ -169,7 +184,7 @@ def _start(
     switches: tuple[Switch, ...],
     gpu: Gpu | None,
     has_launcher: bool,
-) -> Start | None:
+) -> DefaultValues | None:
     """The plain start, or None where it cannot be evaluated, which the targets report."""
     sections = serve, env, container
     defaults = {switch.name: switch.default for switch in switches}
@@ -178,4 +193,6 @@ def _start(
         flags, names, keys = (evaluate_section(one.settings, defaults, variables) for one in sections)
     except SpecError:
         return None
-    return Start(flags, names, keys, gpu, has_launcher, serve.settings)
+    return DefaultValues(
+        ServeFlags(flags), SectionValues(names), SectionValues(keys), gpu, has_launcher, serve.settings
+    )

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.deployment import chat_template
-from launchspec.pipeline.check.deployment.default_values import Read, Values, flags_of, unless_unknown
+from launchspec.pipeline.check.deployment.default_values import Read, unless_unknown
 from launchspec.pipeline.check.deployment.path_arguments import is_inline_template
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 
 FLAGS = chat_template.FLAGS | {"tool-call-parser", "enable-auto-tool-choice", "tool-parser-plugin"}
 
@@ -54,11 +55,10 @@ _FORMATS = (
 
 
 @unless_unknown
-def check_parser_is_used(serve: Values) -> Iterator[Problem]:
-    flags = flags_of(serve, FLAGS)
-    if "tool-call-parser" not in flags.values or flags.text("config") or flags.is_on("headless"):
+def check_parser_is_used(flags: ServeFlags) -> Iterator[Problem]:
+    if "tool-call-parser" not in flags or flags.text("config") or flags.headless:
         return
-    parser = flags.values["tool-call-parser"]
+    parser = flags["tool-call-parser"]
     if parser.text not in ("", "None") and not flags.is_on("enable-auto-tool-choice"):
         yield Rule.UNUSED_TOOL_PARSER.problem(
             "vLLM ignores tool-call-parser without enable-auto-tool-choice, so requests with tools will fail",
@@ -68,16 +68,15 @@ def check_parser_is_used(serve: Values) -> Iterator[Problem]:
 
 
 @unless_unknown
-def check_tool_format(serve: Values, read: Read, read_path: Read) -> Iterator[Problem]:
+def check_tool_format(flags: ServeFlags, read: Read, read_path: Read) -> Iterator[Problem]:
     """A parser for another format than the template's.
 
     `read` gives a file of the model by its name, and `read_path` a file by the path that a flag has.
     """
-    flags = flags_of(serve, FLAGS)
     parser = flags.text("tool-call-parser")
     parsed = next((one for one in _FORMATS if parser in one.parsers), None)
     # A plugin may replace a built-in parser.
-    if not parsed or flags.text("tool-parser-plugin") or flags.is_on("headless"):
+    if not parsed or flags.text("tool-parser-plugin") or flags.headless:
         return
     if given := flags.text("chat-template"):
         template = given if is_inline_template(given) else read_path(given) or ""
@@ -89,7 +88,7 @@ def check_tool_format(serve: Values, read: Read, read_path: Read) -> Iterator[Pr
         yield Rule.WRONG_TOOL_PARSER.problem(
             f"the chat template has tool calls as {asked[0].looks}, but {parser} reads {parsed.looks}, "
             "so they will come back as text",
-            flags.values["tool-call-parser"].at,
+            flags["tool-call-parser"].at,
             hint=f"parsers for that format: {', '.join(asked[0].parsers)}",
         )
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from launchspec.base.late_text import Late, text_by_default
 from launchspec.catalog.images import is_official
-from launchspec.pipeline.check.deployment.default_values import Values, as_list
+from launchspec.pipeline.check.deployment.default_values import as_list
+from launchspec.pipeline.resolve.launch.serve_flags import SectionValues
 
 KEYS = frozenset({"volumes", "volumes_from", "tmpfs", "secrets", "configs", "image", "working_dir"})
 # It stands for a start-time variable, whose spelling may hold a colon.
@@ -25,11 +26,11 @@ def is_under(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
-def has_official_image(container: Values) -> bool:
+def has_official_image(container: SectionValues) -> bool:
     return "image" in container and is_official(text_by_default(container["image"].parts))
 
 
-def path_inside(container: Values, path: str) -> str | None:
+def path_inside(container: SectionValues, path: str) -> str | None:
     """The absolute path that a path of an argument has in the container, where that is known."""
     folder = _STOCK_FOLDER if has_official_image(container) else ""
     folder = _text(container["working_dir"].data) if "working_dir" in container else folder
@@ -37,7 +38,7 @@ def path_inside(container: Values, path: str) -> str | None:
     return whole if whole.startswith("/") and _LATE not in whole else None
 
 
-def mounts_of(container: Values) -> list[Mount] | None:
+def mounts_of(container: SectionValues) -> list[Mount] | None:
     """The mounts, or None where one of them could be anywhere."""
     mounts = list(_mounts(container))
     if "volumes_from" in container or any(_LATE in mount.target for mount in mounts):
@@ -50,7 +51,7 @@ def mounts_of(container: Values) -> list[Mount] | None:
     ]
 
 
-def _mounts(container: Values) -> Iterator[Mount]:
+def _mounts(container: SectionValues) -> Iterator[Mount]:
     def items(key: str) -> list[Any]:
         return as_list(container[key].data) if key in container else []
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from launchspec.pipeline.resolve.launch.serve_flags import UnknownValueError
+
 # Every layer of these keeps keys and values for every token. Their classes derive a missing head_dim.
 _DERIVED_HEAD_SIZE = {
     *("llama", "mistral", "mixtral", "phi3", "granite", "granitemoe", "olmo2", "olmoe"),
@@ -27,10 +29,6 @@ _ALREADY_SCALED = ("su", "longrope", "llama3")
 _YARN = ("yarn", "deepseek_yarn", "deepseek_llama_scaling")
 # From this release, YaRN's factor no longer lengthens the context: max_position_embeddings must say so.
 YARN_NOT_APPLIED_FROM = (0, 30, 0)
-
-
-class UnknownError(Exception):
-    """The config does not settle the question. The text says why."""
 
 
 class Context(NamedTuple):
@@ -60,7 +58,7 @@ class Model:
 
     def _need(self, key: str) -> int:
         if (value := self._count(key)) is None:
-            raise UnknownError(f"the model's config does not settle {key}")
+            raise UnknownValueError(f"the model's config does not settle {key}")
         return value
 
     @property
@@ -132,14 +130,14 @@ class Model:
         """How many numbers one token adds to the cache of the fullest GPU."""
         config = self.config
         if not self.latent and self.type not in _FULL_ATTENTION:
-            raise UnknownError(f'launchspec cannot compute the cache of model type "{self.type}"')
+            raise UnknownValueError(f'launchspec cannot compute the cache of model type "{self.type}"')
         kinds = config.get("layer_types") or []
         mixed = not isinstance(kinds, list) or any(kind != "full_attention" for kind in kinds)
         window_by_default = self.type == "mistral" and "sliding_window" not in config
         if mixed or self._window or window_by_default or config.get("attention_chunk_size"):
-            raise UnknownError("some of the model's layers keep only a window of tokens")
+            raise UnknownValueError("some of the model's layers keep only a window of tokens")
         if config.get("is_causal") is False or "index_topk" in config or "compress_ratios" in config:
-            raise UnknownError("the model's attention differs from that of its family")
+            raise UnknownValueError("the model's attention differs from that of its family")
         layers = -(-self._need("num_hidden_layers") // pipeline_parallel)
         if self.latent:
             return layers * (self._need("kv_lora_rank") + self._need("qk_rope_head_dim"))
@@ -151,7 +149,7 @@ class Model:
         early_llama = self.type == "llama" and config.get("num_key_value_heads") is None
         kv_heads = self._need("num_attention_heads" if early_llama else "num_key_value_heads")
         if not head_size:
-            raise UnknownError("the model's config has more heads than hidden_size")
+            raise UnknownValueError("the model's config has more heads than hidden_size")
         return layers * 2 * max(1, kv_heads // tensor_parallel) * head_size
 
 

@@ -12,22 +12,17 @@ from launchspec.base.memo import Memo
 from launchspec.base.problems import Position, Problem, Report, SourceFile, SpecError
 from launchspec.base.rules import Rule
 from launchspec.catalog.store import release_order
-from launchspec.pipeline.check.model_fit.kv_pool import (
-    ASK_PREFLIGHT,
-    DEFAULT_BLOCK_SIZE,
-    Inputs,
-    Pool,
-    size_pool,
+from launchspec.pipeline.check.model_fit.kv_pool import ASK_PREFLIGHT, DEFAULT_BLOCK_SIZE, Pool, size_pool
+from launchspec.pipeline.check.model_fit.model_config import YARN_NOT_APPLIED_FROM, Context, Model
+from launchspec.pipeline.check.relevant_settings import (
+    deciding_switches,
+    select_flags,
+    select_keys,
+    variable_defaults,
 )
-from launchspec.pipeline.check.model_fit.model_config import (
-    YARN_NOT_APPLIED_FROM,
-    Context,
-    Model,
-    UnknownError,
-)
-from launchspec.pipeline.check.relevant_settings import deciding_switches, flag_among, variable_defaults
 from launchspec.pipeline.resolve.launch.evaluate import evaluate_section, switch_values
 from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig, Setting, Switch
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags, UnknownValueError
 
 _FLAGS = frozenset({
     *("tensor-parallel-size", "pipeline-parallel-size", "max-model-len", "hf-overrides", "config", "dtype"),
@@ -58,7 +53,7 @@ def predict_pool(launch: Launch, overrides: Mapping[str, str] = _NO_SWITCHES) ->
     if not launch.model_config:
         return Pool(None, None, "the launch has no model-config")
     switches = switch_values(launch, overrides)
-    return _Start(launch.model_config, _release(launch), _deciding_settings(launch), switches).pool()
+    return _ModelFit(launch.model_config, _release(launch), _deciding_settings(launch), switches).pool()
 
 
 def _release(launch: Launch) -> str:
@@ -73,7 +68,9 @@ def _problems(
     choices = switches[0].guard.choices if len(switches) == 1 else ()
     starts = [{}, *({switches[0].name: text} for text in choices if text != switches[0].default)]
     try:
-        results = [_Start(config, release, dict(settings), defaults | start).problems() for start in starts]
+        results = [
+            _ModelFit(config, release, dict(settings), defaults | start).problems() for start in starts
+        ]
     except SpecError as error:
         return list(error.problems)
     return _without_repeats(starts, results)
@@ -89,8 +86,7 @@ def _without_repeats(starts: Sequence[Mapping[str, str]], results: list[list[Pro
 
 
 def _deciding_settings(launch: Launch) -> dict[str, Setting]:
-    settings = {name: setting for key, setting in launch.serve.items() if (name := flag_among(key, _FLAGS))}
-    return settings | {name: launch.env[name] for name in _VARIABLES if name in launch.env}
+    return select_flags(launch.serve, _FLAGS) | select_keys(launch.env, _VARIABLES)
 
 
 @lru_cache(maxsize=64)
@@ -110,7 +106,7 @@ def _read_config(file: SourceFile, at: Position) -> dict[str, Any]:
     return config
 
 
-class _Start:
+class _ModelFit:
     """A launch under one set of switches."""
 
     def __init__(
@@ -122,30 +118,26 @@ class _Start:
             )
         self._config = config
         self._release = release_order(release) if release else ()
-        self._inputs = Inputs(evaluate_section(settings, switches, variable_defaults(settings.values())))
+        self._flags = ServeFlags(evaluate_section(settings, switches, variable_defaults(settings.values())))
 
     def _model(self) -> Model:
-        return Model(_read_config(self._config.file, self._config.at), self._inputs.mapping("hf-overrides"))
+        return Model(_read_config(self._config.file, self._config.at), self._flags.mapping("hf-overrides"))
 
     def pool(self) -> Pool:
         try:
-            return size_pool(self._model(), self._inputs, self._config.kv_bytes_per_token)
-        except UnknownError as error:
+            return size_pool(self._model(), self._flags, self._config.kv_bytes_per_token)
+        except UnknownValueError as error:
             return Pool(None, self._config.kv_bytes_per_token, str(error))
 
     def problems(self) -> list[Problem]:
         problems: list[Problem] = []
         for check in self._check_heads, self._check_context, self._check_pool:
-            with suppress(UnknownError):
+            with suppress(UnknownValueError):
                 problems += check(self._model())
         return problems
 
-    def _places(self, *names: str) -> tuple[Position, ...]:
-        values = self._inputs.values
-        return tuple(dict.fromkeys(values[name].at for name in names if name in values))
-
     def _check_heads(self, model: Model) -> Iterator[Problem]:
-        size = self._inputs.count("tensor-parallel-size", 1)
+        size = self._flags.size("tensor-parallel-size", 1)
         heads, kv_heads = model.heads or 0, model.kv_heads
 
         def splits(size: int) -> bool:
@@ -154,7 +146,7 @@ class _Start:
         if heads and not splits(size):
             what = f"{heads} attention heads" if heads % size else f"{kv_heads} key-value heads"
             sizes = ", ".join(str(size) for size in range(1, min(heads, 64) + 1) if splits(size))
-            places = (*self._places("tensor-parallel-size"), self._config.at)
+            places = (*self._flags.places("tensor-parallel-size"), self._config.at)
             yield Rule.INDIVISIBLE_HEADS.problem(
                 f"tensor-parallel-size {size} does not divide the model's {what}",
                 *places,
@@ -164,20 +156,20 @@ class _Start:
     def _contexts(self, model: Model) -> list[Context]:
         """The model's context. Where the release is not known, there is one for each way to read YaRN."""
         rules = [self._release < YARN_NOT_APPLIED_FROM] if self._release else [True, False]
-        contexts = [model.context(rule, self._inputs.is_on("disable-sliding-window")) for rule in rules]
+        contexts = [model.context(rule, self._flags.is_on("disable-sliding-window")) for rule in rules]
         if None in contexts:
-            raise UnknownError("the model's config does not settle its context")
+            raise UnknownValueError("the model's config does not settle its context")
         return sorted(filter(None, contexts))
 
     def _fits_itself(self) -> bool:
-        return self._inputs.text("max-model-len").strip().lower() in ("auto", "-1")
+        return self._flags.text("max-model-len").strip().lower() in ("auto", "-1")
 
     def _check_context(self, model: Model) -> Iterator[Problem]:
-        if self._fits_itself() or self._inputs.is_on("VLLM_ALLOW_LONG_MAX_MODEL_LEN"):
+        if self._fits_itself() or self._flags.is_true("VLLM_ALLOW_LONG_MAX_MODEL_LEN"):
             return
-        length, context = self._inputs.count("max-model-len"), self._contexts(model)[-1]
+        length, context = self._flags.size("max-model-len"), self._contexts(model)[-1]
         # A file given to --config may hold overrides.
-        if length <= context.limit or self._inputs.text("config"):
+        if length <= context.limit or self._flags.text("config"):
             return
         hint = "lower it, scale the model's RoPE with hf-overrides, or set VLLM_ALLOW_LONG_MAX_MODEL_LEN: 1"
         if model.uses_yarn and self._release >= YARN_NOT_APPLIED_FROM:
@@ -186,11 +178,11 @@ class _Start:
             f"max-model-len {length:,} is beyond the model's context of {context.limit:,} ({context.key})"
         )
         yield Rule.CONTEXT_TOO_LONG.problem(
-            message, *self._places("max-model-len"), self._config.at, hint=hint
+            message, *self._flags.places("max-model-len"), self._config.at, hint=hint
         )
 
     def _check_pool(self, model: Model) -> Iterator[Problem]:
-        places = self._places("num-gpu-blocks-override") or self._places("kv-cache-memory-bytes")
+        places = self._flags.places("num-gpu-blocks-override") or self._flags.places("kv-cache-memory-bytes")
         if not places:
             return
         pool = self.pool()
@@ -200,16 +192,16 @@ class _Start:
                 hint = f"{ASK_PREFLIGHT}; or give a measured figure as model-config.kv-bytes-per-token"
                 yield Rule.POOL_UNKNOWN.problem(message, *places, hint=hint)
             return
-        length = 1 if self._fits_itself() else self._inputs.count("max-model-len")
+        length = 1 if self._fits_itself() else self._flags.size("max-model-len")
         length = length or min(context.default for context in self._contexts(model))
-        block = self._inputs.count("block-size", DEFAULT_BLOCK_SIZE)
+        block = self._flags.size("block-size", DEFAULT_BLOCK_SIZE)
         held_back = int(self._release >= _BLOCK_HELD_BACK_FROM)
         longest = usual = max(pool.tokens - held_back * block, 0)
-        if self._release >= _WIDE_BLOCKS_FROM and not self._inputs.count("block-size"):
+        if self._release >= _WIDE_BLOCKS_FROM and not self._flags.size("block-size"):
             usual = max(pool.tokens // _WIDE_BLOCK - 1, 0) * _WIDE_BLOCK
         hint = f"a max-model-len of {usual:,} would fit" if usual else "enlarge the pool"
         hint += f", or of {longest:,} with block-size: {block}" * (0 < usual < longest)
-        places = (*places, *self._places("max-model-len"))
+        places = (*places, *self._flags.places("max-model-len"))
         if usual < length <= longest:
             # Only a warning, since an attention backend may choose smaller blocks.
             message = (
@@ -221,10 +213,10 @@ class _Start:
         if length <= longest:
             return
         blocks = -(-length // block) + held_back
-        if self._inputs.count("num-gpu-blocks-override") or not pool.bytes_per_token:
+        if self._flags.size("num-gpu-blocks-override") or not pool.bytes_per_token:
             need, have = f"{blocks:,} blocks", f"{pool.tokens // block:,}"
         else:
-            size = self._inputs.count("kv-cache-memory-bytes")
+            size = self._flags.size("kv-cache-memory-bytes")
             need, have = _in_units(blocks * block * pool.bytes_per_token, size)
             need += f" at {pool.bytes_per_token:,} bytes a token"
         message = f"one request of {length:,} tokens needs {need}, but the KV pool has {have}"

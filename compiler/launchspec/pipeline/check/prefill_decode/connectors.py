@@ -30,7 +30,7 @@ def is_plain(half: Half) -> bool:
 
 def block_size(half: Half) -> Fact:
     """A backend has a default of its own, and a hybrid model enlarges the blocks."""
-    size = half.inputs.count("block-size")
+    size = half.flags.size("block-size")
     kept = not half.model.type or is_plain(half) or half.model.latent
     return Fact(str(size or 16), half.at("block-size"), bool(size) and kept)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from launchspec.base.problems import Problem
-from launchspec.pipeline.check.model_fit.model_config import UnknownError
 from launchspec.pipeline.check.prefill_decode.halves import (
     TRANSFER,
     Check,
@@ -15,6 +14,7 @@ from launchspec.pipeline.check.prefill_decode.halves import (
     connectors_of,
     text_of,
 )
+from launchspec.pipeline.resolve.launch.serve_flags import UnknownValueError
 
 Read = Callable[[Half], Fact]
 
@@ -57,7 +57,7 @@ def same_release(need: str, sure: bool = True) -> Check:
 
 def model(half: Half) -> Fact:
     if "model" not in half.settings:
-        raise UnknownError("the launcher names the model")
+        raise UnknownValueError("the launcher names the model")
     return half.fact("model")
 
 
@@ -131,8 +131,8 @@ def layout(half: Half) -> Fact:
 
 def hybrid_manager(half: Half) -> Fact:
     flag = "disable-hybrid-kv-cache-manager"
-    if half.inputs.text(flag):
-        return Fact("off" if half.inputs.is_on(flag) else "on", half.at(flag))
+    if half.flags.text(flag):
+        return Fact("off" if half.flags.is_on(flag) else "on", half.at(flag))
     names = {connector.name for connector in connectors_of(half)}
     if half.release < _HYBRID_BY_DEFAULT_FROM or names & _WITHOUT_HYBRID:
         return Fact("off", half.at(TRANSFER))
@@ -143,14 +143,14 @@ def hybrid_manager(half: Half) -> Fact:
 
 def draft_model(half: Half) -> Fact:
     fact = half.fact("spec-model")
-    return fact if fact.text else half.key("speculative-config", "model", half.inputs.text("model"))
+    return fact if fact.text else half.key("speculative-config", "model", half.flags.text("model"))
 
 
 def draft_method(half: Half) -> Fact:
     """The method of a draft that keeps a cache of its own."""
     fact = half.fact("spec-method")
     fact = fact if fact.text else half.key("speculative-config", "method")
-    named = half.inputs.text("spec-model") or half.key("speculative-config", "model").text
+    named = half.flags.text("spec-model") or half.key("speculative-config", "model").text
     if not fact.text and named and named.strip("[]") != "ngram":
         return Fact(f"that of {named}", draft_model(half).at, sure=False)
     if not fact.text and not named and half.json("speculative-config"):

@@ -12,12 +12,12 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import spell
 from launchspec.catalog.store import load_catalog, release_order
 from launchspec.pipeline.check.deployment.default_values import json_object
-from launchspec.pipeline.check.model_fit.kv_pool import Inputs
-from launchspec.pipeline.check.model_fit.model_config import Model, UnknownError
-from launchspec.pipeline.check.relevant_settings import flag_among, variable_defaults
+from launchspec.pipeline.check.model_fit.model_config import Model
+from launchspec.pipeline.check.relevant_settings import select_flags, select_keys, variable_defaults
 from launchspec.pipeline.check.vllm.image_release import images_of
 from launchspec.pipeline.resolve.launch.evaluate import evaluate_section, switch_values
 from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig, Setting, Value
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags, UnknownValueError
 
 TRANSFER = "kv-transfer-config"
 _FLAGS = frozenset({
@@ -42,14 +42,13 @@ class Fact(NamedTuple):
 
 
 class Half:
-    """A launch with its switches and variables at their defaults. What has none raises UnknownError."""
+    """A launch with its switches and variables at their defaults. What has none raises UnknownValueError."""
 
     def __init__(self, launch: Launch, config: ModelConfig | None) -> None:
         self.launch = launch
         self._config = json_object(config.file.text) if config else {}
-        flags = {name: one for key, one in launch.serve.items() if (name := flag_among(key, _FLAGS))}
-        self.settings = flags | {name: launch.env[name] for name in _VARIABLES if name in launch.env}
-        self.inputs = Inputs(dict(_plain_start(launch, self.settings)))
+        self.settings = select_flags(launch.serve, _FLAGS) | select_keys(launch.env, _VARIABLES)
+        self.flags = ServeFlags(_plain_start(launch, self.settings))
 
     @cached_property
     def releases(self) -> tuple[Fact | None, Fact | None]:
@@ -79,11 +78,11 @@ class Half:
         return self.settings[name].position(*inside) if name in self.settings else self.launch.at
 
     def fact(self, name: str, default: str = "") -> Fact:
-        return Fact(self.inputs.text(name, default), self.at(name))
+        return Fact(self.flags.text(name, default), self.at(name))
 
     def json(self, flag: str) -> dict[str, Any]:
-        value = self.inputs.values.get(flag)
-        return value.data if value and isinstance(value.data, dict) else self.inputs.mapping(flag)
+        value = self.flags.get(flag)
+        return value.data if value and isinstance(value.data, dict) else self.flags.mapping(flag)
 
     def key(self, flag: str, key: str, default: str = "") -> Fact:
         return Fact(text_of(self.json(flag).get(key), default), self.at(flag, key))
@@ -100,7 +99,7 @@ def _plain_start(launch: Launch, settings: dict[str, Setting]) -> Iterator[tuple
 
 def text_of(data: Any, default: str = "") -> str:
     if isinstance(data, Late):
-        raise UnknownError("it is decided at start")
+        raise UnknownValueError("it is decided at start")
     return default if data is None else spell(data)
 
 
@@ -157,7 +156,7 @@ class Pair(NamedTuple):
         return read(self.prefill), read(self.decode)
 
     def counts(self, flag: str, default: int) -> tuple[int, int]:
-        return self.prefill.inputs.count(flag, default), self.decode.inputs.count(flag, default)
+        return self.prefill.flags.size(flag, default), self.decode.flags.size(flag, default)
 
     def problem(
         self, what: str, facts: tuple[Fact, Fact], need: str, hint: str, sure: bool = True

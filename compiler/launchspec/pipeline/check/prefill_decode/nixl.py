@@ -72,12 +72,12 @@ def _check_draft(pair: Pair) -> Iterator[Problem]:
     if methods[0].text != methods[1].text or methods[0].text not in effective_settings.HIDDEN_STATE_DRAFTS:
         return
     models = pair.facts(effective_settings.draft_model)
-    if [fact.text for fact in models] != [half.inputs.text("model") for half in (pair.prefill, pair.decode)]:
+    if [fact.text for fact in models] != [half.flags.text("model") for half in (pair.prefill, pair.decode)]:
         yield from pair.equal("the draft's model", models, _HASHED)
     defaults = {
         "revision": "",
         "code_revision": "",
-        "kv_cache_dtype": pair.decode.inputs.text("kv-cache-dtype", "auto"),
+        "kv_cache_dtype": pair.decode.flags.text("kv-cache-dtype", "auto"),
     }
     defaults |= {"parallel_drafting": "false"} if pair.release < (0, 34, 0) else {}
     for key, default in defaults.items():

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from launchspec.base.problems import Problem, Report
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.model_fit.model_config import UnknownError
 from launchspec.pipeline.check.prefill_decode import connectors, nixl
 from launchspec.pipeline.check.prefill_decode.halves import (
     TRANSFER,
@@ -18,6 +17,7 @@ from launchspec.pipeline.check.prefill_decode.halves import (
     connectors_of,
 )
 from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.launch.serve_flags import UnknownValueError
 
 _ALIASES = {"NixlPullConnector": "NixlConnector"}
 # A half's own store may stand beside the connector that joins the two.
@@ -59,10 +59,10 @@ def _problems(naming: Launch, own: list[Launch], theirs: list[Launch]) -> Iterat
     )
     try:
         if any("config" in half.settings for half in (*first, *second)):
-            raise UnknownError("a --config file may hold any flag")
+            raise UnknownValueError("a --config file may hold any flag")
         for halves in (*((half, second[0]) for half in first), *((first[0], half) for half in second[1:])):
             yield from _compare(*halves)
-    except UnknownError as error:
+    except UnknownValueError as error:
         yield Rule.PAIR_DISAGREES.problem(
             f"the pair cannot be checked: {error}",
             naming.pairs_with.at,
@@ -72,7 +72,7 @@ def _problems(naming: Launch, own: list[Launch], theirs: list[Launch]) -> Iterat
 
 
 def _with_connector(nodes: list[Half]) -> list[Half]:
-    return [half for half in nodes if TRANSFER in half.inputs.values] or nodes[:1]
+    return [half for half in nodes if TRANSFER in half.flags] or nodes[:1]
 
 
 def _compare(naming: Half, named: Half) -> Iterator[Problem]:
@@ -116,7 +116,7 @@ def _kind(connector: Connector) -> str:
 
 def _role(connector: Connector) -> Fact:
     """Its own role or, where that settles nothing, that of the MultiConnector around it."""
-    with suppress(UnknownError):
+    with suppress(UnknownValueError):
         for fact in connector.option("kv_role"), connector.half.key(TRANSFER, "kv_role"):
             if fact.text in (_PRODUCER, _CONSUMER):
                 return fact
@@ -146,5 +146,5 @@ def _check(pair: Pair) -> Iterator[Problem]:
     checks = nixl.checks(pair) if pair.receiver.name.startswith("Nixl") else connectors.checks(pair)
     for check in (*checks, *connectors.ALWAYS):
         # What is decided at start may well agree.
-        with suppress(UnknownError):
+        with suppress(UnknownValueError):
             yield from check(pair)

@@ -9,9 +9,9 @@ from typing import Any
 from launchspec.base.late_text import literal_text
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
+from launchspec.catalog.accepted_values import read_json
 from launchspec.catalog.store import release_order
-from launchspec.pipeline.check.relevant_settings import flag_among
-from launchspec.pipeline.check.vllm.values import read_json
+from launchspec.pipeline.check.relevant_settings import select_flags
 from launchspec.pipeline.resolve.launch.model import Setting, Value
 
 _Settings = Mapping[str, Setting]
@@ -32,7 +32,7 @@ _FLAGS = CAUSES | {
 
 
 def deciding_settings(serve: _Settings) -> tuple[tuple[str, Setting], ...]:
-    return tuple((name, setting) for key, setting in serve.items() if (name := flag_among(key, _FLAGS)))
+    return tuple(select_flags(serve, _FLAGS).items())
 
 
 def check_combinations(

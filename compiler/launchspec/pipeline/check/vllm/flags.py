@@ -11,11 +11,11 @@ from launchspec.base.late_text import Variable
 from launchspec.base.memo import Memo
 from launchspec.base.problems import Position, Problem, Report, SpecError
 from launchspec.base.rules import Rule
-from launchspec.catalog.store import built_in
+from launchspec.catalog.store import built_in, is_built_in
 from launchspec.pipeline.check.vllm import combinations
 from launchspec.pipeline.check.vllm.hints import explain
-from launchspec.pipeline.check.vllm.image_release import images_of, is_built_in
-from launchspec.pipeline.check.vllm.single_flag import Fault, Judge
+from launchspec.pipeline.check.vllm.image_release import images_of
+from launchspec.pipeline.check.vllm.single_flag import Fault, Validator
 from launchspec.pipeline.resolve.launch.evaluate import bind
 from launchspec.pipeline.resolve.launch.model import Case, Launch, Setting, Switch, Value, Vllm
 
@@ -91,7 +91,7 @@ class Checkers:
     """One checker for each distinct release and set of extra names."""
 
     def __init__(self) -> None:
-        self._checkers = Memo(lambda *settings: Checker(Judge(*settings)))
+        self._checkers = Memo(lambda *settings: Checker(Validator(*settings)))
 
     def of(self, vllm: Vllm) -> Checker:
         return self._checkers(vllm.catalog, vllm.extra_env, vllm.extra_flags)
@@ -100,8 +100,8 @@ class Checkers:
 class Checker:
     """Judges launches by one release, each distinct setting once."""
 
-    def __init__(self, judge: Judge) -> None:
-        self._judge = judge
+    def __init__(self, validator: Validator) -> None:
+        self._validator = validator
         self._sections = {section: Memo(partial(self._prepare, section)) for section in ("serve", "env")}
         self._with_switches = Memo(self._check)
         self._other_spellings: dict[str, str] = {}
@@ -123,7 +123,7 @@ class Checker:
 
     def _prepare(self, section: str, setting: Setting) -> tuple[Setting, set[str], list[Finding]]:
         """The setting, the names that may be switches in it and, where it has none, its findings."""
-        flag = self._judge.catalog.flag(setting.key) if section == "serve" else None
+        flag = self._validator.catalog.flag(setting.key) if section == "serve" else None
         if flag and (name := flag.negates or flag.name) != setting.key:
             self._other_spellings[setting.key] = name
         names = {variable.name for variable in setting.variables()}
@@ -134,14 +134,14 @@ class Checker:
         found: dict[Fault, Finding] = {}
         for case in setting.cases:
             for sample in _samples(case, {switch.name: switch for switch in switches if switch}):
-                for fault in self._judge.judge(section, setting.key, sample.data):
+                for fault in self._validator.validate(section, setting.key, sample.data):
                     if fault not in found:
                         problem = self._problem(fault, section, setting, case, sample)
                         found[fault] = Finding(fault, section, setting, problem)
         return list(found.values())
 
     def _problem(self, fault: Fault, section: str, setting: Setting, case: Case, sample: _Sample) -> Problem:
-        message, hint = explain(fault, self._judge.catalog, section, setting.key, sample.data)
+        message, hint = explain(fault, self._validator.catalog, section, setting.key, sample.data)
         place = _place(fault, setting, case.value)
         if fault.kind == "name":
             return fault.rule.problem(message, place, hint=hint)

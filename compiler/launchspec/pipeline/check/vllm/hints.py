@@ -10,7 +10,7 @@ from launchspec.base.rules import Rule
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import REPLACEMENTS, has_name, replacement_in
 from launchspec.catalog.store import built_in
-from launchspec.pipeline.check.vllm.single_flag import Fault, Judge
+from launchspec.pipeline.check.vllm.single_flag import Fault, Validator
 
 _PREFIX = "VLLM_"
 
@@ -51,7 +51,7 @@ def _join(hints: list[str]) -> str:
 
 def _releases_without(fault: Fault, section: str, key: str, data: Any) -> str:
     def takes(catalog: Catalog) -> bool:
-        faults = Judge(catalog).judge(section, key, data)
+        faults = Validator(catalog).validate(section, key, data)
         return not any(
             other.path == fault.path[: len(other.path)] or other.path == (key,) for other in faults
         )

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from launchspec.base.late_text import text_by_default
 from launchspec.catalog.images import is_official, tagged_release
-from launchspec.catalog.model import Catalog
-from launchspec.catalog.store import built_in
 from launchspec.pipeline.resolve.launch.model import Setting, Value
-
-
-def is_built_in(catalog: Catalog) -> bool:
-    history = built_in()
-    return catalog.release in history.releases and history.catalog(catalog.release) is catalog
 
 
 def images_of(setting: Setting) -> list[tuple[Value, str]]:

@@ -11,10 +11,10 @@ from launchspec.base.late_text import Late, literal_text
 from launchspec.base.problems import did_you_mean
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import to_json, to_parts
+from launchspec.catalog import accepted_values as accepted
 from launchspec.catalog.descriptions import describe_bounds, describe_values
 from launchspec.catalog.model import Catalog, Flag, Values
 from launchspec.catalog.replacements import has_name
-from launchspec.pipeline.check.vllm import values as accepted
 
 _SHOWN = 60
 
@@ -22,8 +22,8 @@ _SHOWN = 60
 class Fault(NamedTuple):
     """What a release has against a name or a value."""
 
-    # "name": the release has no such name. "value": it refuses the value. "doubt": it only looks wrong.
-    kind: Literal["name", "value", "doubt"]
+    # "name": the release has no such name. "value": it refuses the value. "warning": it only looks wrong.
+    kind: Literal["name", "value", "warning"]
     # The flag and the keys inside it, or the variable.
     path: tuple[str, ...]
     # For a name, nothing. Otherwise a sentence that the path begins.
@@ -41,7 +41,7 @@ class Fault(NamedTuple):
         return self.rule is Rule.OUT_OF_RANGE and bool(re.search(r"lora|^mm-|^video-", self.path[0]))
 
 
-class Judge:
+class Validator:
     """Finds the faults of flags and variables in one release, but for the names that a fork adds."""
 
     def __init__(
@@ -51,7 +51,7 @@ class Judge:
         self._extra_env = extra_env
         self._extra_flags = [_with_dashes(pattern) for pattern in extra_flags]
 
-    def judge(self, section: str, key: str, data: Any) -> list[Fault]:
+    def validate(self, section: str, key: str, data: Any) -> list[Fault]:
         if section == "env":
             return list(self._variable(key, data))
         return [fault for fault in self._flag(key, data) if not self._is_extra(fault.path)]
@@ -71,7 +71,7 @@ class Judge:
             yield from self._word((name,), values, text)
             if "text" in values.types and _is_yes_read_as_off(values, text):
                 yield Fault(
-                    "doubt", (name,), f"is off when it is {_quote(text)}", "write 1", Rule.MISREAD_VALUE
+                    "warning", (name,), f"is off when it is {_quote(text)}", "write 1", Rule.MISREAD_VALUE
                 )
 
     def _flag(self, key: str, data: Any) -> Iterator[Fault]:
@@ -86,7 +86,7 @@ class Judge:
             return
         path = (flag.name,)
         if flag.values.deprecated:
-            yield Fault("doubt", path, "is deprecated", rule=Rule.DEPRECATED_FLAG)
+            yield Fault("warning", path, "is deprecated", rule=Rule.DEPRECATED_FLAG)
         if flag.style in ("negatable", "store_true"):
             yield from _toggle(flag, data)
         elif flag.style == "json":
@@ -111,7 +111,7 @@ class Judge:
                 faults = [fault._replace(hint="write a list, as in [a, b]") for fault in faults]
             elif not faults and isinstance(item, bool) and not flag.nargs:
                 complaint = f"takes text, so it gets the word {_quote(text)}"
-                faults = [Fault("doubt", path, complaint, rule=Rule.MISREAD_VALUE)]
+                faults = [Fault("warning", path, complaint, rule=Rule.MISREAD_VALUE)]
             yield from faults
 
     def _word(self, path: tuple[str, ...], values: Values, text: str) -> Iterator[Fault]:
@@ -129,7 +129,7 @@ class Judge:
             if "text" in values.types and not (text.strip().startswith("{") and text.strip().endswith("}")):
                 if text.lstrip().startswith("{"):
                     complaint = 'is not closed with "}", so it is read as plain text'
-                    yield Fault("doubt", path, complaint, rule=Rule.MISREAD_VALUE)
+                    yield Fault("warning", path, complaint, rule=Rule.MISREAD_VALUE)
                 return
             try:
                 data = accepted.read_json(text, sizes=values.closed)
@@ -181,14 +181,16 @@ def _doubts(path: tuple[str, ...], values: Values, data: Any, number: float | No
         hint = (
             f"it is a fraction: write {number / 100:g}" if values.maximum == 1 and 1 < number <= 100 else ""
         )
-        yield Fault("doubt", path, f"must be {describe_bounds(values)}, not {data}", hint, Rule.OUT_OF_RANGE)
+        yield Fault(
+            "warning", path, f"must be {describe_bounds(values)}, not {data}", hint, Rule.OUT_OF_RANGE
+        )
     elif values.known and isinstance(data, str):
         # A class path names a plugin, and "auto" and "none" often stand for the default.
         usual = ("", "auto", "none", *map(_folded, values.known))
         if "." not in data and _folded(data) not in usual:
             rule = Rule.UNKNOWN_PARSER if path[-1].endswith("parser") else Rule.UNKNOWN_CHOICE
             yield Fault(
-                "doubt", path, f"has no built-in {_quote(data)}", did_you_mean(data, values.known), rule
+                "warning", path, f"has no built-in {_quote(data)}", did_you_mean(data, values.known), rule
             )
 
 

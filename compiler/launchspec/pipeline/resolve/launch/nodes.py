@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
-from launchspec.catalog.store import load_catalog
+from launchspec.pipeline.resolve.launch.serve_flags import BACKEND_FLAGS, by_full_name, whole_number
 from launchspec.pipeline.resolve.layers.edits import Edit, Layer
 from launchspec.pipeline.resolve.layers.merge import EMPTY, MergedKey, Merger, State
 from launchspec.pipeline.validate.names import Names
-
-T = TypeVar("T")
 
 # The kind of the layer that holds what follows from a node's place.
 DERIVED = "ranks of node"
@@ -23,9 +19,6 @@ RANK_FLAGS = ("node-rank", "data-parallel-rank", "data-parallel-start-rank")
 ADDRESS_FLAGS = ("data-parallel-address", "master-addr")
 # With one of these, vLLM spreads replicas over the machines, and node ranks play no part.
 _REPLICA_FLAGS = ("data-parallel-size-local", "data-parallel-start-rank", "data-parallel-rank")
-# Their product is the GPUs of one replica.
-REPLICA_SIZES = ("tensor-parallel-size", "pipeline-parallel-size", "prefill-context-parallel-size")
-BACKEND_FLAGS = ("distributed-executor-backend", "data-parallel-backend")
 BALANCER_FLAGS = (
     "data-parallel-external-lb", "data-parallel-hybrid-lb", "data-parallel-multi-port-external-lb",
 )  # fmt: skip
@@ -64,17 +57,6 @@ def split_nodes(state: State, merger: Merger) -> list[Node]:
         layer = Layer(DERIVED, node.name, _derived(serve, flags, at))
         ranked.append(Node(node.name, (*node.layers, layer), merger.apply(node.state, (layer,))))
     return ranked
-
-
-def by_full_name(serve: Mapping[str, T]) -> dict[str, T]:
-    """The entries of `serve` under their flags' full names, since vLLM takes a flag's start for the flag."""
-    return {_full_name(key): entry for key, entry in serve.items()}
-
-
-@lru_cache(maxsize=4096)
-def _full_name(key: str) -> str:
-    flag = load_catalog().flag(key)
-    return flag.name if flag and not flag.negates else key
 
 
 def _takes_ranks(serve: dict[str, MergedKey]) -> bool:
@@ -138,21 +120,6 @@ def _follower(serve: dict[str, MergedKey], rank: int, nnodes: int) -> Flags:
 def leads_replica(rank: int, nnodes: int, replicas: int) -> bool:
     """Whether a node is the first of a replica's nodes. Behind a balancer, just those have an API server."""
     return rank % max(nnodes // replicas, 1) == 0
-
-
-def whole_number(data: object) -> int | None:
-    """A rank, a count or a port, whether it is written as a number or as text."""
-    text = str(data)
-    return int(text) if len(text) < 10 and text.isascii() and text.isdigit() else None
-
-
-def gpus_on_machine(number: Callable[[str, int], int], is_one_replica: bool) -> int:
-    """How many GPUs the parallel sizes need on one machine. `number` gives a flag's value, or a default."""
-    replica = math.prod(number(key, 1) for key in REPLICA_SIZES)
-    replicas = number("data-parallel-size", 1)
-    if (nodes := number("nnodes", 1)) > 1:
-        return math.ceil(replica * replicas / nodes)
-    return replica if is_one_replica else replica * number("data-parallel-size-local", replicas)
 
 
 def _ranks(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[int]:

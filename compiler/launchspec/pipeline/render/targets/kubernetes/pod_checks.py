@@ -8,11 +8,11 @@ from typing import Any
 
 from launchspec.base.problems import Problem, suggest
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.deployment.gpu_count import Supply, check_supply
+from launchspec.pipeline.check.deployment.too_few_gpus import Supply, check_supply
 from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES
 from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate
-from launchspec.pipeline.resolve.launch.nodes import whole_number
+from launchspec.pipeline.resolve.launch.serve_flags import whole_number
 
 _IS_GENERATED = re.compile(r"volume-\d+").fullmatch
 

@@ -13,7 +13,6 @@ from launchspec.pipeline.render.serve_arguments import DEFAULT_PORT, Engine
 from launchspec.pipeline.render.snapshot import Snapshot
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES, adds
 from launchspec.pipeline.resolve.launch.model import Launch
-from launchspec.pipeline.resolve.launch.nodes import whole_number
 
 _PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
 _PROBE_SECONDS = 10
@@ -27,7 +26,7 @@ class Server:
         self._nodes = nodes
         self.engine = engine = Engine(snapshot.launch, snapshot.target, snapshot.serve)
         self._published = self._read_ports()
-        self.headless = engine.headless
+        self.headless = engine.flags.headless
         self.leads = (bool(snapshot.launch.node) or engine.number("nnodes", 1) > 1) and not engine.follows
         # A launch without arguments runs the image's own command, whose port is known only from `ports`.
         usual = DEFAULT_PORT if snapshot.launch.serve else next(iter(self._published.values()), DEFAULT_PORT)
@@ -35,7 +34,7 @@ class Server:
         self.port = engine.number("port", usual) if needs_port else 0
         # The container's ports by name. The probes use the last.
         self.named_ports = {"api": self.port} if needs_port else {}
-        if needs_port and engine.is_on("data-parallel-multi-port-external-lb"):
+        if needs_port and engine.flags.is_on("data-parallel-multi-port-external-lb"):
             ranks = range(1, min(engine.number("data-parallel-size-local", 1), 1024))
             self.named_ports |= {f"api-{rank}": self.port + rank for rank in ranks}
             self.named_ports["health"] = engine.number(*engine.health_port_flag)
@@ -82,15 +81,16 @@ class Server:
         """Return HTTP or HTTPS, or "" if the kubelet, which has no client certificate, cannot GET /health."""
         engine = self.engine
         if "ssl-certfile" not in engine.flags:
-            return "" if engine.is_on("grpc") else "HTTP"
-        return "" if engine.is_on("grpc") or engine.text("ssl-cert-reqs") not in ("", "0", "1") else "HTTPS"
+            return "" if engine.flags.is_on("grpc") else "HTTP"
+        needs_certificate = engine.flags.written("ssl-cert-reqs") not in ("", "0", "1")
+        return "" if engine.flags.is_on("grpc") or needs_certificate else "HTTPS"
 
     def listening_ports(self) -> list[int | None]:
         """Return the ports on which vLLM listens. The list is empty if they are unknown."""
         engine = self.engine
-        if self.named_ports or engine.headless:
+        if self.named_ports or engine.flags.headless:
             return list(self.named_ports.values())
-        port = whole_number(engine.text("port") or DEFAULT_PORT)
+        port = engine.flags.number("port", DEFAULT_PORT)
         return (
             [port] if port and engine.health_port_flag[0] == "port" and "config" not in engine.flags else []
         )
@@ -98,7 +98,7 @@ class Server:
     def head_probes(self, script: str, head: str, port: int, startup_seconds: int) -> dict[str, Any]:
         """Build probes that stop this node once the head at that address has been up and has gone."""
         # A server that listens on one address is left to exit by itself, as it does when its engine dies.
-        anywhere = self.named_ports and self.engine.text("host") in ("", "0.0.0.0")
+        anywhere = self.named_ports and self.engine.flags.written("host") in ("", "0.0.0.0")
         own = ["127.0.0.1", str([*self.named_ports.values()][-1])] if anywhere else []
         action = {"exec": {"command": ["bash", "-c", script, "probe", head, str(port), *own]}}
         probes = _probes(action, startup_seconds)

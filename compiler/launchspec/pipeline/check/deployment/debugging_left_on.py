@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from launchspec.base.late_text import literal_text
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.deployment.default_values import Values
+from launchspec.pipeline.resolve.launch.serve_flags import SectionValues
 
 _EFFECTS = {
     "VLLM_TRACE_FUNCTION": "logs every Python call, which makes vLLM many times slower",
@@ -34,7 +34,7 @@ _OFF = "", "0", "false", "off", "no"
 VARIABLES = frozenset(_EFFECTS)
 
 
-def check_debugging(env: Values) -> Iterator[Problem]:
+def check_debugging(env: SectionValues) -> Iterator[Problem]:
     for name, value in env.items():
         text = (literal_text(value.parts) or "").strip().lower() if name in _EFFECTS else ""
         if text not in _OFF and text == _COSTLY_LEVEL.get(name, text):

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from launchspec.base.late_text import Parts, Variable
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.deployment.default_values import Start
+from launchspec.pipeline.check.deployment.default_values import DefaultValues
 
 FLAGS = frozenset({"api-key"})
 VARIABLES = frozenset({"VLLM_API_KEY"})
 
 
-def check_api_key(start: Start) -> Iterator[Problem]:
+def check_api_key(start: DefaultValues) -> Iterator[Problem]:
     # The flag hides the variable, even where it is empty.
     if value := start.serve.get("api-key"):
         name, keys = "api-key", value.words[1:]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,14 +10,12 @@ from launchspec.base.late_text import literal_text
 from launchspec.base.phrases import count
 from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.deployment.default_values import Start, Values, unless_unknown
-from launchspec.pipeline.check.model_fit.kv_pool import Inputs
-from launchspec.pipeline.check.model_fit.model_config import UnknownError
-from launchspec.pipeline.resolve.launch.nodes import (
+from launchspec.pipeline.check.deployment.default_values import DefaultValues, unless_unknown
+from launchspec.pipeline.resolve.launch.serve_flags import (
     BACKEND_FLAGS,
     REPLICA_SIZES,
-    gpus_on_machine,
-    whole_number,
+    SectionValues,
+    ServeFlags,
 )
 
 _SIZES = *REPLICA_SIZES, "data-parallel-size", "data-parallel-size-local"
@@ -35,31 +32,18 @@ class Supply(NamedTuple):
     at: Position
 
 
-def device_ids(values: Values, key: str) -> list[str]:
+def device_ids(values: SectionValues, key: str) -> list[str]:
     """The GPUs that a variable or a flag lists. There are none where it is unset, or is no such list."""
     text = literal_text(values[key].parts) if key in values else None
     ids = (text or "").replace(",", " ").split()
     return ids if all(map(_IS_DEVICE, ids)) else []
 
 
-def needed_here(serve: Values) -> int:
-    """How many GPUs the launch uses on its machine, unless Ray spreads it."""
-    flags = Inputs(serve)
-
-    def number(key: str, default: int) -> int:
-        found = whole_number(flags.text(key, str(default)))
-        if found is None:
-            raise UnknownError(f"{key} is not a number")
-        return found
-
-    return gpus_on_machine(number, "data-parallel-rank" in serve)
-
-
-def size_places(serve: Values) -> list[Position]:
+def size_places(serve: ServeFlags) -> list[Position]:
     return [serve[key].at for key in _SIZES if key in serve and serve[key].text != "1"]
 
 
-def is_final(start: Start) -> bool:
+def is_final(start: DefaultValues) -> bool:
     """Whether the sizes hold as written. The release or a program in between may see to it that they fit."""
     entrypoint = start.container["entrypoint"].text if "entrypoint" in start.container else "vllm serve"
     direct = entrypoint.endswith(("vllm serve", "api_server", "api_server --model"))
@@ -67,7 +51,7 @@ def is_final(start: Start) -> bool:
 
 
 @unless_unknown
-def check_machine(start: Start) -> Iterator[Problem]:
+def check_machine(start: DefaultValues) -> Iterator[Problem]:
     """The parallel sizes against `gpu.count`, and against the GPUs that the launch picks by id."""
     if start.gpu and start.gpu.count and start.gpu.count_at:
         supply = Supply(start.gpu.count, "gpu.count is", start.gpu.count_at)
@@ -80,35 +64,33 @@ def check_machine(start: Start) -> Iterator[Problem]:
 
 
 @unless_unknown
-def check_supply(serve: Values, supply: Supply, certain: bool = False) -> Iterator[Problem]:
-    flags = Inputs(serve)
+def check_supply(flags: ServeFlags, supply: Supply, certain: bool = False) -> Iterator[Problem]:
     if flags.text("config") or any(flags.text(key, "mp") not in ("mp", "uni") for key in BACKEND_FLAGS):
         return
-    if (needed := needed_here(serve)) > supply.size:
-        spread = flags.count("nnodes", 1) > 1
+    if (needed := flags.gpus()) > supply.size:
+        spread = flags.size("nnodes", 1) > 1
         more = "add a node" if spread else "spread the launch over machines with nodes or Ray"
         yield Rule.TOO_FEW_GPUS.problem(
             f"the parallel sizes need {count(needed, 'GPU')} on {'each' if spread else 'one'} machine, "
             f"but {supply.what} only {supply.size}",
-            *dict.fromkeys((*size_places(serve), supply.at)),
+            *dict.fromkeys((*size_places(flags), supply.at)),
             hint=f"lower a size, give it more GPUs, or {more}",
             warning=not certain,
         )
 
 
 @unless_unknown
-def check_ray_cluster(nodes: Sequence[Start]) -> Iterator[Problem]:
+def check_ray_cluster(nodes: Sequence[DefaultValues]) -> Iterator[Problem]:
     """The sizes of a launch on Ray against the GPUs of all its nodes. The cluster may have others."""
     counts = [(node.gpu.count, node.gpu.count_at) for node in nodes if node.gpu]
     known = [(size, at) for size, at in counts if size and at]
     total = sum(size for size, _ in known)
-    for flags in (Inputs(node.serve) for node in nodes if len(known) == len(nodes)):
-        if "ray" in map(flags.text, BACKEND_FLAGS):
-            needed = math.prod(flags.count(key, 1) for key in (*REPLICA_SIZES, "data-parallel-size"))
-            if needed > total:
+    for flags in (node.serve for node in nodes if len(known) == len(nodes)):
+        if flags.ray_flag:
+            if (needed := flags.total_gpus()) > total:
                 yield Rule.TOO_FEW_GPUS.problem(
                     f"the parallel sizes need {count(needed, 'GPU')}, but the nodes have only {total}",
-                    *dict.fromkeys((*size_places(flags.values), *(at for _, at in known))),
+                    *dict.fromkeys((*size_places(flags), *(at for _, at in known))),
                     hint="Ray would wait for the rest: lower a size, or add a node",
                     warning=True,
                 )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.deployment.default_values import Start
+from launchspec.pipeline.check.deployment.default_values import DefaultValues
 from launchspec.pipeline.check.deployment.path_arguments import NamedPath, named_paths
 from launchspec.pipeline.check.deployment.volumes import (
     Mount,
@@ -18,14 +18,13 @@ from launchspec.pipeline.check.deployment.volumes import (
 )
 from launchspec.pipeline.check.nodes import FRONTEND
 
-FLAGS = frozenset({"headless"})
 KEYS = frozenset({"build", "entrypoint"})
 # Where vLLM's image has files of its own, and where other images tend to.
 _IN_STOCK_IMAGE = "/usr", "/etc/ssl/certs", "/vllm-workspace/examples", "/opt/launchspec"
 _IN_OTHER_IMAGES = *_IN_STOCK_IMAGE, "/opt", "/app", "/workspace", "/vllm-workspace"
 
 
-def check_files_are_mounted(start: Start) -> Iterator[Problem]:
+def check_files_are_mounted(start: DefaultValues) -> Iterator[Problem]:
     container = start.container
     paths = [named for named in named_paths(start.serve) if named.is_local]
     entrypoint = container["entrypoint"].text if "entrypoint" in container else "vllm serve"
@@ -35,11 +34,10 @@ def check_files_are_mounted(start: Start) -> Iterator[Problem]:
     mounts = mounts_of(container)
     if mounts is None:
         return
-    headless = "headless" in start.serve and start.serve["headless"].data is True
     in_image = _IN_STOCK_IMAGE if has_official_image(container) else _IN_OTHER_IMAGES
     for named in paths:
         path = path_inside(container, named.path)
-        if not path or (headless and (named.flag in FRONTEND or named.flag.startswith("ssl-"))):
+        if not path or (start.serve.headless and (named.flag in FRONTEND or named.flag.startswith("ssl-"))):
             continue
         # A folder is there too where its files are mounted one by one.
         if any(is_under(path, mount.target) or is_under(mount.target, path) for mount in mounts):

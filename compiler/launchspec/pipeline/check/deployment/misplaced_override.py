@@ -7,14 +7,9 @@ from typing import Any
 
 from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.deployment.default_values import (
-    Read,
-    Values,
-    flags_of,
-    json_object,
-    unless_unknown,
-)
+from launchspec.pipeline.check.deployment.default_values import Read, json_object, unless_unknown
 from launchspec.pipeline.resolve.launch.model import Setting
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 
 FLAGS = frozenset({"hf-overrides"})
 _TEXT_PARTS = ("text_config",), ("llm_config",), ("language_config",), ("thinker_config", "text_config")
@@ -32,19 +27,18 @@ _FORWARDING = "hunyuan_vl", "ultravox"
 
 
 @unless_unknown
-def check_override_levels(serve: Values, read: Read, written: Setting | None = None) -> Iterator[Problem]:
+def check_override_levels(flags: ServeFlags, read: Read, written: Setting | None = None) -> Iterator[Problem]:
     """The overrides that vLLM would take and not apply.
 
     `read` gives a file of the model by its name. With the flag's setting, a problem points at its own key.
     """
-    flags = flags_of(serve, FLAGS)
     overrides = flags.mapping("hf-overrides")
     config = json_object(read("config.json")) if overrides else {}
     if not config or config.get("model_type") in _FORWARDING:
         return
 
     def place(key: str) -> Position:
-        return written.position(key) if written else flags.values["hf-overrides"].at
+        return written.position(key) if written else flags["hf-overrides"].at
 
     path = next((path for path in _TEXT_PARTS if _part(config, path)), ())
     for key in overrides:

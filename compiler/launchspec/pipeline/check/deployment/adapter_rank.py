@@ -7,28 +7,22 @@ from collections.abc import Iterator
 
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.deployment.default_values import (
-    Read,
-    Values,
-    flags_of,
-    json_object,
-    unless_unknown,
-)
+from launchspec.pipeline.check.deployment.default_values import Read, json_object, unless_unknown
 from launchspec.pipeline.check.deployment.path_arguments import ADAPTER_FLAGS, named_paths
+from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 
-FLAGS = frozenset({"max-lora-rank", "config", "headless"})
+FLAGS = frozenset({"max-lora-rank", "config"})
 _DEFAULT_LIMIT = 16
 _LIMITS = 8, 16, 32, 64, 128, 256, 320, 512
 
 
 @unless_unknown
-def check_adapter_ranks(serve: Values, read_path: Read) -> Iterator[Problem]:
+def check_adapter_ranks(flags: ServeFlags, read_path: Read) -> Iterator[Problem]:
     """`read_path` gives a file by a path that begins with the adapter's, as its flag has it."""
-    flags = flags_of(serve, FLAGS)
-    if flags.is_on("headless") or (flags.text("config") and not flags.text("max-lora-rank")):
+    if flags.headless or (flags.text("config") and not flags.text("max-lora-rank")):
         return
-    limit, given = flags.count("max-lora-rank", _DEFAULT_LIMIT), flags.values.get("max-lora-rank")
-    for adapter in (named for named in named_paths(serve) if named.flag in ADAPTER_FLAGS):
+    limit, given = flags.size("max-lora-rank", _DEFAULT_LIMIT), flags.get("max-lora-rank")
+    for adapter in (named for named in named_paths(flags) if named.flag in ADAPTER_FLAGS):
         rank = json_object(read_path(posixpath.join(adapter.path, "adapter_config.json"))).get("r")
         if type(rank) is int and rank > limit:
             enough = next((size for size in _LIMITS if size >= rank), None)
