@@ -83,5 +83,5 @@ def test_a_revision_reads_like_the_folder_did(project):
     assert [revision.read(path).text for path in [*listed, "../outside/c.yaml"]] == texts
     with pytest.raises(SpecError, match="no such file"):
         revision.read("absent")
-    with pytest.raises(SpecError, match="is no git revision"):
+    with pytest.raises(SpecError, match="is not a git revision"):
         GitRevision(project.root / "specs", "--all")

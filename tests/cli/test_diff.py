@@ -187,7 +187,7 @@ def test_names_of_both_launches_and_branches_need_as(release):
         (["HEAD~9"], '"HEAD~9" is no launch, git revision or bundle'),
         (["HEAD~9"], "in a shallow clone"),
         (["specs/a.yaml", "specs/tables.yaml"], "it is a path: name a launch"),
-        (["HEAD..nowhere"], '"nowhere" is no git revision'),
+        (["HEAD..nowhere"], '"nowhere" is not a git revision'),
         (["plain", "HEAD", "--as", "launches"], 'unknown launch "HEAD"'),
     ],
 )

@@ -6,7 +6,7 @@ from launchspec.base.rules import Rule
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Refuse to go on without these modules, and name the extra that installs them."""
+    """Raise a SpecError that names the extra to install, if one of these modules is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise Rule.MISSING_DEPENDENCY.error(

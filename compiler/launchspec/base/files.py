@@ -12,8 +12,78 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def replace_files(contents: Mapping[str, bytes] | Mapping[Path, bytes], *, exclusive: bool = False) -> None:
+    """Write all of these files or none. On failure, raise an OSError that names the file.
+
+    An existing file keeps its mode and owner, and a symlink is followed. With `exclusive`, an existing file
+    or symlink raises FileExistsError instead. If the process is killed, each file is either old or new.
+    """
+    with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as undo:
+        steps = []
+        for path, content in contents.items():
+            with _errors_naming(path):
+                target = Path(path if exclusive else os.path.realpath(path))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if exclusive:
+                    # Reserve the name, so that a concurrent run cannot take it.
+                    write_new(target, b"")
+                    undo.callback(target.unlink, missing_ok=True)
+                new = _temporary_file(target, content, cleanup)
+                # Make the backup in advance, so that a rollback needs no disk space.
+                needs_copy = len(contents) > 1 and target.exists() and not exclusive
+                old = _temporary_file(target, target.read_bytes(), cleanup) if needs_copy else None
+            steps.append((path, target, new, old))
+        for path, target, new, old in steps:
+            with _errors_naming(path):
+                was_there = target.exists()
+                new.replace(target)
+            if old:
+                undo.callback(old.replace, target)
+            elif not was_there:
+                undo.callback(target.unlink)
+        undo.pop_all()
+
+
+def replace_file(path: str | Path, content: bytes, *, exclusive: bool = False) -> None:
+    """Write one file as `replace_files` does. The path may also be a device or a pipe."""
+    if not exclusive and _is_device_or_pipe(path):
+        Path(path).write_bytes(content)
+    else:
+        replace_files({str(path): content}, exclusive=exclusive)
+
+
+@contextlib.contextmanager
+def replacing(path: str | Path) -> Iterator[BinaryIO]:
+    """Open a stream for content too large for memory. It replaces the file if the block succeeds."""
+    if _is_device_or_pipe(path):
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    with contextlib.ExitStack() as cleanup:
+        with _errors_naming(path):
+            target = Path(os.path.realpath(path))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = _temporary_file(target, b"", cleanup)
+        with open(draft, "wb") as stream:
+            yield stream
+        draft.replace(target)
+
+
+@contextlib.contextmanager
+def locked(folder: str | Path) -> Iterator[None]:
+    """Lock the folder for the block, waiting for any other run that has the lock."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems cannot lock a folder; renames are still atomic there.
+        with contextlib.suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def write_new(path: str | Path, content: bytes, mode: int = 0o666) -> None:
-    """Create a file where there is none. A reader may see it half written."""
+    """Create a file that does not exist yet. This is not atomic."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
         while content:
@@ -23,10 +93,10 @@ def write_new(path: str | Path, content: bytes, mode: int = 0o666) -> None:
 
 
 def write_like(path: str | Path, content: bytes, old: str | Path) -> None:
-    """Create a file with the mode, access lists and owner of `old`, as far as this user may give them."""
+    """Create a file with the mode, ACLs and owner of `old`, as far as this user may set them."""
     status = os.stat(old)
     write_new(path, content, 0o600)
-    # Only root may give a file away, but any member may keep its group.
+    # Only root may set the owner, but any member of the group may set the group.
     for owner in status.st_uid, -1:
         with contextlib.suppress(OSError):
             os.chown(path, owner, status.st_gid)
@@ -37,59 +107,15 @@ def write_like(path: str | Path, content: bytes, old: str | Path) -> None:
         os.utime(path)
 
 
-def replace_files(contents: Mapping[str, bytes] | Mapping[Path, bytes], *, exclusive: bool = False) -> None:
-    """Put these files in place, or raise an OSError that names one, with every file as it was.
-
-    A file that is there keeps its mode and owner, and a link is written through. With `exclusive`, either
-    raises FileExistsError instead. A killed process leaves each file old or new.
-    """
-    with contextlib.ExitStack() as drafts, contextlib.ExitStack() as undo:
-        steps = []
-        for path, content in contents.items():
-            with _naming(path):
-                target = Path(path if exclusive else os.path.realpath(path))
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if exclusive:
-                    # Claims the name, also against a run beside this one.
-                    write_new(target, b"")
-                    undo.callback(target.unlink, missing_ok=True)
-                new = _draft(target, content, drafts)
-                # Made now, so that going back needs no room on the disk.
-                needs_copy = len(contents) > 1 and target.exists() and not exclusive
-                old = _draft(target, target.read_bytes(), drafts) if needs_copy else None
-            steps.append((path, target, new, old))
-        for path, target, new, old in steps:
-            with _naming(path):
-                was_there = target.exists()
-                new.replace(target)
-            if old:
-                undo.callback(old.replace, target)
-            elif not was_there:
-                undo.callback(target.unlink)
-        undo.pop_all()
+def _is_device_or_pipe(path: str | Path) -> bool:
+    """Return whether the path is something like /dev/stdout, which must be written to and not replaced."""
+    return Path(path).is_char_device() or Path(path).is_fifo()
 
 
-@contextlib.contextmanager
-def replacing(path: str | Path) -> Iterator[BinaryIO]:
-    """A stream whose bytes take the file's place once the block ends well."""
-    if Path(path).is_char_device() or Path(path).is_fifo():
-        with open(path, "wb") as stream:
-            yield stream
-        return
-    with contextlib.ExitStack() as drafts:
-        with _naming(path):
-            target = Path(os.path.realpath(path))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft = _draft(target, b"", drafts)
-        with open(draft, "wb") as stream:
-            yield stream
-        draft.replace(target)
-
-
-def _draft(target: Path, content: bytes, drafts: contextlib.ExitStack) -> Path:
-    """A hidden file that can take the target's place. It goes when `drafts` is closed."""
+def _temporary_file(target: Path, content: bytes, cleanup: contextlib.ExitStack) -> Path:
+    """Write a hidden file that can be renamed onto `target`. Closing `cleanup` deletes it."""
     draft = target.with_name(f".launchspec-{os.urandom(6).hex()}.tmp")
-    drafts.callback(_discard, draft)
+    cleanup.callback(_discard, draft)
     if target.is_file():
         write_like(draft, content, target)
     elif target.is_dir():
@@ -102,40 +128,15 @@ def _draft(target: Path, content: bytes, drafts: contextlib.ExitStack) -> Path:
 
 
 def _discard(draft: Path) -> None:
-    # Where the draft could not be made, this fails too, and would hide the cause.
+    # If creating the file failed, deleting it fails too, and that error would hide the first.
     with contextlib.suppress(OSError):
         draft.unlink()
 
 
 @contextlib.contextmanager
-def _naming(path: str | Path) -> Iterator[None]:
-    """Make an OSError name the user's file, and not a draft."""
+def _errors_naming(path: str | Path) -> Iterator[None]:
+    """Make an OSError name the user's file, and not a temporary one."""
     try:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-
-
-def replace_file(path: str | Path, content: bytes, *, exclusive: bool = False) -> None:
-    """Put a whole file in place. It keeps the mode and owner of one that is there, and writes through a link.
-
-    With `exclusive`, a file or a link that is there raises FileExistsError instead.
-    """
-    if not exclusive and (Path(path).is_char_device() or Path(path).is_fifo()):
-        # Such as /dev/stdout, which must stay what it is.
-        Path(path).write_bytes(content)
-    else:
-        replace_files({str(path): content}, exclusive=exclusive)
-
-
-@contextlib.contextmanager
-def locked(folder: str | Path) -> Iterator[None]:
-    """Hold the folder's lock for the block, and wait for it where another run has it."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        # Some network file systems cannot lock a folder; renames are still atomic there.
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

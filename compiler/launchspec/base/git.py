@@ -1,4 +1,4 @@
-"""git's own record of files: those of a commit or of the index, with their links and submodules."""
+"""Run git, and read the files of a commit or the index, following symlinks and submodules."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ _MAX_LINKS = 40
 
 
 def git(folder: str | Path, *arguments: str, **variables: str) -> bytes:
-    """Run git with these extra variables and return its output. A failure is a SpecError in git's words."""
+    """Run git with extra environment variables and return its output. Raise a SpecError if it fails."""
     env = dict(os.environ)
-    # A hook gets these for the top of its checkout. In another folder they would mean something else.
+    # git sets these for a hook, relative to the top of the checkout. They would be wrong in another folder.
     env.pop("GIT_INDEX_FILE", None)
     if env.keys() >= {"GIT_DIR", "GIT_WORK_TREE"}:
         env |= {name: os.path.abspath(env[name]) for name in ("GIT_DIR", "GIT_WORK_TREE")}
@@ -42,34 +42,34 @@ def git(folder: str | Path, *arguments: str, **variables: str) -> bytes:
 class Checkout(NamedTuple):
     """A repository, or one of its submodules."""
 
-    top: Path  # the folder of the outermost one
-    store: Path  # its own .git folder
-    path: str = ""  # of a submodule, from `top`
+    top: Path  # the working tree of the outermost repository
+    git_dir: Path  # its own .git folder
+    path: str = ""  # a submodule's path, relative to `top`
 
     @classmethod
     def around(cls, path: str | Path) -> Checkout:
-        """The repository that holds this path, which need not exist."""
+        """Find the repository that contains this path. The path need not exist."""
         absolute = Path(os.path.realpath(path))
         inside = next(folder for folder in (absolute, *absolute.parents) if folder.is_dir())
-        top, store = (git(inside, "rev-parse", what) for what in ("--show-toplevel", "--absolute-git-dir"))
-        return cls(Path(os.fsdecode(top[:-1])), Path(os.fsdecode(store[:-1])))
+        top, git_dir = (git(inside, "rev-parse", what) for what in ("--show-toplevel", "--absolute-git-dir"))
+        return cls(Path(os.fsdecode(top[:-1])), Path(os.fsdecode(git_dir[:-1])))
 
     def run(self, *arguments: str, **variables: str) -> bytes:
-        # A submodule's own folder may be gone, and its objects are still of use.
-        place = {"GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.top)}
+        # Run from the top: a submodule's working tree may be gone while its objects are still readable.
+        place = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.top)}
         return git(self.top, *arguments, **place | variables)
 
     def rows(self, *arguments: str, **variables: str) -> list[str]:
-        """The output of a command that was given -z."""
+        """Run a command that was given -z, and split its output."""
         return os.fsdecode(self.run(*arguments, **variables)).split("\0")[:-1]
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     """A file, a link or a submodule."""
 
     mode: str
     id: str
-    size: int  # 0 in the index, which does not say
+    size: int  # 0 for the index, which does not record it
     checkout: Checkout
 
     def content(self) -> bytes:
@@ -77,57 +77,57 @@ class Entry(NamedTuple):
 
 
 class Tree:
-    """Files by their path from the top. A submodule is opened at its pinned commit once a path enters it."""
+    """A repository's files by path. A submodule is loaded, at its pinned commit, when a path enters it."""
 
-    def __init__(self, entries: dict[str, Entry]) -> None:
+    def __init__(self, entries: dict[str, TreeEntry]) -> None:
         self._entries = entries
-        self._targets: dict[str, str] = {}
+        self._link_targets: dict[str, str] = {}
 
     @classmethod
     def of_commit(cls, checkout: Checkout, commit: str) -> Tree:
-        return cls(_committed(checkout, commit))
+        return cls(_commit_entries(checkout, commit))
 
     @classmethod
     def of_index(cls, checkout: Checkout) -> Tree:
-        """What the next commit would hold, or in a hook the one that is being made."""
+        """Return the files of the next commit. In a hook, that is the commit being made."""
         # `git commit -a` and `git commit FILE` make an index of their own, in the .git folder.
         given = os.environ.get("GIT_INDEX_FILE")
-        index = Path(os.path.realpath(checkout.top / given)) if given else checkout.store / "index"
-        variables = {"GIT_INDEX_FILE": str(index)} if index.parent == checkout.store else {}
-        # These were only announced, with `git add -N`.
-        announced = set(checkout.rows("diff-files", "-z", "--name-only", "--diff-filter=A", **variables))
+        index = Path(os.path.realpath(checkout.top / given)) if given else checkout.git_dir / "index"
+        variables = {"GIT_INDEX_FILE": str(index)} if index.parent == checkout.git_dir else {}
+        # `git add -N` lists a file in the index, but a commit leaves it out.
+        intent_to_add = set(checkout.rows("diff-files", "-z", "--name-only", "--diff-filter=A", **variables))
         entries = {}
         for row in checkout.rows("ls-files", "-sz", **variables):
             details, path = row.split("\t", 1)
             mode, blob, _ = details.split()
-            if path not in announced:
-                entries[path] = Entry(mode, blob, 0, checkout)
+            if path not in intent_to_add:
+                entries[path] = TreeEntry(mode, blob, 0, checkout)
         return cls(entries)
 
     def submodules(self) -> list[str]:
-        """The paths of those that were not opened."""
+        """Return the paths of the submodules that have not been loaded."""
         return [path for path, entry in self._entries.items() if entry.mode == _SUBMODULE]
 
     def locate(self, path: str) -> str:
-        """The path with its links followed. One that leaves the repository starts with .. or /."""
+        """Resolve the symlinks in a path. A result outside the repository starts with .. or /."""
         located = posixpath.normpath(path)
         for _ in range(_MAX_LINKS):
             link = self._first_link(located)
             if link is None:
                 return located
-            if link not in self._targets:
-                self._targets[link] = os.fsdecode(self._entries[link].content())
-            target = posixpath.join(posixpath.dirname(link), self._targets[link])
+            if link not in self._link_targets:
+                self._link_targets[link] = os.fsdecode(self._entries[link].content())
+            target = posixpath.join(posixpath.dirname(link), self._link_targets[link])
             located = posixpath.normpath(target + located[len(link) :])
         raise Rule.UNREADABLE_FILE.error(f"cannot read {path} from git: its links form a loop")
 
-    def file(self, path: str) -> Entry | None:
+    def file(self, path: str) -> TreeEntry | None:
         return self._entries.get(self.locate(path))
 
-    def files(self, path: str, above: frozenset[str] = frozenset()) -> Iterator[str]:
-        """Every file below a folder, by its path from there, without hidden ones."""
+    def files(self, path: str, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
+        """Yield the relative path of every file below a folder, skipping hidden files."""
         folder = self.locate(path)
-        if folder in above:
+        if folder in ancestors:
             return
         start = "" if folder == "." else f"{folder}/"
         for full, entry in list(self._entries.items()):
@@ -135,7 +135,7 @@ class Tree:
             if not full.startswith(start) or "/." in f"/{relative}":
                 continue
             if entry.mode == _SUBMODULE or (entry.mode == _LINK and self._is_folder(self.locate(full))):
-                yield from (f"{relative}/{inner}" for inner in self.files(full, above | {folder}))
+                yield from (f"{relative}/{inner}" for inner in self.files(full, ancestors | {folder}))
             else:
                 yield relative
 
@@ -155,18 +155,21 @@ class Tree:
             head += "/"
         return None
 
-    def _submodule(self, path: str) -> dict[str, Entry]:
+    def _submodule(self, path: str) -> dict[str, TreeEntry]:
         entry = self._entries[path]
-        for store in self._stores(path, entry.checkout):
+        for git_dir in self._git_dirs(path, entry.checkout):
             with contextlib.suppress(SpecError):
-                return _committed(Checkout(entry.checkout.top, store, path), entry.id)
+                return _commit_entries(Checkout(entry.checkout.top, git_dir, path), entry.id)
         raise Rule.GIT_FAILED.error(
             f"this clone lacks the commit {entry.id[:12]} of the submodule {path}",
             hint=f"run `git submodule update --init --recursive`, and `git fetch` in {path}",
         )
 
-    def _stores(self, path: str, parent: Checkout) -> Iterator[Path]:
-        """Where a submodule's commits may be: in its folder, or under its name if it was moved or removed."""
+    def _git_dirs(self, path: str, parent: Checkout) -> Iterator[Path]:
+        """Yield the .git folders that may have a submodule's commits.
+
+        If the submodule was moved or removed, they are under its name in the parent's `modules` folder.
+        """
         yield parent.top / path / ".git"
         if not (listing := self._entries.get(posixpath.join(parent.path, ".gitmodules"))):
             return
@@ -177,11 +180,11 @@ class Tree:
                 yield parent.top / modules / key.removeprefix("submodule.").removesuffix(".path")
 
 
-def _committed(checkout: Checkout, commit: str) -> dict[str, Entry]:
+def _commit_entries(checkout: Checkout, commit: str) -> dict[str, TreeEntry]:
     entries = {}
     for row in checkout.rows("ls-tree", "-rlz", commit):
         details, path = row.split("\t", 1)
         mode, _, blob, size = details.split()
-        entry = Entry(mode, blob, int(size) if size.isdigit() else 0, checkout)
+        entry = TreeEntry(mode, blob, int(size) if size.isdigit() else 0, checkout)
         entries[posixpath.join(checkout.path, path)] = entry
     return entries

@@ -1,12 +1,9 @@
-"""Text of which some parts are known only when a launch starts."""
+"""Text made of literal parts and of variables that are read only when a launch starts."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    pass
+from typing import NamedTuple
 
 
 class NestedDefault(NamedTuple):
@@ -22,13 +19,13 @@ class Variable(NamedTuple):
     """A switch, or a variable of the starting environment."""
 
     name: str
-    default: str | NestedDefault | None = None  # None: being unset stops the start
+    default: str | NestedDefault | None = None  # None: the launch fails if it is unset
     or_empty: bool = False  # an empty value counts as unset, as in ${X:-default}
-    in_json: bool = False  # it stands inside a JSON string, so its value must need no escaping
+    in_json: bool = False  # it is inside a JSON string, so its value must need no escaping
 
     @property
     def default_text(self) -> str | None:
-        """The value where neither this variable nor any that its default reads is set."""
+        """The value when neither this variable nor any variable in its default is set."""
         if isinstance(self.default, NestedDefault):
             return text_by_default(self.default.parts)
         return self.default
@@ -44,7 +41,7 @@ Parts = tuple[Part, ...]
 
 
 def join_parts(parts: Iterable[Part]) -> Parts:
-    """The same text, with neighbouring literals joined and empty ones dropped."""
+    """Join adjacent literals and drop empty ones."""
     joined: list[Part] = []
     pending: list[str] = []
     for part in parts:
@@ -57,7 +54,7 @@ def join_parts(parts: Iterable[Part]) -> Parts:
 
 
 def literal_text(parts: Parts) -> str | None:
-    """The text, if all of it is known now."""
+    """Return the text, or None if it contains a variable."""
     literals = [part for part in parts if isinstance(part, str)]
     return "".join(literals) if len(literals) == len(parts) else None
 
@@ -68,21 +65,21 @@ def text_by_default(parts: Iterable[Part]) -> str:
 
 
 def default_of(parts: Iterable[Part]) -> str | NestedDefault:
-    """The default that these parts make: plain text, unless one is a variable."""
+    """Return these parts as a Variable's default: a plain string, unless they contain a variable."""
     joined = join_parts(parts)
     text = literal_text(joined)
     return NestedDefault(joined) if text is None else text
 
 
 def with_nested(variable: Variable) -> Iterator[Variable]:
-    """The variable, and then each that its default reads."""
+    """Yield the variable, and then each variable in its default, at any depth."""
     yield variable
     for part in variable.default.parts if isinstance(variable.default, NestedDefault) else ():
         yield from with_nested(part) if isinstance(part, Variable) else ()
 
 
 class Late(NamedTuple):
-    """A scalar, anywhere in a value's data, that is known only at start."""
+    """A scalar that contains variables. It can appear at any depth in a value's data."""
 
     parts: Parts
-    number: bool = False  # JSON gets it without quotes
+    number: bool = False  # it is written into JSON without quotes

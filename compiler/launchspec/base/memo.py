@@ -1,4 +1,4 @@
-"""Work that is done once for all the launches that share its inputs."""
+"""Cache a function's results across launches that share its arguments."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ T = TypeVar("T")
 
 
 class Memo(Generic[P, T]):
-    """A function with its results remembered. It must read nothing of a launch but its arguments.
+    """A function with a cache of its results. The result must depend on the arguments alone.
 
-    Text and plain tuples count by their content, and everything else by its identity, since launches share
-    the objects on which they agree. The arguments are kept alive, so no identity is ever used twice.
+    Strings and plain tuples are compared by value and everything else by identity, since launches share
+    the objects on which they agree. The arguments are kept alive, so that no `id` is reused.
     """
 
     def __init__(self, function: Callable[P, T]) -> None:
@@ -29,7 +29,7 @@ class Memo(Generic[P, T]):
         return self._results[key]
 
     def each(self: Memo[[Any], T], objects: Iterable[object]) -> list[T]:
-        """The result for each object, with no call for those that are known."""
+        """Return the result for each object. This is quicker than calling the memo once for each."""
         known = self._results.get
         return [known(id(item)) or self(item) for item in objects]
 

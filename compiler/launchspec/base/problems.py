@@ -1,4 +1,4 @@
-"""Problems in a user's files: held as data, and formatted only when shown."""
+"""Errors and warnings with their positions, the report that collects them, and "did you mean" hints."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class SourceFile:
 
 
 class Position(NamedTuple):
-    """A stretch of one line. Lines and columns count from 1."""
+    """A span within one line of a file. Lines and columns count from 1."""
 
     file: SourceFile
     line: int = 1
@@ -42,11 +42,11 @@ class Position(NamedTuple):
 
     @property
     def offset(self) -> int:
-        """Where it begins in the file's text."""
+        """The index of its first character in the file's text."""
         return sum(len(line) + 1 for line in self.file.lines[: self.line - 1]) + self.column - 1
 
     def excerpt(self) -> tuple[str, str]:
-        """The line, cut to a readable width, and the carets that go under it."""
+        """Return the line, cut to a readable width, and the carets that go under it."""
         lines = self.file.lines
         text = lines[self.line - 1] if self.line <= len(lines) else ""
         column = self.column - 1
@@ -74,7 +74,7 @@ class Problem(NamedTuple):
 
     @property
     def advice(self) -> str:
-        """Which launches are affected, and the likely fix."""
+        """The affected launches and the hint, as one line."""
         where = f"in launch {self.launches[0]}" if self.launches else ""
         if len(self.launches) > 1:
             where += f" and {len(self.launches) - 1} more"
@@ -126,15 +126,15 @@ class _Launch(Protocol):
 
 
 class Report:
-    """Collects a run's problems. One that recurs in many launches is kept once."""
+    """Collects a run's problems. A problem that recurs in many launches is kept once."""
 
     def __init__(self, allow: Collection[str] = ()) -> None:
-        """`allow` names the rules to pass over in problems that are given without a launch."""
+        """Start an empty report. `allow` names rules to skip in problems that have no launch object."""
         self._allow = allow
         self._launches: dict[Problem, dict[str, None]] = {}
 
     def add(self, problem: Problem, launch: _Launch | str | None = None) -> None:
-        """Note a problem, unless it is allowed. Only a launch, not its name, brings its own `allow`."""
+        """Add a problem, unless its rule is allowed. To apply a launch's `allow`, pass it, not its name."""
         name, allow = (launch, self._allow) if isinstance(launch, str | None) else (launch.name, launch.allow)
         if problem.rule not in allow:
             names = self._launches.setdefault(problem._replace(launches=()), {})
@@ -146,7 +146,7 @@ class Report:
 
     @contextmanager
     def catching(self, launch: _Launch | str | None = None) -> Iterator[None]:
-        """Note a SpecError and carry on after the block."""
+        """Add the problems of a SpecError that the block raises, and continue after the block."""
         try:
             yield
         except SpecError as error:
@@ -166,8 +166,8 @@ class Report:
             raise SpecError(self.problems)
 
 
-class _Options:
-    """Names among which to look for the one that was meant. Each word is looked up once."""
+class _Suggester:
+    """Finds the closest of some names to a word, and caches the answer."""
 
     def __init__(self, names: frozenset[str]) -> None:
         self.names = sorted(names)
@@ -183,7 +183,7 @@ class _Options:
         return self._hints[word]
 
     def _candidates(self, word: str) -> Iterable[str]:
-        """All the names, or of very many those that begin or end most like the word."""
+        """Return the names to compare: all, or if there are many, those that start or end like the word."""
         if len(self.names) <= _MAX_COMPARED:
             return self._by_folded
         found: set[str] = set()
@@ -197,22 +197,22 @@ class _Options:
         return {step: sorted(name[::step] for name in self._by_folded) for step in (1, -1)}
 
 
-_options = lru_cache(maxsize=32)(_Options)
+_suggester = lru_cache(maxsize=32)(_Suggester)
 
 
 def did_you_mean(word: str, options: Iterable[str]) -> str:
-    """A hint naming the nearest option, or "" when none is near. A frozenset is quickest to ask again."""
-    return _options(frozenset(options)).hint(word.casefold()[:200])
+    """Return a hint that names the closest option, or "". Pass a frozenset if you will ask repeatedly."""
+    return _suggester(frozenset(options)).hint(word.casefold()[:200])
 
 
 def suggest(word: str, options: Iterable[str], otherwise: str = "there is none") -> str:
-    """The nearest option, or else the first few of them."""
+    """Return a hint that names the closest option, or else lists the first few."""
     names = frozenset(options)
-    known = _options(names).names
+    known = _suggester(names).names
     listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
     return did_you_mean(word, names) or (f"choose from: {listed}" if known else otherwise)
 
 
 def option_at(option: str, value: str) -> Position:
-    """The position at which a problem shows a command-line option's value."""
+    """Return a position that lets a problem point at a command-line option's value."""
     return Position(SourceFile(option, value), length=len(value))

@@ -1,4 +1,4 @@
-"""What looks like a token or a password."""
+"""Detect tokens, passwords and placeholders in text and data."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _SECRET_NAME = (
 _SPECIAL_TOKEN = re.compile(
     r"(?i)(^|[_-])(bos|eos|pad|unk|sep|mask|stop|start|end|per|first|last|image)[_-]token"
 )
-# A secret within a longer text: after its name, or as the password of an address.
-_WITHIN = re.compile(
+# A secret inside a longer text: the value after a secret's name, or the password in a URL.
+_EMBEDDED = re.compile(
     rf"(?:(?<![\w-])(?:--(?P<flag>{_SECRET_NAME})[ =]"
     rf"""|(?P<name>{_SECRET_NAME})(?:=|"?: ?(?=["']|\S{{1,200}}$)))["']?"""
     r"|://[^/:@\s]{0,80}:(?=[^/@\s]{1,200}@))"
@@ -27,7 +27,7 @@ _WITHIN = re.compile(
 )
 _HARMLESS = re.compile(r"(?i)\d{0,3}|true|false|yes|no|on|off|none|null|empty|\.{0,2}/\S*|[-$<{].*")
 HIDDEN = "(hidden)"
-# In capitals, or speaking to the reader. A model's own tags, such as <think>, are neither.
+# Text such as <API_KEY> or <your token>. A model's own tags, such as <think>, do not match.
 PLACEHOLDER = re.compile(
     r"<(?:[A-Z][A-Z0-9]*(?:[_-][A-Z0-9]+)+|IP|HOST|HOSTNAME|PORT|MODEL|TOKEN|KEY|PATH|USER|USERNAME|PASSWORD"
     r"|(?i:(?:your|my|insert|enter|path[ _-]to)[ _-][\w ./-]{1,60}|(?:[a-z]{1,20}[ _-]){0,4}"
@@ -36,7 +36,7 @@ PLACEHOLDER = re.compile(
 
 
 class SecretSpan(NamedTuple):
-    """A secret or a placeholder within a text, and a name for its variable."""
+    """The location of a secret or placeholder in a text, and a name for the variable that replaces it."""
 
     start: int
     end: int
@@ -45,16 +45,17 @@ class SecretSpan(NamedTuple):
 
 
 def looks_secret(name: str, value: str) -> bool:
+    """Return whether the value has the format of a token, or `name` says that it is a secret."""
     named = re.search(rf"(^|[._-]){_SECRET_NAME}$", name[-80:]) and not _SPECIAL_TOKEN.search(name)
     return bool((named and not _HARMLESS.fullmatch(value)) or _TOKEN.fullmatch(value))
 
 
 def secrets_in_text(text: str) -> Iterator[SecretSpan]:
-    """The secrets within a text, each with its own name where it has one."""
+    """Yield the secrets in a text, in order and without overlaps. A secret's name may be empty."""
     found = [
         (*match.span(), "HF_TOKEN" if match[0].startswith("hf_") else "") for match in _TOKEN.finditer(text)
     ]
-    for match in _WITHIN.finditer(text):
+    for match in _EMBEDDED.finditer(text):
         name = match["flag"] or match["name"] or ""
         is_port = not name and match["value"].isdigit()
         if not is_port and looks_secret(name or "password", match["value"]):
@@ -67,22 +68,23 @@ def secrets_in_text(text: str) -> Iterator[SecretSpan]:
 
 
 def without_secrets(text: str) -> str:
-    for found in reversed(list(secrets_in_text(text))):
-        text = text[: found.start] + HIDDEN + text[found.end :]
+    for span in reversed(list(secrets_in_text(text))):
+        text = text[: span.start] + HIDDEN + text[span.end :]
     return text
 
 
 def secrets_in_data(data: Any, key: str = "") -> Iterator[str]:
-    """The secrets in plain data. A value is known by `key`, the `name` beside it, or the flag before it."""
+    """Yield the secrets in plain data.
+
+    A value's name is `key`, the `name` field next to it in a mapping, or the flag before it in a list.
+    """
     if isinstance(data, dict):
         for inner, value in data.items():
             yield from secrets_in_data(value, str(data.get("name", "")) if inner == "value" else "")
     elif isinstance(data, list):
         for before, value in pairwise(["", *data]):
             yield from secrets_in_data(value, before[2:] if str(before).startswith("--") else key)
+    elif isinstance(data, str) and looks_secret(key, data):
+        yield data
     elif isinstance(data, str):
-        yield from (
-            [data]
-            if looks_secret(key, data)
-            else (data[one.start : one.end] for one in secrets_in_text(data))
-        )
+        yield from (data[span.start : span.end] for span in secrets_in_text(data))

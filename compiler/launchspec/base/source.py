@@ -1,4 +1,4 @@
-"""Where specs come from. Paths are POSIX text, relative to the specs folder."""
+"""Read spec files from a folder. Paths are POSIX strings, relative to the specs folder."""
 
 from __future__ import annotations
 
@@ -23,17 +23,17 @@ class Source(Protocol):
         """The specs folder, as messages show it."""
 
     def files(self, under: str = "") -> list[str]:
-        """Every file below a folder, sorted, without hidden ones. Empty where the folder is absent."""
+        """List the files below a folder, sorted, skipping hidden files. A missing folder has none."""
 
     def read(self, path: str) -> SourceFile:
-        """The file's text, or a SpecError."""
+        """Read a file, or raise a SpecError."""
 
     def folder_of(self, path: str) -> Path:
-        """The folder on disk in which a command of this spec file runs."""
+        """Return the folder on disk in which this spec file's `$command` runs."""
 
 
 def decode(name: str, content: bytes) -> SourceFile:
-    """The file with these bytes, its line ends made \\n. It is an error if they are not text."""
+    """Decode a file and normalize its line endings to LF. Raise a SpecError if it is not text."""
     check_size(name, len(content))
     try:
         text = to_text(content)
@@ -73,7 +73,7 @@ def read_file(path: str | Path, name: str | None = None) -> SourceFile:
         hint = did_you_mean(base, set(os.listdir(folder or ".")) - {base}) if missing else ""
         raise Rule.UNREADABLE_FILE.error(f"cannot read {name}: {error.strerror}", hint=hint) from None
     except ValueError:
-        raise Rule.UNREADABLE_FILE.error(f"cannot read {name!r}: that is no valid path") from None
+        raise Rule.UNREADABLE_FILE.error(f"cannot read {name!r}: that is not a valid path") from None
 
 
 class Folder:
@@ -89,15 +89,15 @@ class Folder:
             return []
         return sorted(self._walk(top, f"{under}/" if under else "", frozenset()))
 
-    def _walk(self, folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+    def _walk(self, folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
         real = os.path.realpath(folder)
-        if real in above:
+        if real in ancestors:
             return
         for entry in list(os.scandir(folder)):
             if entry.name.startswith("."):
                 continue
             if entry.is_dir():
-                yield from self._walk(entry.path, f"{prefix}{entry.name}/", above | {real})
+                yield from self._walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
             else:
                 yield prefix + entry.name
 

@@ -9,7 +9,7 @@ _DURATION = re.compile(r"(?=.)(?:(\d{1,6})h)?(?:(\d{1,6})m)?(?:(\d{1,6})s)?", re
 
 
 def split_size(text: str) -> tuple[str, str] | None:
-    """The number, and the unit's first letter as a capital. None where the text is no size."""
+    """Split a size such as 16gb into ("16", "G"). Return None if the text is not a size."""
     found = _SIZE(text)
     return (found[1], found[2].upper()) if found else None
 
@@ -20,7 +20,7 @@ def size_in_bytes(text: str) -> float | None:
 
 
 def duration_seconds(text: str) -> int | None:
-    """The seconds in a text such as 1m30s, if it is one."""
+    """Parse a duration such as 1m30s. Return None if the text is not a duration."""
     if not (found := _DURATION(text)):
         return None
     hours, minutes, seconds = map(int, found.groups("0"))

@@ -1,4 +1,4 @@
-"""Data as text: words, JSON and command-line arguments."""
+"""Convert a value's data to text, JSON and command-line arguments, keeping its start-time variables."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from launchspec.base.yaml_tree import spell
 
 WHITESPACE = re.compile(r"[ \t\n\r\f\v]+")
 
-# A flag's name to its style in the catalog: "optional" where its value may be left out, None if unknown.
+# Returns a flag's style in the catalog: "optional" if its value may be left out, and None if it is unknown.
 StyleOf = Callable[[str], str | None]
 
 
 def to_parts(data: Any) -> Parts:
+    """Convert data to text: a list becomes space-separated words, and a mapping becomes compact JSON."""
     if type(data) is str:
         return (data,) if data else ()
     if isinstance(data, Late):
@@ -26,12 +27,18 @@ def to_parts(data: Any) -> Parts:
     if isinstance(data, list):
         spaced: list[Part] = []
         for item in data:
-            spaced += " ", *_item(item)
+            spaced += " ", *_list_item(item)
         return join_parts(spaced[1:])
     return (spell(data),)
 
 
+def as_text(data: Any) -> str:
+    """Return the data as one string, with each start-time variable written as ${NAME}."""
+    return str(data) if type(data) in (str, int) else "".join(map(str, to_parts(data)))
+
+
 def from_parts(parts: Parts) -> str | Late:
+    """Convert parts to data: a plain string, unless they contain a variable."""
     parts = join_parts(parts)
     return Late(parts) if any(not isinstance(part, str) for part in parts) else "".join(map(str, parts))
 
@@ -40,7 +47,7 @@ def to_json(data: Any) -> Parts:
     return join_parts(_json(data))
 
 
-def _item(item: Any) -> Parts:
+def _list_item(item: Any) -> Parts:
     return to_json(item) if isinstance(item, list) else to_parts(item)
 
 
@@ -75,7 +82,7 @@ def _json(data: Any) -> Iterator[Part]:
 
 
 def split_parts(parts: Parts) -> list[Parts]:
-    """The words of a text, split on the whitespace that is known now."""
+    """Split a text into words at the whitespace in its literal parts."""
     words: list[list[Part]] = [[]]
     for part in parts:
         first, *rest = WHITESPACE.split(part) if isinstance(part, str) else [part]
@@ -85,7 +92,7 @@ def split_parts(parts: Parts) -> list[Parts]:
 
 
 def to_words(key: str, data: Any, style_of: StyleOf) -> tuple[Parts, ...]:
-    """One `vllm serve` argument, spelled as vLLM's parser wants it."""
+    """Return the command-line words of one `serve` key, in the form that vLLM's parser expects."""
     if key == "model":
         return (to_parts(data),)
     flag = f"--{key}"
@@ -99,8 +106,8 @@ def to_words(key: str, data: Any, style_of: StyleOf) -> tuple[Parts, ...]:
     if style == "json":
         return _with_flag(flag, to_json(data))
     if style == "repeated" or len(data) <= 1:
-        return tuple(word for item in data for word in _with_flag(flag, _item(item)))
-    return ((flag,), *map(_item, data))
+        return tuple(word for item in data for word in _with_flag(flag, _list_item(item)))
+    return ((flag,), *map(_list_item, data))
 
 
 def _with_flag(flag: str, value: Parts) -> tuple[Parts, ...]:

@@ -7,65 +7,40 @@ from typing import Any
 
 import yaml
 
-from launchspec.base.encoding import refuse_conflict_markers
+from launchspec.base.merge_conflicts import refuse_conflict_markers
 from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Event, Map, Real, Seq, position_of
 
-# The further pieces of a value: each up to a comma or the closing brace, with no ": " in it.
-_PIECES = re.compile(r"(?:, *(?:[^,{}\[\]:#\"']|:(?![ ,}]))+(?=[,}]|$))*")
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 200_000
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?").fullmatch
-_WORDS = {"true": True, "false": False, "null": None}
+_KEYWORDS = {"true": True, "false": False, "null": None}
 _TEXT_TAG = "tag:yaml.org,2002:str"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
-_QUOTE = 'put text that holds ": ", " #" or starts with a symbol in quotes, and check the indentation'
-_CAUSES = (
+_DEFAULT_HINT = 'put text that holds ": ", " #" or starts with a symbol in quotes, and check the indentation'
+# The rest of a value that commas split inside {...}: pieces with no ": ", up to the closing brace.
+_REST_OF_VALUE = re.compile(r"(?:, *(?:[^,{}\[\]:#\"']|:(?![ ,}]))+(?=[,}]|$))*")
+# A pattern in the lines around a syntax error, and the hint for it.
+_HINTS = (
     (r"^ *\t", "indent with spaces, not tabs"),
     (r"^```", "remove the Markdown fence (```)"),
     ("\xa0", "the line holds a no-break space; type a plain one in its place"),
 )
 
 
-def refuse_cut_value(file: SourceFile, before: Event | None, key: Event, value: Event) -> None:
-    """Raise a SpecError for such a slip. `value` is empty, and `before` is the value of the previous key."""
-    end = key.end_mark
-    line = file.lines[end.line] if end.line < len(file.lines) else ""
-    if value.style or value.tag or line[end.column :].lstrip().startswith(":"):
-        return
-    if text := getattr(before, "value", ""):
-        assert before is not None
-        same_line = before.end_mark.line == end.line
-        tight = same_line and key.start_mark.column == before.end_mark.column + 1
-        if tight or key.style or not before.style:
-            rest = _PIECES.match(line, before.end_mark.column) if same_line else None
-            whole = text + ((rest and rest[0].rstrip()) or f",{key.value}")
-            raise Rule.BAD_YAML.error(
-                f'inside {{...}} a comma ends a value, so "{key.value[:60]}" is read as a key of its own',
-                position_of(file, key),
-                hint=f'put the whole value in quotes, as in "{whole[:100]}"; a key needs a colon and a value',
-            )
-    if not key.style and (glued := re.match(r"([^:=]+)[:=](.+)", key.value[:100])):
-        raise Rule.BAD_YAML.error(
-            f'"{glued[0]}" is read as one key with no value',
-            position_of(file, key),
-            hint=f"write {glued[1]}: {glued[2]}, with a colon and a space",
-        )
-
-
 def read_documents(file: SourceFile) -> list[Any]:
-    """Each document of the file; empty ones are left out."""
+    """Return the data of each document in the file, skipping empty documents."""
     return [data for data, _ in read_located(file)]
 
 
 def read_located(file: SourceFile, is_spec: bool = False) -> list[tuple[Any, Position]]:
-    """Each document with its place. A spec is also refused where braces cut a value in two."""
+    """Return each document's data and position. With `is_spec`, also reject typos such as {a: x,y}."""
     refuse_conflict_markers(file)
     try:
-        return _Builder(file, is_spec).documents()
+        return _TreeBuilder(file, is_spec).documents()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, error) from None
     except yaml.reader.ReaderError as error:
@@ -78,9 +53,9 @@ def read_located(file: SourceFile, is_spec: bool = False) -> list[tuple[Any, Pos
 
 
 def plain_scalar(text: str) -> Any:
-    """What an unquoted scalar means."""
-    if text in _WORDS:
-        return _WORDS[text]
+    """Parse an unquoted scalar as a boolean, null, number or string."""
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     number = _NUMBER(text)
     if number is None:
         return text
@@ -91,14 +66,14 @@ def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     positions = list(dict.fromkeys(Position(file, mark.line + 1, mark.column + 1) for mark in marks))
     near = "\n".join(line for at in positions for line in file.lines[max(0, at.line - 2) : at.line])
-    hint = next((hint for pattern, hint in _CAUSES if re.search(pattern, near, re.M)), _QUOTE)
+    hint = next((hint for pattern, hint in _HINTS if re.search(pattern, near, re.M)), _DEFAULT_HINT)
     if "nesting depth" in (error.problem or ""):
         return Rule.PAST_LIMIT.error(_TOO_DEEP, *positions, hint="flatten the value")
     context = f" ({error.context})" if error.context else ""
     return Rule.BAD_YAML.error(f"not valid YAML: {error.problem}{context}", *positions, hint=hint)
 
 
-class _Builder:
+class _TreeBuilder:
     """Builds a file's documents from the parser's events."""
 
     def __init__(self, file: SourceFile, is_spec: bool) -> None:
@@ -121,7 +96,9 @@ class _Builder:
                     found.append((data, position_of(self.file, root)))
         return found
 
-    def fail(self, message: str, *events: Event, hint: str = "", rule: Rule = Rule.BAD_YAML) -> SpecError:
+    def make_error(
+        self, message: str, *events: Event, hint: str = "", rule: Rule = Rule.BAD_YAML
+    ) -> SpecError:
         return rule.error(message, *(position_of(self.file, event) for event in events), hint=hint)
 
     def value(self, event: Event, depth: int) -> Any:
@@ -129,7 +106,7 @@ class _Builder:
         if kind is yaml.AliasEvent:
             return self.alias(event, depth)
         if event.tag and not (event.tag == _TEXT_TAG and kind is yaml.ScalarEvent):
-            raise self.fail(
+            raise self.make_error(
                 f"YAML tags such as {event.tag} are not supported", event, hint="remove it, or quote the text"
             )
         if event.anchor is None:
@@ -147,7 +124,7 @@ class _Builder:
             self.size += 1 + (len(event.value) >> 6)
             return event.value if event.style or event.tag else plain_scalar(event.value)
         self.size += 1
-        self.reach(depth + 1, event)
+        self.check_depth(depth + 1, event)
         if kind is yaml.MappingStartEvent:
             return self.mapping(event, depth + 1)
         items = Seq(self.file, event)
@@ -156,26 +133,26 @@ class _Builder:
             items.events.append(item)
         return items
 
-    def reach(self, depth: int, event: Event) -> None:
+    def check_depth(self, depth: int, event: Event) -> None:
         if depth > MAX_DEPTH:
-            raise self.fail(_TOO_DEEP, event, hint="flatten the value", rule=Rule.PAST_LIMIT)
+            raise self.make_error(_TOO_DEEP, event, hint="flatten the value", rule=Rule.PAST_LIMIT)
         self.deepest = max(self.deepest, depth)
 
     def alias(self, event: Event, depth: int) -> Any:
         if event.anchor not in self.anchors:
-            raise self.fail(
+            raise self.make_error(
                 f"alias *{event.anchor} has no finished anchor before it",
                 event,
                 hint="an alias cannot refer to itself or to another document; quote text that starts with *",
             )
         data, size, height, anchored = self.anchors[event.anchor]
-        # An alias of quoted text is as good as quoted.
+        # An alias of quoted text counts as quoted.
         event.style, event.tag = getattr(anchored, "style", None), anchored.tag
-        self.reach(depth + height, event)
+        self.check_depth(depth + height, event)
         self.size += size
         self.aliased += size
         if self.aliased > MAX_ALIASED_VALUES:
-            raise self.fail(
+            raise self.make_error(
                 f"aliases expand to more than {MAX_ALIASED_VALUES:,} values",
                 event,
                 hint="share settings through a base or an overlay instead",
@@ -189,12 +166,12 @@ class _Builder:
         event = None
         while type(key_event := self.next()) is not yaml.MappingEndEvent:
             if type(key_event) is not yaml.ScalarEvent:
-                raise self.fail(
+                raise self.make_error(
                     "a key must be plain text", key_event, hint='quote a value that starts with "{{"'
                 )
             key = key_event.value
             if key in written:
-                raise self.fail(
+                raise self.make_error(
                     f'duplicate key "{key}"',
                     written[key],
                     key_event,
@@ -205,7 +182,7 @@ class _Builder:
             before, event = event, self.next()
             data = self.value(event, depth)
             if data == "" and start.flow_style and self.is_spec:
-                refuse_cut_value(self.file, before, key_event, event)
+                _check_key_without_value(self.file, before, key_event, event)
             if key == "<<" and not key_event.style:
                 self.merge(entries, data, event)
             else:
@@ -216,8 +193,37 @@ class _Builder:
     def merge(self, entries: Map, data: Any, event: Event) -> None:
         for source in data if isinstance(data, Seq) else [data]:
             if not isinstance(source, Map):
-                raise self.fail("<< merges only mappings", event, hint="point it at a mapping's anchor")
+                raise self.make_error("<< merges only mappings", event, hint="point it at a mapping's anchor")
             for key, value in source.items():
                 if key not in entries:
                     entries[key] = value
                     entries.events[key] = source.events[key]
+
+
+def _check_key_without_value(file: SourceFile, before: Event | None, key: Event, value: Event) -> None:
+    """Raise a SpecError if a key with no value inside {...} is a typo, as in {a: x,y} or {a:1}.
+
+    `before` is the value of the previous key.
+    """
+    end = key.end_mark
+    line = file.lines[end.line] if end.line < len(file.lines) else ""
+    if value.style or value.tag or line[end.column :].lstrip().startswith(":"):
+        return
+    if text := getattr(before, "value", ""):
+        assert before is not None
+        same_line = before.end_mark.line == end.line
+        no_space_after_comma = same_line and key.start_mark.column == before.end_mark.column + 1
+        if no_space_after_comma or key.style or not before.style:
+            rest = _REST_OF_VALUE.match(line, before.end_mark.column) if same_line else None
+            whole = text + ((rest and rest[0].rstrip()) or f",{key.value}")
+            raise Rule.BAD_YAML.error(
+                f'inside {{...}} a comma ends a value, so "{key.value[:60]}" is read as a key of its own',
+                position_of(file, key),
+                hint=f'put the whole value in quotes, as in "{whole[:100]}"; a key needs a colon and a value',
+            )
+    if not key.style and (unspaced := re.match(r"([^:=]+)[:=](.+)", key.value[:100])):
+        raise Rule.BAD_YAML.error(
+            f'"{unspaced[0]}" is read as one key with no value',
+            position_of(file, key),
+            hint=f"write {unspaced[1]}: {unspaced[2]}, with a colon and a space",
+        )

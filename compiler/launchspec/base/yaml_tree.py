@@ -1,4 +1,4 @@
-"""Plain data that knows where it was written."""
+"""Mappings, lists and numbers that remember their position or spelling in a YAML file."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from launchspec.base.problems import Position, SourceFile
 
-# A YAML parser event. Positions are worked out from it only when someone asks.
+# A YAML parser event. Its Position is computed only on demand.
 Event = Any
 
 
@@ -19,7 +19,7 @@ def position_of(file: SourceFile, event: Event) -> Position:
 
 
 class Real(float):
-    """A number that is no plain integer, with its spelling: 1.10 stays 1.10."""
+    """A number that keeps its original spelling, so that 1.10 stays 1.10. Plain integers are ints."""
 
     text: str
 
@@ -78,7 +78,7 @@ class Seq(list[Any]):
 
 
 def map_leaves(data: Any, change: Callable[[Any], Any]) -> Any:
-    """A plain copy of the data, with `change` applied to all that is no mapping or list."""
+    """Copy the data into plain dicts and lists, applying `change` to every other value."""
     if isinstance(data, dict):
         return {key: map_leaves(item, change) for key, item in data.items()}
     if isinstance(data, list):
@@ -87,7 +87,7 @@ def map_leaves(data: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def spell(scalar: object) -> str:
-    """A scalar as it was written."""
+    """Return a scalar's text as it was written in YAML."""
     if scalar is None or isinstance(scalar, bool):
         return json.dumps(scalar)
     return str(scalar)

@@ -19,7 +19,7 @@ from ruamel.yaml.resolver import VersionedResolver
 
 from launchspec.base.yaml_reader import plain_scalar
 from launchspec.base.yaml_tree import Real
-from launchspec.pipeline.resolve.layers.ambiguous_text import is_lookalike
+from launchspec.pipeline.resolve.layers.ambiguous_text import is_ambiguous
 
 # Whether a value that would start in this column gets lines of its own.
 Spreads = Callable[[Any, int], bool]
@@ -112,7 +112,7 @@ def _scalar(value: Any, spread: bool = False) -> events.ScalarEvent:
 
 def _reads_as_text(text: str) -> bool:
     """Whether it is text without quotes too: to the spec reader, to YAML 1.1 and to YAML 1.2."""
-    if is_lookalike(text):
+    if is_ambiguous(text):
         return False
     tags = (editor.resolve(ScalarNode, text, (True, False)) for editor in _EDITORS)
     return plain_scalar(text) is text and not _NUMERIC(text) and all(tag == _TEXT for tag in tags)

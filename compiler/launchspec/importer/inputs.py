@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from launchspec.base.encoding import refuse_conflict_markers
+from launchspec.base.merge_conflicts import refuse_conflict_markers
 from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_reader import read_located

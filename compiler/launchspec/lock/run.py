@@ -20,8 +20,7 @@ from launchspec.pipeline.compile import resolve_and_check
 from launchspec.pipeline.resolve.context import Context
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.lock.entries import ENTRY, Entry, Lock, folder_for
-from launchspec.pipeline.resolve.lock.pinning import report_floating
-from launchspec.pipeline.resolve.lock.references import Reference, references
+from launchspec.pipeline.resolve.lock.references import Reference, references, report_floating
 
 # By the folder of its entry: each place that names it, with the launch.
 _Wanted = Mapping[str, Sequence[tuple[Reference, Launch]]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from launchspec.base.problems import Report, SpecError
 from launchspec.base.rules import Rule
@@ -26,45 +26,43 @@ from launchspec.pipeline.resolve.project import Project
 from launchspec.pipeline.validate.documents import validate_documents
 from launchspec.pipeline.validate.references import validate_references
 
-T = TypeVar("T")
+
+class Kind(NamedTuple):
+    """How to resolve and render the documents of one kind, other than launches and their layers."""
+
+    field: str  # the field of Project that gets the results, by document name
+    resolve: Callable[[Sequence[Document], Context], Mapping[str, Any]]
+    render: Callable[[Mapping[str, Any]], Iterable[Output]] | None
+    after_launches: bool  # True if it refers to launches; otherwise launches can refer to it
 
 
-class Kind(NamedTuple, Generic[T]):
-    """A kind whose documents each resolve to a thing of their own."""
-
-    field: str  # of Project
-    resolve: Callable[[Sequence[Document], Context], Mapping[str, T]]
-    render: Callable[[Mapping[str, T]], Iterable[Output]] | None
-    names_launches: bool  # it is then resolved after them, and otherwise before, so that they can name it
-
-
-KINDS: dict[str, Kind[Any]] = {
-    "kernels": Kind("kernels", kernels.resolve_all, kernel_files.render_all, names_launches=False),
-    "warmup": Kind("warmup", warmup.resolve_all, warmup_files.render_all, names_launches=False),
-    "trace": Kind("traces", trace.resolve_all, trace_files.render_all, names_launches=True),
-    "bundle": Kind("bundles", bundle.resolve_all, None, names_launches=True),
+KINDS = {
+    "kernels": Kind("kernels", kernels.resolve_all, kernel_files.render_all, after_launches=False),
+    "warmup": Kind("warmup", warmup.resolve_all, warmup_files.render_all, after_launches=False),
+    "trace": Kind("traces", trace.resolve_all, trace_files.render_all, after_launches=True),
+    "bundle": Kind("bundles", bundle.resolve_all, None, after_launches=True),
 }
 
 
 def compile_project(
     source: Source | str | os.PathLike[str], allow_commands: bool = False, *, strict: bool = False
 ) -> tuple[Project, list[Output]]:
-    """The project in a specs folder, and the files that it makes. It writes nothing.
+    """Compile a specs folder, and return the project and its files. Nothing is written.
 
-    Raises one SpecError with every problem found. With `strict`, a warning is enough for that.
+    Raise one SpecError with every problem found. With `strict`, warnings raise too.
     """
     specs = Folder(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
     report = Report()
     project, outputs = compile_partially(specs, allow_commands, report)
     report.raise_if_errors()
     if strict and report.problems:
-        hint = "put each right, or silence it in a layer with allow: [NAME]"
+        hint = "fix each one, or silence it in a layer with allow: [NAME]"
         raise SpecError([*report.problems, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
     return project._replace(warnings=tuple(report.problems)), outputs
 
 
 def resolve_project(source: Source, allow_commands: bool = False, check_vllm: bool = True) -> Project:
-    """The project without its files. `check_vllm` covers the catalog and the model's fit."""
+    """Do what `compile_project` does, but skip rendering."""
     report = Report()
     project = resolve_and_check(Context(source, report, allow_commands), check_vllm)
     report.raise_if_errors()
@@ -72,12 +70,12 @@ def resolve_project(source: Source, allow_commands: bool = False, check_vllm: bo
 
 
 def compile_partially(specs: Source, allow_commands: bool, report: Report) -> tuple[Project, list[Output]]:
-    """As much of the project and its files as can be made. The problems are left in `report`."""
+    """Run every stage, leaving the problems in `report`, and return whatever could be built."""
     project = resolve_and_check(Context(specs, report, allow_commands))
     tables = [
         output
         for kind in KINDS.values()
-        # They are rendered only from faultless specs, and their rendering finds no new problem.
+        # Rendering a table needs valid specs and finds no new problem, so it is skipped after an error.
         if kind.render and not report.failed
         for output in kind.render(getattr(project, kind.field))
     ]
@@ -85,28 +83,32 @@ def compile_partially(specs: Source, allow_commands: bool, report: Report) -> tu
 
 
 def resolve_and_check(context: Context, check_vllm: bool = True) -> Project:
+    """Run every stage before rendering, leaving the problems in the context's report.
+
+    Without `check_vllm`, skip the checks against vLLM's catalog and of the model's fit.
+    """
     report = context.report
     loaded = load_documents(context.source, report)
-    unread = [at.file.text for problem in report.problems for at in problem.positions[:1]]
+    unparsed_texts = [at.file.text for problem in report.problems for at in problem.positions[:1]]
     taken = taken_names(context.source)
     documents = validate_documents(loaded, report, taken)
-    validate_references(loaded, unread, report)
-    resolved = _resolve_kinds(documents, context, names_launches=False)
+    validate_references(loaded, unparsed_texts, report)
+    resolved = _resolve_kinds(documents, context, after_launches=False)
     recorded = {name for name, table in resolved["warmup"].items() if "vllm" in table.recorded}
-    resolver = LaunchResolver(documents, context, resolved["kernels"], recorded=recorded)
+    resolver = LaunchResolver(documents, context, resolved["kernels"], recorded)
     context.launches, context.derive = resolver.launches, resolver.derive
-    # After an error, these would only report the faulty launches again as unknown.
-    resolved |= _resolve_kinds(() if report.failed else documents, context, names_launches=True)
+    # After an error, these would only report the invalid launches again as unknown.
+    resolved |= _resolve_kinds(() if report.failed else documents, context, after_launches=True)
     project = Project(context.source, resolver.launches, files=context.files, warnings=(), **resolved)
     launches = [*resolver.launches.values(), *resolver.derived]
     run_checks(Subject(project, launches, documents, partial(abilities_of, taken=taken)), report, check_vllm)
     return project
 
 
-def _resolve_kinds(documents: Sequence[Document], context: Context, names_launches: bool) -> dict[str, Any]:
+def _resolve_kinds(documents: Sequence[Document], context: Context, after_launches: bool) -> dict[str, Any]:
     resolved: dict[str, Any] = {}
     for name, kind in KINDS.items():
-        if kind.names_launches == names_launches:
+        if kind.after_launches == after_launches:
             resolved[kind.field] = {}
             with context.report.catching():
                 resolved[kind.field] = kind.resolve([d for d in documents if d.kind == name], context)

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from launchspec.base.merge_conflicts import refuse_conflicts
 from launchspec.base.rules import Rule
-from launchspec.pipeline.write.ownership import refuse_conflicts
 from launchspec_runtime.observation import VARIABLE, Event, ObservationError, append_event, observe
 from launchspec_runtime.pins import observer as pins_observer
 from launchspec_runtime.pins.table import PinError, PinFolder

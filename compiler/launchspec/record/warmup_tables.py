@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from launchspec.base.extras import require_extra
+from launchspec.base.merge_conflicts import refuse_conflicts
 from launchspec.base.problems import Report, did_you_mean, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder
@@ -19,7 +20,6 @@ from launchspec.pipeline.render.tables.warmup import render_table
 from launchspec.pipeline.resolve.kinds.warmup import resolve_table
 from launchspec.pipeline.validate.documents import validate_documents
 from launchspec.pipeline.validate.schema import kinds
-from launchspec.pipeline.write.ownership import refuse_conflicts
 from launchspec_runtime.warmup import offline
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.policy import Policy

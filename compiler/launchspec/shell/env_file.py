@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from launchspec.base.encoding import refuse_conflict_markers
 from launchspec.base.late_text import Parts
+from launchspec.base.merge_conflicts import refuse_conflict_markers
 from launchspec.base.problems import Position, SourceFile, SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.shell.dotenv import read_compose, read_docker

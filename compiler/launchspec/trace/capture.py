@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from launchspec.base.encoding import open_text
 from launchspec.base.extras import require_extra
 from launchspec.base.files import replace_file
+from launchspec.base.merge_conflicts import refuse_conflicts
 from launchspec.base.problems import suggest
 from launchspec.base.rules import Rule
 from launchspec.pipeline.resolve.kinds.trace_fixture import read_fixture
-from launchspec.pipeline.write.ownership import refuse_conflicts
 from launchspec_runtime.trace.capture import Job, capture
 from launchspec_runtime.trace.folder import REPORT
 from launchspec_runtime.trace.model import CaptureError, Source

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from launchspec.base.encoding import refuse_conflict_markers
+from launchspec.base.merge_conflicts import refuse_conflict_markers
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.secrets import PLACEHOLDER

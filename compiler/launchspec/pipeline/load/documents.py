@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from typing import NamedTuple
 
 from launchspec.base.problems import Position, Report, SpecError
@@ -11,31 +12,25 @@ from launchspec.base.yaml_reader import read_located
 from launchspec.base.yaml_tree import Map
 
 
-def is_yaml(path: str) -> bool:
-    """Whether a file of this name in the specs folder is read as specs."""
-    return path.lower().endswith((".yaml", ".yml"))
-
-
-def has_specs(source: Source) -> bool:
-    """Whether the folder holds a spec file. Loading one that holds none is an error."""
-    return any(map(is_yaml, source.files()))
-
-
 class Document(NamedTuple):
     """One YAML document of the specs."""
 
     kind: str
     name: str
     data: Map
-    path: str  # of its file, relative to the specs folder
+    path: str  # its file's path, relative to the specs folder
 
     @property
     def at(self) -> Position:
         return self.data.value_at("name") if "name" in self.data else self.data.at
 
+    def locate(self, path: str) -> str:
+        """Convert a path that is relative to this document's file to one relative to the specs folder."""
+        return posixpath.normpath(posixpath.join(posixpath.dirname(self.path), path))
+
 
 def load_documents(source: Source, report: Report) -> list[Document]:
-    """Documents in path order, not yet validated: a kind or name that is no text reads as ""."""
+    """Load the documents in path order, without validating them. A non-string kind or name becomes ""."""
     paths = list(filter(is_yaml, source.files()))
     if not paths:
         raise Rule.NO_SPECS.error(
@@ -60,9 +55,16 @@ def load_documents(source: Source, report: Report) -> list[Document]:
                 )
                 documents.append(Document(kind, name, data, path))
             else:
-                report.add(
-                    Rule.WRONG_TYPE.problem(
-                        "a spec must be a mapping", at, hint='start it with a line such as "kind: launch"'
-                    )
-                )
+                hint = 'start it with a line such as "kind: launch"'
+                report.add(Rule.WRONG_TYPE.problem("a spec must be a mapping", at, hint=hint))
     return documents
+
+
+def has_specs(source: Source) -> bool:
+    """Return whether the folder has a spec file. Loading a folder with none is an error."""
+    return any(map(is_yaml, source.files()))
+
+
+def is_yaml(path: str) -> bool:
+    """Return whether a file with this name is loaded as a spec."""
+    return path.lower().endswith((".yaml", ".yml"))

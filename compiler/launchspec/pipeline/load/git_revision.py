@@ -1,4 +1,4 @@
-"""Specs as a git revision holds them."""
+"""Read spec files from a git revision."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from launchspec.base.source import check_size, decode
 
 
 class GitRevision:
-    """The folder `root` of a checkout, as it stood at `revision`, with its submodules as they were pinned."""
+    """A Source for the folder `root` at a git revision, with submodules at their pinned commits."""
 
     def __init__(self, root: str | Path, revision: str) -> None:
         self.root = Path(root)
@@ -24,7 +24,7 @@ class GitRevision:
             found = checkout.run("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
         except SpecError:
             raise Rule.GIT_FAILED.error(
-                f'"{revision}" is no git revision', hint="git log lists them"
+                f'"{revision}" is not a git revision', hint="git log lists them"
             ) from None
         self.commit = found.decode().strip()
         self._tree = Tree.of_commit(checkout, self.commit)

@@ -1,4 +1,4 @@
-"""Record which files a compile reads, including those that are optional."""
+"""Record which files a compile reads, so that git tracking and bundles can account for them."""
 
 from __future__ import annotations
 
@@ -9,30 +9,30 @@ from launchspec.base.source import Source
 
 
 class RecordingSource:
-    """A source that keeps the texts and listings that it gave."""
+    """Wraps a source, and records every file and folder listing that is read through it."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self.wrapped = source
         self.name = source.name
         self.texts: dict[str, str] = {}
         self.listings: dict[str, list[str]] = {}
         self.ran_commands = False
 
     def files(self, under: str = "") -> list[str]:
-        self.listings[under] = self._source.files(under)
+        self.listings[under] = self.wrapped.files(under)
         return self.listings[under]
 
     def read(self, path: str) -> SourceFile:
-        file = self._source.read(path)
+        file = self.wrapped.read(path)
         self.texts[path] = file.text
         return file
 
     def folder_of(self, path: str) -> Path:
         self.ran_commands = True
-        return self._source.folder_of(path)
+        return self.wrapped.folder_of(path)
 
     def templates(self) -> dict[str, str]:
-        """The text of each of the user's templates that was used, by its name."""
+        """Return the text of each user template that was read, by its name."""
         return {
             path.removeprefix(f"{under}/"): self.texts[path]
             for under, paths in self.listings.items()
@@ -42,9 +42,12 @@ class RecordingSource:
 
 
 def read_optional(source: Source, path: str) -> str | None:
-    """The file's text, or None. It is not recorded: no output depends on it, so no commit need hold it."""
+    """Return a file's text, or None if it cannot be read.
+
+    The read is not recorded: no output depends on the file, so it need not be committed.
+    """
     while isinstance(source, RecordingSource):
-        source = source._source
+        source = source.wrapped
     try:
         return source.read(path).text
     except (SpecError, OSError):

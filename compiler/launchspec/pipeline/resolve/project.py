@@ -15,7 +15,7 @@ from launchspec.pipeline.resolve.launch.model import Launch
 
 
 class Project(NamedTuple):
-    """Every document of the specs, resolved: launches by their stems, and the other kinds by name."""
+    """Every document of the specs, resolved. Launches are keyed by `Launch.stem`, the other kinds by name."""
 
     source: Source
     launches: Mapping[str, Launch]
@@ -23,5 +23,5 @@ class Project(NamedTuple):
     warmup: Mapping[str, Table]
     traces: Mapping[str, Trace]
     bundles: Mapping[str, Bundle]
-    files: Mapping[str, SourceFile]  # what the specs refer to, by path from the specs folder
+    files: Mapping[str, SourceFile]  # files that specs refer to, by path from the specs folder
     warnings: tuple[Problem, ...]

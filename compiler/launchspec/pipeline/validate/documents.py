@@ -1,4 +1,4 @@
-"""Each document against the schema of its kind."""
+"""Validate each document against the schema of its kind."""
 
 from __future__ import annotations
 
@@ -16,17 +16,17 @@ SPEC_FORMAT = 1
 
 
 def validate_documents(
-    documents: Iterable[Document], report: Report, own_targets: Collection[str] = ()
+    documents: Iterable[Document], report: Report, replaced_targets: Collection[str] = ()
 ) -> list[Document]:
-    """The valid documents. What is wrong with the others goes in the report.
+    """Return the valid documents, and report the problems of the others.
 
-    `own_targets` are the names of built-in targets that here stand for the user's templates.
+    `replaced_targets` are the built-in targets that the user's own templates replace.
     """
     valid = []
     names = {kind: Names(kind) for kind in kinds()}
     for document in documents:
         try:
-            _validate(document, own_targets)
+            _validate(document, replaced_targets)
             # A launch's name is a template, checked once it is filled in.
             if document.kind not in ("launch", "project"):
                 names[document.kind].claim(document.name, document.at)
@@ -37,7 +37,7 @@ def validate_documents(
     return valid
 
 
-def _validate(document: Document, own_targets: Collection[str]) -> None:
+def _validate(document: Document, replaced_targets: Collection[str]) -> None:
     data = document.data
     if "kind" not in data:
         near = next((key for key in data if did_you_mean(key, ["kind"])), None)
@@ -46,7 +46,7 @@ def _validate(document: Document, own_targets: Collection[str]) -> None:
             data.key_at(near) if near else data.at,
             hint='did you mean "kind"?'
             if near
-            else f"add one of: {', '.join(kinds())}; YAML that is no spec belongs outside the specs folder",
+            else f"add one of: {', '.join(kinds())}; other YAML belongs outside the specs folder",
         )
     if document.kind not in kinds():
         kind = spell(data["kind"])[:60]
@@ -59,14 +59,14 @@ def _validate(document: Document, own_targets: Collection[str]) -> None:
             data.value_at("format"),
             hint="upgrade launchspec",
         )
-    if problems := list(schema_problems(_opened(schema_of(document.kind), own_targets), data)):
+    if problems := list(schema_problems(_with_any_options(schema_of(document.kind), replaced_targets), data)):
         raise SpecError(problems)
 
 
-def _opened(schema: Schema, own_targets: Collection[str]) -> Schema:
-    """The schema, in which these targets take any options, as a user's template does."""
-    if not own_targets or "targets" not in schema.get("$defs", ()):
+def _with_any_options(schema: Schema, replaced_targets: Collection[str]) -> Schema:
+    """Return the schema, changed so that these targets accept any options, as a user's template does."""
+    if not replaced_targets or "targets" not in schema.get("$defs", ()):
         return schema
     targets = schema["$defs"]["targets"]
-    kept = {name: part for name, part in targets["properties"].items() if name not in own_targets}
+    kept = {name: part for name, part in targets["properties"].items() if name not in replaced_targets}
     return schema | {"$defs": schema["$defs"] | {"targets": targets | {"properties": kept}}}

@@ -1,4 +1,4 @@
-"""Build one JSON Schema of all kinds, with vLLM's flags, for editors."""
+"""Build one JSON Schema for editors, covering every kind of document and vLLM's flags and variables."""
 
 from __future__ import annotations
 
@@ -6,66 +6,39 @@ import contextlib
 import json
 import os
 import re
+from functools import partial
 from typing import Any
 
 from launchspec.base.files import replace_file
 from launchspec.base.problems import Report, SpecError
 from launchspec.base.rules import FINDINGS, Rule
 from launchspec.base.source import MAX_FILE_BYTES, Folder
-from launchspec.base.yaml_tree import Map, Real
+from launchspec.base.yaml_tree import Map, Real, map_leaves
 from launchspec.catalog.descriptions import describe_bounds, describe_default, describe_flag, describe_values
 from launchspec.catalog.model import Catalog, Values
 from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.load.documents import has_specs, load_documents
 from launchspec.pipeline.validate.schema import Schema, kinds, layer_definitions, schema_of
 
-# The schema's title, or the note at the top of a page.
-_OURS = re.compile(rb'"title":\s*"launchspec"|\A# [^\n]*\s+<!-- Written by `make docs`')
+# Recognizes an earlier output, by the schema's title or by the comment at the top of a reference page.
+_EARLIER_OUTPUT = re.compile(rb'"title":\s*"launchspec"|\A# [^\n]*\s+<!-- Written by `make docs`')
 
 
-def serve_properties(release: str | Catalog | None = None) -> dict[str, Any]:
-    catalog = release if isinstance(release, Catalog) else load_catalog(release)
-    properties = {}
-    for name in catalog.flags:
-        if flag := catalog.flag(name):
-            schema = _describe(catalog, name, flag.values, describe_flag(flag))
-            if flag.style in ("negatable", "store_true"):
-                schema["examples"] = [True, False]
-            properties[name] = schema
-    return properties
+def schema_text(specs: str, release: str | None = None) -> str:
+    """Return the schema as JSON, for `release`, or else the release in the specs, or else the newest."""
+    return json.dumps(editor_schema(release or _release_in_specs(Folder(specs))), indent=1) + "\n"
 
 
-def env_properties(release: str | Catalog | None = None) -> dict[str, Any]:
-    catalog = release if isinstance(release, Catalog) else load_catalog(release)
-    properties = {}
-    for name, facts in catalog.variables.items():
-        values = Values.of(facts)
-        if isinstance(values.default, bool):
-            values = values._replace(default=int(values.default))
-        properties[name] = _describe(catalog, name, values, describe_values(values))
-        if values.on:
-            properties[name]["examples"] = [1, 0]
-    return properties
-
-
-def _describe(catalog: Catalog, path: str, values: Values, takes: str) -> dict[str, Any]:
-    bounds = describe_bounds(values)
-    sentences = [f"In vLLM {catalog.release}: {takes}{f', {bounds}' if bounds else ''}."]
-    if values.default is not None:
-        sentences.append(f"Default: {describe_default(values.default)}.")
-    schema: dict[str, Any] = {"description": " ".join(sentences)}
-    if values.deprecated:
-        schema["deprecated"] = True
-    if words := values.choices or values.known:
-        schema["examples"] = [int(word) if word.isdecimal() else word for word in words]
-    elif "boolean" in values.types:
-        schema["examples"] = [True, False]
-    for name in catalog.keys_under(path):
-        inner = Values.of(catalog.keys[f"{path}.{name}"])
-        if not name.startswith("_"):
-            described = _describe(catalog, f"{path}.{name}", inner, describe_values(inner))
-            schema.setdefault("properties", {})[name] = described
-    return schema
+def save(path: str, text: str) -> None:
+    """Write the schema or a reference page, refusing to overwrite any other kind of file."""
+    if os.path.isfile(path):
+        with open(path, "rb") as stream:
+            content = stream.read(MAX_FILE_BYTES)
+        if content.strip() and not _EARLIER_OUTPUT.search(content):
+            raise Rule.FILE_IN_THE_WAY.error(
+                f"{path} exists, and this command did not write it", hint="choose another name, or delete it"
+            )
+    replace_file(path, text.encode())
 
 
 def editor_schema(release: str | None = None) -> Schema:
@@ -76,11 +49,12 @@ def editor_schema(release: str | None = None) -> Schema:
     definitions["rule"] = shared["rule"] | {"enum": sorted(FINDINGS)}
     for kind in kinds():
         schema = schema_of(kind)
+        # A kind's own definitions get its name as a prefix, since all kinds share one `$defs` here.
         own = {name: part for name, part in schema.get("$defs", {}).items() if shared.get(name) != part}
         renames = {f"#/$defs/{name}": f"#/$defs/{kind}-{name}" for name in own}
         body = {key: value for key, value in schema.items() if key not in ("$defs", "$schema", "$id")}
-        definitions[f"kind-{kind}"] = _rename(body, renames)
-        definitions |= {f"{kind}-{name}": _rename(part, renames) for name, part in own.items()}
+        added = {f"kind-{kind}": body} | {f"{kind}-{name}": part for name, part in own.items()}
+        definitions |= map_leaves(added, partial(_renamed, renames))
     about = (f"`{kind}`: {schema_of(kind)['description']}" for kind in kinds())
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -99,38 +73,67 @@ def editor_schema(release: str | None = None) -> Schema:
     }
 
 
+def serve_properties(release: str | None) -> Schema:
+    """Return a schema for each `vllm serve` flag of a release."""
+    catalog = load_catalog(release)
+    properties = {}
+    for name in catalog.flags:
+        if flag := catalog.flag(name):
+            schema = _value_schema(catalog, name, flag.values, describe_flag(flag))
+            if flag.style in ("negatable", "store_true"):
+                schema["examples"] = [True, False]
+            properties[name] = schema
+    return properties
+
+
+def env_properties(release: str | None) -> Schema:
+    """Return a schema for each environment variable of a release."""
+    catalog = load_catalog(release)
+    properties = {}
+    for name, facts in catalog.variables.items():
+        values = Values.of(facts)
+        if isinstance(values.default, bool):
+            values = values._replace(default=int(values.default))
+        properties[name] = _value_schema(catalog, name, values, describe_values(values))
+        if values.on:
+            properties[name]["examples"] = [1, 0]
+    return properties
+
+
+def _value_schema(catalog: Catalog, path: str, values: Values, takes: str) -> dict[str, Any]:
+    bounds = describe_bounds(values)
+    sentences = [f"In vLLM {catalog.release}: {takes}{f', {bounds}' if bounds else ''}."]
+    if values.default is not None:
+        sentences.append(f"Default: {describe_default(values.default)}.")
+    schema: dict[str, Any] = {"description": " ".join(sentences)}
+    if values.deprecated:
+        schema["deprecated"] = True
+    if words := values.choices or values.known:
+        schema["examples"] = [int(word) if word.isdecimal() else word for word in words]
+    elif "boolean" in values.types:
+        schema["examples"] = [True, False]
+    for name in catalog.keys_under(path):
+        inner = Values.of(catalog.keys[f"{path}.{name}"])
+        if not name.startswith("_"):
+            described = _value_schema(catalog, f"{path}.{name}", inner, describe_values(inner))
+            schema.setdefault("properties", {})[name] = described
+    return schema
+
+
 def _with_forms(properties: Schema) -> Schema:
-    """The properties, each of which also takes the computed forms."""
+    """Let each property also accept the computed forms, such as `$template`."""
     return {name: schema | {"allOf": [{"$ref": "#/$defs/value"}]} for name, schema in properties.items()}
 
 
-def _rename(part: Any, renames: dict[str, str]) -> Any:
-    if isinstance(part, dict):
-        return {key: _rename(value, renames) for key, value in part.items()}
-    if isinstance(part, list):
-        return [_rename(item, renames) for item in part]
-    return renames.get(part, part) if isinstance(part, str) else part
+def _renamed(renames: dict[str, str], leaf: Any) -> Any:
+    return renames.get(leaf, leaf)
 
 
-def schema_text(specs: str, release: str | None = None) -> str:
-    """The schema with the flags of `release`, else of the one that the specs name, else of the newest."""
-    return json.dumps(editor_schema(release or _release_of(Folder(specs))), indent=1) + "\n"
+def _release_in_specs(source: Folder) -> str | None:
+    """Return the project's release, or else the first that a document names.
 
-
-def save(path: str, text: str) -> None:
-    """Write the schema or a page, but over nothing else."""
-    if os.path.isfile(path):
-        with open(path, "rb") as stream:
-            content = stream.read(MAX_FILE_BYTES)
-        if content.strip() and not _OURS.search(content):
-            raise Rule.FILE_IN_THE_WAY.error(
-                f"{path} exists, and this command did not write it", hint="choose another name, or delete it"
-            )
-    replace_file(path, text.encode())
-
-
-def _release_of(source: Folder) -> str | None:
-    """The project's release, else the first that a document names. Specs with errors need a schema too."""
+    Errors are ignored, since specs with errors need a schema too.
+    """
     documents = load_documents(source, Report()) if has_specs(source) else []
     for document in sorted(documents, key=lambda document: document.kind != "project"):
         release = document.data.get("vllm")

@@ -1,4 +1,4 @@
-"""jsonschema's findings, reworded and placed on the line they concern."""
+"""Turn jsonschema's errors into readable problems with positions."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _LIMITS = {
 
 
 def schema_problems(schema: Schema, data: Map) -> Iterator[Problem]:
-    """All that is wrong with a document."""
+    """Yield every way in which the data violates the schema."""
     for error in Validator(schema).iter_errors(data):
         yield from _explain(error, data)
 
@@ -86,11 +86,11 @@ def _explain(error: ValidationError, root: Map) -> Iterator[Problem]:
 def _explain_branches(
     error: ValidationError, root: Map, where: str, at: Position, hint: str
 ) -> Iterator[Problem]:
-    """Report the alternative that was most likely meant: one of the right type, with the fewest faults."""
+    """Explain the anyOf branch that was most likely meant: one of the right type, with the fewest errors."""
     branches: dict[Any, list[ValidationError]] = {}
     for inner in error.context or ():
         branches.setdefault(inner.relative_schema_path[0], []).append(inner)
-    types = {number: _types_missed(branch) for number, branch in branches.items()}
+    types = {number: _expected_types(branch) for number, branch in branches.items()}
     fitting = [branch for number, branch in branches.items() if not types[number]]
     if fitting:
         for inner in min(fitting, key=len):
@@ -100,7 +100,8 @@ def _explain_branches(
         yield _wrong_type(where, at, error.instance, [t for missed in types.values() for t in missed], hint)
 
 
-def _types_missed(branch: list[ValidationError]) -> list[str]:
+def _expected_types(branch: list[ValidationError]) -> list[str]:
+    """Return the types that a branch expects if the value has none of them, or else []."""
     for error in branch:
         wanted: Any = error.validator_value
         if error.validator == "type" and not error.relative_path:
@@ -138,7 +139,7 @@ def _unknown_keys(value: Map, schema: Schema) -> list[str]:
 
 
 def _locate(error: ValidationError, root: Map) -> tuple[str, Position, Any]:
-    """The dotted path of the faulty value, its position, and the value that stands there."""
+    """Return the invalid value's dotted path, its position, and the data at that path."""
     value: Any = root
     where, at = "", root.at
     for step in error.absolute_path:

@@ -1,10 +1,11 @@
-"""Names become file names, so they are held to what every file system keeps apart."""
+"""Check names: that they are valid and distinct as file names on every file system, or that they exist."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
-from launchspec.base.problems import Position
+from launchspec.base.problems import Position, Problem, suggest
 from launchspec.base.rules import Rule
 
 MAX_NAME_LENGTH = 160
@@ -25,14 +26,20 @@ def check_name(what: str, name: str, at: Position) -> None:
         )
 
 
+def unknown_name(what: str, name: str, at: Position, known: Iterable[str]) -> Problem:
+    """Return the problem for a reference to something that does not exist, suggesting a `known` name."""
+    return Rule.UNKNOWN_NAME.problem(f'unknown {what} "{name}"', at, hint=suggest(name, known))
+
+
 class Names:
-    """The names given so far to one kind of thing."""
+    """The names in use for one kind of thing."""
 
     def __init__(self, what: str) -> None:
         self._what = what
         self._seen: dict[str, tuple[str, Position]] = {}
 
     def claim(self, name: str, at: Position, hint: str = "rename one of them") -> None:
+        """Reserve a name. Raise a SpecError if it is invalid, or already in use in any letter case."""
         check_name(self._what, name, at)
         entry = name, at
         other, other_at = first = self._seen.setdefault(name.lower(), entry)

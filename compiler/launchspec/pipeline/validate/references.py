@@ -1,4 +1,4 @@
-"""Names that a document gives: of other documents, and of rules."""
+"""Check that the documents and rules that a document names exist."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.validate.schema import kinds, schema_of
 
 
-def validate_references(documents: Sequence[Document], unread: Sequence[str], report: Report) -> None:
-    """Report each name that names nothing. It takes invalid documents too, so that one run shows all errors.
+def validate_references(documents: Sequence[Document], unparsed: Sequence[str], report: Report) -> None:
+    """Report each unknown name. Invalid documents are checked too, so that one run shows all errors.
 
-    A name that stands in an `unread` text may well be defined there, and is not reported.
+    A name that occurs in one of the `unparsed` texts may be defined there, and is not reported.
     """
-    # A document of no known kind may be of any.
+    # A document of unknown kind could have been meant as any kind.
     known = kinds()
     names = {
-        kind: frozenset(one.name for one in documents if one.kind == kind or one.kind not in known)
+        kind: frozenset(
+            document.name for document in documents if document.kind == kind or document.kind not in known
+        )
         for kind in known
     }
     for document in documents:
@@ -28,7 +30,7 @@ def validate_references(documents: Sequence[Document], unread: Sequence[str], re
         for layer in _layers(document.data) if layered else ():
             _check_allow(layer, report)
             for kind, name, at in _references(layer):
-                if name not in names[kind] and not any(name in text for text in unread):
+                if name not in names[kind] and not any(name in text for text in unparsed):
                     other = next((other for other in names if name in names[other]), None)
                     hint = (
                         f'"{name}" is of kind {other}'
@@ -38,11 +40,8 @@ def validate_references(documents: Sequence[Document], unread: Sequence[str], re
                     report.add(Rule.UNKNOWN_NAME.problem(f'unknown {kind} "{name}"', at, hint=hint))
     projects = [document.data.key_at("kind") for document in documents if document.kind == "project"]
     if len(projects) > 1:
-        report.add(
-            Rule.DUPLICATE_NAME.problem(
-                "there is more than one project document", *projects, hint="merge them"
-            )
-        )
+        message = "there is more than one project document"
+        report.add(Rule.DUPLICATE_NAME.problem(message, *projects, hint="merge them"))
 
 
 def _check_allow(layer: Map, report: Report) -> None:
@@ -50,11 +49,12 @@ def _check_allow(layer: Map, report: Report) -> None:
         if isinstance(name, str) and name not in RULES:
             report.add(Rule.BAD_ALLOW.problem(f'unknown rule "{name}"', at, hint=suggest(name, FINDINGS)))
         elif isinstance(name, str) and name not in FINDINGS:
-            hint = "it silences only findings about vLLM and the deployment; put that problem right instead"
+            hint = "it silences only findings about vLLM and the deployment; fix that problem instead"
             report.add(Rule.BAD_ALLOW.problem(f'allow cannot silence "{name}"', at, hint=hint))
 
 
 def _layers(data: Any) -> Iterator[Map]:
+    """Yield a document's own mapping and each layer inside it: nodes, recordings and matrix options."""
     if isinstance(data, Map):
         yield data
         included = (option for rule in _members(data.get("include")) for option in _members(rule))
@@ -74,11 +74,7 @@ def _references(layer: Map) -> Iterator[tuple[str, str, Position]]:
     holder, key = (kernels, "set") if isinstance(kernels, Map) else (layer, "kernels")
     if isinstance(holder.get(key), str):
         yield "kernels", holder[key], holder.value_at(key)
-    for key, kind in (
-        ("overlays", "overlay"),
-        ("warmup", "warmup"),
-        ("warmup+", "warmup"),
-        ("warmup-", "warmup"),
-    ):
+    for key in "overlays", "warmup", "warmup+", "warmup-":
+        kind = "overlay" if key == "overlays" else "warmup"
         if isinstance(layer.get(key), Seq):
             yield from ((kind, name, at) for name, at in layer[key].located() if isinstance(name, str))

@@ -1,4 +1,4 @@
-"""The JSON Schema of each kind of document."""
+"""Load the JSON Schema of each kind of document from the `schemas` folder."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _FOLDER = os.path.join(os.path.dirname(__file__), "schemas")
 
 @cache
 def kinds() -> tuple[str, ...]:
-    """The kinds that have a schema."""
+    """Return the names of the document kinds, one for each schema file."""
     return tuple(sorted(name[:-5] for name in os.listdir(_FOLDER) if not name.startswith(("_", "."))))
 
 
@@ -27,7 +27,7 @@ def _read(name: str) -> Schema:
 
 @cache
 def schema_of(kind: str) -> Schema:
-    """A kind's schema, whole in itself. Do not change what it returns."""
+    """Return a kind's self-contained schema. The result is cached, so do not modify it."""
     schema = _read(kind)
     if not schema.get("x-layer"):
         return schema
@@ -47,7 +47,7 @@ def layer_definitions() -> Schema:
 
 
 def _with_sections(schema: Schema) -> Schema:
-    """The schema with `x-layer` replaced by a layer's sections, less those that it lists in `without`."""
+    """Replace the schema's `x-layer` with a layer's sections, except those listed in its `without`."""
     if "x-layer" not in schema:
         return schema
     without = schema["x-layer"]["without"]

@@ -1,4 +1,4 @@
-"""jsonschema's validator, made to agree with editors on patterns and to be strict about whole numbers."""
+"""A jsonschema validator that matches patterns as editors do, and does not accept 1.0 as an integer."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 
 @cache
 def searcher(pattern: str) -> Callable[[str], object]:
-    """A search for a schema's pattern, whose `$` ends the text. Python's would allow a newline after it."""
+    """Compile a schema's pattern so that `$` matches only at the very end, not before a final newline."""
     return re.compile(re.sub(r"(?<!\\)\$\Z", r"\\Z", pattern)).search
 
 
@@ -24,6 +24,6 @@ def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterato
 Validator = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator,
     {"pattern": _pattern},
-    # For the standard, 1.0 is an integer.
+    # The standard counts 1.0 as an integer.
     type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int),
 )

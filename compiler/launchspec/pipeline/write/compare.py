@@ -1,4 +1,4 @@
-"""How the output folder differs from a fresh generation."""
+"""Compare the output folder with freshly rendered files."""
 
 from __future__ import annotations
 
@@ -18,27 +18,27 @@ from launchspec.pipeline.write.ownership import (
     with_markers,
 )
 
-# "foreign": a file that launchspec does not own stands where an output belongs.
-State = Literal["missing", "stale", "orphaned", "foreign"]
+# "foreign": a file that launchspec did not write is where an output belongs.
+DriftState = Literal["missing", "stale", "orphaned", "foreign"]
 
 
 class Drift(NamedTuple):
-    """One file of the output folder that is not as the specs make it."""
+    """One file in the output folder that does not match the specs."""
 
     path: str
-    state: State
+    state: DriftState
     output: Output | None  # None for an orphan
 
 
 class Comparison(NamedTuple):
-    """How an output folder differs from a fresh generation."""
+    """The differences between an output folder and freshly rendered files."""
 
     drift: list[Drift]
-    total: int  # files that the specs make, markers aside
+    total: int  # the number of files that the specs generate, not counting folder markers
 
 
 def compare(outputs: Iterable[Output], root: str | os.PathLike[str]) -> Comparison:
-    """How the folder `root` differs from these outputs. It writes nothing."""
+    """Compare the folder `root` with these outputs. Nothing is written."""
     root = os.fspath(root)
     if os.path.exists(root) and not os.path.isdir(root):
         raise Rule.FILE_IN_THE_WAY.error(
@@ -71,7 +71,7 @@ def compare(outputs: Iterable[Output], root: str | os.PathLike[str]) -> Comparis
         if is_owned(root, path) and (not is_json or is_table(f"{root}/{path}")):
             drift.append(Drift(path, "orphaned", None))
         elif is_json and posixpath.dirname(path) in marked:
-            # FLA and the runtime would take it for one of the folder's own.
+            # FLA and the runtime would load it as if it were generated.
             drift.append(Drift(path, "foreign", None))
     return Comparison(drift, total)
 

@@ -1,4 +1,4 @@
-"""Whether orphans look like an accident: specs that went missing, or the specs of another project."""
+"""Detect removals of generated files that look accidental, because specs are missing or the wrong ones."""
 
 from __future__ import annotations
 
@@ -17,18 +17,23 @@ from launchspec.pipeline.render.output import spec_in_header
 from launchspec.pipeline.write.compare import Comparison
 from launchspec.pipeline.write.ownership import MARKER, head_of, list_files
 
-# On the output folder. A file would make the output's bytes depend on where the specs are.
+# An extended attribute of the output folder. A file would make the output depend on where the specs are.
 _ATTRIBUTE = "user.launchspec.specs"
+
+# Each orphaned file, with the spec that its header names. A table has no header.
+_Orphans = Mapping[str, str | None]
+# What happened, the orphans that it explains, and the fix.
+_Cause = tuple[str, list[str], str]
 
 
 def remember_specs(specs: str, root: str) -> None:
-    """Note which specs the output folder was made from, where its file system can."""
+    """Record which specs the output folder was generated from, if its file system supports that."""
     with contextlib.suppress(OSError, AttributeError):
         os.setxattr(root, _ATTRIBUTE, os.fsencode(os.path.relpath(_real(specs), _real(root))))
 
 
 def accidental_removals(comparison: Comparison, specs: str, root: str) -> list[Problem]:
-    """A problem for each likely cause of the orphans, other than that their specs were edited."""
+    """Return a problem for each likely cause of the orphaned files, other than an edit to their specs."""
     orphans = {
         drift.path: spec_in_header(head_of(f"{root}/{drift.path}"))
         for drift in comparison.drift
@@ -36,9 +41,8 @@ def accidental_removals(comparison: Comparison, specs: str, root: str) -> list[P
     }
     if not orphans:
         return []
-    causes = [*_lost_specs(orphans, comparison, specs, root)] or [
-        *_other_specs(orphans, comparison, specs, root)
-    ]
+    causes = list(_missing_specs(orphans, comparison, specs, root))
+    causes = causes or list(_wrong_specs(orphans, comparison, specs, root))
     return [
         Rule.WOULD_REMOVE.problem(
             f"{cause}, so {count(len(paths), 'file')} would be removed\n  "
@@ -49,17 +53,11 @@ def accidental_removals(comparison: Comparison, specs: str, root: str) -> list[P
     ]
 
 
-# Each orphan, with the spec that its header names. A table has no header.
-_Orphans = Mapping[str, str | None]
-# What happened, the orphans that it explains, and how to put it right.
-_Cause = tuple[str, list[str], str]
-
-
-def _lost_specs(orphans: _Orphans, comparison: Comparison, specs: str, root: str) -> Iterator[_Cause]:
-    # A launch that stays may have lost a target with any spec, such as that of the project.
+def _missing_specs(orphans: _Orphans, comparison: Comparison, specs: str, root: str) -> Iterator[_Cause]:
+    # A launch that remains may have lost a target through any missing spec, such as the project's.
     files = [*list_files(root), *(drift.path for drift in comparison.drift)]
     staying = {path.partition(".")[0] for path in files if path not in orphans}
-    for gap, cause, fix in _gaps(specs, set(filter(None, orphans.values()))):
+    for gap, cause, fix in _empty_paths(specs, set(filter(None, orphans.values()))):
         paths = [
             path
             for path, spec in orphans.items()
@@ -69,13 +67,13 @@ def _lost_specs(orphans: _Orphans, comparison: Comparison, specs: str, root: str
             yield f"{os.path.join(specs, gap)} {cause}", paths, fix
 
 
-def _gaps(specs: str, named: set[str]) -> Iterator[tuple[str, str, str]]:
-    """The places in the specs folder where specs should be and are not, each with the reason and the fix."""
+def _empty_paths(specs: str, named: set[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield each path in the specs folder whose specs are missing, with the reason and the fix."""
     source = Folder(specs)
     for path in source.files():
         full = source.root / path
         if not full.exists():
-            yield path, f"is a link to {os.readlink(full)}, which is not there", "mend the link, or delete it"
+            yield path, f"is a link to {os.readlink(full)}, which is not there", "fix the link, or delete it"
         elif is_yaml(path) and not source.read(path).text.strip():
             yield path, "is empty", "restore it, or delete it"
     from launchspec.base.git import Checkout, Tree
@@ -91,7 +89,8 @@ def _gaps(specs: str, named: set[str]) -> Iterator[tuple[str, str, str]]:
                 yield str(gap), "is a submodule that is not checked out", "run `git submodule update --init`"
 
 
-def _other_specs(orphans: _Orphans, comparison: Comparison, specs: str, root: str) -> Iterator[_Cause]:
+def _wrong_specs(orphans: _Orphans, comparison: Comparison, specs: str, root: str) -> Iterator[_Cause]:
+    """Yield a cause if the output folder seems to have been generated from a different specs folder."""
     here, out = _real(specs), _real(root)
     fix = "give each project an output folder of its own with --out"
     try:
@@ -103,7 +102,7 @@ def _other_specs(orphans: _Orphans, comparison: Comparison, specs: str, root: st
     if earlier and has_specs(Folder(earlier)):
         other: Path | None = earlier
     else:
-        # In a fresh clone, the headers are all that tells: is the spec that one names in a likely folder?
+        # A fresh clone has no attribute, so look in likely folders for the specs that the headers name.
         likely = [*here.parents, *[out.parent / "specs"] * (out.name == "generated")]
         named = set(filter(None, orphans.values()))
         others = (folder for folder in likely if folder != here and not out.is_relative_to(folder))

@@ -18,16 +18,16 @@ from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.write.compare import Comparison, Drift, compare
-from launchspec.pipeline.write.ownership import MARKER, STAGING
+from launchspec.pipeline.write.ownership import MARKER
 from launchspec.pipeline.write.removal_guard import accidental_removals, remember_specs
 
 
 def update(
     outputs: Iterable[Output], root: str | os.PathLike[str], force: bool = False, *, specs: str | None = None
 ) -> Comparison:
-    """Write the outputs into the folder `root`, remove its orphans, and return what was changed.
+    """Write the outputs into the folder `root`, remove orphaned files, and return what was changed.
 
-    Given the folder `specs` that they come from, it refuses a removal that looks like an accident.
+    If the `specs` folder is given, refuse a removal that looks like an accident.
     """
     rendered, root = list(outputs), os.fspath(root)
     if not os.path.lexists(root):
@@ -39,11 +39,11 @@ def update(
             refusals += accidental_removals(comparison, specs, root) if specs is not None else []
             if refusals:
                 raise SpecError(refusals)
-        staging = os.path.join(root, STAGING)
+        staging = os.path.join(root, ".launchspec-staging")
         shutil.rmtree(staging, ignore_errors=True)
         try:
             staged = _stage(comparison.drift, root, staging)
-            # Removal comes first: where case is ignored, an orphan can be the file that a rename makes.
+            # Removal comes first: on a case-insensitive file system, an orphan may have a new file's name.
             _remove([drift.path for drift in comparison.drift if drift.output is None], root)
             _install(staged, root, staging)
         finally:
@@ -54,11 +54,11 @@ def update(
 
 
 def _in_the_way(root: str, drift: Drift) -> Problem:
-    fate = "overwrite" if drift.output else "remove"
+    action = "overwrite" if drift.output else "remove"
     return Rule.FILE_IN_THE_WAY.problem(
         f"{root}/{drift.path} is in the way, and launchspec did not write it",
         *((drift.output.origin,) if drift.output else ()),
-        hint=f"move it away, or let --force {fate} it",
+        hint=f"move it away, or let --force {action} it",
     )
 
 
@@ -79,7 +79,7 @@ def _stage(drift: list[Drift], root: str, staging: str) -> dict[str, list[str]]:
         except OSError as error:
             raise Rule.SYSTEM_ERROR.error(
                 f"cannot write {root}/{output.path}: {error.strerror}",
-                hint="no file was changed; put that right and run again",
+                hint="no file was changed; fix that and run again",
             ) from None
         staged[folder].append(output.path)
     return staged
@@ -113,7 +113,7 @@ def _install(staged: dict[str, list[str]], root: str, staging: str) -> None:
 
 
 def _remove(paths: list[str], root: str) -> None:
-    # Markers go last, so that a run after a kill still knows the remaining files for its own.
+    # Markers go last, so that after a kill the next run still recognizes the remaining files.
     for path in sorted(paths, key=lambda path: posixpath.basename(path) == MARKER):
         os.unlink(f"{root}/{path}")
     for folder in {posixpath.dirname(path) for path in paths}:

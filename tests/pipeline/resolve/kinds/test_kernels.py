@@ -87,7 +87,7 @@ def test_what_is_no_longer_listed_goes_away(project):
     [
         (SHARING.replace("[small, large]", "[small, lagre]"), ['unknown model "lagre"', 'mean "large"']),
         (SHARING.replace("key: [2]", "key: [1]"), ["two entries for one key", "a.yaml:11:", "a.yaml:12:"]),
-        (SHARING.replace("cuda:sm90", "cuda:h100"), ["no device class", "a.yaml:5:3"]),
+        (SHARING.replace("cuda:sm90", "cuda:h100"), ["not a device class", "a.yaml:5:3"]),
         (SHARING.replace("large", "Small"), ["differ only in case"]),
         (SHARING.replace("large", "../../x"), ["cannot be a model name"]),
         (SHARING.replace("dtypes: [f32], num_warps: 8", "dtypes: [fp32], num_warps: 8"), ['mean "f32"']),

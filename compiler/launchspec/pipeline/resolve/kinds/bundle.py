@@ -1,4 +1,4 @@
-"""Bundle documents to the launches that they select."""
+"""Resolve `kind: bundle` documents to the launches that they select."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _VERSION = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}").fullmatch
 
 class Bundle(NamedTuple):
     name: str
-    launches: tuple[str, ...]  # stems, sorted
+    launches: tuple[str, ...]  # each one's `Launch.stem`, sorted
     version: str | None = None
     doc: str = ""
 
@@ -63,7 +63,7 @@ def _resolve(document: Document, launches: Mapping[str, Launch]) -> Bundle:
 
 
 def _matching(patterns: Seq, launches: Mapping[str, Launch], report: Report) -> set[str]:
-    """The stems that match. Matching none is an error, or a renamed launch would drop out unseen."""
+    """Return the stems that match. A pattern with no match is an error, or a renamed launch would be lost."""
     stems: dict[str, list[str]] = {}
     for stem, launch in launches.items():
         for name in {stem, launch.name}:
@@ -72,10 +72,7 @@ def _matching(patterns: Seq, launches: Mapping[str, Launch], report: Report) -> 
     for pattern, at in patterns.located():
         names = [pattern] if pattern in stems else [n for n in stems if fnmatch.fnmatchcase(n, pattern)]
         if not names:
-            report.add(
-                Rule.UNKNOWN_NAME.problem(
-                    f'no launch matches "{pattern[:80]}"', at, hint=suggest(pattern, stems)
-                )
-            )
+            message = f'no launch matches "{pattern[:80]}"'
+            report.add(Rule.UNKNOWN_NAME.problem(message, at, hint=suggest(pattern, stems)))
         found.update(stem for name in names for stem in stems[name])
     return found

@@ -1,4 +1,4 @@
-"""Kernel choices once shared entries and defaults are filled in."""
+"""The resolved kernel choices, with shared entries and defaults filled in."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ Config = Mapping[str, Any]
 class KernelEntry(NamedTuple):
     """The config that a kernel gets for one autotune key."""
 
-    key: list[Any] | None  # None in a default
+    key: list[Any] | None  # None for the kernel's default entry
     config: Config
     at: Position
 
@@ -69,13 +69,13 @@ class KernelSet(NamedTuple):
 
 
 def canonical(value: object) -> str:
-    """The text that FLA hashes. Compare this and not the values, for which true, 1 and 1.0 are equal."""
+    """Return the JSON text that FLA hashes. Compare this, since Python counts true, 1 and 1.0 as equal."""
     return json.dumps(value, separators=(",", ":"), sort_keys=True)
 
 
 def check_device(device: str, at: Position) -> None:
-    """Refuse a device class that is not spelled as a process reports it, since none would match."""
+    """Refuse a device class that is not spelled as the runtime reports it, since it would never match."""
     if not re.fullmatch(r"any|cuda:sm\d+|rocm:gfx\w+|(?!cuda:|rocm:)[a-z0-9]+:[\w.]{1,60}", device, re.ASCII):
         raise Rule.BAD_KERNELS.error(
-            f"{device!r} is no device class", at, hint="write one such as cuda:sm90 or rocm:gfx942"
+            f"{device!r} is not a device class", at, hint="write one such as cuda:sm90 or rocm:gfx942"
         )

@@ -1,4 +1,4 @@
-"""`kind: kernels`: give each model its shared entries, and each entry the set's defaults."""
+"""Resolve `kind: kernels` documents, and select the choices that a launch refers to."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from launchspec.pipeline.resolve.kinds.kernel_model import (
     canonical,
     check_device,
 )
-from launchspec.pipeline.validate.names import Names
+from launchspec.pipeline.validate.names import Names, unknown_name
 
 
 def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, KernelSet]:
@@ -38,7 +38,7 @@ def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Ke
 
 
 def resolve_set(data: Map, report: Report) -> KernelSet:
-    """The kernel set of a document that its schema accepts."""
+    """Resolve a validated document: give each model its shared entries, and each entry the defaults."""
     choices = []
     for device, section in data["devices"].items():
         with report.catching():
@@ -46,18 +46,14 @@ def resolve_set(data: Map, report: Report) -> KernelSet:
         for group in section.get("shared", ()):
             for name, at in group["models"].located():
                 if name not in section["models"]:
-                    report.add(
-                        Rule.UNKNOWN_NAME.problem(
-                            f'unknown model "{name}"', at, hint=suggest(name, section["models"])
-                        )
-                    )
+                    report.add(unknown_name("model", name, at, section["models"]))
         for name in section["models"]:
             choices.append(_resolve_model(name, device, section, data.get("defaults", {}), report))
     return KernelSet(data["name"], tuple(choices))
 
 
 def key_of(entry: Mapping[str, Any]) -> list[Any] | None:
-    """The whole key of an entry as a spec writes it; None for the default."""
+    """Return the full autotune key of a spec's entry, with its dtypes. The default entry has None."""
     if "key" not in entry and "dtypes" not in entry:
         return None
     return [*entry.get("key", ()), *(DTYPES[name] for name in entry.get("dtypes", ()))]
@@ -83,14 +79,10 @@ def _resolve_model(name: str, device: str, section: Map, defaults: Config, repor
             )
         default = stated or (None if kernel in without_default else next(iter(entries.values())))
         kernels[kernel] = Kernel(tuple(entries.values()), default, at)
-    for index, kernel in enumerate(without_default):
+    for kernel, at in without_default.located() if without_default else ():
         if kernel not in kernels:
-            at = without_default.item_at(index)
-            report.add(
-                Rule.UNKNOWN_NAME.problem(
-                    f'"{name}" has no kernel "{kernel}"', at, hint=suggest(kernel, kernels)
-                )
-            )
+            message = f'"{name}" has no kernel "{kernel}"'
+            report.add(Rule.UNKNOWN_NAME.problem(message, at, hint=suggest(kernel, kernels)))
 
     facts = {**section, **model}
     texts = {field: spell(facts[field]) for field in (*VERSIONS, "repo", "revision") if field in facts}
@@ -119,35 +111,32 @@ def _entries(tables: list[Map], defaults: Config, report: Report) -> dict[str, d
 def select(
     sets: Mapping[str, KernelSet], set_name: str | None, model: str | None, device: str | None, at: Position
 ) -> KernelChoice:
-    """The one choice that a launch means. A model goes by its name or its repo."""
+    """Return the one KernelChoice that a launch's `kernels` refers to. `model` is a name or a repository."""
     if not sets:
         raise Rule.UNKNOWN_NAME.error(
             "there is no `kind: kernels` spec", at, hint="make one with: launchspec kernels record"
         )
     if set_name is not None and set_name not in sets:
         raise Rule.UNKNOWN_NAME.error(f'unknown kernel set "{set_name}"', at, hint=suggest(set_name, sets))
-    found = [(name, choice) for name in sets if set_name in (None, name) for choice in sets[name].choices]
+    found = [choice for name in sets if set_name in (None, name) for choice in sets[name].choices]
 
     if model is not None:
-        named = [pair for pair in found if pair[1].model == model]
-        named = named or [pair for pair in found if pair[1].repo == model]
+        named = [choice for choice in found if choice.model == model]
+        named = named or [choice for choice in found if choice.repo == model]
         if not named:
-            hint = suggest(model, {choice.model for _, choice in found})
+            hint = suggest(model, {choice.model for choice in found})
             raise Rule.UNKNOWN_NAME.error(f'no kernel choices for the model "{model}"', at, hint=hint)
         found = named
     if device is not None:
-        recorded = sorted({choice.device for _, choice in found})
-        found = [pair for pair in found if device in (pair[1].device, pair[1].device.replace(":", "-"))]
+        recorded = sorted({choice.device for choice in found})
+        found = [choice for choice in found if device in (choice.device, choice.device.replace(":", "-"))]
         if not found:
             hint = f"they were recorded on {', '.join(recorded)}; record them on {device} too"
             raise Rule.UNKNOWN_NAME.error(f"no kernel choices for the device class {device}", at, hint=hint)
 
-    for field, options in (
-        ("model", {choice.model for _, choice in found}),
-        ("device", {choice.device for _, choice in found}),
-    ):
-        if len(options) > 1:
+    for field in "model", "device":
+        if len(options := {getattr(choice, field) for choice in found}) > 1:
             raise Rule.BAD_KERNELS.error(
                 f"kernels needs a {field}, since several fit", at, hint=suggest("", options)
             )
-    return found[0][1]
+    return found[0]

@@ -1,9 +1,8 @@
-"""Resolve trace documents to tables: a launch with overrides, its prompts and its decoding."""
+"""Resolve `kind: trace` documents: a launch with overrides, its prompts and how to decode them."""
 
 from __future__ import annotations
 
 import json
-import posixpath
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,58 +19,14 @@ from launchspec.pipeline.resolve.kinds.trace_fixture import read_fixture
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Launch, Value
 
-# vLLM returns no routes with more than one of these.
-_SIZES = ("pipeline-parallel-size", "decode-context-parallel-size", "prefill-context-parallel-size")
-# From the first, a connector is refused; from the second, only one between prefill and decode; then none.
-_ANY_CONNECTOR_FROM, _NEW_CAPTURE_FROM, _CONNECTORS_WORK_FROM = (0, 22, 0), (0, 31, 0), (0, 35, 0)
-_BETWEEN_HALVES = re.compile(r'"(Nixl(Pull|Push)?|MoRIIO|Mooncake)Connector"')
-_OF_EXPERTS = re.compile("expert|moe|mixtral", re.IGNORECASE)
-SUITE_TOKENS = 512
-RING_ROWS = 8192
-
-
-def check_model(launch: Launch, serve: dict[str, Value]) -> None:
-    """Refuse a model whose config.json says nothing of experts."""
-    config, overrides = launch.model_config, serve.get("hf-overrides")
-    if not config or (overrides and _OF_EXPERTS.search(overrides.text)):
-        return
-    with suppress(ValueError, RecursionError):  # the checks of the model name these
-        if not _has_experts(json.loads(config.file.text)):
-            raise Rule.BAD_TRACE.error(
-                f"{config.file.name} is the config of a dense model, which routes no experts",
-                config.at,
-                hint="only a mixture-of-experts model can be traced",
-            )
-
-
-def _has_experts(data: Any) -> bool:
-    if isinstance(data, dict):
-        return any((item and _OF_EXPERTS.search(key)) or _has_experts(item) for key, item in data.items())
-    return any(map(_has_experts, data)) if isinstance(data, list) else bool(_OF_EXPERTS.search(str(data)))
-
-
-def check_engine(serve: dict[str, Value], release: str) -> None:
-    """Refuse settings with which vLLM returns no routes. `release` is empty where it is not known."""
-    order = release_order(release)
-    for name in _SIZES:
-        if name in serve and serve[name].text.isdecimal() and int(serve[name].text) > 1:
-            raise _refusal(f"when {name} is above 1", serve[name], f"{name}: 1")
-    connector = serve.get("kv-transfer-config")
-    if connector and re.search(r'"kv_connector":\s*"', connector.text):
-        if order < _NEW_CAPTURE_FROM:
-            is_refused = not order or order >= _ANY_CONNECTOR_FROM
-        else:
-            is_refused = order < _CONNECTORS_WORK_FROM and bool(_BETWEEN_HALVES.search(connector.text))
-        if is_refused:
-            raise _refusal("with this KV connector", connector, "kv-transfer-config: null")
-    caching = serve.get("enable-prefix-caching")
-    if caching and caching.data is False and order >= _NEW_CAPTURE_FROM:
-        raise _refusal("without prefix caching, from 0.31.0", caching, "enable-prefix-caching: true")
-
-
-def _refusal(when: str, value: Value, remedy: str) -> Exception:
-    hint = f"override it in the trace with `serve: {{{remedy}}}`"
-    return Rule.BAD_TRACE.error(f"vLLM returns no routed experts {when}", value.at, hint=hint)
+# vLLM returns no routed experts if one of these is above 1.
+_PARALLEL_SIZES = ("pipeline-parallel-size", "decode-context-parallel-size", "prefill-context-parallel-size")
+# vLLM refuses all KV connectors from 0.22.0, only prefill/decode ones from 0.31.0, and none from 0.35.0.
+_NO_CONNECTORS_FROM, _NEW_CAPTURE_FROM, _CONNECTORS_WORK_FROM = (0, 22, 0), (0, 31, 0), (0, 35, 0)
+_PREFILL_DECODE_CONNECTOR = re.compile(r'"(Nixl(Pull|Push)?|MoRIIO|Mooncake)Connector"')
+_MENTIONS_EXPERTS = re.compile("expert|moe|mixtral", re.IGNORECASE)
+_DEFAULT_MAX_TOKENS = 512
+_DEFAULT_RING_ROWS = 8192
 
 
 class Prompt(NamedTuple):
@@ -120,9 +75,9 @@ def _resolve(document: Document, context: Context) -> Trace:
             hint="give it or this trace a serve.model",
         )
     pins = _pins(data["pins"], source) if "pins" in data else {}
-    check_model(launch, started.serve)
+    _check_has_experts(launch, started.serve)
     if source != "transformers":
-        check_engine(started.serve, pins.get("vllm") or (launch.vllm.release if launch.vllm else ""))
+        _check_returns_routes(started.serve, pins.get("vllm") or (launch.vllm.release if launch.vllm else ""))
     arguments = {name: value.words for name, value in started.serve.items() if value.words}
     arguments["model"] = (("--model",), started.serve["model"].parts)
 
@@ -130,8 +85,8 @@ def _resolve(document: Document, context: Context) -> Trace:
     if _only_one(data, ("prompts", "fixture"), "a trace", document.at) == "fixture":
         file = context.read(document, data["fixture"], data.value_at("fixture"))
         read_fixture(file.name, file.lines)
-        fixture = posixpath.normpath(posixpath.join(posixpath.dirname(document.path), data["fixture"]))
-    tokens, exact = (None, True) if fixture else (SUITE_TOKENS, False)
+        fixture = document.locate(data["fixture"])
+    tokens, exact = (None, True) if fixture else (_DEFAULT_MAX_TOKENS, False)
     if decode := data.get("decode"):
         key = _only_one(decode, ("tokens", "max-tokens"), "decode", decode.at)
         tokens, exact = int(decode[key]), key == "tokens"
@@ -149,7 +104,7 @@ def _resolve(document: Document, context: Context) -> Trace:
         chat_template_kwargs=data.get("chat-template-kwargs", {}),
         pins=pins,
         dense_layers=sorted(set(map(int, data["dense-layers"]))) if "dense-layers" in data else None,
-        ring=int(data["records"].get("ring", RING_ROWS)) if "records" in data else None,
+        ring=int(data["records"].get("ring", _DEFAULT_RING_ROWS)) if "records" in data else None,
     )
 
 
@@ -177,8 +132,10 @@ def _pins(pins: Map, source: str) -> dict[str, str]:
     spelled = {name: spell(version).removeprefix("v") for name, version in pins.items()}
     if not re.fullmatch(r"[0-9a-fA-F]{7,40}", spelled.get("vllm-commit", "0" * 7)):
         raise Rule.BAD_TRACE.error("vllm-commit must be 7 to 40 hex digits", pins.value_at("vllm-commit"))
-    unseen = {"transformers": ("vllm", "vllm-commit"), "server": ("torch", "transformers")}.get(source, ())
-    for name in unseen:
+    uncheckable = {"transformers": ("vllm", "vllm-commit"), "server": ("torch", "transformers")}.get(
+        source, ()
+    )
+    for name in uncheckable:
         if name in pins:
             raise Rule.BAD_TRACE.error(
                 f"the {source} source cannot check a pin of {name}",
@@ -186,3 +143,53 @@ def _pins(pins: Map, source: str) -> dict[str, str]:
                 hint="set `source: vllm`, or remove the pin",
             )
     return spelled
+
+
+def _check_has_experts(launch: Launch, serve: dict[str, Value]) -> None:
+    """Refuse a model whose config.json does not mention experts."""
+    config, overrides = launch.model_config, serve.get("hf-overrides")
+    if not config or (overrides and _MENTIONS_EXPERTS.search(overrides.text)):
+        return
+    with suppress(ValueError, RecursionError):  # the model checks report invalid JSON
+        if not _has_experts(json.loads(config.file.text)):
+            raise Rule.BAD_TRACE.error(
+                f"{config.file.name} is the config of a dense model, which routes no experts",
+                config.at,
+                hint="only a mixture-of-experts model can be traced",
+            )
+
+
+def _has_experts(data: Any) -> bool:
+    if isinstance(data, dict):
+        return any(
+            (item and _MENTIONS_EXPERTS.search(key)) or _has_experts(item) for key, item in data.items()
+        )
+    return (
+        any(map(_has_experts, data)) if isinstance(data, list) else bool(_MENTIONS_EXPERTS.search(str(data)))
+    )
+
+
+def _check_returns_routes(serve: dict[str, Value], release: str) -> None:
+    """Refuse settings under which vLLM returns no routed experts. `release` is empty if it is unknown."""
+    order = release_order(release)
+    for name in _PARALLEL_SIZES:
+        if name in serve and serve[name].text.isdecimal() and int(serve[name].text) > 1:
+            raise _no_routes(f"when {name} is above 1", serve[name], f"{name}: 1")
+    connector = serve.get("kv-transfer-config")
+    if connector and re.search(r'"kv_connector":\s*"', connector.text):
+        if order < _NEW_CAPTURE_FROM:
+            is_refused = not order or order >= _NO_CONNECTORS_FROM
+        else:
+            is_refused = order < _CONNECTORS_WORK_FROM and bool(
+                _PREFILL_DECODE_CONNECTOR.search(connector.text)
+            )
+        if is_refused:
+            raise _no_routes("with this KV connector", connector, "kv-transfer-config: null")
+    caching = serve.get("enable-prefix-caching")
+    if caching and caching.data is False and order >= _NEW_CAPTURE_FROM:
+        raise _no_routes("without prefix caching, from 0.31.0", caching, "enable-prefix-caching: true")
+
+
+def _no_routes(when: str, value: Value, remedy: str) -> Exception:
+    hint = f"override it in the trace with `serve: {{{remedy}}}`"
+    return Rule.BAD_TRACE.error(f"vLLM returns no routed experts {when}", value.at, hint=hint)

@@ -1,4 +1,4 @@
-"""Reads a JSONL fixture of requests. Messages give a line's number, never its text, which may be private."""
+"""Read a JSONL fixture of requests. Messages give a line's number but not its text, which may be private."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _SAFE_ID = re.compile(r"[^\x00-\x1f/\\\ud800-\udfff]{1,200}").fullmatch
 _SURROGATE = re.compile("[\ud800-\udfff]").search
 
 
-def _whole(least: int) -> Callable[[Any], bool]:
+def _is_integer_from(least: int) -> Callable[[Any], bool]:
     return lambda value: type(value) is int and least <= value < 2**31
 
 
@@ -29,16 +29,16 @@ def _is_text(value: object) -> bool:
 
 
 _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "fixture_index": (_whole(0), "a whole number"),
+    "fixture_index": (_is_integer_from(0), "a whole number"),
     "row_id": (
         lambda value: _is_id(value) and bool(_SAFE_ID(str(value))),
         "an integer, or text without a slash",
     ),
     "chat_id": (_is_id, "an integer or text"),
     "parent_chat_id": (lambda value: value is None or _is_id(value), "an integer, text or null"),
-    "turn": (_whole(0), "a whole number"),
-    "input_length": (_whole(1), "a whole number, at least 1"),
-    "output_length": (_whole(1), "a whole number, at least 1"),
+    "turn": (_is_integer_from(0), "a whole number"),
+    "input_length": (_is_integer_from(1), "a whole number, at least 1"),
+    "output_length": (_is_integer_from(1), "a whole number, at least 1"),
     "hash_ids": (lambda value: isinstance(value, list) and all(map(_is_id, value)), "a list of ids"),
     "prompt": (_is_text, "Unicode text that is not empty"),
     "prompt_sha256": (_is_text, "text"),
@@ -46,7 +46,7 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def read_fixture(name: str, lines: Iterable[str]) -> list[dict[str, Any]]:
-    """The rows, with their required fields and an optional `label`."""
+    """Validate the rows, and return each with its required fields and its optional `label`."""
     file, report = SourceFile(name, ""), Report()
     rows, first_at, errors = [], dict[str, Position](), 0
     for number, line in enumerate(lines, 1):
@@ -71,26 +71,26 @@ def read_fixture(name: str, lines: Iterable[str]) -> list[dict[str, Any]]:
 
 
 def _number(text: str) -> float:
-    """A JSON number, as an integer where it is whole. Data frames write 3 as 3.0 beside a gap."""
+    """Parse a JSON float, as an integer if it is whole. Data frames write 3 as 3.0 in a column with gaps."""
     number = float(text)
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _read_row(line: str, at: Position) -> dict[str, Any]:
-    one_a_line = "a fixture has one JSON object on each line"
+    hint = "a fixture has one JSON object on each line"
     try:
         row = json.loads(line, parse_float=_number)
     except json.JSONDecodeError as error:
         at = at._replace(column=error.pos + 1)
-        raise Rule.BAD_TRACE.error(f"this line is not JSON: {error.msg}", at, hint=one_a_line) from None
+        raise Rule.BAD_TRACE.error(f"this line is not JSON: {error.msg}", at, hint=hint) from None
     except (ValueError, RecursionError):
         raise Rule.BAD_TRACE.error("this line nests too deeply, or has too long a number", at) from None
     if not isinstance(row, dict):
-        raise Rule.BAD_TRACE.error("this line is not a JSON object", at, hint=one_a_line)
+        raise Rule.BAD_TRACE.error("this line is not a JSON object", at, hint=hint)
     which = f"row {row['row_id']}" if _FIELDS["row_id"][0](row.get("row_id")) else "this row"
     if missing := [field for field in _FIELDS if field not in row]:
         raise Rule.BAD_TRACE.error(
-            f"{which} lacks {', '.join(missing)}", at, hint=next(_misspelt(row, missing), "")
+            f"{which} lacks {', '.join(missing)}", at, hint=next(_typo_hints(row, missing), "")
         )
     for field, (accepts, expected) in _FIELDS.items():
         if not accepts(row[field]):
@@ -100,7 +100,7 @@ def _read_row(line: str, at: Position) -> dict[str, Any]:
     return {field: row[field] for field in (*_FIELDS, "label") if field in row}
 
 
-def _misspelt(row: dict[str, Any], missing: list[str]) -> Iterator[str]:
+def _typo_hints(row: dict[str, Any], missing: list[str]) -> Iterator[str]:
     for key in row:
         if key not in _FIELDS and (hint := did_you_mean(key, missing)):
             yield f'it has "{key[:40]}": {hint}'

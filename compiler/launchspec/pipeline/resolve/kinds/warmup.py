@@ -1,4 +1,4 @@
-"""Warmup documents to tables of plain cases."""
+"""Resolve `kind: warmup` documents, expanding their axes into tables of cases."""
 
 from __future__ import annotations
 
@@ -9,17 +9,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from launchspec.base import rules
 from launchspec.base.problems import Position, Report, suggest
+from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.validate.names import unknown_name
 
 MAX_CASES = 10_000
 MAX_CHARACTERS = 32 * 2**20
 
 Parameters = Mapping[str, Any]
-# Each parameter's values, under their JSON text: true, 1 and 1.0 are equal in Python and not to a kernel.
+# Each parameter's values, keyed by JSON text: true, 1 and 1.0 are equal in Python, but differ for a kernel.
 _Axes = dict[str, dict[str, Any]]
 
 
@@ -29,15 +30,15 @@ class CaseGroup(NamedTuple):
     name: str
     adapter: str | None
     kernel: str | None
-    shared: Parameters  # what all its cases have in common, which they leave out
+    shared: Parameters  # the parameters common to all cases, which each case leaves out
     cases: tuple[Parameters, ...]
-    guesses: tuple[Parameters, ...]
+    guesses: tuple[Parameters, ...]  # the extra cases from `also`
     at: Position
     seconds: int = 0
 
 
-class Rule(NamedTuple):
-    """Which groups run for which attention backends."""
+class BackendRule(NamedTuple):
+    """The groups to run for some attention backends."""
 
     backends: tuple[str, ...]
     groups: tuple[str, ...]
@@ -46,7 +47,7 @@ class Rule(NamedTuple):
 class Table(NamedTuple):
     name: str
     groups: tuple[CaseGroup, ...]
-    rules: tuple[Rule, ...]
+    rules: tuple[BackendRule, ...]
     at: Position
     recorded: Parameters = MappingProxyType({})
 
@@ -57,34 +58,34 @@ def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Ta
 
 def resolve_table(document: Document, report: Report) -> Table:
     written: Map = document.data["groups"]
-    budget = _Budget(document.name)
+    limit = _SizeLimit(document.name)
     groups = []
     for name, data in written.items():
         with report.catching():
-            groups.append(_group(name, data, written.key_at(name), budget))
-        if budget.spent:
+            groups.append(_group(name, data, written.key_at(name), limit))
+        if limit.exceeded:
             break
     found = tuple(_rules(document.data, report))
     return Table(document.name, tuple(groups), found, document.at, document.data.get("recorded", {}))
 
 
-class _Budget:
-    """Counts a product before it is built."""
+class _SizeLimit:
+    """Counts a table's cases and characters before they are built, and refuses too many."""
 
     def __init__(self, table: str) -> None:
         self._table = table
         self._cases = self._characters = 0
 
     @property
-    def spent(self) -> bool:
+    def exceeded(self) -> bool:
         return self._cases > MAX_CASES or self._characters > MAX_CHARACTERS
 
     def take(self, axes: _Axes, at: Position) -> None:
         count = math.prod(len(values) for values in axes.values())
         self._cases += count
         self._characters += count * sum(len(name) + max(map(len, axes[name])) + 6 for name in axes)
-        if self.spent:
-            raise rules.Rule.PAST_LIMIT.error(
+        if self.exceeded:
+            raise Rule.PAST_LIMIT.error(
                 f'warmup table "{self._table}" expands to more than {MAX_CASES:,} cases '
                 f"or {MAX_CHARACTERS // 2**20} MiB",
                 at,
@@ -92,9 +93,9 @@ class _Budget:
             )
 
 
-def _group(name: str, data: Map, at: Position, budget: _Budget) -> CaseGroup:
+def _group(name: str, data: Map, at: Position, limit: _SizeLimit) -> CaseGroup:
     if ("adapter" in data) == ("kernel" in data):
-        raise rules.Rule.BAD_WARMUP.error(
+        raise Rule.BAD_WARMUP.error(
             f'group "{name}" needs exactly one of "adapter" and "kernel"',
             *([data.key_at("adapter"), data.key_at("kernel")] if "kernel" in data else [at]),
             hint="an adapter is one of the runtime's; a kernel is a Triton function, as module:name",
@@ -105,13 +106,13 @@ def _group(name: str, data: Map, at: Position, budget: _Budget) -> CaseGroup:
     for axes in entries:
         for key in also:
             if key not in axes:
-                raise rules.Rule.BAD_WARMUP.error(
+                raise Rule.BAD_WARMUP.error(
                     f'"also" widens "{key}", which a case of group "{name}" does not have',
                     data["also"].key_at(key),
                     hint=suggest(key, axes, "give it a value in axes or cases"),
                 )
         widened.append({key: values | also.get(key, {}) for key, values in axes.items()})
-        budget.take(widened[-1], at)
+        limit.take(widened[-1], at)
 
     shared = {
         key: next(iter(values.values()))
@@ -120,16 +121,14 @@ def _group(name: str, data: Map, at: Position, budget: _Budget) -> CaseGroup:
     }
     cases = _expand(entries, shared)
     guesses = [case for identity, case in _expand(widened, shared).items() if identity not in cases]
-    what = data.get("adapter"), data.get("kernel")
-    return CaseGroup(
-        name, *what, shared, tuple(cases.values()), tuple(guesses), at, int(data.get("seconds", 0))
-    )
+    adapter, kernel, seconds = data.get("adapter"), data.get("kernel"), int(data.get("seconds", 0))
+    return CaseGroup(name, adapter, kernel, shared, tuple(cases.values()), tuple(guesses), at, seconds)
 
 
 def _entry(entry: Map, group: Map, common: _Axes) -> _Axes:
     for key in entry:
         if key in common:
-            raise rules.Rule.BAD_WARMUP.error(
+            raise Rule.BAD_WARMUP.error(
                 f'"{key}" is given both in axes and in a case',
                 group["axes"].key_at(key),
                 entry.key_at(key),
@@ -145,7 +144,7 @@ def _axes(written: Any) -> _Axes:
         try:
             axes[key] = {json.dumps(item, allow_nan=False): item for item in values}
         except ValueError:
-            raise rules.Rule.PAST_LIMIT.error(
+            raise Rule.PAST_LIMIT.error(
                 f'"{key}" holds a number too large for a table',
                 written.value_at(key),
                 hint="write a kernel's infinite constant as {float: inf}",
@@ -154,7 +153,7 @@ def _axes(written: Any) -> _Axes:
 
 
 def _expand(entries: Iterable[_Axes], shared: Parameters) -> dict[frozenset[tuple[str, str]], Parameters]:
-    """Each distinct case, in the order written."""
+    """Return each distinct case, in the order written."""
     cases: dict[frozenset[tuple[str, str]], Parameters] = {}
     for axes in entries:
         keys = [key for key in axes if key not in shared]
@@ -164,20 +163,16 @@ def _expand(entries: Iterable[_Axes], shared: Parameters) -> dict[frozenset[tupl
     return cases
 
 
-def _rules(data: Map, report: Report) -> Iterator[Rule]:
+def _rules(data: Map, report: Report) -> Iterator[BackendRule]:
     matched: dict[str, Position] = {}
     for rule in data.get("backends", ()):
         for name, at in rule["run"].located():
             if name not in data["groups"]:
-                report.add(
-                    rules.Rule.UNKNOWN_NAME.problem(
-                        f'unknown group "{name}"', at, hint=suggest(name, data["groups"])
-                    )
-                )
+                report.add(unknown_name("group", name, at, data["groups"]))
         for backend, at in rule["match"].located():
             if backend in matched:
                 report.add(
-                    rules.Rule.BAD_WARMUP.problem(
+                    Rule.BAD_WARMUP.problem(
                         f'two rules match backend "{backend}"',
                         matched[backend],
                         at,
@@ -185,4 +180,4 @@ def _rules(data: Map, report: Report) -> Iterator[Rule]:
                     )
                 )
             matched.setdefault(backend, at)
-        yield Rule(tuple(rule["match"]), tuple(rule["run"]))
+        yield BackendRule(tuple(rule["match"]), tuple(rule["run"]))

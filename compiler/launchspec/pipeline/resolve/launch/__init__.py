@@ -1,1 +1,1 @@
-"""The launch model, and how merged layers become its frozen values."""
+"""The Launch model, and the steps that build a Launch from merged layers."""

@@ -1,9 +1,8 @@
-"""From a launch's merged layers to its frozen values."""
+"""Build a Launch from its merged layers."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
-from functools import partial
 from typing import Any, NamedTuple
 
 from launchspec.base.memo import Memo
@@ -19,17 +18,17 @@ from launchspec.pipeline.resolve.layers.edits import Layer
 from launchspec.pipeline.resolve.layers.merge import EMPTY, Merger, Section, State
 from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS
 from launchspec.pipeline.resolve.sections.registry import FIELDS
-from launchspec.pipeline.resolve.sections.vllm import style_of
 from launchspec.pipeline.resolve.template.evaluator import Template
 
 MAX_TEMPLATE_TEXT = 256 * 2**20
 MAX_KEYS = 20_000_000
 
-_SET_UP_FROM = ("switches", *FIELDS)
+_SETUP_SECTIONS = ("switches", *FIELDS)
+_NO_TABLES = Tables()
 
 
 class Identity(NamedTuple):
-    """Which launch this is, and where it was written: the fields of a Launch that no section gives."""
+    """The fields of a Launch that say which launch it is and where it was written."""
 
     name: str
     node: str | None
@@ -40,20 +39,20 @@ class Identity(NamedTuple):
 
 
 class Merged(NamedTuple):
-    """A launch whose layers are merged, and whose values are still to be lowered."""
+    """A launch whose layers are merged, but whose keys are not yet converted to settings."""
 
     identity: Identity
-    names: dict[str, Any]  # what its templates see besides the sections
+    names: dict[str, Any]  # the names that its templates can use, besides the sections
     layers: tuple[Layer, ...]
     state: State
 
 
 class TooLarge(SpecError):
-    """A limit over all launches is passed, so the run ends here: the next launch would only add to it."""
+    """A limit over all launches is exceeded. The run ends, since further launches would only add to it."""
 
 
 class _Setup(NamedTuple):
-    """What launches share where they agree on their switches and on the sections that become fields."""
+    """The state shared by launches that have the same switches and the same sections in FIELDS."""
 
     fields: dict[str, Any]
     board: Switchboard
@@ -61,23 +60,23 @@ class _Setup(NamedTuple):
 
 
 class Assembler:
-    """Makes launches of merged layers, and counts them against the limits."""
+    """Builds launches from merged layers, and enforces the limits on their total size."""
 
     def __init__(
-        self, merger: Merger, kernel_sets: Mapping[str, KernelSet], *, recorded: Set[str] = frozenset()
+        self, merger: Merger, kernel_sets: Mapping[str, KernelSet], recorded: Set[str] = frozenset()
     ) -> None:
-        """`recorded` names the warmup tables that know their engine's imports."""
+        """Set up for one run. `recorded` names the warmup tables that record the engine's imports."""
         self._recorded = recorded
         self._merger = merger
         self._wiring = TableWiring(kernel_sets)
         self._setups: dict[object, _Setup] = {}
         self._boards: dict[tuple[Section, Types], Switchboard] = {}
-        self._switch_doubts = Memo(Switchboard.doubts)
+        self._switch_warnings = Memo(Switchboard.warnings)
         self._template_text = 0
         self._keys = 0
 
     def assemble(self, merged: Merged, report: Report | None = None) -> Launch:
-        """The launch. Its warnings go in the report, and its errors are raised."""
+        """Build the launch. Add its warnings to the report, and raise its errors."""
         identity, names, layers, state = merged
         tables = _NO_TABLES
         if "kernels" in state or "warmup" in state or "cache" in state:
@@ -85,21 +84,21 @@ class Assembler:
             layers += tables.layers
             state = self._merger.apply(state, tables.layers)
         get = state.get
-        key = tuple([get(name, EMPTY) for name in _SET_UP_FROM])
+        key = tuple([get(name, EMPTY) for name in _SETUP_SECTIONS])
         fields, board, lowerings = self._setups.get(key) or self._set_up(key)
         catalog = fields["vllm"].catalog if fields["vllm"] else None
         if board.untyped and (types := board.types_in(state, catalog)):
             fields, board, lowerings = self._setups.get((key, types)) or self._set_up(key, types)
         problems: list[Problem] = []
-        doubts: list[Problem] = []
+        warnings: list[Problem] = []
         sections: dict[str, dict[str, Setting]] = {}
         scope = None
-        read_at_start: tuple[tuple[str, Setting], ...] = ()
+        late_settings: tuple[tuple[str, Setting], ...] = ()
         for lowering in lowerings:
             section = get(lowering.name, EMPTY)
             settings, pending, late = lowering.sections.get(section) or lowering.section(section)
             if late:
-                read_at_start += tuple(late.values())
+                late_settings += tuple(late.values())
             if pending:
                 settings = settings.copy() if section.shared else settings
                 scope = scope or LaunchScope(names, state, board)
@@ -109,12 +108,12 @@ class Assembler:
                     except SpecError as error:
                         problems += error.problems
                     else:
-                        if self._spend(setting):
-                            read_at_start += ((lowering.name, setting),)
+                        if self._count_text(setting):
+                            late_settings += ((lowering.name, setting),)
             sections[lowering.name] = settings
-            if lowering.doubts:
-                for number in filter(lowering.doubts.__contains__, map(id, settings.values())):
-                    doubts += lowering.doubts[number][1]
+            if lowering.warnings:
+                for setting_id in filter(lowering.warnings.__contains__, map(id, settings.values())):
+                    warnings += lowering.warnings[setting_id][1]
         try:
             switches = board.resolve(state)
         except SpecError as error:
@@ -122,10 +121,10 @@ class Assembler:
         if problems:
             raise SpecError(problems)
         if board.in_json:
-            doubts += self._switch_doubts(board, switches, catalog)
-        for doubt in doubts:
-            if report and doubt.rule not in fields["allow"]:
-                report.add(doubt, identity.name)
+            warnings += self._switch_warnings(board, switches, catalog)
+        for warning in warnings:
+            if report and warning.rule not in fields["allow"]:
+                report.add(warning, identity.name)
         if partner := fields["pairs_with"]:
             fields = fields | {"pairs_with": partner._replace(name=Template(*partner).render(names))}
         self._keys += 1 + sum(map(len, sections.values()))
@@ -143,7 +142,7 @@ class Assembler:
             env=sections["env"],
             serve=sections["serve"],
             container=sections["container"],
-            late_settings=read_at_start,
+            late_settings=late_settings,
             switches=switches,
             kernels=tables.kernels,
             warmup=tables.warmup,
@@ -161,15 +160,12 @@ class Assembler:
         if (switches, types) not in self._boards:
             self._boards[switches, types] = Switchboard(switches, types)
         board = self._boards[switches, types]
-        vllm = fields["vllm"]
-        lowerings = [
-            Lowering(name, board, partial(style_of, vllm), vllm and vllm.catalog) for name in VALUE_SECTIONS
-        ]
+        lowerings = [Lowering(name, board, fields["vllm"]) for name in VALUE_SECTIONS]
         setup = self._setups[(key, types) if types else key] = _Setup(fields, board, lowerings)
         return setup
 
-    def _spend(self, setting: Setting) -> bool:
-        """Count a templated setting against the limit, and say whether it has start-time parts."""
+    def _count_text(self, setting: Setting) -> bool:
+        """Count a templated setting against the limit, and return whether it has start-time parts."""
         late = False
         for _, value in setting.cases:
             for part in value.parts if value else ():
@@ -179,6 +175,3 @@ class Assembler:
             message = f"templates make more than {MAX_TEMPLATE_TEXT >> 20} MiB of text in all"
             raise TooLarge([Rule.PAST_LIMIT.problem(message, setting.at)])
         return late
-
-
-_NO_TABLES = Tables()

@@ -1,4 +1,4 @@
-"""A launch as it starts with given switches: for `show`, `diff` and targets without start-time logic."""
+"""Evaluate a launch for given switch values, for `show`, `diff` and targets without start-time logic."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _NONE: Mapping[str, str] = {}
 
 
 class Evaluated(NamedTuple):
-    """A launch's values. A key that is unset is absent, and a variable that was not given stays one."""
+    """A launch's values. Unset keys are left out, and variables that were not given stay unexpanded."""
 
     switches: dict[str, str]
     vars: dict[str, Value]
@@ -35,7 +35,7 @@ class Evaluated(NamedTuple):
 def evaluate(
     launch: Launch, overrides: Mapping[str, str] = _NONE, variables: Mapping[str, str] = _NONE
 ) -> Evaluated:
-    """A launch's values with its switches decided.
+    """Return a launch's values with its switches decided.
 
     `overrides` sets switches, and `variables` gives start-time variables such as LAUNCHSPEC_ROOT.
     """
@@ -45,7 +45,7 @@ def evaluate(
 
 
 def switch_values(launch: Launch, overrides: Mapping[str, str]) -> dict[str, str]:
-    """The value of each switch: its override, which its guard must accept, or else its default."""
+    """Return each switch's override, or else its default. An unknown or invalid override raises."""
     switches = {name: switch.default for name, switch in launch.switches.items()}
     for name, text in overrides.items():
         if name not in switches:
@@ -72,7 +72,7 @@ def evaluate_section(
 
 
 def choose(setting: Setting, switches: Mapping[str, str]) -> Case | None:
-    """The first case that holds with these switches."""
+    """Return the first case that matches these switch values."""
     for case in setting.cases:
         if all(switches[name] if equals is None else switches[name] == equals for name, equals in case.when):
             return case
@@ -80,7 +80,7 @@ def choose(setting: Setting, switches: Mapping[str, str]) -> Case | None:
 
 
 def bind(value: Value, known: Mapping[str, str]) -> Value:
-    """The value with the start-time variables that are known filled in."""
+    """Return the value with the `known` start-time variables filled in."""
     if not any(isinstance(part, Variable) and part.name in known for part in value.parts):
         return value
     words = tuple(_bind(word, known, value) for word in value.words)

@@ -1,4 +1,4 @@
-"""A launch's matrix: which combinations of options it stands for."""
+"""Expand a launch's matrix into its combinations of options."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from launchspec.base.yaml_tree import Map, spell
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
 from launchspec.pipeline.resolve.launch.template_scope import RESERVED
-from launchspec.pipeline.resolve.layers.ambiguous_text import Lookalike, is_lookalike
+from launchspec.pipeline.resolve.layers.ambiguous_text import AmbiguousText, is_ambiguous
 from launchspec.pipeline.resolve.layers.edits import Layer
 from launchspec.pipeline.resolve.layers.reader import read_layer
 from launchspec.pipeline.resolve.template.evaluator import Template
@@ -23,6 +23,8 @@ MAX_LAUNCHES = 200_000
 
 
 class Option(NamedTuple):
+    """One option of one matrix axis."""
+
     axis: str
     name: str
     value: Any
@@ -32,15 +34,15 @@ class Option(NamedTuple):
 
 
 def option_value(name: str) -> Any:
-    """An option as templates see it: a number or boolean where it is spelled as one."""
+    """Return an option's name as templates see it: a number or boolean if it is spelled as one."""
     value = plain_scalar(name)
-    if value is name and is_lookalike(name):
-        return Lookalike(name)
+    if value is name and is_ambiguous(name):
+        return AmbiguousText(name)
     return name if value is None else value
 
 
 def count_launches(document: Document) -> int:
-    """An upper bound of a document's launches. Counting exclusions off would take as long as they do."""
+    """Return an upper bound on a document's launches. An exact count would mean expanding the matrix."""
     axes = document.data.get("matrix", {})
     return math.prod(map(len, axes.values())) + len(document.data.get("include", ()))
 
@@ -106,8 +108,8 @@ class Matrix:
 
     def _exclude(self, rule: Map) -> None:
         names = {axis: self._find(axis, name, rule, rule.value_at(axis)).name for axis, name in rule.items()}
-        places = tuple(index for index, axis in enumerate(self.axes) if axis in names)
-        self._excluded.setdefault(places, set()).add(
+        indexes = tuple(index for index, axis in enumerate(self.axes) if axis in names)
+        self._excluded.setdefault(indexes, set()).add(
             tuple(names[axis] for axis in self.axes if axis in names)
         )
 
@@ -126,18 +128,18 @@ class Matrix:
 
     def _is_excluded(self, options: tuple[Option, ...]) -> bool:
         return any(
-            tuple(options[i].name for i in places) in names for places, names in self._excluded.items()
+            tuple(options[i].name for i in indexes) in names for indexes, names in self._excluded.items()
         )
 
     def columns(self) -> list[list[Option]]:
-        """For each axis, all its options."""
+        """Return the options of each axis, including those that `include` adds."""
         return [
             [*options.values(), *(row[index] for row in self._included)]
             for index, options in enumerate(self.axes.values())
         ]
 
-    def gives(self, *keys: str) -> bool:
-        """Whether any option has one of these keys."""
+    def any_option_has(self, *keys: str) -> bool:
+        """Return whether any option has one of these keys."""
         return any(key in option.data for column in self.columns() for option in column for key in keys)
 
     def __iter__(self) -> Iterator[tuple[Option, ...]]:

@@ -1,4 +1,4 @@
-"""A resolved launch. Launches share these objects wherever they agree, so caches may go by `id`."""
+"""A resolved launch. Launches share these objects wherever they agree, so caches may be keyed by `id`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from launchspec.pipeline.resolve.kinds.kernel_model import KernelChoice
     from launchspec.pipeline.resolve.layers.edits import Edit, Layer
 
-# The variable under which a launch finds its tables.
+# The variable that names the folder with a launch's kernel choices and warmup tables.
 ROOT = "LAUNCHSPEC_ROOT"
 
 
@@ -41,12 +41,12 @@ class Condition(NamedTuple):
 class Case(NamedTuple):
     """The value that a key has while some switches are on."""
 
-    when: tuple[Condition, ...]  # all must hold
+    when: tuple[Condition, ...]  # all must be true
     value: Value | None  # None: the key is unset
 
 
 class Setting(NamedTuple):
-    """One key. The first case that holds gives its value; if none does, the key is left alone."""
+    """One key. The first case that matches gives its value; if none does, the key is left unchanged."""
 
     key: str
     cases: tuple[Case, ...]
@@ -54,12 +54,12 @@ class Setting(NamedTuple):
 
     @property
     def at(self) -> Position:
-        """Where the key was last written."""
+        """The position where the key was last written."""
         return self.position()
 
     @property
     def fixed(self) -> Value | None:
-        """The value, unless a switch decides it."""
+        """The value, or None if it depends on a switch."""
         return self.cases[0].value if self.cases and not self.cases[0].when else None
 
     def variables(self) -> list[Variable]:
@@ -68,7 +68,7 @@ class Setting(NamedTuple):
         return [variable for part in parts for variable in with_nested(part)]
 
     def position(self, *inside: str) -> Position:
-        """Where a key inside the value was last written, or else the nearest key around it."""
+        """Return where a key inside the value was last written, or else its nearest enclosing key."""
         for depth in range(len(inside), -1, -1):
             for edit in self.edits[::-1]:
                 if edit.path[2:] == inside[:depth]:
@@ -77,7 +77,7 @@ class Setting(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """What a switch accepts besides the empty value. With neither field, anything."""
+    """The values that a switch accepts besides the empty one. With no choices or pattern, any value."""
 
     choices: tuple[str, ...] = ()
     pattern: str | None = None
@@ -115,7 +115,7 @@ class ModelFiles(NamedTuple):
 
 
 class ModelConfig(NamedTuple):
-    """The files of a launch's model, as in `ModelFiles`, and those of its draft."""
+    """The files of a launch's model, as in `ModelFiles`, and those of its draft model."""
 
     file: SourceFile
     kv_bytes_per_token: int | float | None
@@ -142,7 +142,7 @@ class Gpu(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """The folder that keeps what a start compiles."""
+    """The folder for everything that vLLM compiles at start."""
 
     path: Parts
     at: Position
@@ -200,24 +200,24 @@ class Launch:
     model_config: ModelConfig | None
     pairs_with: Partner | None
     allow: frozenset[str]  # the rules that it silences
-    locked: tuple[tuple[str, str, str], ...] = ()  # from the lock: a role, a name, and its commit or digest
+    locked: tuple[tuple[str, str, str], ...] = ()  # each locked reference's role, name, and commit or digest
 
     # Runtime
     kernels: KernelChoice | None
     warmup: tuple[str, ...]
     cache: Cache | None
     needs_runtime: bool
-    starts_early: bool  # it has a cache or a recording, with which the runtime acts before vLLM does
+    starts_early: bool  # it has a cache or recorded imports, so the runtime must load before vLLM
 
     targets: tuple[Target, ...]
 
     @property
     def stem(self) -> str:
-        """Its key in a project, and its files' name before the suffix."""
+        """Its key in `Project.launches`, and the name of its files without their suffix."""
         return f"{self.name}.{self.node}" if self.node else self.name
 
     @property
     def table_paths(self) -> list[str]:
-        """Its kernel folder and warmup tables, from the output folder."""
+        """Its kernel folder and warmup tables, relative to the output folder."""
         folders = [self.kernels.folder] if self.kernels else []
         return folders + [f"warmup/{name}.json" for name in self.warmup]

@@ -1,11 +1,11 @@
-"""Launch documents to launches: base, overlays, own sections, matrix options, nodes."""
+"""Resolve launch documents, applying in order the base, overlays, own sections, matrix options and nodes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
-from launchspec.base.problems import Position, Report, SpecError, suggest
+from launchspec.base.problems import Report, SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.load.documents import Document
@@ -46,33 +46,32 @@ class LaunchResolver:
         documents: Sequence[Document],
         context: Context,
         kernel_sets: Mapping[str, KernelSet],
-        *,
-        recorded: Set[str] = frozenset(),
+        recorded: Set[str],
     ) -> None:
         self.launches: dict[str, Launch] = {}
         self.derived: list[Launch] = []
         self._context = context
         self._merger = Merger()
-        self._assembler = Assembler(self._merger, kernel_sets, recorded=recorded)
+        self._assembler = Assembler(self._merger, kernel_sets, recorded)
         self._names = Names("launch")
         lock = Lock(context.source)
         self._pinner = Pinner(lock, context) if lock.folders and context.uses_lock else None
-        own = [document for document in documents if document.kind == "launch"]
-        _check_count(own)
+        launch_documents = [document for document in documents if document.kind == "launch"]
+        _check_count(launch_documents)
         self._ancestries = Ancestries(documents, context, self._merger)
-        for document in own:
+        for document in launch_documents:
             try:
                 self._expand(document)
             except TooLarge:
                 raise
             except SpecError as error:
                 context.report.absorb(error)
-        # After an error, a faulty launch would be reported again as unknown.
+        # After an error, an invalid launch would be reported again as unknown.
         if not context.report.failed:
             check_partners(self.launches.values(), context.report)
 
     def derive(self, name: str, data: Map, document: Document) -> Launch:
-        """A launch with the sections of `data` applied on top."""
+        """Return a copy of the named launch with the sections of `data` applied on top."""
         if name not in self.launches:
             at = data.value_at("launch") if "launch" in data else document.at
             raise Rule.UNKNOWN_NAME.error(f'unknown launch "{name}"', at, hint=suggest(name, self.launches))
@@ -90,14 +89,19 @@ class LaunchResolver:
         with report.catching():
             own = read_layer("launch", document.name, data, document, self._context)
         with report.catching():
-            title, doc = Template(document.name, at), read_doc(data)
+            name_template, doc = Template(document.name, at), read_doc(data)
         with report.catching():
             matrix = Matrix(document, self._context)
         report.raise_if_errors()
         ancestry = self._ancestries.get(*_parents(data, ()))
         hint = _NAME_THE_AXES if matrix.axes else "rename one of them"
-        branches, documented = matrix.gives("base", "overlays"), doc or matrix.gives("doc")
-        contested = may_conflict([[option.layer for option in column] for column in matrix.columns()])
+        options_set_parents, documented = (
+            matrix.any_option_has("base", "overlays"),
+            doc or matrix.any_option_has("doc"),
+        )
+        options_may_conflict = may_conflict(
+            [[option.layer for option in column] for column in matrix.columns()]
+        )
         failures = rows = 0
         recordings = dict(data.get("recordings", {}))
         for options in matrix:
@@ -108,17 +112,17 @@ class LaunchResolver:
             for option in options:
                 names[option.axis], labels[option.axis] = option.value, option.name
                 layers += (option.layer,)
-            name = title.render(names)
+            name = name_template.render(names)
             self._names.claim(name, at, hint)
             names["name"] = name
             try:
                 recorded = recordings.pop(name, None)
-                if branches:
+                if options_set_parents:
                     ancestry = self._ancestries.get(*_parents(data, options))
                 if ancestry is None:
                     continue
-                conflicts = _unsettled(ancestry.conflicts, layers) if ancestry.conflicts else []
-                if contested:
+                conflicts = _not_overridden(ancestry.conflicts, layers) if ancestry.conflicts else []
+                if options_may_conflict:
                     conflicts += find_conflicts(layers[1:])
                 if recorded:
                     layers += (read_layer("recording", name, recorded, document, self._context),)
@@ -144,16 +148,11 @@ class LaunchResolver:
 
     def _add_nodes(self, merged: Merged, conflicts: list[Conflict]) -> None:
         identity, names, layers, state = merged
-        report, allowed = Report(), set[str]()
         for node in split_nodes(state, self._merger):
             self._names.claim(f"{identity.name}.{node.name}", identity.at)
             own = identity._replace(node=node.name)
-            unsettled = _unsettled(conflicts, node.layers)
-            self._add(Merged(own, names | {"node": node.name}, layers + node.layers, node.state), unsettled)
-            allowed |= self.launches[f"{identity.name}.{node.name}"].allow
-        for problem in report.problems:
-            if problem.rule not in allowed:
-                self._context.report.add(problem, identity.name)
+            remaining = _not_overridden(conflicts, node.layers)
+            self._add(Merged(own, names | {"node": node.name}, layers + node.layers, node.state), remaining)
 
     def _add(self, merged: Merged, conflicts: list[Conflict]) -> None:
         for conflict in conflicts:
@@ -166,7 +165,7 @@ class LaunchResolver:
         return self._pinner.pin(launch) if self._pinner else launch
 
 
-def _unsettled(conflicts: Sequence[Conflict], later: Sequence[Layer]) -> list[Conflict]:
+def _not_overridden(conflicts: Sequence[Conflict], later: Sequence[Layer]) -> list[Conflict]:
     return [conflict for conflict in conflicts if not any(layer.replaces(conflict.path) for layer in later)]
 
 
@@ -192,14 +191,14 @@ def _check_count(documents: list[Document]) -> None:
 
 
 def _parents(data: Map, options: Sequence[Option]) -> tuple[str | None, tuple[str, ...]]:
-    """The base and the overlays. An option's base replaces the launch's, and its overlays join them."""
-    givers = [option.data for option in options if "base" in option.data]
-    if len({giver["base"] for giver in givers}) > 1:
-        places: Iterator[Position] = (giver.value_at("base") for giver in givers)
+    """Return the base and overlays. An option's base replaces the launch's, and its overlays are added."""
+    with_base = [option.data for option in options if "base" in option.data]
+    if len({layer["base"] for layer in with_base}) > 1:
+        places = (layer.value_at("base") for layer in with_base)
         raise Rule.BAD_MATRIX.error(
             "two matrix axes choose different bases", *places, hint="let one axis choose the base"
         )
     overlays = (
         name for layer in (data, *(option.data for option in options)) for name in layer.get("overlays", ())
     )
-    return (givers[0] if givers else data).get("base"), tuple(dict.fromkeys(overlays))
+    return (with_base[0] if with_base else data).get("base"), tuple(dict.fromkeys(overlays))

@@ -1,23 +1,23 @@
-"""Merged keys, lowered to cases of literal and start-time parts."""
+"""Convert ("lower") merged keys to Settings, with one case for each combination of switches that matters."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
 from launchspec.base.late_text import Late
 from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import StyleOf, to_parts, to_words
-from launchspec.catalog.model import Catalog
+from launchspec.base.value_text import to_parts, to_words
 from launchspec.catalog.store import load_catalog
-from launchspec.pipeline.resolve.launch.json_warnings import expanded_as_text, idle_nulls
-from launchspec.pipeline.resolve.launch.model import Case, Condition, Setting, Value
+from launchspec.pipeline.resolve.launch.json_warnings import expanded_as_text, nulls_without_effect
+from launchspec.pipeline.resolve.launch.model import Case, Condition, Setting, Value, Vllm
 from launchspec.pipeline.resolve.launch.switches import Effect, Switchboard, data_at
-from launchspec.pipeline.resolve.layers.ambiguous_text import Lookalike, settled
+from launchspec.pipeline.resolve.layers.ambiguous_text import AmbiguousText, resolve_ambiguous
 from launchspec.pipeline.resolve.layers.edits import (
     ABSENT,
     Edit,
@@ -27,6 +27,7 @@ from launchspec.pipeline.resolve.layers.edits import (
     without_scope,
 )
 from launchspec.pipeline.resolve.layers.merge import MergedKey, Section
+from launchspec.pipeline.resolve.sections.vllm import style_of
 from launchspec.pipeline.resolve.template.evaluator import Template
 
 MAX_CASES = 256
@@ -35,28 +36,26 @@ Evaluate = Callable[[Template], Any]
 
 
 class Lowered(NamedTuple):
-    """A section's settings. A key with a template or a fault is left to each launch, and holds its place."""
+    """A section's settings. A key with a template or an error has a placeholder, filled in per launch."""
 
     settings: dict[str, Setting]
     pending: dict[str, tuple[MergedKey | None, Sequence[Effect]]]
-    reading: dict[str, tuple[str, Setting]]
+    late: dict[str, tuple[str, Setting]]  # the entries for `Launch.late_settings`
 
 
 _PENDING = Setting("", (), ())
 
 
 class Lowering:
-    """Lowers one section under one set of switches, each distinct key once."""
+    """Converts one section to Settings under one set of switches, converting each distinct key once."""
 
-    def __init__(
-        self, name: str, board: Switchboard, style_of: StyleOf, catalog: Catalog | None = None
-    ) -> None:
+    def __init__(self, name: str, board: Switchboard, vllm: Vllm | None) -> None:
         self.name = name
-        self._catalog = catalog
-        # The warnings of the settings that have any, by `id`. The setting is kept, so that none is reused.
-        self.doubts: dict[int, tuple[Setting, list[Problem]]] = {}
+        self._catalog = vllm.catalog if vllm else None
+        # Warnings by the `id` of their setting. The setting is kept alive, so that its `id` is not reused.
+        self.warnings: dict[int, tuple[Setting, list[Problem]]] = {}
         self.effects = board.effects.get(name, {})
-        self.style_of = style_of
+        self.style_of = partial(style_of, vllm)
         self.sections: dict[Section, Lowered] = {}
         self._settings: dict[MergedKey | str, tuple[Setting, bool]] = {}
 
@@ -64,12 +63,12 @@ class Lowering:
         before = section.before
         reorders = self.effects or (self.name == "serve" and "model" in section.changed)
         if not before or reorders:
-            return self._whole(section)
-        settings, pending, reading = self.sections.get(before) or self._whole(before)
-        lowered = Lowered(settings.copy(), pending.copy(), reading.copy())
+            return self._lower_all(section)
+        settings, pending, late = self.sections.get(before) or self._lower_all(before)
+        lowered = Lowered(settings.copy(), pending.copy(), late.copy())
         for key in section.changed:
             lowered.pending.pop(key, None)
-            lowered.reading.pop(key, None)
+            lowered.late.pop(key, None)
             if key in section.entries:
                 self._put(lowered, key, section.entries[key])
             else:
@@ -78,7 +77,7 @@ class Lowering:
             self.sections[section] = lowered
         return lowered
 
-    def _whole(self, section: Section) -> Lowered:
+    def _lower_all(self, section: Section) -> Lowered:
         lowered = Lowered({}, {}, {})
         for key, entry in self._ordered(section.entries).items():
             self._put(lowered, key, entry)
@@ -87,28 +86,29 @@ class Lowering:
         return lowered
 
     def _put(self, lowered: Lowered, key: str, entry: MergedKey | None) -> None:
-        setting, late = self._settings.get(entry or key) or self._once(key, entry)
+        setting, late = self._settings.get(entry or key) or self._lower_shared(key, entry)
         lowered.settings[key] = setting
         if setting is _PENDING:
             lowered.pending[key] = entry, self.effects.get(key, ())
         elif late:
-            lowered.reading[key] = self.name, setting
+            lowered.late[key] = self.name, setting
 
-    def _once(self, key: str, entry: MergedKey | None) -> tuple[Setting, bool]:
-        """The setting that all launches share, and whether it has start-time parts."""
+    def _lower_shared(self, key: str, entry: MergedKey | None) -> tuple[Setting, bool]:
+        """Return the setting that all launches can share, and whether it has start-time parts."""
         effects = self.effects.get(key, ())
         setting = _PENDING
-        if not (entry and entry.templated) and not (
+        templated = (entry and entry.templated) or (
             effects and has_template([e.data for e in _edits(effects)])
-        ):
-            # A later layer may replace a faulty value. If none does, the launch meets the fault again.
+        )
+        if not templated:
+            # A later layer may replace an invalid value. If none does, the launch raises the error again.
             with contextlib.suppress(SpecError):
                 setting = self.key(key, entry, effects, without_scope)
         found = self._settings[entry or key] = setting, bool(setting.variables())
         return found
 
     def _ordered(self, entries: dict[str, MergedKey]) -> dict[str, MergedKey | None]:
-        """The keys in the order of the output: the model first, and last what switches set."""
+        """Return the keys in output order: the model first, and the keys that switches set last."""
         ordered: dict[str, MergedKey | None] = dict(entries)
         for key, effects in self.effects.items():
             ordered[key] = (
@@ -121,27 +121,27 @@ class Lowering:
     def key(
         self, key: str, entry: MergedKey | None, effects: Sequence[Effect], evaluate: Evaluate
     ) -> Setting:
-        doubts: list[Problem] = []
-        setting = self._lower(key, entry, effects, evaluate, doubts)
+        warnings: list[Problem] = []
+        setting = self._to_setting(key, entry, effects, evaluate, warnings)
         if len(setting.edits) > 1 and self.name != "container":
-            doubts += idle_nulls(setting.edits)
-            doubts += expanded_as_text(setting.edits, self._catalog or load_catalog())
-        if doubts:
-            self.doubts[id(setting)] = setting, doubts
+            warnings += nulls_without_effect(setting.edits)
+            warnings += expanded_as_text(setting.edits, self._catalog or load_catalog())
+        if warnings:
+            self.warnings[id(setting)] = setting, warnings
         return setting
 
-    def _lower(
+    def _to_setting(
         self,
         key: str,
         entry: MergedKey | None,
         effects: Sequence[Effect],
         evaluate: Evaluate,
-        doubts: list[Problem],
+        warnings: list[Problem],
     ) -> Setting:
         if entry and not effects:
-            fixed = self._value(key, settle(entry.data, evaluate), entry.edits[-1], doubts)
+            fixed = self._value(key, settle(entry.data, evaluate), entry.edits[-1], warnings)
             return Setting(key, (Case((), fixed),), entry.edits)
-        data = _without_switched(entry, effects) if entry else ABSENT
+        data = _data_when_off(entry, effects) if entry else ABSENT
         edits = (*(entry.edits if entry else ()), *_edits(effects))
         options = [((None, ()), *effect.states) for effect in effects]
         if math.prod(map(len, options)) > MAX_CASES:
@@ -150,7 +150,7 @@ class Lowering:
                 edits[-1].key_at,
                 hint="spread them over several keys",
             )
-        # From few switches to many, each combination gets a case only where no simpler one is right.
+        # Go from few switches to many, adding a case only where the simpler cases give the wrong value.
         cases: list[Case] = []
         for states in sorted(
             product(*options), key=lambda states: sum(state[0] is not None for state in states)
@@ -163,14 +163,16 @@ class Lowering:
                     continue
                 result = "" if self.name == "vars" else ABSENT
             last = applied[-1] if applied else edits[len(entry.edits) - 1 if entry else 0]
-            value = None if result is ABSENT else self._value(key, settle(result, evaluate), last, doubts)
-            if _outcome(cases, when) != _spelling(value):
+            value = None if result is ABSENT else self._value(key, settle(result, evaluate), last, warnings)
+            if _current_result(cases, when) != _as_passed(value):
                 cases.insert(0, Case(when, value))
         return Setting(key, tuple(cases), edits)
 
-    def _value(self, key: str, data: Any, edit: Edit, doubts: list[Problem]) -> Value:
-        if isinstance(data, dict | list | Lookalike):
-            data = settled(data, (self.name, key), self._catalog or load_catalog(), edit.at, doubts)
+    def _value(self, key: str, data: Any, edit: Edit, warnings: list[Problem]) -> Value:
+        if isinstance(data, dict | list | AmbiguousText):
+            data = resolve_ambiguous(
+                data, (self.name, key), self._catalog or load_catalog(), edit.at, warnings
+            )
         parts = to_parts(data)
         for part in parts:
             if "\0" in (part if type(part) is str else str(part)):
@@ -198,18 +200,18 @@ def _edits(effects: Sequence[Effect]) -> list[Edit]:
     return [edit for effect in effects for edit in effect.states[0][1]]
 
 
-def _spelling(value: Value | None) -> object:
-    """What a process gets of a value, wherever it was written."""
+def _as_passed(value: Value | None) -> object:
+    """Return what a process receives of a value, ignoring where it was written."""
     return value and (value.parts, value.words)
 
 
-def _outcome(cases: list[Case], when: tuple[Condition, ...]) -> object:
+def _current_result(cases: list[Case], when: tuple[Condition, ...]) -> object:
     case = next((case for case in cases if set(case.when) <= set(when)), None)
-    return ABSENT if case is None else _spelling(case.value)
+    return ABSENT if case is None else _as_passed(case.value)
 
 
-def _without_switched(entry: MergedKey, effects: Sequence[Effect]) -> Any:
-    """The key's data while its switches are off."""
+def _data_when_off(entry: MergedKey, effects: Sequence[Effect]) -> Any:
+    """Return the key's data while its switches are off."""
     data = entry.data
     for effect in effects:
         for edit in effect.sets:

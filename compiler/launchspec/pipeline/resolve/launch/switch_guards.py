@@ -1,4 +1,4 @@
-"""Whether a switch accepts a value. The same answer as its launch file gives at start."""
+"""Check a switch's value, with the same result as the check in its launch file at start."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ BOOLEAN = Guard(choices=("true", "false"), expects="true or false")
 FLAG = Guard(choices=("1",), expects="1")
 
 _GREP_SECONDS = 5
-# One bracket expression, one escape, or what only other dialects of regex have.
+# One bracket expression, one escape, or syntax that only other regex dialects have.
 _TOKEN = re.compile(r"\[\^?\]?(?:\[:\w+:\]|[^\]])*\]|\\.|\(\?|[*+?}][?+]|\{\d{4,}|,\d{4,}\}")
 
 
@@ -33,6 +33,7 @@ def accepts(guard: Guard, value: str) -> bool:
 
 
 def check_pattern(pattern: str, at: Position) -> None:
+    """Raise a SpecError unless the pattern is a POSIX extended regex on one line."""
     try:
         if "\n" in pattern or "\0" in pattern:
             raise Rule.BAD_SWITCH.error("a pattern must be one line")
@@ -50,7 +51,7 @@ def check_pattern(pattern: str, at: Position) -> None:
 
 @cache
 def _grep(pattern: str, value: str) -> bool:
-    """Whether the pattern matches. grep itself is asked, since no Python regex is sure to agree with it."""
+    """Match with grep itself, since a Python regex might not agree with it."""
     import subprocess
 
     try:
@@ -71,6 +72,6 @@ def _grep(pattern: str, value: str) -> bool:
             f"this pattern takes grep over {_GREP_SECONDS} seconds", hint="simplify it"
         ) from None
     if done.returncode not in (0, 1) or done.stderr:
-        said = done.stderr.decode(errors="replace").strip()
-        raise Rule.BAD_SWITCH.error(f"this pattern is not a POSIX extended regex ({said})")
+        stderr = done.stderr.decode(errors="replace").strip()
+        raise Rule.BAD_SWITCH.error(f"this pattern is not a POSIX extended regex ({stderr})")
     return done.returncode == 0

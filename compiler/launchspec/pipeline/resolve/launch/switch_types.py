@@ -1,4 +1,4 @@
-"""What a switch's value is inside JSON, where 0.7 and "0.7" differ."""
+"""Infer the JSON type of a switch's value, since 0.7 and "0.7" differ inside JSON."""
 
 from __future__ import annotations
 
@@ -10,10 +10,16 @@ from launchspec.base.rules import Rule
 from launchspec.catalog.model import Catalog, Values
 from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.resolve.launch.model import Switch
-from launchspec.pipeline.resolve.layers.ambiguous_text import Lookalike, as_boolean, doubt, takes, takes_text
+from launchspec.pipeline.resolve.layers.ambiguous_text import (
+    AmbiguousText,
+    accepted_values,
+    accepts_text,
+    ambiguity_warning,
+    as_boolean,
+)
 from launchspec.pipeline.resolve.layers.edits import Path
 
-# "true-or-false" is a boolean that is put into the JSON as it is given, and so needs no case for each value.
+# "true-or-false" is a boolean that is substituted into the JSON verbatim, so it needs no case per value.
 _FROM_CATALOG: dict[tuple[str, ...], str] = {
     ("integer",): "integer",
     ("number",): "number",
@@ -21,34 +27,36 @@ _FROM_CATALOG: dict[tuple[str, ...], str] = {
 }
 
 
-def _taken(path: Path, catalog: Catalog | None) -> Values | None:
-    return takes(catalog or load_catalog(), path[1:]) if path[0] == "serve" else None
+def _catalog_values(path: Path, catalog: Catalog | None) -> Values | None:
+    return accepted_values(catalog or load_catalog(), path[1:]) if path[0] == "serve" else None
 
 
 def type_of_default(data: Any, fields: dict[str, Any], paths: Sequence[Path], catalog: Catalog | None) -> str:
-    """The type that a default gives a switch, which has these fields and sets these JSON keys."""
+    """Infer a switch's type from its default `data`. `paths` are the JSON keys that the switch sets."""
     # A pattern would let `False` itself into the JSON.
-    if "pattern" not in fields and all(p[0] == "serve" and not takes_text(_taken(p, catalog)) for p in paths):
+    if "pattern" not in fields and all(
+        p[0] == "serve" and not accepts_text(_catalog_values(p, catalog)) for p in paths
+    ):
         data = as_boolean(data)
     return "boolean" if isinstance(data, bool) else "text" if isinstance(data, str) else "number"
 
 
 def type_in_catalog(fields: dict[str, Any], paths: Sequence[Path], catalog: Catalog | None) -> str | None:
-    """The type of a switch with no default, if the catalog gives all these JSON keys the same one."""
+    """Infer the type of a switch with no default, if the catalog gives all these JSON keys the same type."""
     found = set()
-    for values in (_taken(path, catalog) for path in paths):
+    for values in (_catalog_values(path, catalog) for path in paths):
         types = tuple(name for name in values.types if name != "null") if values else ()
         if values and values.choices and all(map(str.isdecimal, values.choices)):
             types = ("integer",)
-        elif takes_text(values):
+        elif accepts_text(values):
             found.add("text")
             continue
-        # A pattern may let through what JSON does not take for a number.
+        # A pattern may accept text that is not a valid JSON number.
         found.add("" if "pattern" in fields or (values and values.items) else _FROM_CATALOG.get(types, ""))
     return (found.pop() or None) if len(found) == 1 else None
 
 
-def untyped(switch: Switch, path: Path) -> Problem:
+def untyped_warning(switch: Switch, path: Path) -> Problem:
     return Rule.UNTYPED_SWITCH.problem(
         f'{switch.name} has no type, so {".".join(path)} gets text: "0.7" for {switch.name}=0.7',
         switch.at,
@@ -56,10 +64,10 @@ def untyped(switch: Switch, path: Path) -> Problem:
     )
 
 
-def lookalikes(
+def ambiguity_warnings(
     switch: Switch, written: Sequence[Any], path: Path, catalog: Catalog | None
 ) -> Iterator[Problem]:
-    """The warnings for a switch's choices or default, which go into JSON as text."""
+    """Yield warnings for a switch's choices or default that look like JSON values but are passed as text."""
     for text in written:
-        if type(text) is Lookalike:
-            yield from doubt(text, path, _taken(path, catalog), switch.at)
+        if type(text) is AmbiguousText:
+            yield from ambiguity_warning(text, path, _catalog_values(path, catalog), switch.at)

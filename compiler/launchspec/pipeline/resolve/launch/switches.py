@@ -1,4 +1,4 @@
-"""Switch declarations: their guards, their defaults, and the edits that they make while on."""
+"""Resolve switch declarations: their guards, their defaults, and the edits that they make while on."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ from launchspec.pipeline.resolve.launch.switch_guards import (
     check_pattern,
 )
 from launchspec.pipeline.resolve.launch.switch_types import (
-    lookalikes,
+    ambiguity_warnings,
     type_in_catalog,
     type_of_default,
-    untyped,
+    untyped_warning,
 )
 from launchspec.pipeline.resolve.layers.ambiguous_text import as_boolean
 from launchspec.pipeline.resolve.layers.conflicts import find_conflicts
@@ -37,7 +37,7 @@ Types = tuple[tuple[str, str], ...]
 
 
 class Effect(NamedTuple):
-    """What one switch does to one key, in each of the states that the key can tell apart."""
+    """The edits that one switch makes to one key, for each state that gives the key a distinct value."""
 
     switch: str
     states: tuple[tuple[Condition, tuple[Edit, ...]], ...]
@@ -50,10 +50,10 @@ class Switchboard:
 
     def __init__(self, section: Section, types: Types = ()) -> None:
         self.entries = section.entries
-        self.untyped: list[str] = []  # they go into JSON, and only their defaults can say as what
+        self.untyped: list[str] = []  # switches that set JSON keys and declare no type or choices
         self.in_json: dict[str, list[Path]] = {}  # the JSON keys that each switch sets
         self._types = dict(types)
-        self._written: dict[Position, Any] = {}  # the defaults, as the specs have them
+        self._written_defaults: dict[Position, Any] = {}  # each default as written, by its position
         self.effects: dict[str, dict[str, list[Effect]]] = {}  # by section and key
         self._type_in_catalog = Memo(
             lambda name, catalog: type_in_catalog(self.entries[name].data, self.in_json[name], catalog)
@@ -75,7 +75,7 @@ class Switchboard:
     def _declare(self, name: str, entry: MergedKey) -> Layer:
         fields = entry.data
         targets = fields.get("sets", [])
-        paths = [_target(text) for text in ([targets] if isinstance(targets, str) else targets)]
+        paths = [_parse_path(text) for text in ([targets] if isinstance(targets, str) else targets)]
         inherits = fields.get("inherit", False)
         if inherits and not paths:
             raise Rule.BAD_SWITCH.error(
@@ -100,23 +100,24 @@ class Switchboard:
                 raise Rule.BAD_SWITCH.error(
                     f"{name} gives {edit.name} in both sets and also", at, edit.key_at, hint="keep one"
                 )
-        whole: list[Edit] = []
+        all_edits: list[Edit] = []
         for key in dict.fromkeys(path[:2] for path in (*paths, *(e.path for e in also if len(e.path) > 1))):
-            own = [path for path in paths if path[:2] == key]
-            others = tuple(edit for edit in also if edit.path[:2] == key)
+            key_paths = [path for path in paths if path[:2] == key]
+            also_edits = tuple(edit for edit in also if edit.path[:2] == key)
             states = tuple(
-                (condition, (*(edit for path in own for edit in _set(path, data, at)), *others))
-                for condition, data in _states(name, fields, own, self._types.get(name))
+                (
+                    condition,
+                    (*(edit for path in key_paths for edit in _edits_to_set(path, data, at)), *also_edits),
+                )
+                for condition, data in _states(name, fields, key_paths, self._types.get(name))
             )
-            sets = tuple(Edit(path, "set", Late((Variable(name),)), at, at) for path in own)
+            sets = tuple(Edit(path, "set", Late((Variable(name),)), at, at) for path in key_paths)
             self.effects.setdefault(key[0], {}).setdefault(key[1], []).append(
                 Effect(name, states, sets, inherits)
             )
-            whole += (
-                *(edit for own_edit in sets for edit in _set(own_edit.path, own_edit.data, at)),
-                *others,
-            )
-        return Layer("switch", name, whole)
+            all_edits += (edit for change in sets for edit in _edits_to_set(change.path, change.data, at))
+            all_edits += also_edits
+        return Layer("switch", name, all_edits)
 
     def _check_needs(self, name: str, entry: MergedKey) -> None:
         for index, needed in enumerate(entry.data.get("needs", ())):
@@ -129,7 +130,7 @@ class Switchboard:
                 )
 
     def resolve(self, state: State) -> dict[str, Switch]:
-        """The switches with the defaults that this launch gives them."""
+        """Return the switches, with the defaults that this launch gives them."""
         defaults = state.get("defaults", EMPTY)
         inherited = [state.get(path[0], EMPTY).entries.get(path[1]) for _, path in self._inherited]
         key = (defaults, *inherited)
@@ -139,9 +140,9 @@ class Switchboard:
         return self._resolved[key]
 
     def types_in(self, state: State, catalog: Catalog | None = None) -> Types:
-        """What the untyped switches are in this launch. Where one is off, an earlier default tells.
+        """Infer the JSON types of the untyped switches in this launch.
 
-        Where there is none, the catalog does, which is the newest for None.
+        The last non-empty default decides. Without one, the catalog does (the newest, if it is None).
         """
         found = {name: kind for name in self.untyped if (kind := self._type_in_catalog(name, catalog))}
         found |= {
@@ -151,21 +152,23 @@ class Switchboard:
         }
         return tuple(found.items())
 
-    def doubts(self, switches: dict[str, Switch], catalog: Catalog | None) -> list[Problem]:
-        """The warnings about switches that give JSON text. `switches` is a result of `resolve`."""
+    def warnings(self, switches: dict[str, Switch], catalog: Catalog | None) -> list[Problem]:
+        """Return warnings about switches that put text into JSON. `switches` is a result of `resolve`."""
         found: list[Problem] = []
         for name, paths in self.in_json.items():
             switch, kind = switches[name], self._types.get(name)
             if name in self.untyped and not kind:
-                found.append(untyped(switch, paths[0]))
-            # A choice of True or False has a case of its own, which is judged like any value.
+                found.append(untyped_warning(switch, paths[0]))
+            # A choice of True or False has a case of its own, which is validated like any value.
             written = [c for c in self.entries[name].data.get("choices", ()) if as_boolean(c) is c]
-            written += [self._written[switch.default_at]] if kind == "text" else []
-            found += (problem for path in paths for problem in lookalikes(switch, written, path, catalog))
+            written += [self._written_defaults[switch.default_at]] if kind == "text" else []
+            found += (
+                problem for path in paths for problem in ambiguity_warnings(switch, written, path, catalog)
+            )
         return found
 
     def _defaults(self, state: State) -> Iterator[tuple[str, Any, Position]]:
-        """The defaults as declared, as inherited, and as `defaults` gives them. A switch's last one holds."""
+        """Yield the declared defaults, then inherited ones, then those in `defaults`. The last one wins."""
         for name, entry in self.entries.items():
             yield name, entry.data.get("default", ""), entry.edit_of("default").at
         defaults = state.get("defaults", EMPTY).entries
@@ -202,14 +205,11 @@ class Switchboard:
         for name, (data, at) in given.items():
             if name not in self.entries:
                 hint = suggest(name, self.entries, "this launch has no switches")
-                report.add(
-                    Rule.UNKNOWN_NAME.problem(
-                        f'unknown switch "{name}"', defaults.entries[name].edit_of().key_at, hint=hint
-                    )
-                )
+                key_at = defaults.entries[name].edit_of().key_at
+                report.add(Rule.UNKNOWN_NAME.problem(f'unknown switch "{name}"', key_at, hint=hint))
                 continue
             entry, guard = self.entries[name], self._guards[name]
-            self._written[at] = data
+            self._written_defaults[at] = data
             if as_boolean(data) is not data and guard.choices and data not in guard.choices:
                 data = as_boolean(data)
             default = ("1" if data else "") if guard is FLAG and isinstance(data, bool) else spell(data)
@@ -236,17 +236,18 @@ class Switchboard:
 
 
 def data_at(data: Any, path: Path) -> Any:
+    """Return the data at a path inside nested mappings, or ABSENT."""
     for key in path:
         data = data.get(key, ABSENT) if isinstance(data, dict) else ABSENT
     return data
 
 
-def _target(text: str) -> Path:
+def _parse_path(text: str) -> Path:
     section, key = text.split(".", 1)
     return (section, *(serve_path(key) if section == "serve" else key.split(".")))
 
 
-def _set(path: Path, data: Any, at: Position) -> Iterator[Edit]:
+def _edits_to_set(path: Path, data: Any, at: Position) -> Iterator[Edit]:
     yield from (Edit(path[:depth], "open", None, at, at) for depth in range(2, len(path)))
     yield Edit(path, "set", data, at, at)
 
@@ -254,7 +255,7 @@ def _set(path: Path, data: Any, at: Position) -> Iterator[Edit]:
 def _guard(name: str, entry: MergedKey, implied: str | None) -> Guard:
     fields = entry.data
     given = [field for field in ("choices", "type", "pattern") if field in fields]
-    # Beside a pattern, these two say only how the value goes into JSON.
+    # With a pattern, the types number and text say only how the value goes into JSON.
     if len(given) > 1 and not (given == ["type", "pattern"] and fields["type"] in ("number", "text")):
         places = (entry.edit_of(field).key_at for field in given)
         raise Rule.BAD_SWITCH.error(
@@ -278,7 +279,7 @@ def _guard(name: str, entry: MergedKey, implied: str | None) -> Guard:
 def _states(
     name: str, fields: dict[str, Any], paths: list[Path], implied: str | None
 ) -> list[tuple[Condition, Any]]:
-    """Each state of a switch, with the data that it sets. A flag or a JSON key needs that data's type."""
+    """Return each state of a switch with the data that it sets, typed as a flag or JSON key needs it."""
     value = (Variable(name),)
     if not any(path[0] == "serve" or len(path) > 2 for path in paths):
         return [(Condition(name), Late(value))]

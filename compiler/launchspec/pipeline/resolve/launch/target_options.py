@@ -1,4 +1,4 @@
-"""The options of a target that name a launch's keys: `omit` and `map`."""
+"""Read the options of a target that name a launch's keys: `omit` and `map`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Omissions:
 
 
 def mapped_flags(target: Target) -> dict[str, str]:
-    """Each variable of the target's `map`, with the flag whose value it gets."""
+    """Return each variable of the target's `map`, with the flag whose value it gets."""
     return {name: _flag(key) for name, key in target.options.get("map", {}).items()}
 
 

@@ -1,4 +1,4 @@
-"""What a `$template` sees: one launch's name, axes and final values."""
+"""Provide the names that a `$template` can use: a launch's name, axes and final values."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from typing import Any
 
 from launchspec.base.problems import SpecError, suggest
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_json
+from launchspec.base.value_text import as_text, to_json
 from launchspec.base.yaml_reader import MAX_DEPTH
 from launchspec.pipeline.resolve.launch.switches import Switchboard, data_at
 from launchspec.pipeline.resolve.layers.edits import ABSENT, Path, settle
 from launchspec.pipeline.resolve.layers.merge import EMPTY, State
 from launchspec.pipeline.resolve.layers.reader import serve_path
 from launchspec.pipeline.resolve.template.evaluator import Lookup, Template, member
-from launchspec.pipeline.resolve.template.operations import MAX_TEXT, Refusal, Undefined, text
+from launchspec.pipeline.resolve.template.operations import MAX_TEXT, TemplateError, UndefinedError
 
 SECTIONS = ("vars", "env", "serve")
 RESERVED = ("name", "node", *SECTIONS)
@@ -29,7 +29,7 @@ class LaunchScope(dict[str, Any]):
         self.state = state
         self.board = board
         self.text_read = 0
-        self._open: list[Template] = []
+        self._in_progress: list[Template] = []
         self._done: dict[Template, Any] = {}
         self._failed: dict[Template, SpecError] = {}
 
@@ -38,8 +38,8 @@ class LaunchScope(dict[str, Any]):
             return self._done[template]
         if template in self._failed:
             raise SpecError(self._failed[template].problems)
-        if template in self._open:
-            cycle = self._open[self._open.index(template) :]
+        if template in self._in_progress:
+            cycle = self._in_progress[self._in_progress.index(template) :]
             places = sorted(
                 (member.at for member in cycle), key=lambda at: (at.file.name, at.line, at.column)
             )
@@ -48,29 +48,31 @@ class LaunchScope(dict[str, Any]):
                 *places,
                 hint="a template sees final values; to add to an earlier one, use KEY+",
             )
-        if len(self._open) >= MAX_CHAIN:
+        if len(self._in_progress) >= MAX_CHAIN:
             raise Rule.PAST_LIMIT.error(
                 f"templates refer to one another more than {MAX_CHAIN} deep", template.at
             )
-        self._open.append(template)
+        self._in_progress.append(template)
         try:
             value = self._done[template] = template.evaluate(self)
         except SpecError as error:
             self._failed[template] = error
             raise
         finally:
-            self._open.pop()
+            self._in_progress.pop()
         return value
 
 
-class _View(Lookup):
+class _SectionView(Lookup):
+    """The `vars`, `env` or `serve` of the launch whose template is being evaluated."""
+
     def __init__(self, section: str) -> None:
         self.section = section
 
     def _path(self, scope: Any, key: str) -> Path:
         path = serve_path(key) if self.section == "serve" else (key,)
         if path[0] in scope.board.effects.get(self.section, ()):
-            raise self._late(path[0])
+            raise self._known_only_at_start(path[0])
         return path
 
     def has(self, scope: Any, key: str) -> bool:
@@ -80,14 +82,14 @@ class _View(Lookup):
 
     def get(self, scope: Any, path: list[Any]) -> Any:
         entries = scope.state.get(self.section, EMPTY).entries
-        key = text(path[0])
+        key = as_text(path[0])
         name, *inside = self._path(scope, key)
         path[:1] = inside
         if name not in entries:
             hint = suggest(name, entries, f"this launch has no {self.section}")
             if self.section == "serve":
                 hint += " (write a dash as _ here)"
-            raise Undefined(f"{self.section}.{key} is not set", hint)
+            raise UndefinedError(f"{self.section}.{key} is not set", hint)
         data = entries[name].data
         while path and isinstance(data, dict):
             data = member(data, path.pop(0))
@@ -97,22 +99,22 @@ class _View(Lookup):
         elif not isinstance(data, int):
             scope.text_read += self._measure(data, key)
         if scope.text_read > MAX_READ:
-            raise Refusal(f"the templates of one launch read more than {MAX_READ >> 20} MiB")
+            raise TemplateError(f"the templates of one launch read more than {MAX_READ >> 20} MiB")
         return data
 
     def _measure(self, data: Any, key: str) -> int:
-        """The data's size. It is bounded, or lists that hold one another would double at each step."""
+        """Return the data's size. Without a limit, lists that include each other could double each time."""
         if _depth(data) > MAX_DEPTH:
-            raise Refusal(f"{self.section}.{key} is nested more than {MAX_DEPTH} levels deep")
+            raise TemplateError(f"{self.section}.{key} is nested more than {MAX_DEPTH} levels deep")
         parts = to_json(data)
         if not all(isinstance(part, str) for part in parts):
-            raise self._late(key)
+            raise self._known_only_at_start(key)
         if (size := sum(map(len, parts))) > MAX_TEXT:
-            raise Refusal(f"{self.section}.{key} holds more than {MAX_TEXT >> 10} KiB of text")
+            raise TemplateError(f"{self.section}.{key} holds more than {MAX_TEXT >> 10} KiB of text")
         return size
 
-    def _late(self, key: str) -> Refusal:
-        return Refusal(
+    def _known_only_at_start(self, key: str) -> TemplateError:
+        return TemplateError(
             f"{self.section}.{key} is known only at start", "read switches and variables with $expand"
         )
 
@@ -123,4 +125,4 @@ def _depth(data: Any) -> int:
     return 1 + max(map(_depth, data.values() if isinstance(data, dict) else data), default=0)
 
 
-_VIEWS = [_View(section) for section in SECTIONS]
+_VIEWS = [_SectionView(section) for section in SECTIONS]

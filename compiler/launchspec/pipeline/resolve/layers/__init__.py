@@ -1,1 +1,1 @@
-"""Layers: a document's sections read into edits, and edits merged in order."""
+"""Read each layer's sections into edits, and merge the edits of all layers in order."""

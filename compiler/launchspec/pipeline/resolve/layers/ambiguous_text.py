@@ -1,6 +1,7 @@
-"""Unquoted text that Python or another YAML reader takes for a boolean, a null or a number.
+"""Handle unquoted text that Python or another YAML parser would read as a boolean, null or number.
 
-A layer's reader marks it. In `serve`, `True` and `False` then become booleans, and the rest stays text.
+The layer reader marks such text. In `serve`, `True` and `False` then become booleans. The rest stays text,
+with a warning where that may be a surprise.
 """
 
 from __future__ import annotations
@@ -29,8 +30,8 @@ _NUMBER = re.compile(
 ).fullmatch
 
 
-class Lookalike(str):
-    """Such text, with the place where it was written. It does not outlive lowering."""
+class AmbiguousText(str):
+    """Unquoted text such as `True`, `None` or `0x10`, with its position. A resolved launch has none."""
 
     at: Position | None
 
@@ -40,33 +41,33 @@ class Lookalike(str):
         return marked
 
 
-def is_lookalike(text: str) -> bool:
+def is_ambiguous(text: str) -> bool:
     word = text.lower()
     return len(text) < 40 and bool(text in _NULLS or word in _BOOLEANS or word in _YES_OR_NO or _NUMBER(text))
 
 
-def marked(holder: Map | Seq, key: Any) -> Any:
-    """A member of a mapping or a list, with a Lookalike for each such text in it."""
+def mark_ambiguous(holder: Map | Seq, key: Any) -> Any:
+    """Return `holder[key]`, with each ambiguous unquoted string in it wrapped in AmbiguousText."""
     data = holder[key]
     if isinstance(data, Map | Seq):
         members: Any = copy.copy(data)
         for inner in data if isinstance(data, Map) else range(len(data)):
-            members[inner] = marked(data, inner)
+            members[inner] = mark_ambiguous(data, inner)
         return members
-    if type(data) is str and is_lookalike(data):
+    if type(data) is str and is_ambiguous(data):
         event: Event = holder.events[key][1] if isinstance(holder, Map) else holder.events[key]
         if not (event.style or event.tag):
-            return Lookalike(data, position_of(holder.file, event))
+            return AmbiguousText(data, position_of(holder.file, event))
     return data
 
 
 def as_boolean(data: Any) -> Any:
-    """An unquoted True or False, in any case, as a boolean. All else is left as it is."""
-    return _BOOLEANS.get(data.lower(), data) if type(data) is Lookalike else data
+    """Convert an unquoted True or False, in any letter case, to a boolean. Return other data unchanged."""
+    return _BOOLEANS.get(data.lower(), data) if type(data) is AmbiguousText else data
 
 
-def takes(catalog: Catalog, path: Path) -> Values | None:
-    """What a flag or a JSON key takes, or in a list each item. None where the catalog lacks it."""
+def accepted_values(catalog: Catalog, path: Path) -> Values | None:
+    """Return the values that a flag or JSON key accepts, or its items do. None if the catalog lacks it."""
     flag = catalog.flag(path[0])
     if flag is None:
         return None
@@ -82,48 +83,57 @@ def takes(catalog: Catalog, path: Path) -> Values | None:
     return values.items or values
 
 
-def takes_text(values: Values | None) -> bool:
+def accepts_text(values: Values | None) -> bool:
     return bool(values and "boolean" not in values.types and ("text" in values.types or values.choices))
 
 
 def with_booleans(data: Any, path: Path, catalog: Catalog) -> Any:
-    """The data of a key in `serve` with its booleans, but for those that a fork's catalog may call text."""
+    """Convert True and False in a `serve` value to booleans, unless a fork's catalog might expect text."""
     if isinstance(data, dict):
         return {key: with_booleans(item, (*path, key), catalog) for key, item in data.items()}
     if isinstance(data, list):
         return [with_booleans(item, path, catalog) for item in data]
-    if type(data) is Lookalike and (values := takes(catalog, path)) and not takes_text(values):
+    if (
+        type(data) is AmbiguousText
+        and (values := accepted_values(catalog, path))
+        and not accepts_text(values)
+    ):
         return as_boolean(data)
     return data
 
 
-def settled(data: Any, path: Path, catalog: Catalog, at: Position, doubts: list[Problem]) -> Any:
-    """The data at `path`, which starts with its section, with no Lookalike left. It adds to `doubts`."""
+def resolve_ambiguous(data: Any, path: Path, catalog: Catalog, at: Position, warnings: list[Problem]) -> Any:
+    """Replace each AmbiguousText with a boolean or a plain string, and append any `warnings`.
 
-    def settle(data: Any, path: Path, lists: int) -> Any:
+    `path` starts with the section's name.
+    """
+
+    def resolve(data: Any, path: Path, list_depth: int) -> Any:
         if isinstance(data, dict):
-            return {key: settle(item, (*path, key), lists) for key, item in data.items()}
+            return {key: resolve(item, (*path, key), list_depth) for key, item in data.items()}
         if isinstance(data, list):
-            return [settle(item, path, lists + 1) for item in data]
-        if type(data) is not Lookalike:
+            return [resolve(item, path, list_depth + 1) for item in data]
+        if type(data) is not AmbiguousText:
             return data
         in_serve = path[0] == "serve"
-        values = takes(catalog, path[1:]) if in_serve else None
-        if in_serve and not takes_text(values) and as_boolean(data) is not data:
+        values = accepted_values(catalog, path[1:]) if in_serve else None
+        if in_serve and not accepts_text(values) and as_boolean(data) is not data:
             return as_boolean(data)
         flag = catalog.flag(path[1]) if in_serve else None
-        in_json = len(path) > 2 or lists > (0 if flag and flag.style == "json" else 1)
+        in_json = len(path) > 2 or list_depth > (0 if flag and flag.style == "json" else 1)
         # On the command line, vLLM itself reads `None`.
         if path[0] != "container" and (in_json or (in_serve and data in _NULLS[1:])):
-            doubts.extend(doubt(data, path, values, at))
+            warnings.extend(ambiguity_warning(data, path, values, at))
         return str(data)
 
-    return settle(data, path, 0)
+    return resolve(data, path, 0)
 
 
-def doubt(text: Lookalike, path: Path, values: Values | None, at: Position) -> Iterator[Problem]:
-    """The warning for text that goes to `path`, unless `values` leave no doubt that it is text."""
-    if (values and text in values.choices) or (takes_text(values) and text not in _NULLS):
+def ambiguity_warning(
+    text: AmbiguousText, path: Path, values: Values | None, at: Position
+) -> Iterator[Problem]:
+    """Yield a warning that `path` gets this as text, unless `values` show that text is expected."""
+    if (values and text in values.choices) or (accepts_text(values) and text not in _NULLS):
         return
     word = text.lower()
     other: str | None

@@ -1,4 +1,4 @@
-"""The computed forms: $template, $file, $command, $expand and $literal."""
+"""Read the computed forms: $template, $file, $command, $expand and $literal."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def is_form(data: Any) -> bool:
 
 
 def read_value(data: Any, document: Document, context: Context, may_be_empty: bool = False) -> Any:
-    """The data, with each form in it replaced by what it gives, or by a Template.
+    """Replace each form in the data with its result, or with a Template to evaluate later.
 
     With `may_be_empty`, an empty `$file` gets no warning.
     """
@@ -43,25 +43,25 @@ def read_value(data: Any, document: Document, context: Context, may_be_empty: bo
         )
     argument, at = data[form], data.value_at(form)
     if form != "$literal" and isinstance(argument, str):
-        argument = str(argument)  # a form's own text is never a Lookalike
+        argument = str(argument)  # a form's own text is never ambiguous
     match form:
         case "$template":
             return Template(argument, at)
         case "$expand":
-            return _expand(argument, at)
+            return parse_expand(argument, at)
         case "$file":
             file = context.read(document, argument, at)
             if not may_be_empty:
                 context.warn_if_empty(file, at, 'restore its text, or write "" in place of $file')
-            return _counted(file.text.rstrip("\n"), at, context)
+            return _count_included(file.text.rstrip("\n"), at, context)
         case "$command":
             output = _command(tuple(map(spell, argument)), data.key_at(form), document, context)
-            return _counted(output, at, context)
+            return _count_included(output, at, context)
     return argument
 
 
-def _counted(text: str, at: Position, context: Context) -> str:
-    """The text, counted against the limit. An alias repeats a form in a few bytes, whatever it gives."""
+def _count_included(text: str, at: Position, context: Context) -> str:
+    """Count the text against the limit and return it. YAML aliases can repeat a large form cheaply."""
     context.included += len(text)
     if context.included > MAX_INCLUDED:
         raise Rule.PAST_LIMIT.error(
@@ -70,7 +70,9 @@ def _counted(text: str, at: Position, context: Context) -> str:
     return text
 
 
-def _expand(text: str, at: Position) -> str | Late:
+def parse_expand(text: str, at: Position) -> str | Late:
+    """Parse the text of `$expand` into literals and variables."""
+
     def unreadable(start: int) -> SpecError:
         return Rule.BAD_SETTING.error(
             f"$expand cannot read {text[start:][:30]!r}",

@@ -1,9 +1,9 @@
-"""Where two layers of equal rank disagree, so that only their order would decide."""
+"""Find conflicts: keys on which two layers of equal rank disagree, so that only their order would decide."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 from launchspec.base.problems import Problem
@@ -29,19 +29,19 @@ def find_conflicts(peers: Sequence[Layer]) -> Iterator[Conflict]:
     for first, second in combinations(peers, 2):
         for path, edits in first.by_path.items():
             others = second.by_path.get(path, ())
-            pair = next(((one, other) for one in edits for other in others if _disagree(one, other)), None)
+            pair = next((pair for pair in product(edits, others) if _disagree(*pair)), None)
             if pair:
                 message = (
                     f'{_PLURALS[first.kind]} "{first.name}" and "{second.name}" disagree on {pair[0].name}'
                 )
-                yield Conflict(
-                    path,
-                    Rule.LAYER_CONFLICT.problem(message, pair[0].at, pair[1].at, hint=_FIXES[first.kind]),
+                problem = Rule.LAYER_CONFLICT.problem(
+                    message, pair[0].at, pair[1].at, hint=_FIXES[first.kind]
                 )
+                yield Conflict(path, problem)
 
 
 def may_conflict(groups: Sequence[Sequence[Layer]]) -> bool:
-    """A quick test: whether layers of two different groups edit the same thing."""
+    """Check quickly whether layers of two different groups edit the same key."""
     owners: dict[Path, tuple[int, bool]] = {}
     for number, layers in enumerate(groups):
         for edit in (edit for layer in layers for edit in layer.edits):
@@ -53,20 +53,20 @@ def may_conflict(groups: Sequence[Sequence[Layer]]) -> bool:
     return False
 
 
-def _disagree(one: Edit, other: Edit) -> bool:
-    if {one.op, other.op} == {"append", "drop"}:
-        return not _words(one.data).isdisjoint(_words(other.data))
-    if one.op != other.op:
+def _disagree(first: Edit, second: Edit) -> bool:
+    if {first.op, second.op} == {"append", "drop"}:
+        return not _words(first.data).isdisjoint(_words(second.data))
+    if first.op != second.op:
         return True
-    return one.op == "set" and _meaning(one) != _meaning(other)
+    return first.op == "set" and _comparable_value(first) != _comparable_value(second)
 
 
 def _words(data: Any) -> set[object]:
     return set(split_parts(to_parts(data)))
 
 
-def _meaning(edit: Edit) -> object:
-    """What an edit sets, for comparing. In a variable or a flag 1 and "1" are the same, but not in JSON."""
+def _comparable_value(edit: Edit) -> object:
+    """Return what an edit sets, for comparison. 1 equals "1" in a variable or flag, but not in JSON."""
     if isinstance(edit.data, Template):
         return repr(edit.data)
     if len(edit.path) == 2 and not (edit.path[0] == "serve" and isinstance(edit.data, bool | list)):

@@ -1,4 +1,4 @@
-"""A layer as a list of edits, and what edits do to one key's data."""
+"""Layers as lists of edits, and the application of edits to one key's data."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from launchspec.base.late_text import Late
 from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import from_parts, split_parts, to_parts
-from launchspec.pipeline.resolve.layers.ambiguous_text import Lookalike
+from launchspec.pipeline.resolve.layers.ambiguous_text import AmbiguousText
 from launchspec.pipeline.resolve.template.evaluator import Template
 
-# "open" makes sure that a mapping is there. Every edit inside a mapping comes after one.
+# "open" creates a mapping if there is none, and precedes every edit inside it. "append" and "drop" are
+# `KEY+` and `KEY-`.
 Op = Literal["set", "remove", "append", "drop", "open"]
 Path = tuple[str, ...]
 
@@ -21,7 +22,7 @@ ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()
 
 
 class Edit(NamedTuple):
-    """One thing that a layer does to one key, and where that is written."""
+    """One change that a layer makes to one key, with the positions of the key and the value."""
 
     path: Path  # section, key, keys inside it
     op: Op
@@ -53,32 +54,33 @@ class Layer:
         return found
 
     def replaces(self, path: Path) -> bool:
-        """Whether the value at `path` no longer depends on earlier layers."""
+        """Return whether this layer sets or removes `path`, so that earlier layers no longer matter there."""
         around = (edit for depth in range(len(path)) for edit in self.by_path.get(path[: depth + 1], ()))
         return any(edit.op in ("set", "remove") for edit in around)
 
 
-class Reworded(NamedTuple):
-    """Data with `KEY+` and `KEY-` still to apply, since any of it may be a template."""
+class WordEdits(NamedTuple):
+    """Data whose `KEY+` and `KEY-` edits are applied later, since any part may be a template."""
 
     before: Any
     edits: tuple[Edit, ...]
 
 
 class Deferred(NamedTuple):
-    """A layer inside a layer, a node or a switch's `also`, which is applied later."""
+    """A nested layer that is applied later: a node, or a switch's `also`."""
 
     edits: tuple[Edit, ...]
 
 
 def _deferred_depth(path: Path) -> int:
+    """Return the length of the path of the nested layer that contains `path`, or 0 if there is none."""
     if path[0] == "nodes":
         return 2
     return 3 if path[0] == "switches" and path[2:3] == ("also",) else 0
 
 
 def apply_edits(data: Any, edits: Iterable[Edit]) -> Any:
-    """One key's data after edits to that key. What it was given stays as it is."""
+    """Return one key's data after these edits, without modifying `data`."""
     root = {} if data is ABSENT else {"": data}
     copies = {id(root): root}
     for edit in edits:
@@ -109,15 +111,15 @@ def apply_edits(data: Any, edits: Iterable[Edit]) -> Any:
                 )
             if not isinstance(old, dict | Deferred):
                 holder[key] = Deferred(()) if depth else {}
-        elif isinstance(old, Reworded):
-            holder[key] = Reworded(old.before, (*old.edits, edit))
+        elif isinstance(old, WordEdits):
+            holder[key] = WordEdits(old.before, (*old.edits, edit))
         elif old is not ABSENT or edit.op == "append":
-            holder[key] = Reworded([] if old is ABSENT else old, (edit,))
+            holder[key] = WordEdits([] if old is ABSENT else old, (edit,))
     return root.get("", ABSENT)
 
 
 def has_template(data: Any) -> bool:
-    if isinstance(data, Reworded):
+    if isinstance(data, WordEdits):
         return has_template([data.before, *(edit.data for edit in data.edits)])
     if isinstance(data, list | dict):
         return any(map(has_template, data.values() if isinstance(data, dict) else data))
@@ -129,14 +131,14 @@ def without_scope(template: Template) -> Any:
 
 
 def settle(data: Any, evaluate: Callable[[Template], Any] = without_scope) -> Any:
-    """The data with its templates evaluated and its word edits applied."""
+    """Return the data with its templates evaluated and its `KEY+` and `KEY-` edits applied."""
     if isinstance(data, Template):
         return evaluate(data)
     if isinstance(data, dict):
         return {key: settle(item, evaluate) for key, item in data.items()}
     if isinstance(data, list):
         return [settle(item, evaluate) for item in data]
-    if not isinstance(data, Reworded):
+    if not isinstance(data, WordEdits):
         return data
     words = list(_words(settle(data.before, evaluate), data.edits[0]))
     for edit in data.edits:
@@ -156,10 +158,10 @@ def _words(data: Any, edit: Edit) -> Iterator[Any]:
             edit.key_at,
             hint="mappings merge by themselves: leave out the + or -",
         )
-    # A variable's list is one text in the end. In other lists, an item may hold spaces.
+    # A variable's list becomes one string, so its items split at spaces. Items of other lists do not.
     items_split = edit.path[0] in ("vars", "env") and len(edit.path) == 2
     for item in data if isinstance(data, list) else [data]:
-        if isinstance(item, str | Late) and type(item) is not Lookalike and (items_split or item is data):
+        if isinstance(item, str | Late) and type(item) is not AmbiguousText and (items_split or item is data):
             yield from map(from_parts, split_parts(to_parts(item)))
         else:
             yield item

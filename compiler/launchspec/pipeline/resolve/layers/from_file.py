@@ -1,14 +1,14 @@
-"""`from:`, which starts a layer from an existing launch file."""
+"""Read `from:`, which starts a layer with the variables of an existing launch file."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from launchspec.base.late_text import Parts
+from launchspec.base.late_text import Late, Parts
 from launchspec.base.problems import Position, Report, suggest
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import from_parts, split_parts
+from launchspec.base.value_text import as_text, from_parts, split_parts
 from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
@@ -52,7 +52,7 @@ def _unpack(name: str, parts: Parts, at: Position) -> Iterator[Edit]:
         found = _ASSIGNMENT.match(word[0]) if isinstance(word[0], str) else None
         if not found:
             raise Rule.BAD_ENV_FILE.error(
-                f'{name} holds the word "{"".join(map(str, word))[:60]}", which is not KEY=VALUE',
+                f'{name} holds the word "{as_text(Late(word))[:60]}", which is not KEY=VALUE',
                 at,
                 hint="a packed value cannot hold a space",
             )

@@ -1,4 +1,4 @@
-"""The layers that launches share: the project's defaults, bases and overlays."""
+"""Merge the layers that launches inherit: the project's defaults, bases and overlays."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Ancestry(NamedTuple):
 
 
 class Ancestries:
-    """The Ancestry for each base and list of overlays, worked out once."""
+    """Computes and caches the Ancestry for each base and list of overlays."""
 
     def __init__(self, documents: Sequence[Document], context: Context, merger: Merger) -> None:
         self._merger = merger
@@ -68,7 +68,7 @@ class Ancestries:
         self._chains[start] = (*self._chains[None], *(self._layers["base", name] for name in reversed(names)))
 
     def get(self, base: str | None, overlays: tuple[str, ...]) -> Ancestry | None:
-        """The Ancestry, or None where one of its layers is unknown or faulty, which is reported already."""
+        """Return the Ancestry, or None if one of its layers is unknown or invalid (already reported)."""
         key = base, overlays
         if key not in self._known:
             self._known[key] = None

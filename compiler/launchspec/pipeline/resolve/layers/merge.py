@@ -1,4 +1,4 @@
-"""Layers applied in order. Each step is remembered, so launches share all that they have in common."""
+"""Apply layers in order. Each step is cached, so that launches share the objects on which they agree."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from collections.abc import Collection
 from typing import Any
 
 from launchspec.base.problems import Position
-from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, Layer, apply_edits, has_template
+from launchspec.base.rules import Rule
+from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, Layer, apply_edits, has_template, settle
 
-# For each layer. Where all axes of a large matrix change one section, no two launches share the result.
-_MAX_REMEMBERED = 32
+# Results cached per layer and section. If all axes of a matrix change one section, no result is ever reused.
+_MAX_CACHED = 32
 
 
 class MergedKey:
@@ -23,7 +24,7 @@ class MergedKey:
         self.templated = has_template(data)
 
     def edit_of(self, *inside: str) -> Edit:
-        """The last edit of a key inside the data, or else the last of all."""
+        """Return the last edit of a key inside the data, or else the last edit of all."""
         return next((edit for edit in reversed(self.edits) if edit.path[2:] == inside), self.edits[-1])
 
     @property
@@ -48,9 +49,23 @@ class Section:
         self.changed = changed
         self.shared = shared  # whether another launch can get this same object
 
+    def get(self, key: str) -> Any:
+        """Return a key's data, or None if it is not set."""
+        return self.entries[key].data if key in self.entries else None
+
+    def words(self, key: str) -> tuple[str, ...]:
+        """Return the distinct words that the layers gave a key."""
+        return tuple(dict.fromkeys(settle(self.get(key) or ())))
+
+    def has_required(self, key: str, rule: Rule, message: str, hint: str) -> bool:
+        """Return whether the section has `key`. Raise a SpecError if it has other keys but not that one."""
+        if self.entries and key not in self.entries:
+            raise rule.error(message, next(iter(self.entries.values())).edit_of().key_at, hint=hint)
+        return key in self.entries
+
 
 EMPTY = Section({})
-State = dict[str, Section]
+State = dict[str, Section]  # a launch's merged sections, by name
 
 
 class _KeyChange:
@@ -87,7 +102,7 @@ class _SectionChange:
                 entries[key] = entry
             else:
                 entries.pop(key, None)
-        shared = old.shared and len(self.results) < _MAX_REMEMBERED
+        shared = old.shared and len(self.results) < _MAX_CACHED
         new = Section(entries, None if self.clears else old, self.keys, shared)
         if shared:
             self.results[old] = new
@@ -105,14 +120,14 @@ class Merger:
         for layer in layers:
             changes = self._changes.get(layer)
             if changes is None:
-                changes = self._changes[layer] = _group(layer)
+                changes = self._changes[layer] = _changes_by_section(layer)
             for name, change in changes:
                 old = state.get(name, EMPTY)
                 state[name] = change.results.get(old) or change.apply(old)
         return state
 
 
-def _group(layer: Layer) -> list[tuple[str, _SectionChange]]:
+def _changes_by_section(layer: Layer) -> list[tuple[str, _SectionChange]]:
     sections: dict[str, _SectionChange] = {}
     for edit in layer.edits:
         name = edit.path[0]

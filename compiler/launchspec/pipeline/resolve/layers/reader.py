@@ -1,4 +1,4 @@
-"""A document's sections, read into edits."""
+"""Read the sections of a document into a layer of edits."""
 
 from __future__ import annotations
 
@@ -13,7 +13,12 @@ from launchspec.base.yaml_tree import Map, Seq, spell
 from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
-from launchspec.pipeline.resolve.layers.ambiguous_text import Lookalike, as_boolean, marked, with_booleans
+from launchspec.pipeline.resolve.layers.ambiguous_text import (
+    AmbiguousText,
+    as_boolean,
+    mark_ambiguous,
+    with_booleans,
+)
 from launchspec.pipeline.resolve.layers.computed_values import is_form, read_value
 from launchspec.pipeline.resolve.layers.edits import Edit, Layer, Op, Path
 from launchspec.pipeline.resolve.sections.registry import SECTIONS
@@ -25,27 +30,28 @@ _WORD_OPS: dict[str, Op] = {"+": "append", "-": "drop"}
 
 
 def read_layer(kind: str, name: str, data: Map, document: Document, context: Context) -> Layer:
-    """The layer that a mapping writes. Raises one SpecError with all that is wrong in it."""
-    reader = _Reader(document, context)
+    """Read a mapping as a layer. Raise one SpecError with all of its problems."""
+    reader = _LayerReader(document, context)
     layer = Layer(kind, name, reader.layer(data))
     for edits in layer.by_path.values():
         given = [edit for edit in edits if edit.op in ("set", "remove")]
         given += [edit for edit in edits if edit.op == "open"][:1]
         if len(given) > 1 and given[0].path[0] in ("serve", "nodes", "switches"):
             places = sorted((edit.key_at for edit in given[:2]), key=lambda at: (at.line, at.column))
-            reader.report.add(
-                Rule.BAD_SETTING.problem(
-                    f"{given[0].name} is set twice, in two spellings", *places, hint="keep one"
-                )
-            )
+            message = f"{given[0].name} is set twice, in two spellings"
+            reader.report.add(Rule.BAD_SETTING.problem(message, *places, hint="keep one"))
     reader.report.raise_if_errors()
-    return reader.with_launch_file(layer, data)
+    if "from" not in data:
+        return layer
+    from launchspec.pipeline.resolve.layers.from_file import read_launch_file
+
+    return Layer(kind, name, (*read_launch_file(data, document, context), *layer.edits))
 
 
 def serve_path(key: str) -> Path:
-    """A key of `serve` as its flag's full name and the JSON keys inside it.
+    """Split a `serve` key into its flag's full name and the JSON keys inside the flag.
 
-    vLLM reads `max_model_len` and `--max-model-len` alike, `tp` as an alias, and dots as JSON keys.
+    vLLM treats `max_model_len` and `--max-model-len` alike, `tp` as an alias, and dots as JSON keys.
     """
     flag, *inside = key.lstrip("-").split(".")
     if len(flag) <= 3:
@@ -60,24 +66,15 @@ def check_depth(path: Path, at: Position) -> None:
 
 
 def _keys(data: Map) -> list[str]:
-    """The keys as written, but `KEY+` and `KEY-` come after a `KEY` beside them, which would undo them."""
+    """Return the keys in order, but with `KEY+` and `KEY-` after a `KEY` that would undo them."""
     return sorted(data, key=lambda key: key[-1:] in _WORD_OPS and key[:-1] in data)
 
 
-class _Reader:
+class _LayerReader:
     def __init__(self, document: Document, context: Context) -> None:
         self.document = document
         self.context = context
         self.report = Report()
-
-    def with_launch_file(self, layer: Layer, data: Map) -> Layer:
-        if "from" not in data:
-            return layer
-        from launchspec.pipeline.resolve.layers.from_file import read_launch_file
-
-        return Layer(
-            layer.kind, layer.name, (*read_launch_file(data, self.document, self.context), *layer.edits)
-        )
 
     def layer(self, data: Map) -> Iterator[Edit]:
         for written in _keys(data):
@@ -91,13 +88,13 @@ class _Reader:
             else:
                 yield Edit((name,), "open", None, key_at, key_at)
             if name == "kernels" and value == {}:
-                # It still asks for kernel choices: the only ones there are.
+                # `kernels: {}` still selects kernel choices, if the project has only one to choose from.
                 yield Edit((name, ""), "set", None, key_at, key_at)
             elif isinstance(value, Map):
                 for key in _keys(value):
                     yield from self.member(name, value, key)
             elif name == "targets" and value is not None:
-                # Listing targets replaces them. The empty name keeps "none" apart from "not said".
+                # Listing targets replaces them. The empty name distinguishes [] from no `targets`.
                 yield Edit((name, ""), "set", sorted(value), key_at, key_at)
                 yield from (Edit((name, target), "open", None, at, at) for target, at in value.located())
             elif value is not None:
@@ -127,11 +124,11 @@ class _Reader:
                 yield from self.option((*path, field), body, field)
 
     def option(self, path: Path, holder: Map, key: str) -> Iterator[Edit]:
-        """A value that is taken as written: it has no forms and does not merge."""
+        """Yield the edits for a value that is taken as written, with no `$` forms and no merging."""
         data, at = holder[key], holder.value_at(key)
         section = SECTIONS[path[0]]
         if path[0] == "defaults" or path[2:] in (("default",), ("choices",)):
-            data = marked(holder, key)
+            data = mark_ambiguous(holder, key)
         op: Op = "append" if path[1] in section.adding_up else _WORD_OPS.get(key[-1], "set")
         if data is None:
             op = "remove"
@@ -152,7 +149,7 @@ class _Reader:
         path = (*parent, *serve_path(name)) if parent == ("serve",) else (*parent, name)
         merges = op == "set" and isinstance(data, Map) and not is_form(data)
         if data is not None and not merges:
-            data = self.whole(path, op, holder, key)
+            data = self.unmerged_value(path, op, holder, key)
         if parent == ("serve",):
             check_depth(path, key_at)
             if path[1].startswith("no-") and len(path) == 2 and isinstance(as_boolean(data), bool):
@@ -174,22 +171,20 @@ class _Reader:
                 at = written.value_at(next(iter(written)))
             yield Edit(path, op, data, key_at, at)
 
-    def whole(self, path: Path, op: Op, holder: Map, key: str) -> Any:
-        """A value that does not merge, with its forms read."""
-        data = marked(holder, key) if path[0] in ("vars", "env", "serve") else holder[key]
+    def unmerged_value(self, path: Path, op: Op, holder: Map, key: str) -> Any:
+        """Read a value that replaces an earlier one instead of merging with it, including its forms."""
+        data = mark_ambiguous(holder, key) if path[0] in ("vars", "env", "serve") else holder[key]
         if op == "set" and isinstance(data, Seq) and path[:-1] in (("vars",), ("env",)):
             _check_words(data)
-        # A file of words to add may well list none.
+        # A file of words for `KEY+` or `KEY-` may be empty on purpose.
         data = read_value(data, self.document, self.context, may_be_empty=op != "set")
-        if path[0] == "serve" and isinstance(data, dict | list | Lookalike):
-            # Early, so that nodes, templates and other layers see the boolean too.
+        if path[0] == "serve" and isinstance(data, dict | list | AmbiguousText):
+            # Converted here, so that nodes, templates and other layers see the boolean too.
             return with_booleans(data, path[1:], load_catalog())
         return data
 
 
 def _check_words(items: Seq) -> None:
-    item: Any
-    at: Position
     for item, at in items.located():
         if item is None or (isinstance(item, str) and (not item or WHITESPACE.search(item))):
             raise Rule.BAD_SETTING.error(

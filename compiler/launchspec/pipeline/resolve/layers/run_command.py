@@ -18,7 +18,7 @@ TIMEOUT_SECONDS = 30.0
 
 
 def run_command(argv: tuple[str, ...], folder: Path, at: Position) -> str:
-    """What a command prints, without the trailing newlines."""
+    """Run a command and return its output, without trailing newlines."""
     try:
         pipe = subprocess.PIPE
         process = subprocess.Popen(
@@ -42,9 +42,11 @@ def run_command(argv: tuple[str, ...], folder: Path, at: Position) -> str:
                 ) from None
             raise
     if process.returncode:
-        said = err.decode(errors="replace").strip()[-500:]
+        stderr_tail = err.decode(errors="replace").strip()[-500:]
         raise Rule.BAD_COMMAND.error(
-            f'"{argv[0]}" exited with {process.returncode}', at, hint=said and f"it said: {said}"
+            f'"{argv[0]}" exited with {process.returncode}',
+            at,
+            hint=stderr_tail and f"it said: {stderr_tail}",
         )
     try:
         return decode(f'the output of "{argv[0]}"', out).text.rstrip("\n")
@@ -53,7 +55,7 @@ def run_command(argv: tuple[str, ...], folder: Path, at: Position) -> str:
 
 
 def _collect(process: subprocess.Popen[bytes], at: Position) -> tuple[bytes, bytes]:
-    """The output and the errors, as from `communicate`, but a command that prints without end is stopped."""
+    """Read stdout and stderr like `communicate`, but stop a command that prints too much."""
     deadline = time.monotonic() + TIMEOUT_SECONDS
     out, err = bytearray(), bytearray()
     with selectors.DefaultSelector() as selector:

@@ -1,1 +1,1 @@
-"""The lock: what launches refer to, what it was resolved to, and launches with that filled in."""
+"""The lock: find the models and images that launches name, and pin them to commits and digests."""

@@ -1,4 +1,4 @@
-"""The lock's files. Each model and each image has its own, so that two branches merge without a conflict."""
+"""Read and encode lock files. Each model and image has its own file, so that branches merge cleanly."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from launchspec.base.encoding import refuse_conflict_markers
+from launchspec.base.merge_conflicts import refuse_conflict_markers
 from launchspec.base.problems import Position, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.base.source import Source
@@ -29,7 +29,7 @@ _IMAGE = re.compile(
 
 
 class Image(NamedTuple):
-    """An image's name, as Docker reads it."""
+    """An image reference, parsed as Docker parses it."""
 
     host: str
     path: str
@@ -37,12 +37,12 @@ class Image(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """What one reference was resolved to."""
+    """The commit or digest that one model or image is locked to."""
 
     name: str
     revision: str
     resolved: str  # a commit or a digest
-    files: tuple[str, ...]  # the copies beside it
+    files: tuple[str, ...]  # the model's files that are copied into the entry's folder
     weights_bytes: int | None
     at: Position | None = None
 
@@ -63,7 +63,7 @@ def parse_image(name: str) -> Image | None:
 
 
 def folder_for(reference: Reference) -> str:
-    """Where its entry is, from the specs folder."""
+    """Return the folder of a reference's entry, relative to the specs folder."""
     is_image = reference.role == "image"
     return image_folder(reference.name) if is_image else model_folder(reference.name, reference.revision)
 
@@ -82,7 +82,7 @@ def model_folder(repository: str, revision: str = "main") -> str:
 
 
 class Lock:
-    """The entries of a specs folder, each read when it is first asked for."""
+    """The lock entries of a specs folder. Each is read on first use."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -114,8 +114,8 @@ def _parse(file: SourceFile) -> Entry:
             "commit": str(commit),
             "weights_bytes": int() | None as size,
             "files": list(files),
-        } if _RESOLVED(commit) and ":" not in commit and all(_IS_FILE(str(one)) for one in files):
+        } if _RESOLVED(commit) and ":" not in commit and all(_IS_FILE(str(path)) for path in files):
             at = file.at_offset(file.text.rfind(commit), len(commit))
             return Entry(name, revision, commit, tuple(map(str, files)), size, at)
-    hint = "restore it from git, or let `launchspec lock --update` write it anew"
+    hint = "restore it from git, or let `launchspec lock --update` write it again"
     raise Rule.BAD_LOCK.error("this is not a lock that launchspec wrote", Position(file), hint=hint)

@@ -1,4 +1,4 @@
-"""The models and images that a launch names, in each state of its switches."""
+"""Find the models and images that a launch names under each setting of its switches, pinned or not."""
 
 from __future__ import annotations
 
@@ -6,58 +6,58 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
 from launchspec.base.late_text import Late
-from launchspec.base.problems import Position, SpecError
+from launchspec.base.problems import Position, Report, SpecError
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_parts
+from launchspec.base.value_text import as_text
 from launchspec.pipeline.resolve.launch.evaluate import bind
 from launchspec.pipeline.resolve.launch.model import Case, Condition, Launch, Setting, Value
 
-# A switch that is on, with its value where that is known.
-State = tuple[Condition, ...]
+# The switches that are on, each with its value if that is known.
+SwitchState = tuple[Condition, ...]
 Role = Literal["model", "tokenizer", "draft", "adapter", "image"]
 
-DRAFT = "speculative-config"
-KEYS = (
-    "model", "revision", "tokenizer", "tokenizer-revision", "hf-config-path", "config", DRAFT, "spec-model",
-    "spec-method", "lora-modules", "default-mm-loras",
+DRAFT_KEY = "speculative-config"
+_REFERENCE_KEYS = (
+    "model", "revision", "tokenizer", "tokenizer-revision", "hf-config-path", "config", DRAFT_KEY,
+    "spec-model", "spec-method", "lora-modules", "default-mm-loras",
 )  # fmt: skip
-IS_COMMIT = re.compile(r"[0-9a-f]{40}").fullmatch
+_IS_COMMIT = re.compile(r"[0-9a-f]{40}").fullmatch
 
 _IS_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII).fullmatch
-WITH_IMAGES = "kubernetes", "lws", "compose"
+TARGETS_WITH_IMAGES = "kubernetes", "lws", "compose"
 _MAX_STATES = 1024
 _LATE = "it is known only at start"
 
 
 class Reference(NamedTuple):
-    """A name that the hub or a registry resolves, and may resolve otherwise tomorrow."""
+    """A model or image name that the hub or a registry may resolve differently over time."""
 
     role: Role
     name: str
-    revision: str  # empty for an image, whose name has it
+    revision: str  # empty for an image, whose name includes its tag
     at: Position
     revision_at: Position | None = None
     unknown: str = ""  # why it cannot be looked up
-    unpinnable: str = ""  # why vLLM cannot be told what it was resolved to
+    unpinnable: str = ""  # why vLLM cannot be given its commit
 
     @property
     def is_pinned(self) -> bool:
-        return "@sha256:" in self.name if self.role == "image" else bool(IS_COMMIT(self.revision))
+        return "@sha256:" in self.name if self.role == "image" else bool(_IS_COMMIT(self.revision))
 
     def __str__(self) -> str:
         return self.name if self.revision in ("", "main") else f"{self.name} at {self.revision}"
 
 
 def references(launch: Launch) -> list[Reference]:
-    """Each reference once, though several states may have it."""
-    found = [one for state in states(launch) for one in in_state(launch, state)]
+    """Return the launch's distinct references, over all states of its switches."""
+    found = [reference for state in switch_states(launch) for reference in references_in_state(launch, state)]
     for target in launch.targets:
-        names = _images(target.options) if target.name in WITH_IMAGES else ()
+        names = _images(target.options) if target.name in TARGETS_WITH_IMAGES else ()
         found += (Reference("image", name, "", _place_of(name, launch) or target.at) for name in names)
     return list(dict.fromkeys(found))
 
@@ -69,18 +69,18 @@ def _images(options: Any) -> list[str]:
         names.append(name)
         return name
 
-    with_images(options, note)
+    map_images(options, note)
     return names
 
 
-def with_images(data: Any, change: Callable[[str], str]) -> Any:
-    """A target's options, with the image of each further container changed."""
+def map_images(data: Any, change: Callable[[str], str]) -> Any:
+    """Copy a target's options, applying `change` to the image of each extra container that is pulled."""
     if isinstance(data, list):
-        return [with_images(item, change) for item in data]
+        return [map_images(item, change) for item in data]
     if not isinstance(data, dict):
         return data
     changed = {
-        key: item if key in ("labels", "annotations", "selector", "data") else with_images(item, change)
+        key: item if key in ("labels", "annotations", "selector", "data") else map_images(item, change)
         for key, item in data.items()
     }
     is_pulled = isinstance(data.get("image"), str) and not _is_local_image(data)
@@ -100,59 +100,59 @@ def _place_of(image: str, launch: Launch) -> Position | None:
     return None
 
 
-def deciding(launch: Launch) -> dict[tuple[str, str], Setting]:
-    """The settings that hold names and revisions."""
-    settings = {("serve", key): launch.serve[key] for key in KEYS if key in launch.serve}
-    return settings | (
-        {("container", "image"): launch.container["image"]} if "image" in launch.container else {}
-    )
+def reference_settings(launch: Launch) -> dict[tuple[str, str], Setting]:
+    """Return the settings that name models, revisions and the image, by section and key."""
+    settings = {("serve", key): launch.serve[key] for key in _REFERENCE_KEYS if key in launch.serve}
+    if "image" in launch.container:
+        settings["container", "image"] = launch.container["image"]
+    return settings
 
 
-def states(launch: Launch) -> list[State]:
-    """Each state of the switches that those settings tell apart, from the simplest on."""
+def switch_states(launch: Launch) -> list[SwitchState]:
+    """Return each state of the switches that can change a reference, simplest first."""
     values: dict[str, dict[str | None, None]] = {}
-    for setting in deciding(launch).values() if launch.switches else ():
+    for setting in reference_settings(launch).values() if launch.switches else ():
         for name, equals in (condition for case in setting.cases for condition in case.when):
             values.setdefault(name, {None: None})[equals] = None
         for switch in filter(None, (launch.switches.get(variable.name) for variable in setting.variables())):
             known = filter(None, (switch.default, *switch.guard.choices))
             values.setdefault(switch.name, {None: None}).update(dict.fromkeys(known))
-    options = [[(), *((Condition(name, one),) for one in values[name])] for name in sorted(values)]
+    options = [[(), *((Condition(name, value),) for value in values[name])] for name in sorted(values)]
     if math.prod(map(len, options)) > _MAX_STATES:
         message = f"the switches that choose models and images have more than {_MAX_STATES:,} combinations"
         raise Rule.PAST_LIMIT.error(message, launch.at, hint="make one of them an axis of a matrix")
     found = [sum(picks, ()) for picks in product(*options)]
-    return sorted(found, key=lambda state: (len(state), sum(one.equals is not None for one in state)))
+    return sorted(found, key=lambda state: (len(state), sum(equals is not None for _, equals in state)))
 
 
-def case_in(cases: tuple[Case, ...] | list[Case], state: State) -> Case | None:
+def matching_case(cases: Sequence[Case], state: SwitchState) -> Case | None:
     on = dict(state)
-    holding = (c for c in cases if all(name in on and equals in (None, on[name]) for name, equals in c.when))
-    return next(holding, None)
+    matching = (c for c in cases if all(name in on and equals in (None, on[name]) for name, equals in c.when))
+    return next(matching, None)
 
 
-def in_state(launch: Launch, state: State) -> list[Reference]:
-    """The references while these switches are on. A state that a switch's choices rule out has none."""
+def references_in_state(launch: Launch, state: SwitchState) -> list[Reference]:
+    """Return the references while these switches are on, or [] if a switch's choices rule the state out."""
     if any(equals is None and launch.switches[name].guard.choices for name, equals in state):
         return []
     on = dict(state)
     known = {name: text for name in launch.switches if (text := on.get(name, "")) is not None}
     values: dict[str, Value] = {}
-    for (_, key), setting in deciding(launch).items():
-        if (case := case_in(setting.cases, state)) and case.value:
+    for (_, key), setting in reference_settings(launch).items():
+        if (case := matching_case(setting.cases, state)) and case.value:
             try:
                 values[key] = bind(case.value, known)
             except SpecError:
                 return []
-    found = [one for one in _on_hub(values) if one.name and not one.name.startswith(("/", ".", "~"))]
-    if (draft := launch.serve.get(DRAFT)) and any(edit.path[2:] == ("model",) for edit in draft.edits):
+    found = [ref for ref in _hub_references(values) if ref.name and not ref.name.startswith(("/", ".", "~"))]
+    if (draft := launch.serve.get(DRAFT_KEY)) and any(edit.path[2:] == ("model",) for edit in draft.edits):
         at = draft.position("model"), draft.position("revision")
         found = [
-            one._replace(at=at[0], revision_at=one.revision_at and at[1]) if one.role == "draft" else one
-            for one in found
+            ref._replace(at=at[0], revision_at=ref.revision_at and at[1]) if ref.role == "draft" else ref
+            for ref in found
         ]
-    if (scope := launch.env.get("VLLM_USE_MODELSCOPE")) and _may_be_on(scope):
-        found = [one._replace(unknown="it comes from ModelScope") for one in found]
+    if (modelscope := launch.env.get("VLLM_USE_MODELSCOPE")) and _may_be_on(modelscope):
+        found = [ref._replace(unknown="it comes from ModelScope") for ref in found]
     keys = {key: setting.fixed and setting.fixed.data for key, setting in launch.container.items()}
     if (image := values.get("image")) and not _is_local_image(keys):
         found.append(
@@ -165,41 +165,46 @@ def _may_be_on(setting: Setting) -> bool:
     return any(case.value and case.value.text.lower() not in ("", "0", "false") for case in setting.cases)
 
 
-def _on_hub(values: Mapping[str, Value]) -> Iterator[Reference]:
+def _hub_references(values: Mapping[str, Value]) -> Iterator[Reference]:
     model, revision, tokenizer = values.get("model"), values.get("revision"), values.get("tokenizer")
     # vLLM gives the model's revision to these too, and a --config file may name any of them.
-    shared = values.get("hf-config-path")
+    config_path = values.get("hf-config-path")
     if "config" in values:
-        obstacle = "its --config file may name another revision or tokenizer"
+        unpinnable = "its --config file may name another revision or tokenizer"
     else:
-        is_other = model and shared and shared.text != model.text and not shared.text.startswith(("/", "."))
-        obstacle = "vLLM would look for the same commit in hf-config-path" if is_other else ""
+        is_other = (
+            model
+            and config_path
+            and config_path.text != model.text
+            and not config_path.text.startswith(("/", "."))
+        )
+        unpinnable = "vLLM would look for the same commit in hf-config-path" if is_other else ""
     if model:
-        yield _reference("model", model.data, model, revision and revision.data, revision, obstacle)
-    own = values.get("tokenizer-revision")
-    if model and (own or (tokenizer and tokenizer.text != model.text)):
-        name, revision = tokenizer or model, own or revision
-        yield _reference("tokenizer", name.data, name, revision and revision.data, revision, obstacle)
-    yield from _drafts(values, obstacle if "config" in values else "")
+        yield _reference("model", model.data, model, revision and revision.data, revision, unpinnable)
+    tokenizer_revision = values.get("tokenizer-revision")
+    if model and (tokenizer_revision or (tokenizer and tokenizer.text != model.text)):
+        name, revision = tokenizer or model, tokenizer_revision or revision
+        yield _reference("tokenizer", name.data, name, revision and revision.data, revision, unpinnable)
+    yield from _drafts(values, unpinnable if "config" in values else "")
     for value in filter(None, map(values.get, ("lora-modules", "default-mm-loras"))):
         for path in _adapters(value):
             yield _reference("adapter", path, value, None, None, "vLLM takes no revision for an adapter")
 
 
-def _drafts(values: Mapping[str, Value], obstacle: str) -> Iterator[Reference]:
-    given = values.get(DRAFT)
+def _drafts(values: Mapping[str, Value], unpinnable: str) -> Iterator[Reference]:
+    given = values.get(DRAFT_KEY)
     settings = as_mapping(given.data) if given else {}
     place = given or values.get("spec-model") or values.get("spec-method")
     name = values["spec-model"].data if "spec-model" in values else settings.get("model")
     method = values["spec-method"].text if "spec-method" in values else str(settings.get("method"))
     if place and given and not settings:
-        yield _reference("draft", given.data, place, None, None, obstacle)
+        yield _reference("draft", given.data, place, None, None, unpinnable)
     elif place and name and ("/" in str(name) or isinstance(name, Late)):
-        yield _reference("draft", name, place, settings.get("revision"), given, obstacle)
+        yield _reference("draft", name, place, settings.get("revision"), given, unpinnable)
     # Its weights are in the model's repository, but vLLM loads them at the draft's own revision.
     elif place and not name and "model" in values and ("mtp" in method or method == "dspark"):
         yield _reference(
-            "draft", values["model"].data, values["model"], settings.get("revision"), given, obstacle
+            "draft", values["model"].data, values["model"], settings.get("revision"), given, unpinnable
         )
 
 
@@ -207,7 +212,7 @@ def _adapters(value: Value) -> Iterator[Any]:
     if isinstance(value.data, dict) and "path" not in value.data:
         yield from value.data.values()
     for item in value.data if isinstance(value.data, list) else [value.data]:
-        text = "".join(map(str, to_parts(item)))
+        text = as_text(item)
         if path := as_mapping(item).get("path"):
             yield path
         elif not text.startswith("{") and (path := text.rpartition("=")[2]):
@@ -215,19 +220,39 @@ def _adapters(value: Value) -> Iterator[Any]:
 
 
 def as_mapping(data: Any) -> dict[str, Any]:
-    """A JSON flag's keys, also where the spec has them as text."""
+    """Return a JSON flag's value as a dict, parsing it if it is text. Anything else gives {}."""
     with contextlib.suppress(ValueError, RecursionError):
         data = json.loads(data) if isinstance(data, str) else data
     return data if isinstance(data, dict) else {}
 
 
 def _reference(
-    role: Role, name: Any, place: Value, revision: Any, revision_place: Value | None, obstacle: str
+    role: Role, name: Any, place: Value, revision: Any, revision_place: Value | None, unpinnable: str
 ) -> Reference:
-    text, wanted = ("".join(map(str, to_parts(one))) for one in (name, revision or "main"))
+    text, wanted = as_text(name), as_text(revision or "main")
     if isinstance(name, Late) or isinstance(revision, Late):
         unknown = _LATE
     else:
-        unknown = "" if _IS_REPOSITORY(text) else "it is no plain name on the hub"
+        unknown = "" if _IS_REPOSITORY(text) else "it is not a plain repository name on the hub"
     at = revision_place.at if revision and revision_place else None
-    return Reference(role, text, wanted, place.at, at, unknown, obstacle)
+    return Reference(role, text, wanted, place.at, at, unknown, unpinnable)
+
+
+def report_floating(launches: Iterable[Launch], report: Report) -> None:
+    """Report each model and image of these launches that is not pinned to a commit or digest."""
+    for launch in launches:
+        for ref in references(launch):
+            if not ref.is_pinned:
+                message = f"the {ref.role} {ref} is not pinned, so a later start may get another"
+                report.add(
+                    Rule.FLOATING_REFERENCE.problem(message, ref.at, hint=_floating_hint(ref, launch)), launch
+                )
+
+
+def _floating_hint(reference: Reference, launch: Launch) -> str:
+    locked = (resolved for role, name, resolved in launch.locked if (role, name) == reference[:2])
+    commit, reason = next(locked, ""), reference.unknown or reference.unpinnable
+    if commit:
+        reason = reason or "vLLM would look for the same commit in the model that it drafts for"
+        return f"{reason}; download it at {commit}, and name that folder"
+    return f"no lock can pin it, since {reason}" if reason else "run launchspec lock"

@@ -1,1 +1,1 @@
-"""The sections that a layer can have: their table, and a reader for each that is a field of a launch."""
+"""The registry of a layer's sections, and a reader for each section that becomes a field of Launch."""

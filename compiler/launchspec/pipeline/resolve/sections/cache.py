@@ -1,4 +1,4 @@
-"""`cache`: the one folder that keeps what a start compiles."""
+"""Read `cache`, the one folder for everything that vLLM compiles at start."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from launchspec.base.late_text import Part, Variable
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import from_parts, to_parts
 from launchspec.pipeline.resolve.launch.model import ROOT, Cache
-from launchspec.pipeline.resolve.layers.computed_values import _expand
+from launchspec.pipeline.resolve.layers.computed_values import parse_expand
 from launchspec.pipeline.resolve.layers.edits import Edit
 from launchspec.pipeline.resolve.layers.merge import Section
 from launchspec_runtime import cache_layout as runtime
@@ -22,16 +22,13 @@ START_FOLDER = "cache"
 
 
 def read(section: Section) -> Cache | None:
-    entries = section.entries
-    if "path" not in entries:
-        if entries:
-            at = next(iter(entries.values())).edit_of().key_at
-            raise Rule.BAD_SETTING.error("cache needs a path", at, hint="such as path: /var/cache/vllm")
+    if not section.has_required(
+        "path", Rule.BAD_SETTING, "cache needs a path", "such as path: /var/cache/vllm"
+    ):
         return None
-    written, at = entries["path"].data, entries["path"].at
-    *before, last = to_parts(written if isinstance(written, str) else _expand(written["$expand"], at)) or (
-        "",
-    )
+    written, at = section.get("path"), section.entries["path"].at
+    parts = to_parts(written if isinstance(written, str) else parse_expand(written["$expand"], at))
+    *before, last = parts or ("",)
     path = to_parts(from_parts((*before, last.rstrip("/") if isinstance(last, str) else last)))
     if not path or (isinstance(path[0], str) and not path[0].startswith("/")):
         hint = 'such as /var/cache/vllm, or path: {$expand: "${HOME}/.cache/start"}'
@@ -39,21 +36,18 @@ def read(section: Section) -> Cache | None:
             "the cache needs the absolute path of a folder of its own", at, hint=hint
         )
     if any(isinstance(part, str) and (":" in part or not part.isprintable()) for part in path):
-        message = 'the cache\'s path cannot hold ":" or a control character, which no mount can'
+        message = 'the cache\'s path cannot hold ":" or a control character, since it could not be mounted'
         raise Rule.BAD_SETTING.error(message, at, hint="choose another folder")
-    volume, start, bytecode = (
-        entries[key].data if key in entries else None for key in ("volume", "start", "bytecode")
-    )
-    return Cache(path, at, volume, start, bytecode)
+    return Cache(path, at, section.get("volume"), section.get("start"), section.get("bytecode"))
 
 
 def start_path(name: str) -> str:
-    """Of a start cache, from the output folder or a bundle's top."""
+    """Return a start cache's path, relative to the output folder or the top of a bundle."""
     return f"{START_FOLDER}/{name}.zip"
 
 
 def edits_for(cache: Cache) -> Iterator[Edit]:
-    """The variables that point each library at the folder."""
+    """Yield the edits of `env` that point each library at the cache folder."""
     values: dict[str, tuple[Part, ...]] = {VARIABLE: cache.path}
     values |= {name: (*cache.path, f"/{part}") for name, part in runtime.PARTS.items()}
     if cache.bytecode:

@@ -1,4 +1,4 @@
-"""`gpu`: the card that a launch runs on, and how many of them each machine has."""
+"""Read `gpu`: the card that a launch runs on, and how many each machine has."""
 
 from __future__ import annotations
 
@@ -16,12 +16,10 @@ _UNLISTED = 'for another card, write {name: NAME, memory: 96GiB, capability: "12
 
 
 def read(section: Section) -> Gpu | None:
-    entries = section.entries
-    if not entries:
+    hint = "name the card, as in {name: H100, count: 8}"
+    if not section.has_required("name", Rule.BAD_GPU, "gpu needs a name", hint):
         return None
-    if "name" not in entries:
-        at = next(iter(entries.values())).edit_of().key_at
-        raise Rule.BAD_GPU.error("gpu needs a name", at, hint="name the card, as in {name: H100, count: 8}")
+    entries = section.entries
     name, count = entries["name"], entries.get("count")
     memory = _memory(entries["memory"]) if "memory" in entries else None
     capability = _capability(entries["capability"]) if "capability" in entries else None
@@ -41,7 +39,7 @@ def _card(name: MergedKey, memory: int | None, capability: tuple[int, int] | Non
         )
     if memory and capability:
         return unlisted_card(name.data, memory, capability)
-    message, names = f'"{name.data}" is no listed GPU', [card.name for card in CARDS]
+    message, names = f'"{name.data}" is not a listed GPU', [card.name for card in CARDS]
     if memory or capability:
         message += f", so it needs {'a capability' if memory else 'its memory'} too"
     hints = did_you_mean(name.data, names), f"the listed ones are {', '.join(names)}; {_UNLISTED}"
@@ -52,7 +50,7 @@ def _memory(entry: MergedKey) -> int:
     size = size_in_bytes(entry.data.strip()) or 0
     if not 2**28 <= size <= 2**44:
         raise Rule.BAD_GPU.error(
-            f'"{entry.data}" is no size of a GPU\'s memory', entry.at, hint="write it as 96GiB or 97250MiB"
+            f'"{entry.data}" is not a GPU memory size', entry.at, hint="write it as 96GiB or 97250MiB"
         )
     return int(size)
 
@@ -61,5 +59,5 @@ def _capability(entry: MergedKey) -> tuple[int, int]:
     found = _CAPABILITY.fullmatch(entry.data.strip())
     if not found:
         hint = 'write it as "9.0"; nvidia-smi --query-gpu=compute_cap --format=csv prints it'
-        raise Rule.BAD_GPU.error(f'"{entry.data}" is no compute capability', entry.at, hint=hint)
+        raise Rule.BAD_GPU.error(f'"{entry.data}" is not a compute capability', entry.at, hint=hint)
     return int(found[1]), int(found[2])

@@ -1,4 +1,4 @@
-"""`model-config`: the config.json or the folder of a launch's model, and of its draft."""
+"""Read `model-config`: the config.json or folder of a launch's model, and of its draft model."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ class _FolderConfig(SourceFile):
 
 
 def read_config(context: Context, document: Document, path: str, at: Position) -> SourceFile:
-    """The file that a spec names, or the config.json of the folder that it names."""
-    folder = posixpath.normpath(posixpath.join(posixpath.dirname(document.path), path))
+    """Read the file that a spec names or, if it names a folder, that folder's config.json."""
+    folder = document.locate(path)
     inside = posixpath.normpath(posixpath.join(folder, "config.json"))
     if isinstance(known := context.files.get(inside), _FolderConfig):
         return known
@@ -32,13 +32,13 @@ def read_config(context: Context, document: Document, path: str, at: Position) -
         try:
             file = context.read(document, posixpath.join(path, "config.json"), at)
         except SpecError as as_folder:
-            raise (as_folder if _holds_files(context, folder) else as_file) from None
-    # Kept, so that two layers that name one folder agree.
+            raise (as_folder if _has_files(context, folder) else as_file) from None
+    # Cached, so that two layers that name the same folder get the same object and do not conflict.
     context.files[inside] = _FolderConfig(file, folder)
     return context.files[inside]
 
 
-def _holds_files(context: Context, folder: str) -> bool:
+def _has_files(context: Context, folder: str) -> bool:
     try:
         return bool(context.source.files(folder))
     except OSError:
@@ -46,15 +46,11 @@ def _holds_files(context: Context, folder: str) -> bool:
 
 
 def read(section: Section) -> ModelConfig | None:
-    entries = section.entries
-    if "path" not in entries:
-        if entries:
-            at = next(iter(entries.values())).edit_of().key_at
-            hint = "name the model's config.json, or its folder"
-            raise Rule.BAD_MODEL_CONFIG.error("model-config needs a path", at, hint=hint)
+    hint = "name the model's config.json, or its folder"
+    if not section.has_required("path", Rule.BAD_MODEL_CONFIG, "model-config needs a path", hint):
         return None
-    model, measured, draft = _files(entries["path"]), entries.get("kv-bytes-per-token"), entries.get("draft")
-    size = measured.data if measured else None
+    model, draft = _files(section.entries["path"]), section.entries.get("draft")
+    size = section.get("kv-bytes-per-token")
     return ModelConfig(model.file, size, model.at, model.folder, _files(draft) if draft else None)
 
 

@@ -1,4 +1,4 @@
-"""`pairs-with`: the other half of a prefill/decode pair."""
+"""Read and check `pairs-with`, which names the other half of a prefill/decode pair."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from launchspec.pipeline.resolve.layers.merge import Section
 
 
 def read(section: Section) -> Partner | None:
-    """The partner, whose name is still a template."""
+    """Return the partner. Its name is a template that is not yet evaluated."""
     entry = section.entries.get("launch")
     return Partner(entry.data, entry.at) if entry else None
 
 
 def check_partners(launches: Collection[Launch], report: Report) -> None:
-    """Report each partner that is no other launch."""
+    """Report each launch whose partner is unknown, or is the launch itself."""
     names = frozenset(launch.name for launch in launches)
     for launch in launches:
         if not (partner := launch.pairs_with):

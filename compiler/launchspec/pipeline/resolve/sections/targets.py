@@ -1,4 +1,4 @@
-"""`targets`: the files to write for a launch, each with its options."""
+"""Read `targets`: the files to write for a launch, each with its options."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from launchspec.pipeline.resolve.launch.model import Target
 from launchspec.pipeline.resolve.layers.edits import settle
 from launchspec.pipeline.resolve.layers.merge import Section
 
-# The place of a target that no spec names.
+# The position of the default target, which no spec names.
 NOWHERE = Position(SourceFile("", ""))
 
 

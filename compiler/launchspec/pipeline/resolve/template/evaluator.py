@@ -1,6 +1,6 @@
-"""`$template`: Jinja parses it, and this evaluates the part of the language that always ends quickly.
+"""Evaluate `$template`. Jinja parses it, and this runs the subset of the language that always ends quickly.
 
-Jinja's own sandbox bounds neither time nor memory.
+Jinja's own sandbox limits neither time nor memory.
 """
 
 from __future__ import annotations
@@ -14,24 +14,24 @@ from jinja2 import Environment, TemplateSyntaxError, nodes
 from launchspec.base.phrases import count
 from launchspec.base.problems import Position, SpecError, suggest
 from launchspec.base.rules import Rule
+from launchspec.base.value_text import as_text
 from launchspec.pipeline.resolve.layers.ambiguous_text import as_boolean
 from launchspec.pipeline.resolve.template.operations import (
     FILTERS,
     OPERATORS,
-    Refusal,
-    Undefined,
+    TemplateError,
+    UndefinedError,
     bounded_list,
     concatenate,
     number,
     takes_arguments,
-    text,
     usage,
 )
 
 MAX_SOURCE = 16 * 1024
 
 Scope = Mapping[str, Any]
-Thunk = Callable[[Scope], Any]
+Thunk = Callable[[Scope], Any]  # a compiled expression
 
 _JINJA = Environment(keep_trailing_newline=True)
 _LITERAL = "write a literal {{ as {{ '{{' }}, and likewise {% and {#"
@@ -39,13 +39,13 @@ _ALLOWED = "a template has variables, conditionals, arithmetic and filters; no l
 
 
 class Lookup:
-    """A name in scope whose keys are worked out on demand."""
+    """A name in scope whose keys are evaluated on demand."""
 
     def has(self, scope: Scope, key: str) -> bool:
         raise NotImplementedError
 
     def get(self, scope: Scope, path: list[Any]) -> Any:
-        """The value at the start of `path`. It takes the keys that it has followed off that list."""
+        """Return the value at the start of `path`, and remove the keys that were followed from that list."""
         raise NotImplementedError
 
 
@@ -58,25 +58,25 @@ class Template:
         try:
             self._thunk = _compile(source)
         except TemplateSyntaxError as error:
-            raise self._error(Refusal(error.message, _LITERAL)) from None
-        except (Refusal, RecursionError, ValueError) as error:
+            raise self._error(TemplateError(error.message, _LITERAL)) from None
+        except (TemplateError, RecursionError, ValueError) as error:
             raise self._error(error) from None
 
     def __repr__(self) -> str:
         return f"$template {self.source}"
 
     def evaluate(self, scope: Scope) -> Any:
-        """The template's value. One that is a single expression keeps that expression's type."""
+        """Return the template's value. A single expression keeps its type, and anything else is text."""
         try:
             return self._thunk(scope)
-        except (Refusal, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+        except (TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise self._error(error) from None
 
     def render(self, scope: Scope) -> str:
-        return text(self.evaluate(scope))
+        return as_text(self.evaluate(scope))
 
     def _error(self, error: Exception) -> SpecError:
-        reason, hint = (*error.args, "")[:2] if isinstance(error, Refusal) else (str(error)[:200], "")
+        reason, hint = (*error.args, "")[:2] if isinstance(error, TemplateError) else (str(error)[:200], "")
         if isinstance(error, RecursionError):
             reason = "it is nested too deeply"
         return Rule.BAD_TEMPLATE.error(f"cannot evaluate this template: {reason}", self.at, hint=hint)
@@ -87,7 +87,7 @@ def _compile(source: str) -> Thunk:
     if not any(opening in source for opening in ("{{", "{%", "{#")):
         return lambda _: source
     if len(source) > MAX_SOURCE:
-        raise Refusal(f"it is longer than {MAX_SOURCE >> 10} KiB")
+        raise TemplateError(f"it is longer than {MAX_SOURCE >> 10} KiB")
     return _body(_JINJA.parse(source).body)
 
 
@@ -110,9 +110,9 @@ def _thunk(node: nodes.Node) -> Thunk:
                 value.encode()  # refuses half a surrogate pair
             return lambda _: value
         case nodes.Name():
-            return lambda scope: _plain(scope, node.name)
+            return lambda scope: _look_up_value(scope, node.name)
         case nodes.Getattr() | nodes.Getitem():
-            return _chain(node)
+            return _key_chain(node)
         case nodes.Slice():
             bounds = [_thunk(bound or nodes.Const(None)) for bound in (node.start, node.stop, node.step)]
             return lambda scope: slice(*(bound(scope) for bound in bounds))
@@ -125,14 +125,16 @@ def _thunk(node: nodes.Node) -> Thunk:
         case nodes.If():
             arms = [(_thunk(arm.test), _body(arm.body)) for arm in (node, *node.elif_)]
             otherwise = _body(node.else_)
-            return lambda scope: next((body for test, body in arms if _holds(test(scope))), otherwise)(scope)
+            return lambda scope: next((body for test, body in arms if _is_true(test(scope))), otherwise)(
+                scope
+            )
         case nodes.CondExpr():
             test, yes, no = map(_thunk, (node.test, node.expr1, node.expr2 or nodes.Const("")))
-            return lambda scope: yes(scope) if _holds(test(scope)) else no(scope)
+            return lambda scope: yes(scope) if _is_true(test(scope)) else no(scope)
         case nodes.UnaryExpr():
             operand = _thunk(node.node)
             if isinstance(node, nodes.Not):
-                return lambda scope: not _holds(operand(scope))
+                return lambda scope: not _is_true(operand(scope))
             return lambda scope: number(operand(scope)) * (-1 if isinstance(node, nodes.Neg) else 1)
         case nodes.BinExpr():
             return _binary(node)
@@ -142,36 +144,41 @@ def _thunk(node: nodes.Node) -> Thunk:
             return _filter(node.name, _thunk(node.node), list(map(_thunk, node.args)))
         case nodes.Test(name="defined" | "undefined"):
             subject = _thunk(node.node)
-            return lambda scope: (_or(subject, scope, node) is node) == (node.name == "undefined")
-    raise Refusal(f"{type(node).__name__} is not allowed here", _ALLOWED)
+            return lambda scope: (
+                (_unless_undefined(subject, scope, node) is node) == (node.name == "undefined")
+            )
+    raise TemplateError(f"{type(node).__name__} is not allowed here", _ALLOWED)
 
 
-def _holds(value: Any) -> bool:
-    """Whether a value is true. An unquoted `False` is not, though it is text outside `serve`."""
+def _is_true(value: Any) -> bool:
+    """Return whether a value is truthy. An unquoted `False` is not, though it is text outside `serve`."""
     return bool(as_boolean(value))
 
 
 def _binary(node: nodes.BinExpr) -> Thunk:
     left, right = _thunk(node.left), _thunk(node.right)
     if isinstance(node, nodes.And):
-        return lambda scope: right(scope) if _holds(first := left(scope)) else first
+        return lambda scope: right(scope) if _is_true(first := left(scope)) else first
     if isinstance(node, nodes.Or):
-        return lambda scope: first if _holds(first := left(scope)) else right(scope)
+        return lambda scope: first if _is_true(first := left(scope)) else right(scope)
     apply = OPERATORS[node.operator]
     return lambda scope: apply(left(scope), right(scope))
 
 
 def _comparison(node: nodes.Compare) -> Thunk:
     first = _thunk(node.expr)
-    steps = [(OPERATORS[step.op], (_owner if "in" in step.op else _thunk)(step.expr)) for step in node.ops]
+    steps = [
+        (OPERATORS[step.op], (_thunk_or_section if "in" in step.op else _thunk)(step.expr))
+        for step in node.ops
+    ]
 
     def compare(scope: Scope) -> bool:
         left = first(scope)
-        for holds, operand in steps:
+        for is_satisfied, operand in steps:
             right = operand(scope)
             if isinstance(right, Lookup):
-                right = [left] if right.has(scope, text(left)) else []
-            if not holds(left, right):
+                right = [left] if right.has(scope, as_text(left)) else []
+            if not is_satisfied(left, right):
                 return False
             left = right
         return True
@@ -184,55 +191,59 @@ def _filter(name: str, subject: Thunk, arguments: list[Thunk]) -> Thunk:
         fallback, when_false = [*arguments, _compile(""), _compile("")][:2]
 
         def default(scope: Scope) -> Any:
-            value = _or(subject, scope, default)
-            return fallback(scope) if value is default or (when_false(scope) and not _holds(value)) else value
+            value = _unless_undefined(subject, scope, default)
+            return (
+                fallback(scope) if value is default or (when_false(scope) and not _is_true(value)) else value
+            )
 
         return default
     if name not in FILTERS:
-        raise Refusal(f'there is no filter "{name}"', suggest(name, [*FILTERS, "default"]))
+        raise TemplateError(f'there is no filter "{name}"', suggest(name, [*FILTERS, "default"]))
     fits = takes_arguments(name, len(arguments))
 
     def apply(scope: Scope) -> Any:
         if not fits:
             given = count(len(arguments), "argument")
-            raise Refusal(f"the filter {name} is given {given}", f"write {usage(name)}")
+            raise TemplateError(f"the filter {name} is given {given}", f"write {usage(name)}")
         return FILTERS[name](subject(scope), *(argument(scope) for argument in arguments))
 
     return apply
 
 
-def _or(thunk: Thunk, scope: Scope, otherwise: object) -> Any:
+def _unless_undefined(thunk: Thunk, scope: Scope, otherwise: object) -> Any:
     try:
         return thunk(scope)
-    except Undefined:
+    except UndefinedError:
         return otherwise
 
 
-def _owner(node: nodes.Node) -> Thunk:
-    """A thunk for the places where a whole section may stand too."""
-    return (lambda scope: _named(scope, node.name)) if isinstance(node, nodes.Name) else _thunk(node)
+def _thunk_or_section(node: nodes.Node) -> Thunk:
+    """Compile an expression that may also be a whole section, as in `"KEY" in env` or `env.KEY`."""
+    return (lambda scope: _look_up(scope, node.name)) if isinstance(node, nodes.Name) else _thunk(node)
 
 
-def _named(scope: Scope, name: str) -> Any:
+def _look_up(scope: Scope, name: str) -> Any:
     if name not in scope:
-        raise Undefined(f'"{name}" is undefined', suggest(name, scope, "only a matrix axis can stand here"))
+        raise UndefinedError(
+            f'"{name}" is undefined', suggest(name, scope, "only a matrix axis can stand here")
+        )
     return scope[name]
 
 
-def _plain(scope: Scope, name: str) -> Any:
-    value = _named(scope, name)
+def _look_up_value(scope: Scope, name: str) -> Any:
+    value = _look_up(scope, name)
     if isinstance(value, Lookup):
-        raise Refusal(f'"{name}" is a whole section', f"name one of its keys, as in {name}.KEY")
+        raise TemplateError(f'"{name}" is a whole section', f"name one of its keys, as in {name}.KEY")
     return value
 
 
-def _chain(node: nodes.Node) -> Thunk:
-    """A thunk that looks `a.b.c` up as a whole, so that c does not wait for the other keys of b."""
+def _key_chain(node: nodes.Node) -> Thunk:
+    """Compile `a.b.c` as one lookup, so that reading c does not evaluate the other keys of b."""
     keys: list[Thunk] = []
     while isinstance(node, nodes.Getattr | nodes.Getitem):
         keys.insert(0, _thunk(nodes.Const(node.attr) if isinstance(node, nodes.Getattr) else node.arg))
         node = node.node
-    owner = _owner(node)
+    owner = _thunk_or_section(node)
 
     def follow(scope: Scope) -> Any:
         value, path = owner(scope), [key(scope) for key in keys]
@@ -246,10 +257,11 @@ def _chain(node: nodes.Node) -> Thunk:
 
 
 def member(owner: Any, key: Any) -> Any:
-    if isinstance(owner, dict) and text(key) in owner:
-        return owner[text(key)]
+    """Return `owner[key]`, or raise UndefinedError with a hint."""
+    if isinstance(owner, dict) and as_text(key) in owner:
+        return owner[as_text(key)]
     if isinstance(owner, list | str) and isinstance(key, int | slice):
         return owner[key]
     if isinstance(owner, dict):
-        raise Undefined(f'the mapping has no key "{text(key)[:40]}"', suggest(text(key), owner))
-    raise Undefined(f'"{text(owner)[:40]}" has no key "{text(key)[:40]}"', _ALLOWED)
+        raise UndefinedError(f'the mapping has no key "{as_text(key)[:40]}"', suggest(as_text(key), owner))
+    raise UndefinedError(f'"{as_text(owner)[:40]}" has no key "{as_text(key)[:40]}"', _ALLOWED)

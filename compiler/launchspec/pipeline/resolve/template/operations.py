@@ -1,4 +1,4 @@
-"""The operators and filters of `$template`. Each refuses to build a value past the limits."""
+"""The operators and filters of `$template`. Each refuses to build a value that exceeds the size limits."""
 
 from __future__ import annotations
 
@@ -8,40 +8,33 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from launchspec.base.value_text import to_json, to_parts
+from launchspec.base.value_text import as_text, to_json
 
 MAX_TEXT = 128 * 1024
 MAX_BITS = 128
+_TOO_LONG = f"it makes more than {MAX_TEXT >> 10} KiB of text"
 
 
-class Refusal(Exception):
-    """Why an expression has no value, and perhaps a hint."""
+class TemplateError(Exception):
+    """An expression cannot be evaluated. The arguments are the reason and an optional hint."""
 
 
-class Undefined(Refusal):
+class UndefinedError(TemplateError):
     """A name or a key that is not set, which `default` and `is defined` can catch."""
 
 
-def text(value: Any) -> str:
-    return str(value) if type(value) in (str, int) else "".join(map(str, to_parts(value)))
-
-
-def _too_long() -> Refusal:
-    return Refusal(f"it makes more than {MAX_TEXT >> 10} KiB of text")
-
-
-def _fit(size: int) -> None:
+def _check_length(size: int) -> None:
     if size > MAX_TEXT:
-        raise _too_long()
+        raise TemplateError(_TOO_LONG)
 
 
 def concatenate(values: Iterable[Any], separator: str = "") -> str:
     pieces, size = [], 0
     for value in values:
-        pieces.append(piece := value if type(value) is str else text(value))
+        pieces.append(piece := value if type(value) is str else as_text(value))
         size += len(piece) + len(separator)
         if size > MAX_TEXT:
-            raise _too_long()
+            raise TemplateError(_TOO_LONG)
     return separator.join(pieces)
 
 
@@ -49,17 +42,20 @@ def bounded_list(values: Iterable[Any]) -> list[Any]:
     items, size = [], 0
     for value in values:
         if isinstance(value, list | dict):
-            raise Refusal("a list that a template builds holds only plain values")
+            raise TemplateError("a list that a template builds holds only plain values")
         items.append(value)
-        _fit(size := size + len(text(value)) + 3)
+        _check_length(size := size + len(as_text(value)) + 3)
     return items
 
 
 def number(value: Any) -> Any:
+    """Return the value if it is a number within the limits, and raise otherwise."""
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise Refusal(f'"{text(value)[:40]}" is not a number', "convert text with | int, or join it with ~")
+        raise TemplateError(
+            f'"{as_text(value)[:40]}" is not a number', "convert text with | int, or join it with ~"
+        )
     if not (value.bit_length() <= MAX_BITS if isinstance(value, int) else math.isfinite(value)):
-        raise Refusal(f"a number grows past {MAX_BITS} bits")
+        raise TemplateError(f"a number grows past {MAX_BITS} bits")
     return value
 
 
@@ -77,27 +73,29 @@ def _add(left: Any, right: Any) -> Any:
 
 def _power(base: Any, exponent: Any) -> Any:
     if abs(exponent) > MAX_BITS:
-        raise Refusal(f"an exponent may be at most {MAX_BITS}")
+        raise TemplateError(f"an exponent may be at most {MAX_BITS}")
     return base**exponent
 
 
 def _replace(value: Any, old: Any, new: Any) -> str:
-    whole, old, new = text(value), text(old), text(new)
-    _fit(len(whole) + whole.count(old) * (len(new) - len(old)))
+    whole, old, new = as_text(value), as_text(old), as_text(new)
+    _check_length(len(whole) + whole.count(old) * (len(new) - len(old)))
     return whole.replace(old, new)
 
 
 def _round(value: Any, precision: Any = 0, method: Any = "common") -> Any:
     if type(precision) is not int:
-        raise Refusal(
-            f'round takes a number of digits first, not "{text(precision)[:40]}"',
+        raise TemplateError(
+            f'round takes a number of digits first, not "{as_text(precision)[:40]}"',
             'write, for example, round(0, "ceil")',
         )
     digits = max(-MAX_BITS, min(precision, MAX_BITS))
     if method == "common":
         return round(number(value), digits)
     if method not in ("ceil", "floor"):
-        raise Refusal(f'round has no method "{text(method)[:40]}"', "choose from: ceil, common, floor")
+        raise TemplateError(
+            f'round has no method "{as_text(method)[:40]}"', "choose from: ceil, common, floor"
+        )
     return number(getattr(math, method)(number(value) * 10**digits) / 10**digits)
 
 
@@ -105,12 +103,14 @@ def _convert(kind: type, value: Any) -> Any:
     try:
         return number(kind(value))
     except (TypeError, ValueError):
-        raise Refusal(f'"{text(value)[:40]}" is not {"a whole" if kind is int else "a"} number') from None
+        raise TemplateError(
+            f'"{as_text(value)[:40]}" is not {"a whole" if kind is int else "a"} number'
+        ) from None
 
 
-def _filled(items: Any) -> Any:
+def _non_empty(items: Any) -> Any:
     if items in ("", []):
-        raise Refusal("an empty value has no item to pick")
+        raise TemplateError("an empty value has no item to pick")
     return items
 
 
@@ -132,24 +132,24 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "notin": lambda item, within: item not in within,
 }
 
-# `default` is the evaluator's own, since it must see a name that is undefined.
+# `default` is implemented in the evaluator, since it must catch an undefined name.
 FILTERS: dict[str, Callable[..., Any]] = {
     "abs": lambda value: abs(number(value)),
-    "first": lambda items: _filled(items)[0],
+    "first": lambda items: _non_empty(items)[0],
     "float": lambda value: _convert(float, value),
     "int": lambda value: _convert(int, value),
-    "join": lambda items, separator="": concatenate(items, text(separator)),
-    "last": lambda items: _filled(items)[-1],
+    "join": lambda items, separator="": concatenate(items, as_text(separator)),
+    "last": lambda items: _non_empty(items)[-1],
     "length": lambda items: len(items),
-    "lower": lambda value: text(value).lower(),
-    "max": lambda items: max(_filled(items)),
-    "min": lambda items: min(_filled(items)),
+    "lower": lambda value: as_text(value).lower(),
+    "max": lambda items: max(_non_empty(items)),
+    "min": lambda items: min(_non_empty(items)),
     "replace": _replace,
     "round": _round,
-    "string": text,
+    "string": as_text,
     "tojson": lambda value: concatenate(map(str, to_json(value))),
-    "trim": lambda value: text(value).strip(),
-    "upper": lambda value: text(value).upper(),
+    "trim": lambda value: as_text(value).strip(),
+    "upper": lambda value: as_text(value).upper(),
 }
 
 
@@ -158,12 +158,12 @@ def _parameters(name: str) -> list[inspect.Parameter]:
 
 
 def takes_arguments(name: str, given: int) -> bool:
-    """Whether the filter takes that many arguments."""
+    """Return whether the filter accepts that many arguments."""
     parameters = _parameters(name)
-    return sum(one.default is one.empty for one in parameters) <= given <= len(parameters)
+    return sum(parameter.default is parameter.empty for parameter in parameters) <= given <= len(parameters)
 
 
 def usage(name: str) -> str:
-    """The filter with all its arguments, as a template writes it."""
-    names = ", ".join(one.name.upper() for one in _parameters(name))
+    """Return how a template calls the filter with all its arguments."""
+    names = ", ".join(parameter.name.upper() for parameter in _parameters(name))
     return f"{name}({names})" if names else f"{name} with none"

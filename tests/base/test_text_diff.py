@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from launchspec.pipeline.write.drift_report import unified_diff
+from launchspec.base.text_diff import unified_diff
 
 
 def edited(lines, seed, edits, longest):
