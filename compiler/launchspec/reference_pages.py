@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from launchspec.base.rules import Group, Rule
+from launchspec.base.rules import Rule, RuleGroup
 from launchspec.pipeline.validate.error_messages import TYPE_WORDS
 from launchspec.pipeline.validate.schema import Schema, kinds, layer_sections, schema_of
 
@@ -22,10 +22,10 @@ _FIRST = ("project", "base", "overlay", "launch")
 _RULES_INTRODUCTION = """\
 # Rules
 
-<!-- Written by `make docs` from compiler/launchspec/_rules.py. Edit that, not this page. -->
+<!-- Written by `make docs` from base/rules.py and finding_examples.txt. Edit those, not this page. -->
 
-Every error and warning ends with the name of its rule, which `--format json` gives as `rule`. A name never
-changes.
+Every error and warning ends with the name of its rule, which `--format json` gives as `rule`. Names never
+change. A *finding* is a problem in a well-formed spec. If one does not apply to you, silence it with `allow`:
 
 ```yaml
 kind: launch
@@ -35,24 +35,29 @@ serve: {model: Qwen/Qwen3-8B, reasoning-parser: from_my_plugin}
 allow: [unknown-parser]
 ```
 
-`allow` silences a finding, whether it is an error or a warning. It cannot silence a malformed spec or a
-command's problem. It goes in any layer, adds up over the layers, and holds for each launch that has that
-layer; `allow: null` starts again from none. A finding that compares nodes is silenced by any one of them,
-and a finding about kernel choices by the project document. For a fork's own flags and variables,
-[`extra-flags` and `extra-env`](../vllm.md) are narrower: they let through only the names that you list.
+- `allow` silences errors and warnings alike, but not a malformed spec or a problem of a command.
+- It can go in any layer, and applies to every launch that uses the layer. The lists of all layers add up, and
+  `allow: null` clears them.
+- A finding that compares nodes is silenced by `allow` in any one node. A finding about kernel choices is
+  silenced in the project document.
+- For a fork's own flags and variables, prefer [`extra-flags` and `extra-env`](spec-keys.md#layer-sections),
+  which accept only the names that you list.
 
-With [`--strict`](../commands.md), a command fails on a warning as it does on an error, and writes nothing.
+With `--strict`, a command treats a warning as an error and writes nothing.
 """
 
 
 def reference_page() -> str:
+    """List every key of every kind, from the JSON Schemas."""
     pages = [_INTRODUCTION]
     for kind in (*_FIRST, *(kind for kind in kinds() if kind not in _FIRST)):
         schema = schema_of(kind)
         pages.append(_section(f"`kind: {kind}`", schema["description"], schema, schema))
     launch = schema_of("launch")
     sections = {name: dict(part) for name, part in layer_sections().items()}
-    pages.append(_section("Layer sections", "What any layer may hold.", {"properties": sections}, launch))
+    pages.append(
+        _section("Layer sections", "The sections that any layer may have.", {"properties": sections}, launch)
+    )
     value = launch["$defs"]["value"]
     pages.append(
         _section("Computed values", value["description"], {"properties": value["properties"]}, launch)
@@ -60,10 +65,10 @@ def reference_page() -> str:
     return "\n".join(pages)
 
 
-def _section(title: str, about: str, schema: Schema, root: Schema) -> str:
+def _section(title: str, description: str, schema: Schema, root: Schema) -> str:
     rows = dict.fromkeys(_rows("", schema, root, {}, set()))
     return "\n".join(
-        [f"## {title}", "", about, "", "| key | takes | meaning |", "| --- | --- | --- |", *rows, ""]
+        [f"## {title}", "", description, "", "| key | takes | meaning |", "| --- | --- | --- |", *rows, ""]
     )
 
 
@@ -115,19 +120,26 @@ def _row(key: str, schema: Schema, root: Schema, required: bool) -> str:
             for name in ([types] if isinstance(types, str) else types)
             if name != "null" and not choices
         ]
-    about = next((part["description"] for part in parts if "description" in part), "")
+    description = next((part["description"] for part in parts if "description" in part), "")
     cells = (
         f"`{key}`",
         ", ".join(dict.fromkeys(takes)) or "any value",
-        f"{'Required. ' if required else ''}{about}",
+        f"{'Required. ' if required else ''}{description}",
     )
     return "| " + " | ".join(" ".join(cell.replace("|", "\\|").split()) for cell in cells) + " |"
 
 
-def rule_page() -> str:
+def rule_page(examples: Mapping[str, str]) -> str:
+    """List the rules by group. A rule that has Markdown in `examples` also gets a section with it."""
     lines = [_RULES_INTRODUCTION]
-    for group in Group:
+    for group in RuleGroup:
+        rules = [rule for rule in Rule if rule.group is group]
         lines += f"## {group.value}", "", "| rule | level | meaning |", "| --- | --- | --- |"
-        lines += (f"| `{rule}` | {rule.severity} | {rule.summary} |" for rule in Rule if rule.group is group)
+        for rule in rules:
+            name = f"[`{rule}`](#{rule})" if str(rule) in examples else f"`{rule}`"
+            lines.append(f"| {name} | {rule.severity} | {rule.summary} |")
         lines.append("")
+        for rule in rules:
+            if example := examples.get(str(rule)):
+                lines += f"### {rule}", "", rule.summary, "", example
     return "\n".join(lines)

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if args.format == "markdown":
         text = reference_page()
     elif args.format == "rules":
-        text = rule_page()
+        text = rule_page(examples={})
     else:
         text = schema_text(args.specs, args.vllm)
     if args.output:
