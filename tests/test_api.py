@@ -10,7 +10,7 @@ import launchspec
 
 
 def test_the_manuals_example_runs_and_sees_drift(repo, tmp_path, capsys):
-    page = (repo / "docs/api.md").read_text()
+    page = (repo / "docs/reference/api.md").read_text()
     code, printed = re.findall(r"^```(?:python|text)\n(.*?)^```", page, re.S | re.M)
     for folder in "specs", "generated":
         shutil.copytree(repo / folder, tmp_path / folder)

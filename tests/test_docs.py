@@ -15,7 +15,14 @@ from launchspec.pipeline.resolve.template.operations import FILTERS
 from launchspec.reference_pages import reference_page
 
 REPO = Path(__file__).resolve().parent.parent
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").rglob("*.md"))]
+README = REPO / "README.md"
+MANUAL = sorted((REPO / "docs").rglob("*.md"))
+PAGES = [*sorted(REPO.glob("*.md")), *MANUAL, *sorted((REPO / "specs").rglob("*.md"))]
+NOT_WRITTEN = {REPO / "CONTRIBUTING.md", REPO / "CHANGELOG.md"}
+
+
+def relative(page):
+    return str(page.relative_to(REPO))
 
 
 def blocks(page, language):
@@ -27,14 +34,12 @@ def lines(page, language):
 
 
 def pages_with(language):
-    return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
-    )
+    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=relative)
 
 
 @pytest.mark.slow
 @pages_with("console")
-def test_console_commands_run(page, tmp_path):
+def test_console_commands_run_and_print_what_is_shown(page, tmp_path):
     clone = tmp_path / "clone"
     shutil.copytree(
         REPO, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "tests", "build", "__pycache__")
@@ -42,8 +47,11 @@ def test_console_commands_run(page, tmp_path):
     for marker in (REPO / "generated").rglob(".*"):
         shutil.copy(marker, clone / marker.relative_to(REPO))
     script = ["git init -q && git add . && git commit -qm first && git commit -qm second --allow-empty"]
+    shown = []
     for line in lines(page, "console"):
-        if line.startswith("$ "):
+        if not line.startswith("$ "):
+            shown.append(line)
+        else:
             wanted = re.search(r"# exits (\d+)$", line)
             script += [
                 line[2:],
@@ -62,6 +70,8 @@ def test_console_commands_run(page, tmp_path):
     )
     assert len(script) > 1
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    printed = [line.split() for line in (done.stdout + done.stderr).splitlines()]
+    assert [line for line in shown if line not in ("...", "") and line.split() not in printed] == []
 
 
 @pages_with("sh")
@@ -83,38 +93,40 @@ def test_commands_that_need_more_than_a_test_has_still_parse(page):
             assert all((REPO / word).exists() for word in words if word.startswith("benchmarks/"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=relative)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / path if path else page
+        if target.resolve() in NOT_WRITTEN and not target.exists():
+            continue
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
+            ], f"{path}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
-    assert [page for page in PAGES[1:] if f"({page.relative_to(REPO)})" not in PAGES[0].read_text()] == []
+    assert [page for page in map(relative, MANUAL) if f"({page})" not in README.read_text()] == []
 
 
 def test_the_readmes_spec_gives_the_readmes_output(project):
-    spec = blocks(PAGES[0], "yaml")[0]
+    spec = blocks(README, "yaml")[0]
     project.write("specs/qwen3-8b.json", (REPO / "specs/examples/models/qwen3-8b.json").read_bytes())
     project.write("specs/qwen.yaml", spec)
     assert project.run("generate").code == 0
-    assert blocks(PAGES[0], "bash")[0] in project.read("generated/launch/qwen-8k.env")
+    assert project.read("generated/launch/qwen-8k.env").endswith(blocks(README, "bash")[0])
 
 
 def test_the_readmes_first_error_is_what_lint_says(project):
-    project.write("start.sh", re.search("echo '(.*)'", blocks(PAGES[0], "sh")[0])[1])
-    assert project.run("lint", "start.sh").err.startswith(blocks(PAGES[0], "text")[0])
+    project.write("start.sh", re.search("echo '(.*)'", "".join(blocks(README, "sh")))[1])
+    assert project.run("lint", "start.sh").err.startswith(blocks(README, "text")[0])
 
 
 def test_the_spec_pages_examples_compile(project):
-    page = REPO / "docs/specs.md"
-    project.generate("---\n".join(blocks(page, "yaml")))
+    guide, page = REPO / "docs/guide/specs.md", REPO / "docs/reference/spec-language.md"
+    project.generate("---\n".join(blocks(guide, "yaml") + blocks(page, "yaml")))
     assert len(list(project.root.glob("generated/launch/*"))) == 6
     assert all(f"`{name}`" in page.read_text() for name in FILTERS)
 

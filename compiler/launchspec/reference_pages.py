@@ -14,7 +14,7 @@ _INTRODUCTION = """\
 
 <!-- Written by `make docs` from the JSON Schemas. Edit those, not this page. -->
 
-Every key of every kind. [The spec language](../specs.md) says how they work together. In a key, `*` stands
+Every key of every kind. [The spec language](spec-language.md) says how they combine. In a key, `*` stands
 for a name that you choose and `[]` for each item of a list. A later layer removes a key by setting it to
 null.
 """

@@ -37,7 +37,7 @@ def test_the_names_that_people_use(written, names):
 
 
 def test_the_manual_lists_every_card(repo):
-    page = (repo / "docs/vllm.md").read_text()
+    page = (repo / "docs/reference/vllm-checks.md").read_text()
     for card in CARDS:
         major, minor = card.capability
         assert f"| {card.name} | {card.memory_bytes / 2**30:.1f} | {major}.{minor} |" in page

@@ -1,6 +1,6 @@
 """The tables of targets, kinds, sections and checks, held to the schemas, the modules and the manual.
 
-Each failure names a step of docs/architecture.md that was left out.
+Each failure names a step of CONTRIBUTING.md that was left out.
 """
 
 import importlib
@@ -75,11 +75,11 @@ def test_each_target_has_a_schema_and_a_template(repo):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_each_target_is_in_the_manual(repo, name):
-    page = (repo / "docs/targets.md").read_text()
-    assert f"| [`{name}`](#{name}) |" in page, "give it a row in docs/targets.md"
-    assert f"\n## {name}\n" in page, "give it a section in docs/targets.md"
-    values = (repo / "docs/templates.md").read_text().partition("| target | further values |")[2]
-    assert re.search(rf"^\|[^|]*`{name}`", values, re.M), "list its own values in docs/templates.md"
+    page = (repo / "docs/reference/targets.md").read_text()
+    assert f"| [`{name}`](#{name}) |" in page, "give it a row in docs/reference/targets.md"
+    assert f"\n## {name}\n" in page, "give it a section in docs/reference/targets.md"
+    values = (repo / "docs/reference/templates.md").read_text().partition("| target | further values |")[2]
+    assert re.search(rf"^\|[^|]*`{name}`", values, re.M), "list its own values in docs/reference/templates.md"
 
 
 @pytest.mark.parametrize("name", TARGETS)

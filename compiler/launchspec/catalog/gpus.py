@@ -1,4 +1,4 @@
-"""The GPU cards that a launch can name. docs/vllm.md lists them, and a test holds it to this table."""
+"""The GPU cards that a launch can name. docs/reference/vllm-checks.md  lists them."""
 
 from __future__ import annotations
 

@@ -23,7 +23,9 @@ def started(project, shell, line, given=None):
 
 @every_shell(["bash", "dash", "zsh"])
 def test_the_manuals_line_gives_every_word_as_it_is(project, repo, shell):
-    (line,) = re.findall(r"^\. generated/launch/qwen\.env.*", (repo / "docs/targets.md").read_text(), re.M)
+    (line,) = re.findall(
+        r"^\. generated/launch/qwen\.env.*", (repo / "docs/reference/targets.md").read_text(), re.M
+    )
     switches = {"SEED": {"type": "integer", "sets": "serve.seed"}}
     generate(project, "env", "env", name="qwen", serve=SERVE, env={"A": "b c"}, switches=switches)
     result = started(project, shell, line, {"SEED": "7"})

@@ -1,4 +1,4 @@
-"""Built-in templates and users' get the same values and filters, as docs/templates.md lists them."""
+"""Built-in templates and users' get the values and filters of docs/reference/templates.md."""
 
 import re
 
@@ -24,11 +24,12 @@ OMITTED = {
 
 
 def examples(repo):
-    return re.findall(r"^```jinja\n(.*?)^```", (repo / "docs/templates.md").read_text(), re.S | re.M)
+    _, section = (repo / "docs/reference/templates.md").read_text().split("## Changing a built-in target")
+    return re.findall(r"^```jinja\n(.*?)^```", section, re.S | re.M)
 
 
 def test_the_manual_lists_each_value_and_filter(repo):
-    rows = re.findall(r"^\| (`.*?) \|", (repo / "docs/templates.md").read_text(), re.M)
+    rows = re.findall(r"^\| (`.*?) \|", (repo / "docs/reference/templates.md").read_text(), re.M)
     listed = {name for row in rows for name in re.findall(r"`(\w+)", row)}
     assert {*VALUES, *FILTERS} <= listed
 

@@ -1,4 +1,4 @@
-"""The GPU memory that a dry start cannot count, as ranges from real starts. See docs/preflight.md."""
+"""The GPU memory that a dry start cannot count, as ranges from real starts. See docs/guide/preflight.md."""
 
 from __future__ import annotations
 

@@ -123,7 +123,7 @@ def test_the_documented_values(project, repo, quoting, load):
 def test_the_template_in_the_manual(project, repo):
     project.write(
         "templates/slurm.sbatch.j2",
-        (repo / "docs/targets.md").read_text().split("```jinja")[1].split("```")[0],
+        (repo / "docs/reference/templates.md").read_text().split("```jinja")[1].split("```")[0],
     )
     file = generate(project, "slurm.sbatch", "slurm", {"partition": "gpu"}, serve={"model": "a b"})
     assert start.script(file).argv == ["vllm", "serve", "a b"]

@@ -1,7 +1,8 @@
 """Generated templates, by our evaluator and by Jinja. Wherever ours gives a result, Jinja gives the same.
 
 Ours refuses more: loops, calls, arithmetic on text and whatever is past a limit. Beyond that it differs on
-purpose in the ways that docs/specs.md lists, and `Reference` is Jinja with just those changes.
+purpose in the ways that docs/reference/spec-language.md lists, and `Reference` is Jinja with just those
+changes.
 """
 
 import json

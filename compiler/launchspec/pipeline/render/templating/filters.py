@@ -1,4 +1,4 @@
-"""The filters of every template. docs/templates.md lists them, and users rely on that."""
+"""The filters of every template. docs/reference/templates.md lists them, and users rely on that."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Render a target's template, with the values that every template gets. docs/templates.md lists them."""
+"""Render a target's template, with the common values that docs/reference/templates.md lists."""
 
 from __future__ import annotations
 
