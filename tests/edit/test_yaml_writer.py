@@ -8,7 +8,7 @@ from launchspec.base.problems import Position, SourceFile
 from launchspec.base.yaml_reader import read_documents
 from launchspec.base.yaml_tree import Real, map_leaves, spell
 from launchspec.edit.yaml_writer import Inline, block, document, inline
-from launchspec.importer.spec_file import IN_BASE, Line, Spec, write_spec
+from launchspec.importer.spec_file import IN_BASE, Line, Spec, format_spec
 
 MISREAD = [
     "yes",
@@ -93,7 +93,7 @@ def test_an_imported_spec_keeps_its_comments_and_where_each_line_came_from():
         ("env", "A"): Line("one\n\ntwo", first, ("# Above\u2028A.",), "# Beside A."),
         ("env", "B"): Line(IN_BASE, second, beside="# Beside B."),
     }
-    text, origins = write_spec(Spec("launch", "a", top, lines=lines, footer=["# Last."]))
+    text, origins = format_spec(Spec("launch", "a", top, lines=lines, footer=["# Last."]))
     assert list(zip(text.splitlines(), origins, strict=True)) == [
         ("kind: launch", top),
         ("name: a", top),

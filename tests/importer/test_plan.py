@@ -28,14 +28,14 @@ def test_never_overwrites(project):
     project.write("a.env", "A=2")
     result = project.run("import", "a.env")
     assert (result.code, project.read("specs/a.yaml")) == (2, before)
-    assert "specs/a.yaml is there already" in result.err
+    assert "specs/a.yaml already exists" in result.err
 
 
 def test_names_that_are_taken(project):
     project.write("specs/x.yaml", "kind: launch\nname: A\n---\nkind: base\nname: common\n")
     project.write("a.env", "A=1")
     assert (
-        'a launch named "A" already [duplicate-name]\n  specs/x.yaml:2:7'
+        'a launch named "A" already exists [duplicate-name]\n  specs/x.yaml:2:7'
         in project.run("import", "a.env").err
     )
     imported(project, {"b.env": "A=1", "c.env": "A=1"})

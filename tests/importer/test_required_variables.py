@@ -68,17 +68,20 @@ def test_a_key_that_was_taken_out_cannot_be_empty(project, value):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("vllm serve $M", "an empty M gave no argument, and now stops the start"),
+        ("vllm serve $M", "an empty M adds no argument here, but stops the generated launch"),
         (
             "vllm serve m --served-model-name $NAMES",
-            "blanks in NAMES made several values of served-model-name",
+            "spaces in NAMES give served-model-name several values",
         ),
         ("FOO=new; vllm serve m --revision $FOO", "the launch does not set FOO: where the caller exports"),
         ("vllm serve m -language-model-only", "does not take -language-model-only for --language-model-only"),
         ("vllm serve m --tp 2", "does not take --tp for -tp"),
-        ("vllm serve m --port ${P-1}", "P becomes a switch, so where it is empty the launch leaves port out"),
-        ("vllm serve m --api-key ${K-EMPTY}", "an empty K stopped the start, and now takes the default"),
-        ("vllm serve m --revision $A$B", "revision had no value, and now has an empty one"),
+        ("vllm serve m --port ${P-1}", "P becomes a switch, so the launch omits port when P is empty"),
+        (
+            "vllm serve m --api-key ${K-EMPTY}",
+            "an empty K stops the start here, but the generated launch uses the default",
+        ),
+        ("vllm serve m --revision $A$B", "gives revision no value here, but an empty one"),
     ],
 )
 def test_what_changes_is_said(project, text, warning):
@@ -95,7 +98,7 @@ def test_right_spellings_get_no_warning(project):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("vllm serve m --api-key $A$B", "the launch would let anyone call"),
+        ("vllm serve m --api-key $A$B", "the generated launch would have no API key"),
         ("set -u\nexport A=1\nunset A\nB=$A", "the file unsets A, so under set -u it stops here"),
         ("set -u\nvllm serve m --served-model-name a $EXTRA", "cannot tell which arguments"),
         (': "${A:?}"\nexport A=1\nvllm serve m', "with A empty, the launch is refused, but would start"),

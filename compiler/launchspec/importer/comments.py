@@ -1,4 +1,4 @@
-"""Each comment of an input, placed beside what its line became."""
+"""Copy an input's comments into its spec, each next to the key that its line became."""
 
 from __future__ import annotations
 
@@ -10,47 +10,48 @@ from launchspec.importer.draft import Draft, Key
 from launchspec.importer.spec_file import Spec
 from launchspec.shell.scope import Comment
 
+_DIRECTIVE = "#!|# shellcheck "
+# Only a service's keys and a target's options span several lines of an input.
+_MULTI_LINE = ("container", "targets")
 
-def add_comments(spec: Spec, draft: Draft, went_to: Mapping[int, Key], hide: Callable[[str], str]) -> None:
+
+def add_comments(
+    spec: Spec, draft: Draft, key_by_line: Mapping[int, Key], hide: Callable[[str], str]
+) -> None:
+    """Add the draft's comments to the spec, and its opening comments as `doc`. `hide` masks secrets."""
     comments = [comment._replace(text=hide(comment.text.rstrip())) for comment in draft.comments]
-    comments = sorted(
-        (c for c in comments if not re.match("#!|# shellcheck ", c.text)), key=lambda c: c.at.line
-    )
-    went_to = {line: key for line, key in went_to.items() if key in spec.lines}
+    comments = [comment for comment in comments if not re.match(_DIRECTIVE, comment.text)]
+    comments.sort(key=lambda comment: comment.at.line)
+    key_by_line = {line: key for line, key in key_by_line.items() if key in spec.lines}
     header = _header(comments, draft.at.file.lines)
     described = [row for text in draft.doc for row in hide(text).split("\n")]
     _set_doc(spec, [*described, *([""] if described and header else []), *map(_prose, header)])
-    for key, group in _by_key(comments[len(header) :], spec, went_to).items():
+    for key, group in _by_key(comments[len(header) :], spec, key_by_line).items():
         if key is None:
-            spec.footer += _block(group)[_follows_blank(group[0]) :]
+            spec.footer += _comment_rows(group)[_follows_blank(group[0]) :]
         elif key[0] == "switches":
             doc = "\n".join(_prose(comment).strip() for comment in group)
             spec.lines[key] = spec.lines[key]._replace(data={"doc": doc, **spec.lines[key].data})
         else:
-            beside = group.pop().text if _is_beside(group[-1]) and group[-1].at.line in went_to else ""
-            spec.lines[key] = spec.lines[key]._replace(above=tuple(_block(group)), beside=beside)
+            beside = group.pop().text if _is_beside(group[-1]) and group[-1].at.line in key_by_line else ""
+            spec.lines[key] = spec.lines[key]._replace(above=tuple(_comment_rows(group)), beside=beside)
 
 
 def _by_key(
-    comments: Sequence[Comment], spec: Spec, went_to: Mapping[int, Key]
+    comments: Sequence[Comment], spec: Spec, key_by_line: Mapping[int, Key]
 ) -> dict[Key | None, list[Comment]]:
-    """The comments by the key of their own line, or else of the next. Those after the last have no key."""
-    anchors = sorted(went_to)
+    """Group comments by the key of their own line, or else of the next. Trailing comments get None."""
+    anchors = sorted(key_by_line)
     groups: dict[Key | None, list[Comment]] = {}
     previous: tuple[Comment, Key | None] | None = None
     for comment in comments:
         line = comment.at.line
         index = bisect_left(anchors, line)
-        key = went_to[anchors[index]] if index < len(anchors) else None
-        earlier = went_to[anchors[index - 1]] if index and line not in went_to else None
-        # Only a service's keys and a target's options span several lines.
-        if (
-            earlier
-            and earlier[0] in ("container", "targets")
-            and comment.at.column > spec.lines[earlier].at.column
-        ):
+        key = key_by_line[anchors[index]] if index < len(anchors) else None
+        earlier = key_by_line[anchors[index - 1]] if index and line not in key_by_line else None
+        if earlier and earlier[0] in _MULTI_LINE and comment.at.column > spec.lines[earlier].at.column:
             key = earlier
-        elif previous and line not in went_to and _continues(previous[0], comment):
+        elif previous and line not in key_by_line and _continues(previous[0], comment):
             key = previous[1]
         groups.setdefault(key, []).append(comment)
         previous = comment, key
@@ -58,10 +59,9 @@ def _by_key(
 
 
 def _header(comments: Sequence[Comment], lines: Sequence[str]) -> Sequence[Comment]:
-    """The comments that open the file, unless they are one line about the first setting."""
-    start = next(
-        (number for number, line in enumerate(lines) if not re.match(r"#!|# shellcheck |(---)?\s*$", line)), 0
-    )
+    """Return the comments that open the file, unless they are just one line about the first setting."""
+    skipped = re.compile(rf"{_DIRECTIVE}|(---)?\s*$")
+    start = next((number for number, line in enumerate(lines) if not skipped.match(line)), 0)
     count = 0
     while count < len(comments) and comments[count].at.line == start + count + 1:
         if _is_beside(comments[count]) or comments[count].alone:
@@ -73,7 +73,7 @@ def _header(comments: Sequence[Comment], lines: Sequence[str]) -> Sequence[Comme
 
 def _set_doc(spec: Spec, rows: list[str]) -> None:
     doc = "\n".join(rows).strip()
-    # A launch's doc is a template.
+    # A launch's doc is a Jinja template, so text with Jinja syntax stays a comment.
     if re.search(r"\{[{%#]", doc):
         spec.header += [f"# {row}" for row in rows]
     else:
@@ -90,7 +90,7 @@ def _is_beside(comment: Comment) -> bool:
 
 
 def _continues(earlier: Comment, comment: Comment) -> bool:
-    """Whether it is indented to go on with the comment beside the line before."""
+    """Tell whether the comment is indented to continue the end-of-line comment on the line before."""
     indent = comment.at.column + len(comment.text) - len(comment.text[1:].lstrip())
     return _is_beside(earlier) and comment.at.line == earlier.at.line + 1 and indent >= earlier.at.column
 
@@ -99,5 +99,5 @@ def _follows_blank(comment: Comment) -> bool:
     return comment.at.line > 1 and not comment.at.file.lines[comment.at.line - 2].strip()
 
 
-def _block(comments: Sequence[Comment]) -> list[str]:
+def _comment_rows(comments: Sequence[Comment]) -> list[str]:
     return [row for comment in comments for row in ([""] * _follows_blank(comment) + [comment.text])]

@@ -30,20 +30,19 @@ def export_choices(
     unchecked: Sequence[str] = (),
     on_remove: Callable[[Path], None] = lambda _: None,
 ) -> list[KernelChoice]:
-    """Write the folder out/NAME for each REPO=NAME of `models`, and return their choices."""
+    """Write the folder out/NAME for each REPO=NAME in `models`, and return the choices written."""
     repos = read_choices_file(file)
-    wanted = _wanted(models, repos)
+    wanted = _parse_models(models, repos)
     device = device_class or _only_device(repos, [repo for repo, _ in wanted])
     report = Report()
     choices = []
     for repo, name in wanted:
         with report.catching():
-            choices.append(_choice(repos, repo, device, name))
+            choices.append(_choice_for_device(repos, repo, device, name))
             check_choice(choices[-1], report, unchecked)
         if file.resolve().parent == (out / name).resolve():
-            report.add(
-                Rule.USAGE.problem(f"{file} lies in {out / name}, where every *.json is read as a kernel's")
-            )
+            message = f"{file} is inside {out / name}, where every *.json is read as a kernel file"
+            report.add(Rule.USAGE.problem(message))
     _check_fla(choices, fla, report)
     report.raise_if_errors()
     for problem in report.problems:
@@ -54,19 +53,17 @@ def export_choices(
     return choices
 
 
-def _wanted(options: Sequence[str], repos: Map) -> list[tuple[str, str]]:
+def _parse_models(options: Sequence[str], repos: Map) -> list[tuple[str, str]]:
     wanted, names = [], Names("model")
     for option in options:
         at = option_at("--model", option)
         repo, equals, name = option.rpartition("=")
         if not equals:
-            raise Rule.USAGE.error(
-                "--model takes REPO=NAME", at, hint="NAME is the folder to write under OUT"
-            )
+            hint = "NAME is the folder to write under OUT"
+            raise Rule.USAGE.error("--model takes REPO=NAME", at, hint=hint)
         if repo not in repos:
-            raise Rule.UNKNOWN_NAME.error(
-                f'{repos.file.name} has no repo "{repo}"', at, hint=suggest(repo, repos)
-            )
+            message = f'{repos.file.name} has no repo "{repo}"'
+            raise Rule.UNKNOWN_NAME.error(message, at, hint=suggest(repo, repos))
         names.claim(name, at)
         wanted.append((repo, name))
     return wanted
@@ -83,7 +80,7 @@ def _only_device(repos: Map, chosen: list[str]) -> str:
     return devices[0]
 
 
-def _choice(repos: Map, repo: str, device: str, name: str) -> KernelChoice:
+def _choice_for_device(repos: Map, repo: str, device: str, name: str) -> KernelChoice:
     recorded = repos[repo]["choices"]
     for spelling in recorded:
         if device in (spelling, spelling.replace(":", "-")):
@@ -93,28 +90,21 @@ def _choice(repos: Map, repo: str, device: str, name: str) -> KernelChoice:
 
 
 def _check_fla(choices: list[KernelChoice], version: str | None, report: Report) -> None:
-    recorded = sorted({choice.fla or "of no stated version" for choice in choices})
-    if version is None and recorded[1:]:
-        hint = "one image has one FLA: export these models apart"
-        report.add(
-            Rule.BAD_KERNELS.problem(
-                f"the choices were recorded under FLA {' and '.join(recorded)}", hint=hint
-            )
-        )
-    for choice in choices:
+    """Check that all the choices were recorded under this FLA version or, if it is None, under one."""
+    recorded = [choice.fla or "of no stated version" for choice in choices]
+    if version is None and len(set(recorded)) > 1:
+        message = f"the choices were recorded under FLA {' and '.join(sorted(set(recorded)))}"
+        hint = "an image has only one FLA version, so export these models separately"
+        report.add(Rule.BAD_KERNELS.problem(message, hint=hint))
+    for choice, found in zip(choices, recorded, strict=True):
         if version not in (None, choice.fla):
-            report.add(
-                Rule.BAD_KERNELS.problem(
-                    f"{choice.repo} was recorded under FLA {choice.fla or 'of no stated version'}, "
-                    f"not {version}",
-                    choice.at,
-                    hint=f"record its choices again under FLA {version}",
-                )
-            )
+            message = f"{choice.repo} was recorded under FLA {found}, not {version}"
+            hint = f"record its choices again under FLA {version}"
+            report.add(Rule.BAD_KERNELS.problem(message, choice.at, hint=hint))
 
 
 def _write(choices: list[KernelChoice], out: Path) -> list[Path]:
-    """Write every folder or none. Returns the files in them that are left from other choices."""
+    """Write every folder or none. Return the stale files in them, which earlier choices left behind."""
     files = {
         out / choice.model / f"{name}.json": render_kernel(name, kernel)
         for choice in choices
@@ -123,19 +113,19 @@ def _write(choices: list[KernelChoice], out: Path) -> list[Path]:
     present = [
         path for choice in choices for path in sorted((out / choice.model).glob("*")) if path.is_file()
     ]
-    if foreign := [path for path in present if path in files and not _is_flas(path)]:
+    if foreign := [path for path in present if path in files and not _is_kernel_output(path)]:
         raise Rule.FILE_IN_THE_WAY.error(
-            f"{foreign[0]} is in the way, and does not hold a kernel's choices", hint="move it away"
+            f"{foreign[0]} is in the way, and is not a kernel file", hint="move it away"
         )
     replace_files(files)
-    return [path for path in present if path not in files and _is_flas(path)]
+    return [path for path in present if path not in files and _is_kernel_output(path)]
 
 
-def _is_flas(path: Path) -> bool:
+def _is_kernel_output(path: Path) -> bool:
     # A record that `generate` left there would describe other choices.
     if path.name == RECORD_FILE:
         return has_header(head_of(path))
-    # FLA also reads a bare config, by the file's name alone.
+    # FLA also reads a file that is just one config, and only its name identifies such a file.
     return path.suffix == ".json" and (
         any(path.stem in fla_kernels.catalog(release) for release in fla_kernels.releases())
         or is_kernel_file(path)

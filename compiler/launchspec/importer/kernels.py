@@ -1,4 +1,4 @@
-"""A kernel_choices.json, or FLA's `<kernel>.json` files, as a `kind: kernels` spec."""
+"""Import a kernel_choices.json, or FLA's `<kernel>.json` files, as a `kind: kernels` spec."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _CHOICES_FILE = re.compile(r'"choices"\s*:\s*\{').search
 
 
 def is_kernel_choices(path: Path) -> bool:
-    """Whether it looks like kernel choices. A look is enough, so a damaged file gets the right message."""
+    """Tell whether the path looks like kernel choices. It is not parsed, so a damaged file counts too."""
     if path.is_dir():
         return any(_KERNEL_FILE(_json_text(file)) for file in _json_files(path))
     text = _json_text(path)
@@ -29,20 +29,16 @@ def is_kernel_choices(path: Path) -> bool:
 
 
 def import_kernels(path: Path, name: str) -> str:
-    """The text of a spec called `name`, after proving that it gives FLA what `path` holds."""
+    """Return the text of a spec called `name`, after proving that it gives FLA the choices in `path`."""
     comment = [f"Imported from {path.resolve().name}."]
     if path.is_dir() or _KERNEL_FILE(_json_text(path)):
         files = _json_files(path) if path.is_dir() else [path]
         if not files:
-            raise Rule.CANNOT_IMPORT.error(f"{path} holds no <kernel>.json file")
-        choices = [read_kernel_files(files, name, ANY_DEVICE)]
-        comment.append(
-            f'Those files name no device class: replace "{ANY_DEVICE}" with it, such as cuda:sm90.'
-        )
-        if reordered := _reordered(choices[0]):
-            comment.append(
-                f"A key that is not listed may now fall to another entry of: {', '.join(reordered)}."
-            )
+            raise Rule.CANNOT_IMPORT.error(f"{path} has no <kernel>.json file")
+        choices = [read_kernel_files(files, name)]
+        comment.append(f'Those files name no device class: replace "{ANY_DEVICE}" with one, like cuda:sm90.')
+        if reordered := ", ".join(_reordered(choices[0])):
+            comment.append(f"A key that is not listed may match another entry than before in: {reordered}.")
     else:
         repos = read_choices_file(path)
         choices = [
@@ -51,16 +47,16 @@ def import_kernels(path: Path, name: str) -> str:
             for device in repos[repo]["choices"]
         ]
         if not choices:
-            raise Rule.CANNOT_IMPORT.error(f"{path} holds no choices", repos.at)
+            raise Rule.CANNOT_IMPORT.error(f"{path} has no choices", repos.at)
 
     report = Report()
     for choice in choices:
         check_choice(choice, report)
     report.raise_if_errors()
     text = write_spec(name, choices, comment)
-    _, again = read_spec(SourceFile(f"{name}.yaml", text), name)
-    if sorted(map(meaning, again.choices)) != sorted(map(meaning, choices)):
-        raise Rule.CANNOT_IMPORT.error(f"a spec cannot hold {path} exactly, so none was made")
+    _, reread = read_spec(SourceFile(f"{name}.yaml", text), name)
+    if sorted(map(meaning, reread.choices)) != sorted(map(meaning, choices)):
+        raise Rule.CANNOT_IMPORT.error(f"no spec can express {path} exactly")
     return text
 
 
@@ -76,7 +72,7 @@ def _json_text(path: Path) -> str:
 
 
 def _reordered(choice: KernelChoice) -> list[str]:
-    """The kernels whose entries generated files put in another order. FLA takes the first similar one."""
+    """List the kernels whose entries `generate` reorders. FLA uses the first entry with a similar key."""
     hashes = {
         name: [key_hash(entry.key) for entry in kernel.entries] for name, kernel in choice.kernels.items()
     }
@@ -84,7 +80,7 @@ def _reordered(choice: KernelChoice) -> list[str]:
 
 
 def _model_names(repos: Iterable[str]) -> dict[str, str]:
-    """Each repo's last part, with its owner where that alone would clash."""
+    """Name each repo's model after the repo's last part, with the owner added if names would clash."""
 
     def safe(text: str) -> str:
         return re.sub(r"[^\w.+-]+", "-", text, flags=re.ASCII).lstrip(".+-")[:150] or "model"

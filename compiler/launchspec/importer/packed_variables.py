@@ -1,4 +1,4 @@
-"""Variables that pack many settings into one text, taken apart so that each is checked and shared."""
+"""Unpack a variable that holds many settings in one string, so that each can be checked and shared."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PAIR = re.compile(r"([A-Z_][A-Za-z0-9_]*)=")
 
 
 def unpack_arguments(draft: Draft) -> Draft | None:
-    """The draft with a variable such as EXTRA_ARGS=--kv-cache-dtype fp8 as arguments, if it has one."""
+    """Copy the draft with a variable like EXTRA_ARGS="--dtype auto" as arguments. None if it has none."""
     for (section, name), (data, at) in draft.items.items() if abilities_of(draft.target).packs else ():
         words = (known_text(data) or "").split()
         flags = [word[2:].partition("=")[0].partition(".")[0] for word in words if word.startswith("--")]
@@ -27,34 +27,36 @@ def unpack_arguments(draft: Draft) -> Draft | None:
             and "DOCKER" not in name
             and 2 * sum(find_flag(flag) is not None for flag in flags) > len(flags)
         ):
-            unpacked = _without(draft, (section, name), "args")
+            unpacked = _with_packing_option(draft, (section, name), "args")
             unpacked.words = [Word((word,), at) for word in words]
             return unpacked
     return None
 
 
 def unpack_environment(draft: Draft) -> Draft | None:
-    """The draft with a variable such as DOCKER_ENV="A=1 B=2${X:+ C=$X}" as `env`, if it has one."""
+    """Copy the draft with a variable like DOCKER_ENV="A=1${X:+ B=$X}" as `env`. None if it has none."""
     abilities = abilities_of(draft.target)
     if not (abilities.packs and abilities.switches) or any(section == "env" for section, _ in draft.items):
         return None
     for key, (data, at) in draft.items.items():
-        fixed = next((index for index, piece in enumerate(data) if isinstance(piece, Choice)), len(data))
-        pairs = _pairs(data[:fixed])
-        for piece in data[fixed:]:
-            if not isinstance(piece, Choice) or piece.off != () or not (more := _pairs(piece.on or ())):
+        first_choice = next(
+            (index for index, piece in enumerate(data) if isinstance(piece, Choice)), len(data)
+        )
+        pairs = _assignments(data[:first_choice])
+        for piece in data[first_choice:]:
+            if not isinstance(piece, Choice) or piece.off != () or not (more := _assignments(piece.on or ())):
                 break
             pairs += [(name, (Choice(piece.variable, value, None),)) for name, value in more]
         else:
             if len(pairs) > 1:
-                unpacked = _without(draft, key, "pack")
+                unpacked = _with_packing_option(draft, key, "pack")
                 unpacked.items |= {("env", name): Item(value, at) for name, value in pairs}
                 return unpacked
     return None
 
 
-def _pairs(text: Text) -> list[tuple[str, Text]]:
-    """The name and value of each word, or none unless every word is NAME=value."""
+def _assignments(text: Text) -> list[tuple[str, Text]]:
+    """Split the text into names and values. Return nothing unless every word is NAME=value."""
     pairs = []
     for first, *rest in split_parts(tuple(piece for piece in text if not isinstance(piece, Choice))):
         if not isinstance(first, str) or not (head := _PAIR.match(first)):
@@ -63,7 +65,8 @@ def _pairs(text: Text) -> list[tuple[str, Text]]:
     return pairs
 
 
-def _without(draft: Draft, key: Key, option: str) -> Draft:
+def _with_packing_option(draft: Draft, key: Key, option: str) -> Draft:
+    """Copy the draft without this variable, and with the target option that packs it again."""
     items = {other: item for other, item in draft.items.items() if other != key}
     return dataclasses.replace(
         draft, items=items, options=draft.options | {option: key[1]}, warnings=list(draft.warnings)

@@ -1,4 +1,4 @@
-"""Whether a compiled launch means what its input meant, however it is started."""
+"""Prove that a compiled launch means the same as the input that it was imported from."""
 
 from __future__ import annotations
 
@@ -7,82 +7,76 @@ import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 from launchspec.base.late_text import Late
-from launchspec.base.problems import Position, SpecError
+from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.base.rules import Rule
+from launchspec.base.yaml_reader import read_documents
 from launchspec.base.yaml_tree import map_leaves, spell
 from launchspec.importer.draft import Draft, Key, value_at_start
 from launchspec.pipeline.render.targets.registry import abilities_of
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Guard, Launch
 from launchspec.scan.arguments import parse_json, read_arguments
+from launchspec.scan.yaml_input import as_stored
 from launchspec.shell.scope import Text
 from launchspec.shell.words import Word, map_texts, variables_in
 
-Start = Mapping[str, str]
+Environment = Mapping[str, str]
+# The value of each setting, for a start in one environment.
 Meaning = dict[Key, Any]
 
-_SIMPLIFY = "simplify the line, or import the file without it and add it to the spec"
+_HINT = "simplify the line, or import the file without it and add it to the spec"
+# Import removes secrets from these fields on purpose. `prove` still covers what the fields mean.
+_MAY_HOLD_SECRETS = ("env", "args", "command")
 
 
 def prove(draft: Draft, launch: Launch) -> None:
-    """Raise an error unless the resolved launch means what the draft does, however it is started.
+    """Raise an error unless the resolved launch means the same as the draft in every tested environment.
 
     A target with shell logic only quotes that launch, so its output needs no proof of its own.
     """
-    _compare(draft, launch, lambda start: _of_launch(launch, start, draft))
+    _compare(draft, launch, lambda start: _launch_meaning(launch, start, draft))
 
 
 def prove_output(draft: Draft, launch: Launch, reread: Draft) -> None:
-    """Raise an error unless `reread`, the generated file read as an input, means what the draft does."""
+    """Raise an error unless `reread`, the generated file read as an input, means the same as the draft."""
     # The compose target writes `gpus` as a reservation under `deploy`.
-    for key in (
-        [("container", "gpus"), ("container", "deploy")] if ("container", "gpus") in draft.items else ()
-    ):
-        reread.items.pop(key, None)
-        reread.items |= {key: draft.items[key]} if key in draft.items else {}
-    _compare(draft, launch, lambda start: _of_draft(reread, start))
+    if ("container", "gpus") in draft.items:
+        for key in ("container", "gpus"), ("container", "deploy"):
+            reread.items.pop(key, None)
+            reread.items |= {key: draft.items[key]} if key in draft.items else {}
+    _compare(draft, launch, partial(_draft_meaning, reread))
 
 
-def _compare(draft: Draft, launch: Launch, actual: Callable[[Start], Meaning]) -> None:
-    for label, start in _starts(draft, launch):
-        wanted = _unless_refused(lambda start: _of_draft(draft, start, launch.switches), start)
-        found = _unless_refused(actual, start)
-        if wanted is None or found is None:
-            if wanted is not found:
-                what = "is refused, but would start" if wanted is None else "starts, but would be refused"
-                needing = (
-                    at
-                    for text, at in draft.needs
-                    if _unless_refused(partial(value_at_start, text), start) is None
-                )
-                raise Rule.CANNOT_IMPORT.error(
-                    f"no spec can express this: {label}the launch {what}",
-                    next(needing, draft.at),
-                    hint=_SIMPLIFY,
-                )
-            continue
-        for key in {**wanted, **found}:
+def _compare(draft: Draft, launch: Launch, generated: Callable[[Environment], Meaning]) -> None:
+    def mismatch(what: str, at: Position) -> SpecError:
+        return Rule.CANNOT_IMPORT.error(f"no spec can express this: {what}", at, hint=_HINT)
+
+    for label, start in _environments(draft, launch):
+        wanted = _or_none(_draft_meaning, draft, start, launch.switches)
+        found = _or_none(generated, start)
+        if (wanted is None) != (found is None):
+            what = "is refused, but would start" if wanted is None else "starts, but would be refused"
+            unmet = (at for text, at in draft.needs if _or_none(value_at_start, text, start) is None)
+            raise mismatch(f"{label}the launch {what}", next(unmet, draft.at))
+        for key in wanted | found if wanted is not None else ():
             if wanted.get(key) != found.get(key):
-                was, now = (_shown(meaning.get(key)) for meaning in (wanted, found))
-                raise Rule.CANNOT_IMPORT.error(
-                    f"no spec can express this: {label}{key[1]} is {was} here, "
-                    f"but would be generated as {now}",
-                    _position(draft, key),
-                    hint=_SIMPLIFY,
-                )
+                old, new = _describe(wanted.get(key)), _describe(found.get(key))
+                message = f"{label}{key[1]} is {old} here, but would be generated as {new}"
+                raise mismatch(message, _position(draft, key))
 
 
-def _unless_refused(outcome: Callable[[Start], Any], start: Start) -> Any:
-    """The outcome, or None where a variable is missing or a flag is left without its value."""
+def _or_none(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the function. Return None if the start would fail, for a missing variable or flag value."""
     with contextlib.suppress(KeyError, SpecError):
-        return outcome(start)
+        return function(*arguments)
 
 
-def _starts(draft: Draft, launch: Launch) -> Iterator[tuple[str, Start]]:
-    """The environments to try, each with a label. Variables interact, so each is tried alone as well."""
+def _environments(draft: Draft, launch: Launch) -> Iterator[tuple[str, Environment]]:
+    """Yield the environments to test, with labels. Variables interact, so each is also varied alone."""
     variables = [variable for text, _ in draft.texts() for variable in variables_in(text)]
     samples = {variable.name: str(7000 + index) for index, variable in enumerate(variables)}
     required = {variable.name: samples[variable.name] for variable in variables if variable.default is None}
@@ -96,94 +90,116 @@ def _starts(draft: Draft, launch: Launch) -> Iterator[tuple[str, Start]]:
         yield f"with {name} unset, ", {other: value for other, value in samples.items() if other != name}
 
 
-def _of_draft(draft: Draft, start: Start, switches: Collection[str] = ()) -> Meaning:
+def _draft_meaning(draft: Draft, start: Environment, switches: Collection[str] = ()) -> Meaning:
     for text, _ in draft.needs:
         value_at_start(text, start)
-    meaning = {key: _in_section(key[0], item.data, start, draft) for key, item in draft.items.items()}
+    meaning = {key: _setting_value(key[0], item.data, start, draft) for key, item in draft.items.items()}
     words = [
         word
         for word in draft.words
         if (not word.when or value_at_start((word.when,), start))
         and (not word.bare or value_at_start(word.text, start))
     ]
-    return {key: value for key, value in meaning.items() if value is not None} | _of_words(
-        words, start, switches
-    )
+    assigned = {key: value for key, value in meaning.items() if value is not None}
+    return assigned | _argument_meaning(words, start, switches)
 
 
-def _in_section(section: str, data: Any, start: Start, draft: Draft) -> Any:
-    """A setting's value. One that the target leaves out cannot stop the start."""
+def _setting_value(section: str, data: Any, start: Environment, draft: Draft) -> Any:
+    """Evaluate a setting. A missing variable cannot stop the start in one that the target omits."""
     if section == "vars" and not abilities_of(draft.target).packs:
-        return _unless_refused(partial(_settled, data), start)
-    return _settled(data, start)
+        return _or_none(_evaluated, data, start)
+    return _evaluated(data, start)
 
 
-def _of_launch(launch: Launch, start: Start, draft: Draft) -> Meaning:
+def _launch_meaning(launch: Launch, start: Environment, draft: Draft) -> Meaning:
     # The guards are left out, so that any sample passes.
     unguarded = {name: switch._replace(guard=Guard()) for name, switch in launch.switches.items()}
-    values = evaluate(
-        replace(launch, switches=unguarded), {name: start[name] for name in unguarded if name in start}
-    )
+    chosen = {name: start[name] for name in unguarded if name in start}
+    values = evaluate(replace(launch, switches=unguarded), chosen)
     options = launch.targets[0].options if launch.targets else {}
     shell = {**start, **values.switches}
     # A switch is a variable of the shell too.
     meaning: Meaning = {("vars", name): shell[name] for name in unguarded if ("vars", name) in draft.items}
     for section in "vars", "env":
         for name, value in getattr(values, section).items():
-            meaning[section, name] = _in_section(section, value.parts, shell, draft)
+            meaning[section, name] = _setting_value(section, value.parts, shell, draft)
     if "pack" in options:
-        meaning["vars", options["pack"]] = " ".join(
-            f"{name}={meaning.pop(('env', name))}" for name in values.env
-        )
+        packed = [f"{name}={meaning.pop(('env', name))}" for name in values.env]
+        meaning["vars", options["pack"]] = " ".join(packed)
     if "args" in options:
-        meaning["vars", options["args"]] = " ".join(_settled(word, shell) for word in values.arguments)
+        meaning["vars", options["args"]] = " ".join(_evaluated(word, shell) for word in values.arguments)
     else:
-        meaning |= _of_words([Word(word, launch.at) for word in values.arguments], shell)
-    return meaning | {
-        ("container", name): _settled(_texts(value.data), start) for name, value in values.container.items()
-    }
+        meaning |= _argument_meaning([Word(word, launch.at) for word in values.arguments], shell)
+    for name, value in values.container.items():
+        data = map_leaves(value.data, lambda leaf: leaf.parts if isinstance(leaf, Late) else leaf)
+        meaning["container", name] = _evaluated(data, start)
+    return meaning
 
 
-def _of_words(words: list[Word], start: Start, switches: Collection[str] = ()) -> Meaning:
+def _argument_meaning(words: list[Word], start: Environment, switches: Collection[str] = ()) -> Meaning:
     meaning: Meaning = {}
     for name, (data, _) in read_arguments(words).items():
-        value = _settled(data, start, _canonical)
-        # A switch that is off leaves its flag out. Import warns of that.
+        value = _evaluated(data, start, _canonical)
+        # A switch that is off omits its flag. Import warns about that, so it is no mismatch.
         if value != "" or len(data) != 1 or getattr(data[0], "name", "") not in switches:
             meaning["serve", name] = value
     return meaning
 
 
-def _settled(data: Any, start: Start, finish: Callable[[str], Any] = str) -> Any:
-    def settle(text: Text) -> Any:
+def _evaluated(data: Any, start: Environment, finish: Callable[[str], Any] = str) -> Any:
+    def evaluate_text(text: Text) -> Any:
         value = value_at_start(text, start)
         return None if value is None else finish(value)
 
-    value = map_texts(data, settle)
-    return (
-        json.dumps(value)
-        if isinstance(value, dict | list | bool)
-        else value
-        if value is None
-        else spell(value)
-    )
+    value = map_texts(data, evaluate_text)
+    if isinstance(value, dict | list):
+        return json.dumps(value)
+    return None if value is None else spell(value)
 
 
 def _canonical(text: str) -> Any:
-    """The data of a JSON text, which means the same however it is spaced. Other text stays."""
+    """Parse a JSON text, so that its spacing does not count. Return any other text unchanged."""
     with contextlib.suppress(ValueError):
         return parse_json(text) if text.lstrip()[:1] in ("{", "[") else text
     return text
 
 
-def _texts(data: Any) -> Any:
-    return map_leaves(data, lambda leaf: leaf.parts if isinstance(leaf, Late) else leaf)
-
-
-def _shown(value: str | None) -> str:
+def _describe(value: str | None) -> str:
     return "not set" if value is None else repr(value if len(value) <= 200 else f"{value[:200]}...")
 
 
 def _position(draft: Draft, key: Key) -> Position:
     item = read_arguments(draft.words).get(key[1]) if key[0] == "serve" else draft.items.get(key)
     return item.at if item else draft.at
+
+
+def prove_manifest(draft: Draft, text: str) -> None:
+    """Raise an error at the first field of a Kubernetes manifest that would change, and restart the pods."""
+    lost_secrets = any(problem.rule == str(Rule.IMPORTED_SECRET) for problem in draft.warnings)
+    generated = list(map(as_stored, read_documents(SourceFile("", text))))
+    for path, old, new in _differences(draft.objects, generated, ()):
+        if not (lost_secrets and any(key in path for key in _MAY_HOLD_SECRETS)):
+            name = next((key for key in reversed(path) if isinstance(key, str)), "the manifest")
+            message = f"{name} has {_as_json(old)} here, but would be generated with {_as_json(new)}"
+            raise Rule.CANNOT_IMPORT.error(message, draft.places.get(("container", name), draft.at))
+
+
+def _differences(old: Any, new: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), (*path, key))
+    elif isinstance(old, list) and isinstance(new, list):
+        for index, (old_item, new_item) in enumerate(zip_longest(old, new)):
+            yield from _differences(old_item, new_item, (*path, index))
+    elif _as_json(old) != _as_json(new) and not (_is_unset(old, path) and _is_unset(new, path)):
+        yield path, old, new
+
+
+def _is_unset(value: Any, path: tuple[Any, ...]) -> bool:
+    """Tell whether the API server treats the value as absent. `emptyDir: {}` and the like are not absent."""
+    may_be_empty = "metadata", "labels", "annotations", "resources", "limits", "requests"
+    return value in (None, "", []) or (value == {} and path[-1] in may_be_empty)
+
+
+def _as_json(value: Any) -> str:
+    return "nothing" if value is None else json.dumps(value, default=spell)

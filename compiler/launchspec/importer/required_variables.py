@@ -1,8 +1,8 @@
-"""Keeps a start refused where a variable is unset or empty, as the input refused it."""
+"""Make an imported launch refuse to start on an unset or empty variable wherever its input did."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from launchspec.base.late_text import Variable
 from launchspec.base.problems import Position
@@ -16,44 +16,46 @@ from launchspec.shell.scope import Choice, Text, spell_text
 from launchspec.shell.words import Item, Word, texts_in, variables_in
 
 
-def keep_refusals(draft: Draft) -> None:
-    """Write into the draft's settings what stopped its start, and warn of what no spec can keep."""
-    _settle_guarded_defaults(draft)
-    # Strictly, so that a slip of typing is named first. Lowering gives the warnings.
+def keep_required_variables(draft: Draft) -> None:
+    """Move the draft's requirements into its settings, and warn about each that a spec cannot keep."""
+    _refuse_empty_guarded(draft)
+    # This raises on a mistyped argument, so that a typo is reported first. `build_spec` gives the warnings.
     settings = read_arguments(draft.words, lambda *_, **__: None)
     keys = {id(text): key for key, item in settings.items() for text in texts_in(item.data)}
-    places = [keys.get(id(word.text), "") for word in draft.words]
-    for index, (word, key) in enumerate(zip(draft.words, places, strict=True)):
+    flags = [keys.get(id(word.text), "") for word in draft.words]
+    for index, (word, key) in enumerate(zip(draft.words, flags, strict=True)):
         if word.unquoted and key:
-            follows_flag = index > 0 and not places[index - 1] and spell_text(draft.words[index - 1].text)
-            is_alone = bool(follows_flag) and places[index + 1 : index + 2] != [key]
+            follows_flag = index > 0 and not flags[index - 1] and spell_text(draft.words[index - 1].text)
+            is_alone = bool(follows_flag) and flags[index + 1 : index + 2] != [key]
             is_value = key != "model" or follows_flag == "--model"
             draft.words[index] = _as_quoted(word, key, is_alone and is_value, draft)
-    _require(draft)
+    _write_requirements(draft)
     switches = find_switches(draft).keys() - never_empty(draft)
     for key, (data, at) in read_arguments([word for word in draft.words if not word.when]).items():
         match data:
             case (Variable(name, str(), False),) if name in switches and isinstance(data, tuple):
-                draft.warn(f"{name} becomes a switch, so where it is empty the launch leaves {key} out", at)
+                draft.warn(f"{name} becomes a switch, so the launch omits {key} when {name} is empty", at)
 
 
-def _settle_guarded_defaults(draft: Draft) -> None:
-    """Make a guarded NAME=${NAME:-default} refuse the empty value, since a switch cannot replace it."""
+def _refuse_empty_guarded(draft: Draft) -> None:
+    """Make a guarded NAME=${NAME:-default} refuse an empty value, which a switch cannot replace."""
     for switch, guard in draft.guards.items():
         lenient = switch._replace(or_empty=True)
         if any(key[1] == switch.name and item.data == (lenient,) for key, item in draft.items.items()):
             _replace(draft, {lenient: switch})
             draft.needs.append(Item((Choice(switch, (), (Variable(switch.name, None, True),)),), guard.at))
-            draft.warn(f"an empty {switch.name} took the default, and now stops the start", guard.at)
+            draft.warn(
+                f"an empty {switch.name} takes the default here, but stops the generated launch", guard.at
+            )
 
 
 def _as_quoted(word: Word, key: str, is_only_value: bool, draft: Draft) -> Word:
-    """An argument with variables outside quotes as one that is always one word."""
+    """Make an argument with unquoted variables always one word, and warn if that changes its meaning."""
     flag, spelled = find_flag(key), spell_text(word.text)[:60]
     names = " or ".join(dict.fromkeys(variable.name for variable in variables_in(word.text)))
     if flag and flag.style == "many":
-        hint = "if it is to hold several, give each a variable of its own in the spec"
-        message = f"blanks in {names} made several values of {key}, and the launch passes them as one"
+        hint = "to pass several values, give each its own variable in the spec"
+        message = f"spaces in {names} give {key} several values here, but the generated launch passes one"
         draft.warn(message, word.at, hint=hint)
     if not word.bare or word.text == (word.when,) or not _may_vanish(word.text):
         return word
@@ -67,22 +69,27 @@ def _as_quoted(word: Word, key: str, is_only_value: bool, draft: Draft) -> Word:
         case [Choice(variable, on, [Variable(name, None | "")])] if on == (variable,):
             filled = (Choice(variable, on, (Variable(name, None, True),)),)
         case [Variable(name) as variable] if key in API_KEYS:
-            draft.warn(f"an empty {name} stopped the start, and now takes the default", word.at)
+            draft.warn(
+                f"an empty {name} stops the start here, but the generated launch uses the default", word.at
+            )
             return Word((variable._replace(or_empty=True),), word.at, word.when)
         case _ if key in API_KEYS:
-            message = f"where {spelled} is empty vLLM refuses to start, but the launch would let anyone call"
+            message = (
+                f"an empty {spelled} stops the start here, but the generated launch would have no API key"
+            )
             raise Rule.CANNOT_IMPORT.error(message, word.at, hint="take the key from one variable")
         case [Variable(name)] if not word.when and name in find_switches(draft):
             return word._replace(unquoted=False, bare=False)
         case _:
             hint = "to refuse such a start, read the variable as ${NAME:?} in the spec"
-            draft.warn(
-                f"where {spelled} is empty, {key} had no value, and now has an empty one", word.at, hint=hint
+            message = (
+                f"an empty {spelled} gives {key} no value here, but an empty one in the generated launch"
             )
+            draft.warn(message, word.at, hint=hint)
             return word._replace(unquoted=False, bare=False)
-    # Without its only value, a flag makes vLLM refuse. Any other word was merely missed.
+    # vLLM refuses a flag that lost its only value, so that start failed anyway. Any other start worked.
     if not (is_only_value and flag and flag.nargs not in ("?", "*")):
-        draft.warn(f"an empty {name} gave no argument, and now stops the start", word.at)
+        draft.warn(f"an empty {name} adds no argument here, but stops the generated launch", word.at)
     return word._replace(text=filled)
 
 
@@ -93,32 +100,26 @@ def _may_vanish(text: Text) -> bool:
         return False
 
 
-def _require(draft: Draft) -> None:
-    """Have some setting require each variable that every start needed."""
+def _write_requirements(draft: Draft) -> None:
+    """Make sure that some setting requires each variable that the input always needs."""
     needed = _strictest(draft.needs)
     weaker = ("", None)
     _replace(draft, {Variable(name, d): variable for name, (variable, _) in needed.items() for d in weaker})
-    holds_vars = abilities_of(draft.target).packs
-    written = [item for key, item in draft.items.items() if holds_vars or key[0] != "vars"]
+    has_vars = abilities_of(draft.target).packs
+    written = [item for key, item in draft.items.items() if has_vars or key[0] != "vars"]
     met = _strictest([*written, *read_arguments([word for word in draft.words if not word.when]).values()])
     for name, (variable, at) in needed.items():
         if name not in met or met[name][0].or_empty < variable.or_empty:
-            # The caller has set it, so handing it on changes nothing.
-            draft.items.setdefault(("vars" if holds_vars else "env", name), Item((variable,), at))
+            # The variable is already in the environment, so passing it on changes nothing else.
+            draft.items.setdefault(("vars" if has_vars else "env", name), Item((variable,), at))
 
 
 def _strictest(items: Iterable[Item]) -> dict[str, tuple[Variable, Position]]:
-    """By name, the strictest way in which the items require a variable on every start."""
-    found = sorted(_required(items), key=lambda pair: pair[0].or_empty)
-    return {variable.name: (variable, at) for variable, at in found}
-
-
-def _required(items: Iterable[Item]) -> Iterator[tuple[Variable, Position]]:
-    for data, at in items:
-        for text in texts_in(data):
-            yield from (
-                (piece, at) for piece in text if isinstance(piece, Variable) and piece.default is None
-            )
+    """Find the variables that the items always require. For each name, prefer ${NAME:?} to ${NAME}."""
+    pieces = ((piece, at) for data, at in items for text in texts_in(data) for piece in text)
+    required = [(piece, at) for piece, at in pieces if isinstance(piece, Variable) and piece.default is None]
+    required.sort(key=lambda pair: pair[0].or_empty)
+    return {variable.name: (variable, at) for variable, at in required}
 
 
 def _replace(draft: Draft, variables: dict[Variable, Variable]) -> None:

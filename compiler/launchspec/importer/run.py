@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from launchspec.base.files import replace_files
-from launchspec.base.problems import Problem, SourceFile, SpecError
+from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.source import MAX_FILE_BYTES, decode, read_file
-from launchspec.importer.kernels import import_kernels, is_kernel_choices
+from launchspec.importer.kernels import is_kernel_choices
 from launchspec.importer.plan import NewSpec, Plan, Planner, names_for
 
 
 class Imported(NamedTuple):
-    """What an import made, and what it refused."""
+    """The result of an import: the specs that it made, and the sources that it refused."""
 
     specs: dict[str, NewSpec]  # by path
     refused: list[str]  # the sources
@@ -37,17 +37,17 @@ def import_files(
     allow_commands: bool = False,
     strict: bool = False,
 ) -> Imported:
-    """Write specs for the sources into the folder `specs`. Each is a path, a command's text, or - for stdin.
+    """Write specs for the sources into the folder `specs`. A source is a path, a command, or - for stdin.
 
-    A source that is refused raises nothing, but stops the others unless `keep_going`. With `strict`, a
-    warning stops them all. Either leaves an error among the problems.
+    A refused source raises nothing, but nothing is written unless `keep_going` is set. With `strict`, nothing
+    is written if there is a warning. In both cases the result has an error among its problems.
     """
     plan = _plan(list(dict.fromkeys(sources)), specs, name, dialect, allow_commands)
     refusals = [problem for found in plan.refused.values() for problem in found]
     if plan.refused and not keep_going:
         return Imported({}, list(plan.refused), refusals, withheld=bool(plan.specs))
     if strict and plan.warnings:
-        hint = "nothing was written; put each right, or import without --strict"
+        hint = "nothing was written; fix the warnings, or import without --strict"
         failure = Rule.STRICT.problem("--strict refuses a warning", hint=hint)
         return Imported({}, list(plan.refused), [*plan.warnings, *refusals, failure], withheld=False)
     by_path = {os.path.join(specs, f"{spec.name}.yaml"): spec for spec in plan.specs}
@@ -58,7 +58,7 @@ def import_files(
 
 def _plan(sources: list[str], specs: str, given: str | None, dialect: str | None, commands: bool) -> Plan:
     if given is not None and len(sources) > 1:
-        raise Rule.USAGE.error("--name names one spec, and there are several files", hint="leave it out")
+        raise Rule.USAGE.error("--name needs a single file", hint="leave it out, or import each file alone")
     planner, names, files = Planner(specs, commands), names_for(sources), []
     for source in sources:
         pasted = source == "-" or (
@@ -71,20 +71,13 @@ def _plan(sources: list[str], specs: str, given: str | None, dialect: str | None
             elif pasted:
                 files.append((decode("<command>", os.fsencode(source)), name))
             elif is_kernel_choices(Path(source)):
-                planner.claim(name, "kernels", source)
-                text = import_kernels(Path(source), name)
-                planner.plan.specs.append(NewSpec("kernels", name, text, source, "kernel choices"))
+                planner.add_kernels(source, name)
+            elif os.path.isdir(source):
+                hint = f"name its files, as in {os.path.join(source, '*.env')}"
+                raise Rule.USAGE.error(f"{source} is a folder", hint=hint)
             else:
-                files.append((_read(source), name))
+                files.append((read_file(source), name))
         except SpecError as error:
             planner.refuse(source, error)
     planner.add_launches(files, dialect)
     return planner.plan
-
-
-def _read(path: str) -> SourceFile:
-    if os.path.isdir(path):
-        raise Rule.USAGE.error(
-            f"{path} is a folder", hint=f"name its files, as in {os.path.join(path, '*.env')}"
-        )
-    return read_file(path)

@@ -1,4 +1,4 @@
-"""A spec on its way to a file: data as YAML will hold it, with comments and with where it came from."""
+"""Model an imported spec with its comments and input positions, and format it as YAML."""
 
 from __future__ import annotations
 
@@ -12,14 +12,15 @@ from launchspec.importer.draft import Key
 
 SECTIONS = ("targets", "container", "switches", "defaults", "vars", "env", "serve")
 
-# It joins a target's name and the keys that lead to one of its options, in the key of a line.
-_WITHIN = "\0"
-# These have so many options that launches share them one by one.
+# In a line's key, this joins a target's name and the path to one of its options.
+OPTION_SEPARATOR = "\0"
+# These targets have so many options that launches share them one by one.
 _WITH_MANY_OPTIONS = ("kubernetes", "lws", "systemd", "slurm")
 _WIDTH = 110
 
-
 _Places = dict[tuple[str, ...], Position]
+# A row of YAML, and the position in the input that it comes from.
+_Row = tuple[str, Position]
 
 
 class Line(NamedTuple):
@@ -27,13 +28,13 @@ class Line(NamedTuple):
 
     data: Any
     at: Position
-    # Comments above it, each from its # on; "" is a blank line.
+    # The comments above it, each with its #. "" is a blank line.
     above: tuple[str, ...] = ()
     beside: str = ""
 
 
-# The data of a line of which only the comments remain here, since a base or an overlay has its value.
-IN_BASE: Any = type("InBase", (), {})()
+# The data of a line whose value comes from a base or an overlay. Only its comments are written.
+IN_BASE: Any = object()
 
 
 @dataclass
@@ -49,32 +50,34 @@ class Spec:
     unchecked: bool = False
     lines: dict[Key, Line] = field(default_factory=dict)
     footer: list[str] = field(default_factory=list)
-    # Sections whose order shows in the output.
+    # The sections in which the order of keys affects the generated files.
     ordered: frozenset[str] = frozenset()
     overlays: list[str] = field(default_factory=list)
-    # By axis and option. With these, `name` is only the file's, and `template` names the launches.
+    # Lines by axis and option. With a matrix, `name` only names the file, and `template` names the launches.
     matrix: dict[str, dict[str, dict[Key, Line]]] = field(default_factory=dict)
     template: str = ""
 
 
-def write_spec(spec: Spec) -> tuple[str, list[Position]]:
-    """The text, and for each of its lines the place in the input that it comes from."""
-    head = {"kind": spec.kind, "name": spec.template or spec.name, "doc": spec.doc, "base": spec.base}
-    given = {key: value for key, value in {**head, "overlays": spec.overlays}.items() if value}
-    top = [*map(comment, spec.header), *block(given, _spreads)]
+def format_spec(spec: Spec) -> tuple[str, list[Position]]:
+    """Return the spec's text and, for each of its lines, the position in the input that it comes from."""
+    fields = {"kind": spec.kind, "name": spec.template or spec.name, "doc": spec.doc, "base": spec.base}
+    head = {key: value for key, value in {**fields, "overlays": spec.overlays}.items() if value}
+    top = [*map(comment, spec.header), *block(head, _spreads)]
     if spec.unchecked:
-        top += _rows("vllm", Line(None, spec.at, beside="# It fails the checks for the project's release."))
+        top += _key_rows(
+            "vllm", Line(None, spec.at, beside="# It fails the checks for the project's release.")
+        )
     rows = [(row, spec.at) for row in top]
     for section in SECTIONS:
-        rows += _section(spec, section)
-    rows += _matrix(spec)
+        rows += _section_rows(spec, section)
+    rows += _matrix_rows(spec)
     if spec.footer:
         rows += [(comment(row), spec.at) for row in ("", *spec.footer)]
     return "".join(f"{row}\n" for row, _ in rows), [at for _, at in rows]
 
 
-def _option_lines(target: str, options: Any, at: Position, places: _Places) -> Iterator[tuple[Key, Line]]:
-    """The lines for a target: its own, and maybe one for each key of each option."""
+def target_lines(target: str, options: Any, at: Position, places: _Places) -> Iterator[tuple[Key, Line]]:
+    """Yield a target's line and, if launches share its options singly, a line for each option's keys."""
     if target not in _WITH_MANY_OPTIONS:
         yield ("targets", target), Line(options, at)
         return
@@ -83,17 +86,19 @@ def _option_lines(target: str, options: Any, at: Position, places: _Places) -> I
         inner = data.items() if isinstance(data, dict) and data else ()
         for path, value in [((name, key), value) for key, value in inner] or [((name,), data)]:
             place = places.get(path) or places.get(path[:1], at)
-            yield ("targets", _WITHIN.join((target, *path))), Line(value, place)
+            yield ("targets", OPTION_SEPARATOR.join((target, *path))), Line(value, place)
 
 
-def _is_setting(key: Key) -> bool:
-    """Whether a line says more than which target a launch has."""
-    return key[0] != "targets" or _WITHIN in key[1]
+def is_setting(key: Key) -> bool:
+    """Tell whether a line sets something, and does not just name a target."""
+    return key[0] != "targets" or OPTION_SEPARATOR in key[1]
 
 
-def _options(lines: dict[str, Line]) -> Iterator[tuple[str, Position]]:
-    """The rows of `targets`, where some lines are for single options."""
-    kept = {tuple(key.split(_WITHIN)): line for key, line in lines.items() if line.data is not IN_BASE}
+def _target_rows(lines: dict[str, Line]) -> Iterator[_Row]:
+    """Format the body of `targets` when single options have lines of their own."""
+    kept = {
+        tuple(key.split(OPTION_SEPARATOR)): line for key, line in lines.items() if line.data is not IN_BASE
+    }
     order = {path[:2]: index for index, path in reversed(list(enumerate(kept)))}
     opened: set[tuple[str, ...]] = set()
     for path, line in sorted(kept.items(), key=lambda pair: (order.get(pair[0][:1], 0), order[pair[0][:2]])):
@@ -103,37 +108,38 @@ def _options(lines: dict[str, Line]) -> Iterator[tuple[str, Position]]:
             if path[:depth] not in opened:
                 opened.add(path[:depth])
                 yield f"{'  ' * depth}{path[depth - 1]}:", line.at
-        yield from ((row, line.at) for row in _rows(path[-1], line, 2 * len(path)))
+        yield from ((row, line.at) for row in _key_rows(path[-1], line, 2 * len(path)))
 
 
-def _matrix(spec: Spec) -> Iterator[tuple[str, Position]]:
+def _matrix_rows(spec: Spec) -> Iterator[_Row]:
     yield from ((row, spec.at) for row in ("", "matrix:") if spec.matrix)
     for axis, options in spec.matrix.items():
         yield f"  {axis}:", spec.at
         for option, lines in options.items():
             yield f"    {inline(option)}:{'' if lines else ' {}'}", spec.at
             layer = Spec("", "", spec.at, lines=lines)
-            for row, at in (pair for section in SECTIONS for pair in _section(layer, section)):
-                yield from ((f"      {row}" if row else row, at),) if row or at != spec.at else ()
+            for row, at in (pair for section in SECTIONS for pair in _section_rows(layer, section)):
+                if row or at != spec.at:
+                    yield row and f"      {row}", at
 
 
-def _section(spec: Spec, section: str) -> list[tuple[str, Position]]:
+def _section_rows(spec: Spec, section: str) -> list[_Row]:
     lines = {key: line for (inside, key), line in spec.lines.items() if inside == section}
     kept = [line for line in lines.values() if line.data is not IN_BASE]
-    if section == "targets" and any(_WITHIN in key for key in lines):
-        return [("", spec.at), ("targets:", spec.at), *_options(lines)] if kept else []
+    if section == "targets" and any(OPTION_SEPARATOR in key for key in lines):
+        return [("", spec.at), ("targets:", spec.at), *_target_rows(lines)] if kept else []
     if section == "targets" and kept and all(line.data == {} for line in kept):
         return [(row, spec.at) for row in block({section: list(lines)})]
     indent, where = 2 if kept else 0, "a base or an overlay" if spec.overlays else "the base"
-    body = [(row, line.at) for key, line in lines.items() for row in _rows(key, line, indent, where)]
+    body = [(row, line.at) for key, line in lines.items() for row in _key_rows(key, line, indent, where)]
     if not body:
         return []
     heading = [(f"{section}:", kept[0].at)] if kept else []
     return [("", spec.at), *heading, *body[body[0][0] == "" :]]
 
 
-def _rows(key: str, line: Line, indent: int = 0, where: str = "") -> list[str]:
-    """One key and its value, with their comments."""
+def _key_rows(key: str, line: Line, indent: int = 0, where: str = "") -> list[str]:
+    """Format one key and its value, with their comments."""
     above = list(map(comment, line.above))
     if line.data is IN_BASE:
         remark = comment(f"# {key} is set in {where}. {line.beside.lstrip('# ')}")
@@ -143,7 +149,7 @@ def _rows(key: str, line: Line, indent: int = 0, where: str = "") -> list[str]:
 
 
 def _spreads(data: Any, column: int) -> bool:
-    """Whether a value may have lines of its own: any text, and what is too long or has a `doc`."""
+    """Tell whether a value may take several lines: any text, and data that is too long or has a `doc`."""
     if not isinstance(data, dict | list):
         return True
     if isinstance(data, dict) and data.keys() & {"$expand", "doc"}:

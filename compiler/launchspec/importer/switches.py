@@ -1,4 +1,4 @@
-"""Which of a draft's start-time variables become switches."""
+"""Decide which of the variables that a draft reads at start become switches."""
 
 from __future__ import annotations
 
@@ -13,39 +13,35 @@ from launchspec.shell.words import Item, map_texts, variables_in
 
 
 def find_switches(draft: Draft) -> dict[str, Item]:
-    """Those variables that are read as ${NAME-default} with one default, or are tested for being empty."""
+    """Find the variables that are read as ${NAME-default} with one default, or are tested for being empty."""
+    # Other targets would fix a switch at its default, whereas $expand still reads the variable at start.
     if not abilities_of(draft.target).switches:
         return {}
     uses: dict[str, dict[Variable, Position]] = {}
-    wanted = {variable.name for variable in draft.guards}
+    tested = {variable.name for variable in draft.guards}
     for text, at in [*draft.texts(), *(((variable,), guard.at) for variable, guard in draft.guards.items())]:
-        wanted.update(piece.variable.name for piece in text if isinstance(piece, Choice))
+        tested.update(piece.variable.name for piece in text if isinstance(piece, Choice))
         for variable in variables_in(text):
             uses.setdefault(variable.name, {}).setdefault(variable, at)
-    defaults = (variable for ways in uses.values() for variable in ways)
-    nested = {
-        one.name for way in defaults if isinstance(way.default, NestedDefault) for one in with_nested(way)
-    }
+    outer = (form for forms in uses.values() for form in forms if isinstance(form.default, NestedDefault))
+    nested = {variable.name for form in outer for variable in with_nested(form)}
     switches = {}
-    for name, ways in uses.items():
-        # $expand can say what an empty switch gives, with :- or :?.
-        plain = {way: at for way, at in ways.items() if not (way.or_empty and name in wanted)}
+    for name, forms in uses.items():
+        # $expand can state what an empty switch gives, with :- or :?.
+        plain = {form: at for form, at in forms.items() if not (form.or_empty and name in tested)}
         if len(plain) != 1 or name in nested:
             continue
         [(variable, at)] = plain.items()
         declared = any(draft.items.get((section, name)) == ((variable,), at) for section in ("vars", "env"))
         explicit = declared and f"${{{name}-" in at.file.lines[at.line - 1]
-        if (
-            variable.default is not None
-            and not variable.or_empty
-            and (variable.default or name in wanted or explicit)
-        ):
+        has_switch_form = variable.default is not None and not variable.or_empty
+        if has_switch_form and (variable.default or name in tested or explicit):
             switches[name] = Item(variable, at)
     return switches
 
 
 def never_empty(draft: Draft) -> set[str]:
-    """The variables that have a default, and stop the start where they are set but empty."""
+    """Find the variables that have a default, but stop the start if they are set and empty."""
     return {
         piece.variable.name
         for text, _ in draft.needs
@@ -55,7 +51,7 @@ def never_empty(draft: Draft) -> set[str]:
 
 
 def with_nested_defaults(draft: Draft) -> Draft | None:
-    """The draft with no switch for a default that reads another variable, if it has such a default."""
+    """Copy the draft, using nested defaults instead of switches. None if no default reads a variable."""
     if all(nest_defaults(text) == text for text, _ in draft.texts()):
         return None
     nested = dataclasses.replace(draft, warnings=list(draft.warnings))

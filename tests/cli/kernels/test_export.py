@@ -78,5 +78,5 @@ def test_a_refusal_changes_nothing(project, export, options, message):
 
 def test_export_does_not_clear_its_own_input(project, export):
     path = project.write("out/a/choices.json", project.read("choices.json"))
-    assert "lies in out/a" in project.run("kernels", "export", path, "out", "--model", "org/a=a").err
+    assert "is inside out/a" in project.run("kernels", "export", path, "out", "--model", "org/a=a").err
     assert path.exists()

@@ -14,6 +14,7 @@ from launchspec.base.yaml_reader import read_documents
 from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.render.tables.kernels import key_hash
 from launchspec.pipeline.resolve.kinds.kernel_model import (
+    ANY_DEVICE,
     Kernel,
     KernelChoice,
     KernelEntry,
@@ -60,40 +61,34 @@ _KERNEL_FILE = _object(
 
 
 def read_choices_file(path: Path) -> Map:
-    """The file's data: repo → {revision, choices → device class → a recording for `choice_from`}."""
-    return _require(_REPOS, _read_json(path))
+    """Read a kernel_choices.json: repo → {revision, choices → device class → a recording}."""
+    return _validated(_REPOS, _read_json(path))
 
 
 def choice_from(repos: Map, repo: str, device: str, model: str) -> KernelChoice:
+    """Convert one recording of a kernel_choices.json to the choices of a model called `model`."""
     recordings = repos[repo]["choices"]
     check_device(device, recordings.key_at(device))
-    recording = _require(_RECORDING, recordings[device])
+    recording = _validated(_RECORDING, recordings[device])
     kernels = {}
     for name, items in recording["kernels"].items():
-        entries = _distinct(
-            name, [KernelEntry(item["key"], item["config"], item.value_at("config")) for item in items]
-        )
+        listed = [KernelEntry(item["key"], item["config"], item.value_at("config")) for item in items]
+        entries = _without_duplicates(name, listed)
         kernels[name] = Kernel(entries, entries[0], recording["kernels"].key_at(name))
     versions = {field: recording.get(field) for field in ("fla", "triton")}
-    return KernelChoice(
-        model,
-        device,
-        kernels,
-        repos.key_at(repo),
-        **versions,
-        repo=repo,
-        revision=repos[repo].get("revision"),
-    )
+    revision = repos[repo].get("revision")
+    return KernelChoice(model, device, kernels, repos.key_at(repo), **versions, repo=repo, revision=revision)
 
 
-def read_kernel_files(files: list[Path], model: str, device: str) -> KernelChoice:
+def read_kernel_files(files: list[Path], model: str) -> KernelChoice:
+    """Read FLA's `<kernel>.json` files as one model's choices. The files name no device class."""
     kernels, tritons = {}, set()
     for file in files:
-        data = _require(_KERNEL_FILE, _read_json(file))
+        data = _validated(_KERNEL_FILE, _read_json(file))
         name = file.stem
         if data.get("kernel_name") not in (None, name):
             raise Rule.BAD_KERNELS.error(
-                f"FLA goes by the file's name, {file.name}, and ignores the other one inside",
+                f"kernel_name differs from the file's name, {file.name}, and FLA uses only the latter",
                 data.value_at("kernel_name"),
                 hint="make the two agree",
             )
@@ -101,7 +96,7 @@ def read_kernel_files(files: list[Path], model: str, device: str) -> KernelChoic
         for digest, item in (data.get("autotune_entries") or {}).items():
             if digest != (expected := key_hash(item["autotune_key"])):
                 raise Rule.BAD_KERNELS.error(
-                    "this is not the hash of the entry's key, so FLA never finds the entry by it",
+                    "this is not the hash of the entry's key, so FLA cannot look the entry up",
                     data["autotune_entries"].key_at(digest),
                     hint=f"the key's hash is {expected}",
                 )
@@ -110,39 +105,38 @@ def read_kernel_files(files: list[Path], model: str, device: str) -> KernelChoic
         if data.get("default_config") is not None:
             default = KernelEntry(None, data["default_config"], data.key_at("default_config"))
         elif "kwargs" in data and not entries:  # FLA's oldest form: the file is one config
-            config = _require({**_CONFIG, "additionalProperties": True}, data)
-            default = KernelEntry(
-                None, {f: v for f, v in config.items() if f in _CONFIG["properties"]}, data.at
-            )
+            config = _validated({**_CONFIG, "additionalProperties": True}, data)
+            known = {field: value for field, value in config.items() if field in _CONFIG["properties"]}
+            default = KernelEntry(None, known, data.at)
         elif not entries:
             raise Rule.BAD_KERNELS.error(f"{file} has neither autotune_entries nor default_config", data.at)
         kernels[name] = Kernel(tuple(entries), default, data.at)
         tritons.add(data.get("triton_version"))
     tritons.discard(None)
     at = next(iter(kernels.values())).at
-    return KernelChoice(model, device, kernels, at, triton=tritons.pop() if len(tritons) == 1 else None)
+    return KernelChoice(model, ANY_DEVICE, kernels, at, triton=tritons.pop() if len(tritons) == 1 else None)
 
 
-def _distinct(kernel: str, entries: list[KernelEntry]) -> tuple[KernelEntry, ...]:
+def _without_duplicates(kernel: str, entries: list[KernelEntry]) -> tuple[KernelEntry, ...]:
     found: dict[str, KernelEntry] = {}
     for entry in entries:
         first = found.setdefault(canonical(entry.key), entry)
         if canonical(first.config) != canonical(entry.config):
-            hint = "FLA would see only one; keep one"
+            hint = "remove one of them, since FLA would use only one"
             raise Rule.BAD_KERNELS.error(
                 f"{kernel} has two configs for one key", first.at, entry.at, hint=hint
             )
     return tuple(found.values())
 
 
-def _require(schema: Schema, data: Map) -> Map:
+def _validated(schema: Schema, data: Map) -> Map:
     if problems := list(schema_problems(schema, data)):
         raise SpecError(problems)
     return data
 
 
 def _read_json(path: Path) -> Map:
-    """The file's data with its positions. Python's parser decides what it holds, as it does for FLA."""
+    """Read a JSON object with its positions. Python's parser decides what is valid, as it does for FLA."""
     file = read_file(path)
 
     def refuse(word: str) -> NoReturn:
@@ -155,14 +149,16 @@ def _read_json(path: Path) -> Map:
             f"not valid JSON: {error.msg}", Position(file, error.lineno, error.colno)
         ) from None
     except (ValueError, RecursionError):
-        raise Rule.BAD_KERNELS.error(f"{path} is nested too deeply, or holds too long a number") from None
+        raise Rule.BAD_KERNELS.error(
+            f"{path} is nested too deeply, or has a number that is too long"
+        ) from None
     if not isinstance(plain, dict):
-        raise Rule.BAD_KERNELS.error(f"{path} must hold a JSON object", Position(file))
-    # Tabs around the outer braces are JSON, but not YAML. Inside strings JSON allows none.
+        raise Rule.BAD_KERNELS.error(f"{path} must contain a JSON object", Position(file))
+    # Tabs around the outer braces are valid JSON but not valid YAML. JSON strings cannot contain a raw tab.
     file.text = file.text.replace("\t", " ")
     data: Map = read_documents(file)[0]
     if canonical(data) != canonical(plain):
         raise Rule.BAD_KERNELS.error(
-            f"{path} has a value that a spec cannot hold", Position(file), hint="escape odd characters"
+            f"{path} has a value that no spec can express", Position(file), hint="escape unusual characters"
         )
     return data

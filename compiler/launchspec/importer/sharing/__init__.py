@@ -1,1 +1,1 @@
-"""What imported launches have in common, as bases, overlays and matrices."""
+"""Move the settings that imported launches share into bases, overlays and matrices."""

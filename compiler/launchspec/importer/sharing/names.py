@@ -1,4 +1,4 @@
-"""Names for bases and overlays, from the launches that use them and the settings that they hold."""
+"""Name new bases and overlays after the launches that use them, or after their settings."""
 
 from __future__ import annotations
 
@@ -10,38 +10,38 @@ from launchspec.base.yaml_tree import spell
 from launchspec.importer.draft import Key
 from launchspec.importer.spec_file import Line
 
-_SAYS_LITTLE = ("vllm", "use", "enable", "max", "num")
+_GENERIC_WORDS = ("vllm", "use", "enable", "max", "num")
 _MAX_LENGTH = 40
 
 
-class Names:
-    """Gives each layer the first of its candidate names that no other has."""
+class LayerNames:
+    """Gives each layer the first of its candidate names that no other new layer has."""
 
     def __init__(self, free_name: Callable[[str], str]) -> None:
         self._free_name = free_name
-        self._given: set[str] = set()
+        self._chosen: set[str] = set()
 
     def choose(self, candidates: Iterable[str]) -> str:
         names = list(candidates)
-        wanted = next((name for name in names if name not in self._given), names[0])
-        self._given.add(wanted)
+        wanted = next((name for name in names if name not in self._chosen), names[0])
+        self._chosen.add(wanted)
         return self._free_name(wanted)
 
 
-def by_launches(names: Sequence[str], others: Sequence[str] = ()) -> Iterator[str]:
-    """The words that all the launches' names have, and then those that most have and few `others` do."""
+def names_from_launches(names: Sequence[str], others: Sequence[str] = ()) -> Iterator[str]:
+    """Yield a name of the words in all the launches' names, then one of those in most but few `others`."""
     split, outside = ([dict.fromkeys(_words(name)) for name in some] for some in (names, others))
     counts = Counter(word for words in split for word in words)
     elsewhere = Counter(word for words in outside for word in words)
     shared = [word for word, count in counts.items() if count == len(names)]
-    telling = [word for word, n in counts.items() if 4 * n >= 3 * len(names) and 4 * elsewhere[word] <= n]
-    if not others or set(shared) & set(telling):
+    distinctive = [word for word, n in counts.items() if 4 * n >= 3 * len(names) and 4 * elsewhere[word] <= n]
+    if not others or set(shared) & set(distinctive):
         yield from _joined(shared)
-    yield from _joined(telling if others else ())
+    yield from _joined(distinctive if others else ())
 
 
-def by_settings(lines: Mapping[Key, Line]) -> Iterator[str]:
-    """What most keys begin with, then each setting with its value, those with a word for a value first."""
+def names_from_settings(lines: Mapping[Key, Line]) -> Iterator[str]:
+    """Yield the word that most keys start with, then each key with its value, word values first."""
     settings = {key[1]: line.data for key, line in lines.items() if key[0] != "targets"}
     starts = Counter(word for name in settings for word in key_words(name)[:1])
     yield from (word for word, count in starts.items() if count > 1 and 3 * count >= 2 * len(settings))
@@ -51,8 +51,9 @@ def by_settings(lines: Mapping[Key, Line]) -> Iterator[str]:
 
 
 def key_words(name: str) -> list[str]:
+    """Split a key into words, leaving out generic ones unless nothing else is left."""
     words = _words(name)
-    return [word for word in words if word not in _SAYS_LITTLE] or words
+    return [word for word in words if word not in _GENERIC_WORDS] or words
 
 
 def _rank(data: object) -> int:
