@@ -45,7 +45,7 @@ def test_a_malformed_spec_stops_the_run(project):
         ({"serve": {"model": None}, "vars": {"A": 1}}, "no serve.model"),
         ({"serve": {"config": "/srv/serve.yaml"}}, "the file that `config` names"),
         ({"serve": {"max-model-len": {"$expand": "${LENGTH}"}}}, "give it with --set LENGTH=VALUE"),
-        ({"serve": {"model": "/no/such/folder"}, "model-config": None}, "no folder of this machine"),
+        ({"serve": {"model": "/no/such/folder"}, "model-config": None}, "not a folder on this machine"),
         ({"serve": {"model": "/models/a.Q4.gguf"}}, "GGUF"),
         ({"env": {"VLLM_ROCM_USE_AITER": 1}, "gpu": None}, "not for an NVIDIA GPU"),
         ({"serve": {"speculative-config": {"model": "/no/draft"}}}, "in model-config.draft"),

@@ -18,9 +18,9 @@ spec = importlib.util.spec_from_file_location("dry", sys.argv[1] + "/__init__.py
 sys.modules["dry"] = importlib.util.module_from_spec(spec)
 from dry import main
 card = json.loads(sys.argv[2])
-serve, gpu = main._import_vllm(card | {"capability": tuple(card["capability"])})
+serve, gpu = main.import_vllm(card | {"capability": tuple(card["capability"])})
 gpu.count = 8
-main._forget_gpu_count()
+main.forget_gpu_count()
 from dry.serve_arguments import engine_config
 
 def config(*words):

@@ -1,1 +1,1 @@
-"""Preflight: vLLM's own start-up, run with no GPU. `dry/` is the part that runs in vLLM's Python."""
+"""Preflight: run vLLM's own start-up with no GPU. `dry/` is the part that runs in vLLM's Python."""

@@ -1,4 +1,4 @@
-"""The user's cache folder, which holds environments, verdicts and what the hub said."""
+"""The user's cache folder, which holds environments, verdicts and the hub's answers."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def digest(data: object) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any] | None:
-    """A remembered object. One that is missing or damaged is simply worked out again."""
+    """Read a cached JSON object. Return None if it is missing or damaged, so that it is computed again."""
     try:
         data = json.loads(path.read_bytes())
     except (OSError, ValueError):

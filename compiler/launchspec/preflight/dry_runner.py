@@ -1,4 +1,4 @@
-"""Runs dry starts. Each distinct one runs once, and its answer is remembered under a digest of its inputs."""
+"""Run dry starts. Each distinct one runs once, and its answer is cached under a digest of its inputs."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from launchspec.base.files import replace_file
 from launchspec.catalog.gpus import Card, find_cards
 from launchspec.preflight.cache import cache_folder, digest, read_json
 from launchspec.preflight.dry_input import DryRunInput
-from launchspec.preflight.interpreters import Built, Named
-from launchspec.preflight.model_files import Files, Given, ModelFinder, fingerprint, place
+from launchspec.preflight.interpreters import BuiltPythons, UserPython
+from launchspec.preflight.model_files import Files, Given, ModelFinder, fingerprint, write_files
 from launchspec.preflight.outcome import Outcome, UnknownError, read_answer
-from launchspec.preflight.warm_processes import Parents
+from launchspec.preflight.warm_processes import WarmProcesses
 
-# A launch with no card is refused only if it is on each of these, which are of three generations.
+# A launch that names no card is refused only if it is refused on all of these, of three generations.
 _REFERENCE_CARDS = "H200", "B200", "A100 80GB"
 _ENOUGH_GPUS = 1024
 _CONTROL = Given(
@@ -28,12 +28,12 @@ _CONTROL = Given(
     ' "num_attention_heads": 32, "num_hidden_layers": 2}',
     None,
 )
-# Faults that may be this machine's passing state.
-_PASSING = re.compile(r"OSError|MemoryError|crashed|allocate memory")
+# Failures that may come from this machine's state at the time, and so are not cached.
+_TRANSIENT = re.compile(r"OSError|MemoryError|crashed|allocate memory")
 
 
 class Options(NamedTuple):
-    """How a run is made. None of it is in the specs."""
+    """The command-line options of a preflight run."""
 
     python: str | None = None
     trust_remote_code: bool = False
@@ -42,46 +42,47 @@ class Options(NamedTuple):
     refresh: bool = False
 
 
-class Starter:
-    """It may be used from several threads, and must be closed."""
+class DryRunner:
+    """Runs and caches dry starts. It may be used from several threads, and must be closed."""
 
     def __init__(self, options: Options, workers: int, progress: Callable[[str], None]) -> None:
         self._options = options
         self._cache = cache_folder()
         self._progress = progress
-        self.pythons = Built(self._cache, progress) if options.python is None else Named(options.python)
+        python = options.python
+        self.pythons = BuiltPythons(self._cache, progress) if python is None else UserPython(python)
         self._models = ModelFinder(self._cache, options.trust_remote_code, options.refresh)
         self._scratch = tempfile.TemporaryDirectory(
             prefix="launchspec-preflight-", ignore_cleanup_errors=True
         )
-        self._parents = Parents(Path(self._scratch.name), min(workers, 6) + 2, options.python is not None)
+        self._processes = WarmProcesses(Path(self._scratch.name), min(workers, 6) + 2, python is not None)
         self._locks: dict[str, threading.Lock] = {}
         self._outcomes: dict[str, Outcome] = {}
         self._announced: set[str] = set()
 
     def close(self) -> None:
-        self._parents.close()
+        self._processes.close()
         self._scratch.cleanup()
 
     def files(self, start: DryRunInput) -> dict[str, Files]:
-        """What its working folder holds."""
+        """Return the files of each model in the start's working folder, by the model's path."""
         python = lambda: self.pythons.python(start.release)  # noqa: E731
         return {path: self._models.files(origin, python) for path, origin in start.folders.items()}
 
     def outcome(self, start: DryRunInput) -> Outcome:
         if start.card:
-            return self._believed(start, start.card)
+            return self._with_control(start, start.card)
         refusals = []
         for name in _REFERENCE_CARDS:
-            outcome = self._believed(start, find_cards(name)[0])
+            outcome = self._with_control(start, find_cards(name)[0])
             if outcome.verdict != "refused" or outcome.stage == "arguments":
                 note = f"whether it fits and suits its card, since `gpu:` names none; it ran as on the {name}"
                 return outcome._replace(graphs=None, not_looked_at=(note, *outcome.not_looked_at))
             refusals.append(outcome)
         return refusals[0]._replace(graphs=None)
 
-    def _believed(self, start: DryRunInput, card: Card) -> Outcome:
-        """A refusal that a tiny, plain model gets as well says nothing of this launch."""
+    def _with_control(self, start: DryRunInput, card: Card) -> Outcome:
+        """Run a start. A refusal becomes unknown if a minimal control model gets the same one."""
         outcome = self._on_card(start, card)
         if outcome.verdict != "refused" or outcome.stage in ("arguments", "memory"):
             return outcome
@@ -104,18 +105,17 @@ class Starter:
             "sized": start.card is not None,
             "without_code": list(folders) if without_code else [],
         }
-        key = digest(
-            [_own_code(), identity, job, {path: fingerprint(files) for path, files in folders.items()}]
-        )
+        fingerprints = {path: fingerprint(files) for path, files in folders.items()}
+        key = digest([_dry_source_digest(), identity, job, fingerprints])
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._outcomes:
-                self._outcomes[key] = self._recall(key) or self._run(key, start.release, job, folders)
+                self._outcomes[key] = self._cached(key) or self._run(key, start.release, job, folders)
         return self._outcomes[key]
 
     def _path(self, key: str, suffix: str) -> Path:
         return self._cache / "verdicts" / f"{key}{suffix}"
 
-    def _recall(self, key: str) -> Outcome | None:
+    def _cached(self, key: str) -> Outcome | None:
         answer = None if self._options.refresh else read_json(self._path(key, ".json"))
         try:
             return self._with_log(read_answer(answer), key) if answer else None
@@ -130,13 +130,13 @@ class Starter:
             self._announce(f"running the start-up of vLLM {self.pythons.release(release)}")
             with tempfile.TemporaryDirectory(dir=self._scratch.name, ignore_cleanup_errors=True) as folder:
                 for path, files in folders.items():
-                    place(files, Path(folder, path))
+                    write_files(files, Path(folder, path))
                 where = {"folder": folder, "log": str(log), "seconds": self._options.timeout}
-                answer = self._parents.run(python, {**job, **where})
+                answer = self._processes.run(python, {**job, **where})
         except UnknownError as error:
             return self._with_log(Outcome("unknown", error.reason, error.hint), key)
         outcome = read_answer(answer)
-        if not (outcome.verdict == "unknown" and _PASSING.search(outcome.reason)):
+        if not (outcome.verdict == "unknown" and _TRANSIENT.search(outcome.reason)):
             replace_file(self._path(key, ".json"), json.dumps(answer).encode())
         return self._with_log(outcome, key)
 
@@ -153,7 +153,7 @@ class Starter:
 
 
 @cache
-def _own_code() -> str:
+def _dry_source_digest() -> str:
     return digest(
         [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("dry/*.py"))]
     )

@@ -18,6 +18,8 @@ from launchspec.base.files import locked
 from launchspec.preflight.dry.operator_schemas import only_schemas
 from launchspec.preflight.outcome import UnknownError
 
+# transformers reads the model's config, so its version is part of a verdict. Each is the newest that the
+# vLLM release allowed on the day of its upload to PyPI.
 _TRANSFORMERS = {
     "0.19.0": "4.57.6", "0.19.1": "5.5.4", "0.20.0": "5.6.2", "0.20.1": "5.7.0", "0.20.2": "5.8.0",
     "0.21.0": "5.8.1", "0.22.0": "5.9.0", "0.22.1": "5.10.2", "0.23.0": "5.12.0", "0.24.0": "5.12.1",
@@ -25,21 +27,21 @@ _TRANSFORMERS = {
     "0.28.0": "5.15.1", "0.29.0": "5.16.1", "0.30.0": "5.17.0", "0.31.0": "5.17.0", "0.32.0": "5.19.0",
     "0.33.0": "5.20.2", "0.34.0": "5.22.2", "0.35.0": "5.25.1",
 }  # fmt: skip
-_TRITON_OF_TORCH = {"2.10": "3.6", "2.11": "3.6", "2.13": "3.7", "2.14": "3.8"}
-# Raise this when a change here makes the environments that users have unfit.
-_RECIPE = 1
+_TRITON_OF_TORCH = {"2.10": "3.6", "2.11": "3.6", "2.13": "3.7", "2.14": "3.8"}  # as each torch requires
+# Increase this when a change here requires users' environments to be rebuilt.
+_BUILD_VERSION = 1
 _CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-# Requirements of vLLM that need a GPU, or that dry/hollow.py stands in for since they are large.
-_LEFT_OUT = re.compile(
+# Requirements of vLLM that need a GPU, or that are large and stubbed by dry/stub_libraries.py.
+_NOT_INSTALLED = re.compile(
     r"torch(audio|vision|codec)?|flashinfer.*|nvidia.*|.*-kernels|tilelang|tokenspeed-mla|pynvvideocodec|nvtx"
     r"|fastsafetensors|instanttensor|numba|ninja|opencv.*|ray|mcp|model-hosting-container-standards"
 )
 _LINUX = [f"--platform=manylinux_2_{minor}_x86_64" for minor in range(17, 40)]
-_KEPT = (".py", ".json", ".jinja", "/METADATA", "/entry_points.txt")
+_UNPACKED_SUFFIXES = (".py", ".json", ".jinja", "/METADATA", "/entry_points.txt")
 
 
 def transformers_for(release: str) -> str:
-    """The requirement. For a release that is not listed, its own range decides."""
+    """Return the requirement for transformers. For a release that is not listed, vLLM's own range decides."""
     return f"transformers=={_TRANSFORMERS[release]}" if release in _TRANSFORMERS else "transformers"
 
 
@@ -49,20 +51,21 @@ def triton_for(torch: str) -> str:
 
 
 def python_of(release: str, cache: Path) -> Path:
-    """Where the release's Python is, or will be once it is built."""
-    name = f"vllm-{release}-python{sys.version_info.major}.{sys.version_info.minor}-{_RECIPE}"
+    """Return the path of the release's Python, whether or not it has been built."""
+    name = f"vllm-{release}-python{sys.version_info.major}.{sys.version_info.minor}-{_BUILD_VERSION}"
     return cache / "environments" / name / "bin" / "python"
 
 
 def ensure_built(release: str, cache: Path, progress: Callable[[str], None]) -> None:
-    """Build the environment unless it is there. A failure is an UnknownError, and leaves nothing."""
-    folder = python_of(release, cache).parent.parent
+    """Build the environment unless it exists. A failure raises UnknownError, and leaves no files behind."""
+    python = python_of(release, cache)
+    folder = python.parent.parent
     folder.parent.mkdir(parents=True, exist_ok=True)
     ready = folder / "ready"
-    if ready.exists() and python_of(release, cache).exists():
+    if ready.exists() and python.exists():
         return
     with locked(folder.parent), tempfile.TemporaryDirectory(dir=folder.parent) as downloads:
-        if ready.exists() and python_of(release, cache).exists():
+        if ready.exists() and python.exists():
             return
         progress(f"building an environment for vLLM {release} in {folder}; this takes minutes, once")
         try:
@@ -79,6 +82,7 @@ class _Build:
         self._folder = folder
         self._downloads = downloads
         self._progress = progress
+        self._python = str(folder / "bin/python")
         self._packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
 
     def run(self) -> None:
@@ -91,20 +95,21 @@ class _Build:
         build = self._install_torch(torch)
         self._progress("  3/4 installing vLLM's other requirements")
         # Unpacked before the rest, so that pip counts it as installed.
-        self._unpack(self._download(triton_for(torch)) if "+" in build or sys.platform != "linux" else None)
+        if "+" in build or sys.platform != "linux":
+            self._unpack(self._download(triton_for(torch)))
         wanted = [
-            text.replace("[image]", "") for name, text in needs.items() if not _LEFT_OUT.fullmatch(name)
+            text.replace("[image]", "") for name, text in needs.items() if not _NOT_INSTALLED.fullmatch(name)
         ]
         self._pip("install", "--no-compile", f"torch=={build}", transformers_for(self._release), *wanted)
         self._unpack(self._download(f"torchvision<={_pinned(needs['torchvision'])}"))
         self._unpack(vllm)
         self._progress("  4/4 compiling it to bytecode")
         # Some packages ship files that are not meant to compile, so the status says nothing.
-        command = [str(self._folder / "bin/python"), "-m", "compileall", "-qq", "-j0", str(self._packages)]
+        command = [self._python, "-m", "compileall", "-qq", "-j0", str(self._packages)]
         subprocess.run(command, capture_output=True, check=False)
 
     def _install_torch(self, pinned: str) -> str:
-        """Install a CPU build, of the pinned version where there is one. Returns its version."""
+        """Install a CPU build, of the pinned version if there is one, and return its version."""
         install = "install", "--no-compile", "--no-deps"
         try:
             self._pip(*install, "--retries=1", f"--extra-index-url={_CPU_INDEX}", f"torch=={pinned}+cpu")
@@ -112,32 +117,28 @@ class _Build:
         except UnknownError:
             others = re.findall(r"[\d.]+\+cpu\b", self._pip("index", "versions", "torch"))
         if not others and sys.platform == "linux":
-            self._progress("      no CPU build can be had, so this takes the one for CUDA, of several GB")
+            self._progress("      no CPU build is available, so this installs the CUDA build, of several GB")
         build: str = others[0] if others else pinned
         self._pip(*install, f"torch=={build}")
         return build
 
     def _download(self, requirement: str) -> Path:
-        """The Linux wheel, whatever this machine is, since only its Python files are used."""
+        """Download the Linux wheel, on any machine, since only its Python files are used."""
         into = Path(tempfile.mkdtemp(dir=self._downloads))
         self._pip("download", "--no-deps", "--only-binary=:all:", *_LINUX, "--dest", str(into), requirement)
         return next(into.iterdir())
 
-    def _unpack(self, wheel: Path | None) -> None:
-        """Install a wheel without its compiled code. Of vLLM's libraries, the operators' schemas stay."""
-        if wheel is None:
-            return
+    def _unpack(self, wheel: Path) -> None:
+        """Install a wheel without its compiled code. Of vLLM's libraries, only the operator schemas stay."""
         with zipfile.ZipFile(wheel) as archive:
             names = archive.namelist()
-            archive.extractall(self._packages, [name for name in names if name.endswith(_KEPT)])
+            archive.extractall(self._packages, [name for name in names if name.endswith(_UNPACKED_SUFFIXES)])
             for name in names:
                 if re.fullmatch(r"vllm/(\w+/)?_[\w.]+\.so", name):
                     (self._packages / name).write_bytes(only_schemas(archive.read(name)))
 
     def _pip(self, *words: str) -> str:
-        return self._call(
-            str(self._folder / "bin/python"), "-m", "pip", "--disable-pip-version-check", *words
-        )
+        return self._call(self._python, "-m", "pip", "--disable-pip-version-check", *words)
 
     def _call(self, *command: str) -> str:
         # With the caller's PYTHONPATH, pip would count those packages as installed.
@@ -156,7 +157,7 @@ class _Build:
 
 
 def _requirements(wheel: Path) -> dict[str, str]:
-    """What a wheel needs without extras, by package. Where a package has several lines, the first."""
+    """Return a wheel's requirements without extras, by package. A package's first line wins."""
     with zipfile.ZipFile(wheel) as archive:
         metadata = next(name for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
         lines = email.message_from_bytes(archive.read(metadata)).get_all("Requires-Dist", [])

@@ -1,4 +1,4 @@
-"""The Python that runs a launch's vLLM: the release's own environment, or one that the user names."""
+"""Choose the Python that runs a launch's vLLM: the release's own environment, or the one from --python."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from launchspec.base.rules import Rule
 from launchspec.preflight.environment import ensure_built, python_of, transformers_for
 from launchspec.preflight.outcome import UnknownError
 
-# Every package's version, and the state of vLLM's files, since a fork changes without a new version.
+# Prints vLLM's version, and a digest of all packages' versions and of the state of vLLM's files,
+# since a fork can change without a new version.
 _DESCRIBE = """
 import glob, hashlib, importlib.metadata, importlib.util, json, os, sys
 found = importlib.util.find_spec("vllm")
@@ -29,7 +30,7 @@ print(json.dumps([importlib.metadata.version("vllm"), hashlib.sha256(repr(facts)
 """
 
 
-class Built:
+class BuiltPythons:
     """An environment for each release, built when a start first needs it."""
 
     def __init__(self, cache: Path, progress: Callable[[str], None]) -> None:
@@ -42,7 +43,7 @@ class Built:
         return wanted
 
     def identity(self, release: str) -> str:
-        """What a verdict depends on. It is known without the environment, which a CI cache need not keep."""
+        """Return the Python's part of a verdict's key. It builds nothing, so CI may cache verdicts alone."""
         return f"{python_of(release, Path())} {transformers_for(release)}"
 
     def python(self, release: str) -> str:
@@ -56,8 +57,8 @@ class Built:
         raise self._failures[release]
 
 
-class Named:
-    """One Python for every launch, whatever its release."""
+class UserPython:
+    """The Python that --python names, used for every launch whatever its release."""
 
     def __init__(self, name: str) -> None:
         if not (found := shutil.which(name)):

@@ -1,4 +1,4 @@
-"""The small files of a model: from `model-config`, from a folder of this machine, or from the hub."""
+"""Find a model's small files: in `model-config`, in a local folder, or on the hub."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from launchspec.base.files import replace_file
 from launchspec.preflight.cache import digest, read_json
-from launchspec.preflight.dry.hub_download import LARGEST
+from launchspec.preflight.dry.hub_download import MAX_BYTES
 from launchspec.preflight.outcome import UnknownError
 
 _SMALL = "*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*_Pooling/config.json", "*_Dense/config.json"
@@ -24,15 +24,15 @@ _CODE = "*.py"
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _DENIED = 401, 403, 404
 _HUB_SECONDS = 300
-_READ_WHOLE = 2**20
-# vLLM takes a model for Mistral's format where a file has a certain name. This one holds no tensor.
+_MAX_HASHED_BYTES = 2**20
+# vLLM detects Mistral's format by a weight file's name. This is a safetensors file with no tensors.
 _NO_WEIGHTS = (2).to_bytes(8, "little") + b"{}"
 
 Files = Mapping[str, Path | bytes]
 
 
 class Given(NamedTuple):
-    """A config's text, a folder of this machine, or both."""
+    """A local model: the text of its config, its folder, or both."""
 
     config: str | None
     folder: Path | None
@@ -41,18 +41,18 @@ class Given(NamedTuple):
 class OnHub(NamedTuple):
     repository: str
     revision: str | None
-    key: str  # of the spec, which could name its files instead
+    key: str  # the spec key that could name local files instead
 
 
 Origin = Given | OnHub
 
 
 def origin_of(name: str, revision: str | None, key: str) -> Origin:
-    """Where vLLM would find a model of this name, if it were started here."""
+    """Return where vLLM would find a model of this name, if it were started on this machine."""
     if os.path.isdir(name):
         return Given(None, Path(name))
     if not _REPOSITORY.fullmatch(name):
-        raise UnknownError(f"{name} is no folder of this machine", _hint(key))
+        raise UnknownError(f"{name} is not a folder on this machine", _hint(key))
     return OnHub(name, revision, key)
 
 
@@ -61,7 +61,7 @@ def _hint(key: str) -> str:
 
 
 class ModelFinder:
-    """Finds each model's files once in a run. What the hub said is also remembered between runs."""
+    """Finds each model's files once per run. The hub's answers are also cached between runs."""
 
     def __init__(self, cache: Path, with_code: bool, refresh: bool) -> None:
         self._cache = cache / "hub"
@@ -71,7 +71,7 @@ class ModelFinder:
         self._found: dict[Origin, Files | UnknownError] = {}
 
     def files(self, origin: Origin, python: Callable[[], str]) -> Files:
-        """`python` gives a Python with the hub's client, and is called only if that is needed."""
+        """Return a model's files. `python` gives a Python with the hub's client, and is called on demand."""
         with self._locks.setdefault(origin, threading.Lock()):
             if origin not in self._found:
                 try:
@@ -95,17 +95,17 @@ class ModelFinder:
     def _from_hub(self, model: OnHub, python: Callable[[], str]) -> Mapping[str, Any]:
         words = [model.repository, model.revision or "", *self._patterns]
         key = digest([words, os.environ.get("HF_ENDPOINT"), os.environ.get("HF_TOKEN")])
-        note = self._cache / f"{key}.json"
-        answer = read_json(note) or {}
+        cached = self._cache / f"{key}.json"
+        answer = read_json(cached) or {}
         if not os.path.isdir(answer.get("folder", "/")):
             answer = {}
-        if not answer or self._refresh or time.time() - note.stat().st_mtime > _fresh_for(answer, model):
+        if not answer or self._refresh or time.time() - cached.stat().st_mtime > _max_age(answer, model):
             fresh = _ask_hub(python(), words)
-            # Old files are better than none, where the hub is out of reach.
+            # If the hub cannot be reached, old files are better than none.
             if "folder" in fresh or "folder" not in answer:
                 answer = fresh
             if "folder" in fresh or (answer is fresh and fresh.get("status") in _DENIED):
-                replace_file(note, json.dumps(fresh).encode())
+                replace_file(cached, json.dumps(fresh).encode())
         if "folder" in answer:
             return answer
         if answer.get("status") in _DENIED:
@@ -117,8 +117,8 @@ class ModelFinder:
         )
 
 
-def _fresh_for(answer: Mapping[str, Any], model: OnHub) -> float:
-    """Seconds. A commit never changes, a branch or a tag may, and access may be granted at any time."""
+def _max_age(answer: Mapping[str, Any], model: OnHub) -> float:
+    """Return seconds. A commit never changes, a branch or a tag may, and access may be granted any time."""
     if "folder" not in answer:
         return 600
     return math.inf if re.fullmatch(r"[0-9a-f]{40}", model.revision or "") else 24 * 3600
@@ -145,12 +145,14 @@ def _ask_hub(python: str, words: list[str]) -> dict[str, Any]:
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
     found = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
-    paths = sorted(path for path in found if path.suffix == ".safetensors" or path.stat().st_size <= LARGEST)
+    paths = sorted(
+        path for path in found if path.suffix == ".safetensors" or path.stat().st_size <= MAX_BYTES
+    )
     return ((path.relative_to(folder).as_posix(), path.absolute()) for path in paths)
 
 
-def place(files: Files, folder: Path) -> None:
-    """Make a folder that holds these files. Only weights are links, since vLLM refuses some that lead out."""
+def write_files(files: Files, folder: Path) -> None:
+    """Copy the files into a folder. Only weights are symlinks: vLLM refuses some links that lead outside."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
@@ -165,10 +167,10 @@ def _bytes_of(content: Path | bytes) -> bytes:
 
 
 def fingerprint(files: Files) -> dict[str, str]:
-    """What changes with each file: its checksum, or for a large one its size and time."""
+    """Return a fingerprint of each file: its checksum, or for a large file its size and modification time."""
 
     def of(content: Path | bytes) -> str:
-        if isinstance(content, Path) and (status := content.stat()).st_size > _READ_WHOLE:
+        if isinstance(content, Path) and (status := content.stat()).st_size > _MAX_HASHED_BYTES:
             return f"{status.st_size} {status.st_mtime_ns}"
         return hashlib.sha256(_bytes_of(content)).hexdigest()
 

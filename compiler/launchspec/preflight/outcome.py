@@ -1,4 +1,4 @@
-"""What preflight finds out about one start."""
+"""The outcome of one dry start, and how it is read from the child process's answer."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ Range = tuple[int, int]  # low and high
 
 
 class UnknownError(Exception):
-    """A launch cannot be judged. That is no fault of the launch, so the others go on."""
+    """Preflight cannot reach a verdict on a launch. The launch may be fine, and the other launches go on."""
 
     def __init__(self, reason: str, hint: str = "") -> None:
         super().__init__(reason)
@@ -19,7 +19,7 @@ class UnknownError(Exception):
 
 
 class Outcome(NamedTuple):
-    """A verdict, with the bytes on the engine's fullest GPU. What is not known is None."""
+    """A verdict, with the bytes on the engine's fullest GPU. Unknown figures are None."""
 
     verdict: Verdict
     reason: str = ""
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 
 def read_answer(answer: Mapping[str, Any]) -> Outcome:
-    """The outcome of a dry start, which ended once with the least unseen memory and once with the most."""
+    """Combine a dry start's two results, with the least and the most uncounted memory, into one outcome."""
     least, most = answer["least"], answer["most"]
     skipped = list(answer["skipped"])
     if answer["libraries"]:
@@ -69,7 +69,7 @@ def _with_memory(outcome: Outcome, ranks: list[Mapping[str, Any]]) -> Outcome:
 def _with_capacity(outcome: Outcome, least: Mapping[str, Any], most: Mapping[str, Any]) -> Outcome:
     if least["tokens"] is None or not outcome.pool:
         return outcome
-    # Where vLLM refused the small pool it counted no tokens, so they follow from the bytes.
+    # If vLLM refused the small pool, it counted no tokens for it, so they are scaled by the bytes.
     share = outcome.pool[0] / max(1, outcome.pool[1])
     tokens = most.get("tokens") or int(least["tokens"] * share)
     concurrency = most.get("concurrency") or round(least["concurrency"] * share, 2)

@@ -1,4 +1,4 @@
-"""Preflight a project's launches, giving a result for each and the problems to show."""
+"""Preflight a project's launches: choose them, run each, and report the problems."""
 
 from __future__ import annotations
 
@@ -20,18 +20,18 @@ from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.lock.entries import is_in_lock
 from launchspec.preflight.dry_input import DryRunInput, dry_run_input
-from launchspec.preflight.dry_runner import Options, Starter
+from launchspec.preflight.dry_runner import DryRunner, Options
 from launchspec.preflight.outcome import Outcome, UnknownError
-from launchspec.preflight.spec_positions import places_of
+from launchspec.preflight.spec_positions import positions_of
 from launchspec.preflight.static_checks import recheck
 from launchspec.preflight.suggestions import Change, find_changes
 
 
-class Case(NamedTuple):
-    """A launch with its switches and start-time variables decided."""
+class LaunchCase(NamedTuple):
+    """A launch with values chosen for its switches and start-time variables."""
 
     launch: Launch
-    given: Mapping[str, str]  # what is not at its default
+    given: Mapping[str, str]  # the switches that were given a value
     values: Evaluated
 
     @property
@@ -40,13 +40,13 @@ class Case(NamedTuple):
 
 
 class Result(NamedTuple):
-    """What preflight says of one case."""
+    """Preflight's result for one case."""
 
-    case: Case
+    case: LaunchCase
     outcome: Outcome
     release: str | None = None
     changes: Sequence[Change] = ()
-    findings: Sequence[Problem] = ()  # by `generate`'s rules
+    findings: Sequence[Problem] = ()  # from the static checks
 
     def to_json(self) -> dict[str, Any]:
         launch, outcome = self.case.launch, self.outcome
@@ -68,34 +68,34 @@ class Result(NamedTuple):
         }
 
 
-def cases_of(launches: Sequence[Launch], given: Mapping[str, str], each_switch: bool = False) -> list[Case]:
-    """`given` holds switches and start-time variables. Each applies to the launches that have it."""
-    names = [_settable(launch) for launch in launches]
+def cases_of(
+    launches: Sequence[Launch], given: Mapping[str, str], each_switch: bool = False
+) -> list[LaunchCase]:
+    """Build the cases to run. Each switch or variable in `given` applies to the launches that have it."""
+    names = [_settable_names(launch) for launch in launches]
     for name in given:
-        if not any(name in own for own in names):
-            hint = suggest(name, {name for own in names for name in own}, "they have none")
+        if not any(name in settable for settable in names):
+            hint = suggest(name, {name for settable in names for name in settable}, "they have none")
             raise Rule.UNKNOWN_NAME.error(
                 f'none of these launches has a switch or variable "{name}"', hint=hint
             )
     cases = []
-    for launch, own in zip(launches, names, strict=True):
-        chosen = {name: text for name, text in given.items() if name in own}
+    for launch, settable in zip(launches, names, strict=True):
+        chosen = {name: text for name, text in given.items() if name in settable}
         for setting in chosen, *(_each_choice(launch, chosen) if each_switch else ()):
             switches = {name: text for name, text in setting.items() if name in launch.switches}
             # A variable may be a secret, so only switches are shown.
-            cases.append(Case(launch, switches, evaluate(launch, switches, setting)))
+            cases.append(LaunchCase(launch, switches, evaluate(launch, switches, setting)))
     return cases
 
 
-def _settable(launch: Launch) -> set[str]:
-    return {
-        *launch.switches,
-        *(part.name for _, setting in launch.late_settings for part in setting.variables()),
-    }
+def _settable_names(launch: Launch) -> set[str]:
+    read = {part.name for _, setting in launch.late_settings for part in setting.variables()}
+    return read | launch.switches.keys()
 
 
 def _each_choice(launch: Launch, chosen: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
-    """One switch at a time, off and at each of its choices."""
+    """Vary one switch at a time: off, and at each of its choices."""
     for name, switch in launch.switches.items():
         if name not in chosen:
             yield from (
@@ -104,34 +104,34 @@ def _each_choice(launch: Launch, chosen: Mapping[str, str]) -> Iterator[Mapping[
 
 
 def preflight(
-    cases: Sequence[Case], specs: str, options: Options, report: Report, progress: Callable[[str], None]
+    cases: Sequence[LaunchCase], specs: str, options: Options, report: Report, progress: Callable[[str], None]
 ) -> list[Result]:
-    """The result of each case. A launch that already has an error in `report` is refused for that."""
+    """Run each case. A launch that already has an error in `report` is refused for that error."""
     errors = {name: p for p in report.problems if p.severity == "error" for name in p.launches}
     if options.refresh or options.trust_remote_code:
-        cases = [case._replace(launch=_from_hub(case.launch)) for case in cases]
+        cases = [case._replace(launch=_without_locked_files(case.launch)) for case in cases]
     workers = options.jobs or _cores()
-    starter = Starter(options, workers, progress)
+    runner = DryRunner(options, workers, progress)
     pool = ThreadPoolExecutor(workers)
     try:
-        # Neighbours in this order can share a parent.
-        order = sorted(range(len(cases)), key=lambda index: _kind(cases[index].launch))
-        pending = {index: pool.submit(_judge, cases[index], Path(specs), options, starter) for index in order}
+        # Neighbours in this order can share a warm process.
+        order = sorted(range(len(cases)), key=lambda index: _process_key(cases[index].launch))
+        pending = {i: pool.submit(_try_case, cases[i], Path(specs), options, runner) for i in order}
         results = [pending[index].result() for index in range(len(cases))]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-        starter.close()
-    return [_reported(result, errors.get(result.case.launch.name), report) for result in results]
+        runner.close()
+    return [_report_result(result, errors.get(result.case.launch.name), report) for result in results]
 
 
-def _from_hub(launch: Launch) -> Launch:
-    """The launch without the lock's files, which have neither a tokenizer nor code. It keeps its commits."""
+def _without_locked_files(launch: Launch) -> Launch:
+    """Use the hub's files in place of the lock's, which have no tokenizer or code. Locked commits stay."""
     config = launch.model_config
     return replace(launch, model_config=None) if config and is_in_lock(config.folder or "") else launch
 
 
-def _reported(result: Result, error: Problem | None, report: Report) -> Result:
-    """Add a result's problems to the report. One cause gets one error, unless the second brings a remedy."""
+def _report_result(result: Result, error: Problem | None, report: Report) -> Result:
+    """Add a result's problems to the report. A second error for a launch is added only if it has a fix."""
     launch, outcome = result.case.launch, result.outcome
     for finding in result.findings:
         report.add(finding, launch)
@@ -148,26 +148,26 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _kind(launch: Launch) -> tuple[str, tuple[int, ...]]:
+def _process_key(launch: Launch) -> tuple[str, tuple[int, ...]]:
     return launch.vllm.release if launch.vllm else "", launch.gpu.card.capability if launch.gpu else ()
 
 
-def _judge(case: Case, specs: Path, options: Options, starter: Starter) -> Result:
+def _try_case(case: LaunchCase, specs: Path, options: Options, runner: DryRunner) -> Result:
     try:
         start = dry_run_input(case.launch, case.values, specs, options.python is not None)
     except UnknownError as error:
         return Result(case, Outcome("unknown", error.reason, error.hint))
-    release = starter.pythons.release(start.release)
-    outcome = _for_its_own_vllm(starter.outcome(start), start, case.launch, release)
-    changes = find_changes(start, outcome, starter.outcome) if outcome.verdict in ("refused", "tight") else []
+    release = runner.pythons.release(start.release)
+    outcome = _adjust_for_other_vllm(runner.outcome(start), start, case.launch, release)
+    changes = find_changes(start, outcome, runner.outcome) if outcome.verdict in ("refused", "tight") else []
     findings: list[Problem] = []
     with suppress(UnknownError):
-        findings = recheck(case.launch, case.values, starter.files(start)[start.model])
+        findings = recheck(case.launch, case.values, runner.files(start)[start.model])
     return Result(case, outcome, release, changes, findings)
 
 
-def _for_its_own_vllm(outcome: Outcome, start: DryRunInput, launch: Launch, release: str) -> Outcome:
-    """What an outcome says of the launch, where the vLLM that ran may not be the one that serves it."""
+def _adjust_for_other_vllm(outcome: Outcome, start: DryRunInput, launch: Launch, release: str) -> Outcome:
+    """Qualify an outcome if the vLLM that ran may differ from the one that will serve the launch."""
     skipped = (*outcome.not_looked_at, *start.not_looked_at)
     if launch.vllm and release_order(release) != release_order(start.release):
         skipped += (f"vLLM {start.release}, since --python has {release}",)
@@ -180,7 +180,7 @@ def _for_its_own_vllm(outcome: Outcome, start: DryRunInput, launch: Launch, rele
 def _problem(result: Result) -> Problem:
     case, outcome = result.case, result.outcome
     launch = case.launch
-    places = places_of(launch, case.values, outcome, (flag for c in result.changes for flag in c.settings))
+    places = positions_of(launch, case.values, outcome, (flag for c in result.changes for flag in c.settings))
     when = "".join(f" with {name}={text}" for name, text in case.given.items())
     if outcome.verdict == "unknown":
         message = f"it is unknown whether the launch starts{when}: {outcome.reason}"
@@ -195,9 +195,9 @@ def _problem(result: Result) -> Problem:
 
 
 def chosen_launches(specs: str, names: Sequence[str], allow_commands: bool, report: Report) -> list[Launch]:
-    """The launches with these names or patterns, or else all. What `generate` finds in them goes to `report`.
+    """Return the launches that match these names or patterns, or else all, and report their static findings.
 
-    Such a finding refuses its own launch, and the others go on. A malformed spec stops the run.
+    Such a finding refuses only its own launch. A malformed spec stops the run.
     """
     found = Report()
     project, _ = compile_partially(Folder(specs), allow_commands, found)
@@ -217,7 +217,7 @@ def chosen_launches(specs: str, names: Sequence[str], allow_commands: bool, repo
     wanted = {launch.name for launch in chosen.values()}
     for problem in found.problems:
         concerned = tuple(name for name in problem.launches if name in wanted)
-        # What the formula leaves open, preflight is about to settle.
+        # Skip pool-unknown, since preflight is about to measure the pool.
         if (concerned or not problem.launches) and problem.rule != str(Rule.POOL_UNKNOWN):
             report.add(problem._replace(launches=concerned))
     return list(chosen.values())
@@ -226,7 +226,7 @@ def chosen_launches(specs: str, names: Sequence[str], allow_commands: bool, repo
 def verdicts_for_bundle(
     launches: Sequence[Launch], specs: str, options: Options, report: Report, progress: Callable[[str], None]
 ) -> dict[str, dict[str, object]]:
-    """What a manifest records of each launch, at its defaults. A reason may name this machine's paths."""
+    """Return what a manifest records of each launch at its defaults. A reason could name local paths."""
     rows = (
         result.to_json() for result in preflight(cases_of(launches, {}), specs, options, report, progress)
     )

@@ -1,4 +1,4 @@
-"""The lines of a launch's specs that one of vLLM's messages concerns."""
+"""Find the lines of a launch's specs that one of vLLM's messages is about."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 from launchspec.preflight.dry_input import catalog_of
 from launchspec.preflight.outcome import Outcome
 
-_MOST_PLACES = 3
-_COMMON = ("all", "any", "auto", "cpu", "cuda", "full", "gpu", "main", "none", "off", "vllm")
-# vLLM's other words for a flag.
-_ALSO = {
+_MAX_POSITIONS = 3
+_COMMON_WORDS = ("all", "any", "auto", "cpu", "cuda", "full", "gpu", "main", "none", "off", "vllm")
+# Other words by which vLLM's messages refer to a flag.
+_SYNONYMS = {
     "tensor-parallel-size": r"tensor parallel\w*|tp size|world size|not divisible",
     "pipeline-parallel-size": r"pipeline parallel\w*|pp size|world size",
     "data-parallel-size": r"data parallel\w*|dp size",
@@ -33,37 +33,39 @@ _ALSO = {
 }
 
 
-def places_of(launch: Launch, values: Evaluated, outcome: Outcome, cured_by: Iterable[str]) -> list[Position]:
-    """First the flags whose change got it through, then what the message names, and else the model."""
+def positions_of(
+    launch: Launch, values: Evaluated, outcome: Outcome, fixed_by: Iterable[str]
+) -> list[Position]:
+    """Point at the flags whose change fixed the launch, then those in the message, or else the model."""
     serve = ServeFlags.of(values.serve, catalog_of(launch))
     serve.pop("model", None)
-    found = [serve[flag].at for flag in cured_by if flag in serve]
+    found = [serve[flag].at for flag in fixed_by if flag in serve]
     if outcome.verdict != "unknown":
-        found += (
-            at for _, at in sorted(_mentions(outcome.reason, serve | values.env), key=lambda hit: hit[0])
-        )
+        mentions = sorted(_mentions(outcome.reason, serve | values.env), key=lambda hit: hit[0])
+        found += (at for _, at in mentions)
     if not found:
         found.append(values.serve["model"].at if "model" in values.serve else launch.at)
     if launch.gpu and outcome.verdict != "unknown" and re.search(r"\bmemory\b|GPUs?\b", outcome.reason):
-        found = [*list(dict.fromkeys(found))[: _MOST_PLACES - 1], launch.gpu.at]
-    return list(dict.fromkeys(found))[:_MOST_PLACES]
+        found = [*list(dict.fromkeys(found))[: _MAX_POSITIONS - 1], launch.gpu.at]
+    return list(dict.fromkeys(found))[:_MAX_POSITIONS]
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     return re.sub(r"[\W_]+", " ", text.lower()).strip()
 
 
 def _mentions(message: str, settings: Mapping[str, Value]) -> Iterator[tuple[int, Position]]:
-    """Each setting whose name or value is in the message, with how early."""
-    text = _plain(message)
+    """Yield the offset in the message, and the position, of each setting whose name or value it mentions."""
+    text = _normalize(message)
     for name, value in settings.items():
-        words = [_plain(name), *([_ALSO[name]] if name in _ALSO else ()), *_telling_words(value)]
+        words = [_normalize(name), *_distinctive_words(value)]
+        words += [_SYNONYMS[name]] if name in _SYNONYMS else []
         if hit := re.search(rf"\b(?:{'|'.join(words)})\b", text):
             yield hit.start(), value.at
 
 
-def _telling_words(value: Value) -> list[str]:
+def _distinctive_words(value: Value) -> list[str]:
     leaves: list[object] = []
     map_leaves(value.data, leaves.append)
-    words = (_plain(leaf) for leaf in leaves if isinstance(leaf, str))
-    return [word for word in words if len(word) > 2 and not word.isdigit() and word not in _COMMON]
+    words = (_normalize(leaf) for leaf in leaves if isinstance(leaf, str))
+    return [word for word in words if len(word) > 2 and not word.isdigit() and word not in _COMMON_WORDS]

@@ -1,4 +1,4 @@
-"""Those of `generate`'s checks for which preflight knows more: the switches, and the hub's or local files."""
+"""Rerun the static checks with the switch values and the model files that preflight has."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from launchspec.preflight.model_files import Files
 def recheck(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
     def read(name: str) -> str | None:
         content = model.get(name)
-        return content.decode() if isinstance(content, bytes) else _read_here(str(content or ""))
+        return content.decode() if isinstance(content, bytes) else _read_local(str(content or ""))
 
     serve = ServeFlags.of(values.serve, catalog_of(launch))
     env, container = SectionValues(values.env), SectionValues(values.container)
@@ -32,13 +32,13 @@ def recheck(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
     at = launch.model_config.at if launch.model_config else serve["model"].at
     return [
         *check_chat_template(serve, read, at),
-        *check_tool_format(serve, read, _read_here),
+        *check_tool_format(serve, read, _read_local),
         *check_override_levels(serve, read, launch.serve.get("hf-overrides")),
-        *check_adapter_ranks(serve, _read_here),
+        *check_adapter_ranks(serve, _read_local),
         *check_machine(start),
     ]
 
 
-def _read_here(path: str) -> str | None:
-    """A relative path is from wherever vLLM is started, which is not known."""
+def _read_local(path: str) -> str | None:
+    """Read a file by its absolute path. A relative one is skipped, since vLLM's working folder is unknown."""
     return read_optional(Folder(Path("/")), path) if os.path.isabs(path) else None

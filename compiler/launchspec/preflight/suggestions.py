@@ -1,4 +1,4 @@
-"""Looks for a small change that gets a launch through, by trying each candidate in a dry start."""
+"""Search for a small change that lets a launch start, by trying each candidate in a dry start."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ Settings = Mapping[str, int | bool]
 
 
 class Change(NamedTuple):
-    """Settings of `serve` with which the launch was ok."""
+    """Settings of `serve` with which the launch passed."""
 
     settings: Settings
-    gpus: int | None = None  # where it takes more than before
+    gpus: int | None = None  # set if it needs more GPUs than before
 
     def __str__(self) -> str:
         text = " and ".join(f"{flag}: {str(value).lower()}" for flag, value in self.settings.items())
@@ -57,11 +57,11 @@ class _Search:
         return self._try(self._start.changed(settings)).verdict == "ok"
 
     def context(self, reason: str) -> Change | None:
-        """With -1, vLLM itself works out the longest. Where that fails too, its estimate is the start."""
+        """Find a context length that fits. With -1, vLLM computes the longest; else use its estimate."""
         estimate = re.search(r"estimated maximum model length is (\d+)", reason)
         longest = self._try(self._start.changed({"max-model-len": -1})).context
         longest = longest or (int(estimate[1]) if estimate else 0)
-        # Buffers follow the context, and some are made only after the pool, so that length may miss.
+        # Buffers grow with the context, and some are allocated after the pool, so that length may still fail.
         for length in (int(longest * share) for share in (1, 0.97, 0.8, 0.5)):
             settings = {"max-model-len": length // _SHORTEST_CONTEXT * _SHORTEST_CONTEXT}
             if length >= _SHORTEST_CONTEXT and self._passes(settings):
@@ -69,7 +69,7 @@ class _Search:
         return None
 
     def sequences(self, present: int | None) -> Change | None:
-        """The largest power of two that passes, by halving the span between the least and the present."""
+        """Find by bisection the largest power of two below the present max-num-seqs that passes."""
         below = present or self._start.serve.number("max-num-seqs") or 1024
         sizes = [2**power for power in range(20) if _FEWEST_SEQUENCES <= 2**power < below]
         if not sizes or not self._passes({"max-num-seqs": sizes[0]}):
@@ -91,7 +91,7 @@ class _Search:
         return next((Change(settings) for settings in candidates if self._passes(settings)), None)
 
     def _splits(self) -> Iterator[Settings]:
-        """Other ways to use the same GPUs, and then ways to use another number of them."""
+        """Yield other ways to split the model over the same GPUs, and then over another number of them."""
         tensor, gpus = self._tensor, self._tensor * self._pipeline
         if tensor > 1 and not self._start.serve.is_on("enable-expert-parallel"):
             yield {"enable-expert-parallel": True}

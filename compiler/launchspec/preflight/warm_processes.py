@@ -1,4 +1,4 @@
-"""The processes that have vLLM imported, each of which forks the dry starts that it suits."""
+"""Manage the warm processes, which have vLLM imported and fork a child for each dry start."""
 
 from __future__ import annotations
 
@@ -35,19 +35,19 @@ _SETTINGS = {
     "VLLM_HOST_IP": "127.0.0.1",
     "PATH": os.defpath,
 }
-_SCRATCH = (
+_SCRATCH_VARIABLES = (
     *("TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "HF_HOME", "VLLM_CACHE_ROOT", "VLLM_CONFIG_ROOT"),
     *("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"),
 )
-# What a Python of the user's may need to find its packages.
+# The variables that a Python named by --python may need to find its packages.
 _INHERITED = "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"
 
 
-class _Parent:
+class _WarmProcess:
     def __init__(self, python: str, first: Job, variables: Mapping[str, str], scratch: Path) -> None:
         self.python = python
         self._first = first
-        self._read: dict[str, Any] = {}
+        self._report: dict[str, Any] = {}  # what the import read, or its failure
         self._control, theirs = socket.socketpair()
         command = [python, "-c", _BOOT, str(Path(__file__).with_name("dry")), str(theirs.fileno())]
         with theirs, open(first["log"], "wb") as log:
@@ -64,29 +64,29 @@ class _Parent:
 
     def wait_for_import(self) -> None:
         try:
-            self._read = _exchange(self._control, self._first, max(_IMPORT_SECONDS, self._first["seconds"]))
+            self._report = _exchange(self._control, self._first, max(_IMPORT_SECONDS, self._first["seconds"]))
         except UnknownError as error:
-            self._read = {"failure": error.reason}
+            self._report = {"failure": error.reason}
 
-    def suits(self, job: Job) -> bool:
-        """Whether the import would have gone the same way for this job."""
-        if not self._read:
+    def can_run(self, job: Job) -> bool:
+        """Return whether importing vLLM would have gone the same way for this job."""
+        if not self._report:
             return False
-        if "failure" in self._read:
+        if "failure" in self._report:
             return bool(job["env"] == self._first["env"] and job["card"] == self._first["card"])
-        facts = ((kind, name) for kind in ("card", "env") for name in self._read[kind])
+        facts = ((kind, name) for kind in ("card", "env") for name in self._report[kind])
         return all(job[kind].get(name) == self._first[kind].get(name) for kind, name in facts)
 
     def fork(self) -> socket.socket:
-        if "failure" in self._read:
-            raise UnknownError(f"vLLM could not be imported: {self._read['failure']}")
+        if "failure" in self._report:
+            raise UnknownError(f"vLLM could not be imported: {self._report['failure']}")
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(OSError):  # if it has died, the exchange reports that
             socket.send_fds(self._control, [b"."], [theirs.fileno()])
         return ours
 
     def retire(self) -> None:
-        """Let it exit. The starts that it has forked run on."""
+        """Let the process exit. The dry starts that it has forked keep running."""
         self._control.close()
 
     def kill(self) -> None:
@@ -108,24 +108,24 @@ def _exchange(connection: socket.socket, job: Job, seconds: float) -> dict[str, 
     raise UnknownError("its process crashed")
 
 
-class Parents:
-    """Starts parents as jobs need them. Each takes 0.6 GB, so only the newest `limit` are kept."""
+class WarmProcesses:
+    """Starts warm processes as jobs need them. Each takes 0.6 GB, so only the newest `limit` are kept."""
 
     def __init__(self, scratch: Path, limit: int, own_python: bool) -> None:
         self._scratch = scratch
         self._limit = limit
         inherited = _INHERITED if own_python else ("HOME",)
         self._variables = {name: os.environ[name] for name in inherited if name in os.environ}
-        self._variables |= _SETTINGS | dict.fromkeys(_SCRATCH, str(scratch))
-        self._started: list[_Parent] = []
-        self._kept: list[_Parent] = []
+        self._variables |= _SETTINGS | dict.fromkeys(_SCRATCH_VARIABLES, str(scratch))
+        self._started: list[_WarmProcess] = []
+        self._kept: list[_WarmProcess] = []
         self._closed = False
         self._lock = threading.Lock()
         self._importing: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
     def run(self, python: str, job: Job) -> dict[str, Any]:
-        """The answer of a dry start. A crash or a time-out is an UnknownError."""
-        # Jobs that probably suit one parent wait for it, in place of starting one each.
+        """Run a dry start, and return its answer. A crash or a timeout raises UnknownError."""
+        # Jobs that can probably share a warm process wait for it, rather than starting one each.
         with self._importing[python, job["card"]["capability"]]:
             connection = self._fork(python, job) or self._fork_from_new(python, job)
         with connection:
@@ -133,23 +133,23 @@ class Parents:
 
     def _fork(self, python: str, job: Job) -> socket.socket | None:
         with self._lock:
-            return next((p.fork() for p in self._kept if p.python == python and p.suits(job)), None)
+            return next((p.fork() for p in self._kept if p.python == python and p.can_run(job)), None)
 
     def _fork_from_new(self, python: str, job: Job) -> socket.socket:
         with self._lock:
             if self._closed:
                 raise UnknownError("the run was interrupted")
-            parent = _Parent(python, job, self._variables, self._scratch)
-            self._started.append(parent)
-        parent.wait_for_import()
+            process = _WarmProcess(python, job, self._variables, self._scratch)
+            self._started.append(process)
+        process.wait_for_import()
         with self._lock:
-            self._kept.append(parent)
+            self._kept.append(process)
             if len(self._kept) > self._limit:
                 self._kept.pop(0).retire()
-            return parent.fork()
+            return process.fork()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for parent in self._started:
-                parent.kill()
+            for process in self._started:
+                process.kill()

@@ -1,4 +1,4 @@
-"""A dry start: vLLM's own code, run in a child process on stand-ins for all that lies below it.
+"""The dry start: vLLM's own start-up, run in a child process with stand-ins for the GPU and its libraries.
 
-It imports nothing from launchspec and keeps to Python 3.10, since it runs under the Python that has vLLM.
+This package runs under the Python that has vLLM, so it imports nothing from launchspec and keeps to 3.10.
 """

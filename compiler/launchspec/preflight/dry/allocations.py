@@ -1,4 +1,4 @@
-"""Runs torch's operators on stand-in tensors, and puts their results on the GPU."""
+"""Run torch's operators on stand-in tensors, and count their results as GPU memory."""
 
 from __future__ import annotations
 
@@ -21,24 +21,24 @@ _FILLS = {
 }
 
 
-def _some_number(tensor: Any) -> object:
+def _placeholder_number(tensor: Any) -> object:
     return 1.0 if tensor.is_floating_point() else tensor.dtype == torch.bool or 1
 
 
-def _answering(answer: bool) -> Callable[[Any], Any]:
+def _constant_tensor(answer: bool) -> Callable[[Any], Any]:
     return lambda tensor: known_values.stand_ins_for(torch.tensor(answer, device="cpu"))
 
 
-# What is made up where data is read that is not known: all is well, and nothing is amiss.
+# Made-up results for operators that read unknown data. They are chosen so that sanity checks pass.
 _READS: dict[Any, Callable[[Any], Any]] = {
-    **dict.fromkeys((aten._local_scalar_dense.default, aten.item.default), _some_number),
+    **dict.fromkeys((aten._local_scalar_dense.default, aten.item.default), _placeholder_number),
     **dict.fromkeys((aten.is_nonzero.default, aten.equal.default, aten.allclose.default), returning(True)),
-    aten.all.default: _answering(True),
-    aten.any.default: _answering(False),
+    aten.all.default: _constant_tensor(True),
+    aten.any.default: _constant_tensor(False),
     aten._unique2.default: lambda tensor: (tensor.new_empty(1),) * 3,
 }
-# Where these name a device, the caller knows whether the GPU or plain meta was meant.
-_PLACING = {aten.empty_like.default, aten.zeros_like.default}
+# If a call to one of these names a device, the caller decides between the GPU and plain meta.
+_LIKE_OPS = {aten.empty_like.default, aten.zeros_like.default}
 _layouts: dict[object, tuple[Any, Any, Any]] = {}
 
 
@@ -50,10 +50,10 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
             if not inputs:
                 return operator(*arguments, **keywords)
             result = _run(operator, arguments, keywords, inputs)
-            if not (operator in _PLACING and keywords.get("device")) and any(map(GPU.holds, inputs)):
+            if not (operator in _LIKE_OPS and keywords.get("device")) and any(map(GPU.contains, inputs)):
                 for tensor in _tensors((result,)):
                     if tensor.is_meta:
-                        GPU.take(tensor)
+                        GPU.allocate(tensor)
             return result
 
 
@@ -69,18 +69,18 @@ def _run(operator: Any, arguments: Any, keywords: Any, inputs: list[Any]) -> Any
     if operator is aten.copy_.default and arguments[0].is_meta:
         source = arguments[1]  # which may be a number
         known_values.write(
-            arguments[0], known_values.twin_of(source) if getattr(source, "is_meta", False) else source
+            arguments[0], known_values.host_view(source) if getattr(source, "is_meta", False) else source
         )
         return arguments[0]
-    changes = operator._schema.is_mutable
+    mutates = operator._schema.is_mutable
     if known_values.all_known(inputs) and operator.namespace == "aten":
         # A kernel that did nothing may have left data that is out of date, such as an index out of range.
         with contextlib.suppress(RuntimeError, IndexError):
-            if changes:
+            if mutates:
                 known_values.compute(operator, arguments, keywords)
             elif operator in _READS or (_makes_new_tensor(operator) and _stays_small(operator)):
                 return known_values.stand_ins_for(known_values.compute(operator, arguments, keywords))
-    elif changes and isinstance(arguments[0], torch.Tensor) and arguments[0].is_meta:
+    elif mutates and isinstance(arguments[0], torch.Tensor) and arguments[0].is_meta:
         known_values.write(arguments[0], None)
     if operator in _FILLS:
         return arguments[0]
@@ -89,7 +89,7 @@ def _run(operator: Any, arguments: Any, keywords: Any, inputs: list[Any]) -> Any
         return _READS[operator](arguments[0])
     result = _result_of(operator, arguments, keywords)
     if operator in _CONVERSIONS and result is not arguments[0] and known_values.all_known(inputs):
-        known_values.write(result, known_values.twin_of(arguments[0]))
+        known_values.write(result, known_values.host_view(arguments[0]))
     return result
 
 
@@ -101,7 +101,7 @@ def _stays_small(operator: Any) -> bool:
 
 
 def _result_of(operator: Any, arguments: Any, keywords: Any) -> Any:
-    """The operator's result. Layouts are remembered, since torch works them out slowly and layers repeat."""
+    """Return the operator's result. Layouts are cached: torch computes them slowly, and layers repeat."""
     if not _makes_new_tensor(operator):
         return operator(*arguments, **keywords)
     key = operator, _signature(arguments), _signature(tuple(keywords.items()))

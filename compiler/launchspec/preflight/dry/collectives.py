@@ -1,4 +1,4 @@
-"""One rank of a parallel engine, whose peers are taken to do as it does."""
+"""Fake the communication of a parallel engine. Each rank assumes that its peers do what it does."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from . import stub_libraries
 from .gpu import returning
 
 _COMMUNICATORS = "vllm.distributed.device_communicators"
-# Faster ways to all-reduce, which vLLM goes without where they are disabled.
+# Faster implementations of all-reduce, which vLLM skips if they are disabled.
 _OPTIONAL = {
     "custom_all_reduce": "CustomAllreduce",
     "symm_mem": "SymmMemCommunicator",
@@ -35,7 +35,7 @@ class _Disabled:
 
 
 class _Nccl(_Disabled):
-    """vLLM allocates the results of the other collectives itself."""
+    """Only all-reduce needs a result, since vLLM allocates those of the other collectives itself."""
 
     disabled = False
     nccl_version = 0
@@ -68,7 +68,7 @@ def install() -> None:
 
 
 def _use_plain_memory() -> None:
-    """For tensors that the ranks of a machine would map into one another."""
+    """Use ordinary tensors in place of symmetric memory, which a machine's ranks would share."""
 
     def rendezvous(tensor: Any, group: object) -> Any:
         handle: Any = stub_libraries.make("symmetric memory")

@@ -1,4 +1,4 @@
-"""One dry start, from the arguments to a scheduler with its KV pool."""
+"""Run one dry start, from the arguments to a scheduler with its KV pool."""
 
 from __future__ import annotations
 
@@ -12,23 +12,23 @@ from vllm.v1.engine.core import EngineCore
 from vllm.v1.executor.abstract import Executor
 
 from . import collectives, missing_files, skip_compile
-from .forks import Fork, leave
+from .forks import Fork, exit_now
 from .gpu import returning
 from .notes import NOTES
 from .ranks import Ranks
 from .serve_arguments import Serve, engine_config
 from .tensors import on_stand_in_gpu
 from .uncounted_memory import LEAST, MOST
-from .verdicts import Verdict, verdict_of
+from .verdicts import Failure, failure_of
 
 Result = dict[str, Any]
 
 
-class _Unsized(BaseException):
-    """The start has gone as far as it can without knowing the card."""
+class _UnknownCardSize(BaseException):
+    """The start cannot go on without knowing how much memory the card has."""
 
 
-class _Capacity(logging.Handler):
+class _CapacityLogReader(logging.Handler):
     """Reads the pool's tokens from vLLM's log, since that is the figure which users compare with."""
 
     tokens: int | None = None
@@ -43,33 +43,33 @@ class _Capacity(logging.Handler):
 
 
 class DryStart:
-    """After the profile run it goes on twice: in a fork with the most unseen memory, then with the least."""
+    """After profiling, a start continues twice: in a fork with the most uncounted memory, then the least."""
 
     def __init__(self, serve: Serve, job: dict[str, Any]) -> None:
         self._serve = serve
         self._job = job
-        self._capacity = _Capacity()
+        self._capacity = _CapacityLogReader()
         self._config: Any = None
         self._ranks: Ranks | None = None
         self._fork: Fork | None = None
-        self._with_most: Result | None = None
+        self._result_with_most: Result | None = None
 
     def run(self) -> Result:
-        verdict, unknown = None, {}
+        failure, unknown = None, {}
         try:
             self._start()
-        except _Unsized:
+        except _UnknownCardSize:
             unknown = {"pool": None}
         except BaseException as error:
             traceback.print_exc()
-            verdict = verdict_of(error)
-        ending = self._ending(verdict)
+            failure = failure_of(error)
+        summary = self._summary(failure)
         if self._fork and self._fork.inside:
-            self._fork.send(ending)
-            leave()
+            self._fork.send(summary)
+            exit_now()
         return {
-            "least": ending,
-            "most": self._with_most or ending,
+            "least": summary,
+            "most": self._result_with_most or summary,
             "figures": [figures._asdict() | unknown for figures in self._ranks.figures]
             if self._ranks
             else [],
@@ -78,9 +78,9 @@ class DryStart:
             "max_num_seqs": self._config and self._config.scheduler_config.max_num_seqs,
         }
 
-    def _ending(self, verdict: Verdict | None) -> Result:
-        if verdict:
-            return {"refused": verdict.refused, "reason": verdict.reason, "stage": verdict.stage}
+    def _summary(self, failure: Failure | None) -> Result:
+        if failure:
+            return {"refused": failure.refused, "reason": failure.reason, "stage": failure.stage}
         capacity, length = self._capacity, self._config.model_config.max_model_len
         return {"tokens": capacity.tokens, "concurrency": capacity.concurrency, "max_model_len": length}
 
@@ -88,7 +88,7 @@ class DryStart:
         arguments = self._serve.parse(self._job["arguments"])
         NOTES.stage = "config"
         if not current_platform.is_cuda():
-            raise Verdict(False, "this vLLM is not built for CUDA, or is told not to use it", NOTES.stage)
+            raise Failure(False, "this vLLM is not built for CUDA, or is told not to use it", NOTES.stage)
         missing_files.before_config(arguments, self._job["without_code"])
         config = self._config = engine_config(arguments)
         logger = logging.getLogger("vllm.v1")  # only now, since some releases reset logging with the config
@@ -96,7 +96,7 @@ class DryStart:
         logger.setLevel(logging.INFO)
         NOTES.stage = "model"
         missing_files.before_model(config)
-        skip_compile.compile_nothing()
+        skip_compile.disable_compilation()
         collectives.install()
         ranks = self._ranks = Ranks(config, self._job["sized"])
         size_pool = self._size_pool
@@ -119,11 +119,11 @@ class DryStart:
     def _size_pool(self, ranks: Ranks) -> Any:
         cache = self._config.cache_config
         if not self._job["sized"] and not (cache.kv_cache_memory_bytes or cache.num_gpu_blocks_override):
-            raise _Unsized
+            raise _UnknownCardSize
         ranks.branch()
         self._fork = Fork()
         if self._fork.inside:
             return ranks.call("assume", (MOST,))
-        self._with_most = self._fork.receive()
+        self._result_with_most = self._fork.receive()
         ranks.unbranch()
         return ranks.call("assume", (LEAST,))

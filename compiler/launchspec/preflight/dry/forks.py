@@ -1,4 +1,4 @@
-"""Forked copies of this process, each with a pipe back to it."""
+"""Fork this process, with a pipe between the copy and the original."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from multiprocessing import Pipe
 from typing import Any, NoReturn
 
 from .notes import NOTES
-from .verdicts import Verdict
+from .verdicts import Failure
 
 
 class Fork:
-    """Making one returns twice. `inside` tells the copy from the original."""
+    """Like `os.fork`, the constructor returns twice. `inside` is true in the copy."""
 
     def __init__(self) -> None:
         outer, inner = Pipe()
@@ -33,14 +33,14 @@ class Fork:
             return self._pipe.recv()
         except (EOFError, ConnectionError):
             if self.inside:
-                leave()
-            raise Verdict(False, "a process of the dry start crashed", NOTES.stage) from None
+                exit_now()
+            raise Failure(False, "a process of the dry start crashed", NOTES.stage) from None
 
     def wait(self) -> None:
         os.waitpid(self._process, 0)
 
 
-def leave() -> NoReturn:
+def exit_now() -> NoReturn:
     """End this process at once. torch would take seconds to shut down."""
     sys.stdout.flush()
     sys.stderr.flush()

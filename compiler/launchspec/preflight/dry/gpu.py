@@ -1,4 +1,4 @@
-"""The stand-in GPU: what NVML, torch and Triton say of it, and the count of its memory."""
+"""The stand-in GPU: its properties as NVML, torch and Triton report them, and the count of its memory."""
 
 from __future__ import annotations
 
@@ -15,30 +15,30 @@ from . import stub_libraries
 MIB = 2**20
 GIB = 2**30
 _BLOCK = 512  # what torch's allocator rounds up to
-# What the system itself keeps of a memory that it shares with the GPU.
+# What the operating system keeps for itself where the GPU shares the host's memory.
 _SYSTEM_SHARE = 3 * GIB
 
 
 class _Storage(NamedTuple):
     size: int
     number: int
-    reference: object  # a weak one, which says when it is freed
+    reference: object  # a weak reference, whose callback runs when the storage is freed
 
 
 class Gpu:
-    """A card and what is on it."""
+    """A card's properties, and the tensors that are allocated on it."""
 
     def __init__(self) -> None:
         self.card: dict[str, Any] = {}
-        self.asked: set[str] = set()  # the facts of the card that were read
+        self.facts_read: set[str] = set()
         self.count = 1
         self.live = 0
         self.peak = 0
-        self.taken = 0  # storages, ever
+        self.allocations = 0  # the number of storages ever allocated
         self._storages: dict[int, _Storage] = {}
 
     def fact(self, name: str) -> Any:
-        self.asked.add(name)
+        self.facts_read.add(name)
         return self.card[name]
 
     @property
@@ -51,10 +51,10 @@ class Gpu:
         return int(self.fact("memory_bytes"))
 
     @property
-    def room(self) -> int:
-        """What is free once CUDA has started."""
+    def usable(self) -> int:
+        """The bytes that are free once CUDA has started."""
         # A CUDA context grows with the multiprocessors, to 520 MiB on an H100. For cards of other
-        # kinds this is a low guess, so that it refuses nothing.
+        # kinds this is a low guess, so that it causes no false refusal.
         each = 3.9 if self.capability[0] in (9, 10) else 2.5
         context = int(each * self.fact("multiprocessors") * MIB)
         return self.total - context - _SYSTEM_SHARE * bool(self.fact("integrated"))
@@ -62,14 +62,14 @@ class Gpu:
     @property
     def free(self) -> int:
         """It may be negative: no allocation fails, so that a refusal can say how much is needed in all."""
-        return self.room - self.live
+        return self.usable - self.live
 
-    def holds(self, tensor: Any) -> bool:
-        """Whether a meta tensor stands for one on the GPU. vLLM also has meta tensors of its own."""
+    def contains(self, tensor: Any) -> bool:
+        """Return whether a meta tensor stands for one on the GPU. vLLM also has meta tensors of its own."""
         return tensor.untyped_storage()._cdata in self._storages
 
-    def take(self, tensor: Any, takes_memory: bool = True) -> None:
-        """Put a meta tensor on the GPU, until its storage is freed."""
+    def allocate(self, tensor: Any, takes_memory: bool = True) -> None:
+        """Count a meta tensor as being on the GPU, until its storage is freed."""
         storage = tensor.untyped_storage()
         key = storage._cdata
         if key in self._storages:
@@ -79,13 +79,13 @@ class Gpu:
         def release(_: object) -> None:
             self.live -= self._storages.pop(key).size
 
-        self.taken += 1
-        self._storages[key] = _Storage(size, self.taken, weakref.ref(storage, release))
+        self.allocations += 1
+        self._storages[key] = _Storage(size, self.allocations, weakref.ref(storage, release))
         self.live += size
         self.peak = max(self.peak, self.live)
 
     def stop_counting(self, since: int) -> None:
-        """Have the storages that were taken after that many take no memory."""
+        """Stop counting the memory of the storages that came after the first `since` allocations."""
         for key, storage in list(self._storages.items()):
             if storage.number > since and key in self._storages:
                 self._storages[key] = storage._replace(size=0)
@@ -99,16 +99,16 @@ GPU = Gpu()
 
 
 def returning(value: object) -> Callable[..., Any]:
-    """A function that takes anything, and does nothing but return this."""
+    """Make a function that accepts any arguments and returns `value`."""
     return lambda *arguments, **keywords: value
 
 
-def _asking(answer: Callable[[], object]) -> Callable[..., Any]:
+def _calling(answer: Callable[[], object]) -> Callable[..., Any]:
     return lambda *arguments, **keywords: answer()
 
 
-class _Idle:
-    """A stream, an event, a graph or a scope: all work is done as soon as it is asked for."""
+class _NoOp:
+    """A stream, an event, a graph or a context manager that does nothing: all work finishes at once."""
 
     cuda_stream = 0
     device = torch.device("cuda:0")
@@ -116,7 +116,7 @@ class _Idle:
     def __init__(self, *arguments: object, **keywords: object) -> None:
         pass
 
-    def __enter__(self) -> _Idle:
+    def __enter__(self) -> _NoOp:
         return self
 
     def __exit__(self, *details: object) -> None:
@@ -129,7 +129,7 @@ class _Idle:
 
 
 class _Properties:
-    """What `torch.cuda.get_device_properties` gives. A fact counts as asked only once it is read."""
+    """The result of `torch.cuda.get_device_properties`. A fact enters `facts_read` only when it is read."""
 
     name = property(lambda _: GPU.fact("device_name"))
     major = property(lambda _: GPU.capability[0])
@@ -146,23 +146,23 @@ class _Properties:
     uuid = "GPU-0"
 
 
-def answer_for_cuda() -> None:
-    _answer_for_nvml()
-    _answer_for_torch()
+def patch_cuda() -> None:
+    _patch_nvml()
+    _patch_torch()
 
 
-def _answer_for_nvml() -> None:
+def _patch_nvml() -> None:
     stub_libraries.ANSWERS.update(
-        nvmlDeviceGetCount=_asking(lambda: GPU.count),
-        nvmlDeviceGetCudaComputeCapability=_asking(lambda: GPU.capability),
-        nvmlDeviceGetName=_asking(lambda: GPU.fact("device_name")),
-        nvmlDeviceGetMemoryInfo=_asking(lambda: SimpleNamespace(total=GPU.total, free=GPU.free)),
+        nvmlDeviceGetCount=_calling(lambda: GPU.count),
+        nvmlDeviceGetCudaComputeCapability=_calling(lambda: GPU.capability),
+        nvmlDeviceGetName=_calling(lambda: GPU.fact("device_name")),
+        nvmlDeviceGetMemoryInfo=_calling(lambda: SimpleNamespace(total=GPU.total, free=GPU.free)),
         nvmlDeviceGetUUID=returning("GPU-0"),
         nvmlSystemGetConfComputeState=returning(SimpleNamespace(ccFeature=0)),
     )
 
 
-def _answer_for_torch() -> None:
+def _patch_torch() -> None:
     def statistics() -> dict[str, int]:
         kinds = "allocated_bytes", "reserved_bytes"
         return {f"{kind}.all.{when}": size for kind in kinds for when, size in _now_and_peak()}
@@ -170,19 +170,19 @@ def _answer_for_torch() -> None:
     idle = "Stream Event stream current_stream default_stream device_index CUDAGraph graph"
     silent = "set_device set_device_index set_stream synchronize empty_cache manual_seed_all _lazy_init init"
     answers: dict[str, object] = {
-        **dict.fromkeys(idle.split(), _Idle),
+        **dict.fromkeys(idle.split(), _NoOp),
         **dict.fromkeys(silent.split(), returning(None)),
         **dict.fromkeys(("current_device", "current_device_index"), returning(0)),
-        **dict.fromkeys(("device_count", "_device_count_nvml"), _asking(lambda: GPU.count)),
-        **dict.fromkeys(("mem_get_info", "get_memory_info"), _asking(lambda: (GPU.free, GPU.total))),
-        **dict.fromkeys(("memory_allocated", "memory_reserved"), _asking(lambda: GPU.live)),
-        **dict.fromkeys(("max_memory_allocated", "max_memory_reserved"), _asking(lambda: GPU.peak)),
-        "memory_stats": _asking(statistics),
+        **dict.fromkeys(("device_count", "_device_count_nvml"), _calling(lambda: GPU.count)),
+        **dict.fromkeys(("mem_get_info", "get_memory_info"), _calling(lambda: (GPU.free, GPU.total))),
+        **dict.fromkeys(("memory_allocated", "memory_reserved"), _calling(lambda: GPU.live)),
+        **dict.fromkeys(("max_memory_allocated", "max_memory_reserved"), _calling(lambda: GPU.peak)),
+        "memory_stats": _calling(statistics),
         "reset_peak_memory_stats": GPU.reset_peak,
-        "get_device_capability": _asking(lambda: GPU.capability),
-        "get_device_name": _asking(lambda: GPU.fact("device_name")),
+        "get_device_capability": _calling(lambda: GPU.capability),
+        "get_device_name": _calling(lambda: GPU.fact("device_name")),
         "get_device_properties": returning(_Properties()),
-        "is_bf16_supported": _asking(lambda: GPU.capability >= (8, 0)),
+        "is_bf16_supported": _calling(lambda: GPU.capability >= (8, 0)),
         "is_available": lambda: stub_libraries.called_by_vllm(),
         "is_current_stream_capturing": returning(False),
         "graph_pool_handle": returning((0, 1)),
@@ -190,7 +190,7 @@ def _answer_for_torch() -> None:
     }
     for module in torch.cuda, torch.accelerator:
         vars(module).update(answers)
-    torch.cuda.device = torch.Stream = torch.Event = _Idle
+    torch.cuda.device = torch.Stream = torch.Event = _NoOp
     torch.version.cuda = "13.0"
     torch._C._accelerator_setAllocatorSettings = returning(None)
     torch._C._cuda_getAllocatorBackend = returning("native")
@@ -202,7 +202,7 @@ def _answer_for_torch() -> None:
             return generator()
 
     torch.Generator = AnyGenerator
-    # vLLM asks the host how much is free where the two share their memory. This host's figure means nothing.
+    # On an integrated GPU, vLLM asks psutil for the free memory. This host's figure would mean nothing.
     psutil.virtual_memory = lambda: (
         SimpleNamespace(total=GPU.total, available=GPU.free)
         if GPU.fact("integrated")
@@ -214,8 +214,8 @@ def _now_and_peak() -> tuple[tuple[str, int], ...]:
     return ("current", GPU.live), ("peak", GPU.peak)
 
 
-def answer_for_triton() -> None:
-    """Triton has an active driver, and a kernel's launch does nothing."""
+def patch_triton() -> None:
+    """Give Triton an active driver, and make a kernel's launch do nothing."""
     unset = lambda name, default=None: default  # noqa: E731
     stub_libraries.ANSWERS.update(getenv=unset, getenv_bool=unset)
     import triton
@@ -232,7 +232,7 @@ def answer_for_triton() -> None:
     driver = SimpleNamespace(
         get_current_target=lambda: GPUTarget("cuda", GPU.capability[0] * 10 + GPU.capability[1], 32),
         get_current_device=returning(0),
-        get_active_torch_device=returning(_Idle.device),
+        get_active_torch_device=returning(_NoOp.device),
         get_benchmarker=returning(None),
         utils=SimpleNamespace(get_device_properties=properties),
     )

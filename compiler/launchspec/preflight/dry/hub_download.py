@@ -1,4 +1,4 @@
-"""Fetches the small files of a model from the hub. It is a script, run by the Python that has vLLM.
+"""Download a model's small files from the hub. This is a script, run by the Python that has vLLM.
 
 Its arguments are a repository, a revision and the patterns of the files. It prints one JSON object: the
 `folder` that holds them and the names of the repository's `weights`, or else a `failure`.
@@ -11,7 +11,7 @@ import sys
 from fnmatch import fnmatch
 from importlib import import_module
 
-LARGEST = 64 * 2**20  # a large tokenizer has half of that
+MAX_BYTES = 64 * 2**20  # a large tokenizer has half of that
 
 
 def fetch(repository: str, revision: str | None, patterns: list[str]) -> dict[str, object]:
@@ -23,7 +23,7 @@ def fetch(repository: str, revision: str | None, patterns: list[str]) -> dict[st
     wanted = [
         name
         for name, size in sizes.items()
-        if size <= LARGEST and any(fnmatch(name, p) and name.count("/") == p.count("/") for p in patterns)
+        if size <= MAX_BYTES and any(fnmatch(name, p) and name.count("/") == p.count("/") for p in patterns)
     ]
     if not wanted:
         return {"failure": "it has no config.json"}

@@ -1,4 +1,4 @@
-"""Keeps vLLM's code from reaching out of a dry start by accident. It is no sandbox for hostile code."""
+"""Keep vLLM's code from reaching outside a dry start by accident. This is not a sandbox for hostile code."""
 
 from __future__ import annotations
 
@@ -18,14 +18,17 @@ def forbid_connections() -> None:
         raise ConnectionRefusedError("a dry start opens no connection")
 
     sys.addaudithook(lambda event, arguments: refuse() if event in _CONNECTING else None)
-    # ZeroMQ's sockets are its own, which Python does not audit.
+    # ZeroMQ opens its sockets in C, where Python's audit hook does not see them.
     with contextlib.suppress(ImportError):
         zmq = import_module("zmq")
         zmq.Socket.bind = zmq.Socket.connect = refuse
 
 
-def keep_to_this_process() -> None:
-    """Another program would have no stand-ins and could connect, and shared memory would outlive the run."""
+def forbid_subprocesses() -> None:
+    """Forbid other programs, and make shared memory private.
+
+    Another program would have no stand-ins and could connect, and shared memory would outlive the run.
+    """
 
     def refuse(event: str, arguments: object) -> None:
         if event in _STARTING:

@@ -1,7 +1,7 @@
-"""The warm parent: imports vLLM once, and forks a dry start for each connection that it is handed.
+"""The warm process: import vLLM once, and fork a dry start for each connection that launchspec passes in.
 
-It and its children talk to launchspec in lines of JSON. The first job's card and variables are in force while
-it imports. It then says which of them were read, since only jobs that agree on those may use it.
+This process and its children exchange lines of JSON with launchspec. The first job's card and variables apply
+during the import. The process reports which of them were read: only jobs that agree on those may reuse it.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ from typing import Any, NoReturn
 
 from . import isolation
 
-# Imported ahead, since most launches need them and each fork would pay again.
-_COMMON = (
+# Most launches need these, and each fork would otherwise import them again.
+_PRELOADED = (
     *("v1.worker.gpu_worker", "v1.worker.gpu_model_runner", "v1.worker.gpu.model_runner"),
     *("model_executor.models.llama", "model_executor.models.qwen3_moe", "model_executor.models.qwen3_5"),
     *("v1.attention.backends.flash_attn", "v1.attention.backends.triton_attn"),
@@ -39,7 +39,7 @@ def main(descriptor: str) -> None:
     isolation.forbid_connections()
     try:
         with _recording_variables() as read:
-            serve, gpu = _import_vllm(first["card"])
+            serve, gpu = import_vllm(first["card"])
     except BaseException as error:
         traceback.print_exc()
         _send(control, {"failure": f"{type(error).__name__}: {error}"})
@@ -48,7 +48,8 @@ def main(descriptor: str) -> None:
         os.environ.pop(name, None)
     gc.freeze()
     _send(
-        control, {"release": sys.modules["vllm"].__version__, "env": sorted(read), "card": sorted(gpu.asked)}
+        control,
+        {"release": sys.modules["vllm"].__version__, "env": sorted(read), "card": sorted(gpu.facts_read)},
     )
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
@@ -59,7 +60,7 @@ def main(descriptor: str) -> None:
     os._exit(0)
 
 
-def _import_vllm(card: dict[str, Any]) -> tuple[Any, Any]:
+def import_vllm(card: dict[str, Any]) -> tuple[Any, Any]:
     found = importlib.util.find_spec("vllm")
     if not (found and found.origin):
         raise ImportError("No module named 'vllm'")
@@ -67,16 +68,16 @@ def _import_vllm(card: dict[str, Any]) -> tuple[Any, Any]:
 
     stub_libraries.install()
     gpu.GPU.card = card
-    gpu.answer_for_triton()
-    # Before torch.cuda gives the stand-in's answers, so that torch sets itself up as for a CPU.
+    gpu.patch_triton()
+    # Import this before torch.cuda is patched, so that torch sets itself up as for a CPU.
     import_module("torch._dynamo")
-    gpu.answer_for_cuda()
+    gpu.patch_cuda()
     operators.install(Path(found.origin).parent)
     from . import serve_arguments
 
     serve = serve_arguments.Serve()
-    for name in _COMMON:
-        # One that this release lacks, or cannot import, matters only to a launch that needs it.
+    for name in _PRELOADED:
+        # A module that is missing or fails to import matters only to a launch that needs it.
         with contextlib.suppress(Exception):
             import_module(f"vllm.{name}")
     with contextlib.suppress(Exception):
@@ -89,7 +90,7 @@ def _import_vllm(card: dict[str, Any]) -> tuple[Any, Any]:
 
 def _run_job(connection: socket.socket, serve: Any, gpu: Any) -> NoReturn:
     from .engine import DryStart
-    from .forks import leave
+    from .forks import exit_now
 
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -98,21 +99,21 @@ def _run_job(connection: socket.socket, serve: Any, gpu: Any) -> NoReturn:
         log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
         for stream in 1, 2:
             os.dup2(log, stream)
-        isolation.keep_to_this_process()
+        isolation.forbid_subprocesses()
         os.chdir(job["folder"])
         os.environ.update(job["env"])
         gpu.card, gpu.count = job["card"], job["gpus"]
-        _forget_gpu_count()
+        forget_gpu_count()
         _send(connection, DryStart(serve, job).run())
     except BaseException:
         traceback.print_exc()
-    leave()
+    exit_now()
 
 
-def _forget_gpu_count() -> None:
+def forget_gpu_count() -> None:
     for name in "vllm.platforms.cuda", "vllm.utils.torch_utils":
-        if remembering := getattr(sys.modules[name], "_cuda_device_count_stateless", None):
-            remembering.cache_clear()
+        if cached := getattr(sys.modules[name], "_cuda_device_count_stateless", None):
+            cached.cache_clear()
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Lets vLLM build a model whose weights, and perhaps whose tokenizer and own code, are not here."""
+"""Let vLLM build a model without its weights, and if need be without its tokenizer and remote code."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from vllm.multimodal import MULTIMODAL_REGISTRY
 
 from .gpu import returning
 from .notes import NOTES
-from .verdicts import passing_over, verdict_of
+from .verdicts import failure_of, with_fallback
 
 _TOKENIZERS = "tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "tekken.json", "spiece.model"
 _PROCESSORS = "preprocessor_config.json", "processor_config.json"
@@ -25,7 +25,7 @@ _PROCESSORS = "preprocessor_config.json", "processor_config.json"
 
 def before_config(arguments: argparse.Namespace, folders_without_code: list[str]) -> None:
     for folder in folders_without_code:
-        _do_without_code(Path(folder))
+        _drop_remote_code(Path(folder))
     tokenizer = Path(arguments.tokenizer or arguments.model)
     if not arguments.skip_tokenizer_init and not any((tokenizer / name).exists() for name in _TOKENIZERS):
         arguments.skip_tokenizer_init = True
@@ -36,21 +36,23 @@ def before_config(arguments: argparse.Namespace, folders_without_code: list[str]
         NOTES.skipped.add("the tokenizer, whose files are not here")
 
 
-def _do_without_code(folder: Path) -> None:
-    """Take the built-in classes in place of the repository's own, or else hold its config as it is."""
+def _drop_remote_code(folder: Path) -> None:
+    """Use the built-in classes in place of the repository's own, or else a generic config class."""
     for path in folder.glob("*config.json"):
         settings = json.loads(path.read_bytes())
-        if not (isinstance(settings, dict) and isinstance(own := settings.pop("auto_map", None), dict)):
+        if not (isinstance(settings, dict) and isinstance(classes := settings.pop("auto_map", None), dict)):
             continue
         path.write_text(json.dumps(settings))
         NOTES.skipped.add("the model's own code, which runs only with --trust-remote-code")
-        NOTES.tokenizer_left_out |= "AutoTokenizer" in own
+        NOTES.tokenizer_left_out |= "AutoTokenizer" in classes
         if path.name == "config.json":
-            NOTES.own_classes_left_out.update(own)
-            _hold_plainly(str(settings.get("model_type")), str(own.get("AutoConfig")).rpartition(".")[2])
+            NOTES.own_classes_left_out.update(classes)
+            _register_config(
+                str(settings.get("model_type")), str(classes.get("AutoConfig")).rpartition(".")[2]
+            )
 
 
-def _hold_plainly(model_type: str, class_name: str) -> None:
+def _register_config(model_type: str, class_name: str) -> None:
     registered = import_module("vllm.transformers_utils.config")._CONFIG_REGISTRY
     if model_type not in transformers.CONFIG_MAPPING and model_type not in registered:
         plain = type(class_name, (transformers.PretrainedConfig,), {"model_type": model_type})
@@ -64,7 +66,7 @@ def before_model(config: Any) -> None:
     if model.is_multimodal_model and _takes_media(model):
         has_processor = any(Path(model.model, name).exists() for name in _PROCESSORS)
         if model.skip_tokenizer_init or not has_processor:
-            _leave_encoder_out(config)
+            _skip_encoder(config)
 
 
 def _takes_media(model: Any) -> bool:
@@ -75,11 +77,11 @@ def _takes_media(model: Any) -> bool:
         return True
 
 
-def _leave_encoder_out(config: Any) -> None:
-    """The encoder is built and weighed, but it cannot be run without the processor's files."""
+def _skip_encoder(config: Any) -> None:
+    """Skip running the encoder, which needs the processor's files. Its weights are still counted."""
     what = "the activations of the image or audio encoder, whose processor's files are not here"
-    passing_over(what, _check_encoder_budget, returning(None))(config)
-    NOTES.guessed = NOTES.passed_over = False  # no tensor has been made yet
+    with_fallback(what, _check_encoder_budget, returning(None))(config)
+    NOTES.guessed = NOTES.step_failed = False  # no tensor has been made yet
     NOTES.skipped.add(what)
     NOTES.encoder_left_out = True
     if hasattr(MULTIMODAL_REGISTRY, "supports_multimodal_inputs"):
@@ -89,7 +91,7 @@ def _leave_encoder_out(config: Any) -> None:
 
 
 def _check_encoder_budget(config: Any) -> None:
-    """vLLM's check that a batch holds one image, for the models whose config alone gives an image's size."""
+    """Run vLLM's check that one image fits in a batch, if the config alone gives an image's size."""
     model = config.model_config
     info = MULTIMODAL_REGISTRY.get_processing_info(model)
     counts = {kind: 1 for kind, limit in info.allowed_mm_limits.items() if limit}
@@ -99,7 +101,7 @@ def _check_encoder_budget(config: Any) -> None:
 
 
 class _FirstWeight(BaseException):
-    """A loader has done its checks, and would now open a file."""
+    """A loader has finished its checks, and is about to open a file."""
 
 
 def _load_no_weights(load_format: str) -> None:
@@ -107,7 +109,7 @@ def _load_no_weights(load_format: str) -> None:
     real, dummy = loaders.get(load_format), dummy_loader.DummyModelLoader
     for name in "initialize_dummy_weights", "initialize_single_dummy_weight":
         setattr(dummy_loader, name, returning(None))
-    _forgive_quantization()
+    _tolerate_quantization_faults()
     if real is None or real is dummy:
         return
 
@@ -134,15 +136,15 @@ def _run_checks_of(loader: Any, model: Any, model_config: Any) -> None:
     except _FirstWeight:
         return
     except Exception as error:
-        if verdict_of(error).refused:
+        if failure_of(error).refused:
             raise
 
 
-def _forgive_quantization() -> None:
-    """Where a method needs a hollow library or real weights, the step is passed over and noted."""
+def _tolerate_quantization_faults() -> None:
+    """Skip and note each quantization step that needs a stubbed library or real weights."""
     process = base_loader.process_weights_after_loading
 
-    def process_forgivingly(model: Any, *arguments: Any, **keywords: Any) -> None:
+    def process_tolerantly(model: Any, *arguments: Any, **keywords: Any) -> None:
         layers = {
             id(method): layer for layer in model.modules() if (method := getattr(layer, "quant_method", None))
         }
@@ -150,15 +152,15 @@ def _forgive_quantization() -> None:
             method, name = layer.quant_method, type(layer.quant_method).__name__
             if step := getattr(method, "process_weights_after_loading", None):
                 what = f"the layout that {name} gives the weights"
-                method.process_weights_after_loading = passing_over(what, step, returning(None))
+                method.process_weights_after_loading = with_fallback(what, step, returning(None))
             if isinstance(layer, LinearBase):
-                method.apply = passing_over(f"the workspace of {name}", method.apply, _product)
+                method.apply = with_fallback(f"the workspace of {name}", method.apply, _empty_output)
         process(model, *arguments, **keywords)
 
-    base_loader.process_weights_after_loading = process_forgivingly
+    base_loader.process_weights_after_loading = process_tolerantly
 
 
-def _product(layer: Any, x: Any, *rest: object, **named: object) -> Any:
+def _empty_output(layer: Any, x: Any, *rest: object, **named: object) -> Any:
     # The input may be quantized already.
     shape, dtype = (x.orig_shape, x.orig_dtype) if hasattr(x, "orig_shape") else (x.shape, x.dtype)
     width = getattr(layer, "output_size_per_partition", layer.output_size)

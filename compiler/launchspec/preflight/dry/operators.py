@@ -1,4 +1,4 @@
-"""vLLM's own operators. The compiled ones are declared and never run; those in Python run as they are."""
+"""Stand in for vLLM's operators. Compiled ones are declared and never run; those in Python run unchanged."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from . import stub_libraries
 from .gpu import GPU, returning
 from .notes import NOTES
 from .operator_schemas import read_schemas
-from .verdicts import passing_over
+from .verdicts import with_fallback
 
 # One library declares these four, and its text does not say which operator is in which.
 _MAIN_NAMESPACES = "_C", "_C_cache_ops", "_C_cuda_utils", "_C_custom_ar"
-# Questions to the compiled code, answered as vLLM's csrc does for a capability such as 90.
+# Capability queries, answered as vLLM's csrc does. A capability is a number such as 90.
 _SUPPORT: dict[str, Callable[[int], bool]] = {
     "cutlass_scaled_mm_supports_fp8": lambda capability: capability >= 89,
     "cutlass_scaled_mm_supports_block_fp8": lambda capability: capability >= 90,
@@ -44,7 +44,7 @@ def install(package: Path) -> None:
     for name, answer in _SUPPORT.items():
         setattr(torch.ops._C, name, answer)
     _keep_python_bodies()
-    _answer_for_libraries()
+    _set_library_answers()
 
 
 def _declare(namespace: str, schemas: list[str]) -> None:
@@ -58,7 +58,7 @@ def _declare(namespace: str, schemas: list[str]) -> None:
 
 
 def _keep_python_bodies() -> None:
-    """torch would call an operator's fake for meta tensors, and so skip its checks and its workspace."""
+    """Record each operator's body. For meta tensors torch calls the fake, without checks or workspace."""
     register = torch.library.Library.impl
 
     def impl(
@@ -76,22 +76,22 @@ def _keep_python_bodies() -> None:
     torch.library.Library.impl = impl
 
 
-def stand_in_for(operator: Any, watching: Callable[[], Any]) -> Callable[..., Any] | None:
-    """What runs in an operator's place, or None for torch's own. `watching` is the scope for a body."""
+def stand_in_for(operator: Any, scope: Callable[[], Any]) -> Callable[..., Any] | None:
+    """Return the function that replaces an operator, or None for torch's own. A body runs inside `scope`."""
     name = getattr(operator, "overloadpacket", operator)._qualified_op_name
     if body := _bodies.get(name):
 
         def run(*arguments: Any, **keywords: Any) -> Any:
-            with watching():
+            with scope():
                 return body(*arguments, **keywords)
 
-        return passing_over(f"the workspace of {name}", run, _by_fake(operator))
+        return with_fallback(f"the workspace of {name}", run, _fake_kernel(operator))
     if name.partition("::")[0] not in _namespaces:
         return None
-    return _RESULTS.get(name.partition("::")[2]) or _by_fake(operator)
+    return _RESULTS.get(name.partition("::")[2]) or _fake_kernel(operator)
 
 
-def _by_fake(operator: Any) -> Callable[..., Any]:
+def _fake_kernel(operator: Any) -> Callable[..., Any]:
     overload = getattr(operator, "default", operator)
     if not overload._schema.returns:
         return returning(None)
@@ -113,7 +113,7 @@ def _top_experts(scores: Any, groups: int, top_groups: int, top: int, *rest: obj
 
 def _view_of_host_memory(tensor: Any) -> Any:
     view = torch.empty_like(tensor, device="meta")
-    GPU.take(view, takes_memory=False)
+    GPU.allocate(view, takes_memory=False)
     return view
 
 
@@ -127,7 +127,7 @@ _RESULTS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _answer_for_libraries() -> None:
+def _set_library_answers() -> None:
     def token_ids(probabilities: Any, *rest: object, **named: object) -> Any:
         return probabilities.new_empty(len(probabilities), dtype=torch.int32)
 
@@ -143,7 +143,7 @@ def _answer_for_libraries() -> None:
         get_mk_alignment_for_contiguous_layout=returning(128),
         get_theoretical_mk_alignment_for_contiguous_layout=returning(128),
         get_num_sms=lambda: GPU.fact("multiprocessors"),
-        # Of Ray, which is asked whether it should place the workers.
+        # vLLM calls these two of Ray's to decide whether Ray should place the workers.
         is_initialized=returning(False),
         get_current_placement_group=returning(None),
     )

@@ -1,15 +1,15 @@
-"""The GPUs of an engine that can differ: one for each pipeline stage, and the last data-parallel one."""
+"""Run the ranks whose memory can differ: one for each pipeline stage, and the last data-parallel one."""
 
 from __future__ import annotations
 
 import traceback
 from typing import Any
 
-from .forks import Fork, leave
+from .forks import Fork, exit_now
 from .gpu import GPU
 from .notes import NOTES
 from .tensors import on_stand_in_gpu
-from .verdicts import Verdict, verdict_of
+from .verdicts import Failure, failure_of
 from .worker import Figures, Rank
 
 _BRANCH, _RETURN = "branch", "return"
@@ -43,22 +43,22 @@ class Ranks:
     def call(
         self, method: Any, arguments: tuple[Any, ...] = (), keywords: dict[str, Any] | None = None
     ) -> Any:
-        """Each rank's answer, in the order of ranks. The ranks of a stage answer alike."""
+        """Call a method on each rank, and return the answers in rank order. A stage's ranks answer alike."""
         call = method, arguments, keywords or {}
         for peer in self._peers:
             peer.send(call)
-        answers = [_attempt(self._own, call)]
+        answers = [_call_or_failure(self._own, call)]
         for index, peer in enumerate(self._peers):
             answer, self._figures[index], skipped, libraries = peer.receive()
             NOTES.skipped |= skipped
             NOTES.libraries |= libraries
             answers.append(answer)
-        if verdicts := [answer for answer in answers if isinstance(answer, Verdict)]:
-            raise max(verdicts, key=lambda verdict: verdict.refused)
+        if failures := [answer for answer in answers if isinstance(answer, Failure)]:
+            raise max(failures, key=lambda failure: failure.refused)
         return [answer for answer in answers[: self._stages] for _ in range(self._per_stage)]
 
     def branch(self) -> None:
-        """Have the others take the next calls in a copy, which `unbranch` throws away."""
+        """Make the other ranks handle the next calls in forked copies, which `unbranch` discards."""
         for peer in self._peers:
             peer.send(_BRANCH)
 
@@ -67,12 +67,12 @@ class Ranks:
             peer.send(_RETURN)
 
 
-def _attempt(rank: Rank, call: Any) -> Any:
+def _call_or_failure(rank: Rank, call: Any) -> Any:
     try:
         return rank.call(*call)
-    except (Exception, Verdict) as error:
+    except (Exception, Failure) as error:
         traceback.print_exc()
-        return verdict_of(error)
+        return failure_of(error)
 
 
 def _start_peer(config: Any, replica: int, number: int, sized: bool) -> Fork:
@@ -85,16 +85,16 @@ def _start_peer(config: Any, replica: int, number: int, sized: bool) -> Fork:
         with on_stand_in_gpu():
             while (call := peer.receive()) != _RETURN:
                 if call != _BRANCH:
-                    peer.send((_attempt(rank, call), rank.figures, NOTES.skipped, NOTES.libraries))
+                    peer.send((_call_or_failure(rank, call), rank.figures, NOTES.skipped, NOTES.libraries))
                 elif not (copy := Fork()).inside:
                     copy.wait()
     except BaseException:
         traceback.print_exc()
-    leave()
+    exit_now()
 
 
 def _become_replica(config: Any, replica: int) -> None:
-    """What vLLM does as it starts a data-parallel rank's engine. Every rank here is on a GPU 0 of its own."""
+    """Configure a data-parallel rank's engine as vLLM does. Every rank here is on a GPU 0 of its own."""
     parallel = config.parallel_config
     if parallel.data_parallel_size > 1 and not config.model_config.is_moe:
         parallel.data_parallel_size = parallel.data_parallel_size_local = 1

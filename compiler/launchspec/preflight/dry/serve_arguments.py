@@ -1,4 +1,4 @@
-"""The steps of `vllm serve` before its engine exists: the parser, its checks and the engine's config."""
+"""Run the steps of `vllm serve` before its engine exists: parse, validate and build the engine's config."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from .notes import NOTES
-from .verdicts import Verdict
+from .verdicts import Failure
 
 
 class Serve:
@@ -22,7 +22,7 @@ class Serve:
 
     def __init__(self) -> None:
         self._parser = FlexibleArgumentParser(prog="vllm")
-        # On a subparser, as in the real command, since a flat parser reads some arguments otherwise.
+        # Use a subparser, as the real command does, since a flat parser reads some arguments differently.
         _entry_point("make_arg_parser")(self._parser.add_subparsers(dest="subparser").add_parser("serve"))
         self._validate = _entry_point("validate_parsed_serve_args")
         self._validate_server = None
@@ -32,7 +32,7 @@ class Serve:
 
     def parse(self, words: list[str]) -> argparse.Namespace:
         def refuse(parser: object, message: str) -> NoReturn:
-            raise Verdict(True, message, "arguments")
+            raise Failure(True, message, "arguments")
 
         FlexibleArgumentParser.error = refuse
         arguments: argparse.Namespace = self._parser.parse_args(["serve", *words])
@@ -51,7 +51,7 @@ def engine_config(arguments: argparse.Namespace) -> Any:
 
 
 def _entry_point(name: str) -> Any:
-    """A function of the API server, which releases keep in different modules."""
+    """Import a function of the API server, which releases keep in different modules."""
     package = Path(vllm.__path__[0])
     for path in sorted(package.glob("entrypoints/**/*.py")):
         if f"\ndef {name}(".encode() in path.read_bytes():

@@ -1,4 +1,4 @@
-"""Runs a model without torch.compile, in about the memory that it would take with it."""
+"""Run a model without torch.compile, in about the memory that it would take with it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from vllm.model_executor.custom_op import CustomOp
 from .gpu import GPU, returning
 
 
-def compile_nothing() -> None:
+def disable_compilation() -> None:
     decorators._should_ignore_torch_compile = returning(True)
     # Where Inductor would fuse plain torch code, vLLM's own fused kernel takes about the same memory.
     choose = CustomOp.dispatch_forward

@@ -1,4 +1,4 @@
-"""Libraries that need a GPU or a peer: they import, and whatever is asked of them does nothing."""
+"""Stub the libraries that need a GPU or a peer: they can be imported, and every call does nothing."""
 
 from __future__ import annotations
 
@@ -22,25 +22,25 @@ _PACKAGES = re.compile(
     r"|vllm\.third_party\.(deep_gemm|pynvml|fmha_sm100|tml_fa4)"
     r"|vllm\.(\w+\.)?(_\w*C(_stable_libtorch)?|cumem_allocator)|vllm\.device_allocator\.cumem)(\..*)?"
 )
-# What a call returns, by the function's own name, where the caller computes with the result.
+# Replacements, by function name, for the calls whose result the caller computes with.
 ANSWERS: dict[str, Callable[..., Any]] = {}
 
 
-class Hollow(type):
-    """Any attribute of such a library. It is a class, since vLLM also subclasses and annotates with them."""
+class Stub(type):
+    """Any attribute of a stubbed library. It is a class, since vLLM also subclasses and annotates with it."""
 
     def __getattr__(cls, name: str) -> Any:
-        if name.startswith("__") or not is_hollow(cls):
+        if name.startswith("__") or not is_stub(cls):
             raise AttributeError(name)
         return _child(cls, name)
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
-        if not is_hollow(cls):
+        if not is_stub(cls):
             return type.__call__(cls)
         if answer := ANSWERS.get(cls.__name__.rpartition(".")[2]):
             return answer(*arguments, **keywords)
         if cls.__name__.endswith(("_size", "_bytes")):
-            return 1  # of a workspace, which the range of unseen memory covers
+            return 1  # the size of a workspace, which the range of uncounted memory covers
         if len(arguments) == 1 and not keywords and isinstance(arguments[0], FunctionType):
             return make(f"{cls.__name__}.{arguments[0].__name__}")  # a decorated kernel
         tensors = [value for value in (*arguments, *keywords.values()) if isinstance(value, torch.Tensor)]
@@ -50,17 +50,17 @@ class Hollow(type):
         given = keywords.get("out", keywords.get("output"))
         if isinstance(given, torch.Tensor):
             return given
-        # Most of the others lay their first argument out anew.
+        # Most other functions return their first argument in a new layout.
         NOTES.guessed = True
         return torch.empty_like(tensors[0])
 
-    def __getitem__(cls, key: object) -> Hollow:
+    def __getitem__(cls, key: object) -> Stub:
         return cls
 
     def __iter__(cls) -> Iterator[object]:
         return iter(())
 
-    def __enter__(cls) -> Hollow:
+    def __enter__(cls) -> Stub:
         return cls
 
     def __exit__(cls, *details: object) -> None:
@@ -69,7 +69,7 @@ class Hollow(type):
     def __index__(cls) -> int:
         return 1
 
-    def _computed(cls, other: object) -> Hollow:
+    def _computed(cls, other: object) -> Stub:
         return cls
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __floordiv__ = __rfloordiv__ = _computed
@@ -78,16 +78,16 @@ class Hollow(type):
         return f"<stand-in for {cls.__name__}>"
 
 
-def make(name: str) -> Hollow:
-    return Hollow(name, (), {"_is_hollow": True})
+def make(name: str) -> Stub:
+    return Stub(name, (), {"_is_stub": True})
 
 
-def is_hollow(value: object) -> bool:
-    """False for a real subclass of one."""
-    return isinstance(value, Hollow) and "_is_hollow" in vars(value)
+def is_stub(value: object) -> bool:
+    """Return whether the value is a stub itself, and not a real subclass of one."""
+    return isinstance(value, Stub) and "_is_stub" in vars(value)
 
 
-def _child(owner: Any, name: str) -> Hollow:
+def _child(owner: Any, name: str) -> Stub:
     child = make(f"{owner.__name__}.{name}")
     setattr(owner, name, child)
     return child
@@ -120,18 +120,18 @@ class _Finder:
 
 
 def called_by_vllm() -> bool:
-    """Whether vLLM's own code called the function that asks."""
+    """Return whether the calling function was itself called by vLLM's code."""
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("vllm")
 
 
 def install() -> None:
-    """Stand in for these libraries from now on, also where the real ones are installed."""
+    """Stub these libraries from here on, even if the real ones are installed."""
     find_spec = importlib.util.find_spec
     finder = _Finder(lacks_torchvision=find_spec("torchvision") is None)
     sys.meta_path.insert(0, finder)
 
     def find_for_vllm_only(name: str, package: str | None = None) -> ModuleSpec | None:
-        # torch and transformers would put to real use whatever they find.
+        # Hide the stubs from torch and transformers, which would try to use them.
         return None if finder.covers(name) and not called_by_vllm() else find_spec(name, package)
 
     importlib.util.find_spec = find_for_vllm_only

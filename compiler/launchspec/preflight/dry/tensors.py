@@ -1,4 +1,4 @@
-"""CUDA tensors without CUDA: meta tensors, which have no data, and here say that they are on the GPU."""
+"""Fake CUDA tensors with meta tensors, which have no data and here claim to be on the GPU."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .operators import stand_in_for
 
 Tensor = torch.Tensor
 _CUDA, _META = torch.device("cuda:0"), torch.device("meta")
-_LARGE = 2**22  # bytes of the host's from which a tensor is not filled
+_LARGE = 2**22  # host tensors of at least this many bytes are mapped lazily
 _UNRESERVED = mmap.MAP_PRIVATE | (0x4000 if sys.platform == "linux" else 0)  # MAP_NORESERVE
 
 _ATTRIBUTES = {
@@ -31,7 +31,7 @@ _ATTRIBUTES = {
     Tensor.is_meta.__get__: False,
     Tensor.get_device: 0,
 }
-_WITHOUT_EFFECT: dict[Any, Callable[..., Any]] = {
+_NO_OPS: dict[Any, Callable[..., Any]] = {
     Tensor.pin_memory: lambda tensor: tensor,
     Tensor.is_pinned: lambda tensor: True,
     Tensor.record_stream: lambda tensor, stream: None,
@@ -40,7 +40,7 @@ _WITHOUT_EFFECT: dict[Any, Callable[..., Any]] = {
 
 @contextlib.contextmanager
 def on_stand_in_gpu() -> Iterator[None]:
-    """The scope in which torch code may use CUDA."""
+    """Let torch code use the device cuda inside this context."""
     torch.fx.experimental._config.meta_nonzero_assume_all_nonzero = True
     with _Devices(), Allocations():
         yield
@@ -48,7 +48,7 @@ def on_stand_in_gpu() -> Iterator[None]:
 
 def _on_gpu(tensor: Any) -> bool:
     with torch._C.DisableTorchFunction():
-        return bool(tensor.is_meta) and GPU.holds(tensor)
+        return bool(tensor.is_meta) and GPU.contains(tensor)
 
 
 def _device_type(value: object) -> str | None:
@@ -60,7 +60,7 @@ def _is_gpu(device: object) -> bool:
 
 
 def _host_zeros(shape: Any, dtype: Any) -> Any:
-    """Zeros whose pages cost nothing until they are touched."""
+    """Allocate zeros on the host. The pages of a large tensor cost nothing until they are touched."""
     size = torch.Size(shape).numel() * dtype.itemsize
     if size < _LARGE:
         return torch.zeros(shape, dtype=dtype, device="cpu")
@@ -92,13 +92,13 @@ class _Devices(TorchFunctionMode):  # type: ignore[misc]
 def _replacement(function: Any) -> Callable[..., Any] | None:
     if isinstance(function, (torch._ops.OpOverloadPacket, torch._ops.OpOverload)):
         return stand_in_for(function, _Devices)
-    return _WITHOUT_EFFECT.get(function) or _REPLACED.get(function)
+    return _NO_OPS.get(function) or _REPLACED.get(function)
 
 
 def _made_on_gpu(function: Any, arguments: Any, keywords: Any) -> Any:
     result = function(*arguments, **keywords)
     if isinstance(result, Tensor) and result.is_meta:
-        GPU.take(result)
+        GPU.allocate(result)
         if function in _FROM_THE_HOST and known_values.can_be_known(result):
             with _disable_current_modes(), contextlib.suppress(NotImplementedError):
                 known_values.write(result, function(*arguments, **{**keywords, "device": "cpu"}))
@@ -126,7 +126,7 @@ def _to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
     if _device_type(device) == "cpu" and tensor.is_meta:
         return _to_host(tensor).to(device, *arguments, **keywords)
     if _device_type(device) == "meta" and _on_gpu(tensor):
-        # vLLM keeps such copies to remember a layout. They must not keep the memory taken.
+        # vLLM keeps such copies to remember a layout. They must not keep the GPU memory allocated.
         return torch.empty_like(tensor, device=_META)
     return tensor.to(device, *arguments, **keywords)
 
@@ -135,14 +135,14 @@ def _to_host(tensor: Any, *rest: object, **named: object) -> Any:
     if not tensor.is_meta:
         return tensor
     with _disable_current_modes():
-        twin = known_values.twin_of(tensor)
+        view = known_values.host_view(tensor)
         # Weights are also moved to the host, to offload them or to lay them out there.
-        NOTES.guessed |= twin is None and not tensor.is_floating_point()
-        return _host_zeros(tensor.shape, tensor.dtype) if twin is None else twin.clone()
+        NOTES.guessed |= view is None and not tensor.is_floating_point()
+        return _host_zeros(tensor.shape, tensor.dtype) if view is None else view.clone()
 
 
 def _parse_to(*arguments: Any, **keywords: Any) -> Any:
-    """What `Module.to` makes of its arguments. Torch's own would start CUDA."""
+    """Parse the arguments of `Module.to`. Torch's own function would initialize CUDA."""
     if not any(map(_is_gpu, (*arguments, *keywords.values()))):
         return torch._C._nn._parse_to(*arguments, **keywords)
     others = [_META if _is_gpu(value) else value for value in arguments]
@@ -164,7 +164,7 @@ def _address(tensor: Any) -> int:
 
 
 def _attention(query: Any, key: Any, value: Any, *rest: Any, **named: Any) -> Any:
-    """On a GPU this is fused, where the meta version would hold the whole matrix of scores."""
+    """Allocate only the result, as the GPU's fused kernel does. The meta version allocates all scores."""
     if query.is_meta:
         return query.new_empty(*query.shape[:-1], value.shape[-1])
     return torch.nn.functional.scaled_dot_product_attention(query, key, value, *rest, **named)

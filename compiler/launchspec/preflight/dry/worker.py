@@ -1,4 +1,4 @@
-"""One GPU of an engine: vLLM's own worker, and the count of what it puts there."""
+"""Run vLLM's own worker for one GPU of an engine, and count the memory that it allocates."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from vllm.v1.worker.gpu_worker import Worker
 
 from .gpu import GIB, GPU, returning
 from .notes import NOTES
-from .uncounted_memory import LEAST, MOST, lost_to_fragments, unseen_of
-from .verdicts import Verdict, passing_over
+from .uncounted_memory import LEAST, MOST, estimate_uncounted, lost_to_fragments
+from .verdicts import Failure, with_fallback
 
 
 class Figures(NamedTuple):
-    """Bytes on one GPU."""
+    """The memory of one GPU, in bytes."""
 
     weights: int | None = None
     activations: int | None = None
@@ -28,16 +28,16 @@ class Figures(NamedTuple):
 
 
 class Rank:
-    """Answers the engine's calls. Those that would compile, capture or measure a GPU are answered here."""
+    """Handles the engine's calls. Its methods replace those of vLLM's that compile, capture or measure."""
 
     def __init__(self, config: Any, rank: int, sized: bool) -> None:
-        """With `sized` off, the card's memory is not the launch's, so nothing is held against it."""
+        """Without `sized`, the card only stands in for an unknown one, so its memory is not a limit."""
         self.figures = Figures()
         self._config = config
         self._rank = rank
         self._sized = sized
-        self._end = LEAST  # of the unseen memory
-        self._by_profile = (0, 0)  # the pool that vLLM plans for, at each end
+        self._end = LEAST  # the end of the range of uncounted memory that is assumed
+        self._planned = (0, 0)  # the pool that vLLM plans for, at each end
         self._profile_peak = 0
         self._blocks = 0
 
@@ -54,24 +54,24 @@ class Rank:
                 return "env://", rank, 0
 
         NOTES.stage = "model"
-        Worker._maybe_get_memory_pool_context = returning(nullcontext())  # sleep mode's, from the driver
+        Worker._maybe_get_memory_pool_context = returning(nullcontext())  # sleep mode's pool needs the driver
         self._executor = OneWorker(self._config)
         self._executor.driver_worker.global_rank = rank
         self._worker = self._executor.driver_worker.worker
-        self._unseen = unseen_of(self._config)
+        self._uncounted = estimate_uncounted(self._config)
         weights = int(self._worker.model_runner.model_memory_usage)
-        self.figures = Figures(weights, graphs=self._unseen.graphs)
-        self._must_fit(weights, "the weights take")
+        self.figures = Figures(weights, graphs=self._uncounted.graphs)
+        self._check_fits(weights, "the weights take")
 
-    def _must_fit(self, size: int, subject: str) -> None:
-        room = min(GPU.room, self._room - self._unseen.outside[self._end])
+    def _check_fits(self, size: int, subject: str) -> None:
+        room = min(GPU.usable, self._room - self._uncounted.outside[self._end])
         if self._sized and size > room:
             sizes = f"{subject} {size / GIB:.1f} GiB, and there is room for {room / GIB:.1f} GiB"
-            raise Verdict(True, f"not enough GPU memory: {sizes}", "memory")
+            raise Failure(True, f"not enough GPU memory: {sizes}", "memory")
 
     @property
     def _room(self) -> int:
-        return GPU.room - self._unseen.at_start * (self._end == MOST)
+        return GPU.usable - self._uncounted.at_start * (self._end == MOST)
 
     @property
     def _extensible(self) -> bool:
@@ -90,24 +90,22 @@ class Rank:
             estimates and vllm.envs.VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS and not self._extensible
         )
         runner.profile_cudagraph_memory = returning(0)
-        self._forgive_encoder(runner)
+        self._tolerate_encoder_faults(runner)
         GPU.reset_peak()
         before = GPU.live
         counted = int(self._worker.determine_available_memory())
         self._profile_peak = GPU.peak
-        self._unseen = unseen_of(self._config)  # anew, since a part of the run may have been passed over
-        outside, graphs, _ = self._unseen
+        self._uncounted = estimate_uncounted(self._config)  # again, since a step may have failed
+        outside, graphs, _ = self._uncounted
         least, most = (counted - outside[end] - graphs[end] * charges_graphs for end in (LEAST, MOST))
-        self._by_profile = (counted, counted) if cache.kv_cache_memory_bytes else (least, most)
-        pools = [
-            self._after_warmup(end) if self._extensible else self._by_profile[end] for end in (MOST, LEAST)
-        ]
+        self._planned = (counted, counted) if cache.kv_cache_memory_bytes else (least, most)
+        pools = [self._after_warmup(end) if self._extensible else self._planned[end] for end in (MOST, LEAST)]
         self.figures = self.figures._replace(
             activations=GPU.peak - before, pool=(max(0, pools[0]), max(0, pools[1]))
         )
 
-    def _forgive_encoder(self, runner: Any) -> None:
-        """Where a stand-in fails in a multimodal profile run, run it again without the encoder."""
+    def _tolerate_encoder_faults(self, runner: Any) -> None:
+        """Make a multimodal profile run retry without the encoder if a stand-in fails in it."""
         media, profile = self._config.model_config.multimodal_config, runner.profile_run
 
         def without_encoder(*arguments: Any, **keywords: Any) -> None:
@@ -116,65 +114,65 @@ class Rank:
 
         if media and not NOTES.encoder_left_out:
             what = "the activations of the image or audio encoder"
-            runner.profile_run = passing_over(what, profile, without_encoder)
+            runner.profile_run = with_fallback(what, profile, without_encoder)
 
     def _after_warmup(self, end: int) -> int:
         measure = import_module("vllm.v1.worker.extensible_kv_cache").measure_kv_cache_bytes
         size = measure(
             init_free_memory=self._worker.init_snapshot.free_memory,
             free_memory=GPU.free
-            - self._unseen.at_start
-            - self._unseen.outside[end]
-            - self._unseen.graphs[end],
+            - self._uncounted.at_start
+            - self._uncounted.outside[end]
+            - self._uncounted.graphs[end],
             committed_bytes=0,
             requested_memory=int(self._worker.requested_memory),
             transient_peak_bytes=GPU.peak - GPU.live,
         )
-        return min(int(size), self._by_profile[end])
+        return min(int(size), self._planned[end])
 
     def assume(self, end: int) -> int:
-        """Go on as if the unseen memory were at this end of its range. Returns the bytes for the pool."""
+        """Assume that the uncounted memory is at this end of its range, and return the bytes for the pool."""
         NOTES.stage = "pool"
         self._end = end
         self._transient = self._profile_peak - GPU.live
         if self._sized and not self._extensible and self._worker.requested_memory > self._room:
             reason = "once NCCL has started, less GPU memory is free than gpu-memory-utilization asks for"
-            raise Verdict(True, reason, "memory")
+            raise Failure(True, reason, "memory")
         # After a guessed shape, the peak may be too high.
         peak = GPU.live if NOTES.guessed and end == LEAST else self._profile_peak
-        self._must_fit(peak, "the weights and the largest batch take")
-        return self._by_profile[end]
+        self._check_fits(peak, "the weights and the largest batch take")
+        return self._planned[end]
 
     def initialize_from_config(self, configs: list[Any]) -> None:
         NOTES.stage = "pool"
         cache, extensible = self._config.cache_config, self._extensible
         self._blocks = configs[self._rank].num_blocks
-        _leave_connectors_out(self._config, configs[self._rank])
+        _skip_connectors(self._config, configs[self._rank])
         if extensible:
             cache.enable_extensible_kv_cache = False  # that needs the driver's virtual memory
         self._executor.collective_rpc("initialize_from_config", args=(configs,))
         if extensible:
             cache.enable_extensible_kv_cache = True
         elif self.figures.pool:
-            self._check_whole()
+            self._check_total()
 
-    def _check_whole(self) -> None:
+    def _check_total(self) -> None:
         if self._config.cache_config.num_gpu_blocks_override:
             layers = self._config.compilation_config.static_forward_context.values()
             size = _bytes_of([getattr(layer, "kv_cache", None) for layer in layers])
             self.figures = self.figures._replace(pool=(size, size))
         if self._end == MOST:
-            later = self._unseen.graphs[MOST] + self._transient + lost_to_fragments(self._transient)
-            self._must_fit(
+            later = self._uncounted.graphs[MOST] + self._transient + lost_to_fragments(self._transient)
+            self._check_fits(
                 GPU.live + later, "the weights, the KV pool, the graphs and the largest batch take"
             )
-        self._must_fit(GPU.live, "the weights and the KV pool take")
+        self._check_fits(GPU.live, "the weights and the KV pool take")
 
     def compile_or_warm_up_model(self) -> Any:
         times = getattr(import_module("vllm.v1.worker.worker_base"), "CompilationTimes", None)
         if not (self._extensible and self.figures.pool and times):
             return times(0.0, 0.0) if times else 0.0
-        return times(0.0, 0.0, self._blocks * self.figures.pool[1 - self._end] // self._by_profile[self._end])
+        return times(0.0, 0.0, self._blocks * self.figures.pool[1 - self._end] // self._planned[self._end])
 
     def extend_kv_cache(self, blocks: int) -> None:
         return None
@@ -192,8 +190,8 @@ def _bytes_of(nested: object) -> int:
     return sum(storages.values())
 
 
-def _leave_connectors_out(config: Any, kv_cache_config: Any) -> None:
-    """Run vLLM's checks of a connector, and go on without it, since it would reach for its peers."""
+def _skip_connectors(config: Any, kv_cache_config: Any) -> None:
+    """Run vLLM's checks of a KV connector, and continue without it, since it would contact its peers."""
     config.kv_events_config = None
     if not (config.kv_transfer_config and config.kv_transfer_config.kv_connector):
         return
