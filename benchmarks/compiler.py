@@ -30,7 +30,7 @@ for path in pathlib.Path("specs").iterdir():
 
 
 def measure(command, folder):
-    """Seconds, and the peak memory in MiB of the largest process."""
+    """Return the seconds taken, and the peak memory in MiB of the largest process."""
     # A child's peak starts from its parent's, so a small process does the starting.
     meter = (
         "import os, sys, time; start = time.perf_counter()\n"
@@ -46,7 +46,7 @@ def measure(command, folder):
 
 
 def best_of(runs, commands, folder):
-    """The commands take turns, so that a noisy moment hurts them alike."""
+    """Time the commands in turns, so that noise affects them equally."""
     rounds = [[measure(command, folder)[0] for command in commands] for _ in range(runs)]
     return list(map(min, zip(*rounds, strict=True)))
 
@@ -81,7 +81,7 @@ def compare(tools, count, runs, scratch):
 
 
 def targets(runs, scratch):
-    """Each target's name, figure and limit. A figure is None where a peer is missing."""
+    """Return each target's name, figure and limit. A figure is None where a peer is missing."""
     bare = [sys.executable, "-c", "import yaml, jinja2, jsonschema"]
     ours, theirs = best_of(runs * 3, [[*LAUNCHSPEC, "generate", "--check"], bare], REPO)
     print(f"this repository: check {ours:.3f} s, bare imports {theirs:.3f} s")

@@ -26,7 +26,7 @@ def write(text):
 
 
 def axes(count):
-    """Two axes whose product is `count`, as near to square as it divides."""
+    """Return two axes whose product is `count`, as close to equal as possible."""
     lengths = max(n for n in range(1, int(count**0.5) + 1) if count % n == 0)
     return [1024 * (n + 1) for n in range(lengths)], list(range(1, count // lengths + 1))
 
@@ -68,7 +68,7 @@ def launchspec(folder: Path, count):
 
 
 def separate_specs(folder: Path, count):
-    """The same launches, a file each, with the 40 variables of the base written out in every one."""
+    """Write the same launches in a file each, with the 40 variables of the base repeated in every one."""
     (folder / "specs").mkdir()
     (folder / "specs/shared.yaml").write_text(shared_specs())
     for file, values in expected(count).items():
@@ -105,7 +105,7 @@ def gojsonnet(folder: Path, count):
 
 
 def _piped(command, extract="text"):
-    """Helm and CUE print one stream, which a second process splits into the files."""
+    """Split the one stream that Helm or CUE prints into files, in a second process."""
     code = f"{WRITE_FILES}\nimport sys\ntext = sys.stdin.read()\nwrite({extract})"
     return ["sh", "-c", f'{command} | "$0" -S -c "$1"', sys.executable, code]
 

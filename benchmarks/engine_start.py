@@ -44,7 +44,7 @@ def prepare(folder: Path, kind: str, config: Path) -> None:
 
 
 def start(folder: Path, step: str, user: str | None) -> dict[str, Any]:
-    """One start with its traffic. The counts come from Triton's own listener."""
+    """Run one start with its traffic. The counts come from Triton's own listener."""
     is_stock = step.startswith("stock")
     home, root = folder / "homes" / ("stock" if is_stock else step), folder / "generated"
     if step != "stock-again":
@@ -94,7 +94,7 @@ def start(folder: Path, step: str, user: str | None) -> dict[str, Any]:
 
 
 def distance(ours: list[Any], theirs: list[Any]) -> float:
-    """The largest difference between two starts' logprobs of the same rank."""
+    """Return the largest difference between two starts' logprobs of the same rank."""
 
     def values(outputs: list[Any]) -> list[float]:
         return [value for _, steps in outputs for step in steps for value in sorted(step.values())]
@@ -113,11 +113,11 @@ def report(results: dict[str, dict[str, Any]], kind: str) -> bool:
     for step, column in results.items():
         print(f"logprobs of {step}: within {distance(first, column['outputs']):.2g} of the first start's")
     # With random weights, equality would say nothing if the answers did not depend on their prompts.
-    telling = len(set(map(json.dumps, first))) == len(first)
-    verdict = "differ" if telling else "DO NOT DIFFER, so equal outputs say little"
+    answers_differ = len(set(map(json.dumps, first))) == len(first)
+    verdict = "differ" if answers_differ else "DO NOT DIFFER, so equal outputs say little"
     print(f"the answers to {len(first)} prompts with one ending {verdict}")
     # The dense model's random weights can be too small for attention to show.
-    equal = tokens and (telling or kind == "dense")
+    equal = tokens and (answers_differ or kind == "dense")
     ours = [column for step, column in results.items() if not step.startswith("stock")]
     met = [equal, *(not column["timings"] and not column["late compiles"] for column in ours)]
     # From empty caches Inductor tunes its own kernels, which pins do not cover.

@@ -34,7 +34,7 @@ import vllm_parser
 
 FOUND_AT_LEAST = 0.95
 TIMES_PYYAML_AT_MOST = 3
-# The flags to misspell are chosen by the text alone, so that the finders have no say in it.
+# The flags to misspell are chosen by the text alone, so that the scanner cannot bias the choice.
 HOLDS_VLLM = re.compile(
     r"vllm[\s\"',\\-]+serve|vllm\.entrypoints|image:.*(vllm|llm-d)|vllm-openai|vllm_config|base_args"
     r"|modelSpec|VLLM_\w*ARGS|^max-num-batched-tokens:",
@@ -48,7 +48,7 @@ PROSE = re.compile(r"^\s*(#|>|\||\*|echo |printf |description:|note:|\d\. |(- )?
 
 
 def misspell(name, rng):
-    """The name with one letter dropped, doubled, changed or swapped, such that vLLM refuses it."""
+    """Return the name with one letter dropped, doubled, changed or swapped, such that vLLM refuses it."""
     while True:
         i = rng.randrange(1, len(name) - 1)
         middle = rng.choice(["", name[i] * 2, rng.choice("abcdefghijklmnopqrstuvwxyz")])
@@ -108,7 +108,7 @@ def measure_misspellings(folder, catalog, rng, verbose):
 
 
 def is_confirmed(checked, problem, spot):
-    """Whether vLLM refuses the very thing that the error names."""
+    """Check whether vLLM refuses exactly what the error names."""
     if spot and spot.path[0] == "env":
         try:
             vllm_parser.read_variable(spot.name, str(spot.data))
@@ -130,7 +130,7 @@ def is_confirmed(checked, problem, spot):
             itertools.dropwhile(lambda word: word.at[:3] != problem.positions[0][:3], checked.start.words)
         )
         words = [word.by_default for word in rest[:2]]
-    # What is known only at start must not be what it is refused for.
+    # A value that is known only at start must not be the reason for the refusal.
     return any(map(bool, words)) and all(
         refusal(["model", *(w.replace(GAP, text) for w in words)]) for text in ("1", "auto")
     )

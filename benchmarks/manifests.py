@@ -45,7 +45,7 @@ def write_specs(folder: Path) -> None:
 
 
 def write_chart(folder: Path, manifest: str) -> None:
-    """A chart whose template is the manifest of l2048-b77, with those two values made variables."""
+    """Write a chart whose template is the manifest of l2048-b77, with those two values made variables."""
     lengths, batches = axes(COUNT)
     body = "\n".join(line for line in manifest.splitlines() if not line.startswith("#"))
     body = body.replace("2048", "{{ $length }}").replace("77", "{{ $batch }}")

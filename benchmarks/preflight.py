@@ -21,7 +21,7 @@ from launchspec.preflight.environment import ensure_built, python_of
 RELEASE = "0.25.0"
 MODELS = Path(__file__).resolve().parent.parent / "specs/examples/models"
 FLEET = {"qwen3-8b": (1, 2, 4), "qwen3-next-80b": (4, 8), "deepseek-v3.2": (8,)}  # tensor parallel sizes
-# In imports. Where one takes 8 s, they are 20 s, 2 s and 1 s.
+# In multiples of the time to import vLLM. If that is 8 s, they are 20 s, 2 s and 1 s.
 LIMITS = {"start": 2.5, "median launch": 0.25, "nothing changed": 0.125}
 # That environment has Triton's Python files only, which do not import without the stand-ins.
 BARE_IMPORT = (

@@ -18,7 +18,7 @@ import torch
 
 from launchspec.trace.read import read_trace
 from launchspec.trace.statistics import count_by_label, full_report
-from launchspec_runtime.trace.capture import Job, capture
+from launchspec_runtime.trace.capture import CaptureJob, capture
 from launchspec_runtime.trace.source_transformers import TransformersSource
 from launchspec_runtime.trace.table import read_table
 
@@ -28,7 +28,7 @@ TARGET = 1.05
 
 class Loaded(TransformersSource):
     def close(self) -> None:
-        """The model stays for the next round."""
+        """Keep the model for the next round."""
 
 
 def timed(function, spent: list[float]):
@@ -62,7 +62,7 @@ def main() -> int:
 
     def traced(prompt) -> None:
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-            capture(Job(table, [prompt], Path(folder)), lambda _: source)
+            capture(CaptureJob(table, [prompt], Path(folder)), lambda _: source)
             trace = read_trace(Path(folder))
             full_report(trace, count_by_label(trace))
 
@@ -79,7 +79,7 @@ def main() -> int:
 
     # That ratio is noisy on a shared machine, so the capture's own work is also timed directly.
     whole, generating, hooks = [], [], []
-    source.model.generate, source._note = timed(source.model.generate, generating), timed(source._note, hooks)
+    source.model.generate, source._save_ids = timed(source.model.generate, generating), timed(source._save_ids, hooks)
     timed(traced, whole)(prompts[0])
     own = (sum(whole) - sum(generating) + sum(hooks)) / (sum(generating) - sum(hooks))
     print(f"{table.model}, {args.rounds} prompts of {args.tokens} tokens")

@@ -19,14 +19,14 @@ TARGET = 20
 
 
 def accesses(count: int) -> np.ndarray:
-    """Tokens that go through the layers in turn, with a Zipf-like choice of experts."""
+    """Generate tokens that go through the layers in turn, with a Zipf-like choice of experts."""
     weights = 1 / np.arange(1, EXPERTS + 1) ** 0.8
     experts = np.random.default_rng(0).choice(EXPERTS, count, p=weights / weights.sum())
     return (np.arange(count) // TOP_K % LAYERS * EXPERTS + experts).astype(np.int32)
 
 
 def our_hits(keys: np.ndarray) -> np.ndarray:
-    # Each access is a batch of its own, since libCacheSim knows no steps.
+    # Each access is a batch of its own, since libCacheSim has no notion of steps.
     stream = Stream(LAYERS, EXPERTS, keys, np.arange(len(keys), dtype=np.int32), np.zeros(len(keys), np.int8))
     return Lru(stream, np.ones(LAYERS, np.int64)).shared(np.arange(LAYERS * EXPERTS + 1)).hits[PREFILL]
 

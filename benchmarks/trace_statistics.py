@@ -45,7 +45,7 @@ def write_trace(folder: Path, tokens: int, requests: int) -> None:
 
 
 def measure(folder: Path, *options: str) -> tuple[float, float, bytes]:
-    """CPU seconds, peak MiB and output of the whole process."""
+    """Return the CPU seconds, peak MiB and output of the whole process."""
     command = [sys.executable, "-m", "launchspec", "trace", "report", str(folder), *options]
     child = subprocess.Popen(command, stdout=subprocess.PIPE)
     output = child.stdout.read()

@@ -1,4 +1,4 @@
-"""What the warmup benchmarks share: counts taken from Triton itself, and processes with their own cache."""
+"""Shared code of the warmup benchmarks: counts from Triton itself, and processes with their own cache."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ LAUNCHSPEC = [sys.executable, "-m", "launchspec"]
 
 
 def install(emit: Callable[[dict[str, Any]], None]) -> None:
-    """An observer: one event for each kernel that a process did not hold, and each autotuner timing."""
+    """Install an observer that emits an event for each kernel compiled or loaded, and each timing."""
 
     def listen(triton: ModuleType) -> None:
         def missed(*, src: Any, cache_hit: bool, **_: Any) -> None:
@@ -57,7 +57,7 @@ def use_threads() -> None:
 
 
 def environment(cache: Path, **variables: str) -> dict[str, str]:
-    """Every compile cache under `cache`, so that a new folder is a cold start."""
+    """Return variables that put every compile cache under `cache`, so a new folder is a cold start."""
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HERE)]))
     return os.environ | {
         "PYTHONPATH": path,

@@ -1,1 +1,1 @@
-"""Runs beside the model and consumes the files that launchspec generates."""
+"""The part of launchspec that runs inside vLLM and applies the generated files."""

@@ -1,9 +1,9 @@
-"""The names that a launch's `cache` and the runtime agree on."""
+"""The variables and subfolders of a launch's `cache`, shared by the compiler and the runtime."""
 
 VARIABLE = "LAUNCHSPEC_CACHE"
 START_VARIABLE = "LAUNCHSPEC_START_CACHE"
 BYTECODE_VARIABLE = "LAUNCHSPEC_CACHE_BYTECODE"
-# Each library's variable, and its place in the folder.
+# Each library's cache variable, and the subfolder that it points to.
 PARTS = {
     "VLLM_CACHE_ROOT": "vllm",
     "TRITON_CACHE_DIR": "triton",
@@ -12,6 +12,6 @@ PARTS = {
     "DG_JIT_CACHE_DIR": "deep_gemm",
 }
 BYTECODE = "bytecode"
-# vLLM hashes these into its cache key, though no compiled code depends on them. The first two lie under
-# $HOME, and vLLM would write the third into the cache as text.
+# vLLM hashes these into its cache key, though no compiled code depends on them. The first two are under
+# $HOME, and vLLM would write the API key into the cache as plain text.
 UNHASHED = ("VLLM_CONFIG_ROOT", "VLLM_XLA_CACHE_PATH", "VLLM_API_KEY")

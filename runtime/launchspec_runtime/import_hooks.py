@@ -1,6 +1,6 @@
-"""Act on a module as soon as the program imports it, without importing it first.
+"""Run a callback when the program imports a module, without importing that module first.
 
-Importing Triton early would fix settings such as TRITON_INTERPRET before the program has made them,
+Importing Triton early would freeze settings such as TRITON_INTERPRET before the program has set them,
 and would slow down every child process that never needs it.
 """
 

@@ -1,4 +1,4 @@
-"""Run a command with observers inside each of its Python processes, and collect what they saw.
+"""Run a command with observers inside each of its Python processes, and collect their events.
 
 An observer is a module with `install(emit)`. A `sitecustomize` module at the front of PYTHONPATH
 installs it before the program's first line, so spawned and forked workers are covered alike. Each event
@@ -24,8 +24,8 @@ Emit = Callable[[Event], None]
 
 VARIABLE = "LAUNCHSPEC_OBSERVE"
 
-# Ours hides the interpreter's own sitecustomize, so it runs that one too. Runs may be nested, and then
-# the next one on the path is another copy of this file.
+# This sitecustomize shadows the interpreter's own, so it runs that one too. It skips the copies of itself
+# that nested runs put on the path.
 _SITECUSTOMIZE = """\
 import importlib.machinery, importlib.util, os, sys
 
@@ -42,7 +42,7 @@ _started = False
 
 
 class ObservationError(Exception):
-    """The command could not be started, or no observer came up inside it."""
+    """The command could not be started, or no observer started inside it."""
 
 
 class Observation(NamedTuple):
@@ -58,7 +58,7 @@ def observe(
     env: Mapping[str, str] | None = None,
     stdout: int | None = None,
 ) -> Observation:
-    """Run `command` to its end. `env` replaces the environment; `stdout=2` keeps a report's stream clean."""
+    """Run `command` until it exits. `env` replaces the environment; `stdout=2` redirects to stderr."""
     with observing(observers, os.environ if env is None else env) as (variables, logs):
         try:
             process = subprocess.Popen(command, env=variables, stdout=stdout)
@@ -80,12 +80,12 @@ def observe(
 def observing(
     observers: Sequence[str], env: Mapping[str, str]
 ) -> Iterator[tuple[dict[str, str], dict[str, Path]]]:
-    """The variables under which a command is observed, and each observer's log."""
+    """Yield `env` with the variables that install the observers, and each observer's log file."""
     with tempfile.TemporaryDirectory(prefix="launchspec-") as name:
         folder = Path(name)
         (folder / "launchspec-observer").touch()
         (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
-        # The command may use another interpreter, which must get this package and none of its neighbours.
+        # The command may use another interpreter, which must see this package and no other of our packages.
         (folder / "launchspec_runtime").symlink_to(Path(__file__).resolve().parent)
         logs = {observer: folder / f"{observer}.jsonl" for observer in observers}
 
@@ -106,13 +106,13 @@ def start() -> None:
     logs: dict[str, list[str]] = {}
     for observer, log in json.loads(os.environ.get(VARIABLE) or "[]"):
         logs.setdefault(observer, []).append(log)
-        _write(log, b"")
+        _append_bytes(log, b"")
     for observer, paths in logs.items():
         importlib.import_module(observer).install(partial(append_event, paths))
 
 
 def _wait(process: subprocess.Popen[bytes]) -> bool:
-    """Wait for the end, also after a signal, so that what was seen until then is kept."""
+    """Wait for the process, forwarding signals so that no event is lost. Return whether one arrived."""
     received: list[int] = []
 
     def stop(number: int, frame: object) -> None:
@@ -135,12 +135,12 @@ def _wait(process: subprocess.Popen[bytes]) -> bool:
 
 def append_event(logs: list[str], event: Event) -> None:
     for log in logs:
-        _write(log, json.dumps({**event, "pid": os.getpid()}).encode() + b"\n")
+        _append_bytes(log, json.dumps({**event, "pid": os.getpid()}).encode() + b"\n")
 
 
-def _write(log: str, line: bytes) -> None:
+def _append_bytes(log: str, line: bytes) -> None:
     try:
-        # One unbuffered append, so that lines of several processes do not mix.
+        # A single unbuffered append, so that lines from several processes do not interleave.
         with open(log, "ab", buffering=0) as file:
             file.write(line)
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Applies a launch's pins and warmup tables inside an unmodified vLLM worker.
+"""The vLLM plugin, which applies a launch's pins and warmup tables inside an unmodified worker.
 
 vLLM calls `register` in each of its processes. It does nothing unless the launch set one of VARIABLES.
 """
@@ -20,11 +20,11 @@ VARIABLES = ("LAUNCHSPEC_PINS", "LAUNCHSPEC_WARMUP")
 log = logging.getLogger("launchspec")
 
 _installed = False
-# Each is given every worker, once it has its device.
+# Called with every worker, once its device is initialized.
 worker_listeners: list[Callable[[Any], None]] = []
 
 
-def is_wanted() -> bool:
+def is_enabled() -> bool:
     # An observer needs to know when the engine is ready, also for a launch that has no table yet.
     return any(
         os.environ.get(name) for name in (*VARIABLES, cache_layout.START_VARIABLE, "LAUNCHSPEC_OBSERVE")
@@ -32,7 +32,7 @@ def is_wanted() -> bool:
 
 
 def register() -> None:
-    if is_wanted():
+    if is_enabled():
         install()
 
 
@@ -44,7 +44,7 @@ def install() -> None:
 
 
 def _wrap_init_device(module: ModuleType) -> None:
-    """Hooks `init_device` of the wrapper through which every executor starts any class of worker."""
+    """Patch `init_device` on the wrapper that every executor uses to start any worker class."""
     original = module.WorkerWrapperBase.init_device
 
     @functools.wraps(original)
@@ -57,7 +57,7 @@ def _wrap_init_device(module: ModuleType) -> None:
 
 
 def attach(worker: Any) -> None:
-    """Applies pins and warmup to a worker with a device and no model yet, before profiling runs kernels."""
+    """Apply pins and warmup to a worker that has a device but no model, before profiling runs kernels."""
     from launchspec_runtime.shortcuts import Shortcut
     from launchspec_runtime.startup import (
         compiled_functions,
@@ -65,15 +65,16 @@ def attach(worker: Any) -> None:
         inductor_tuning,
         portable_cache,
         ranks,
-        shipped_cache,
+        start_cache,
     )
     from launchspec_runtime.warmup import progress
+    from launchspec_runtime.warmup.cache import triton_cache_at
     from launchspec_runtime.warmup.model import Model, model_of
-    from launchspec_runtime.warmup.policy import Policy, tables_from_environment
-    from launchspec_runtime.warmup.triton_folder import triton_cache_at
+    from launchspec_runtime.warmup.policy import Policy
+    from launchspec_runtime.warmup.table import tables_from_environment
 
-    _log_as_vllm_does()
-    if not is_wanted():
+    _use_vllm_log_handlers()
+    if not is_enabled():
         log.warning(
             "launchspec: this worker has neither %s nor %s, so nothing is pinned or warmed; "
             "under Ray, add LAUNCHSPEC_ to VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY",
@@ -82,12 +83,12 @@ def attach(worker: Any) -> None:
     progress.enter("start")
     place = ranks.place_of(worker)
     if Shortcut.FEWER_COLLECTIONS.is_on:
-        garbage_collection.keep_frozen(worker)
+        garbage_collection.freeze_heap(worker)
     if cache := os.environ.get(cache_layout.VARIABLE):
         portable_cache.install()
-        shipped_cache.unpack_for(worker.vllm_config, quiet=place[0] > 0)
+        start_cache.unpack_for(worker.vllm_config, quiet=place[0] > 0)
         if Shortcut.KEEP_TUNING.is_on:
-            inductor_tuning.keep_in(cache)
+            inductor_tuning.cache_choices_in(cache)
     for listener in worker_listeners:
         listener(worker)
     policy = Policy(place=place)
@@ -95,9 +96,9 @@ def attach(worker: Any) -> None:
     tables = policy.read(tables_from_environment())
 
     # Recorded kernels need nothing from the model, so they compile while it loads and while torch.compile
-    # runs. A kernel that is launched before then waits for its own cases alone.
-    always = [group for table in tables for group in table.unconditional()]
-    kernels = policy.start([group for group in always if group.kernel], Model())
+    # runs. A kernel that is launched in the meantime waits only for its own cases.
+    unconditional = [group for table in tables for group in table.unconditional()]
+    kernels = policy.start([group for group in unconditional if group.kernel], Model())
     cache_folder = os.environ.get("TRITON_CACHE_DIR")
     load_model, warm_up_model = worker.load_model, worker.compile_or_warm_up_model
 
@@ -108,17 +109,17 @@ def attach(worker: Any) -> None:
         return result
 
     def warm_up(*args: Any, **kwargs: Any) -> Any:
-        groups, model = [group for group in always if group.adapter], Model()
+        groups, model = [group for group in unconditional if group.adapter], Model()
         if groups or any(table.rules for table in tables):
-            with policy.guarding():
+            with policy.catching_failures():
                 model = model_of(worker)
                 groups += [group for table in tables for group in table.conditional(model.backends)]
         with triton_cache_at(cache_folder):
             kernels.finish()
             policy.start(groups, model).finish()
-        with policy.guarding():
+        with policy.catching_failures():
             compiled_functions.warm(worker, tables)
-        # Last, because it arms vLLM's monitor of late compiles.
+        # vLLM's own warmup runs last, because it arms the JIT monitor that reports late compiles.
         result = warm_up_model(*args, **kwargs)
         progress.enter("traffic")
         return result
@@ -142,9 +143,9 @@ def _activate_pins(strict: bool) -> None:
         log.info("launchspec: kernels are pinned to %s", folder)
 
 
-def _log_as_vllm_does() -> None:
-    theirs = logging.getLogger("vllm")
-    if theirs.handlers and not log.handlers:
-        log.handlers = list(theirs.handlers)
-        log.setLevel(theirs.level)
+def _use_vllm_log_handlers() -> None:
+    vllm_log = logging.getLogger("vllm")
+    if vllm_log.handlers and not log.handlers:
+        log.handlers = list(vllm_log.handlers)
+        log.setLevel(vllm_log.level)
         log.propagate = False

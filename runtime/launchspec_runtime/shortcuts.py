@@ -1,4 +1,4 @@
-"""The ways in which a start saves time. Each is on unless its variable is 0."""
+"""Switches for the optimizations that shorten a start. Each is on unless its variable is 0."""
 
 from __future__ import annotations
 

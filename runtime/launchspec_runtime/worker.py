@@ -1,7 +1,7 @@
-"""Names for vLLM's command line. vLLM stops if it cannot import them, so a missing runtime is noticed.
+"""Classes for vLLM's command line. vLLM stops if it cannot import one, which exposes a missing runtime.
 
     --worker-extension-cls launchspec_runtime.worker.Extension
-    --worker-cls launchspec_runtime.worker.Worker        (where the extension's place is taken)
+    --worker-cls launchspec_runtime.worker.Worker        (when the launch has an extension of its own)
 
 Importing this module installs the plugin, so it also works where the package is only on PYTHONPATH.
 """
@@ -16,7 +16,7 @@ plugin.install()
 
 
 class Extension:
-    """Adds nothing to the worker: vLLM refuses an extension that overrides any of its methods."""
+    """Empty, because vLLM refuses an extension that overrides any of the worker's methods."""
 
 
 def __getattr__(name: str) -> Any:

@@ -90,7 +90,7 @@ def test_it_writes_names_and_checks_a_recording_and_a_bundle_starts_from_its_cac
         [str(project.root / "all-1/launch/m.sh")], env | {"KEPT": f"{project.root}/new"}, log, 120, print
     ):
         pass
-    assert log.read_text().count("is passed over, since it is damaged") == 1
+    assert log.read_text().count("is skipped, since it is damaged") == 1
 
 
 @pytest.mark.parametrize("variable", ["FAILS_WITH", "FAILS_PINNED_WITH"])

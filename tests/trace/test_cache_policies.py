@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launchspec.trace.cache_lookups import DECODE, PREFILL, Part, Stream, build_stream
+from launchspec.trace.cache_lookups import DECODE, PREFILL, RequestSpan, Stream, build_stream
 from launchspec.trace.cache_policies import POLICIES, Lru, Static
 from launchspec.trace.read import read_trace
 
@@ -29,7 +29,7 @@ def stream_of(requests, layers):
                 rows += [(layer * EXPERTS + expert, batch, phase) for expert in experts]
             marks.append(len(rows))
         counts = np.bincount([key for key, _, _ in rows[marks[0] : marks[1]]], minlength=layers * EXPERTS)
-        parts.append(Part(*marks, counts))
+        parts.append(RequestSpan(*marks, counts))
     keys, batches, phases = np.array(rows, np.int32).T.copy()
     return Stream(layers, EXPERTS, keys, batches, phases.astype(np.int8), tuple(parts))
 

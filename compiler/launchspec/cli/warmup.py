@@ -18,8 +18,7 @@ from launchspec.record.warmup import record_warmup, verify_warmup
 from launchspec.record.warmup_tables import generated_tables, no_rule_for, plan_warmup, warm_tables
 from launchspec_runtime.warmup.learning import MAX_GUESSES
 from launchspec_runtime.warmup.model import Model
-from launchspec_runtime.warmup.policy import tables_from_environment
-from launchspec_runtime.warmup.table import Group, Parameters
+from launchspec_runtime.warmup.table import Group, Parameters, tables_from_environment
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

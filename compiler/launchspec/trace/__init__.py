@@ -1,4 +1,4 @@
-"""Reads expert traces, and works out their statistics and the size of a GPU expert cache.
+"""Read expert traces, and compute their statistics and the size of a GPU expert cache.
 
-Reading and statistics need numpy alone, so that a capture can finish without numba.
+Reading and statistics need only numpy, so that a capture can finish without numba.
 """

@@ -1,4 +1,4 @@
-"""Turns routes into the lookups that an expert cache would see."""
+"""Convert routes into the lookups that an expert cache would see."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from launchspec.base.rules import Rule
-from launchspec.trace.model import Ints, Request, Trace
+from launchspec.trace.model import Ints, Trace, TracedRequest
 from launchspec.trace.numba_jit import compiled
 from launchspec.trace.statistics import histogram
 
 PREFILL, DECODE, SEED = 0, 1, 2
 
 
-class Part(NamedTuple):
-    """Where one request lies in a stream."""
+class RequestSpan(NamedTuple):
+    """The positions of one request's lookups in a stream."""
 
     start: int
     decode_start: int
@@ -28,8 +28,8 @@ class Part(NamedTuple):
 class Stream:
     """Lookups in order. A key is `layer * experts + expert`.
 
-    A batch is one layer's work in one step. Its keys are distinct and are needed at once; they stand in
-    the order of their last use within the step.
+    A batch is one layer's work in one step. Its keys are distinct and are needed at once; they are ordered
+    by their last use within the step.
     """
 
     layers: int
@@ -37,7 +37,7 @@ class Stream:
     keys: Ints
     batches: Ints
     phases: Ints
-    parts: tuple[Part, ...] = ()
+    parts: tuple[RequestSpan, ...] = ()
     decode_tokens: int = 0
 
     @cached_property
@@ -57,11 +57,11 @@ class Stream:
         return widest
 
 
-def sample(trace: Trace, max_lookups: int) -> list[tuple[Request, int]]:
-    """The requests to replay, each with its number of rows: all, or an even sample that fits the limit."""
+def sample(trace: Trace, max_lookups: int) -> list[tuple[TracedRequest, int]]:
+    """Choose the requests to replay and their row counts: all, or an even sample within `max_lookups`."""
     per_row = len(trace.layers) * trace.top_k
 
-    def cost(request: Request) -> int:
+    def cost(request: TracedRequest) -> int:
         steps = -(-request.prefill_rows // (trace.prefill_chunk or request.prefill_rows or 1))
         prefill = min(request.prefill_rows * per_row, steps * len(trace.layers) * trace.experts)
         return prefill + request.decode_rows * per_row
@@ -70,15 +70,15 @@ def sample(trace: Trace, max_lookups: int) -> list[tuple[Request, int]]:
     if total <= max_lookups:
         return [(request, request.rows) for request in trace.requests]
     count = max(1, len(trace.requests) * max_lookups // total)
-    # Spread by a shuffle and not by a stride, which could fall in step with the labels.
+    # Shuffle instead of taking every nth request, which could line up with the order of the labels.
     order = np.random.RandomState(0).permutation(len(trace.requests))
     chosen = [trace.requests[index] for index in sorted(order[:count])]
     share = min(1.0, max_lookups / max(1, sum(map(cost, chosen))))
     return [(request, request.prefill_rows + int(np.ceil(request.decode_rows * share))) for request in chosen]
 
 
-def build_stream(trace: Trace, requests: Sequence[tuple[Request, int]]) -> Stream:
-    """Replays the requests one after another. Prefill runs in chunks of the engine's batch size."""
+def build_stream(trace: Trace, requests: Sequence[tuple[TracedRequest, int]]) -> Stream:
+    """Replay the requests one after another. Prefill runs in chunks of the engine's batch size."""
     keys, batches, phases, parts = [], [], [], []
     position = first_batch = decode_tokens = 0
 
@@ -100,7 +100,7 @@ def build_stream(trace: Trace, requests: Sequence[tuple[Request, int]]) -> Strea
                 decode.append(block)
                 continue
             counts += histogram(block, trace.experts)
-            _note_uses(np.ascontiguousarray(block), first_row, last_use)
+            _update_last_use(np.ascontiguousarray(block), first_row, last_use)
             if ends_chunk:
                 order = np.argsort(last_use, axis=1).astype(np.int32)
                 layers, places = np.nonzero(np.take_along_axis(last_use, order, axis=1) >= 0)
@@ -112,7 +112,7 @@ def build_stream(trace: Trace, requests: Sequence[tuple[Request, int]]) -> Strea
             routes, ends = _decode_steps(request, np.concatenate(decode))
             add(DECODE, *_lookups(np.ascontiguousarray(routes), ends, trace.experts), len(ends))
             decode_tokens += rows - request.prefill_rows
-        parts.append(Part(start, decode_start, position, counts.ravel()))
+        parts.append(RequestSpan(start, decode_start, position, counts.ravel()))
     if not position:
         raise Rule.BAD_ROUTES.error(f"{trace.name} holds no routes: every row is unfilled")
     columns = np.concatenate(keys), np.concatenate(batches), np.concatenate(phases)
@@ -120,7 +120,7 @@ def build_stream(trace: Trace, requests: Sequence[tuple[Request, int]]) -> Strea
 
 
 def with_seeds(stream: Stream) -> Stream:
-    """After each prefill, one more batch touches the prompt's experts, the most used last."""
+    """Insert a batch after each prefill that touches the prompt's experts, the most used last."""
     places, seeds = [], []
     for part in stream.parts:
         if part.decode_start < part.stop:
@@ -140,8 +140,8 @@ def with_seeds(stream: Stream) -> Stream:
     )
 
 
-def _pieces(request: Request, rows: int, chunk: int | None) -> Iterator[tuple[int, Ints, bool]]:
-    """The first `rows` rows, cut also where a prefill chunk ends: first row, routes, and whether one ends."""
+def _pieces(request: TracedRequest, rows: int, chunk: int | None) -> Iterator[tuple[int, Ints, bool]]:
+    """Yield (first row, routes, ends a chunk) for the first `rows` rows, split at prefill chunk ends."""
     row = 0
     for block in request.blocks():
         while len(block):
@@ -155,8 +155,8 @@ def _pieces(request: Request, rows: int, chunk: int | None) -> Iterator[tuple[in
             row += len(piece)
 
 
-def _decode_steps(request: Request, decode: Ints) -> tuple[Ints, Ints]:
-    """The decode rows with rejected drafts in their places, and the row at which each step ends."""
+def _decode_steps(request: TracedRequest, decode: Ints) -> tuple[Ints, Ints]:
+    """Return the decode rows with the rejected drafts inserted, and the row at which each step ends."""
     if request.steps is None:
         return decode, np.arange(1, len(decode) + 1)
     steps = request.steps()
@@ -167,7 +167,7 @@ def _decode_steps(request: Request, decode: Ints) -> tuple[Ints, Ints]:
 
 
 @compiled
-def _note_uses(routes: Ints, first_row: int, last_use: Ints) -> None:
+def _update_last_use(routes: Ints, first_row: int, last_use: Ints) -> None:
     rows, layers, top_k = routes.shape
     for row in range(rows):
         for layer in range(layers):

@@ -1,4 +1,4 @@
-"""Writes the best split as an overlay spec."""
+"""Write the best per-layer split of an expert cache as an overlay spec."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The cache policies, each as hits and bytes moved for one shared cache or for a cache in each layer."""
+"""The cache policies. Each computes hits and bytes moved, for one shared cache or for one in each layer."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -14,21 +14,21 @@ from launchspec.trace.model import Ints
 _FOLDS = 5
 
 
-class Outcome(NamedTuple):
-    """Hits and bytes moved. The first axis is the phase, prefill then decode, and the last the size."""
+class HitCounts(NamedTuple):
+    """Hits and bytes moved. The first axis is the phase (prefill, decode), and the last the cache size."""
 
     hits: Ints
     moved: Ints
 
 
-def _outcome(keys: Ints, phases: Ints, depths: Ints, sizes: Ints, budgets: Ints) -> Outcome:
+def _count_hits(keys: Ints, phases: Ints, depths: Ints, sizes: Ints, budgets: Ints) -> HitCounts:
     hits, kept = np.cumsum(cache_replay.tally(keys, phases, depths, sizes, budgets), axis=2)
-    return Outcome(hits[:SEED, :-1], kept[:SEED, -1:] - kept[:SEED, :-1])
+    return HitCounts(hits[:SEED, :-1], kept[:SEED, -1:] - kept[:SEED, :-1])
 
 
-class Policy(ABC):
+class CachePolicy(ABC):
     one_pass = True
-    """Whether one replay gives a shared cache of every size."""
+    """Whether one replay gives the results for every size of shared cache."""
 
     def __init__(self, stream: Stream, layer_sizes: Ints) -> None:
         self.stream = stream
@@ -37,7 +37,7 @@ class Policy(ABC):
 
     @property
     def floors(self) -> Ints:
-        """The least slots of each layer's own cache: misses load into it, so it must hold a whole step."""
+        """The fewest slots for each layer's cache. Misses load into it, so it must hold a whole step."""
         return self.stream.widest_steps
 
     @property
@@ -46,39 +46,39 @@ class Policy(ABC):
         return 0
 
     @abstractmethod
-    def shared(self, budgets: Ints) -> Outcome:
-        """One cache for all layers, at each of the rising budgets."""
+    def shared(self, budgets: Ints) -> HitCounts:
+        """Simulate one cache for all layers, at each of the ascending budgets."""
 
     @abstractmethod
     def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
-        """Depths in slots for one layer's lookups, whose keys count from 0."""
+        """Return the depths in slots of one layer's lookups, whose keys count from 0."""
 
-    def per_layer(self) -> Outcome:
-        """The outcome of a cache in each layer, by phase, layer and slots, from 0 to every expert."""
+    def per_layer(self) -> HitCounts:
+        """Simulate a cache in each layer. The axes are phase, layer, and slots from 0 to all experts."""
         slots = np.arange(self.stream.experts + 1)
         outcomes = []
         for layer, positions in enumerate(self.stream.by_layer):
             keys = self.stream.keys[positions] - np.int32(layer * self.stream.experts)
             depths = self._layer_depths(layer, keys, positions)
-            outcomes.append(self._layer_outcome(keys, positions, depths, slots))
+            outcomes.append(self._layer_hits(keys, positions, depths, slots))
         hits, moved = (np.stack(column, axis=1) for column in zip(*outcomes, strict=True))
-        return Outcome(hits, moved * self.layer_sizes[:, None])
+        return HitCounts(hits, moved * self.layer_sizes[:, None])
 
-    def _layer_outcome(self, keys: Ints, positions: Ints, depths: Ints, slots: Ints) -> Outcome:
-        return _outcome(keys, self.stream.phases[positions], depths, self._unit_sizes, slots)
+    def _layer_hits(self, keys: Ints, positions: Ints, depths: Ints, slots: Ints) -> HitCounts:
+        return _count_hits(keys, self.stream.phases[positions], depths, self._unit_sizes, slots)
 
     @cached_property
     def _unit_sizes(self) -> Ints:
         return np.ones(self.stream.experts, np.int64)
 
 
-class Lru(Policy):
+class Lru(CachePolicy):
     @cached_property
     def depths(self) -> Ints:
         return cache_replay.lru_depths(self.stream.keys, self.stream.batches, self.sizes)
 
-    def shared(self, budgets: Ints) -> Outcome:
-        return _outcome(self.stream.keys, self.stream.phases, self.depths, self.sizes, budgets)
+    def shared(self, budgets: Ints) -> HitCounts:
+        return _count_hits(self.stream.keys, self.stream.phases, self.depths, self.sizes, budgets)
 
     def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
         return cache_replay.lru_depths(keys, self.stream.batches[positions], self._unit_sizes)
@@ -90,36 +90,36 @@ class Seeded(Lru):
     def __init__(self, stream: Stream, layer_sizes: Ints) -> None:
         super().__init__(with_seeds(stream), layer_sizes)
 
-    def shared(self, budgets: Ints) -> Outcome:
+    def shared(self, budgets: Ints) -> HitCounts:
         stream = self.stream
         outcome = super().shared(budgets)
         seeds = stream.phases == SEED
-        outcome.moved[DECODE] += _seed_traffic(
+        outcome.moved[DECODE] += _seeded_bytes(
             stream.keys[seeds], stream.batches[seeds], self.depths[seeds], self.sizes, budgets
         )
         return outcome
 
-    def _layer_outcome(self, keys: Ints, positions: Ints, depths: Ints, slots: Ints) -> Outcome:
-        outcome = super()._layer_outcome(keys, positions, depths, slots)
+    def _layer_hits(self, keys: Ints, positions: Ints, depths: Ints, slots: Ints) -> HitCounts:
+        outcome = super()._layer_hits(keys, positions, depths, slots)
         seeds = self.stream.phases[positions] == SEED
         batches = self.stream.batches[positions[seeds]]
-        outcome.moved[DECODE] += _seed_traffic(keys[seeds], batches, depths[seeds], self._unit_sizes, slots)
+        outcome.moved[DECODE] += _seeded_bytes(keys[seeds], batches, depths[seeds], self._unit_sizes, slots)
         return outcome
 
 
-def _seed_traffic(keys: Ints, batches: Ints, depths: Ints, sizes: Ints, budgets: Ints) -> Ints:
-    """The bytes that seeding loads: experts that fit the cache afterwards and were not in it before."""
+def _seeded_bytes(keys: Ints, batches: Ints, depths: Ints, sizes: Ints, budgets: Ints) -> Ints:
+    """Count the bytes that seeding loads: experts that are cached afterwards and were not before."""
     running = np.cumsum(sizes[keys])
     # Seed batches are numbered downwards, so their negatives are sorted.
     last = np.searchsorted(-batches, -batches, side="right") - 1
     after = running[last] - running + sizes[keys]
     phases = np.zeros(len(keys), np.int8)
-    not_kept = _outcome(keys, phases, np.maximum(after, depths), sizes, budgets).moved[0]
-    left_out = _outcome(keys, phases, after, sizes, budgets).moved[0]
+    not_kept = _count_hits(keys, phases, np.maximum(after, depths), sizes, budgets).moved[0]
+    left_out = _count_hits(keys, phases, after, sizes, budgets).moved[0]
     return np.asarray(not_kept - left_out)
 
 
-class _ByPriority(Policy):
+class _ByPriority(CachePolicy):
     one_pass = False
     _priorities: Callable[[Ints, int], Ints]
 
@@ -127,15 +127,17 @@ class _ByPriority(Policy):
     def _shared_priorities(self) -> Ints:
         return self._priorities(self.stream.keys, len(self.sizes))
 
-    def shared(self, budgets: Ints) -> Outcome:
+    def shared(self, budgets: Ints) -> HitCounts:
         stream = self.stream
         outcomes = []
         for budget in budgets:
             hits = cache_replay.priority_hits(
                 stream.keys, stream.batches, self._shared_priorities, self.sizes, budget
             )
-            outcomes.append(_outcome(stream.keys, stream.phases, 1 - hits, self.sizes, np.zeros(1, np.int64)))
-        return Outcome(*(np.concatenate(column, axis=1) for column in zip(*outcomes, strict=True)))
+            outcomes.append(
+                _count_hits(stream.keys, stream.phases, 1 - hits, self.sizes, np.zeros(1, np.int64))
+            )
+        return HitCounts(*(np.concatenate(column, axis=1) for column in zip(*outcomes, strict=True)))
 
     def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
         experts = self.stream.experts
@@ -151,10 +153,10 @@ class Belady(_ByPriority):
     _priorities = staticmethod(cache_replay.next_use_priorities)
 
 
-class Static(Policy):
+class Static(CachePolicy):
     """A fixed hot set. Each request is scored on a set chosen from the other folds' requests.
 
-    An expert's first lookup is a miss, as with the other policies: it crosses the link once.
+    An expert's first lookup is a miss, as with the other policies: it is copied to the GPU once.
     """
 
     @property
@@ -163,14 +165,14 @@ class Static(Policy):
 
     @property
     def buffer(self) -> int:
-        """Room for one layer's step, through which misses pass, since they never enter the hot set."""
+        """Room for one layer's step. Misses are staged there, since they never enter the hot set."""
         return int((self.stream.widest_steps * self.layer_sizes).max())
 
-    def shared(self, budgets: Ints) -> Outcome:
-        return _outcome(self.stream.keys, self.stream.phases, self._shared_depths, self.sizes, budgets)
+    def shared(self, budgets: Ints) -> HitCounts:
+        return _count_hits(self.stream.keys, self.stream.phases, self._shared_depths, self.sizes, budgets)
 
     def hottest(self) -> Ints:
-        """Each layer's experts, hottest first, over the whole trace."""
+        """Return each layer's experts, most used first, over the whole trace."""
         scores = self._fold_scores.sum(axis=0).reshape(self.stream.layers, -1)
         return np.argsort(-scores, axis=1, kind="stable")
 
@@ -178,7 +180,7 @@ class Static(Policy):
         experts = self.stream.experts
         scores = self._training_scores[:, layer * experts : (layer + 1) * experts]
         ranks = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) + 1
-        return _after_first_load(keys, ranks[self._folds[positions], keys])
+        return _miss_first_lookups(keys, ranks[self._folds[positions], keys])
 
     @cached_property
     def _shared_depths(self) -> Ints:
@@ -187,7 +189,7 @@ class Static(Policy):
         np.put_along_axis(depths, order, np.cumsum(self.sizes[order], axis=1), axis=1)
         # With every expert resident there is nothing to buffer.
         depths = np.minimum(depths + self.buffer, self.sizes.sum())
-        return _after_first_load(self.stream.keys, depths[self._folds, self.stream.keys])
+        return _miss_first_lookups(self.stream.keys, depths[self._folds, self.stream.keys])
 
     def _spans(self) -> Iterator[tuple[int, int]]:
         parts = self.stream.parts
@@ -217,14 +219,14 @@ class Static(Policy):
         return np.asarray(self._fold_scores.sum(axis=0) - self._fold_scores)
 
 
-def _after_first_load(keys: Ints, depths: Ints) -> Ints:
+def _miss_first_lookups(keys: Ints, depths: Ints) -> Ints:
     first = np.full(keys.max(initial=0) + 1, len(keys))
     np.minimum.at(first, keys, np.arange(len(keys)))
     depths[first[first < len(keys)]] = cache_replay.NEVER
     return depths
 
 
-POLICIES: dict[str, type[Policy]] = {
+POLICIES: dict[str, type[CachePolicy]] = {
     "lru": Lru,
     "lfu": Lfu,
     "static": Static,

@@ -1,7 +1,7 @@
 """The loops that replay a stream through a cache.
 
 Every key of a batch is looked up before anything is evicted. The cache then shrinks to its size, and
-gives up the batch's own experts only when they alone do not fit.
+evicts the batch's own experts only when they alone do not fit.
 
 A lookup's *depth* is the size of the smallest cache in which it hits, so one pass gives all sizes.
 """
@@ -24,9 +24,9 @@ def _batch_end(batches: Ints, start: int) -> int:
 
 @compiled
 def lru_depths(keys: Ints, batches: Ints, sizes: Ints) -> Ints:
-    """Each lookup's LRU depth: the size of all keys used since its key was, itself included."""
+    """Return each lookup's LRU depth: the size of its key and all keys used since that key's last use."""
     # A Fenwick tree over time holds each key's size at its last use. Time is renumbered whenever it
-    # runs out, so the tree follows the number of keys and not the length of the stream.
+    # runs out, so the tree's size depends on the number of keys and not on the length of the stream.
     span = 4 * len(sizes)
     tree = np.zeros(span + 1, np.int64)
     key_at = np.full(span + 1, -1, np.int64)
@@ -79,7 +79,7 @@ def _renumber(tree: Ints, key_at: Ints, used_at: Ints, sizes: Ints, now: int) ->
 
 @compiled
 def frequency_priorities(keys: Ints, key_count: int) -> Ints:
-    """Each lookup's LFU priority: its key's lookups so far, across evictions, and then its recency."""
+    """Return each lookup's LFU priority: its key's lookups so far, across evictions, then its recency."""
     seen = np.zeros(key_count, np.int64)
     priorities = np.empty(len(keys), np.int64)
     for index, key in enumerate(keys):
@@ -90,7 +90,7 @@ def frequency_priorities(keys: Ints, key_count: int) -> Ints:
 
 @compiled
 def next_use_priorities(keys: Ints, key_count: int) -> Ints:
-    """Each lookup's Belady priority: the sooner its key's next lookup, the higher."""
+    """Return each lookup's Belady priority: the sooner its key's next lookup, the higher."""
     next_use = len(keys) + np.arange(key_count)
     priorities = np.empty(len(keys), np.int64)
     for index in range(len(keys) - 1, -1, -1):
@@ -101,7 +101,7 @@ def next_use_priorities(keys: Ints, key_count: int) -> Ints:
 
 @compiled
 def priority_depths(keys: Ints, batches: Ints, priorities: Ints, key_count: int) -> Ints:
-    """Depths, in entries, for a cache of equal entries that evicts the lowest priority.
+    """Return the depths, in entries, for a cache of equal-sized entries that evicts the lowest priority.
 
     This is Mattson's stack with batches: the first n places of `stack` are what a cache of n holds.
     """
@@ -155,7 +155,7 @@ def _insert_by_rank(ascending: Ints, count: int, key: int, rank: Ints) -> None:
 
 @compiled
 def priority_hits(keys: Ints, batches: Ints, priorities: Ints, sizes: Ints, budget: int) -> Ints:
-    """1 for each lookup that hits in a cache of `budget`, with entries of any size."""
+    """Return 1 for each lookup that hits in a cache of `budget`, with entries of any size."""
     # A tournament tree: `tree[1]` is the lowest priority among the entries that may be evicted.
     leaves = len(sizes)
     tree = np.full(2 * leaves, NEVER, np.int64)
@@ -203,7 +203,7 @@ def _evict(tree: Ints, resident: Ints, sizes: Ints, used: int, budget: int) -> i
 
 @compiled
 def tally(keys: Ints, phases: Ints, depths: Ints, sizes: Ints, budgets: Ints) -> Ints:
-    """Lookups and their bytes, by phase and by the first of the rising budgets that reaches their depth.
+    """Sum lookups and their bytes, by phase and by the first ascending budget that reaches their depth.
 
     The last column is for those that no budget reaches.
     """

@@ -11,45 +11,21 @@ import numpy as np
 
 from launchspec.base.rules import Rule
 from launchspec.trace.cache_lookups import DECODE, PREFILL, build_stream, sample
-from launchspec.trace.cache_policies import POLICIES, Outcome, Policy, Static
+from launchspec.trace.cache_policies import POLICIES, CachePolicy, HitCounts, Static
 from launchspec.trace.cache_split import Splitter
-from launchspec.trace.model import Ints, Request, Trace
+from launchspec.trace.model import Ints, Trace, TracedRequest
 
-# Two neighbouring tokens seldom agree in every layer, unless the model is tiny.
-_FEWEST_ROWS, _REPEATED_SHARE = 8, 0.1
-_PERCENTS = (1, 2, 3, 4, 6, 8, 10, 12.5, 15, 20, 25, 30, 35, 40, 50, 60, 70, 80, 90, 100)
+# The budgets of a curve, in percent of all experts, and the size of its knapsack table.
+_CURVE_PERCENTS = (1, 2, 3, 4, 6, 8, 10, 12.5, 15, 20, 25, 30, 35, 40, 50, 60, 70, 80, 90, 100)
 _CURVE_CELLS = 1 << 21
+# Repeated rows past both limits get a note. Neighbouring tokens seldom agree in every layer of a real model.
+_MIN_REPEATED_ROWS, _MIN_REPEATED_SHARE = 8, 0.1
 
 Point = dict[str, Any]
 
 
-def notes_on_rows(trace: Trace, requests: Sequence[tuple[Request, int]]) -> Iterator[str]:
-    """`requests` has the number of rows that are used of each."""
-    rows = unfilled = repeated = 0
-    for request, wanted in requests:
-        last = np.full((1, len(trace.layers), trace.top_k), -1)
-        for block in request.blocks():
-            if not len(used := block[:wanted]):
-                break
-            empty = used[:, :, 0] < 0
-            same = (used == np.concatenate([last, used[:-1]], dtype=used.dtype)).all(axis=(1, 2))
-            rows, wanted, last = rows + len(used), wanted - len(used), used[-1:]
-            unfilled += int(empty.sum())
-            repeated += int((same & ~empty.all(axis=1)).sum())
-    if unfilled:
-        yield (
-            f"{unfilled:,} of {rows * len(trace.layers):,} (token, layer) cells are unfilled, as with zeros, "
-            "and are not counted."
-        )
-    if repeated >= _FEWEST_ROWS and repeated > _REPEATED_SHARE * rows:
-        yield (
-            f"{repeated:,} of {rows:,} rows repeat the one before, so the hit rates are likely too high. "
-            "Check that the engine returned real routes."
-        )
-
-
 class Sizing:
-    """The sizing of one trace's cache: in bytes where the experts' size is known, else in experts."""
+    """Cache simulations of one trace. Sizes are in bytes if an expert's size is known, else in experts."""
 
     def __init__(
         self, trace: Trace, max_lookups: int, expert_bytes: int | None = None, bandwidth: float | None = None
@@ -67,9 +43,9 @@ class Sizing:
         replayed = sample(trace, max_lookups)
         self.stream = build_stream(trace, replayed)
         self.lookups = np.bincount(self.stream.phases, minlength=2)
-        self._scored = DECODE if self.lookups[DECODE] else PREFILL
-        self.notes = [*trace.notes, *notes_on_rows(trace, replayed)]
-        if self._scored == PREFILL:
+        self._phase = DECODE if self.lookups[DECODE] else PREFILL  # the phase that sizes are chosen for
+        self.notes = [*trace.notes, *_notes_on_rows(trace, replayed)]
+        if self._phase == PREFILL:
             self.notes.append("The trace has no decode rows, so sizes are chosen for prefill.")
         if sum(rows for _, rows in replayed) < sum(request.rows for request in trace.requests):
             self.notes.append(
@@ -77,7 +53,7 @@ class Sizing:
                 f"{self.stream.decode_tokens:,} decode tokens. Raise --max-lookups for more."
             )
 
-    def facts(self) -> dict[str, Any]:
+    def _common_fields(self) -> dict[str, Any]:
         return {
             "format": 1,
             "trace": self.trace.name,
@@ -95,44 +71,45 @@ class Sizing:
         }
 
     def curves(self, names: list[str], every_size: bool = False) -> dict[str, Any]:
-        """By policy: a shared cache and the best split at rising budgets, and each layer's own curve."""
+        """Return each policy's hit rates at ascending budgets: shared, best split, and for each layer."""
         smallest = int(self.layer_sizes.min())
-        budgets = np.unique([max(smallest, int(self.total * Fraction(share) / 100)) for share in _PERCENTS])
+        shares = (Fraction(percent) / 100 for percent in _CURVE_PERCENTS)
+        budgets = np.unique([max(smallest, int(self.total * share)) for share in shares])
         curves = {}
         for name in names:
             policy = self._policy(name)
             shared, layered = policy.shared(budgets), policy.per_layer()
             splitter = Splitter(
-                layered.hits[self._scored], self.layer_sizes, policy.floors, self.total, _CURVE_CELLS
+                layered.hits[self._phase], self.layer_sizes, policy.floors, self.total, _CURVE_CELLS
             )
-            lookups = [(self.stream.phases[at] == self._scored).sum() for at in self.stream.by_layer]
+            lookups = [(self.stream.phases[at] == self._phase).sum() for at in self.stream.by_layer]
             curves[name] = {
                 "shared": [self._shared_point(shared, at, int(size)) for at, size in enumerate(budgets)],
                 "split": [
-                    self._split_point(policy, layered, splitter.within(self._for_slots(policy, int(size))))
+                    self._split_point(policy, layered, splitter.within(self._slot_budget(policy, int(size))))
                     for size in budgets
                 ],
-                "layers": (layered.hits[self._scored] / np.maximum(lookups, 1)[:, None]).tolist(),
+                "layers": (layered.hits[self._phase] / np.maximum(lookups, 1)[:, None]).tolist(),
             }
             if every_size and policy.one_pass:
                 curves[name]["every_size"] = self._every_size(policy)
-        return {**self.facts(), "budgets": budgets.tolist(), "curves": curves}
+        return {**self._common_fields(), "budgets": budgets.tolist(), "curves": curves}
 
     def for_budget(self, name: str, budget: int) -> dict[str, Any]:
         policy = self._policy(name)
         layered = policy.per_layer()
-        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, policy.floors, budget)
-        return self._answer(name, policy, layered, budget, splitter.within(self._for_slots(policy, budget)))
+        splitter = Splitter(layered.hits[self._phase], self.layer_sizes, policy.floors, budget)
+        return self._answer(name, policy, layered, budget, splitter.within(self._slot_budget(policy, budget)))
 
     def for_target(self, name: str, rate: Fraction) -> dict[str, Any]:
         policy = self._policy(name)
-        needed = math.ceil(rate * int(self.lookups[self._scored]))
+        needed = math.ceil(rate * int(self.lookups[self._phase]))
 
         def hits(budget: int) -> int:
-            return int(policy.shared(np.array([budget])).hits[self._scored, 0])
+            return int(policy.shared(np.array([budget])).hits[self._phase, 0])
 
         if (most := hits(self.total)) < needed:
-            ceiling = math.floor(most / self.lookups[self._scored] * 10000) / 100
+            ceiling = math.floor(most / self.lookups[self._phase] * 10000) / 100
             raise Rule.BAD_ROUTES.error(
                 f"no cache reaches {float(rate) * 100:g}% on this trace: with every expert resident, "
                 f"first loads still leave {ceiling:g}%",
@@ -141,18 +118,18 @@ class Sizing:
         unit = max(int(np.gcd.reduce(self.layer_sizes)), self.total >> 20)
         units = bisect_left(range(-(-self.total // unit)), needed, key=lambda count: hits(count * unit))
         layered = policy.per_layer()
-        splitter = Splitter(layered.hits[self._scored], self.layer_sizes, policy.floors, self.total)
+        splitter = Splitter(layered.hits[self._phase], self.layer_sizes, policy.floors, self.total)
         answer = self._answer(name, policy, layered, units * unit, splitter.reaching(needed))
         return {**answer, "target": float(rate)}
 
-    def _every_size(self, policy: Policy) -> dict[str, Any]:
-        """The hits of a shared cache of 0, 1, 2, ... experts of the mean size."""
+    def _every_size(self, policy: CachePolicy) -> dict[str, Any]:
+        """Return the hits of a shared cache of 0, 1, 2, ... experts of the mean size."""
         count = len(policy.sizes)
         step = -(-self.total // count)
         hits = policy.shared(np.arange(count + 1) * step).hits
         return {"step": step, "hits": hits.sum(axis=0).tolist(), "decode_hits": hits[DECODE].tolist()}
 
-    def _policy(self, name: str) -> Policy:
+    def _policy(self, name: str) -> CachePolicy:
         if name == "static" and len(self.stream.parts) == 1:
             self.notes.append(
                 "With one prompt, the static hot set is chosen on one half of it and scored on the other, "
@@ -160,21 +137,21 @@ class Sizing:
             )
         return POLICIES[name](self.stream, self.layer_sizes)
 
-    def _for_slots(self, policy: Policy, budget: int) -> int:
+    def _slot_budget(self, policy: CachePolicy, budget: int) -> int:
         return budget if budget >= self.total else budget - policy.buffer
 
     def _answer(
-        self, name: str, policy: Policy, layered: Outcome, budget: int, slots: Ints | None
+        self, name: str, policy: CachePolicy, layered: HitCounts, budget: int, slots: Ints | None
     ) -> dict[str, Any]:
         split = self._split_point(policy, layered, slots)
         if split and isinstance(policy, Static):
             hottest = zip(policy.hottest(), split["slots"], strict=True)
             split["pinned"] = [sorted(order[:count].tolist()) for order, count in hottest]
-        # The plain alternative, for comparison: as many slots in every layer as the same memory allows.
-        each = self._for_slots(policy, split["size"] if split else 0) // int(self.layer_sizes.sum())
+        # For comparison, the same memory split evenly among the layers.
+        each = self._slot_budget(policy, split["size"] if split else 0) // int(self.layer_sizes.sum())
         even = np.full(len(self.layer_sizes), each) if split and each >= policy.floors.max() else None
         return {
-            **self.facts(),
+            **self._common_fields(),
             "policy": name,
             **self._shared_point(policy.shared(np.array([budget])), 0, budget),
             "split": split,
@@ -182,10 +159,10 @@ class Sizing:
             "smallest_split_size": int(policy.floors @ self.layer_sizes) + policy.buffer,
         }
 
-    def _shared_point(self, outcome: Outcome, column: int, size: int) -> Point:
+    def _shared_point(self, outcome: HitCounts, column: int, size: int) -> Point:
         return self._point(size, outcome.hits[:, column], outcome.moved[:, column])
 
-    def _split_point(self, policy: Policy, layered: Outcome, slots: Ints | None) -> Point | None:
+    def _split_point(self, policy: CachePolicy, layered: HitCounts, slots: Ints | None) -> Point | None:
         if slots is None:
             return None
         hits, moved = (column[:, np.arange(len(slots)), slots].sum(axis=1) for column in layered)
@@ -193,7 +170,7 @@ class Sizing:
         return {**self._point(size, hits, moved), "slots": slots.tolist()}
 
     def _point(self, size: int, hits: Ints, moved: Ints) -> Point:
-        decodes = self._scored == DECODE
+        decodes = self._phase == DECODE
         per_token = int(moved[DECODE]) / self.stream.decode_tokens if decodes else None
         timed = per_token is not None and self.bandwidth
         return {
@@ -207,3 +184,28 @@ class Sizing:
             "moved_per_token": per_token,
             "transfer_ms_per_token": 1000 * (per_token or 0) / (self.bandwidth or 1) if timed else None,
         }
+
+
+def _notes_on_rows(trace: Trace, requests: Sequence[tuple[TracedRequest, int]]) -> Iterator[str]:
+    """Yield notes on unfilled and repeated rows. `requests` pairs each with its number of replayed rows."""
+    rows = unfilled = repeated = 0
+    for request, wanted in requests:
+        last = np.full((1, len(trace.layers), trace.top_k), -1)
+        for block in request.blocks():
+            if not len(used := block[:wanted]):
+                break
+            empty = used[:, :, 0] < 0
+            same = (used == np.concatenate([last, used[:-1]], dtype=used.dtype)).all(axis=(1, 2))
+            rows, wanted, last = rows + len(used), wanted - len(used), used[-1:]
+            unfilled += int(empty.sum())
+            repeated += int((same & ~empty.all(axis=1)).sum())
+    if unfilled:
+        yield (
+            f"{unfilled:,} of {rows * len(trace.layers):,} (token, layer) cells are unfilled, as with zeros, "
+            "and are not counted."
+        )
+    if repeated >= _MIN_REPEATED_ROWS and repeated > _MIN_REPEATED_SHARE * rows:
+        yield (
+            f"{repeated:,} of {rows:,} rows repeat the one before, so the hit rates are likely too high. "
+            "Check that the engine returned real routes."
+        )

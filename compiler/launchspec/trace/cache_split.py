@@ -1,4 +1,4 @@
-"""The best division of a memory budget among the layers' caches."""
+"""Find the best division of a memory budget among the layers' caches."""
 
 import numpy as np
 
@@ -10,37 +10,37 @@ _MAX_CELLS = 1 << 25
 
 
 class Splitter:
-    """Solves the knapsack once for every budget up to a limit.
+    """A knapsack that is solved once for every budget up to a limit.
 
     Hit curves are not concave, so giving each slot to the layer that gains most is not optimal.
     """
 
     def __init__(self, hits: Ints, sizes: Ints, floors: Ints, limit: int, cells: int = _MAX_CELLS) -> None:
-        """Solves for `hits[layer, slots]`, what a layer earns, with at least `floors` slots in each."""
+        """Solve for `hits[layer, slots]`, the hits of each layer's cache, with at least `floors` slots."""
         self._sizes = sizes
         self.minimum = int(floors @ sizes)
-        self._all = np.maximum(hits.argmax(axis=1), floors)
-        self._enough = int(self._all @ sizes)
-        spare = max(0, min(limit, self._enough) - self.minimum)
+        self._best_slots = np.maximum(hits.argmax(axis=1), floors)
+        self._best_size = int(self._best_slots @ sizes)
+        spare = max(0, min(limit, self._best_size) - self.minimum)
         self._unit = max(int(np.gcd.reduce(sizes)), -(-spare * len(sizes) // cells))
         extra = np.arange(hits.shape[1]) - floors[:, None]
         self._costs = np.where(extra < 0, -1, -(-extra * sizes[:, None] // self._unit))
         self._best, self._choices = _knapsack(np.ascontiguousarray(hits), self._costs, spare // self._unit)
 
     def within(self, budget: int) -> Ints | None:
-        """The slots of each layer: the most hits within the budget, in the least memory that gives them."""
+        """Return each layer's slots for the most hits within `budget`, in the least memory."""
         if budget < self.minimum:
             return None
-        if budget >= self._enough:
-            return np.asarray(self._all)
+        if budget >= self._best_size:
+            return np.asarray(self._best_slots)
         units = min((budget - self.minimum) // self._unit, len(self._best) - 1)
         return self.reaching(int(self._best[units]))
 
     def reaching(self, hits: int) -> Ints:
-        """The slots of each layer in the least memory that earns `hits`, or else all there is to earn."""
+        """Return each layer's slots for `hits` in the least memory, or else for the most hits possible."""
         units = int(np.searchsorted(self._best, hits))
         if units == len(self._best):
-            return np.asarray(self._all)
+            return np.asarray(self._best_slots)
         slots = np.zeros(len(self._sizes), np.int64)
         for layer in reversed(range(len(slots))):
             slots[layer] = self._choices[layer, units]

@@ -19,13 +19,13 @@ from launchspec.base.merge_conflicts import refuse_conflicts
 from launchspec.base.problems import suggest
 from launchspec.base.rules import Rule
 from launchspec.pipeline.resolve.kinds.trace_fixture import read_fixture
-from launchspec_runtime.trace.capture import Job, capture
+from launchspec_runtime.trace.capture import CaptureJob, capture
 from launchspec_runtime.trace.folder import REPORT
-from launchspec_runtime.trace.model import CaptureError, Source
+from launchspec_runtime.trace.model import CaptureError, RouteSource
 from launchspec_runtime.trace.source_server import ServerSource
 from launchspec_runtime.trace.source_transformers import TransformersSource
 from launchspec_runtime.trace.source_vllm import VllmSource
-from launchspec_runtime.trace.table import Table, read_table
+from launchspec_runtime.trace.table import TraceTable, read_table
 
 if TYPE_CHECKING:
     from launchspec.trace.model import Trace
@@ -40,7 +40,7 @@ class Captured(NamedTuple):
     folder: Path
     trace: Trace
     loads: dict[str, Load]  # by label
-    report: dict[str, Any]  # as its report.json holds it
+    report: dict[str, Any]  # the content of its report.json
 
 
 def capture_trace(
@@ -66,13 +66,13 @@ def capture_trace(
         if file := fixture or (table.fixture and Path(specs, table.fixture)):
             rows, digest = _load_fixture(file)
             prompts = table.fixture_prompts(rows)
-        job = Job(table, prompts, folder or Path("traces", table.name), digest, keep_text, restart)
+        job = CaptureJob(table, prompts, folder or Path("traces", table.name), digest, keep_text, restart)
         with _launch_environment(path.resolve().parent.parent), _engine_logs_on_stderr():
             capture(job, lambda table: _open_source(table, url))
     except CaptureError as error:
         raise Rule.WORKLOAD_FAILED.error(str(error), hint=error.hint) from None
 
-    # These need numpy, whose absence has had its own message by now.
+    # These need numpy, which _with_options has checked for.
     from launchspec.trace.read import read_trace
     from launchspec.trace.statistics import count_by_label, full_report
 
@@ -99,7 +99,9 @@ def _table_path(name: str | None, out: Path) -> Path:
     raise Rule.USAGE.error("name the trace to capture", hint=hint)
 
 
-def _with_options(table: Table, source: str | None, url: str, model: str | None, ignore_pins: bool) -> Table:
+def _with_options(
+    table: TraceTable, source: str | None, url: str, model: str | None, ignore_pins: bool
+) -> TraceTable:
     source = source or ("server" if url else table.source)
     if (source == "server") != bool(url):
         raise Rule.USAGE.error(
@@ -120,7 +122,7 @@ def _with_options(table: Table, source: str | None, url: str, model: str | None,
 
 
 def _load_fixture(path: Path) -> tuple[list[dict[str, Any]], str]:
-    """A fixture's rows and its SHA-256. It is read line by line, since real traffic makes a large one."""
+    """Return a fixture's rows and its SHA-256. Read line by line, since real traffic makes large files."""
     if not path.is_file():
         raise Rule.UNREADABLE_FILE.error(
             f"there is no fixture {path}", hint="pass --specs or --fixture to say where it is"
@@ -136,7 +138,7 @@ def _load_fixture(path: Path) -> tuple[list[dict[str, Any]], str]:
         raise Rule.UNREADABLE_FILE.error(f"{path} is not UTF-8 text", hint="save it as UTF-8") from None
 
 
-def _open_source(table: Table, url: str) -> Source:
+def _open_source(table: TraceTable, url: str) -> RouteSource:
     if table.source == "server":
         return ServerSource(table, url)
     return VllmSource(table) if table.source == "vllm" else TransformersSource(table)
@@ -144,7 +146,7 @@ def _open_source(table: Table, url: str) -> Source:
 
 @contextlib.contextmanager
 def _launch_environment(root: Path) -> Iterator[None]:
-    """Set LAUNCHSPEC_ROOT for the launch's variables, and take back those that the capture adds."""
+    """Set LAUNCHSPEC_ROOT for the launch's variables, and restore the environment afterwards."""
     saved = dict(os.environ)
     os.environ["LAUNCHSPEC_ROOT"] = str(root)
     try:
@@ -157,7 +159,7 @@ def _launch_environment(root: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _engine_logs_on_stderr() -> Iterator[None]:
-    """Send stdout to stderr. vLLM and its child processes log there, and it is kept for the result."""
+    """Redirect stdout to stderr. vLLM and its children log to stdout, which is reserved for the result."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

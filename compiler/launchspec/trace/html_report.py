@@ -1,4 +1,4 @@
-"""The report as one HTML page that loads nothing else."""
+"""Render the report as one self-contained HTML page."""
 
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,7 @@ def render_page(trace: Trace, loads: dict[str, Load], curves: dict[str, Any]) ->
 
 
 def overlap(first: Ints, second: Ints) -> float | None:
-    """The share of their load that two histograms put on the same experts, as a mean over the layers."""
+    """Return the share of load that two histograms put on the same experts, as a mean over the layers."""
     both = first.any(axis=1) & second.any(axis=1)
     if not both.any():
         return None

@@ -1,4 +1,4 @@
-"""A trace as the analysis sees it, whichever file it came from."""
+"""The data types of a trace, independent of its file format."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Steps:
 
 
 @dataclass(frozen=True)
-class Request:
+class TracedRequest:
     id: str
     label: str
     prefill_rows: int
@@ -49,30 +49,10 @@ class Trace:
     total_layers: int
     experts: int
     top_k: int
-    requests: tuple[Request, ...]
+    requests: tuple[TracedRequest, ...]
     expert_bytes: tuple[int, ...] | None = None
     prefill_chunk: int | None = None
     """The most prompt tokens that the engine ran in one step."""
     report: dict[str, Any] = field(default_factory=dict)
-    """What the capture said of itself."""
+    """The capture's own report.json."""
     notes: tuple[str, ...] = ()
-
-
-def filled_cells(routes: Ints) -> NDArray[np.bool_]:
-    """Which (row, layer) cells hold top-k distinct experts."""
-    slots = np.ascontiguousarray(routes.transpose(2, 0, 1))
-    filled: NDArray[np.bool_] = slots.min(axis=0) >= 0
-    for later in range(1, len(slots)):
-        for earlier in range(later):
-            filled &= slots[later] != slots[earlier]
-    if len(slots) == 1 and routes.shape[1] >= 4:
-        # With top-1, expert 0 is a real choice in one layer, but not in all of them at once.
-        filled &= slots[0].any(axis=1, keepdims=True)
-    return filled
-
-
-def blank_unfilled(routes: Ints) -> Ints:
-    """A copy as int16, with -1 throughout each unfilled cell."""
-    clean = routes.astype(np.int16)
-    clean[~filled_cells(clean)] = -1
-    return clean

@@ -1,4 +1,4 @@
-"""Reads the integer arrays of an NPZ file piece by piece, and never unpickles."""
+"""Read the integer arrays of an NPZ file in blocks, without ever unpickling."""
 
 import math
 import tokenize
@@ -15,7 +15,7 @@ from launchspec.base.rules import Rule
 from launchspec.trace.model import Ints
 
 BLOCK_VALUES = 1 << 19
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -51,7 +51,7 @@ class Archive:
             return header.shape
 
     def blocks(self, name: str) -> Iterator[Ints]:
-        """The array in slices along its first axis."""
+        """Yield the array in slices along its first axis."""
         with self._open(name) as (file, (shape, column_major, dtype)):
             width = math.prod(shape[1:])
             step = max(1, shape[0] if column_major else BLOCK_VALUES // max(1, width))
@@ -93,7 +93,7 @@ class Archive:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except _DAMAGE as error:
+        except _DAMAGE_ERRORS as error:
             raise Rule.BAD_ROUTES.error(
                 f"{self.path} is truncated or damaged ({error})", hint="copy it again, or repeat the capture"
             ) from None

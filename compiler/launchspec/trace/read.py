@@ -1,4 +1,4 @@
-"""Opens a trace of any known format."""
+"""Open a trace of any known format."""
 
 from pathlib import Path
 
@@ -10,9 +10,9 @@ from launchspec.trace.read_report import read_report, report_beside, routes_of
 
 
 def read_trace(path: Path, experts: int | None = None) -> Trace:
-    """The trace in a capture's folder, its report, an NPZ of routes or an engine's CSV.
+    """Read the trace in a capture's folder, its report, an NPZ of routes or an engine's CSV.
 
-    `experts` is the expert count of an NPZ that does not say it.
+    `experts` is the expert count of an NPZ that does not state one.
     """
     try:
         trace = _read(path, experts)

@@ -1,11 +1,10 @@
-"""Reads the `route_trace v1` CSV of the BigMoeOnEdge engine: one line for each chosen expert."""
+"""Read the `route_trace v1` CSV of the BigMoeOnEdge engine, which has one line for each chosen expert."""
 
 import csv
 import math
 import re
 from array import array
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -13,8 +12,9 @@ import numpy as np
 
 from launchspec.base.encoding import open_text
 from launchspec.base.rules import Rule
-from launchspec.trace.model import MAX_EXPERTS, MAX_LAYERS, Ints, Request, Trace, blank_unfilled
+from launchspec.trace.model import MAX_EXPERTS, MAX_LAYERS, Ints, Trace, TracedRequest
 from launchspec.trace.units import MAX_EXPERT_BYTES
+from launchspec_runtime.trace.routes import blank_unfilled
 
 _COLUMNS = ("turn", "phase", "step", "layer", "slot", "expert")
 _TRUNCATED = "the file looks truncated; copy it again"
@@ -131,13 +131,13 @@ def _integer(text: str, column: str) -> int:
     return int(number)
 
 
-def _request(path: Path, table: Ints, layers: list[int], top_k: int) -> Request:
+def _request(path: Path, table: Ints, layers: list[int], top_k: int) -> TracedRequest:
     turn, phase, step, layer, slot, expert = table.astype(np.int64).T
     where = f"{path}: turn {turn[0]}"
     tokens, row = np.unique(phase << 32 | step, return_inverse=True)
     prefill_rows = int((tokens >> 32 == 0).sum())
     shape = (len(tokens), len(layers), top_k)
-    # The engine runs its last layer for the prompt's last token alone, so only that one must be whole.
+    # The engine runs its last layer only for the prompt's last token, so other tokens may be incomplete.
     if shape[0] * shape[1] * top_k > 2 * len(table) + shape[1] * top_k:
         raise Rule.BAD_ROUTES.error(f"{where} lacks most of its routes", hint=_TRUNCATED)
     place = np.ravel_multi_index((row, np.searchsorted(layers, layer), slot), shape)
@@ -153,9 +153,5 @@ def _request(path: Path, table: Ints, layers: list[int], top_k: int) -> Request:
         )
     routes = np.full(shape, -1, np.int16)
     routes.flat[place] = expert
-    blocks = partial(_one_block, blank_unfilled(routes))
-    return Request(str(turn[0]), f"turn {turn[0]}", prefill_rows, len(tokens), blocks)
-
-
-def _one_block(routes: Ints) -> Iterator[Ints]:
-    yield routes
+    blocks = [blank_unfilled(routes)]
+    return TracedRequest(str(turn[0]), f"turn {turn[0]}", prefill_rows, len(tokens), lambda: iter(blocks))

@@ -1,4 +1,4 @@
-"""Reads an NPZ with one array of routes for each request: ours, or the older script's."""
+"""Read an NPZ with one array of routes for each request, in launchspec's format or the older one."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,24 +8,16 @@ from typing import Any
 import numpy as np
 
 from launchspec.base.rules import Rule
-from launchspec.trace.model import (
-    MAX_EXPERTS,
-    MAX_LAYERS,
-    Ints,
-    Request,
-    Steps,
-    Trace,
-    blank_unfilled,
-    filled_cells,
-)
+from launchspec.trace.model import MAX_EXPERTS, MAX_LAYERS, Ints, Steps, Trace, TracedRequest
 from launchspec.trace.npz_arrays import Archive
 from launchspec.trace.read_report import SCHEMA
+from launchspec_runtime.trace.routes import blank_unfilled, filled_cells
 
 _MAX_TOP_K = 256
 
 
 def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None) -> Trace:
-    """The trace in an NPZ. `report` is empty where the NPZ came alone."""
+    """Read the trace in an NPZ. `report` is empty if the NPZ has none."""
     archive = Archive(path)
     shapes = {array: archive.shape(array) for array in archive.names if array.startswith("row_")}
     width, top_k = _common_shape(path, shapes)
@@ -40,7 +32,7 @@ def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None)
             )
     else:
         experts = experts or _counted_experts(report)
-        columns, highest = _survey(archive, list(shapes), width, need_highest=experts is None)
+        columns, highest = _scan_layers(archive, list(shapes), width, need_highest=experts is None)
         layers, total = columns, width
         if experts is None:
             experts = highest + 1
@@ -64,7 +56,7 @@ def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None)
         blocks = partial(_clean_blocks, archive, f"row_{row_id}", columns, experts)
         decode_shape = (rows - prompt_rows, width, top_k)
         grouped = partial(_read_steps, steps, row_id, decode_shape, experts) if steps else None
-        requests.append(Request(row_id, label, prompt_rows, rows, blocks, grouped))
+        requests.append(TracedRequest(row_id, label, prompt_rows, rows, blocks, grouped))
     environment = report.get("environment", {})
     return Trace(
         name=name,
@@ -104,7 +96,7 @@ def _common_shape(path: Path, shapes: dict[str, tuple[int, ...]]) -> tuple[int, 
 def _entries(
     path: Path, report: dict[str, Any], shapes: dict[str, tuple[int, ...]]
 ) -> Iterator[tuple[str, str, int]]:
-    """Each request's id, label and prompt length."""
+    """Yield each request's id, label and prompt length."""
     if not report:
         yield from ((array.removeprefix("row_"), "all", 0) for array in shapes)
         return
@@ -122,15 +114,17 @@ def _entries(
 
 
 def _counted_experts(report: dict[str, Any]) -> int | None:
-    """The expert count of an old report, which names none: the length of its histograms."""
+    """Return the expert count of an old report, which does not state it, from its histograms' length."""
     try:
         return len(report["phases"]["prefill"]["all_layers"]["counts"]) or None
     except (KeyError, TypeError):
         return None
 
 
-def _survey(archive: Archive, arrays: list[str], width: int, need_highest: bool) -> tuple[list[int], int]:
-    """The layers that hold routes, and the highest id seen."""
+def _scan_layers(
+    archive: Archive, arrays: list[str], width: int, need_highest: bool
+) -> tuple[list[int], int]:
+    """Return the layers that hold routes, and the highest expert id seen."""
     routed, highest = np.zeros(width, bool), 0
     for array in arrays:
         for block in archive.blocks(array):

@@ -1,4 +1,4 @@
-"""Finds and checks the JSON report that describes an NPZ of routes."""
+"""Find and validate the JSON report that describes an NPZ of routes."""
 
 import json
 from pathlib import Path
@@ -31,41 +31,41 @@ def read_report(path: Path) -> dict[str, Any]:
             f"{path} is not the report of an expert trace",
             hint=f"its schema_version should be {SCHEMA} or {OLD_SCHEMA}",
         )
-    if fault := _first_fault(report):
-        raise Rule.BAD_ROUTES.error(f"{path}: {fault} is missing or wrong", hint="repeat the capture")
+    if field := _first_invalid_field(report):
+        raise Rule.BAD_ROUTES.error(f"{path}: {field} is missing or wrong", hint="repeat the capture")
     return dict(report)
 
 
 def routes_of(report: dict[str, Any], path: Path) -> Path:
-    """The NPZ beside a report. Old reports name it by the path it had on the capturing machine."""
+    """Return the path of a report's NPZ. Old reports give the path that it had on the capturing machine."""
     name = str(report["capture_contract"]["routes_npz"]).replace("\\", "/").rpartition("/")[2]
     return path.with_name(name) if name else path.with_suffix(".npz")
 
 
 def report_beside(routes: Path) -> Path | None:
-    """The report in the same folder that names this NPZ, or else has its name."""
+    """Find the report in the same folder that names this NPZ, or else shares its name."""
     for candidate in sorted(routes.parent.glob("*.json"), key=lambda path: (path.stem != routes.stem, path)):
         try:
             if routes_of(read_report(candidate), candidate) == routes:
                 return candidate
         except (SpecError, OSError):
             continue
-    # A damaged or newer report must be reported, and not passed over.
+    # A damaged or newer report must be reported, and not skipped.
     expected = routes.with_name("report.json") if routes.name == "routes.npz" else routes.with_suffix(".json")
     return expected if expected.is_file() else None
 
 
-def _counts(value: object, low: int, high: int = 1 << 50) -> bool:
+def _are_integers(value: object, low: int, high: int = 1 << 50) -> bool:
     return isinstance(value, list) and all(type(item) is int and low <= item <= high for item in value)
 
 
-def _first_fault(report: dict[str, Any]) -> str | None:
+def _first_invalid_field(report: dict[str, Any]) -> str | None:
     for section in ("environment", "capture_contract"):
         if not isinstance(report.get(section), dict):
             return section
     if not isinstance(report["capture_contract"].get("routes_npz"), str):
         return "capture_contract.routes_npz"
-    if not _counts([report["environment"].get("max_num_batched_tokens") or 1], 1):
+    if not _are_integers([report["environment"].get("max_num_batched_tokens") or 1], 1):
         return "environment.max_num_batched_tokens"
     requests = report.get("requests")
     if not isinstance(requests, list) or not requests:
@@ -76,21 +76,21 @@ def _first_fault(report: dict[str, Any]) -> str | None:
             return f"requests[{index}].row_id"
         seen.add(str(request["row_id"]))
         for key in ("prompt_tokens_vllm", "generated_tokens"):
-            if not _counts([request.get(key)], 1):
+            if not _are_integers([request.get(key)], 1):
                 return f"requests[{index}].{key}"
-    return _model_fault(report.get("model")) if report["schema_version"] == SCHEMA else None
+    return _invalid_model_field(report.get("model")) if report["schema_version"] == SCHEMA else None
 
 
-def _model_fault(model: object) -> str | None:
+def _invalid_model_field(model: object) -> str | None:
     if not isinstance(model, dict):
         return "model"
     for key, limit in (("layers", MAX_LAYERS), ("experts", MAX_EXPERTS), ("top_k", MAX_EXPERTS)):
-        if not _counts([model.get(key)], 1, limit):
+        if not _are_integers([model.get(key)], 1, limit):
             return f"model.{key}"
     layers: Any = model.get("moe_layers")
-    if not layers or not _counts(layers, 0, model["layers"] - 1) or layers != sorted(set(layers)):
+    if not layers or not _are_integers(layers, 0, model["layers"] - 1) or layers != sorted(set(layers)):
         return "model.moe_layers"
     sizes = model.get("expert_bytes")
-    if sizes is not None and not (_counts(sizes, 1, MAX_EXPERT_BYTES) and len(sizes) == len(layers)):
+    if sizes is not None and not (_are_integers(sizes, 1, MAX_EXPERT_BYTES) and len(sizes) == len(layers)):
         return "model.expert_bytes"
     return None

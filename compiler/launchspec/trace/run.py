@@ -1,4 +1,4 @@
-"""A trace's statistics with their page, and its cache sizes with their overlay."""
+"""Run `trace report` and `trace size`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ CURVE_LOOKUPS, ANSWER_LOOKUPS = 4_000_000, 30_000_000
 
 
 class TraceInput(NamedTuple):
-    """A trace's file, and what the user adds to it. A size or speed is text with its unit."""
+    """A trace's path and the options that describe it. Sizes and speeds are text with a unit."""
 
     path: Path
     experts: int | None = None
@@ -31,7 +31,7 @@ class TraceInput(NamedTuple):
 
 
 def report_trace(given: TraceInput, page: Path | None = None) -> tuple[Trace, dict[str, Load]]:
-    """The trace and its experts' load by label. With `page`, they are also written there as HTML."""
+    """Return the trace and its experts' load by label. With `page`, also write them there as HTML."""
     require_extra("trace", "numpy")
     from launchspec.trace.read import read_trace
     from launchspec.trace.statistics import count_by_label
@@ -56,7 +56,7 @@ def size_cache(
     overlay: Path | None = None,
     every_size: bool = False,
 ) -> dict[str, Any]:
-    """The best cache for a budget or a hit rate, written to `overlay` too. With neither, the curves."""
+    """Return the best cache for a budget or target, also written to `overlay`, or else hit-rate curves."""
     require_extra("trace", "numpy", "numba")
     from launchspec.trace.cache_overlay import MARK, check_path, render_overlay
     from launchspec.trace.read import read_trace

@@ -1,4 +1,4 @@
-"""How a trace's tokens spread over the experts, counted in one pass and constant memory."""
+"""Count how a trace's tokens spread over the experts, in one pass and constant memory."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ _HOTTEST = 8
 
 @dataclass
 class Load:
-    """The counts of some requests. The first axis of each array is the phase."""
+    """The token and expert counts of a set of requests. The first axis of each array is the phase."""
 
     requests: int
     tokens: Ints
@@ -27,7 +27,7 @@ class Load:
 
 
 def histogram(routes: Ints, experts: int) -> Ints:
-    """Counts by layer and expert, without the unfilled cells."""
+    """Count routes by layer and expert, skipping the unfilled cells."""
     layers = routes.shape[1]
     # Each layer has a spare first bin, where -1 lands.
     bins = routes + (np.arange(layers) * (experts + 1) + 1)[:, None]
@@ -35,7 +35,7 @@ def histogram(routes: Ints, experts: int) -> Ints:
 
 
 def count_by_label(trace: Trace) -> dict[str, Load]:
-    """Labels in their first order. Those past MAX_LABELS are counted together."""
+    """Return each label's load, in order of first use. Labels past MAX_LABELS are counted together."""
     labels = list(dict.fromkeys(request.label for request in trace.requests))
     shown = labels if len(labels) <= MAX_LABELS else labels[: MAX_LABELS - 1]
     rest = f"{len(labels) - len(shown)} other labels"
@@ -72,7 +72,7 @@ def unfilled_cells(trace: Trace, load: Load, phase: int) -> int:
 
 
 def distribution(counts: Ints) -> dict[str, Any]:
-    """The measures of one histogram. With no tokens they are null."""
+    """Return the load statistics of one histogram. They are None if it has no tokens."""
     total, experts = int(counts.sum()), len(counts)
     hottest = np.argsort(-counts, kind="stable")[: _HOTTEST if total else 0]
     ratios = counts / (total / experts or 1)
@@ -96,7 +96,7 @@ def distribution(counts: Ints) -> dict[str, Any]:
 
 
 def full_report(trace: Trace, loads: dict[str, Load]) -> dict[str, Any]:
-    """What the capture said of itself, with the statistics of each phase."""
+    """Return the capture's own report with the statistics of each phase added."""
     total = combine(trace, loads)
     phases = {
         name: {

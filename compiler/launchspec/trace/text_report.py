@@ -1,4 +1,4 @@
-"""The analysis as lines for a terminal."""
+"""Format the statistics and cache sizes for a terminal."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ def notes_on(trace: Trace, total: Load) -> Iterator[str]:
 
 def describe(trace: Trace, loads: dict[str, Load]) -> Iterator[str]:
     total = combine(trace, loads)
-    yield _plain(
+    yield _printable(
         f"{trace.model or trace.name}: "
         f"{len(trace.layers)} MoE layers of {trace.experts} experts, top {trace.top_k}"
     )
@@ -32,7 +32,7 @@ def describe(trace: Trace, loads: dict[str, Load]) -> Iterator[str]:
 
 
 def statistics_table(trace: Trace, loads: dict[str, Load]) -> Iterator[str]:
-    """A table of means over the layers: summing by expert id would mix unrelated experts and hide skew."""
+    """Yield a table of means over layers. Summing by expert id would mix unrelated experts and hide skew."""
     measures = ("load_cv", "load_gini", "load_entropy_bits", "max_load_ratio", "expert_utilization")
     groups = [("all", combine(trace, loads)), *(loads.items() if len(loads) > 1 else ())]
     rows = [["label", "phase", "tokens", "CV", "Gini", "entropy", "max/mean", "used"]]
@@ -43,7 +43,7 @@ def statistics_table(trace: Trace, loads: dict[str, Load]) -> Iterator[str]:
             if layers:
                 means = [sum(layer[measure] for layer in layers) / len(layers) for measure in measures]
                 cells = [*(f"{mean:.2f}" for mean in means[:-1]), f"{means[-1]:.0%}"]
-            rows.append([_plain(label) if phase == 0 else "", name, f"{load.tokens[phase]:,}", *cells])
+            rows.append([_printable(label) if phase == 0 else "", name, f"{load.tokens[phase]:,}", *cells])
     yield "Load over a layer's experts, mean of the layers"
     yield from _table(rows, left=2)
 
@@ -93,7 +93,7 @@ def answer_table(result: dict[str, Any]) -> Iterator[str]:
 
 
 def _heading(result: dict[str, Any]) -> Iterator[str]:
-    yield _plain(
+    yield _printable(
         f"{result['model'] or result['trace']}: "
         f"all experts take {format_size(result['total_size'], result)}, "
         f"and one decode step up to {format_size(result['widest_step_size'], result)}"
@@ -109,7 +109,7 @@ def _curve_cell(point: dict[str, Any] | None, timed: bool) -> str:
     return f"{rate:.1%} {point['transfer_ms_per_token']:6.1f}" if timed else f"{rate:.1%}"
 
 
-def _plain(text: str) -> str:
+def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 

@@ -1,4 +1,4 @@
-"""Reads and writes sizes, speeds and rates as people spell them."""
+"""Parse and format sizes, speeds and hit rates."""
 
 import re
 from fractions import Fraction
@@ -14,13 +14,13 @@ MAX_EXPERT_BYTES = 1 << 34
 _LARGEST = 1 << 56
 
 
-def _split(text: str) -> tuple[Fraction | None, str]:
+def _number_and_unit(text: str) -> tuple[Fraction | None, str]:
     match = re.fullmatch(r"\s*([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})\s*([A-Za-z%/]*)\s*", text)
     return (Fraction(match[1]), match[2]) if match else (None, "")
 
 
 def parse_bytes(text: str, option: str) -> int:
-    number, unit = _split(text)
+    number, unit = _number_and_unit(text)
     if number is None or (unit or "b").lower() not in _BYTES:
         raise Rule.USAGE.error(
             f"{option} {text!r} is not a size", hint="write it like 9437184, 9MiB or 1.5GB"
@@ -32,8 +32,8 @@ def parse_bytes(text: str, option: str) -> int:
 
 
 def parse_bandwidth(text: str) -> float:
-    """Bytes a second. Links are also sold in bits, so a lower-case b after a capital is not guessed at."""
-    number, unit = _split(text)
+    """Parse a speed in bytes a second. Refuse units such as Gb, which may mean bits."""
+    number, unit = _number_and_unit(text)
     size = unit.removesuffix("/s")
     if not number or size.lower() not in _BYTES or (size.endswith("b") and not size.islower()):
         raise Rule.USAGE.error(
@@ -44,7 +44,7 @@ def parse_bandwidth(text: str) -> float:
 
 
 def parse_rate(text: str) -> Fraction:
-    number, unit = _split(text)
+    number, unit = _number_and_unit(text)
     rate = None if number is None or unit not in ("", "%") else number / (100 if unit else 1)
     if rate is None or not 0 < rate <= 1:
         raise Rule.USAGE.error(f"--target {text!r} is not a hit rate", hint="write it like 90% or 0.9")
@@ -52,8 +52,8 @@ def parse_rate(text: str) -> Fraction:
 
 
 def parse_budget(text: str, layer_sizes: list[int], experts: int, in_bytes: bool) -> int:
-    """A budget in the unit of `layer_sizes`, from bytes, a share of all experts, or a number of experts."""
-    number, unit = _split(text)
+    """Convert bytes, a share of all experts, or a number of experts to the unit of `layer_sizes`."""
+    number, unit = _number_and_unit(text)
     unit = unit.lower()
     if number is None or unit not in (*_BYTES, "%", "experts"):
         raise Rule.USAGE.error(

@@ -1,10 +1,10 @@
-"""Make Triton's autotuner take recorded choices instead of timing.
+"""Make Triton's autotuner use recorded configs instead of timing its candidates.
 
     pins.activate("generated/fla/cuda-sm90/qwen")      # the whole process
     with pins.use("generated/fla/cuda-sm90/other"):    # this thread or task, for the block
         ...
 
-Both work before or after the kernels' modules are imported. What does not suit this process is a warning,
+Both work before or after the kernels' modules are imported. A pin that does not fit is a warning,
 or a PinError when `strict` is true; `strict` defaults to the variable LAUNCHSPEC_STRICT.
 """
 
@@ -17,10 +17,10 @@ from functools import cache
 from pathlib import Path
 
 from launchspec_runtime.pins import dispatch
-from launchspec_runtime.pins.scope import Scope
+from launchspec_runtime.pins.scope import PinScope
 from launchspec_runtime.pins.table import PinError, PinFolder
 
-__all__ = ["PinError", "activate", "deactivate", "use"]
+__all__ = ["PinError", "activate", "use"]
 
 
 def activate(folder: str | os.PathLike[str], *, strict: bool | None = None) -> None:
@@ -28,14 +28,9 @@ def activate(folder: str | os.PathLike[str], *, strict: bool | None = None) -> N
     dispatch.process_scope = _scope(os.path.abspath(folder), strict)
 
 
-def deactivate() -> None:
-    """Undo `activate`."""
-    dispatch.process_scope = Scope(None)
-
-
 @contextmanager
 def use(folder: str | os.PathLike[str], *, strict: bool | None = None) -> Iterator[None]:
-    """Pin the current thread or asyncio task for a block. It also decorates a function."""
+    """Pin the current thread or asyncio task for a block. This also works as a decorator."""
     token = dispatch.local_scope.set(_scope(os.path.abspath(folder), strict))
     try:
         yield
@@ -44,7 +39,7 @@ def use(folder: str | os.PathLike[str], *, strict: bool | None = None) -> Iterat
 
 
 @cache
-def _scope(folder: str, strict: bool | None) -> Scope:
-    scope = Scope(PinFolder(Path(folder)), strict)
+def _scope(folder: str, strict: bool | None) -> PinScope:
+    scope = PinScope(PinFolder(Path(folder)), strict)
     dispatch.install()
     return scope

@@ -1,7 +1,7 @@
 """The replacement for `Autotuner.run`, through which plain, FLA and vLLM kernels all pass.
 
-A pin never goes into an autotuner's own `cache`, which the whole process shares. Each scope remembers its
-own decisions, and a remembered call does less work than Triton's `run`.
+A pin is never stored in an autotuner's own `cache`, which the whole process shares. Each scope caches its own
+decisions, and a cached call does less work than Triton's `run`.
 """
 
 from __future__ import annotations
@@ -14,17 +14,17 @@ from typing import Any
 
 from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.pins.kernel import tuning_key
-from launchspec_runtime.pins.scope import Call, Decision, Scope
+from launchspec_runtime.pins.scope import Call, Decision, PinScope
 
-process_scope = Scope(None)
-local_scope: ContextVar[Scope | None] = ContextVar("launchspec_pins", default=None)
+process_scope = PinScope(None)
+local_scope: ContextVar[PinScope | None] = ContextVar("launchspec_pins", default=None)
 
-# Each hears of the first call with each key in each scope, once it has run.
-listeners: list[Callable[[Scope, Call, Decision], None]] = []
+# Called after the first call with each key in each scope.
+listeners: list[Callable[[PinScope, Call, Decision], None]] = []
 
 _installed = False
-_stock_run: Callable[..., Any]
-_tuning = threading.RLock()
+_original_run: Callable[..., Any]
+_tuning_lock = threading.RLock()
 
 
 def install() -> None:
@@ -35,8 +35,8 @@ def install() -> None:
 
 
 def _patch(module: ModuleType) -> None:
-    global _stock_run
-    _stock_run = module.Autotuner.run
+    global _original_run
+    _original_run = module.Autotuner.run
     module.Autotuner.run = _run
 
 
@@ -68,33 +68,33 @@ def _run(self: Any, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _first_run(scope: Scope, call: Call) -> tuple[Decision, Any]:
+def _first_run(scope: PinScope, call: Call) -> tuple[Decision, Any]:
     from triton.runtime.errors import OutOfResources
 
     tuner = call.tuner
     refusals: list[str] = []
-    for decision in scope.options(call, refusals):
+    for decision in scope.candidates(call, refusals):
         try:
             return decision, _launch_pinned(tuner, decision, call.args, call.kwargs)
         except OutOfResources as error:  # raised before anything has run
             scope.refuse(call, f"it needs {error.required} of {error.name}, over {error.limit}", refusals)
     # Triton keeps a call's arguments on the autotuner, and timings would disturb each other.
-    with _tuning:
+    with _tuning_lock:
         if refusals:
             tuner.cache.pop(call.key, None)  # FLA's loader may have put the refused pin there
-        result = _stock_run(tuner, *call.args, **call.kwargs)
+        result = _original_run(tuner, *call.args, **call.kwargs)
         return Decision(call.key, tuner.best_config, {}, None, {}, refusals), result
 
 
 def _launch_pinned(tuner: Any, decision: Decision, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if decision.constants:
-        grid, given = (
+        grid, passed = (
             kwargs.get("grid"),
             {name: kwargs[name] for name in decision.constants if name in kwargs},
         )
-        kwargs = {**kwargs, **{name: decision.constants[name] for name in given}}
+        kwargs = {**kwargs, **{name: decision.constants[name] for name in passed}}
         if callable(grid):
-            kwargs["grid"] = lambda meta: grid({**meta, **given})
+            kwargs["grid"] = lambda meta: grid({**meta, **passed})
     return _launch(tuner, decision.config, decision.options, args, kwargs)
 
 

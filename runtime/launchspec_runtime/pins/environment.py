@@ -1,4 +1,4 @@
-"""What this process runs on, in the terms in which choices are recorded."""
+"""Describe this process's device class and versions, to compare with those of a recording."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ LABELS = {"device": "device class", "triton": "Triton", "fla": "FLA", "vllm": "v
 
 
 def describe(package: str) -> dict[str, str]:
-    """The device class and the versions that matter to a kernel of `package`. Triton must be loaded."""
+    """Return the device class and the versions that matter to a kernel of `package`. Needs Triton."""
     found = {"device": _device_class()}
     for name in ("triton", package):
         version = getattr(sys.modules.get(name), "__version__", None)

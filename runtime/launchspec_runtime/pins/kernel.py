@@ -1,4 +1,4 @@
-"""What pins need to know of a Triton autotuner: its name, its keys and the configs that it can run."""
+"""Inspect a Triton autotuner: its name, its tuning key and the configs that it can run."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "ir_override")
-_ROCM_OPTIONS = {"waves_per_eu", "matrix_instr_nonkdim", "kpack"}  # these travel among the kwargs
+_ROCM_OPTIONS = {"waves_per_eu", "matrix_instr_nonkdim", "kpack"}  # a Config holds these in its kwargs
 
 
 def package_of(tuner: Any) -> str:
-    """The top-level package. A script counts under its file name, however it was started."""
+    """Return the kernel's top-level package. For a script, return its name, however it was started."""
     function = tuner.base_fn
     module = function.__module__
     if module in ("__main__", "__mp_main__", None):
@@ -25,18 +25,18 @@ def package_of(tuner: Any) -> str:
 
 
 def name_of(tuner: Any) -> str:
-    """The bare name where FLA's loader looks for it. Others, such as vLLM's copies, get their package's."""
+    """Return the kernel's name in a pin folder: bare if FLA's loader reads it, else `package.name`."""
     package, name = package_of(tuner), str(tuner.base_fn.__name__)
     return name if has_loader(tuner) and package != "vllm" else f"{package}.{name}"
 
 
 def has_loader(tuner: Any) -> bool:
-    """Whether the kernel is under `fla_cache_autotune`, and so reads FLA_CONFIG_DIR itself."""
+    """Check whether the kernel uses `fla_cache_autotune`, and so reads FLA_CONFIG_DIR itself."""
     return hasattr(tuner, "maybe_load_cached_config")
 
 
 def tuning_key(tuner: Any, named: dict[str, Any]) -> tuple[Any, ...]:
-    """Triton's own key: the tuning arguments, then the dtype of each tensor in the order of the call."""
+    """Build Triton's key: the tuning arguments, then the dtype of each tensor in the order of the call."""
     known = {name: value for name, value in named.items() if name in tuner.arg_names}
     dtypes = [str(value.dtype) for value in known.values() if hasattr(value, "dtype")]
     return (*[known[name] for name in tuner.keys if name in known], *dtypes)
@@ -57,13 +57,13 @@ def describe_config(config: Any) -> dict[str, Any]:
 
 
 def own_config(tuner: Any, pinned: dict[str, Any]) -> Any:
-    """The kernel's own Config with these values, or None. It may carry a pre_hook, which a file cannot."""
+    """Find the kernel's own Config with these values. It may have a pre_hook, which a file cannot hold."""
     wanted = {"kwargs": pinned["kwargs"], **{name: pinned.get(name) for name in OPTIONS}}
     return next((config for config in tuner.configs if describe_config(config) == wanted), None)
 
 
 def build_config(tuner: Any, pinned: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A Config for this call. Raises ValueError with the reason when the kernel cannot take it."""
+    """Return a Config for this call, or raise ValueError with the reason why the kernel cannot use it."""
     config = own_config(tuner, pinned)
     if config is None:
         alike = [own for own in tuner.configs if own.kwargs.keys() ^ pinned["kwargs"].keys() <= _ROCM_OPTIONS]
@@ -83,8 +83,29 @@ def build_config(tuner: Any, pinned: dict[str, Any], args: tuple[Any, ...], kwar
     return config
 
 
+def offered_values(tuner: Any) -> dict[str, list[Any]]:
+    """Return the values that each tuned parameter has in the kernel's own configs on this GPU."""
+    offered: dict[str, list[Any]] = {}
+    for config in tuner.configs:
+        for name, value in _tuned_values(describe_config(config)).items():
+            if value not in offered.setdefault(name, []):
+                offered[name].append(value)
+    return offered
+
+
+def not_offered(tuner: Any, pinned: dict[str, Any]) -> str:
+    """Describe the pin's values that none of the kernel's own configs has, or return ""."""
+    offered, values = offered_values(tuner), _tuned_values(pinned).items()
+    missing = (f"{name} {value}" for name, value in values if value not in offered.get(name, [value]))
+    return " and ".join(missing)
+
+
+def _tuned_values(config: dict[str, Any]) -> dict[str, Any]:
+    return {**config["kwargs"], "num_warps": config["num_warps"], "num_stages": config["num_stages"]}
+
+
 def unread_constants(tuner: Any) -> set[str]:
-    """Constant parameters that the body never mentions: they steer tuning, yet each value compiles anew."""
+    """Find constexpr parameters that the body never reads. They key tuning, but each value recompiles."""
     if tuner.fn.fn is not tuner.base_fn:
         return set()  # heuristics in between could read them
     try:

@@ -1,4 +1,4 @@
-"""The observer behind `kernels record` and `kernels verify`: one event for each kernel and key."""
+"""The observer for `kernels record` and `kernels verify`, which emits one event for each kernel and key."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from launchspec_runtime import pins
 from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.observation import Emit
 from launchspec_runtime.pins import dispatch, environment, kernel
-from launchspec_runtime.pins.scope import Call, Decision, Scope
+from launchspec_runtime.pins.scope import Call, Decision, PinScope
 from launchspec_runtime.pins.table import Pin, PinError, PinFolder
 
 # Set by `kernels verify`, to pin a command that does not call the runtime itself.
@@ -25,15 +25,15 @@ def install(emit: Emit) -> None:
     timings: Counter[Any] = Counter()
 
     def count_timings(module: ModuleType) -> None:
-        stock_bench = module.Autotuner._bench
+        original = module.Autotuner._bench
 
         def _bench(self: Any, *args: Any, **kwargs: Any) -> Any:
             timings[self] += 1
-            return stock_bench(self, *args, **kwargs)
+            return original(self, *args, **kwargs)
 
         module.Autotuner._bench = _bench
 
-    def report(scope: Scope, call: Call, decision: Decision) -> None:
+    def report(scope: PinScope, call: Call, decision: Decision) -> None:
         count = timings.pop(call.tuner, 0)
         folder, pin = scope.folder, decision.pin
         if pin is None and not count:
@@ -62,7 +62,7 @@ def install(emit: Emit) -> None:
 
 
 def _loaded_by_fla(call: Call, decision: Decision) -> tuple[PinFolder, Pin] | None:
-    """The pin that FLA's own loader took from FLA_CONFIG_DIR, if that is where the config came from."""
+    """Return the pin that FLA's own loader read from FLA_CONFIG_DIR, if the config came from there."""
     path, mode = os.environ.get("FLA_CONFIG_DIR"), os.environ.get("FLA_CACHE_MODE", "disabled")
     if not path or mode == "disabled" or not kernel.has_loader(call.tuner):
         return None

@@ -17,20 +17,19 @@ from pathlib import Path
 from typing import Any
 
 from launchspec_runtime.import_hooks import when_imported
-from launchspec_runtime.pins.kernel import has_loader
-from launchspec_runtime.pins.offered_values import offers_of
+from launchspec_runtime.pins.kernel import has_loader, offered_values
 
 FORMAT = 1
 _DECORATED = re.compile(r"^@(?:fla_cache_autotune|triton\.autotune)\(.*?^def (\w+)", re.MULTILINE | re.DOTALL)
 _SIZES = (16, 32, 64, 128, 256)
-_ROOMY = 1024
-# One GPU of each class that FLA tells apart: its compute capability, and the bytes that a block may share.
+_LARGE_SIZE = 1024
+# One GPU of each class that FLA tells apart: its compute capability, and shared memory per block in bytes.
 _SHARED_MEMORY = {80: 166912, 86: 101376, 90: 232448, 100: 232448, 120: 101376}
 _Offers = dict[str, list[Any]]
 
 
 def survey() -> dict[str, list[dict[str, Any]]]:
-    """The kernels' definitions, by name. A kernel that only other hardware can import has none."""
+    """Return each kernel's definitions, by name. The list is empty if only other hardware can import it."""
     import torch._dynamo  # noqa: F401 - once, before the forks
 
     # FLA builds its configs as it is imported, so each class of GPU needs a process.
@@ -41,9 +40,9 @@ def survey() -> dict[str, list[dict[str, Any]]]:
         found = kernels[name] = []
         for module, (description, _) in tuners.items():
             offers = {
-                sm: one[name][module][1]
-                for sm, one in zip(_SHARED_MEMORY, classes, strict=True)
-                if module in one[name]
+                sm: surveyed[name][module][1]
+                for sm, surveyed in zip(_SHARED_MEMORY, classes, strict=True)
+                if module in surveyed[name]
             }
             if withheld := _withheld(offers):
                 description["withheld"] = withheld
@@ -53,8 +52,8 @@ def survey() -> dict[str, list[dict[str, Any]]]:
 
 
 def _survey_as(capability: int | None) -> dict[str, dict[str, tuple[dict[str, Any], _Offers]]]:
-    """Each kernel's description and offers, by its name and its module."""
-    when_imported("fla.utils", lambda module: vars(module).update(_facts_of(capability, module)))
+    """Import FLA as if on that GPU. Return descriptions and offered values, by kernel name and module."""
+    when_imported("fla.utils", lambda module: vars(module).update(_fla_utils_for(capability, module)))
     import fla
 
     root = Path(fla.__file__).parent
@@ -66,12 +65,12 @@ def _survey_as(capability: int | None) -> dict[str, dict[str, tuple[dict[str, An
         module = ".".join(file.relative_to(root.parent).with_suffix("").parts)
         for tuner in _tuners(module) if names else ():
             description = {} if capability else _describe(tuner)
-            kernels.setdefault(tuner.base_fn.__name__, {})[module] = description, offers_of(tuner)
+            kernels.setdefault(tuner.base_fn.__name__, {})[module] = description, offered_values(tuner)
     return kernels
 
 
-def _facts_of(capability: int | None, utilities: Any) -> dict[str, Any]:
-    """What `fla.utils` would say of such a GPU."""
+def _fla_utils_for(capability: int | None, utilities: Any) -> dict[str, Any]:
+    """Return the attributes that `fla.utils` would have on a GPU of that compute capability."""
     if capability is None:
         # As on a large GPU, where the smallest block on offer is largest and so pruning is most lenient.
         return {"check_shared_mem": lambda *_, **__: True}
@@ -87,12 +86,14 @@ def _facts_of(capability: int | None, utilities: Any) -> dict[str, Any]:
 
 
 def _withheld(offers: dict[int, _Offers]) -> dict[str, _Offers]:
-    """For each class of GPU, the values that the kernel offers only on others."""
-    anywhere = {(name, value) for own in offers.values() for name, values in own.items() for value in values}
+    """Return, for each class of GPU, the values that the kernel offers only on other classes."""
+    anywhere = {
+        (name, value) for offered in offers.values() for name, values in offered.items() for value in values
+    }
     withheld: dict[str, _Offers] = {}
-    for capability, own in offers.items():
+    for capability, offered in offers.items():
         for name, value in sorted(anywhere):
-            if value not in own.get(name, [value]):
+            if value not in offered.get(name, [value]):
                 withheld.setdefault(f"sm{capability}", {}).setdefault(name, []).append(value)
     return withheld
 
@@ -126,14 +127,14 @@ def _describe(tuner: Any) -> dict[str, Any]:
 
 
 def _pruned_blocks(tuner: Any, blocks: list[str]) -> Iterator[list[Any]]:
-    """Yields [block, argument, size, limit]: up to that size, FLA drops any block over the limit."""
+    """Yield [block, argument, size, limit]: up to that size, FLA drops any block over the limit."""
     for block in blocks:
         for argument in tuner.keys:
             # A rule that needs tensors or a device cannot be probed, and is left to `kernels verify`.
             with contextlib.suppress(KeyError, AttributeError, TypeError, RuntimeError):
-                roomy = _largest_kept(tuner, block, {})
+                unconstrained = _largest_kept(tuner, block, {})
                 for size in _SIZES:
-                    if 0 < (limit := _largest_kept(tuner, block, {argument: size})) < roomy:
+                    if 0 < (limit := _largest_kept(tuner, block, {argument: size})) < unconstrained:
                         yield [block, argument, size, limit]
 
 
@@ -143,7 +144,7 @@ def _largest_kept(tuner: Any, block: str, arguments: dict[str, int]) -> int:
         for own in tuner.configs
         for size in (*_SIZES, 512)
     ]
-    named = {**dict.fromkeys(tuner.keys, _ROOMY), **arguments}
+    named = {**dict.fromkeys(tuner.keys, _LARGE_SIZE), **arguments}
     kept = [0]
     for config in offered:  # one at a time beside the kernel's own, as FLA offers a pin
         if config in tuner.early_config_prune([*tuner.configs, config], named):

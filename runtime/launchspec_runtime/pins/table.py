@@ -1,4 +1,4 @@
-"""A folder of `<kernel>.json` files, and the order in which FLA's `full` mode searches one."""
+"""Read a folder of `<kernel>.json` files, and search it in the order of FLA's `full` cache mode."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ RECORD_FILE = ".recorded"  # a comment line, then JSON; names that end in .json 
 
 
 class PinError(Exception):
-    """Pins cannot be read or, in strict mode, do not suit this process."""
+    """Pins cannot be read or, in strict mode, do not fit this process."""
 
 
 class Pin(NamedTuple):
@@ -35,7 +35,7 @@ class PinFolder:
             raise PinError(f"{path} holds no <kernel>.json file; name the folder of one model")
 
     def candidates(self, kernel: str, key: list[Any]) -> Iterator[Pin]:
-        """The pins that may serve `key`, best first. FLA takes the first."""
+        """Yield the pins that may serve `key`, best first. FLA's loader takes the first."""
         entries, default = self.kernels.get(kernel, ({}, None))
         text = json.dumps(key, separators=(",", ":"), sort_keys=True)
         exact = entries.get(hashlib.md5(text.encode(), usedforsecurity=False).hexdigest())
@@ -70,7 +70,7 @@ def _read_object(file: Path) -> dict[str, Any]:
 
 
 def _read_record(file: Path) -> dict[str, Any]:
-    """The device class and versions behind the choices. A folder that FLA's tools wrote has none."""
+    """Read the recording's device class and versions. A folder that FLA's tools wrote has none."""
     if not file.exists():
         return {}
     data = _read_object(file)

@@ -1,1 +1,1 @@
-"""What shortens vLLM's start beyond its kernels: caches, early imports, and what a recording knows."""
+"""Optimizations of vLLM's start other than kernel warmup: caches, early imports and recorded results."""

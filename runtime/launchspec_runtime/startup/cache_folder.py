@@ -1,4 +1,4 @@
-"""The one folder that holds a launch's compile caches."""
+"""Prepare the folder that holds all of a launch's compile caches."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from launchspec_runtime.cache_layout import BYTECODE, BYTECODE_VARIABLE, PARTS, 
 
 
 def prepare() -> None:
-    """Creates the folder, or takes another where that fails, and keeps bytecode there if need be."""
+    """Create the folder, or a temporary one if that fails. Cache bytecode there if the image has none."""
     if not (folder := os.environ.get(VARIABLE)):
         return
     try:
@@ -21,32 +21,32 @@ def prepare() -> None:
             os.makedirs(os.path.join(folder, part), exist_ok=True)
             tempfile.TemporaryFile(dir=os.path.join(folder, part)).close()
     except OSError as error:
-        folder = _replace(folder, error)
+        folder = _use_temporary_folder(folder, error)
     if os.environ.get(BYTECODE_VARIABLE) != "0" and not sys.pycache_prefix and _lacks_bytecode():
         sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = f"{folder}/{BYTECODE}"
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         sys.dont_write_bytecode = False
 
 
-def _replace(folder: str, error: OSError) -> str:
-    other, owner = tempfile.mkdtemp(prefix="launchspec-cache-"), os.getpid()
-    atexit.register(lambda: shutil.rmtree(other, ignore_errors=True) if os.getpid() == owner else None)
+def _use_temporary_folder(folder: str, error: OSError) -> str:
+    temporary, owner = tempfile.mkdtemp(prefix="launchspec-cache-"), os.getpid()
+    atexit.register(lambda: shutil.rmtree(temporary, ignore_errors=True) if os.getpid() == owner else None)
     print(
-        f"launchspec: cannot write to the cache {folder} ({error.strerror}), so this start uses {other}",
+        f"launchspec: cannot write to the cache {folder} ({error.strerror}), so this start uses {temporary}",
         file=sys.stderr,
     )
     for name, part in {**PARTS, "PYTHONPYCACHEPREFIX": BYTECODE}.items():
         if os.environ.get(name) == f"{folder}/{part}":
-            os.environ[name] = f"{other}/{part}"
-    os.environ[VARIABLE] = other
-    return other
+            os.environ[name] = f"{temporary}/{part}"
+    os.environ[VARIABLE] = temporary
+    return temporary
 
 
 def _lacks_bytecode() -> bool:
-    """A prefix hides the bytecode that an image has, so it pays only where there is none."""
+    """Check that vLLM has no .pyc files. A pycache prefix would hide any that the image has."""
     spec = importlib.machinery.PathFinder.find_spec("vllm")
     if spec is None or spec.origin is None:
         return False
-    # Only serving imports this module, so a step of the image's build has not left its bytecode by chance.
+    # Only serving imports this module, so a step of the image's build cannot have compiled it by accident.
     name = f"gpu_worker.{sys.implementation.cache_tag}.pyc"
     return not os.path.exists(os.path.join(os.path.dirname(spec.origin), "v1/worker/__pycache__", name))

@@ -1,4 +1,4 @@
-"""Calls, before traffic, the functions that vLLM leaves to torch.compile until a request needs them."""
+"""Warm the functions that vLLM would otherwise compile with torch.compile on the first request."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from launchspec_runtime.warmup.table import Table
 def _gather_logprobs(worker: Any) -> None:
     import torch
 
-    words, device = worker.vllm_config.model_config.get_vocab_size(), worker.model_runner.device
+    vocabulary, device = worker.vllm_config.model_config.get_vocab_size(), worker.model_runner.device
     with torch.inference_mode():
-        logprobs = torch.zeros(2, words, dtype=torch.float32, device=device)
+        logprobs = torch.zeros(2, vocabulary, dtype=torch.float32, device=device)
         tokens = torch.zeros(2, dtype=torch.int64, device=device)
         find("vllm.v1.sample.sampler:Sampler.gather_logprobs")(logprobs, 1, tokens)
 
 
-# By the name of a compiled function: what reaches it as a request does.
+# For each compiled function's name, a caller that reaches it the way a request does.
 CALLERS: dict[str, Callable[[Any], None]] = {"batched_count_greater_than": _gather_logprobs}
 
 

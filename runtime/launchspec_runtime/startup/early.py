@@ -1,4 +1,4 @@
-"""What the runtime does in `vllm serve` before vLLM is imported."""
+"""The steps that run in `vllm serve` before vLLM is imported."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ _begun = False
 
 
 def begin() -> None:
-    """Runs at the start of every Python process of a launch, and does its work in the server's."""
+    """Run the early steps if this process is the server. Every Python process of a launch calls this."""
     global _begun
-    # A server that began with PYTHONDONTWRITEBYTECODE hands -B down to its processes.
+    # A server that was started with PYTHONDONTWRITEBYTECODE passes -B to its child processes.
     if sys.pycache_prefix == f"{os.environ.get(VARIABLE)}/{BYTECODE}":
         sys.dont_write_bytecode = False
     if _begun or not is_server(sys.orig_argv):
@@ -29,29 +29,30 @@ def begin() -> None:
         garbage_collection,
         model_inspection,
         recorded,
-        shipped_cache,
+        start_cache,
     )
 
     facts = recorded.of_launch()
+    # Each step is keyed by the message to print if it fails.
     steps = {
         "the cache folder is not prepared": cache_folder.prepare,
-        "the start cache is not unpacked early": shipped_cache.unpack_meanwhile,
+        "the start cache is not unpacked early": start_cache.unpack_in_background,
     }
     if Shortcut.SKIP_INSPECTION.is_on:
-        steps["the model is inspected as usual"] = lambda: model_inspection.answer_from(facts)
+        steps["the model is inspected as usual"] = lambda: model_inspection.use_recorded(facts)
     if Shortcut.EARLY_IMPORTS.is_on:
-        steps["the engine starts as usual"] = lambda: engine_handover.start_standby(facts)
+        steps["the engine starts as usual"] = lambda: engine_handover.start_early_engine(facts)
     if Shortcut.FEWER_COLLECTIONS.is_on:
         steps["garbage is collected as usual"] = garbage_collection.pause_for_imports
-    for outcome, step in steps.items():
+    for message, step in steps.items():
         try:
             step()
         except Exception as error:
-            print(f"launchspec: {outcome}: {error}", file=sys.stderr)
+            print(f"launchspec: {message}: {error}", file=sys.stderr)
 
 
 def is_server(command: Sequence[str]) -> bool:
-    """Whether a Python command line starts vLLM's server."""
+    """Check whether a Python command line starts vLLM's server."""
     for word, following in pairwise([*command[1:], ""]):
         if word.startswith("vllm.entrypoints.") and word.endswith(".api_server"):
             return True

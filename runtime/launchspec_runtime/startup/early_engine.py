@@ -1,4 +1,4 @@
-"""The engine's process before vLLM asks for it: it imports, waits, and then runs as a spawned one would."""
+"""The engine's process, started early: it imports, waits for its work, then runs as if vLLM spawned it."""
 
 from __future__ import annotations
 
@@ -20,23 +20,24 @@ from launchspec_runtime.shortcuts import Shortcut
 
 WAIT_SECONDS = 600
 _MAX_DESCRIPTORS = 253  # Linux's limit for one message
-# Libraries read these in C as they load, where no read can be seen.
+# C libraries read these variables as they load, which _reads_of_variables cannot see.
 _READ_ON_LOAD = ("CUDA_", "HIP_", "ROCR_", "PYTORCH_", "TORCH_", "MKL_", "OMP_", "LD_PRELOAD", "PYTHON")
 _THREADS = "OMP_NUM_THREADS"
 
-_passed: list[int] = []
+_descriptors: list[int] = []
 
 
-class Passed(NamedTuple):
-    """A descriptor in the pickled work."""
+class PassedDescriptor(NamedTuple):
+    """A file descriptor in the pickled work, as an index into those received over the socket."""
 
     number: int
 
     def detach(self) -> int:
-        return _passed[self.number]
+        return _descriptors[self.number]
 
 
 def wait() -> NoReturn:
+    """Import, then wait for the server's work. Restart if the imports failed or saw outdated variables."""
     channel, plan = socket.socket(fileno=int(sys.argv[1])), json.loads(sys.argv[2])
     try:
         with ThreadPoolExecutor(1) as listener:
@@ -51,33 +52,33 @@ def wait() -> NoReturn:
 
     resource.setrlimit(resource.RLIMIT_NOFILE, inherited["files"])
     os.sched_setaffinity(0, inherited["cores"])
-    given = inherited["variables"]
-    if reason := failure or _stale(before, dict(os.environ), given, read):
+    server_env = inherited["variables"]
+    if reason := failure or _stale_variables(before, dict(os.environ), server_env, read):
         print(f"launchspec: the engine repeats its imports, since {reason}", file=sys.stderr, flush=True)
         flags = sys.orig_argv[: sys.orig_argv.index("-c") + 1]
         code = f"from {__name__} import run; run({descriptors})"
-        os.execve(sys.executable, [*flags, code], given)
-    own = {name: value for name, value in os.environ.items() if before.get(name) != value}
-    for name in os.environ.keys() - given.keys():
+        os.execve(sys.executable, [*flags, code], server_env)
+    set_by_imports = {name: value for name, value in os.environ.items() if before.get(name) != value}
+    for name in os.environ.keys() - server_env.keys():
         del os.environ[name]
-    os.environ.update(own | given)
-    if _THREADS in given and given[_THREADS] != before.get(_THREADS):
-        sys.modules["torch"].set_num_threads(int(given[_THREADS]))
+    os.environ.update(set_by_imports | server_env)
+    if _THREADS in server_env and server_env[_THREADS] != before.get(_THREADS):
+        sys.modules["torch"].set_num_threads(int(server_env[_THREADS]))
     run(descriptors)
 
 
 def run(descriptors: Sequence[int]) -> NoReturn:
-    work, _, tracker, *_passed[:] = descriptors
+    work, _, tracker, *_descriptors[:] = descriptors
     sys.argv[1:] = ["--multiprocessing-fork"]
     spawn.spawn_main(work, tracker_fd=tracker)
     raise SystemExit
 
 
 def _receive(channel: socket.socket) -> tuple[list[int], dict[str, Any]]:
-    """Ends the process where the server has gone, or has no use for it."""
+    """Return the server's descriptors and settings. Exit if the server is gone or needs no early engine."""
     with channel, channel.makefile("rb") as rest:
         if not select.select([channel], [], [], WAIT_SECONDS)[0]:
-            # From now on the server's sending fails, and it spawns as usual.
+            # This makes any later handover fail, so the server spawns its engine as usual.
             channel.shutdown(socket.SHUT_RD)
         descriptors = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)[1]
         try:
@@ -87,7 +88,7 @@ def _receive(channel: socket.socket) -> tuple[list[int], dict[str, Any]]:
 
 
 def _import(recorded: Sequence[str], after_cuda: Sequence[str]) -> str:
-    """Imports what the engine would, and returns why that failed, or ""."""
+    """Import the engine's modules. Return the reason for a failure, or "" on success."""
     # Imports make a million objects that all stay alive, so collections would find nothing.
     if pauses := Shortcut.FEWER_COLLECTIONS.is_on:
         gc.disable()
@@ -95,12 +96,12 @@ def _import(recorded: Sequence[str], after_cuda: Sequence[str]) -> str:
         importlib.import_module("vllm.v1.engine.core")
         if recorded or after_cuda:
             importlib.import_module("vllm.plugins").load_general_plugins()
-        _import_those_present(recorded)
+        _import_if_present(recorded)
         if after_cuda:
-            # Without CUDA, vLLM's FLA kernels take the card for a small one and offer other configs.
+            # Without CUDA, vLLM's FLA kernels assume a small GPU and offer other configs.
             importlib.import_module("torch.cuda").init()
-            _import_those_present(after_cuda)
-        # Warmup's first look at Triton's cache would wait for this hash of its library.
+            _import_if_present(after_cuda)
+        # Hash Triton's library here, or warmup's first cache lookup would wait for it.
         if triton_key := getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None):
             triton_key()
     except Exception as error:
@@ -112,7 +113,7 @@ def _import(recorded: Sequence[str], after_cuda: Sequence[str]) -> str:
     return ""
 
 
-def _import_those_present(names: Sequence[str]) -> None:
+def _import_if_present(names: Sequence[str]) -> None:
     for name in names:
         with contextlib.suppress(ModuleNotFoundError):
             importlib.import_module(name)
@@ -135,16 +136,16 @@ def _reads_of_variables() -> Iterator[set[str]]:
         environ.__getitem__ = original  # type: ignore[method-assign]
 
 
-def _stale(
-    before: Mapping[str, str], after: Mapping[str, str], given: Mapping[str, str], read: set[str]
+def _stale_variables(
+    before: Mapping[str, str], after: Mapping[str, str], server_env: Mapping[str, str], read: set[str]
 ) -> str:
-    """Names the variables for which the imports saw another value than a spawned engine would have."""
+    """Describe the variables that the imports read and the server has changed since, or return ""."""
     names = sorted(
         name
-        for name in before.keys() | given.keys()
-        if given.get(name) not in (before.get(name), after.get(name))
+        for name in before.keys() | server_env.keys()
+        if server_env.get(name) not in (before.get(name), after.get(name))
         and (name in read or name.startswith(_READ_ON_LOAD))
-        # vLLM sets the threads for a forked engine as is done here. OpenCV adds itself to the path on import.
+        # `wait` applies the thread count as vLLM does after a fork. OpenCV extends the path on import.
         and name not in (_THREADS, "LD_LIBRARY_PATH")
     )
     return f"the server has changed {', '.join(names)}" if names else ""

@@ -1,7 +1,7 @@
-"""Starts the engine's process when the server's starts, and gives it its work once vLLM asks for one.
+"""Start the engine's process together with the server's, and hand it its work when vLLM spawns an engine.
 
-vLLM spawns its engine only after its own imports, and the engine then repeats most of them. The standby is
-that spawned process, begun early. A fork server would not do: vLLM waits for the engine as its own child.
+vLLM spawns its engine only after its own imports, and the engine then repeats most of them. The early engine
+does them in parallel instead. A fork server would not work: vLLM waits for the engine as its own child.
 """
 
 from __future__ import annotations
@@ -21,10 +21,10 @@ from launchspec_runtime.startup import early_engine
 _METHOD = "VLLM_WORKER_MULTIPROC_METHOD"
 
 
-def start_standby(recordings: Sequence[Mapping[str, Any]]) -> None:
-    # Compatibility libraries are found through a variable that vLLM sets later, and that only exec reads.
-    compatible = os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "").strip().lower() in ("1", "true")
-    if compatible or os.environ.get(_METHOD, "spawn") != "spawn":
+def start_early_engine(recordings: Sequence[Mapping[str, Any]]) -> None:
+    # CUDA's compatibility libraries are found through a variable that vLLM sets later, and only exec reads.
+    uses_compatibility = os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "").strip().lower() in ("1", "true")
+    if uses_compatibility or os.environ.get(_METHOD, "spawn") != "spawn":
         return
     plan = {
         "modules": [name for facts in recordings for name in facts.get("engine-imports", ())],
@@ -39,7 +39,7 @@ def start_standby(recordings: Sequence[Mapping[str, Any]]) -> None:
     with theirs:
         command = [sys.executable, *flags, "-c", code, str(theirs.fileno()), json.dumps(plan)]
         pid = util.spawnv_passfds(os.fsencode(sys.executable), command, [theirs.fileno()])
-    waiting, owner, stock = [ours], os.getpid(), context.SpawnProcess._Popen
+    waiting, owner, original = [ours], os.getpid(), context.SpawnProcess._Popen
 
     def popen(process: Any) -> Any:
         if waiting and os.getpid() == owner and process.name.startswith("EngineCore"):
@@ -50,16 +50,16 @@ def start_standby(recordings: Sequence[Mapping[str, Any]]) -> None:
                         return _Handover(process, pid, channel)
                     except ConnectionError:
                         print("launchspec: the early engine is gone, so it starts as usual", file=sys.stderr)
-        return stock(process)
+        return original(process)
 
     context.SpawnProcess._Popen = staticmethod(popen)  # type: ignore[assignment,method-assign]
 
 
 class _Handover(popen_fork.Popen):
-    """What multiprocessing keeps of a child. Descriptors go over a socket, since the child exists already."""
+    """A Popen for a child that already runs, so file descriptors are sent to it over a socket."""
 
     method = "spawn"
-    DupFd = early_engine.Passed
+    DupFd = early_engine.PassedDescriptor
 
     def __init__(self, process: Any, pid: int, channel: socket.socket) -> None:
         self.pid, self._channel = pid, channel
@@ -83,7 +83,7 @@ class _Handover(popen_fork.Popen):
             "files": resource.getrlimit(resource.RLIMIT_NOFILE),
             "cores": sorted(os.sched_getaffinity(0)),
         }
-        # Each side learns of the other's end when its pipe closes.
+        # Each side learns that the other has exited when its pipe closes.
         (self.sentinel, alive), (theirs, ours) = os.pipe(), os.pipe()
         self.finalizer = util.Finalize(self, _close, (self.sentinel, ours))
         try:

@@ -1,4 +1,4 @@
-"""Keeps the garbage collector away from the million objects that imports make, which all stay alive."""
+"""Keep the garbage collector from scanning the million objects that imports create, which all stay alive."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 
 from launchspec_runtime.import_hooks import when_imported
 
-_MORE_THAN_IMPORTS_MAKE = 5_000_000
+_THRESHOLD_ABOVE_IMPORTS = 5_000_000
 
 
 def pause_for_imports() -> None:
-    """Collects nothing until vLLM's large imports are done, or until the first collection comes anyway."""
+    """Pause collections until vLLM's large imports are done, or until one runs anyway."""
     usual = gc.get_threshold()
 
     def resume(*_: object) -> None:
@@ -26,16 +26,16 @@ def pause_for_imports() -> None:
         resume()
 
     if usual[0]:
-        gc.set_threshold(_MORE_THAN_IMPORTS_MAKE)
+        gc.set_threshold(_THRESHOLD_ABOVE_IMPORTS)
         gc.callbacks.append(resume)
         when_imported("vllm.engine.arg_utils", freeze)
 
 
-def keep_frozen(worker: Any) -> None:
-    """Freezes the heap of a worker that has no model yet, for the whole start.
+def freeze_heap(worker: Any) -> None:
+    """Freeze the heap of a worker that has no model yet, and keep it frozen for the whole start.
 
-    vLLM freezes all objects while it captures graphs, and afterwards thaws ours along with its own. So here
-    collections pause for that time instead.
+    vLLM freezes all objects while it captures CUDA graphs, and then unfreezes them all, including those
+    frozen here. So its freeze is replaced with a pause of collections.
     """
     from launchspec_runtime.warmup.compiling import replaced
 

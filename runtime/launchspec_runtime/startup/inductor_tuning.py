@@ -1,7 +1,8 @@
-"""Keeps the config that Inductor picks for each of its kernels in the launch's cache.
+"""Store the config that Inductor picks for each of its kernels in the launch's cache.
 
-Inductor's own record misses for a reduction whose blocks it has scaled down. It then times that kernel at
-every start and once for each layer, and which config wins changes the model's last bits.
+Inductor's own autotune cache misses for a reduction whose blocks it has scaled down. It then times that
+kernel at every start and once for each layer, and the winning config changes the low bits of the model's
+output.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from launchspec_runtime.cache_layout import PARTS
 from launchspec_runtime.import_hooks import when_imported
 
 
-def keep_in(cache: str) -> None:
+def cache_choices_in(cache: str) -> None:
     folder = Path(cache, PARTS["TORCHINDUCTOR_CACHE_DIR"], "choices")
     when_imported("torch._inductor.runtime.triton_heuristics", functools.partial(_patch, folder))
 

@@ -1,4 +1,4 @@
-"""vLLM inspects a model's class in a subprocess, which repeats all imports. A recording has the answer."""
+"""Skip vLLM's inspection of the model class, a subprocess that repeats all imports, by using a recording."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import Any
 from launchspec_runtime.import_hooks import when_imported
 
 
-def answer_from(recordings: Iterable[Mapping[str, Any]]) -> None:
-    """The answers are vLLM's own `modelinfos` files, by name. Each holds a hash of the model's source."""
-    answers = {name: one for facts in recordings for name, one in facts.get("inspection", {}).items()}
+def use_recorded(recordings: Iterable[Mapping[str, Any]]) -> None:
+    """Serve vLLM's `modelinfos` files from the recordings, while the hash of the model's source matches."""
+    answers = {name: answer for facts in recordings for name, answer in facts.get("inspection", {}).items()}
     if answers:
         when_imported("vllm.model_executor.models.registry", functools.partial(_patch, answers))
 

@@ -1,7 +1,7 @@
-"""The observer behind `launchspec record`, which learns what a start needs besides kernels.
+"""The observer for `launchspec record`, which reports what a start needs besides kernels.
 
 Events have a "type":
-  import    a module that the engine's process asked for, and that was slow to import, as "module".
+  import    a "module" that the engine's process imported, and that was slow to import.
             "cuda" says whether CUDA was initialized before.
   engine    a worker's resolved "settings", its "card", "versions" and compile "key".
   spawned   vLLM's "variables" as the engine's process got them from the server.
@@ -58,11 +58,11 @@ def _describe(worker: Any) -> dict[str, Any]:
 
 
 def _watch_imports(emit: Emit) -> None:
-    """Reports only the outermost imports, since each brings its own along."""
+    """Report slow imports. Only the outermost count, since each one pulls in its dependencies."""
     machinery: Any = importlib._bootstrap
     original, inside = machinery._find_and_load, threading.local()
-    given = {name: value for name, value in os.environ.items() if name.startswith("VLLM_")}
-    unsent = [{"type": "spawned", "variables": given}]
+    variables = {name: value for name, value in os.environ.items() if name.startswith("VLLM_")}
+    unsent = [{"type": "spawned", "variables": variables}]
 
     def find_and_load(name: str, *args: Any) -> Any:
         if getattr(inside, "name", None) or name in sys.modules:

@@ -1,4 +1,4 @@
-"""Makes torch.compile's cache hit at another path and under another user."""
+"""Patch vLLM and Inductor so that torch.compile's cache hits at another path and for another user."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ log = logging.getLogger("launchspec")
 
 
 def install() -> None:
-    when_imported("vllm.envs", _narrow_key)
-    when_imported("vllm.compilation.compiler_interface", _load_from_here)
-    when_imported("vllm.compilation.backends", _compile_what_fails_to_load)
-    when_imported("torch._inductor.runtime.autotune_cache", _follow_the_folder)
+    when_imported("vllm.envs", _drop_unhashed_factors)
+    when_imported("vllm.compilation.compiler_interface", _relocate_graphs)
+    when_imported("vllm.compilation.backends", _recompile_damaged_graphs)
+    when_imported("torch._inductor.runtime.autotune_cache", _relocate_tuning)
 
 
 def compile_key(config: Any) -> dict[str, str]:
-    """A digest of each thing that vLLM's key is made of, by which a miss can be explained.
+    """Return a digest of each factor of vLLM's compile cache key, to explain a miss.
 
-    It is empty on a release that makes its key in another way.
+    The result is empty on a release that builds its key in another way.
     """
     try:
         from vllm import envs
@@ -38,7 +38,7 @@ def compile_key(config: Any) -> dict[str, str]:
         return {}
 
 
-def _narrow_key(envs: ModuleType) -> None:
+def _drop_unhashed_factors(envs: ModuleType) -> None:
     if (original := getattr(envs, "compile_factors", None)) is None:
         return
 
@@ -49,8 +49,8 @@ def _narrow_key(envs: ModuleType) -> None:
     envs.compile_factors = compile_factors  # type: ignore[attr-defined]
 
 
-def _load_from_here(module: ModuleType) -> None:
-    """vLLM lists each compiled graph by its name and by the absolute path that it had."""
+def _relocate_graphs(module: ModuleType) -> None:
+    """Load graphs from the current cache folder. vLLM lists each by the absolute path that it once had."""
     adaptor: Any = getattr(module, "InductorStandaloneAdaptor", None)
     if (original := getattr(adaptor, "load", None)) is None:
         return
@@ -65,30 +65,28 @@ def _load_from_here(module: ModuleType) -> None:
     adaptor.load = load
 
 
-def _compile_what_fails_to_load(module: ModuleType) -> None:
-    """vLLM would stop at a graph that is listed and cannot be read."""
+def _recompile_damaged_graphs(module: ModuleType) -> None:
+    """Treat a listed graph that cannot be read as a cache miss. vLLM would stop at it."""
     manager: Any = getattr(module, "CompilerManager", None)
     if (original := getattr(manager, "load", None)) is None:
         return
-    said: list[Exception] = []
+    reported: list[Exception] = []
 
     @functools.wraps(original)
     def load(*args: Any, **kwargs: Any) -> Any:
         try:
             return original(*args, **kwargs)
         except Exception as error:
-            if not said:
-                said.append(error)
-                log.warning(
-                    "launchspec: a cached graph is passed over, since it is damaged (%s)", summary(error)
-                )
+            if not reported:
+                reported.append(error)
+                log.warning("launchspec: a cached graph is skipped, since it is damaged (%s)", summary(error))
             return None
 
     manager.load = load
 
 
-def _follow_the_folder(module: ModuleType) -> None:
-    """A cached kernel remembers its file's old path, and Inductor would keep its tuning beside that."""
+def _relocate_tuning(module: ModuleType) -> None:
+    """Store tuning results in the current folder. Inductor would use the cached kernel's old path."""
     tuning: Any = getattr(module, "AutotuneCache", None)
     if (original := getattr(tuning, "create", None)) is None:
         return

@@ -1,4 +1,4 @@
-"""What the tables of a launch say of the start that they were recorded in, and how this one differs."""
+"""Read the `recorded` section of warmup tables, and warn when this start differs from the recorded one."""
 
 from __future__ import annotations
 
@@ -8,40 +8,32 @@ import hashlib
 import inspect
 import json
 import logging
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
 from launchspec_runtime.import_hooks import when_imported
-from launchspec_runtime.warmup.table import Table, WarmupError, read_table
+from launchspec_runtime.warmup.table import Table, WarmupError, read_table, tables_from_environment
 
 log = logging.getLogger("launchspec")
 
-_AGAIN = "so some kernels may compile under traffic; record it again here"
-
-
-def table_paths() -> list[str]:
-    return [path for path in os.environ.get("LAUNCHSPEC_WARMUP", "").split(":") if path]
+_RECORD_AGAIN = "so some kernels may compile under traffic; record it again here"
 
 
 def of_launch() -> list[Mapping[str, Any]]:
-    """`of_tables` for the launch's tables that can be read. The worker reports the others."""
+    """Return `of_tables` for the launch's tables. Skip unreadable ones, which the worker reports."""
     tables = []
-    for path in table_paths():
+    for path in tables_from_environment():
         with contextlib.suppress(WarmupError):
             tables.append(read_table(path))
     return of_tables(tables)
 
 
 def of_tables(tables: Iterable[Table]) -> list[Mapping[str, Any]]:
-    """The `recorded` part of each table that was recorded with this vLLM."""
-    return [facts for facts in map(_facts, tables) if "vllm" in facts and facts["vllm"] == version_of("vllm")]
-
-
-def _facts(table: Table) -> Mapping[str, Any]:
-    return table.recorded
+    """Return the `recorded` section of each table that was recorded with the installed vLLM."""
+    sections = (table.recorded for table in tables)
+    return [facts for facts in sections if "vllm" in facts and facts["vllm"] == version_of("vllm")]
 
 
 def version_of(package: str) -> str | None:
@@ -54,7 +46,7 @@ def version_of(package: str) -> str | None:
 
 
 def card() -> str | None:
-    """The product name of this process's GPU, if it uses one."""
+    """Return the product name of this process's GPU, or None if it uses none."""
     torch = sys.modules.get("torch")
     return str(torch.cuda.get_device_name()) if torch and torch.cuda.is_initialized() else None
 
@@ -63,8 +55,8 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
 
 
-def watch_moe(note: Callable[[str, str], None]) -> None:
-    """Calls `note(layer shape, config)` for each tuned MoE config that vLLM looks up."""
+def watch_moe(on_lookup: Callable[[str, str], None]) -> None:
+    """Call `on_lookup(layer shape, config)` for each tuned MoE config that vLLM looks up."""
 
     def wrap(module: ModuleType) -> None:
         if (original := getattr(module, "get_moe_configs", None)) is None:
@@ -74,9 +66,10 @@ def watch_moe(note: Callable[[str, str], None]) -> None:
         @functools.wraps(original)
         def get_moe_configs(*args: Any, **kwargs: Any) -> Any:
             found = original(*args, **kwargs)
-            given = inspect.signature(original).bind(*args, **kwargs).arguments
-            shape = ",".join(f"{name}={value}" for name, value in given.items() if value)
-            note(shape, f"tuned {digest({str(size): found[size] for size in found})}" if found else "default")
+            arguments = inspect.signature(original).bind(*args, **kwargs).arguments
+            shape = ",".join(f"{name}={value}" for name, value in arguments.items() if value)
+            config = f"tuned {digest({str(size): found[size] for size in found})}" if found else "default"
+            on_lookup(shape, config)
             return found
 
         module.get_moe_configs = get_moe_configs  # type: ignore[attr-defined]
@@ -85,19 +78,20 @@ def watch_moe(note: Callable[[str, str], None]) -> None:
 
 
 def warn_of_differences(tables: Iterable[Table]) -> None:
-    """Warns of another card now, and of another MoE config once vLLM looks it up."""
+    """Warn now about a different GPU, and about a different MoE config when vLLM looks it up."""
     for table in tables:
-        then, now = _facts(table).get("card"), card()
-        if then and now and then != now:
-            log.warning("launchspec: %s was recorded on %s and this is %s, %s", table.name, then, now, _AGAIN)
-        if _facts(table).get("moe"):
+        expected, actual = table.recorded.get("card"), card()
+        if expected and actual and expected != actual:
+            message = "launchspec: %s was recorded on %s and this is %s, %s"
+            log.warning(message, table.name, expected, actual, _RECORD_AGAIN)
+        if table.recorded.get("moe"):
             watch_moe(functools.partial(_compare_moe, table, set()))
 
 
-def _compare_moe(table: Table, said: set[str], shape: str, config: str) -> None:
-    known = _facts(table)["moe"]
-    if known.get(shape) != config and shape not in said:
-        said.add(shape)
-        then = known.get(shape) or f"for {' and '.join(known)}"
+def _compare_moe(table: Table, warned: set[str], shape: str, config: str) -> None:
+    known = table.recorded["moe"]
+    if known.get(shape) != config and shape not in warned:
+        warned.add(shape)
+        expected = known.get(shape) or f"for {' and '.join(known)}"
         message = "launchspec: %s was recorded with the MoE config %s, and %s has %s here, %s"
-        log.warning(message, table.name, then, shape, config, _AGAIN)
+        log.warning(message, table.name, expected, shape, config, _RECORD_AGAIN)

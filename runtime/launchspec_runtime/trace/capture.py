@@ -1,4 +1,4 @@
-"""Runs a table's prompts through a source and writes the trace."""
+"""Run a table's prompts through a source and write the trace."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from typing import Any
 
 from launchspec_runtime.trace import folder
 from launchspec_runtime.trace.journal import Journal, write_json
-from launchspec_runtime.trace.model import Array, CaptureError, Generation, Prompt, Source
+from launchspec_runtime.trace.model import Array, CaptureError, Generation, Prompt, RouteSource
 from launchspec_runtime.trace.prefixes import Prefixes
 from launchspec_runtime.trace.progress import Progress, say
 from launchspec_runtime.trace.records import record, save_records
 from launchspec_runtime.trace.routes import checked_arrays
 from launchspec_runtime.trace.synthetic import synthetic_text
-from launchspec_runtime.trace.table import Table, expand
+from launchspec_runtime.trace.table import TraceTable, expand
 
 SCHEMA = "launchspec.trace.v1"
 _ENVIRONMENT = (
@@ -41,8 +41,8 @@ _ENVIRONMENT = (
 
 
 @dataclass(frozen=True)
-class Job:
-    table: Table
+class CaptureJob:
+    table: TraceTable
     prompts: Sequence[Prompt]
     out: Path
     fixture_sha256: str | None = None
@@ -55,8 +55,8 @@ class Job:
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 
-def capture(job: Job, open_source: Callable[[Table], Source]) -> None:
-    """Writes the routes and their report, which still lacks its statistics."""
+def capture(job: CaptureJob, open_source: Callable[[TraceTable], RouteSource]) -> None:
+    """Write the routes and their report, resuming an unfinished capture. The caller adds the statistics."""
     with folder.locked(job.out):
         folder.refuse_foreign_files(job.out)
         journal, finished = Journal(job.out), folder.finished_report(job.out)
@@ -76,14 +76,14 @@ def capture(job: Job, open_source: Callable[[Table], Source]) -> None:
             if earlier:
                 _refuse_changes(job.out, earlier, header)
             else:
-                # Only now that the model has loaded, so that a failed start costs nothing.
+                # Old outputs are removed only after the model has loaded, so a failed start loses nothing.
                 journal.start(header)
                 folder.remove_outputs(job.out)
             requests, pairs = _run(job, source, journal)
         _write(job, journal, {**header, "requests": requests, "prefix_pairs": pairs})
 
 
-def _header(job: Job, source: Source) -> dict[str, Any]:
+def _header(job: CaptureJob, source: RouteSource) -> dict[str, Any]:
     table = job.table
     drafts = "captured" if source.sees_drafts else "absent" if table.speculative else "none"
     return {
@@ -108,7 +108,7 @@ def _header(job: Job, source: Source) -> dict[str, Any]:
 
 
 def _refuse_changes(out: Path, earlier: dict[str, Any], header: dict[str, Any]) -> None:
-    """Refuses to resume under other settings, since another precision or engine routes differently."""
+    """Refuse to resume with other settings, since another precision or engine routes differently."""
     for section in "environment", "model", "capture_contract":
         for key, value in header[section].items():
             if (before := earlier.get(section, {}).get(key)) != value:
@@ -118,7 +118,9 @@ def _refuse_changes(out: Path, earlier: dict[str, Any], header: dict[str, Any]) 
                 )
 
 
-def _run(job: Job, source: Source, journal: Journal) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def _run(
+    job: CaptureJob, source: RouteSource, journal: Journal
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     prompts, prefixes = list(job.prompts), Prefixes(job.prompts)
     requests = {}
     for index, prompt in enumerate(prompts):
@@ -133,28 +135,28 @@ def _run(job: Job, source: Source, journal: Journal) -> tuple[list[dict[str, Any
         say(f"resuming: {len(requests)} of {len(prompts)} prompts are done")
     progress = Progress(len(prompts), len(requests))
 
-    def keep(place: int, generation: Generation) -> None:
-        index = pending[place]
+    def save(position: int, generation: Generation) -> None:
+        index = pending[position]
         arrays = checked_arrays(prompts[index], generation, source.layout)
-        requests[index] = _request(index, prompts[index], generation, arrays["row"], job.keep_text)
+        requests[index] = _request_entry(index, prompts[index], generation, arrays["row"], job.keep_text)
         facts = {"request": requests[index], "prefixes": prefixes.see(index, generation.prompt_ids)}
         journal.add(index, facts, arrays)
         progress.finished(requests[index])
 
     if pending:
-        source.generate([prompts[index] for index in pending], keep)
+        source.generate([prompts[index] for index in pending], save)
     if lost := [prompts[index].id for index in pending if index not in requests]:
         raise CaptureError(f"row {lost[0]} came back without a result")
     if unseen := prefixes.unseen():
 
-        def note(place: int, generation: Generation) -> None:
-            prefixes.see(unseen[place], generation.prompt_ids)
+        def note_prefix(position: int, generation: Generation) -> None:
+            prefixes.see(unseen[position], generation.prompt_ids)
 
-        source.generate([replace(prompts[index], max_tokens=1) for index in unseen], note)
+        source.generate([replace(prompts[index], max_tokens=1) for index in unseen], note_prefix)
     return [requests[index] for index in range(len(prompts))], prefixes.report()
 
 
-def _request(
+def _request_entry(
     index: int, prompt: Prompt, generation: Generation, routes: Array, keep_text: bool
 ) -> dict[str, Any]:
     row, tokens = prompt.fixture_row or {}, len(generation.prompt_ids)
@@ -175,13 +177,16 @@ def _request(
     }
 
 
-def _write(job: Job, journal: Journal, report: dict[str, Any]) -> None:
+def _write(job: CaptureJob, journal: Journal, report: dict[str, Any]) -> None:
     ids = [prompt.id for prompt in job.prompts]
     journal.collect(job.out / folder.ROUTES, ids, ("row",))
     if report["capture_contract"]["draft_rows"] == "captured":
         journal.collect(job.out / folder.STEPS, ids, ("steps", "rejected"))
     if ring := job.table.ring:
-        records = (record(one, journal.arrays(at), report, ring) for at, one in enumerate(report["requests"]))
+        records = (
+            record(request, journal.arrays(index), report, ring)
+            for index, request in enumerate(report["requests"])
+        )
         save_records(job.out / folder.RECORDS, records)
     # The report comes last: a folder that has one is complete.
     write_json(job.out / folder.REPORT, report)

@@ -1,4 +1,4 @@
-"""Takes hold of a capture's output folder without harming what is in it."""
+"""Lock and inspect a capture's output folder, and protect other files in it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ ANOTHER_FOLDER = "choose another folder with -o, or pass --restart to replace it
 
 @contextmanager
 def locked(out: Path) -> Iterator[None]:
-    """Holds the folder by a POSIX lock, which an engine that outlives a killed capture does not inherit."""
+    """Hold a POSIX lock on the folder. An engine that outlives a killed capture does not inherit it."""
     out.mkdir(parents=True, exist_ok=True)
     lock = out / ".launchspec-capture.lock"
     with lock.open("w") as file:
@@ -35,7 +35,7 @@ def locked(out: Path) -> Iterator[None]:
 
 
 def finished_report(out: Path) -> dict[str, Any] | None:
-    """The report of an earlier capture into this folder."""
+    """Return the report of an earlier capture into this folder, if there is one."""
     try:
         report = json.loads((out / REPORT).read_bytes())
         return dict(report) if "inputs_sha256" in report["capture_contract"] else None
@@ -44,7 +44,7 @@ def finished_report(out: Path) -> dict[str, Any] | None:
 
 
 def remove_outputs(out: Path) -> None:
-    """Remove an earlier capture. A page that `trace report` did not write stays."""
+    """Remove an earlier capture. Keep an HTML page that `trace report` did not write."""
     for path in (out / name for name in OUTPUTS):
         if path.suffix != ".html" or (path.is_file() and b'content="launchspec trace' in path.read_bytes()):
             path.unlink(missing_ok=True)

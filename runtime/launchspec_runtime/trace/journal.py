@@ -1,4 +1,4 @@
-"""Keeps each finished prompt on disk, so that a killed capture resumes where it stopped."""
+"""Save each finished prompt to disk, so that a killed capture resumes where it stopped."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ FOLDER = "partial"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Opens a file to write, which appears whole or not at all, also across a power cut."""
+    """Open a file for an atomic write: it appears whole or not at all, even after a power cut."""
     draft = path.with_name(f".{path.name}.tmp")
     try:
         with draft.open("wb") as file:
@@ -63,7 +63,7 @@ class Journal:
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
     def facts(self, index: int) -> dict[str, Any] | None:
-        """A finished prompt's facts. None where it is still to run, or its entry is damaged."""
+        """Return a finished prompt's facts, or None if it has not run or its entry is damaged."""
         try:
             with zipfile.ZipFile(self._entry(index)) as archive:
                 return None if archive.testzip() else dict(json.loads(archive.read("facts.json")))
@@ -77,7 +77,7 @@ class Journal:
             return {name: archive[name] for name in archive.files if name != "facts.json"}
 
     def collect(self, target: Path, ids: list[str], names: tuple[str, ...]) -> None:
-        """Writes a compressed NPZ of these arrays of every prompt, one array in memory at a time."""
+        """Write the named arrays of every prompt to a compressed NPZ, one array in memory at a time."""
         with replacing(target) as file, zipfile.ZipFile(file, "w") as out:
             for index, row_id in enumerate(ids):
                 with zipfile.ZipFile(self._entry(index)) as entry:

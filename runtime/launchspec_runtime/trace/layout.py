@@ -1,4 +1,4 @@
-"""A model's layers and experts, from its config."""
+"""Read a model's MoE layers and expert counts from its config."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from launchspec_runtime.trace.model import CaptureError, Layout, brief
-from launchspec_runtime.trace.table import Table
+from launchspec_runtime.trace.model import CaptureError, ExpertLayout, brief
+from launchspec_runtime.trace.table import TraceTable
 
 _EXPERTS = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
 _TOP_K = ("num_experts_per_tok", "num_experts_per_token", "top_k_experts", "moe_topk", "moe_k")
 
 
-def read_layout(config: Mapping[str, Any], model: str, dense_layers: list[int] | None) -> Layout:
-    """The layers and experts that a config describes. `dense_layers` replaces what its keys say."""
+def read_layout(config: Mapping[str, Any], model: str, dense_layers: list[int] | None) -> ExpertLayout:
+    """Return the layers and experts that a config describes. `dense_layers` overrides the config."""
     config = config.get("text_config") or config
     experts, top_k = (_first_count(config, keys) for keys in (_EXPERTS, _TOP_K))
     layers = _first_count(config, ("num_hidden_layers",)) or len(config.get("layers_block_type") or ())
@@ -25,7 +25,7 @@ def read_layout(config: Mapping[str, Any], model: str, dense_layers: list[int] |
         moe_layers = [layer for layer in range(layers) if layer not in dense_layers]
     if experts < 2 or not top_k or not moe_layers:
         raise CaptureError(f"{model} has no routed experts", "only a mixture-of-experts model can be traced")
-    return Layout(layers, moe_layers, experts, top_k)
+    return ExpertLayout(layers, moe_layers, experts, top_k)
 
 
 def _first_count(config: Mapping[str, Any], keys: tuple[str, ...]) -> int:
@@ -33,7 +33,7 @@ def _first_count(config: Mapping[str, Any], keys: tuple[str, ...]) -> int:
 
 
 def _has_experts(config: Mapping[str, Any], layer: int) -> bool:
-    """Whether a layer has experts. Each family marks its dense layers in a way of its own."""
+    """Check whether a layer has experts. Each model family marks its dense layers differently."""
     if kinds := config.get("mlp_layer_types"):
         return bool(kinds[layer] != "dense")
     if config.get("moe_layers") is not None:
@@ -57,18 +57,18 @@ def _has_experts(config: Mapping[str, Any], layer: int) -> bool:
     )
 
 
-def fetch_config(table: Table) -> dict[str, Any]:
-    """The launch's config.json, from a folder or the Hub, without loading the model."""
-    home = table.option("hf-config-path") or table.model
-    path = Path(home) / "config.json"
+def fetch_config(table: TraceTable) -> dict[str, Any]:
+    """Read the launch's config.json from a folder or the Hub, without loading the model."""
+    folder = table.option("hf-config-path") or table.model
+    path = Path(folder) / "config.json"
     try:
         if not path.is_file():
             from huggingface_hub import hf_hub_download
 
-            path = Path(hf_hub_download(home, "config.json", revision=table.option("revision")))
+            path = Path(hf_hub_download(folder, "config.json", revision=table.option("revision")))
         return {**json.loads(path.read_bytes()), **table.json_option("hf-overrides")}
     except (ImportError, OSError, ValueError, TypeError) as error:
         raise CaptureError(
-            f"cannot read the config.json of {home}, which says which layers have experts: {brief(error)}",
+            f"cannot read the config.json of {folder}, which says which layers have experts: {brief(error)}",
             "pass --model with a folder that holds a copy",
         ) from None

@@ -1,4 +1,4 @@
-"""What a capture passes between its parts."""
+"""The data types and errors that a capture and its sources share."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ class CaptureError(Exception):
 
 
 def brief(error: BaseException) -> str:
-    """A library's message, without the pages of advice that some add."""
+    """Return a library's error message without the pages of advice that some add."""
     return " ".join(str(error).split())[:400] or type(error).__name__
 
 
 @contextmanager
 def explaining(what: str, hint: str = "") -> Iterator[None]:
-    """Turns any error in the block into a one-line CaptureError: the libraries' have no common base."""
+    """Convert any error in the block to a one-line CaptureError. The libraries' errors share no base."""
     try:
         yield
     except CaptureError:
@@ -39,15 +39,15 @@ class Prompt:
     text: str
     max_tokens: int
     exact: bool
-    """Whether the end-of-text token is held back until `max_tokens`."""
+    """Whether the end-of-text token is suppressed until `max_tokens`."""
     synthetic_tokens: int = 0
-    """The length of the text that is still to be made up."""
+    """The length in tokens of the synthetic text to generate."""
     fixture_row: dict[str, Any] | None = None
-    """The row's fields, but for its text."""
+    """The fixture row's fields, without its text."""
 
 
 @dataclass(frozen=True)
-class Layout:
+class ExpertLayout:
     layers: int
     moe_layers: list[int]
     experts: int
@@ -68,8 +68,8 @@ class Generation:
 Deliver = Callable[[int, Generation], None]
 
 
-class Source(Protocol):
-    layout: Layout
+class RouteSource(Protocol):
+    layout: ExpertLayout
     environment: dict[str, Any]
     api: str
     sees_drafts: bool
@@ -77,6 +77,6 @@ class Source(Protocol):
     def count_tokens(self, text: str) -> int: ...
 
     def generate(self, prompts: Sequence[Prompt], deliver: Deliver) -> None:
-        """Calls `deliver` with a prompt's index as soon as that prompt is finished."""
+        """Call `deliver` with a prompt's index as soon as that prompt is finished."""
 
     def close(self) -> None: ...

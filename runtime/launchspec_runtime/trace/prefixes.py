@@ -1,4 +1,4 @@
-"""How much of its parent's prompt each follow-up turn of a fixture repeats."""
+"""Measure the prefix that each follow-up turn of a fixture shares with its parent's prompt."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Prefixes:
         self._lengths: dict[int, int] = {}
 
     def see(self, index: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
-        """Returns the pairs that this prompt completes, each as the child's index and a length."""
+        """Record a prompt's tokens. Return (child index, prefix length) for each pair that it completes."""
         if index in self._pairs_of:
             self._tokens[index] = array("i", tokens)
         found = [
@@ -49,9 +49,9 @@ class Prefixes:
         self._lengths.update(lengths)
 
     def unseen(self) -> list[int]:
-        """Prompts that an earlier run finished, and whose tokens a pair still needs."""
-        open_pairs = [pair for pair in self._parents.items() if pair[0] not in self._lengths]
-        return sorted({index for pair in open_pairs for index in pair} - set(self._tokens))
+        """Return the prompts that an earlier run finished, but whose tokens a pair still needs."""
+        incomplete = [pair for pair in self._parents.items() if pair[0] not in self._lengths]
+        return sorted({index for pair in incomplete for index in pair} - set(self._tokens))
 
     def report(self) -> list[dict[str, Any]]:
         return [

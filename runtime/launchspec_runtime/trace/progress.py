@@ -1,4 +1,4 @@
-"""One line for each finished prompt, which suits a terminal and a log alike."""
+"""Print one line for each finished prompt, which works in a terminal and in a log."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The per-prompt records: a prefill histogram and the last decode steps, as a list for `torch.load`."""
+"""Write the per-prompt records for `torch.load`: a prefill histogram and the last decode steps."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ FORMAT = 1
 def record(
     request: Mapping[str, Any], arrays: Mapping[str, Array], header: Mapping[str, Any], ring: int
 ) -> dict[str, Any]:
+    """Build one prompt's record. `ring` is the most decode rows to keep, counted from the end."""
     import numpy as np
 
     prompt_tokens, model = request["prompt_tokens_vllm"], header["model"]
@@ -48,8 +49,8 @@ def save_records(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
     import torch
 
     plain = [
-        {key: torch.tensor(value) if isinstance(value, np.ndarray) else value for key, value in one.items()}
-        for one in records
+        {key: torch.tensor(value) if isinstance(value, np.ndarray) else value for key, value in entry.items()}
+        for entry in records
     ]
     with replacing(path) as file:
         torch.save(plain, file)

@@ -1,12 +1,12 @@
-"""Checks what a source returned for one prompt, and brings it into the trace's form."""
+"""Validate the routes that a source returned for one prompt, and convert them to the trace's format."""
 
 from __future__ import annotations
 
-from launchspec_runtime.trace.model import Array, CaptureError, Generation, Layout, Prompt
+from launchspec_runtime.trace.model import Array, CaptureError, ExpertLayout, Generation, Prompt
 
 
-def checked_arrays(prompt: Prompt, generation: Generation, layout: Layout) -> dict[str, Array]:
-    """One prompt's arrays: `row`, its routes, and under speculative decoding `steps` and `rejected`."""
+def checked_arrays(prompt: Prompt, generation: Generation, layout: ExpertLayout) -> dict[str, Array]:
+    """Return one prompt's routes as `row`, plus `steps` and `rejected` under speculative decoding."""
     import numpy as np
 
     where = f"row {prompt.id}"
@@ -31,10 +31,10 @@ def checked_arrays(prompt: Prompt, generation: Generation, layout: Layout) -> di
     dense = [layer for layer in range(layout.layers) if layer not in layout.moe_layers]
     if routed := [layer for layer in dense if (routes[:, layer] > 0).any()]:
         raise CaptureError(
-            f"{where} has routes in {_layers(routed)}, taken for dense",
+            f"{where} has routes in {_format_layers(routed)}, taken for dense",
             "list the model's dense layers under `dense-layers` in the trace spec",
         )
-    routes = _cleaned(routes, layout, where)
+    routes = _moe_routes(routes, layout, where)
     empty = (routes[:, :, 0] < 0).all(axis=0)
     if empty.all():
         raise CaptureError(
@@ -43,45 +43,61 @@ def checked_arrays(prompt: Prompt, generation: Generation, layout: Layout) -> di
         )
     if empty.any():
         raise CaptureError(
-            f"{where} has no routes in {_layers(np.array(layout.moe_layers)[empty].tolist())}",
+            f"{where} has no routes in {_format_layers(np.array(layout.moe_layers)[empty].tolist())}",
             "if the model has no experts there, list them under `dense-layers` in the trace spec; "
             "otherwise choose another MoE backend",
         )
     if generation.steps is None:
         return {"row": routes}
-    return {"row": routes, **_verify_steps(generation, routes, layout, where)}
+    return {"row": routes, **_speculative_steps(generation, routes, layout, where)}
 
 
-def _layers(layers: list[int]) -> str:
+def filled_cells(routes: Array) -> Array:
+    """Return a mask of the (row, layer) cells that hold top-k distinct experts."""
+    slots = routes.transpose(2, 0, 1).copy()
+    filled = slots.min(axis=0) >= 0
+    for later in range(1, len(slots)):
+        for earlier in range(later):
+            filled &= slots[later] != slots[earlier]
+    if len(slots) == 1 and routes.shape[1] >= 4:
+        # With top-1, expert 0 is a real choice in one layer, but not in all of them at once.
+        filled &= slots[0].any(axis=1, keepdims=True)
+    return filled
+
+
+def blank_unfilled(routes: Array) -> Array:
+    """Return an int16 copy with -1 throughout each unfilled cell."""
+    clean = routes.astype("int16")
+    clean[~filled_cells(clean)] = -1
+    return clean
+
+
+def _format_layers(layers: list[int]) -> str:
     return f"layer{'s' * (len(layers) > 1)} {', '.join(map(str, layers))}"
 
 
-def _cleaned(routes: Array, layout: Layout, where: str) -> Array:
-    """The MoE layers as int16, with -1 throughout each cell that lacks top-k distinct experts."""
+def _moe_routes(routes: Array, layout: ExpertLayout, where: str) -> Array:
+    """Return the MoE layers as int16, with -1 in each cell that lacks top-k distinct experts."""
     import numpy as np
 
     routes = routes[:, layout.moe_layers]
     for value in int(routes.min(initial=0)), int(routes.max(initial=0)):
         if not -1 <= value < layout.experts:
             raise CaptureError(f"{where} names expert {value}, outside 0 to {layout.experts - 1}")
-    routes = np.ascontiguousarray(routes, np.int16)
-    ordered = np.sort(routes, axis=2)
-    routes[(ordered[:, :, 0] < 0) | (ordered[:, :, 1:] == ordered[:, :, :-1]).any(axis=2)] = -1
-    if layout.top_k == 1 and len(layout.moe_layers) >= 4:
-        # With top-1, expert 0 is a real choice in one layer, but not in all of them at once.
-        routes[~routes.any(axis=(1, 2))] = -1
-    return routes
+    return np.ascontiguousarray(blank_unfilled(routes))
 
 
-def _verify_steps(generation: Generation, routes: Array, layout: Layout, where: str) -> dict[str, Array]:
-    """The arrays `steps` and `rejected`. A step's rows were accepted up to where the next step starts."""
+def _speculative_steps(
+    generation: Generation, routes: Array, layout: ExpertLayout, where: str
+) -> dict[str, Array]:
+    """Return `steps` and `rejected`. A step's rows were accepted up to where the next step starts."""
     import numpy as np
 
     steps: list[tuple[int, Array]] = []
     for start, rows in generation.steps or ():
         # A preempted request computes earlier positions again.
         if (steps[-1][0] if steps else len(generation.prompt_ids) - 1) < start < len(routes):
-            steps.append((start, _cleaned(rows, layout, where)))
+            steps.append((start, _moe_routes(rows, layout, where)))
     sizes, kept, rejected = [], [routes[:0]], [routes[:0]]
     for index, (start, rows) in enumerate(steps):
         accepted = (steps[index + 1][0] if index + 1 < len(steps) else len(routes)) - start

@@ -1,4 +1,4 @@
-"""Asks a running vLLM server, which returns the routes with each chat completion."""
+"""Capture from a running vLLM server, which returns the routes with each chat completion."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from typing import Any
 from launchspec_runtime.trace.layout import fetch_config, read_layout
 from launchspec_runtime.trace.model import CaptureError, Deliver, Generation, Prompt, brief, explaining
 from launchspec_runtime.trace.progress import say
-from launchspec_runtime.trace.table import Table
+from launchspec_runtime.trace.table import TraceTable
 from launchspec_runtime.trace.version_pins import check_pins, commit_in
 
 _QUICK_SECONDS, _GENERATE_SECONDS = 60, 4 * 3600
@@ -31,7 +31,7 @@ class ServerSource:
     api = "/v1/chat/completions"
     sees_drafts = False
 
-    def __init__(self, table: Table, url: str) -> None:
+    def __init__(self, table: TraceTable, url: str) -> None:
         if urllib.parse.urlsplit(url).scheme not in ("http", "https"):
             raise CaptureError(f"{url} is not a server's address", "write it like http://127.0.0.1:8000")
         self._table, self._url = table, url.rstrip("/").removesuffix("/v1")
@@ -48,7 +48,7 @@ class ServerSource:
         config = fetch_config(table)
         self.layout = read_layout(config, table.model, table.dense_layers)
         dtype = table.option("dtype")
-        # A server does not tell its settings, so these are the launch's.
+        # A server does not report its settings, so these come from the launch.
         self.environment = {
             **versions,
             "model": root,
@@ -86,7 +86,7 @@ class ServerSource:
             index, result = results.get()
             in_flight -= 1
             if isinstance(result, Exception):
-                # The answers still on their way are worth keeping.
+                # Raise later, so that the answers still in flight are saved.
                 failure = failure or result
             else:
                 deliver(index, result)
@@ -94,7 +94,7 @@ class ServerSource:
             raise failure
 
     def close(self) -> None:
-        """Nothing is held between requests."""
+        """Do nothing, since no connection stays open between requests."""
 
     def _number(self, name: str) -> int | None:
         text = self._table.option(name) or ""
@@ -108,7 +108,7 @@ class ServerSource:
             "messages": [{"role": "user", "content": prompt.text}],
             "chat_template_kwargs": self._table.chat_template_kwargs,
             "temperature": 0,
-            # Left out, the server would take the penalties from the model's generation config.
+            # Without these, the server would take the penalties from the model's generation config.
             "repetition_penalty": 1,
             "presence_penalty": 0,
             "frequency_penalty": 0,
@@ -136,7 +136,7 @@ class ServerSource:
         if key := os.environ.get("VLLM_API_KEY"):
             request.add_unredirected_header("Authorization", f"Bearer {key}")
         try:
-            return _when_admitted(request, seconds)
+            return _send_with_retries(request, seconds)
         except urllib.error.HTTPError as error:
             hint = "set VLLM_API_KEY to the server's key" if error.code in (401, 403) else ""
             raise CaptureError(f"{request.full_url} answered {error.code}: {_reason(error)}", hint) from None
@@ -149,8 +149,8 @@ class ServerSource:
             raise CaptureError(f"{request.full_url} did not answer with JSON") from None
 
 
-def _when_admitted(request: urllib.request.Request, seconds: int) -> Any:
-    """The answer, asked for again with growing pauses while the server's queue is full."""
+def _send_with_retries(request: urllib.request.Request, seconds: int) -> Any:
+    """Send the request, and retry with exponential backoff while the server's queue is full."""
     give_up, pause = time.monotonic() + min(seconds, _BUSY_SECONDS), _FIRST_PAUSE
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Runs the model with transformers, one prompt at a time, on a GPU if there is one."""
+"""Capture by running the model with transformers, one prompt at a time, on a GPU if there is one."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from launchspec_runtime.trace.model import (
     Array,
     CaptureError,
     Deliver,
+    ExpertLayout,
     Generation,
-    Layout,
     Prompt,
     explaining,
 )
-from launchspec_runtime.trace.table import Table
+from launchspec_runtime.trace.table import TraceTable
 from launchspec_runtime.trace.version_pins import check_pins, installed_versions
 
 _DTYPES = {"half": "float16", "float": "float32"}
@@ -28,11 +28,11 @@ _DTYPES = {"half": "float16", "float": "float32"}
 class TransformersSource:
     api = "transformers.generate"
     sees_drafts = False
-    layout: Layout
+    layout: ExpertLayout
     model: Any
     tokenizer: Any
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TraceTable) -> None:
         versions = installed_versions(with_vllm=False)
         check_pins(table.pins, versions, "transformers")
         import torch
@@ -65,7 +65,7 @@ class TransformersSource:
             "attention_backend": self.model.config._attn_implementation,
         }
 
-    def _load(self, table: Table) -> None:
+    def _load(self, table: TraceTable) -> None:
         import torch
         import transformers
 
@@ -106,7 +106,7 @@ class TransformersSource:
     def generate(self, prompts: Sequence[Prompt], deliver: Deliver) -> None:
         import torch
 
-        # Every prompt is checked before the first one takes its minutes.
+        # Validate all prompts first, since running one can take minutes.
         with explaining("the chat template failed"):
             encoded = [self._encode(prompt) for prompt in prompts]
         for index, (prompt, (ids, length)) in enumerate(zip(prompts, encoded, strict=True)):
@@ -125,7 +125,7 @@ class TransformersSource:
         del self.model, self._experts
 
     def _encode(self, prompt: Prompt) -> tuple[list[int], int]:
-        """The prompt's tokens, and how many more may follow."""
+        """Return the prompt's tokens, and the number of tokens to generate."""
         text = self.tokenizer.apply_chat_template(
             [{"role": "user", "content": prompt.text}],
             chat_template=self._template,
@@ -145,7 +145,7 @@ class TransformersSource:
     def _recording(self) -> Iterator[dict[int, list[Any]]]:
         seen: dict[int, list[Any]] = {layer: [] for layer in self._experts}
         hooks = [
-            module.register_forward_pre_hook(partial(self._note, seen[layer]))
+            module.register_forward_pre_hook(partial(self._save_ids, seen[layer]))
             for layer, module in self._experts.items()
         ]
         try:
@@ -154,8 +154,8 @@ class TransformersSource:
             for hook in hooks:
                 hook.remove()
 
-    def _note(self, calls: list[Any], module: Any, arguments: tuple[Any, ...]) -> None:
-        """Keeps the ids that an experts module is given: router logits miss biases, groups and ties."""
+    def _save_ids(self, calls: list[Any], module: Any, arguments: tuple[Any, ...]) -> None:
+        """Save the ids passed to an experts module. Router logits would miss biases, groups and ties."""
         ids = arguments[1] if len(arguments) > 1 else None
         if ids is None or ids.is_floating_point() or ids.shape[-1] != self.layout.top_k:
             raise CaptureError(
@@ -177,7 +177,7 @@ class TransformersSource:
 
 
 def _expert_modules(model: Any) -> dict[int, Any]:
-    """Each layer's experts, where the module holds all of them and is called with their ids."""
+    """Find each layer's module that holds all its experts and is called with their ids."""
     found = {}
     for name, module in model.named_modules():
         match = re.search(r"(?:^|\.)(?:layers|blocks)\.(\d+)\.(?:\w+\.)?experts$", name)
@@ -187,7 +187,7 @@ def _expert_modules(model: Any) -> dict[int, Any]:
 
 
 def _token_count(text: str | None) -> int | None:
-    """A length as vLLM reads it, where 8k is 8000 and 8K is 8192. None for `auto`."""
+    """Parse a length as vLLM does, where 8k is 8000 and 8K is 8192. Return None for `auto`."""
     match = re.fullmatch(r"([0-9.]+)([kKmM]?)", text or "")
     scale = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
     return int(float(match[1]) * scale[match[2]]) if match else None

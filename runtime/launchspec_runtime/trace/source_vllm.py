@@ -1,4 +1,4 @@
-"""Starts vLLM in this process with the launch's arguments, and sends every prompt in one call."""
+"""Capture by starting vLLM in this process with the launch's arguments, and sending all prompts at once."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from typing import Any, NoReturn
 
 from launchspec_runtime.trace.layout import read_layout
 from launchspec_runtime.trace.model import Array, CaptureError, Deliver, Generation, Prompt, explaining
-from launchspec_runtime.trace.table import Table
+from launchspec_runtime.trace.table import TraceTable
 from launchspec_runtime.trace.version_pins import check_pins, installed_versions
 
 EXTENSION = "launchspec_runtime.trace.vllm_extension.Extension"
 # The module moved in 0.29 and again in 0.33.
-_PARSER_HOMES = ("common", "launchers", "openai")
-_RUNTIME = "launchspec_runtime.worker"
+_PARSER_PACKAGES = ("common", "launchers", "openai")
+_WORKER_MODULE = "launchspec_runtime.worker"
 
 
 def _serve_parser(parser: Any) -> Any:
-    for home in _PARSER_HOMES:
-        name = f"vllm.entrypoints.{home}.cli_args"
+    for package in _PARSER_PACKAGES:
+        name = f"vllm.entrypoints.{package}.cli_args"
         try:
             return importlib.import_module(name).make_arg_parser(parser)
         except ModuleNotFoundError as error:
@@ -30,8 +30,8 @@ def _serve_parser(parser: Any) -> Any:
     raise CaptureError("cannot find this vLLM's argument parser", "serve the launch, and capture with --url")
 
 
-def engine_arguments(table: Table) -> Any:
-    """The launch as `vllm serve` reads it, less the settings that only a server has."""
+def engine_arguments(table: TraceTable) -> Any:
+    """Parse the launch's arguments as `vllm serve` does, and drop those that only a server has."""
     from vllm.engine.arg_utils import EngineArgs
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
@@ -42,9 +42,9 @@ def engine_arguments(table: Table) -> Any:
     words = [word for name in table.arguments for word in table.words(name)]
     arguments = EngineArgs.from_cli_args(_serve_parser(Parser()).parse_args(words))
     arguments.enable_return_routed_experts = True
-    if (arguments.worker_extension_cls, arguments.worker_cls) == (f"{_RUNTIME}.Extension", "auto"):
-        # Pins and warmup load through either flag, which frees the extension's place.
-        arguments.worker_extension_cls, arguments.worker_cls = "", f"{_RUNTIME}.Worker"
+    if (arguments.worker_extension_cls, arguments.worker_cls) == (f"{_WORKER_MODULE}.Extension", "auto"):
+        # Pins and warmup load through either flag, so the extension flag can be freed for the capture.
+        arguments.worker_extension_cls, arguments.worker_cls = "", f"{_WORKER_MODULE}.Worker"
     arguments.worker_extension_cls = arguments.worker_extension_cls or EXTENSION
     if table.speculative and arguments.worker_extension_cls == EXTENSION:
         # Asynchronous scheduling plans a step before it knows how many drafts were accepted.
@@ -55,7 +55,7 @@ def engine_arguments(table: Table) -> Any:
 class VllmSource:
     api = "LLM.chat"
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TraceTable) -> None:
         versions = installed_versions(with_vllm=True)
         check_pins(table.pins, versions, "vllm")
         import torch
@@ -141,7 +141,7 @@ class VllmSource:
 
         completion, steps = output.outputs[0], None
         routes: Array = getattr(completion, "routed_experts", None)
-        # 0.21 returns the prompt's rows apart, and under MTP may add a row for the last token.
+        # 0.21 returns the prompt's rows separately, and under MTP may add a row for the last token.
         if (prefill := getattr(output, "prompt_routed_experts", None)) is not None:
             routes = (
                 prefill

@@ -1,4 +1,4 @@
-"""Makes up long prompts. They do not repeat themselves, and no two share a prefix."""
+"""Generate long synthetic prompts. They do not repeat themselves, and no two share a prefix."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _QUESTION = "\n\nSummarise the log above, and name the three problems that come 
 
 
 def synthetic_text(name: str, tokens: int, count_tokens: Callable[[str], int]) -> str:
-    """A log of about `tokens` tokens, the same for the same name and tokenizer."""
+    """Return a log of about `tokens` tokens, which is the same for the same name and tokenizer."""
     digest = hashlib.sha256(name.encode()).hexdigest()
     # Only random() is promised to give the same numbers in every Python.
     draw = random.Random(int(digest, 16)).random

@@ -1,4 +1,4 @@
-"""Reads a generated trace table."""
+"""Read a generated trace table."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ SOURCES = ("transformers", "vllm", "server")
 
 
 @dataclass(frozen=True)
-class Table:
+class TraceTable:
+    # The field names are hashed into a stored capture's `inputs_sha256`, so they must not change.
     name: str
     launch: str
     source: str
@@ -43,7 +44,7 @@ class Table:
         return [expand(word) for word in self.arguments.get(name, ())]
 
     def option(self, name: str) -> str | None:
-        """The value of an argument that takes one."""
+        """Return the value of an argument that takes one."""
         words = self.words(name)
         if len(words) == 1:
             return words[0].partition("=")[2] or None
@@ -69,7 +70,7 @@ class Table:
 
     @property
     def template_kwargs(self) -> dict[str, Any]:
-        """The chat template's arguments, over the defaults that the launch gives a server."""
+        """The chat template's arguments, merged over the launch's `default-chat-template-kwargs`."""
         return {**self.json_option("default-chat-template-kwargs"), **self.chat_template_kwargs}
 
     @property
@@ -97,7 +98,7 @@ class Table:
 
 
 def expand(word: Any) -> str:
-    """The text of a word, which is text already or a list of texts and of variables to read now."""
+    """Return a word's text. A word is a string, or a list of strings and environment variables."""
     if isinstance(word, str):
         return word
     pieces = []
@@ -114,8 +115,8 @@ def expand(word: Any) -> str:
     return "".join(pieces)
 
 
-def read_table(path: Path) -> Table:
-    again = "run `launchspec generate`"
+def read_table(path: Path) -> TraceTable:
+    hint = "run `launchspec generate`"
     try:
         data = json.loads(path.read_bytes())
         if data["format"] > FORMAT:
@@ -131,7 +132,7 @@ def read_table(path: Path) -> Table:
         ]
         if data["source"] not in SOURCES:
             raise ValueError(f"unknown source {data['source']}")
-        return Table(
+        return TraceTable(
             name=data["name"],
             launch=data["launch"],
             source=data["source"],
@@ -147,6 +148,6 @@ def read_table(path: Path) -> Table:
             ring=data["ring"],
         )
     except OSError as error:
-        raise CaptureError(f"cannot read {path}: {error.strerror}", again) from None
+        raise CaptureError(f"cannot read {path}: {error.strerror}", hint) from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise CaptureError(f"{path} is not a trace table ({type(error).__name__}: {error})", again) from None
+        raise CaptureError(f"{path} is not a trace table ({type(error).__name__}: {error})", hint) from None

@@ -1,14 +1,14 @@
-"""Finds the versions that a capture runs on, and holds them to the spec's pins."""
+"""Find the package versions that a capture runs on, and check them against the spec's pins."""
 
 from __future__ import annotations
 
-import importlib.metadata
 import importlib.util
 import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from launchspec_runtime.startup.recorded import version_of
 from launchspec_runtime.trace.model import CaptureError
 
 _PINNED = {
@@ -20,16 +20,16 @@ _PINNED = {
 
 
 def installed_versions(with_vllm: bool) -> dict[str, str | None]:
-    """The packages' versions, read without importing them, so that a mismatch is refused at once."""
-    versions = {f"{name}_version": _version(name) for name in ("torch", "transformers")}
+    """Return the packages' versions without importing them, so that a mismatch is refused at once."""
+    versions = {f"{name}_version": version_of(name) for name in ("torch", "transformers")}
     if with_vllm:
-        version = _version("vllm")
+        version = version_of("vllm")
         versions |= {"vllm_version": version, "vllm_source_commit": _vllm_commit() or commit_in(version)}
     return versions
 
 
 def commit_in(version: str | None) -> str | None:
-    """The commit in the version of a build from source, as in 0.20.1.dev3+g88d34c640."""
+    """Return the commit in the version of a build from source, as in 0.20.1.dev3+g88d34c640."""
     match = re.search(r"[+.]g([0-9a-f]{7,40})\b", version or "")
     return match[1] if match else None
 
@@ -53,13 +53,6 @@ def _matches(pin: str, wanted: str, found: str) -> bool:
     if pin == "vllm-commit":
         return wanted.startswith(found) or found.startswith(wanted)
     return wanted in (found, found.partition("+")[0])
-
-
-def _version(package: str) -> str | None:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return None
 
 
 def _vllm_commit() -> str | None:

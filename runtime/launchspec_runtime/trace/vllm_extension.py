@@ -1,4 +1,4 @@
-"""Runs inside vLLM's worker, through `--worker-extension-cls`.
+"""The worker extension (`--worker-extension-cls`) that reads expert sizes and rejected draft routes.
 
 vLLM returns the routes of accepted tokens only. The rejected rows of a verify step are in the model
 runner's buffer until the next step, and this copies them out.
@@ -19,14 +19,16 @@ class Extension:
     rank: int
 
     def launchspec_expert_bytes(self) -> list[tuple[int, int]]:
-        """The bytes of routed experts that this rank holds, as pairs of a layer and a weight's size."""
+        """Return (layer, bytes) for each weight of the routed experts that this rank holds."""
         weights = self.model_runner.get_model().named_parameters()
         return [
-            (int(at[1]), weight.nbytes) for name, weight in weights if (at := _EXPERT_WEIGHT.search(name))
+            (int(match[1]), weight.nbytes)
+            for name, weight in weights
+            if (match := _EXPERT_WEIGHT.search(name))
         ]
 
     def launchspec_watch_steps(self) -> bool:
-        """Starts keeping each step's routes. False where this release keeps them elsewhere."""
+        """Start saving each step's routes. Return False if this vLLM release keeps them elsewhere."""
         runner = self.model_runner
         capturer = getattr(runner, "routed_experts_capturer", None)
         if not (hasattr(capturer, "get_device_buffer") and hasattr(runner, "input_batch")):
@@ -47,7 +49,7 @@ class Extension:
         return True
 
     def launchspec_take_steps(self, request_id: str) -> list[tuple[int, bytes]]:
-        """Each step's first position and its rows as int16. The engine adds a suffix to request ids."""
+        """Pop each step's first position and its int16 rows. The engine adds a suffix to request ids."""
         found = [known for known in self._launchspec_steps if known.partition("-")[0] == request_id]
         return [step for known in found for step in self._launchspec_steps.pop(known)]
 

@@ -31,7 +31,7 @@ def start(
     processes: int | None = None,
     strict: bool | None = None,
 ) -> Started:
-    """Begin on the tables' groups, with those of the rule that matches `model.backends`."""
+    """Start compiling the tables' unconditional groups, and those of the rule for `model.backends`."""
     from launchspec_runtime.warmup.policy import Policy
 
     model = model or Model()
@@ -47,5 +47,5 @@ def run(
     processes: int | None = None,
     strict: bool | None = None,
 ) -> Outcome:
-    """`start`, and wait for the end."""
+    """Call `start`, and wait until warmup has finished."""
     return start(*tables, model=model, processes=processes, strict=strict).finish()

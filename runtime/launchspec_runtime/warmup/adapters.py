@@ -1,4 +1,4 @@
-"""The adapters that a table may name, and the check of a case against one."""
+"""The adapters that a warmup table may name, and the validation of a case's parameters."""
 
 from __future__ import annotations
 
@@ -18,13 +18,14 @@ ADAPTERS: dict[str, Callable[..., None]] = {
 
 
 def checked_adapter(name: str, parameters: Parameters) -> Callable[..., None]:
+    """Return the adapter `name`. Raise WarmupError if it is unknown or does not accept `parameters`."""
     if name not in ADAPTERS:
         raise WarmupError(f'there is no adapter "{name}"; this runtime has {", ".join(ADAPTERS)}')
     choices = _choices(name)
     if parameters.keys() != choices.keys():
-        faults = [f'no parameter "{key}"' for key in parameters if key not in choices]
-        faults += [f'needs "{key}"' for key in choices if key not in parameters]
-        raise WarmupError(f"{name} takes {', '.join(choices)}: {', '.join(faults)}")
+        errors = [f'no parameter "{key}"' for key in parameters if key not in choices]
+        errors += [f'needs "{key}"' for key in choices if key not in parameters]
+        raise WarmupError(f"{name} takes {', '.join(choices)}: {', '.join(errors)}")
     for key, value in parameters.items():
         if choices[key] and value not in choices[key]:
             raise WarmupError(f"{key} is {value!r}, and must be one of {', '.join(choices[key])}")
@@ -35,7 +36,7 @@ def checked_adapter(name: str, parameters: Parameters) -> Callable[..., None]:
 
 @functools.cache
 def _choices(name: str) -> dict[str, tuple[str, ...]]:
-    """Each parameter's words, or none where it is a number."""
+    """Return the allowed strings of each parameter, or an empty tuple for an integer parameter."""
     hints = typing.get_type_hints(ADAPTERS[name])
     parameters = inspect.signature(ADAPTERS[name]).parameters.values()
     return {p.name: typing.get_args(hints[p.name]) for p in parameters if p.kind is p.KEYWORD_ONLY}

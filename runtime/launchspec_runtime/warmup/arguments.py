@@ -1,7 +1,7 @@
-"""What Triton specializes on, as plain data: describes a launch, and builds stand-ins that compile alike.
+"""Describe a Triton launch as plain data, and build stand-in arguments that compile the same kernel.
 
-A launch is kept as arguments and not as Triton's own serialization, which is long, differs between
-releases and holds paths of the machine.
+Only what Triton specializes on is kept. Triton's own serialization is not used, because it is long, differs
+between releases and holds paths of the machine.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _SCALARS: dict[str, Any] = {
 
 
 class Pointer:
-    """As much of a tensor as Triton looks at to compile."""
+    """A stand-in for a tensor, with only the attributes that Triton reads to compile."""
 
     def __init__(self, dtype: str, offset: bool = False, large: bool = False) -> None:
         self.dtype, self._offset, self._large = dtype, offset, large
@@ -46,12 +46,13 @@ class Pointer:
 
 
 def bind(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that a launch passed, by name and in the kernel's order."""
+    """Return a launch's arguments by name, in the order of the kernel's parameters."""
     passed = dict(zip(kernel.arg_names, args, strict=False), **kwargs)
     return {name: passed[name] for name in kernel.arg_names if name in passed}
 
 
 def describe(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Parameters:
+    """Return a launch's arguments in the notation of a warmup table."""
     passed = bind(kernel, args, kwargs)
     described = {}
     for parameter in kernel.params:
@@ -59,23 +60,25 @@ def describe(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Par
             value = passed[parameter.name]
             try:
                 described[parameter.name] = (
-                    _constant(value) if parameter.is_constexpr else _variable(value, parameter)
+                    _describe_constant(value)
+                    if parameter.is_constexpr
+                    else _describe_variable(value, parameter)
                 )
             except WarmupError as error:
                 raise WarmupError(f"argument {parameter.name}: {error}") from None
-    # Their order is part of the key under which Triton keeps a compiled kernel.
-    options = {name: _constant(value) for name, value in kwargs.items() if name not in passed}
+    # The order of the options is part of Triton's cache key.
+    options = {name: _describe_constant(value) for name, value in kwargs.items() if name not in passed}
     return {**described, OPTIONS: options} if options else described
 
 
 def stand_ins(kernel: Any, described: Parameters) -> dict[str, Any]:
-    """Keyword arguments that make `kernel` compile as the described launch did."""
+    """Build keyword arguments that make `kernel` compile as it did for the described launch."""
     declared = {parameter.name: parameter for parameter in kernel.params}
     unknown = [name for name in described if name not in declared and name != OPTIONS]
     missing = [name for name, p in declared.items() if name not in described and not p.has_default]
     if unknown or missing:
-        faults = [f"no parameter {name}" for name in unknown] + [f"needs {name}" for name in missing]
-        raise WarmupError(f"the kernel has another signature ({', '.join(faults)})")
+        errors = [f"no parameter {name}" for name in unknown] + [f"needs {name}" for name in missing]
+        raise WarmupError(f"the kernel has another signature ({', '.join(errors)})")
     if not isinstance(described.get(OPTIONS, {}), dict):
         raise WarmupError(f"{OPTIONS} must be a mapping, such as {{num_warps: 4}}")
     built = {
@@ -89,7 +92,7 @@ def stand_ins(kernel: Any, described: Parameters) -> dict[str, Any]:
 def specialized_integers(
     kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> list[tuple[str, int]]:
-    """The arguments of a launch that Triton tells apart by being 1 or a multiple of 16."""
+    """Return the integer arguments that Triton specializes on being 1 or a multiple of 16."""
     passed = bind(kernel, args, kwargs)
     return [
         (p.name, passed[p.name])
@@ -102,7 +105,7 @@ def is_pointer(word: Any) -> bool:
     return isinstance(word, str) and _POINTER.fullmatch(word) is not None
 
 
-def _variable(value: Any, parameter: Any) -> Any:
+def _describe_variable(value: Any, parameter: Any) -> Any:
     from triton.runtime.jit import mangle_type
 
     on_alignment = not (parameter.do_not_specialize or parameter.do_not_specialize_on_alignment)
@@ -115,23 +118,23 @@ def _variable(value: Any, parameter: Any) -> Any:
             return 1
         return mangle_type(value) + (MULTIPLE if on_alignment and value % 16 == 0 else "")
     if isinstance(value, tuple):
-        return _tuple(value, [_variable(item, _InTuple) for item in value])
+        return _describe_tuple(value, [_describe_variable(item, _InTuple) for item in value])
     if hasattr(value, "data_ptr"):
         offset = on_alignment and value.data_ptr() % 16 != 0
         return f"{mangle_type(value)[1:]}*{' large' if _is_large(value) else ''}{OFFSET if offset else ''}"
     if type(value).__module__ == "triton.tools.tensor_descriptor":
         return {"descriptor": mangle_type(value.base)[1:], "block": list(value.block_shape)}
-    return _constant(value)
+    return _describe_constant(value)
 
 
 class _InTuple:
-    """Stands for the parameter of a tuple's item, which Triton always specializes."""
+    """The parameter flags for an item of a tuple, which Triton always specializes."""
 
     do_not_specialize = do_not_specialize_on_alignment = False
 
 
 def _is_large(tensor: Any) -> bool:
-    """Whether the tensor's storage is past 2 GiB on ROCm, where Triton specializes on that."""
+    """Check whether the tensor's storage exceeds 2 GiB on ROCm, where Triton specializes on that."""
     from triton.runtime import driver
 
     if driver.active.get_current_target().backend != "hip":
@@ -141,7 +144,7 @@ def _is_large(tensor: Any) -> bool:
     return not HIPBackend.is_within_2gb(tensor)
 
 
-def _constant(value: Any) -> Any:
+def _describe_constant(value: Any) -> Any:
     import triton.language as tl
     from triton.runtime.jit import JITCallable
 
@@ -154,9 +157,9 @@ def _constant(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else {"float": str(value)}
     if isinstance(value, tuple):
-        return _tuple(value, [_constant(item) for item in value])
+        return _describe_tuple(value, [_describe_constant(item) for item in value])
     if isinstance(value, tl.constexpr):
-        return {"constexpr": _constant(value.value)}
+        return {"constexpr": _describe_constant(value.value)}
     if type(value) is tl.dtype:
         return {"dtype": value.name}
     if isinstance(value, JITCallable):
@@ -164,7 +167,7 @@ def _constant(value: Any) -> Any:
     raise WarmupError(f"a table cannot hold a {type(value).__module__}.{type(value).__qualname__}")
 
 
-def _tuple(value: tuple[Any, ...], items: list[Any]) -> Parameters:
+def _describe_tuple(value: tuple[Any, ...], items: list[Any]) -> Parameters:
     return {"tuple": items, "type": name_of(type(value))} if hasattr(value, "_fields") else {"tuple": items}
 
 

@@ -1,4 +1,4 @@
-"""Compiles specializations into Triton's disk cache across cores, then loads them into this process."""
+"""Compile specializations into Triton's disk cache in parallel, then load them into this process."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from launchspec_runtime.warmup import progress, triton_folder
-from launchspec_runtime.warmup.job_order import Plan
-from launchspec_runtime.warmup.pool import Pool, summary
+from launchspec_runtime.warmup import cache, progress
+from launchspec_runtime.warmup.job_order import JobPlan
+from launchspec_runtime.warmup.pool import ForkPool, summary
 
 
-class Job(NamedTuple):
+class CompileJob(NamedTuple):
     kernel: Any
     arguments: dict[str, Any]
 
@@ -26,7 +26,7 @@ class Job(NamedTuple):
         return self.kernel.run(grid=None, warmup=True, **self.arguments)
 
 
-class Result(NamedTuple):
+class JobResult(NamedTuple):
     job: int
     cached: bool
     error: str | None
@@ -38,6 +38,7 @@ class _NotCachedError(Exception):
 
 @contextlib.contextmanager
 def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Replace an attribute of `owner` for the duration of the block."""
     original = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -48,7 +49,7 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def hashing_triton() -> Iterator[None]:
-    """Hashes Triton's 400 MB library beside the block, since its first look at the cache needs that."""
+    """Hash Triton's 400 MB library in a thread during the block. The first cache lookup needs the hash."""
     from triton.runtime.cache import triton_key
 
     thread = threading.Thread(target=triton_key)
@@ -65,24 +66,22 @@ class _Task(NamedTuple):
 
 
 class Batch:
-    """Loads the jobs that are cached and starts on the others.
+    """A set of compile jobs. Cached ones are loaded at once, and the others compile in the background.
 
-    `finish` waits for those. A kernel that is launched before then waits for its own jobs.
+    `finish` waits for them all. A kernel that is launched earlier waits only for its own jobs.
     """
 
-    def __init__(
-        self, jobs: Sequence[Job], processes: int, start: float = 0.0, *, plan: Plan | None = None
-    ) -> None:
-        """Begins, leaving the share `start` of the jobs for last, so workers with one cache split them."""
+    def __init__(self, jobs: Sequence[CompileJob], processes: int, start: float, plan: JobPlan) -> None:
+        """Start compiling. `start` is rank / workers, by which workers that share a cache split the jobs."""
         self._jobs = jobs
-        self._plan = plan or Plan([""] * len(jobs), [0.0] * len(jobs))
-        self._folder = os.environ.get(triton_folder.VARIABLE)
-        self._results: list[Result] = []
+        self._plan = plan
+        self._folder = os.environ.get(cache.VARIABLE)
+        self._results: list[JobResult] = []
         missing = []
         with _only_from_cache():
             for index, job in enumerate(jobs):
                 try:
-                    self._results.append(Result(index, True, _load(job)))
+                    self._results.append(JobResult(index, True, _load(job)))
                 except _NotCachedError:
                     missing.append(index)
         missing = self._plan.in_order(jobs, missing, start)
@@ -93,11 +92,11 @@ class Batch:
             self._unloaded.setdefault(id(jobs[index].kernel), []).append(index)
         self._running: Counter[int] = Counter()
         self._errors: dict[int, str | None] = {}
-        self._change = threading.Condition()
+        self._changed = threading.Condition()
         self._hooks: dict[int, Callable[..., None]] = {}
         self._idle_since = time.perf_counter()
         if processes > 1 and missing:
-            # Without a fork, `finish` compiles them in turn.
+            # If forking fails, `finish` compiles the jobs one by one.
             with contextlib.suppress(OSError):
                 self._start(missing, processes)
 
@@ -113,8 +112,8 @@ class Batch:
             *(_Task(i, True) for i in launchers),
             *map(_Task, missing[slow:]),
         ]
-        prepare = functools.partial(_leave_the_gpu, _ForkedDriver(driver.active))
-        pool = Pool(lambda number: self._work(tasks[number]), len(tasks), processes, prepare)
+        prepare = functools.partial(_detach_from_gpu, _ForkedDriver(driver.active))
+        pool = ForkPool(lambda number: self._work(tasks[number]), len(tasks), processes, prepare)
         self._running.update(id(self._jobs[task.job].kernel) for task in tasks)
         threading.Thread(target=self._collect, args=(pool, tasks), daemon=True).start()
         for key, (first, *_) in self._unloaded.items():
@@ -124,18 +123,18 @@ class Batch:
 
     def _work(self, task: _Task) -> None:
         job, name = self._jobs[task.job], f"{self._plan.names[task.job]} {task.is_launcher}"
-        with triton_folder.claim(name) if self._plan.workers > 1 else contextlib.nullcontext():
+        with cache.locked(name) if self._plan.workers > 1 else contextlib.nullcontext():
             _build_launcher(job) if task.is_launcher else job.compile()
 
-    def _collect(self, pool: Pool, tasks: list[_Task]) -> None:
+    def _collect(self, pool: ForkPool, tasks: list[_Task]) -> None:
         for number, error in pool.results():
             task = tasks[number]
-            with self._change:
+            with self._changed:
                 if not task.is_launcher:
                     self._errors[task.job] = error
                 self._running[id(self._jobs[task.job].kernel)] -= 1
                 self._idle_since = time.perf_counter()
-                self._change.notify_all()
+                self._changed.notify_all()
 
     def _before_launch(self, key: int, owner: int, /, *args: Any, **kwargs: Any) -> None:
         # A later fork has this hook too, but not the thread that it would wait for.
@@ -144,41 +143,41 @@ class Batch:
                 self._load_next([key])
 
     def _load_next(self, keys: Collection[int]) -> None:
-        """Loads the first of these kernels to have all its tasks done, its launchers too."""
-        with self._change:
-            self._change.wait_for(lambda: not all(self._running[key] for key in keys))
+        """Wait until one of these kernels has finished all its tasks, launchers included, and load it."""
+        with self._changed:
+            self._changed.wait_for(lambda: not all(self._running[key] for key in keys))
             key = min(keys, key=self._running.__getitem__)
             indices, hook = self._unloaded.pop(key, []), self._hooks.pop(key, None)
         for index in indices:
             job = self._jobs[index]
             if hook in getattr(job.kernel, "pre_run_hooks", ()):
                 job.kernel.pre_run_hooks = [other for other in job.kernel.pre_run_hooks if other is not hook]
-            with triton_folder.triton_cache_at(self._folder):
-                self._results.append(Result(index, False, self._errors.get(index) or _load(job)))
+            with cache.triton_cache_at(self._folder):
+                self._results.append(JobResult(index, False, self._errors.get(index) or _load(job)))
 
     def blocks_early_launches(self) -> bool:
-        """Whether a launch of any kernel that is still to come would wait for it."""
+        """Check that every kernel that is not loaded yet has a hook that makes its launch wait."""
         return self._unloaded.keys() <= self._hooks.keys()
 
     def idle_seconds(self) -> float:
-        """How long the compiling has been over."""
-        with self._change:
+        """Return the time since compiling finished, or 0 while it runs."""
+        with self._changed:
             return 0.0 if self._running.total() else time.perf_counter() - self._idle_since
 
-    def finish(self) -> list[Result]:
+    def finish(self) -> list[JobResult]:
         while self._unloaded:
             self._load_next(list(self._unloaded))
         return sorted(self._results)
 
 
-def _load(job: Job) -> str | None:
+def _load(job: CompileJob) -> str | None:
     from triton.runtime.errors import OutOfResources
 
     try:
         # Reading `run` loads the binary and its launcher, which the first launch would otherwise wait for.
         job.compile().run  # noqa: B018
     except OutOfResources:
-        return None  # An autotuner's candidate that this GPU cannot run: compiled, as its timing needs.
+        return None  # An autotuner candidate that this GPU cannot run. Compiling it was enough.
     except _NotCachedError:
         raise
     except Exception as error:
@@ -188,6 +187,7 @@ def _load(job: Job) -> str | None:
 
 @contextlib.contextmanager
 def _only_from_cache() -> Iterator[None]:
+    """Make a compile in this thread raise _NotCachedError unless Triton's disk cache has the kernel."""
     from triton.compiler import ASTSource
 
     original, thread = ASTSource.make_ir, threading.get_ident()
@@ -201,14 +201,14 @@ def _only_from_cache() -> Iterator[None]:
         yield
 
 
-def _signature(job: Job) -> str:
-    """A key that is equal for the jobs of a kernel that have the same launcher."""
+def _signature(job: CompileJob) -> str:
+    """Return a key that is equal for those jobs of a kernel that share a launcher."""
     variables = (job.arguments.get(p.name) for p in job.kernel.params if not p.is_constexpr)
     return repr([(type(value), type(value) is int and value == 1) for value in variables])
 
 
 class _ForkedDriver:
-    """Answers in a fork, where CUDA cannot be used, what the driver answered before it."""
+    """A driver for forks, which cannot use CUDA. It repeats the answers from before the fork."""
 
     def __init__(self, real: Any) -> None:
         device, target = real.get_current_device(), real.get_current_target()
@@ -221,7 +221,7 @@ class _ForkedDriver:
         return getattr(self._real, name)
 
 
-def _leave_the_gpu(stand_in: _ForkedDriver) -> None:
+def _detach_from_gpu(stand_in: _ForkedDriver) -> None:
     from triton import knobs
     from triton.runtime import driver
 
@@ -229,8 +229,8 @@ def _leave_the_gpu(stand_in: _ForkedDriver) -> None:
     knobs.runtime.jit_cache_hook = knobs.runtime.jit_post_compile_hook = None
 
 
-def _build_launcher(job: Job) -> None:
-    """Builds a job's launcher ahead of time. If this fails, loading the kernel builds it."""
+def _build_launcher(job: CompileJob) -> None:
+    """Build a job's launcher ahead of time. If this fails, loading the kernel builds it."""
     from triton import knobs
     from triton.runtime import driver
 

@@ -1,4 +1,4 @@
-"""From an observer's events to the compiles that came after warmup, each with what set it apart."""
+"""Find the compiles that happened after warmup, and how each differs from the nearest warmed case."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from launchspec_runtime.warmup.table import Parameters
 class Difference(NamedTuple):
     argument: str
     launched: Any
-    nearest: Any  # in the warm specialization that is most like it
+    nearest: Any  # in the most similar warmed specialization
 
     def __str__(self) -> str:
-        return f"{self.argument} is {_spell(self.launched)}, not {_spell(self.nearest)}"
+        return f"{self.argument} is {_format(self.launched)}, not {_format(self.nearest)}"
 
 
-class Late(NamedTuple):
+class LateCompile(NamedTuple):
     kernel: str
     pid: int
     differences: tuple[Difference, ...]
-    note: str  # said where there is nothing to compare with
+    note: str  # shown when there are no differences to list
 
     def __str__(self) -> str:
         return f"{self.kernel}: {self.note or '; '.join(map(str, self.differences))}"
@@ -34,14 +34,14 @@ class CompileSummary(NamedTuple):
     warmed: int
     at_start: int  # not in a table, but compiled by the engine before it took traffic
     used: int  # distinct specializations that traffic launched
-    late: list[Late]
+    late: list[LateCompile]
     failures: list[str]
 
 
 def summarize_compiles(events: Iterable[Event]) -> CompileSummary:
     warm: dict[tuple[int, str], list[Parameters]] = {}
     seen: dict[str, set[str]] = {phase: set() for phase in ("replay", "start", "traffic")}
-    late: dict[tuple[str, str], Late] = {}
+    late: dict[tuple[str, str], LateCompile] = {}
     failures = []
     for event in events:
         if event["type"] == "failure":
@@ -62,8 +62,8 @@ def summarize_compiles(events: Iterable[Event]) -> CompileSummary:
     return CompileSummary(warmed, at_start, used, list(late.values()), list(dict.fromkeys(failures)))
 
 
-def _explain(event: Event, known: list[Parameters]) -> Late:
-    late = Late(event["kernel"], event["pid"], (), "")
+def _explain(event: Event, known: list[Parameters]) -> LateCompile:
+    late = LateCompile(event["kernel"], event["pid"], (), "")
     if "case" not in event:
         return late._replace(note=f"it cannot be recorded: {event['why']}")
     if not known:
@@ -76,14 +76,14 @@ def _explain(event: Event, known: list[Parameters]) -> Late:
 
 
 def _differences(launched: Parameters, other: Parameters) -> tuple[Difference, ...]:
-    ours, theirs = _flat(launched), _flat(other)
+    ours, theirs = _flatten(launched), _flatten(other)
     pairs = (Difference(name, ours.get(name, "unset"), theirs.get(name, "unset")) for name in ours | theirs)
     return tuple(pair for pair in pairs if json.dumps(pair.launched) != json.dumps(pair.nearest))
 
 
-def _flat(case: Parameters) -> Parameters:
+def _flatten(case: Parameters) -> Parameters:
     return {**{name: value for name, value in case.items() if name != OPTIONS}, **case.get(OPTIONS, {})}
 
 
-def _spell(value: Any) -> str:
+def _format(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)

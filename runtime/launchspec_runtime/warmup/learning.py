@@ -1,4 +1,4 @@
-"""From an observer's events to the cases worth warming: those seen, and the few others near them."""
+"""Derive warmup cases from an observer's events: the launches seen, plus a few guesses near them."""
 
 from __future__ import annotations
 
@@ -19,30 +19,30 @@ _FEW_INTEGERS = 2
 # An integer that stayed this large, even for one token of one request, is never 1.
 _FAR_FROM_ONE = 8
 
-# Cases, and the further values for each of them.
+# Cases, and the extra values to guess for each of their arguments.
 _Part = tuple[list[Parameters], dict[str, list[Any]]]
 
 
 class Learned(NamedTuple):
     kernel: str
     cases: list[Parameters]
-    also: dict[str, list[Any]]  # further values for each case
+    also: dict[str, list[Any]]  # extra values to guess in each case, by argument
 
 
 def identity(case: Parameters) -> str:
-    """A key that is equal for equal cases, in whatever order their arguments are. True is not 1."""
+    """Return a key that is equal for equal cases, in any order of arguments. It tells True from 1."""
     return json.dumps(sorted(case.items()))
 
 
 def learn(
     events: Iterable[Event], max_guesses: int = MAX_GUESSES, *, thorough: bool = False
 ) -> list[Learned]:
-    """`thorough`: the traffic went from one token and one request up to the limits."""
-    kernels: dict[str, _Sightings] = {}
+    """Return the cases to warm. `thorough` means that traffic went from one token up to the limits."""
+    kernels: dict[str, _KernelLaunches] = {}
     for event in events:
         if "case" in event and event["phase"] != "replay":
-            sightings = kernels.setdefault(event["kernel"], _Sightings(thorough))
-            sightings.add(event["case"], event.get("values", {}), event.get("unaligned", ()))
+            launches = kernels.setdefault(event["kernel"], _KernelLaunches(thorough))
+            launches.add(event["case"], event.get("values", {}), event.get("unaligned", ()))
     return [
         Learned(name, cases, also)
         for name in sorted(kernels)
@@ -51,18 +51,19 @@ def learn(
 
 
 def widened(cases: Iterable[Parameters], also: dict[str, list[Any]]) -> Iterator[Parameters]:
+    """Yield each case with every combination of its own values and those in `also`."""
     for case in cases:
         choices = (dict.fromkeys([case[name], *values]) for name, values in also.items())
         for chosen in itertools.product(*choices):
             yield {**case, **dict(zip(also, chosen, strict=True))}
 
 
-class _Sightings:
-    """One kernel's launches."""
+class _KernelLaunches:
+    """The observed launches of one kernel."""
 
     def __init__(self, thorough: bool) -> None:
-        self._frugal = Shortcut.FEWER_GUESSES.is_on
-        self._thorough = thorough and self._frugal
+        self._fewer_guesses = Shortcut.FEWER_GUESSES.is_on
+        self._thorough = thorough and self._fewer_guesses
         self._cases: dict[str, Parameters] = {}
         self._values: list[tuple[Parameters, dict[str, int]]] = []
         self._integers: dict[str, set[int]] = {}
@@ -76,64 +77,65 @@ class _Sightings:
             self._integers.setdefault(name, set()).add(value)
 
     def widen(self, max_guesses: int) -> list[_Part]:
-        """The widest of four covers that stays within the limit."""
+        """Try up to four ways of guessing, widest first, and return the first within `max_guesses`."""
         cases = [self._cases[key] for key in sorted(self._cases)]
-        integers, pointers = self._varying()
-        covers = [(integers, pointers, False), (integers, pointers, True), (integers, set(), True)]
+        integers, pointers = self._varying_arguments()
+        strategies = [(integers, pointers, False), (integers, pointers, True), (integers, set(), True)]
         if len(self._integers) <= _FEW_INTEGERS:
-            covers.insert(0, (set(self._integers) - self._fixed(integers), pointers, False))
-        for cover in covers:
-            parts = self._cover(cases, *cover)
+            strategies.insert(0, (set(self._integers) - self._fixed_integers(integers), pointers, False))
+        for strategy in strategies:
+            parts = self._guess(cases, *strategy)
             if _count_guesses(parts, max_guesses) <= max_guesses:
                 return [part if _count_guesses([part], 0) else (part[0], {}) for part in parts]
         return [(cases, {})]
 
-    def _fixed(self, varying: set[str]) -> set[str]:
-        """The integers that the model decides: they stood still while the traffic moved."""
-        if not self._frugal or not (varying or self._thorough):
+    def _fixed_integers(self, varying: set[str]) -> set[str]:
+        """Return the integers that depend on the model: they stayed constant while the traffic varied."""
+        if not self._fewer_guesses or not (varying or self._thorough):
             return set()
         return {name for name, values in self._integers.items() if len(values) == 1}
 
-    def _varying(self) -> tuple[set[str], set[str]]:
-        """The arguments that changed while all constants and types stayed the same, so follow the traffic.
+    def _varying_arguments(self) -> tuple[set[str], set[str]]:
+        """Return the integers and the pointers that depend on the traffic.
 
-        A stride that differs only between two call sites does not.
+        They changed while all constants and types stayed the same. A stride that differs only between two
+        call sites does not count.
         """
         seen: dict[tuple[str, str], set[Any]] = {}
         for case, values in self._values:
-            site = identity({name: self._general(name, value) for name, value in case.items()})
+            site = identity({name: self._unspecialized(name, value) for name, value in case.items()})
             pointers = {name: value for name, value in case.items() if is_pointer(value)}
             for name, value in {**pointers, **values}.items():
                 seen.setdefault((site, name), set()).add(value)
         varying = {name for (_, name), values in seen.items() if len(values) > 1}
         return varying & self._integers.keys(), varying - self._integers.keys()
 
-    def _general(self, name: str, value: Any) -> Any:
-        """An argument without what Triton specializes it on."""
+    def _unspecialized(self, name: str, value: Any) -> Any:
+        """Return an argument's type without its specialization on alignment or on being 1."""
         if is_pointer(value):
             return value.removesuffix(OFFSET)
         if name in self._integers and value == 1:
             return "i32"
         return value.removesuffix(MULTIPLE) if name in self._integers and isinstance(value, str) else value
 
-    def _cover(
+    def _guess(
         self, cases: list[Parameters], integers: set[str], pointers: set[str], by_divisor: bool
     ) -> list[_Part]:
         parts: dict[str, _Part] = {}
         for case in cases:
             also: dict[str, list[Any]] = {}
             for name, value in case.items():
-                general = self._general(name, value)
+                general = self._unspecialized(name, value)
                 if name in pointers and is_pointer(general):
                     also[name] = [general, general + OFFSET]
                 elif name in integers and isinstance(general, str) and general in INTEGERS:
-                    # Values that all had a common factor, such as tokens times top-k, are taken to keep it.
+                    # Values that all had a common factor, such as tokens times top-k, are assumed to keep it.
                     factor = math.gcd(*self._integers[name]) if by_divisor else 1
                     may_be_one = factor == 1 and not (
                         self._thorough and min(self._integers[name]) >= _FAR_FROM_ONE
                     )
                     forms = [1] * may_be_one + [general] * (factor % 16 != 0) + [general + MULTIPLE]
-                    if self._frugal and name in self._unaligned:
+                    if self._fewer_guesses and name in self._unaligned:
                         forms = [1] * may_be_one + [general]
                     if len(forms) > 1:
                         also[name] = forms
@@ -141,14 +143,14 @@ class _Sightings:
         return list(parts.values())
 
 
-def _count_guesses(parts: list[_Part], enough: int) -> int:
-    """How many cases the guesses add. It stops once past `enough`, since the product can be vast."""
+def _count_guesses(parts: list[_Part], limit: int) -> int:
+    """Count the cases that the guesses add. Stop past `limit`, since the product can be huge."""
     seen = {identity(case) for cases, _ in parts for case in cases}
     guessed = set()
     for cases, also in parts:
         for case in widened(cases, also):
             if (key := identity(case)) not in seen:
                 guessed.add(key)
-            if len(guessed) > enough:
+            if len(guessed) > limit:
                 return len(guessed)
     return len(guessed)

@@ -1,4 +1,4 @@
-"""What warmup knows of the served model, and how it is read from a vLLM worker."""
+"""The served model's properties that warmup needs, and their lookup in a vLLM worker."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ class Model(NamedTuple):
     def generates(self) -> bool:
         return not self.pooling and (self.max_num_batched_tokens is None or self.max_num_batched_tokens > 0)
 
-    def tokens(self, most: int) -> int:
-        return most if self.max_num_batched_tokens is None else min(most, self.max_num_batched_tokens)
+    def tokens(self, limit: int) -> int:
+        return limit if self.max_num_batched_tokens is None else min(limit, self.max_num_batched_tokens)
 
 
 def model_of(worker: Any) -> Model:

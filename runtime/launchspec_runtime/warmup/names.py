@@ -1,4 +1,4 @@
-"""Turns `module:name` into the object it names, and back, without calling anything but an import."""
+"""Convert between `module:name` references and objects, running no code other than imports."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def find(reference: str) -> Any:
 
 
 def find_kernel(reference: str) -> Any:
-    """The `triton.jit` function under any autotuners and heuristics."""
+    """Return the `triton.jit` function inside any autotuner and heuristics wrappers."""
     found = find(reference)
     kernel = _unwrap(found)
     if kernel is None:
@@ -41,11 +41,11 @@ def find_kernel(reference: str) -> Any:
 
 
 def name_of(thing: Any) -> str:
-    """A reference by which another process finds this class or `triton.jit` function."""
+    """Return a reference by which another process can find this class or `triton.jit` function."""
     module = sys.modules.get(thing.__module__)
     if module is not None:
         module_name = _script_name(module) if module is sys.modules.get("__main__") else thing.__module__
-        # A kernel made by a factory is found under the name that its module keeps it by.
+        # A kernel made by a factory is found under the module variable that holds it.
         for path in (thing.__qualname__, *vars(module)):
             try:
                 found = find(f"{module_name}:{path}")
@@ -57,7 +57,7 @@ def name_of(thing: Any) -> str:
 
 
 def release_of(module_name: str) -> str:
-    """The installed release of a module's package, as the end of a sentence."""
+    """Return " in <package> <version>" for a message, or "" if the version is unknown."""
     package = module_name.partition(".")[0]
     version = getattr(sys.modules.get(package), "__version__", None)
     return f" in {package} {version}" if version else ""
@@ -74,7 +74,7 @@ def _import(name: str) -> ModuleType:
 
 
 def _script_name(main: ModuleType) -> str:
-    """The name under which the running script can be imported."""
+    """Return the name under which the running script can be imported."""
     if spec := getattr(main, "__spec__", None):
         return str(spec.name)
     return os.path.splitext(os.path.basename(getattr(main, "__file__", None) or "__main__"))[0]

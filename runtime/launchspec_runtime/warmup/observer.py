@@ -1,11 +1,11 @@
-"""Reports each distinct Triton launch of an observed process. See `launchspec_runtime.observation`.
+"""The observer that reports each distinct Triton launch of a process. See `launchspec_runtime.observation`.
 
 Events have a "type":
   launch   the first launch of a specialization in a phase: "kernel", "case", "phase", "timed" (by an
-           autotuner) and "compiled" (the process did not hold it yet). One that a table cannot hold has "why"
+           autotuner) and "compiled" (it was not loaded yet). One that a table cannot express has "why"
            and no case. It has the "card" that it ran on, and if compiled the "seconds" that the call took.
   values   the same, with "values": integer arguments that had a value not seen before. For those in
-           "unaligned", the kernel does not tell multiples of 16 apart.
+           "unaligned", the kernel does not specialize on multiples of 16.
   failure  a warmup failure, as "message".
   moe      the "config" that vLLM found for a MoE layer's "shape".
 """
@@ -27,7 +27,7 @@ from launchspec_runtime.startup import recorded
 from launchspec_runtime.warmup import arguments, policy, progress
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.names import name_of
-from launchspec_runtime.warmup.table import WarmupError
+from launchspec_runtime.warmup.table import WarmupError, tables_from_environment
 
 # A JSON list of backends. Set to warm a process that has not done so itself, just before its first launch.
 WARM_FIRST = "LAUNCHSPEC_OBSERVE_WARM"
@@ -59,7 +59,7 @@ def _mark_timing(module: ModuleType) -> None:
 class _Observer:
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
-        self._held: dict[int, Any] = {}
+        self._loaded: dict[int, Any] = {}
         self._events: dict[tuple[int, str, bool], Event] = {}
         self._values: dict[tuple[int, str, bool, str], set[int]] = {}
 
@@ -73,35 +73,35 @@ class _Observer:
                 _warm(json.loads(os.environ[WARM_FIRST]))
             known, began = _count_compiled(kernel), time.perf_counter()
 
-            def note(compiled: Any) -> None:
-                # What was compiled in the background or preloaded is in the kernel's cache already.
+            def report(compiled: Any) -> None:
+                # A kernel that was compiled in the background or preloaded is already in this count.
                 seconds = time.perf_counter() - began if _count_compiled(kernel) > known else None
-                self._note(kernel, compiled, args, kwargs, seconds)
+                self._report(kernel, compiled, args, kwargs, seconds)
 
             try:
                 compiled = original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
             except Exception as error:
                 # An autotuner's candidate that compiles and is too large to launch.
                 if type(error).__name__ == "OutOfResources":
-                    note(original(kernel, *args, grid=grid, warmup=True, **kwargs))
+                    report(original(kernel, *args, grid=grid, warmup=True, **kwargs))
                 raise
             if compiled is not None:
-                note(compiled)
+                report(compiled)
             return compiled
 
         module.JITFunction.run = run
 
-    def _note(
+    def _report(
         self, kernel: Any, compiled: Any, args: Sequence[Any], kwargs: dict[str, Any], seconds: float | None
     ) -> None:
         key = (id(compiled), progress.phase, _timing.get())
         event = self._events.get(key)
         if event is None:
             event = self._events[key] = _describe(kernel, args, kwargs)
-            is_new = seconds is not None and id(compiled) not in self._held
+            is_new = seconds is not None and id(compiled) not in self._loaded
             more = {"compiled": is_new, "seconds": seconds if is_new else 0, "card": recorded.card()}
             self._emit({"type": "launch", **event, **more})
-            self._held[id(compiled)] = compiled
+            self._loaded[id(compiled)] = compiled
         if "case" not in event or progress.phase == "replay" or event["timed"]:
             return
         fresh = {}
@@ -120,9 +120,9 @@ def _count_compiled(kernel: Any) -> int:
 
 
 def _warm(backends: list[str]) -> None:
-    how = policy.Policy()
-    tables = how.read(policy.tables_from_environment())
-    how.start([group for table in tables for group in table.select_or_all(backends)], Model()).finish()
+    warmer = policy.Policy()
+    tables = warmer.read(tables_from_environment())
+    warmer.start([group for table in tables for group in table.select_or_all(backends)], Model()).finish()
     progress.enter("traffic")
 
 

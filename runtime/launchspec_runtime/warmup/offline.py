@@ -1,4 +1,4 @@
-"""Compiles for a named device class on a machine that has no GPU, such as one that builds an image."""
+"""Compile for a named device class on a machine without a GPU, such as one that builds an image."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ _SHARED_KIB = {70: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 101: 227, 10
 
 
 def pretend(device_class: str) -> None:
-    """Makes this process see one GPU of that class, on which kernels compile and nothing runs.
+    """Make this process see one GPU of that class, on which kernels compile but do not run.
 
-    Call it before the kernels' modules are imported: they ask what GPU there is, and build other kernels
-    or none when there is none. It cannot be undone.
+    Call it before the kernels' modules are imported: they query the GPU, and without one they define other
+    kernels or none. It cannot be undone.
     """
     named = re.fullmatch(r"cuda[:-]sm(\d{2,3})", device_class)
     if named is None:
@@ -35,10 +35,10 @@ def pretend(device_class: str) -> None:
     from triton.runtime import driver
 
     driver.set_active(OfflineDriver(capability))
-    # vLLM replaces Triton with a placeholder unless exactly one driver calls itself active.
+    # vLLM replaces Triton with a placeholder unless exactly one driver reports that it is active.
     for name, backend in backends.items():
         backend.driver.is_active = staticmethod(lambda active=name == "nvidia": active)
-    when_imported("torch", lambda torch: _answer_for_torch(torch, capability))
+    when_imported("torch", lambda torch: _patch_torch(torch, capability))
 
 
 def is_pretending() -> bool:
@@ -60,7 +60,7 @@ class OfflineDriver:
         }
 
     def c_modules(self) -> tuple[Any, Any]:
-        """Triton's own utilities and launcher, which land in the cache: a first start needs no compiler."""
+        """Build Triton's utilities and launcher into the cache, so that a first start needs no compiler."""
         from triton.backends.nvidia.driver import CudaLauncher, CudaUtils
 
         self._stub = _provide_libcuda()
@@ -80,7 +80,7 @@ class OfflineDriver:
 
 
 def _provide_libcuda() -> tempfile.TemporaryDirectory[str] | None:
-    """Stubs the driver's library where it is absent, since Triton's C modules link against it."""
+    """Build a stub of the CUDA driver library if it is absent, since Triton's C modules link against it."""
     from triton.backends.nvidia import driver
 
     try:
@@ -106,7 +106,7 @@ def _provide_libcuda() -> tempfile.TemporaryDirectory[str] | None:
     return folder
 
 
-def _answer_for_torch(torch: Any, capability: int) -> None:
+def _patch_torch(torch: Any, capability: int) -> None:
     torch.cuda.get_device_capability = lambda device=None: divmod(capability, 10)
     torch.cuda.get_device_name = lambda device=None: f"NVIDIA sm{capability}"
     torch.cuda.device_count = lambda: 1

@@ -1,4 +1,4 @@
-"""How a serving process warms up: on how many cores, and whether a failure warns or stops it."""
+"""The settings of a warmup: its number of processes, and whether a failure warns or raises."""
 
 from __future__ import annotations
 
@@ -15,25 +15,23 @@ from launchspec_runtime.warmup.table import Group, Table, WarmupError, read_tabl
 
 log = logging.getLogger("launchspec")
 
-# Each hears of every failure, whether it then warns or raises.
+# Called with every failure, before it becomes a warning or an error.
 listeners: list[Callable[[str], None]] = []
-
-
-def tables_from_environment() -> list[str]:
-    return recorded.table_paths()
 
 
 class Policy:
     def __init__(
         self, strict: bool | None = None, processes: int | None = None, place: tuple[int, int] = (0, 1)
     ):
-        """Takes what is not given from the environment. `place` is (rank, workers) on this machine."""
+        """Read unset arguments from the environment. `place` is (rank, workers) on this machine."""
         self.strict = os.environ.get("LAUNCHSPEC_STRICT", "") not in ("", "0") if strict is None else strict
         rank, workers = place
-        self.processes = processes or self._jobs() or max(1, min(usable_cores() // workers, MAX_PROCESSES))
+        self.processes = (
+            processes or self._read_jobs() or max(1, min(usable_cores() // workers, MAX_PROCESSES))
+        )
         self._start, self._workers = rank % workers / workers, workers
 
-    def _jobs(self) -> int | None:
+    def _read_jobs(self) -> int | None:
         text = os.environ.get("LAUNCHSPEC_JOBS", "").strip()
         if text.isdecimal() and int(text) > 0:
             return int(text)
@@ -51,8 +49,8 @@ class Policy:
             raise WarmupError("; ".join(messages))
 
     @contextlib.contextmanager
-    def guarding(self) -> Iterator[None]:
-        """Counts whatever goes wrong in the block as one failure."""
+    def catching_failures(self) -> Iterator[None]:
+        """Report any exception in the block as one warmup failure."""
         try:
             yield
         except Exception as error:
@@ -62,18 +60,20 @@ class Policy:
     def read(self, paths: Iterable[str | os.PathLike[str]]) -> list[Table]:
         tables = []
         for path in paths:
-            with self.guarding():
+            with self.catching_failures():
                 tables.append(read_table(path))
         recorded.warn_of_differences(tables)
         return tables
 
     def start(self, groups: Sequence[Group], model: Model) -> Started:
-        with self.guarding():
+        with self.catching_failures():
             return Started(self, Warmup(groups, model, self.processes, self._start, workers=self._workers))
         return Started(self, None)
 
 
 class Started:
+    """A warmup that is compiling in the background."""
+
     def __init__(self, policy: Policy, warmup: Warmup | None) -> None:
         self._policy, self._warmup = policy, warmup
         self._outcome = Outcome(0, 0, 0, 0.0, ())
@@ -85,7 +85,7 @@ class Started:
         """Wait for the compiles and load them. A second call only repeats the outcome."""
         warmup, self._warmup = self._warmup, None
         if warmup is not None:
-            with self._policy.guarding():
+            with self._policy.catching_failures():
                 self._outcome = warmup.finish()
             self._policy.fail(*map(str, self._outcome.failures))
             if self._outcome.cases:

@@ -1,7 +1,7 @@
-"""Runs numbered tasks in forked processes while the caller goes on.
+"""Run numbered tasks in forked processes while the caller continues.
 
-A fork already holds the kernels' modules, which take vLLM many seconds to import. `multiprocessing` would
-not do: vLLM's workers are daemons, which it denies children, and one crash breaks its whole pool.
+A fork already has the kernels' modules, which take vLLM many seconds to import. `multiprocessing` would not
+work: vLLM's workers are daemons, which it forbids to have children, and one crash breaks its whole pool.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from typing import NoReturn
 
 TASK_SECONDS = 600
 MAX_PROCESSES = 32
@@ -29,7 +28,7 @@ _MESSAGE_CHARACTERS = 300
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, within its container's quota."""
+    """Count the cores that this process may use, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
         quota, period = file.read().split()
@@ -38,14 +37,14 @@ def usable_cores() -> int:
 
 
 def summary(error: BaseException) -> str:
-    """An error on one line. Triton's own begin with a source listing and end with the cause."""
+    """Format an error's root cause on one line. Triton's outer errors begin with a source listing."""
     while error.__cause__ is not None:
         error = error.__cause__
     text = getattr(error, "error_message", None) or str(error)
     return f"{type(error).__name__}: {' '.join(str(text).split())}"[:_MESSAGE_CHARACTERS]
 
 
-class Pool:
+class ForkPool:
     """Forked processes that start on the tasks at once. `prepare` runs once, in a fork, before any task."""
 
     def __init__(
@@ -58,7 +57,7 @@ class Pool:
                 stream.flush()
         try:
             with warnings.catch_warnings():
-                # The copy runs only the compiler, and an alarm ends it if it waits on another thread's lock.
+                # The fork runs only the compiler, and an alarm ends it if it waits on another thread's lock.
                 warnings.simplefilter("ignore", DeprecationWarning)
                 self._leader = _fork(lambda: self._lead(min(processes, count), prepare))
         except OSError:
@@ -68,7 +67,7 @@ class Pool:
             os.close(self._report)
 
     def results(self) -> Iterator[tuple[int, str | None]]:
-        """Each task's number and its error, if any, as it ends."""
+        """Yield each task's number and its error, if any, as the task ends."""
         pending = set(range(self._count))
         try:
             with open(self._results, "rb") as lines:
@@ -79,7 +78,7 @@ class Pool:
                     if not pending:
                         break
         finally:
-            # Copies of a large process take a while to exit, which nobody needs to wait for.
+            # Forks of a large process are slow to exit, so they are reaped in the background.
             threading.Thread(target=self._reap, daemon=True).start()
         for index in sorted(pending):
             yield index, f"its process crashed, or took more than {TASK_SECONDS} s"
@@ -89,7 +88,7 @@ class Pool:
             os.waitpid(self._leader, 0)
 
     def _lead(self, processes: int, prepare: Callable[[], None]) -> None:
-        # The server's objects and signal handlers are not this copy's to finalize or run.
+        # This fork must not finalize the server's objects or run its signal handlers.
         gc.freeze()
         signal.set_wakeup_fd(-1)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD):
@@ -106,7 +105,7 @@ class Pool:
         self._keep_running(processes)
 
     def _keep_running(self, processes: int) -> None:
-        """Keeps `processes` workers running, from several parents, since a large process forks slowly."""
+        """Keep `processes` workers running. Several parents fork them, since a large process forks slowly."""
         if processes > _FORKS_EACH:
             for first in range(_FORKS_EACH):
                 _fork(functools.partial(self._keep_running, len(range(first, processes, _FORKS_EACH))))
@@ -133,13 +132,8 @@ class Pool:
 
 
 def _fork(body: Callable[[], None]) -> int:
-    pid = os.fork()
-    if pid == 0:
-        _run_and_exit(body)
-    return pid
-
-
-def _run_and_exit(body: Callable[[], None]) -> NoReturn:
+    if pid := os.fork():
+        return pid
     status = 1
     try:
         body()

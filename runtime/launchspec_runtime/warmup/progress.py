@@ -1,4 +1,4 @@
-"""How far this process is with its warmup, by which an observer tells a late compile from an early one."""
+"""This process's warmup phase, which an observer uses to tell a late compile from an early one."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Literal
 
+# Before any warmup, while warmup runs, in the rest of the engine's start, and once it serves.
 Phase = Literal["cold", "replay", "start", "traffic"]
 
 phase: Phase = "cold"

@@ -1,4 +1,4 @@
-"""Warms groups: finds each case's specializations, compiles them together, launches the adapters."""
+"""Run a warmup: find each case's specializations, compile them together, and launch the adapters."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 from launchspec_runtime.warmup import arguments, cache, offline, progress, shared_kernels
 from launchspec_runtime.warmup.adapters import checked_adapter
-from launchspec_runtime.warmup.compiling import Batch, Job, hashing_triton, replaced
-from launchspec_runtime.warmup.job_order import Plan
+from launchspec_runtime.warmup.compiling import Batch, CompileJob, hashing_triton, replaced
+from launchspec_runtime.warmup.job_order import JobPlan
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.names import find_kernel, release_of
 from launchspec_runtime.warmup.pool import summary
-from launchspec_runtime.warmup.table import Case, Group, NoDeviceError, Parameters, WarmupError
+from launchspec_runtime.warmup.table import Group, NoDeviceError, Parameters, WarmupCase, WarmupError
 
 
 class Failure(NamedTuple):
-    """One cause, with the cases of a group that it stopped."""
+    """One error, with the cases of a group that failed with it."""
 
     group: str
     message: str
@@ -45,14 +45,14 @@ class Outcome(NamedTuple):
         )
 
 
-class _Item:
-    def __init__(self, group: Group, case: Case) -> None:
+class _CaseState:
+    def __init__(self, group: Group, case: WarmupCase) -> None:
         self.group, self.case = group, case
         self.jobs: list[int] = []
         self.error: str | None = None
 
     @contextlib.contextmanager
-    def failing_alone(self) -> Iterator[None]:
+    def recording_error(self) -> Iterator[None]:
         try:
             yield
         except WarmupError as error:
@@ -62,7 +62,7 @@ class _Item:
 
 
 class Warmup:
-    """One warmup, which compiles in the background. The caller is free until `finish`, which waits."""
+    """One warmup, which compiles in the background until `finish` waits for it."""
 
     def __init__(
         self, groups: Sequence[Group], model: Model, processes: int, start: float = 0.0, *, workers: int = 1
@@ -70,22 +70,22 @@ class Warmup:
         self._began = time.perf_counter()
         self._model = model
         self._items = [
-            _Item(group, case)
+            _CaseState(group, case)
             for group in groups
             if group.kernel or model.generates()
             for case in group.cases
         ]
-        self._jobs: list[Job] = []
-        self._about = Plan([], [], workers)
-        self._numbers: dict[tuple[int, str], int] = {}
+        self._jobs: list[CompileJob] = []
+        self._job_plan = JobPlan([], [], workers)
+        self._job_numbers: dict[tuple[int, str], int] = {}
         self._batch: Batch | None = None
-        self._launches = True
+        self._can_launch = True
         if self._items:
             with progress.replaying():
-                self._plan(processes, start)
+                self._start_compiling(processes, start)
         self._planned = time.perf_counter()
 
-    def _plan(self, processes: int, start: float) -> None:
+    def _start_compiling(self, processes: int, start: float) -> None:
         from triton import knobs
 
         if knobs.runtime.interpret:
@@ -96,43 +96,43 @@ class Warmup:
             return
         cache.install()
         driver = _driver()
-        self._launches = not offline.is_pretending()
+        self._can_launch = not offline.is_pretending()
         if self._model.device is None and any(item.group.adapter for item in self._items):
             self._model = self._model._replace(device=driver.get_active_torch_device())
         with hashing_triton():
             for item in self._items:
-                with item.failing_alone():
+                with item.recording_error():
                     if item.group.kernel:
-                        self._add(item, find_kernel(item.group.kernel), item.case.parameters)
+                        self._add_job(item, find_kernel(item.group.kernel), item.case.parameters)
                     else:
-                        self._rehearse(item)
-        self._batch = Batch(self._jobs, processes, start, plan=self._about)
+                        self._add_adapter_jobs(item)
+        self._batch = Batch(self._jobs, processes, start, self._job_plan)
 
-    def _add(self, item: _Item, kernel: Any, described: Parameters) -> None:
+    def _add_job(self, item: _CaseState, kernel: Any, described: Parameters) -> None:
         try:
-            job = Job(kernel, arguments.stand_ins(kernel, described))
+            job = CompileJob(kernel, arguments.stand_ins(kernel, described))
         except WarmupError as error:
             raise WarmupError(f"{kernel.__name__}{release_of(kernel.__module__)}: {error}") from None
         unread = shared_kernels.share(kernel)
         read = [pair for pair in described.items() if pair[0] not in unread or type(pair[1]) is not int]
         case = json.dumps(sorted(read))
-        number = self._numbers.setdefault((id(kernel), case), len(self._jobs))
+        number = self._job_numbers.setdefault((id(kernel), case), len(self._jobs))
         if number == len(self._jobs):
             self._jobs.append(job)
-            self._about.names.append(f"{kernel.__module__}:{kernel.__name__} {case}")
-            self._about.seconds.append(item.group.seconds)
+            self._job_plan.names.append(f"{kernel.__module__}:{kernel.__name__} {case}")
+            self._job_plan.seconds.append(item.group.seconds)
         item.jobs.append(number)
 
-    def _rehearse(self, item: _Item) -> None:
-        """Runs an adapter with its launches held back, to learn what they would compile."""
+    def _add_adapter_jobs(self, item: _CaseState) -> None:
+        """Run an adapter with its launches intercepted, to find the kernels that they would compile."""
 
-        def note(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-            self._add(item, kernel, arguments.describe(kernel, args, kwargs))
+        def on_launch(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+            self._add_job(item, kernel, arguments.describe(kernel, args, kwargs))
 
-        with _launches_go_to(note):
+        with _intercepting_launches(on_launch):
             self._call_adapter(item)
 
-    def _call_adapter(self, item: _Item) -> None:
+    def _call_adapter(self, item: _CaseState) -> None:
         import torch
 
         adapter = checked_adapter(item.group.adapter or "", item.case.parameters)
@@ -143,15 +143,15 @@ class Warmup:
         return self._batch is None or self._batch.blocks_early_launches()
 
     def finish(self) -> Outcome:
-        # What the caller did after the compiling was over, such as loading a model, is not warmup.
+        # Time that the caller spent after compiling had finished, such as loading a model, is not counted.
         idle = self._batch.idle_seconds() if self._batch else time.perf_counter() - self._planned
         with progress.replaying():
             results = self._batch.finish() if self._batch else []
             for item in self._items:
                 errors = (results[number].error for number in item.jobs)
                 item.error = item.error or next(filter(None, errors), None)
-                if item.group.adapter and not item.error and self._launches:
-                    with item.failing_alone():
+                if item.group.adapter and not item.error and self._can_launch:
+                    with item.recording_error():
                         self._call_adapter(item)
 
         failed: dict[tuple[str, str], list[Parameters]] = {}
@@ -180,14 +180,14 @@ def _driver() -> Any:
 
 
 @contextlib.contextmanager
-def _launches_go_to(note: Callable[[Any, Sequence[Any], dict[str, Any]], None]) -> Iterator[None]:
+def _intercepting_launches(on_launch: Callable[[Any, Sequence[Any], dict[str, Any]], None]) -> Iterator[None]:
     from triton.runtime.jit import JITFunction
 
     original, thread = JITFunction.run, threading.get_ident()
 
     def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         if threading.get_ident() == thread:
-            return note(kernel, args, kwargs)
+            return on_launch(kernel, args, kwargs)
         return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
 
     with replaced(JITFunction, "run", run):

@@ -1,4 +1,4 @@
-"""Lets launches share one compiled kernel when they differ only in a constant that the kernel never reads.
+"""Let launches share one compiled kernel when they differ only in a constant that the kernel never reads.
 
 FLA's l2norm takes a block count as a constexpr only to key its autotuner. Triton compiles the same code
 again for each count, so no finite table could cover every length.
@@ -14,7 +14,7 @@ _COMPILE_PARAMETERS = ["key", "signature", "device", "constexprs", "options", "a
 
 
 def share(kernel: Any) -> frozenset[str]:
-    """Makes `kernel` ignore its unread integer constants from now on, and returns their names."""
+    """Make `kernel` ignore its unread integer constants from now on, and return their names."""
     original = getattr(kernel, "_do_compile", None)
     if isinstance(original, _Sharing):
         return original.names
@@ -28,10 +28,10 @@ def share(kernel: Any) -> frozenset[str]:
 
 
 class _Sharing:
-    def __init__(self, kernel: Any, compile_anew: Any, names: frozenset[str]) -> None:
+    def __init__(self, kernel: Any, original_compile: Any, names: frozenset[str]) -> None:
         self.names = names
         self._kernel = kernel
-        self._compile_anew = compile_anew
+        self._original_compile = original_compile
         self._paths = {(kernel.arg_names.index(name),) for name in names}
         self._keys: dict[str, str] = {}
 
@@ -39,7 +39,7 @@ class _Sharing:
         self, key: str, signature: Any, device: int, constexprs: Any, options: Any, attrs: Any, warmup: bool
     ) -> Any:
         if not self.names:
-            return self._compile_anew(key, signature, device, constexprs, options, attrs, warmup)
+            return self._original_compile(key, signature, device, constexprs, options, attrs, warmup)
         read = {
             path: getattr(value, "cache_key", value)
             for path, value in constexprs.items()
@@ -47,9 +47,9 @@ class _Sharing:
         }
         identity = repr((device, signature, read, options, attrs))
         compiled = self._kernel.device_caches[device][0]
-        twin = compiled.get(self._keys.get(identity))
-        if twin is not None:
-            compiled[key] = twin
-            return twin
+        shared = compiled.get(self._keys.get(identity))
+        if shared is not None:
+            compiled[key] = shared
+            return shared
         self._keys[identity] = key
-        return self._compile_anew(key, signature, device, constexprs, options, attrs, warmup)
+        return self._original_compile(key, signature, device, constexprs, options, attrs, warmup)

@@ -99,29 +99,29 @@ def combine_indices(
 
 
 def _tensor(values: Any, device: Any, offset: bool = False) -> Any:
-    """The values as an int32 tensor. With `offset`, its address is no multiple of 16."""
+    """Return the values as an int32 tensor. With `offset`, its address is not a multiple of 16."""
     import torch
 
     storage = torch.empty(len(values) + offset, dtype=torch.int32, device=device)
     return storage[int(offset) :].copy_(torch.as_tensor(values, dtype=torch.int32, device="cpu"))
 
 
-def _call(places: Sequence[str], grid: tuple[int, ...] | None = None, **arguments: Any) -> None:
-    place, function = _locate(places)
+def _call(references: Sequence[str], grid: tuple[int, ...] | None = None, **arguments: Any) -> None:
+    reference, function = _locate(references)
     if grid is not None and not hasattr(function, "fn"):
-        raise WarmupError(f"{place} is not a Triton kernel{release_of(place)}")
+        raise WarmupError(f"{reference} is not a Triton kernel{release_of(reference)}")
     try:
         inspect.signature(function if grid is None else function.fn).bind(**arguments)
     except TypeError as error:
-        raise WarmupError(f"{place} has another signature{release_of(place)}: {error}") from None
+        raise WarmupError(f"{reference} has another signature{release_of(reference)}: {error}") from None
     (function if grid is None else function[grid])(**arguments)
 
 
-def _locate(places: Sequence[str]) -> tuple[str, Any]:
+def _locate(references: Sequence[str]) -> tuple[str, Any]:
     reasons = []
-    for place in places:
+    for reference in references:
         try:
-            return place, find(place)
+            return reference, find(reference)
         except WarmupError as error:
             reasons.append(str(error))
-    raise WarmupError(f"cannot find {places[0].partition(':')[2]}: {'; '.join(reasons)}")
+    raise WarmupError(f"cannot find {references[0].partition(':')[2]}: {'; '.join(reasons)}")

@@ -1,4 +1,4 @@
-"""Reads a generated warmup table and picks the groups that apply."""
+"""Read a generated warmup table and select the groups that apply."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ MAX_BYTES = 64 * 2**20
 
 Parameters = dict[str, Any]
 
-_RECORDED = {
+_RECORDED_TYPES = {
     "card": str,
     "vllm": str,
     "moe": dict,
@@ -32,22 +32,22 @@ class NoDeviceError(WarmupError):
     """There is no GPU to compile for."""
 
 
-class Case(NamedTuple):
+class WarmupCase(NamedTuple):
     parameters: Parameters
-    # Not seen in a recording but near to what was, so it may be one that the kernel cannot take.
+    # Similar to a recorded launch but never seen, so the kernel may not accept it.
     guessed: bool = False
 
 
 class Group(NamedTuple):
     name: str
-    cases: tuple[Case, ...]
-    # One of the two: the runtime's function that launches a case, or the `module:name` of a Triton kernel.
+    cases: tuple[WarmupCase, ...]
+    # Exactly one is set: the runtime function that launches a case, or a Triton kernel's `module:name`.
     adapter: str | None = None
     kernel: str | None = None
     seconds: int = 0  # to compile its slowest case, where that was recorded
 
 
-class Rule(NamedTuple):
+class BackendRule(NamedTuple):
     backends: tuple[str, ...]
     groups: tuple[str, ...]
 
@@ -55,16 +55,16 @@ class Rule(NamedTuple):
 class Table(NamedTuple):
     name: str
     groups: tuple[Group, ...]
-    rules: tuple[Rule, ...]
+    rules: tuple[BackendRule, ...]
     recorded: Parameters  # facts about the start in which it was recorded
 
     def unconditional(self) -> list[Group]:
-        """The groups that no rule names, which run whatever the backend."""
+        """Return the groups that no rule names, which run for every backend."""
         ruled = {name for rule in self.rules for name in rule.groups}
         return [group for group in self.groups if group.name not in ruled]
 
     def conditional(self, backends: Collection[str]) -> list[Group]:
-        """The groups of the first rule that matches any of these attention backends."""
+        """Return the groups of the first rule that matches any of these attention backends."""
         by_name = {group.name: group for group in self.groups}
         for rule in self.rules:
             if any(backend in backends for backend in rule.backends):
@@ -75,8 +75,12 @@ class Table(NamedTuple):
         return self.unconditional() + self.conditional(backends)
 
     def select_or_all(self, backends: Collection[str]) -> list[Group]:
-        """The groups for these backends, or all where a command line names none."""
+        """Return the groups for these backends, or all groups if no backend is given."""
         return self.select(backends) if backends else list(self.groups)
+
+
+def tables_from_environment() -> list[str]:
+    return [path for path in os.environ.get("LAUNCHSPEC_WARMUP", "").split(":") if path]
 
 
 def read_table(path: str | os.PathLike[str]) -> Table:
@@ -100,7 +104,7 @@ def parse_table(content: bytes, origin: str) -> Table:
             )
         groups = tuple(_group(entry) for entry in _items(data, "groups", dict))
         rules = tuple(
-            Rule(tuple(_items(rule, "match", str)), tuple(_items(rule, "run", str)))
+            BackendRule(tuple(_items(rule, "match", str)), tuple(_items(rule, "run", str)))
             for rule in _items(data, "backends", dict)
         )
         unknown = {name for rule in rules for name in rule.groups} - {group.name for group in groups}
@@ -116,8 +120,8 @@ def parse_table(content: bytes, origin: str) -> Table:
 def _group(data: Parameters) -> Group:
     shared = _field(data, "shared", dict)
 
-    def cases(key: str, guessed: bool) -> Iterator[Case]:
-        return (Case({**shared, **own}, guessed) for own in _items(data, key, dict))
+    def cases(key: str, guessed: bool) -> Iterator[WarmupCase]:
+        return (WarmupCase({**shared, **case}, guessed) for case in _items(data, key, dict))
 
     kind = "kernel" if "kernel" in data else "adapter"
     listed = (*cases("cases", False), *cases("guesses", True))
@@ -127,7 +131,7 @@ def _group(data: Parameters) -> Group:
 
 def _recorded(data: Parameters) -> Parameters:
     recorded: Parameters = _field(data, "recorded", dict) if "recorded" in data else {}
-    for key, expected in _RECORDED.items():
+    for key, expected in _RECORDED_TYPES.items():
         if key in recorded:
             _field(recorded, key, expected)
     return recorded

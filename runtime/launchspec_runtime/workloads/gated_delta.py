@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 LENGTHS = (300, 1000, 4000, 9000)
 
-# The tensors that a call passes are part of the tuning key, so each form is tuned apart.
+# The tensors that a call passes are part of the tuning key, so each form is tuned separately.
 FORMS = {
     "prefill": "returns the final state, as generation does",
     "plain": "no state, as scoring does",
@@ -67,13 +67,13 @@ def command(
     batches: Sequence[int] = (1,),
     forms: Sequence[str] = ("prefill",),
 ) -> list[str]:
-    """The command line that runs this workload in a process of its own."""
+    """Return the command line that runs this workload in a separate process."""
     options = ["--lengths", *map(str, lengths), "--batches", *map(str, batches), "--forms", *forms]
     return [sys.executable, "-m", "launchspec_runtime.workloads.gated_delta", str(config), *options]
 
 
 def make_inputs(shapes: Shapes, length: int, batch: int = 1, form: str = "prefill") -> dict[str, Any]:
-    """Arguments for `chunk_gated_delta_rule`. As in transformers, q and k have as many heads as v."""
+    """Build arguments for `chunk_gated_delta_rule`. As in transformers, q and k have as many heads as v."""
     import torch
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -108,7 +108,7 @@ def run(
     batches: Sequence[int] = (1,),
     forms: Sequence[str] = ("prefill",),
 ) -> list[Any]:
-    """Answer every combination, wait for the device, and return the output tensors."""
+    """Run every combination, wait for the device, and return the output tensors."""
     import torch
     from fla.ops.gated_delta_rule import chunk_gated_delta_rule
 
@@ -125,7 +125,7 @@ def run(
 
 
 def digest(outputs: Sequence[Any]) -> str:
-    """A hash of the outputs, equal only where they are bit-identical."""
+    """Hash the outputs. Two hashes are equal only if the outputs are bit-identical."""
     import torch
 
     total = hashlib.sha256()

@@ -16,6 +16,8 @@ from triton.runtime.interpreter import InterpretedFunction
 
 from kernel_samples import config, write_folder
 from launchspec_runtime import pins
+from launchspec_runtime.pins import dispatch
+from launchspec_runtime.pins.scope import PinScope
 from launchspec_runtime.pins.table import PinFolder
 
 pytestmark = pytest.mark.torch
@@ -49,12 +51,16 @@ class Kernel:
         return int(out[0])
 
 
+def unpin():
+    dispatch.process_scope = PinScope(None)
+
+
 @pytest.fixture(autouse=True)
 def _interpreter(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     monkeypatch.delenv("LAUNCHSPEC_STRICT", raising=False)
     yield
-    pins.deactivate()
+    unpin()
 
 
 @pytest.fixture
@@ -73,7 +79,7 @@ def test_a_plain_kernel_takes_exact_then_similar_then_default(folder):
     for _ in range(2):
         assert [kernel(), kernel(size=7), kernel(dtype=torch.int16)] == [64, 64, 128]
     assert kernel.timings == 0
-    pins.deactivate()
+    unpin()
     assert (kernel(), kernel.timings) == (16, 3)
 
 

@@ -40,7 +40,7 @@ SCRIPT = """
     answers = {path.name: json.loads(path.read_text()) for path in folder.iterdir()}
     inspect, model = registry._run_in_subprocess, registry.ModelRegistry.models["Qwen3MoeForCausalLM"]
     expected = model.inspect_model_cls()
-    model_inspection.answer_from([{"inspection": answers}])
+    model_inspection.use_recorded([{"inspection": answers}])
     found["inspections"] = []
     for _ in "recorded", "stale":
         shutil.rmtree(folder, ignore_errors=True)
@@ -106,7 +106,7 @@ FIRST_RUNNER = """
     runner, found = object.__new__(GPUModelRunner), {}
     runner.device = "cpu"
     worker = types.SimpleNamespace(model_runner=runner, vllm_config=config())
-    garbage_collection.keep_frozen(worker)
+    garbage_collection.freeze_heap(worker)
     old, functions_of_gc = Cycle(), dict(vars(gc))
     with runner._freeze_gc():
         old, young = weakref.ref(old), weakref.ref(Cycle())
@@ -182,10 +182,10 @@ def test_another_moe_config_is_used_and_said_once(found):
     assert "t was recorded with the MoE config default, and E=8,N=128 has tuned" in warning
 
 
-def test_a_moved_graph_is_read_from_its_new_place_and_a_damaged_one_is_passed_over_once(found):
+def test_a_moved_graph_is_read_from_its_new_place_and_a_damaged_one_is_skipped_once(found):
     graphs, asked, (line,) = found["moved"]
     assert (graphs, asked) == ([None, None], ["graph_0", "graph_0"])
-    assert line.startswith("launchspec: a cached graph is passed over, since it is damaged")
+    assert line.startswith("launchspec: a cached graph is skipped, since it is damaged")
 
 
 def test_inductor_keeps_its_tuning_in_the_present_folder(found):

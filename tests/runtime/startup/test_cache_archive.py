@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from launchspec_runtime.startup import cache_archive, portable_cache, recorded, shipped_cache
+from launchspec_runtime.startup import cache_archive, portable_cache, recorded, start_cache
 
 pytestmark = pytest.mark.torch
 
@@ -43,7 +43,7 @@ def said(made, monkeypatch, caplog):
         monkeypatch.setenv("LAUNCHSPEC_CACHE", str(folder))
         caplog.clear()
         with caplog.at_level(logging.INFO):
-            shipped_cache.unpack_for(config)
+            start_cache.unpack_for(config)
         (line,) = caplog.messages
         return line.removeprefix(f"launchspec: the start cache {made} ")
 
@@ -80,34 +80,33 @@ def test_what_the_folder_has_stays_and_several_workers_may_unpack_at_once(made, 
 
 def test_any_damage_gives_the_whole_cache_or_none_and_one_line(said, made, tmp_path):
     said(tmp_path / "whole")
-    whole, content, draw, passed_over = files(tmp_path / "whole"), made.read_bytes(), random.Random(1), 0
+    whole, content, draw, skipped = files(tmp_path / "whole"), made.read_bytes(), random.Random(1), 0
     for number in range(300):
         at = draw.randrange(len(content))
         flipped = content[:at] + bytes([content[at] ^ 1 << draw.randrange(8)]) + content[at + 1 :]
         made.write_bytes(content[:at] if number % 10 == 0 else flipped)
         line = said(folder := tmp_path / str(number))
-        is_passed_over = line.startswith("is passed over, since it ") and "\n" not in line
-        assert files(folder) == ({} if is_passed_over else whole), line
-        passed_over += is_passed_over
-    assert passed_over > 150
+        is_skipped = line.startswith("is skipped, since it ") and "\n" not in line
+        assert files(folder) == ({} if is_skipped else whole), line
+        skipped += is_skipped
+    assert skipped > 150
 
 
-def test_another_release_is_passed_over(said, tmp_path, monkeypatch):
+def test_another_release_is_skipped(said, tmp_path, monkeypatch):
     then = cache_archive.versions()
     monkeypatch.setattr(cache_archive, "versions", lambda: then | {"torch": "9.9"})
     assert (
-        said(tmp_path / "new")
-        == f"is passed over, since it was made with torch {then['torch']}, and this is 9.9"
+        said(tmp_path / "new") == f"is skipped, since it was made with torch {then['torch']}, and this is 9.9"
     )
     assert not files(tmp_path / "new")
 
 
-def test_a_missing_one_and_a_newer_format_are_passed_over(said, made, tmp_path):
+def test_a_missing_one_and_a_newer_format_are_skipped(said, made, tmp_path):
     with zipfile.ZipFile(made, "w") as newer:
-        newer.writestr(cache_archive.NOTE, '{"format": 2}')
-    assert said(tmp_path / "new") == "is passed over, since it has format 2, and this runtime reads up to 1"
+        newer.writestr(cache_archive.METADATA, '{"format": 2}')
+    assert said(tmp_path / "new") == "is skipped, since it has format 2, and this runtime reads up to 1"
     made.unlink()
-    assert said(tmp_path / "new") == "is passed over, since it is missing"
+    assert said(tmp_path / "new") == "is skipped, since it is missing"
 
 
 def test_a_changed_setting_and_another_card_are_named(said, tmp_path, monkeypatch):
@@ -121,9 +120,9 @@ def test_a_changed_setting_and_another_card_are_named(said, tmp_path, monkeypatc
 
 def test_no_entry_leaves_the_folder(said, made, tmp_path):
     with zipfile.ZipFile(made) as whole:
-        note = json.loads(whole.read(cache_archive.NOTE))
+        note = json.loads(whole.read(cache_archive.METADATA))
     with zipfile.ZipFile(made, "w") as odd:
-        odd.writestr(cache_archive.NOTE, json.dumps(note | {"files": 1}))
+        odd.writestr(cache_archive.METADATA, json.dumps(note | {"files": 1}))
         odd.writestr("../../outside", "x")
     assert said(tmp_path / "a/b/new") == "is in use"
     assert list(tmp_path.rglob("outside")) == [tmp_path / "a/b/new/outside"]

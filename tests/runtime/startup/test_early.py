@@ -106,14 +106,14 @@ def test_an_import_that_fails_early_falls_back(start, project):
     assert "RuntimeError: needs a device" in err
 
 
-def test_a_standby_that_has_died_falls_back(start):
+def test_an_early_engine_that_has_died_falls_back(start):
     found, err = start(KILLS="1")
     assert (found["early"], is_as_if_spawned(found)) == (False, True)
     assert "starts as usual" in err
 
 
-def test_the_standby_ends_with_a_server_that_is_killed(start):
-    pid, _ = start(STOPS="1")  # returns only once the standby has closed its output too
+def test_the_early_engine_ends_with_a_server_that_is_killed(start):
+    pid, _ = start(STOPS="1")  # returns only once the early engine has closed its output too
     for _ in range(500):
         if not os.path.exists(f"/proc/{pid}/cwd"):
             break

@@ -31,7 +31,7 @@ TUNE = """
         timings = tuner.benchmark_all_configs()
         return min(timings, key=timings.get).block, len(timed)
 
-    inductor_tuning.keep_in("kept")
+    inductor_tuning.cache_choices_in("kept")
     found = {
         "first": tune("/old/ab/cabc.py", {512: 2.0, 1024: 1.0}),
         "moved": tune("/new/ab/cabc.py", {512: 1.0, 1024: 2.0}),
@@ -73,7 +73,7 @@ def test_a_second_process_times_nothing_and_computes_the_same_bits(project):
         torch._inductor.config.compile_threads = 1
         timed, bench = [], CachingAutotuner.bench
         CachingAutotuner.bench = lambda *args, **kwargs: timed.append(1) or bench(*args, **kwargs)
-        inductor_tuning.keep_in("kept")
+        inductor_tuning.cache_choices_in("kept")
         torch.manual_seed(0)
         sums = torch.compile(lambda x: x.exp().sum(0))(torch.randn(300, 4096, device="cuda"))
         print(json.dumps([len(timed), sums.tolist()]))

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from launchspec_runtime.trace.model import CaptureError, Generation, Layout, Prompt
+from launchspec_runtime.trace.model import CaptureError, ExpertLayout, Generation, Prompt
 from launchspec_runtime.trace.records import record
 from launchspec_runtime.trace.routes import checked_arrays
 from launchspec_runtime.trace.vllm_extension import Extension
@@ -14,7 +14,7 @@ from trace_models import random_routes
 
 pytestmark = pytest.mark.torch
 
-LAYOUT = Layout(layers=3, moe_layers=[1, 2], experts=8, top_k=2)
+LAYOUT = ExpertLayout(layers=3, moe_layers=[1, 2], experts=8, top_k=2)
 
 
 def as_vllm_gives(rows, seed=0):

@@ -9,7 +9,7 @@ import trace_models
 from launchspec_runtime.trace.layout import read_layout
 from launchspec_runtime.trace.model import CaptureError, Prompt
 from launchspec_runtime.trace.source_transformers import TransformersSource
-from launchspec_runtime.trace.table import Table
+from launchspec_runtime.trace.table import TraceTable
 
 pytestmark = pytest.mark.torch
 
@@ -22,7 +22,7 @@ MOE_LAYERS = {"qwen3_moe": [1, 2, 3], "qwen3_next": [1, 3], "deepseek_v3": [2, 3
 def source_for(folder):
     arguments = {"model": ["--model", str(folder)]}
     return TransformersSource(
-        Table("t", "l", "transformers", arguments, {}, [], None, 1, True, {}, {}, None, None)
+        TraceTable("t", "l", "transformers", arguments, {}, [], None, 1, True, {}, {}, None, None)
     )
 
 

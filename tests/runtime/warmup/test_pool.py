@@ -23,7 +23,7 @@ def test_every_task_runs_once_and_a_crash_or_a_hang_costs_only_its_own(project):
 
         def worker():
             signal.signal(signal.SIGALRM, signal.SIG_IGN)
-            results = dict(pool.Pool(task, 300, 6, lambda: None).results())
+            results = dict(pool.ForkPool(task, 300, 6, lambda: None).results())
             for thread in threading.enumerate()[1:]:
                 thread.join()
             try:
@@ -56,7 +56,7 @@ def test_the_forks_end_when_their_caller_does(project):
             open(f"task-{index}", "w")
             time.sleep(0.05)
 
-        results = pool.Pool(task, 1000, 2, lambda: None).results()
+        results = pool.ForkPool(task, 1000, 2, lambda: None).results()
         print(next(results)[0], flush=True)
         os._exit(0)
     """)
