@@ -25,7 +25,7 @@ def test_format_1_is_read(encoding):
     table = parse_table(json.dumps(FIRST, indent=1).replace("\n", "\r\n").encode(encoding), "t.json")
     assert [group.name for group in table.select(["C", "B"])] == ["free", "ruled"]
     (free,) = table.select(["C"])
-    assert free == ("free", (({"x": 1, "n": 2}, False), ({"x": 1, "n": 3}, True)), None, "m:k")
+    assert free == ("free", (({"x": 1, "n": 2}, False), ({"x": 1, "n": 3}, True)), None, "m:k", 0)
 
 
 @pytest.mark.parametrize(
