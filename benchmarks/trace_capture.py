@@ -79,7 +79,10 @@ def main() -> int:
 
     # That ratio is noisy on a shared machine, so the capture's own work is also timed directly.
     whole, generating, hooks = [], [], []
-    source.model.generate, source._save_ids = timed(source.model.generate, generating), timed(source._save_ids, hooks)
+    source.model.generate, source._save_ids = (
+        timed(source.model.generate, generating),
+        timed(source._save_ids, hooks),
+    )
     timed(traced, whole)(prompts[0])
     own = (sum(whole) - sum(generating) + sum(hooks)) / (sum(generating) - sum(hooks))
     print(f"{table.model}, {args.rounds} prompts of {args.tokens} tokens")
