@@ -62,7 +62,7 @@ def test_each_target_module_has_a_line(tmp_path):
     writers = {getattr(importlib.import_module(module.name), "Writer", None) for module in found}
     writers -= {None, user_defined.Writer}
     listed = {type(writer_of(name, tmp_path)) for name in TARGETS}
-    assert writers == listed, "add a line to TARGETS in render/targets/_table.py"
+    assert writers == listed, "add a line to TARGETS in render/targets/registry.py"
 
 
 def test_each_target_has_a_schema_and_a_template(repo):
@@ -114,7 +114,7 @@ def test_each_target_can_do_what_its_line_says(project, name):
         else "none",
         packs={"pack", "args", "map", "quote"} <= TARGET_SCHEMAS[name]["properties"].keys(),
     )
-    assert abilities == seen, "correct its Abilities in render/targets/_table.py"
+    assert abilities == seen, "correct its Abilities in render/targets/registry.py"
 
 
 def test_each_section_of_the_schema_has_a_line():

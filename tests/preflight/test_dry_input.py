@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import model_shapes as shapes
 from launchspec import compile_project
 from launchspec.preflight.dry_input import dry_run_input
-from launchspec.preflight.model_files import Given, ModelFinder, OnHub, fingerprint
+from launchspec.preflight.model_files import HubModel, LocalModel, ModelFinder, fingerprint
 from launchspec.preflight.run import cases_of
 from model_shapes import add_launch
 
@@ -58,8 +58,8 @@ def test_a_draft_keeps_its_name_and_gets_its_own_files(project):
     config = {"model": "someone/EAGLE3-8B", "revision": "v2"}
     found = start(project, None, {"speculative-config": config, "revision": "v1"})
     assert found.folders == {
-        "example/model": OnHub("example/model", "v1", "model-config"),
-        "someone/EAGLE3-8B": OnHub("someone/EAGLE3-8B", "v2", "model-config.draft"),
+        "example/model": HubModel("example/model", "v1", "model-config"),
+        "someone/EAGLE3-8B": HubModel("someone/EAGLE3-8B", "v2", "model-config.draft"),
     }
 
 
@@ -75,7 +75,9 @@ def test_a_folders_code_is_taken_only_when_asked_and_any_change_shows(project):
         project.write(f"model/{name}", "{}")
 
     def files(with_code=False):
-        return ModelFinder(project.root, with_code, False).files(Given(None, project.root / "model"), None)
+        return ModelFinder(project.root, with_code, False).files(
+            LocalModel(None, project.root / "model"), None
+        )
 
     assert sorted(files()) == ["1_Pooling/config.json", "config.json"]
     assert "own.py" in files(with_code=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from launchspec.cli.flags import whole_number
-from launchspec.preflight.dry_runner import Options
+from launchspec.preflight.dry_runner import PreflightOptions
 
 
 def add_preflight_options(parser: argparse._ActionsContainer) -> None:
@@ -21,7 +21,7 @@ def add_preflight_options(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--timeout",
         type=whole_number(most=86400),
-        default=Options().timeout,
+        default=PreflightOptions().timeout,
         metavar="SECONDS",
         help="the time limit for each launch (default: %(default)s)",
     )
@@ -36,5 +36,5 @@ def add_preflight_options(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def preflight_options(args: argparse.Namespace) -> Options:
-    return Options(args.python, args.trust_remote_code, args.timeout, args.jobs, args.refresh)
+def preflight_options(args: argparse.Namespace) -> PreflightOptions:
+    return PreflightOptions(args.python, args.trust_remote_code, args.timeout, args.jobs, args.refresh)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from launchspec.base.problems import Problem, Report
 from launchspec.base.rules import Rule
 from launchspec.lint.run import LintResult
-from launchspec.preflight.dry_runner import Options
+from launchspec.preflight.dry_runner import PreflightOptions
 from launchspec.preflight.outcome import Outcome
 from launchspec.preflight.run import Result, cases_of, preflight
 
@@ -16,7 +16,7 @@ _INCOMPLETE = "some of its arguments cannot be read from the file"
 
 
 def preflight_starts(
-    linted: LintResult, options: Options, progress: Callable[[str], None]
+    linted: LintResult, options: PreflightOptions, progress: Callable[[str], None]
 ) -> tuple[list[Result], list[Problem]]:
     """Return a result for each start, and the problems that lint has not already reported."""
     results, complete, report = {}, {}, Report()

@@ -20,8 +20,8 @@ from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch, ModelFiles, Value
 from launchspec.pipeline.resolve.launch.runtime_settings import RUNTIME_FLAGS
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
-from launchspec.preflight.model_files import Given, Origin, origin_of
-from launchspec.preflight.outcome import UnknownError
+from launchspec.preflight.model_files import LocalModel, Origin, origin_of
+from launchspec.preflight.outcome import NoVerdictError
 
 # Addresses, secrets and paths of the serving machine. Without them, more launches agree.
 _OF_THE_MACHINE = re.compile(
@@ -91,7 +91,7 @@ def catalog_of(launch: Launch) -> Catalog:
 def dry_run_input(launch: Launch, values: Evaluated, specs: Path, own_python: bool) -> DryRunInput:
     """`own_python` says that it runs under a Python that the user named, which may be its fork's."""
     if "model" not in values.serve:
-        raise UnknownError("it has no serve.model, so its `vllm serve` command is not in the specs")
+        raise NoVerdictError("it has no serve.model, so its `vllm serve` command is not in the specs")
     return _Builder(launch, values, specs, own_python).start()
 
 
@@ -117,7 +117,7 @@ class _Builder:
         launch, release = self._launch, self._release()
         if "config" in self._serve:
             hint = "`launchspec import` turns that file into a spec"
-            raise UnknownError("some of its arguments are in the file that `config` names", hint)
+            raise NoVerdictError("some of its arguments are in the file that `config` names", hint)
         self._refuse_other_hardware()
         self._leave_out_others_code()
         model = self._model()
@@ -139,7 +139,7 @@ class _Builder:
         others = values.container.get("image"), values.env.get("VLLM_TARGET_DEVICE")
         named += (value.text for value in others if value)
         if sign := next(filter(_OTHER_HARDWARE.search, [gpu.card.name] if gpu else named), None):
-            raise UnknownError(
+            raise NoVerdictError(
                 f"{sign} suggests that it is not for an NVIDIA GPU, and preflight knows no other"
             )
 
@@ -207,7 +207,7 @@ class _Builder:
     def _known(self, parts: Parts, name: str) -> str:
         if (text := _text(parts)) is None:
             variable = next(p.name for p in parts if isinstance(p, Variable) and p.default is None)
-            raise UnknownError(f"{name} is known only at start", f"give it with --set {variable}=VALUE")
+            raise NoVerdictError(f"{name} is known only at start", f"give it with --set {variable}=VALUE")
         return text
 
     def _revision(self, flag: str) -> str | None:
@@ -225,7 +225,7 @@ class _Builder:
         if self._launch.model_config:
             if name != "tokenizer" or value.parts == self._values.serve["model"].parts:
                 return ()
-            self._folders["no-tokenizer"] = Given(None, None)
+            self._folders["no-tokenizer"] = LocalModel(None, None)
             return f"--{name}", "no-tokenizer"
         revision = self._revision("tokenizer-revision" if name == "tokenizer" else "revision")
         return f"--{name}", self._place(value.parts, None, revision, "model-config")
@@ -250,13 +250,13 @@ class _Builder:
         """
         name = "".join(map(str, parts)) if files and _text(parts) is None else self._known(parts, "the model")
         if re.search(r"\.gguf$|-gguf:\w+$", name, re.IGNORECASE):
-            raise UnknownError(
+            raise NoVerdictError(
                 "a GGUF model has its shapes inside its weights, which preflight does not load"
             )
         steps = (re.sub(r"[^\w.-]", "_", step).lstrip(".-")[:100] for step in name.split("/")[-2:])
         path = posixpath.join("", *filter(None, steps)) or "model"
         if files:
-            origin: Origin = Given(files.file.text, self._specs / files.folder if files.folder else None)
+            origin: Origin = LocalModel(files.file.text, self._specs / files.folder if files.folder else None)
         else:
             origin = origin_of(name, revision, key)
         while self._folders.setdefault(path, origin) != origin:

@@ -16,14 +16,14 @@ from launchspec.catalog.gpus import Card, find_cards
 from launchspec.preflight.cache import cache_folder, digest, read_json
 from launchspec.preflight.dry_input import DryRunInput
 from launchspec.preflight.interpreters import BuiltPythons, UserPython
-from launchspec.preflight.model_files import Files, Given, ModelFinder, fingerprint, write_files
-from launchspec.preflight.outcome import Outcome, UnknownError, read_answer
+from launchspec.preflight.model_files import Files, LocalModel, ModelFinder, fingerprint, write_files
+from launchspec.preflight.outcome import NoVerdictError, Outcome, read_answer
 from launchspec.preflight.warm_processes import WarmProcesses
 
 # A launch that names no card is refused only if it is refused on all of these, of three generations.
 _REFERENCE_CARDS = "H200", "B200", "A100 80GB"
 _ENOUGH_GPUS = 1024
-_CONTROL = Given(
+_CONTROL = LocalModel(
     '{"architectures": ["LlamaForCausalLM"], "model_type": "llama", "dtype": "float16", "hidden_size": 4096,'
     ' "num_attention_heads": 32, "num_hidden_layers": 2}',
     None,
@@ -32,7 +32,7 @@ _CONTROL = Given(
 _TRANSIENT = re.compile(r"OSError|MemoryError|crashed|allocate memory")
 
 
-class Options(NamedTuple):
+class PreflightOptions(NamedTuple):
     """The command-line options of a preflight run."""
 
     python: str | None = None
@@ -45,7 +45,7 @@ class Options(NamedTuple):
 class DryRunner:
     """Runs and caches dry starts. It may be used from several threads, and must be closed."""
 
-    def __init__(self, options: Options, workers: int, progress: Callable[[str], None]) -> None:
+    def __init__(self, options: PreflightOptions, workers: int, progress: Callable[[str], None]) -> None:
         self._options = options
         self._cache = cache_folder()
         self._progress = progress
@@ -94,7 +94,7 @@ class DryRunner:
     def _on_card(self, start: DryRunInput, card: Card) -> Outcome:
         try:
             identity, folders = self.pythons.identity(start.release), self.files(start)
-        except UnknownError as error:
+        except NoVerdictError as error:
             return Outcome("unknown", error.reason, error.hint)
         without_code = start.serve.is_on("trust-remote-code") and not self._options.trust_remote_code
         job = {
@@ -133,7 +133,7 @@ class DryRunner:
                     write_files(files, Path(folder, path))
                 where = {"folder": folder, "log": str(log), "seconds": self._options.timeout}
                 answer = self._processes.run(python, {**job, **where})
-        except UnknownError as error:
+        except NoVerdictError as error:
             return self._with_log(Outcome("unknown", error.reason, error.hint), key)
         outcome = read_answer(answer)
         if not (outcome.verdict == "unknown" and _TRANSIENT.search(outcome.reason)):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from launchspec.base.files import locked
 from launchspec.preflight.dry.operator_schemas import only_schemas
-from launchspec.preflight.outcome import UnknownError
+from launchspec.preflight.outcome import NoVerdictError
 
 # transformers reads the model's config, so its version is part of a verdict. Each is the newest that the
 # vLLM release allowed on the day of its upload to PyPI.
@@ -57,7 +57,7 @@ def python_of(release: str, cache: Path) -> Path:
 
 
 def ensure_built(release: str, cache: Path, progress: Callable[[str], None]) -> None:
-    """Build the environment unless it exists. A failure raises UnknownError, and leaves no files behind."""
+    """Build the environment unless it exists. A failure raises NoVerdictError, and leaves no files behind."""
     python = python_of(release, cache)
     folder = python.parent.parent
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -114,7 +114,7 @@ class _Build:
         try:
             self._pip(*install, "--retries=1", f"--extra-index-url={_CPU_INDEX}", f"torch=={pinned}+cpu")
             return f"{pinned}+cpu"
-        except UnknownError:
+        except NoVerdictError:
             others = re.findall(r"[\d.]+\+cpu\b", self._pip("index", "versions", "torch"))
         if not others and sys.platform == "linux":
             self._progress("      no CPU build is available, so this installs the CUDA build, of several GB")
@@ -149,7 +149,7 @@ class _Build:
         if done.returncode:
             lines = (done.stderr.strip() or done.stdout.strip() or "no message").splitlines()
             cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
-            raise UnknownError(
+            raise NoVerdictError(
                 f"the environment for vLLM {self._release} could not be built: {cause[:300]}",
                 "check that pip reaches its index, or name a Python that has vLLM with --python",
             )

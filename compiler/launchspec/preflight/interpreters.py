@@ -13,7 +13,7 @@ from pathlib import Path
 from launchspec.base.problems import option_at
 from launchspec.base.rules import Rule
 from launchspec.preflight.environment import ensure_built, python_of, transformers_for
-from launchspec.preflight.outcome import UnknownError
+from launchspec.preflight.outcome import NoVerdictError
 
 # Prints vLLM's version, and a digest of all packages' versions and of the state of vLLM's files,
 # since a fork can change without a new version.
@@ -37,7 +37,7 @@ class BuiltPythons:
         self._cache = cache
         self._progress = progress
         self._lock = threading.Lock()
-        self._failures: dict[str, UnknownError] = {}
+        self._failures: dict[str, NoVerdictError] = {}
 
     def release(self, wanted: str) -> str:
         return wanted
@@ -52,7 +52,7 @@ class BuiltPythons:
                 try:
                     ensure_built(release, self._cache, self._progress)
                     return str(python_of(release, self._cache))
-                except UnknownError as error:
+                except NoVerdictError as error:
                     self._failures[release] = error
         raise self._failures[release]
 
@@ -92,5 +92,5 @@ class UserPython:
     def python(self, release: str) -> str:
         if not self._state:
             hint = "name a Python that has vLLM, or leave --python out"
-            raise UnknownError(f"{self._python} cannot be used: {self._failure}", hint)
+            raise NoVerdictError(f"{self._python} cannot be used: {self._failure}", hint)
         return self._python

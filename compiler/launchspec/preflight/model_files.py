@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from launchspec.base.files import replace_file
 from launchspec.preflight.cache import digest, read_json
 from launchspec.preflight.dry.hub_download import MAX_BYTES
-from launchspec.preflight.outcome import UnknownError
+from launchspec.preflight.outcome import NoVerdictError
 
 _SMALL = "*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*_Pooling/config.json", "*_Dense/config.json"
 _CODE = "*.py"
@@ -31,29 +31,29 @@ _NO_WEIGHTS = (2).to_bytes(8, "little") + b"{}"
 Files = Mapping[str, Path | bytes]
 
 
-class Given(NamedTuple):
+class LocalModel(NamedTuple):
     """A local model: the text of its config, its folder, or both."""
 
     config: str | None
     folder: Path | None
 
 
-class OnHub(NamedTuple):
+class HubModel(NamedTuple):
     repository: str
     revision: str | None
     key: str  # the spec key that could name local files instead
 
 
-Origin = Given | OnHub
+Origin = LocalModel | HubModel
 
 
 def origin_of(name: str, revision: str | None, key: str) -> Origin:
     """Return where vLLM would find a model of this name, if it were started on this machine."""
     if os.path.isdir(name):
-        return Given(None, Path(name))
+        return LocalModel(None, Path(name))
     if not _REPOSITORY.fullmatch(name):
-        raise UnknownError(f"{name} is not a folder on this machine", _hint(key))
-    return OnHub(name, revision, key)
+        raise NoVerdictError(f"{name} is not a folder on this machine", _hint(key))
+    return HubModel(name, revision, key)
 
 
 def _hint(key: str) -> str:
@@ -68,7 +68,7 @@ class ModelFinder:
         self._patterns = (*_SMALL, _CODE) if with_code else _SMALL
         self._refresh = refresh
         self._locks: dict[Origin, threading.Lock] = {}
-        self._found: dict[Origin, Files | UnknownError] = {}
+        self._found: dict[Origin, Files | NoVerdictError] = {}
 
     def files(self, origin: Origin, python: Callable[[], str]) -> Files:
         """Return a model's files. `python` gives a Python with the hub's client, and is called on demand."""
@@ -76,14 +76,14 @@ class ModelFinder:
             if origin not in self._found:
                 try:
                     self._found[origin] = self._find(origin, python)
-                except UnknownError as error:
+                except NoVerdictError as error:
                     self._found[origin] = error
-        if isinstance(found := self._found[origin], UnknownError):
+        if isinstance(found := self._found[origin], NoVerdictError):
             raise found
         return found
 
     def _find(self, origin: Origin, python: Callable[[], str]) -> Files:
-        if isinstance(origin, OnHub):
+        if isinstance(origin, HubModel):
             answer = self._from_hub(origin, python)
             weights = dict.fromkeys(answer.get("weights", ()), _NO_WEIGHTS)
             return {**weights, **dict(_matching(Path(answer["folder"]), self._patterns))}
@@ -92,7 +92,7 @@ class ModelFinder:
         files.update(_matching(origin.folder, (*self._patterns, "*.safetensors")) if origin.folder else ())
         return files | ({} if origin.config is None else {"config.json": origin.config.encode()})
 
-    def _from_hub(self, model: OnHub, python: Callable[[], str]) -> Mapping[str, Any]:
+    def _from_hub(self, model: HubModel, python: Callable[[], str]) -> Mapping[str, Any]:
         words = [model.repository, model.revision or "", *self._patterns]
         key = digest([words, os.environ.get("HF_ENDPOINT"), os.environ.get("HF_TOKEN")])
         cached = self._cache / f"{key}.json"
@@ -111,13 +111,13 @@ class ModelFinder:
         if answer.get("status") in _DENIED:
             at = f" at {model.revision}" if model.revision else ""
             hint = f"check the name, set HF_TOKEN if it is gated or private, or {_hint(model.key)}"
-            raise UnknownError(f"the hub has no {model.repository}{at} that this machine may read", hint)
-        raise UnknownError(
+            raise NoVerdictError(f"the hub has no {model.repository}{at} that this machine may read", hint)
+        raise NoVerdictError(
             f"{model.repository} could not be fetched: {answer.get('failure')}", _hint(model.key)
         )
 
 
-def _max_age(answer: Mapping[str, Any], model: OnHub) -> float:
+def _max_age(answer: Mapping[str, Any], model: HubModel) -> float:
     """Return seconds. A commit never changes, a branch or a tag may, and access may be granted any time."""
     if "folder" not in answer:
         return 600

@@ -9,7 +9,7 @@ Verdict = Literal["ok", "tight", "refused", "unknown"]
 Range = tuple[int, int]  # low and high
 
 
-class UnknownError(Exception):
+class NoVerdictError(Exception):
     """Preflight cannot reach a verdict on a launch. The launch may be fine, and the other launches go on."""
 
     def __init__(self, reason: str, hint: str = "") -> None:

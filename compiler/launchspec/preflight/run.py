@@ -20,11 +20,11 @@ from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.lock.entries import is_in_lock
 from launchspec.preflight.dry_input import DryRunInput, dry_run_input
-from launchspec.preflight.dry_runner import DryRunner, Options
-from launchspec.preflight.outcome import Outcome, UnknownError
+from launchspec.preflight.dry_runner import DryRunner, PreflightOptions
+from launchspec.preflight.outcome import NoVerdictError, Outcome
 from launchspec.preflight.spec_positions import positions_of
 from launchspec.preflight.static_checks import recheck
-from launchspec.preflight.suggestions import Change, find_changes
+from launchspec.preflight.suggestions import Suggestion, find_changes
 
 
 class LaunchCase(NamedTuple):
@@ -45,7 +45,7 @@ class Result(NamedTuple):
     case: LaunchCase
     outcome: Outcome
     release: str | None = None
-    changes: Sequence[Change] = ()
+    changes: Sequence[Suggestion] = ()
     findings: Sequence[Problem] = ()  # from the static checks
 
     def to_json(self) -> dict[str, Any]:
@@ -104,7 +104,11 @@ def _each_choice(launch: Launch, chosen: Mapping[str, str]) -> Iterator[Mapping[
 
 
 def preflight(
-    cases: Sequence[LaunchCase], specs: str, options: Options, report: Report, progress: Callable[[str], None]
+    cases: Sequence[LaunchCase],
+    specs: str,
+    options: PreflightOptions,
+    report: Report,
+    progress: Callable[[str], None],
 ) -> list[Result]:
     """Run each case. A launch that already has an error in `report` is refused for that error."""
     errors = {name: p for p in report.problems if p.severity == "error" for name in p.launches}
@@ -152,16 +156,16 @@ def _process_key(launch: Launch) -> tuple[str, tuple[int, ...]]:
     return launch.vllm.release if launch.vllm else "", launch.gpu.card.capability if launch.gpu else ()
 
 
-def _try_case(case: LaunchCase, specs: Path, options: Options, runner: DryRunner) -> Result:
+def _try_case(case: LaunchCase, specs: Path, options: PreflightOptions, runner: DryRunner) -> Result:
     try:
         start = dry_run_input(case.launch, case.values, specs, options.python is not None)
-    except UnknownError as error:
+    except NoVerdictError as error:
         return Result(case, Outcome("unknown", error.reason, error.hint))
     release = runner.pythons.release(start.release)
     outcome = _adjust_for_other_vllm(runner.outcome(start), start, case.launch, release)
     changes = find_changes(start, outcome, runner.outcome) if outcome.verdict in ("refused", "tight") else []
     findings: list[Problem] = []
-    with suppress(UnknownError):
+    with suppress(NoVerdictError):
         findings = recheck(case.launch, case.values, runner.files(start)[start.model])
     return Result(case, outcome, release, changes, findings)
 
@@ -224,7 +228,11 @@ def chosen_launches(specs: str, names: Sequence[str], allow_commands: bool, repo
 
 
 def verdicts_for_bundle(
-    launches: Sequence[Launch], specs: str, options: Options, report: Report, progress: Callable[[str], None]
+    launches: Sequence[Launch],
+    specs: str,
+    options: PreflightOptions,
+    report: Report,
+    progress: Callable[[str], None],
 ) -> dict[str, dict[str, object]]:
     """Return what a manifest records of each launch at its defaults. A reason could name local paths."""
     rows = (

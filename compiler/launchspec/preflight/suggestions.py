@@ -18,7 +18,7 @@ _MOST_SPLITS = 5
 Settings = Mapping[str, int | bool]
 
 
-class Change(NamedTuple):
+class Suggestion(NamedTuple):
     """Settings of `serve` with which the launch passed."""
 
     settings: Settings
@@ -31,13 +31,13 @@ class Change(NamedTuple):
 
 def find_changes(
     start: DryRunInput, failure: Outcome, try_start: Callable[[DryRunInput], Outcome]
-) -> list[Change]:
+) -> list[Suggestion]:
     if failure.stage == "arguments":
         return []
     search = _Search(start, try_start)
     lacks_memory = failure.stage == "memory" or bool(re.search(r"(?i)\bmemory\b", failure.reason))
     weights_fit = failure.activations is not None
-    found: list[Change | None] = []
+    found: list[Suggestion | None] = []
     if (lacks_memory and weights_fit) or re.search(r"max.model.len", failure.reason):
         found.append(search.context(failure.reason))
     if re.search(r"max.num.seqs", failure.reason) or (lacks_memory and weights_fit and not any(found)):
@@ -56,7 +56,7 @@ class _Search:
     def _passes(self, settings: Settings) -> bool:
         return self._try(self._start.changed(settings)).verdict == "ok"
 
-    def context(self, reason: str) -> Change | None:
+    def context(self, reason: str) -> Suggestion | None:
         """Find a context length that fits. With -1, vLLM computes the longest; else use its estimate."""
         estimate = re.search(r"estimated maximum model length is (\d+)", reason)
         longest = self._try(self._start.changed({"max-model-len": -1})).context
@@ -65,10 +65,10 @@ class _Search:
         for length in (int(longest * share) for share in (1, 0.97, 0.8, 0.5)):
             settings = {"max-model-len": length // _SHORTEST_CONTEXT * _SHORTEST_CONTEXT}
             if length >= _SHORTEST_CONTEXT and self._passes(settings):
-                return Change(settings)
+                return Suggestion(settings)
         return None
 
-    def sequences(self, present: int | None) -> Change | None:
+    def sequences(self, present: int | None) -> Suggestion | None:
         """Find by bisection the largest power of two below the present max-num-seqs that passes."""
         below = present or self._start.serve.number("max-num-seqs") or 1024
         sizes = [2**power for power in range(20) if _FEWEST_SEQUENCES <= 2**power < below]
@@ -77,18 +77,18 @@ class _Search:
         while len(sizes) > 1:
             middle = len(sizes) // 2
             sizes = sizes[middle:] if self._passes({"max-num-seqs": sizes[middle]}) else sizes[:middle]
-        return Change({"max-num-seqs": sizes[0]})
+        return Suggestion({"max-num-seqs": sizes[0]})
 
-    def more_gpus(self) -> Change | None:
+    def more_gpus(self) -> Suggestion | None:
         others = self._pipeline * (self._start.serve.number("data-parallel-size") or 1)
         for size in (size for size in (2, 4, 8) if size > self._tensor):
             if self._try(self._start._replace(gpus=None).changed({_TENSOR: size})).verdict == "ok":
-                return Change({_TENSOR: size}, size * others)
+                return Suggestion({_TENSOR: size}, size * others)
         return None
 
-    def other_split(self) -> Change | None:
+    def other_split(self) -> Suggestion | None:
         candidates = islice(self._splits(), _MOST_SPLITS) if self._tensor * self._pipeline > 1 else ()
-        return next((Change(settings) for settings in candidates if self._passes(settings)), None)
+        return next((Suggestion(settings) for settings in candidates if self._passes(settings)), None)
 
     def _splits(self) -> Iterator[Settings]:
         """Yield other ways to split the model over the same GPUs, and then over another number of them."""

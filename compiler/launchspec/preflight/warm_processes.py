@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from launchspec.preflight.outcome import UnknownError
+from launchspec.preflight.outcome import NoVerdictError
 
 Job = Mapping[str, Any]  # as dry/main.py reads it
 
@@ -65,7 +65,7 @@ class _WarmProcess:
     def wait_for_import(self) -> None:
         try:
             self._report = _exchange(self._control, self._first, max(_IMPORT_SECONDS, self._first["seconds"]))
-        except UnknownError as error:
+        except NoVerdictError as error:
             self._report = {"failure": error.reason}
 
     def can_run(self, job: Job) -> bool:
@@ -79,7 +79,7 @@ class _WarmProcess:
 
     def fork(self) -> socket.socket:
         if "failure" in self._report:
-            raise UnknownError(f"vLLM could not be imported: {self._report['failure']}")
+            raise NoVerdictError(f"vLLM could not be imported: {self._report['failure']}")
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(OSError):  # if it has died, the exchange reports that
             socket.send_fds(self._control, [b"."], [theirs.fileno()])
@@ -104,8 +104,8 @@ def _exchange(connection: socket.socket, job: Job, seconds: float) -> dict[str, 
         with connection.makefile("rb") as stream:
             return dict(json.loads(stream.readline()))
     if time.monotonic() - began >= seconds:
-        raise UnknownError(f"it took longer than {seconds:g} s", "allow more with --timeout")
-    raise UnknownError("its process crashed")
+        raise NoVerdictError(f"it took longer than {seconds:g} s", "allow more with --timeout")
+    raise NoVerdictError("its process crashed")
 
 
 class WarmProcesses:
@@ -124,7 +124,7 @@ class WarmProcesses:
         self._importing: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
     def run(self, python: str, job: Job) -> dict[str, Any]:
-        """Run a dry start, and return its answer. A crash or a timeout raises UnknownError."""
+        """Run a dry start, and return its answer. A crash or a timeout raises NoVerdictError."""
         # Jobs that can probably share a warm process wait for it, rather than starting one each.
         with self._importing[python, job["card"]["capability"]]:
             connection = self._fork(python, job) or self._fork_from_new(python, job)
@@ -138,7 +138,7 @@ class WarmProcesses:
     def _fork_from_new(self, python: str, job: Job) -> socket.socket:
         with self._lock:
             if self._closed:
-                raise UnknownError("the run was interrupted")
+                raise NoVerdictError("the run was interrupted")
             process = _WarmProcess(python, job, self._variables, self._scratch)
             self._started.append(process)
         process.wait_for_import()

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from launchspec.base.late_text import Parts, literal_text
 from launchspec.base.memo import Memo
 from launchspec.base.rules import Rule
+from launchspec.pipeline.render.omissions import without_omitted
 from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.render.serve_arguments import Engine
 from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.resolve.launch.nodes import ADDRESS_FLAGS, RANK_FLAGS
-from launchspec.pipeline.resolve.launch.target_options import Omissions
 
 WATCH = "shell/watch.sh.j2"
 # With one of these, vLLM itself carries on without a node.
@@ -57,19 +57,14 @@ class NodeGroup:
         facts = []
         for node in nodes:
             for target in (target for target in node.targets if target.name == name):
-                values, omitted = evaluate(node), Omissions(target)
-                kept = {
-                    section: {
-                        k: v for k, v in getattr(values, section).items() if not omitted.has(section, k)
-                    }
-                    for section in ("env", "serve", "container")
-                }
-                self.engines.append(Engine(node, target, kept["serve"]))
-                texts = [(key, value.text) for section in kept.values() for key, value in section.items()]
+                values = evaluate(without_omitted(node, target))
+                self.engines.append(Engine(node, target, values.serve))
+                sections = values.env, values.serve, values.container
+                texts = [(key, value.text) for section in sections for key, value in section.items()]
                 facts.append((texts, target.options))
-        self.head = next((one for one in self.engines if one.flags and not one.follows), None)
-        coupled = any(one.follows for one in self.engines) and not any(
-            one.flags.is_on(flag) for one in self.engines for flag in _SURVIVING_FLAGS
+        self.head = next((engine for engine in self.engines if engine.flags and not engine.follows), None)
+        coupled = any(engine.follows for engine in self.engines) and not any(
+            engine.flags.is_on(flag) for engine in self.engines for flag in _SURVIVING_FLAGS
         )
         # Empty where the nodes need not restart together.
         self.digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16] if coupled else ""
@@ -107,16 +102,10 @@ class NodeGroup:
         head = self.head_of(engine)
         if not head:
             return None
-        host = engine.parts("master-addr", "127.0.0.1")
+        host, early = engine.parts("master-addr", "127.0.0.1"), engine.parts("master-port", 29501)
         if engine.flags.written("nnodes") in ("", "1"):
-            host = (
-                engine.flags["data-parallel-address"].parts
-                if "data-parallel-address" in engine.flags
-                else host
-            )
-            early: Parts = ()
-        else:
-            early = engine.parts("master-port", 29501)
+            address = engine.flags.get("data-parallel-address")
+            host, early = address.parts if address else host, ()
         port = head.parts(*head.health_port_flag)
         # A variable that only the head reads may be unset on this machine.
         if "uds" in head.flags or (

@@ -12,7 +12,7 @@ from launchspec.pipeline.resolve.launch.target_options import Omissions
 from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS
 
 
-def without_omitted(launch: Launch, target: Target, supported: Collection[str]) -> Launch:
+def without_omitted(launch: Launch, target: Target, supported: Collection[str] = VALUE_SECTIONS) -> Launch:
     """Remove what the target omits from the launch. Any other section that is not `supported` is an error."""
     if target.options.get("omit"):
         omitted = Omissions(target)

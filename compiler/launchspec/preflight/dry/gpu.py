@@ -25,7 +25,7 @@ class _Storage(NamedTuple):
     reference: object  # a weak reference, whose callback runs when the storage is freed
 
 
-class Gpu:
+class StandInGpu:
     """A card's properties, and the tensors that are allocated on it."""
 
     def __init__(self) -> None:
@@ -95,7 +95,7 @@ class Gpu:
         self.peak = self.live
 
 
-GPU = Gpu()
+GPU = StandInGpu()
 
 
 def returning(value: object) -> Callable[..., Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from launchspec.base.late_text import Parts, Variable, literal_text
 from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.tables.json_layout import json_block
 from launchspec.pipeline.resolve.kinds.trace import Prompt, Trace
 
 FORMAT = 1
@@ -30,8 +31,8 @@ def render_all(traces: Mapping[str, Trace]) -> Iterator[Output]:
             "dense_layers": trace.dense_layers,
             "ring": trace.ring,
         }
-        members = ",\n".join(f'  "{key}": {_member(value)}' for key, value in table.items())
-        yield Output(f"trace/{name}.json", f"{{\n{members}\n}}\n".encode(errors="backslashreplace"), trace.at)
+        text = json_block("{}", (f'"{key}": {_member(value)}' for key, value in table.items()), 0)
+        yield Output(f"trace/{name}.json", f"{text}\n".encode(errors="backslashreplace"), trace.at)
 
 
 def _word(parts: Parts) -> str | list[Any]:
@@ -56,13 +57,9 @@ def _prompt(index: int, prompt: Prompt) -> dict[str, Any]:
 
 
 def _member(value: object) -> str:
-    if value and isinstance(value, dict):
-        lines, brackets = [f"{_json(key)}: {_json(item)}" for key, item in value.items()], "{}"
-    elif value and isinstance(value, list):
-        lines, brackets = [_json(item) for item in value], "[]"
-    else:
-        return _json(value)
-    return f"{brackets[0]}\n    " + ",\n    ".join(lines) + f"\n  {brackets[1]}"
+    if isinstance(value, dict):
+        return json_block("{}", (f"{_json(key)}: {_json(item)}" for key, item in value.items()), 1)
+    return json_block("[]", map(_json, value), 1) if isinstance(value, list) else _json(value)
 
 
 def _json(value: object) -> str:

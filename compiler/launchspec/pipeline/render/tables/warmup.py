@@ -1,11 +1,12 @@
-"""Render warmup tables as JSON with one case per line, so that a change reads well in a diff."""
+"""Render warmup tables as JSON, with one case per line."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from launchspec.pipeline.render.output import Output
+from launchspec.pipeline.render.tables.json_layout import json_block
 from launchspec.pipeline.resolve.kinds.warmup import CaseGroup, Table
 
 FORMAT = 1
@@ -22,29 +23,21 @@ def render_table(table: Table) -> bytes:
     members = [
         f'"format": {FORMAT}',
         f'"name": {json.dumps(table.name)}',
-        *([f'"recorded": {_block("{}", facts, 1)}'] if table.recorded else []),
-        f'"backends": {_block("[]", rules, 1)}',
-        f'"groups": {_block("[]", map(_group, table.groups), 1)}',
+        *([f'"recorded": {json_block("{}", facts, 1)}'] if table.recorded else []),
+        f'"backends": {json_block("[]", rules, 1)}',
+        f'"groups": {json_block("[]", map(_group, table.groups), 1)}',
     ]
-    return f"{_block('{}', members, 0)}\n".encode()
+    return f"{json_block('{}', members, 0)}\n".encode()
 
 
 def _group(group: CaseGroup) -> str:
     # Keys are never sorted: Triton tells a kernel's options apart by their order.
     members = [
         f'"name": {json.dumps(group.name)}',
-        f'"kernel": {json.dumps(group.kernel)}'
-        if group.kernel
-        else f'"adapter": {json.dumps(group.adapter)}',
+        f'"{"kernel" if group.kernel else "adapter"}": {json.dumps(group.kernel or group.adapter)}',
         *([f'"seconds": {group.seconds}'] if group.seconds else []),
         f'"shared": {json.dumps(group.shared)}',
-        f'"cases": {_block("[]", map(json.dumps, group.cases), 3)}',
-        f'"guesses": {_block("[]", map(json.dumps, group.guesses), 3)}',
+        f'"cases": {json_block("[]", map(json.dumps, group.cases), 3)}',
+        f'"guesses": {json_block("[]", map(json.dumps, group.guesses), 3)}',
     ]
-    return _block("{}", members, 2)
-
-
-def _block(brackets: str, items: Iterable[str], depth: int) -> str:
-    indent = "  " * depth
-    lines = ",\n".join(f"{indent}  {item}" for item in items)
-    return f"{brackets[0]}\n{lines}\n{indent}{brackets[1]}" if lines else brackets
+    return json_block("{}", members, 2)

@@ -99,14 +99,9 @@ class Writer(BaseWriter):
                         hint="keep it in env: the launcher can read it there too",
                     )
         for name in self._written_names if packed or launch.serve else ():
-            other = (
-                launch.vars.get(name)
-                or launch.switches.get(name)
-                or (None if packed else launch.env.get(name))
-            )
-            other = other or next(
-                (s for _, s in launch.late_settings if any(v.name == name for v in s.variables())), None
-            )
+            exported = None if packed else launch.env.get(name)
+            readers = (s for _, s in launch.late_settings if _reads(s, name))
+            other = launch.vars.get(name) or launch.switches.get(name) or exported or next(readers, None)
             if other and self._writes(name, launch):
                 raise Rule.VARIABLE_CLASH.error(
                     f"the env target writes {name} itself",
@@ -120,9 +115,11 @@ class Writer(BaseWriter):
             return name != self._args.name or bool(launch.serve)
         setting = launch.serve.get(self._mapped[name])
         # A mapped variable may itself be the switch or start-time variable that its argument reads.
-        return setting is not None and (
-            name in launch.vars or not any(v.name == name for v in setting.variables())
-        )
+        return setting is not None and (name in launch.vars or not _reads(setting, name))
+
+
+def _reads(setting: Setting, name: str) -> bool:
+    return any(variable.name == name for variable in setting.variables())
 
 
 def _may_glob(setting: Setting) -> bool:

@@ -153,9 +153,8 @@ def _is_late(parts: Parts) -> bool:
 
 
 def _needs_shell(snapshot: Snapshot) -> bool:
-    return any(_is_late(value.parts) for value in snapshot.env.values()) or any(
-        literal_text(value.parts) is None for value in snapshot.serve.values()
-    )
+    late_env = any(_is_late(value.parts) for value in snapshot.env.values())
+    return late_env or any(literal_text(value.parts) is None for value in snapshot.serve.values())
 
 
 def _assignment(key: str, value: Value, root: str) -> str:

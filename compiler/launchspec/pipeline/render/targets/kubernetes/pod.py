@@ -13,7 +13,7 @@ from launchspec.pipeline.render.omissions import cannot_hold, omit_hint
 from launchspec.pipeline.render.snapshot import Snapshot
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import adds
 from launchspec.pipeline.render.targets.kubernetes.process import escape
-from launchspec.pipeline.render.targets.kubernetes.server import Server
+from launchspec.pipeline.render.targets.kubernetes.server import PodServer
 
 _CLAIM = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?").fullmatch
 _PULL_POLICIES = {
@@ -33,18 +33,17 @@ _ADVICE = {
 class PodSpec:
     """A pod's spec, built from the `container` section and the mounts that are added later."""
 
-    def __init__(self, snapshot: Snapshot, server: Server) -> None:
+    def __init__(self, snapshot: Snapshot, server: PodServer) -> None:
+        target = snapshot.target
         # Service links would give a pod of the Service "vllm" VLLM_PORT=tcp://..., which vLLM reads.
-        self._spec: dict[str, Any] = (
-            {"enableServiceLinks": False} if adds(snapshot.target, "service-links") else {}
-        )
+        self._spec: dict[str, Any] = {"enableServiceLinks": False} if adds(target, "service-links") else {}
         self.container: dict[str, Any] = {"name": "vllm"}
         self._volumes: dict[str, dict[str, Any]] = {}  # by the path in the container
         self._read_only: set[str] = set()
         self._limits: dict[str, Any] = {}
         self._security: dict[str, Any] = {}
         self._shared_memory: dict[str, str] = {"medium": "Memory"}
-        target, gpus = snapshot.target, "all" if adds(snapshot.target, "gpus") else 0
+        gpus = "all" if adds(target, "gpus") else 0
         for key, value in snapshot.container.items():
             data = snapshot.literal_data(value.data, value.at, omit_hint(target, f"container.{key}"))
             try:

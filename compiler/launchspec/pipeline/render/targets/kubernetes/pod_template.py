@@ -15,8 +15,8 @@ from launchspec.pipeline.render.targets.kubernetes.argument_spelling import fill
 from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES, adds
 from launchspec.pipeline.render.targets.kubernetes.patch import patched
 from launchspec.pipeline.render.targets.kubernetes.pod import PodSpec
-from launchspec.pipeline.render.targets.kubernetes.process import Process
-from launchspec.pipeline.render.targets.kubernetes.server import Server
+from launchspec.pipeline.render.targets.kubernetes.process import PodProcess
+from launchspec.pipeline.render.targets.kubernetes.server import PodServer
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 
 RUNTIME_MAP = "launchspec-runtime"
@@ -46,9 +46,10 @@ class PodTemplate:
         """`name` is the prefix of the ConfigMaps' names. `given` are variables that a controller sets."""
         check_container(launch, target, "image")
         self._target = target
+        self.container_name: str = target.options.get("container", {}).get("name", "vllm")
         self._mounts = Mounts(launch, target)
         self.snapshot = self._mounts.snapshot
-        self.server = Server(self.snapshot, nodes)
+        self.server = PodServer(self.snapshot, nodes)
         self._pod = PodSpec(self.snapshot, self.server)
         self._image = target.options.get("bundle-image")
         table_data = self._mount(tables, f"{name}-tables")
@@ -56,7 +57,7 @@ class PodTemplate:
         if launch.cache and (volume := self._mounts.cache_volume()):
             hint = "give the variable a default, or write the path itself"
             self._pod.mount_cache(*(self.snapshot.literal(parts, launch.cache.at, hint) for parts in volume))
-        self._process = Process(self.snapshot, secret, f"{name}-defaults", given)
+        self._process = PodProcess(self.snapshot, secret, f"{name}-defaults", given)
         # vLLM's container, before the options are merged onto it.
         self.container = self._pod.container
         self.container |= self._process.fields
@@ -81,11 +82,6 @@ class PodTemplate:
             yield _RUNTIME_USAGE
         if self._mounts.start_cache and not self._image:
             yield "No ConfigMap holds the start cache. To use it, give the target a bundle-image."
-
-    @property
-    def container_name(self) -> str:
-        name: str = self._target.options.get("container", {}).get("name", "vllm")
-        return name
 
     def build(self, labels: dict[str, str], annotations: dict[str, str]) -> dict[str, Any]:
         """Return the pod template, with the target's options merged in."""

@@ -21,7 +21,7 @@ from launchspec.pipeline.resolve.launch.model import Value
 PREFIX = "SECRET_"
 
 
-class Process:
+class PodProcess:
     def __init__(
         self, snapshot: Snapshot, secret: str, defaults_map: str, given: Collection[str] = ()
     ) -> None:

@@ -19,7 +19,7 @@ _PROBE_SECONDS = 10
 _FIELDS_NEEDING_PORT = "ports", "service", *PROBES
 
 
-class Server:
+class PodServer:
     def __init__(self, snapshot: Snapshot, nodes: Sequence[Launch] = ()) -> None:
         """`nodes` are all nodes of the launch, if it has any."""
         self._snapshot = snapshot
