@@ -78,7 +78,7 @@ def start(folder: Path, step: str, user: str | None) -> dict[str, Any]:
             limits = traffic.Limits([served["id"]], served["max_model_len"], 128, 8192, 100_000)
             driver = traffic.Driver(server, limits)
             outputs = driver.outputs()
-            driver.drive(list(traffic.unlike(limits, SEED, 40)), SEED, lambda text: None)
+            driver.drive(list(traffic.random_rounds(limits, SEED, 40)), SEED, lambda text: None)
             answered = time.time()
         events = read_events(logs["warmup_counts"])
     late = [event["kernel"] for event in events if "timed" not in event["what"] and event["at"] > ready]

@@ -1,4 +1,4 @@
-"""Each final value of a launch, and every line that set it."""
+"""Trace each final value of a launch to the spec lines that set it."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from launchspec.pipeline.resolve.sections.registry import SECTIONS
 
 _SECTIONS = ("switches", *VALUE_SECTIONS, "gpu")
 # These are explained only when they are asked for.
-_OTHERS = tuple(name for name in SECTIONS if name not in (*_SECTIONS, "defaults"))
+_OTHER_SECTIONS = tuple(name for name in SECTIONS if name not in (*_SECTIONS, "defaults"))
 
 
 class Step(NamedTuple):
-    """One line of a spec that had a say in a value."""
+    """One line of a spec that set or changed a value."""
 
     at: Position
     layer: str
@@ -33,56 +33,55 @@ class Explanation(NamedTuple):
     """One key of a launch, with the steps that led to its value."""
 
     key: str
-    value: str | None  # None where it ends up unset
+    value: str | None  # None if it ends up unset
     steps: list[Step]
 
 
 def explain_launch(launch: Launch, key: str | None = None) -> list[Explanation]:
-    """The explanation of every key, or of those that `key` names: a path, a bare name or a section."""
+    """Explain every key, or those that `key` names: a dotted path, a bare name or a section."""
     section, dot, rest = (key or "").partition(".")
-    if section in _OTHERS and (found := _explain_other(launch, (section, *filter(None, rest.split("."))))):
+    asked = (section, *filter(None, rest.split(".")))
+    if section in _OTHER_SECTIONS and (found := _explain_other(launch, asked)):
         return found
     if section == "defaults":
         key = f"switches{dot}{rest}"
     values = evaluate(launch)
     steps = list(_steps(launch))
     keys = list(dict.fromkeys(step.edit.path[:2] for step in steps if len(step.edit.path) > 1))
-    # Naming a card removes the memory and capability of the one before, also where none was given.
-    given = {step.edit.path for step in steps if step.edit.op == "set"}
-    keys = [path for path in keys if path[0] != "gpu" or path in given]
+    # Naming a GPU removes the earlier one's memory and capability, even if never set. Skip those keys.
+    assigned = {step.edit.path for step in steps if step.edit.op == "set"}
+    keys = [path for path in keys if path[0] != "gpu" or path in assigned]
     keys.sort(key=lambda path: _SECTIONS.index(path[0]))
     return [
-        Explanation(
-            ".".join(path), _final(launch, values, path), [s for s in steps if _concerns(s.edit, path)]
-        )
-        for path in (_select(key, keys, steps, launch.layers) if key else keys)
+        Explanation(".".join(path), _final_value(launch, values, path), _affecting(steps, path))
+        for path in (_select_keys(key, keys, steps, launch.layers) if key else keys)
     ]
 
 
 def _explain_other(launch: Launch, path: Path) -> list[Explanation]:
-    """The explanation of a section that no switch can change, or of a key in it."""
+    """Explain a section that no switch can change, or one key in it."""
     section = path[0]
     edits = ((layer, edit) for layer in launch.layers for edit in layer.edits if edit.path[0] == section)
     steps = [Step(edit.key_at, str(layer), edit) for layer, edit in edits]
     entries = Merger().apply({}, launch.layers).get(section, EMPTY).entries
     if path in (("targets",), ("nodes",)):
         names = [target.name for target in launch.targets] if section == "targets" else list(entries)
-        named = (step for step in steps if len(step.edit.path) <= 2 and _concerns(step.edit, path))
+        named = (step for step in _affecting(steps, path) if len(step.edit.path) <= 2)
         lines = {(step.at.file, step.at.line): step for step in named}
         return [Explanation(section, " ".join(names), list(lines.values()))] if names or lines else []
     if path == ("pairs-with",) and launch.pairs_with:
         return [Explanation(section, launch.pairs_with.name, [s for s in steps if s.edit.op != "open"])]
     written = dict.fromkeys(step.edit.path[:2] for step in steps if step.edit.path[1:2] not in ((), ("",)))
     found = []
-    for one in [path] if path[1:] else written:
-        if any(step.edit.path[: len(one)] == one for step in steps):
-            data = data_at(settle(entries[one[1]].data), one[2:]) if one[1] in entries else ABSENT
-            own = [step for step in steps if _concerns(step.edit, one)]
-            found.append(Explanation(".".join(one).removesuffix(".all"), _spelled(data), own))
+    for key in [path] if path[1:] else written:
+        if any(step.edit.path[: len(key)] == key for step in steps):
+            data = data_at(settle(entries[key[1]].data), key[2:]) if key[1] in entries else ABSENT
+            name = ".".join(key).removesuffix(".all")
+            found.append(Explanation(name, _as_text(data), _affecting(steps, key)))
     return found
 
 
-def _spelled(data: Any) -> str | None:
+def _as_text(data: Any) -> str | None:
     if data is ABSENT:
         return None
     if isinstance(data, Deferred):
@@ -91,7 +90,7 @@ def _spelled(data: Any) -> str | None:
 
 
 def _steps(launch: Launch) -> Iterator[Step]:
-    """The launch's steps, in the order applied. Of a switch, only those that decide its default."""
+    """Yield the launch's steps in the order applied. For a switch, only those that decide its default."""
     for layer in launch.layers:
         for edit in layer.edits:
             if edit.path[0] == "defaults" and len(edit.path) == 2:
@@ -101,8 +100,8 @@ def _steps(launch: Launch) -> Iterator[Step]:
             ):
                 yield Step(edit.key_at, str(layer), edit)
     for name, switch in launch.switches.items():
-        own = [edit for layer in launch.layers for edit in layer.edits if edit.path[:2] == ("switches", name)]
-        places = {edit.at for edit in own}
+        edits = (edit for layer in launch.layers for edit in layer.edits)
+        places = {edit.at for edit in edits if edit.path[:2] == ("switches", name)}
         for layer in launch.layers:
             for edit in layer.edits:
                 if edit.at == switch.default_at and edit.path[0] in VALUE_SECTIONS:
@@ -114,13 +113,18 @@ def _steps(launch: Launch) -> Iterator[Step]:
                 yield from (Step(edit.key_at, label, edit) for edit in setting.edits if edit.at in places)
 
 
-def _concerns(edit: Edit, path: Path) -> bool:
+def _affects(edit: Edit, path: Path) -> bool:
+    """Check whether the edit changes the value at `path`, a part of it, or something that contains it."""
     if edit.op == "open" and len(edit.path) < max(2, len(path)):
         return False
     return edit.path[: len(path)] == path[: len(edit.path)]
 
 
-def _select(key: str, keys: list[Path], steps: list[Step], layers: Sequence[Layer]) -> list[Path]:
+def _affecting(steps: list[Step], path: Path) -> list[Step]:
+    return [step for step in steps if _affects(step.edit, path)]
+
+
+def _select_keys(key: str, keys: list[Path], steps: list[Step], layers: Sequence[Layer]) -> list[Path]:
     section, _, rest = key.partition(".")
     spellings = [(section, rest)] if rest else []
     spellings += [(name, key) for name in _SECTIONS]
@@ -128,20 +132,20 @@ def _select(key: str, keys: list[Path], steps: list[Step], layers: Sequence[Laye
     found = [path for path in paths if path[:2] in keys] or [path for path in keys if path[0] == key]
     if not found:
         options = [".".join(path) if rest else path[1] for path in keys]
-        options += (edit.name for layer in layers for edit in layer.edits if edit.path[0] in _OTHERS)
+        options += (edit.name for layer in layers for edit in layer.edits if edit.path[0] in _OTHER_SECTIONS)
         raise Rule.UNKNOWN_NAME.error(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
     for path in found:
-        if not any(_concerns(step.edit, path) for step in steps):
+        if not _affecting(steps, path):
             options = [step.edit.name for step in steps if step.edit.path[:2] == path[:2]]
             raise Rule.UNKNOWN_NAME.error(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
     return found
 
 
-def _final(launch: Launch, values: Evaluated, path: Path) -> str | None:
+def _final_value(launch: Launch, values: Evaluated, path: Path) -> str | None:
     if path[0] == "gpu":
-        edits = [edit for layer in launch.layers for edit in layer.edits if _concerns(edit, path)]
+        edits = [edit for layer in launch.layers for edit in layer.edits if _affects(edit, path)]
         return str(edits[-1].data) if edits and edits[-1].op == "set" else None
     if path[0] == "switches":
         return values.switches.get(path[1])
     value = getattr(values, path[0]).get(path[1])
-    return _spelled(data_at(value.data, path[2:]) if value else ABSENT)
+    return _as_text(data_at(value.data, path[2:]) if value else ABSENT)

@@ -1,4 +1,4 @@
-"""Start a small working project in the current folder."""
+"""Create a small working project in the current folder."""
 
 from __future__ import annotations
 
@@ -18,16 +18,16 @@ from launchspec.pipeline.write.drift_report import folder_options
 SCHEMA_FILE = "launchspec.schema.json"
 
 
-class Placed(NamedTuple):
+class ProjectFile(NamedTuple):
     """A file that a new project needs, or its specs folder."""
 
     path: str
-    written: bool  # or else it was there, and is kept
+    written: bool  # False if it already existed, and was kept
     to_add: str = ""  # what a kept file lacks
 
 
-def start_project(specs: str, out: str) -> list[Placed]:
-    """Write those of a project's files that are not there yet, and say what became of each."""
+def start_project(specs: str, out: str) -> list[ProjectFile]:
+    """Write the project files that do not exist yet, and return the outcome for each."""
     values = {
         "generate": generate_command(specs, out),
         "out": out,
@@ -39,26 +39,26 @@ def start_project(specs: str, out: str) -> list[Placed]:
     folder = Folder(specs)
     templates = Templates(folder)
     if has_specs(folder):
-        placed = [Placed(specs, written=False)]
+        files = [ProjectFile(specs, written=False)]
     else:
         text = templates.render("init/launches.yaml.j2", values)
-        placed = [_create(os.path.join(specs, "launches.yaml"), text)]
+        files = [_create(os.path.join(specs, "launches.yaml"), text)]
     if not os.path.lexists(SCHEMA_FILE):
-        placed.append(_create(SCHEMA_FILE, schema_text(specs)))
+        files.append(_create(SCHEMA_FILE, schema_text(specs)))
     for path in "Makefile", ".pre-commit-config.yaml", ".gitattributes":
         text = templates.render(f"init/{path.lstrip('.')}.j2", values)
         if os.path.lexists(path):
-            placed.append(Placed(path, False, "" if b"launchspec" in Path(path).read_bytes() else text))
+            files.append(ProjectFile(path, False, "" if b"launchspec" in Path(path).read_bytes() else text))
         else:
-            placed.append(_create(path, text))
-    return placed
+            files.append(_create(path, text))
+    return files
 
 
 def generate_command(specs: str, out: str) -> str:
-    """What follows `launchspec` to generate a project in these folders."""
+    """Return the arguments of `launchspec` that generate a project in these folders."""
     return shlex.join(["generate", *folder_options(specs, out)])
 
 
-def _create(path: str, text: str) -> Placed:
+def _create(path: str, text: str) -> ProjectFile:
     replace_file(path, text.encode(), exclusive=True)
-    return Placed(path, written=True)
+    return ProjectFile(path, written=True)

@@ -122,7 +122,7 @@ def test_each_damaged_blob_is_found(release):
 
 
 def test_it_replaces_its_own_image_and_spares_all_else(release):
-    assert "is no image layout" in release.run("bundle", "--oci", "specs").err
+    assert "is not an image layout" in release.run("bundle", "--oci", "specs").err
     image(release)
     image(release, "oci", "--version", "2+b")
     assert len(os.listdir(release.root / "oci/blobs/sha256")) == 3
@@ -142,7 +142,7 @@ def test_a_cache_may_be_larger_than_the_rest_of_a_bundle_but_holds_no_link(relea
     (release.root / "cache/link").symlink_to("../specs")
     assert "cannot hold cache/link" in release.run("bundle", "--oci", "oci", "--cache", "cache").err
     shutil.rmtree(release.root / "cache")
-    assert "is no folder" in release.run("bundle", "--oci", "oci", "--cache", "cache").err
+    assert "is not a folder" in release.run("bundle", "--oci", "oci", "--cache", "cache").err
     assert not (release.root / "oci").exists()
 
 

@@ -37,7 +37,7 @@ def test_gzip_and_tar_read_an_archive_of_several_members(monkeypatch, size):
 def test_similar_files_take_little_room():
     body = random.Random(0).randbytes(2000).hex().encode()
     data = b"".join(b"LABEL=launch-%d\n%s" % (number, body) for number in range(100))
-    assert len(pack.member(data)) < len(data) / 20
+    assert len(packed("top", {"a": File(data)}, 1)) < len(data) / 20
 
 
 def test_the_bytes_of_an_archive_are_the_same_on_every_machine():

@@ -181,7 +181,7 @@ def ignored_spec(project):
     [
         (lambda p: edit(p, "specs/a.yaml", "mtp", "eagle"), "specs/a.yaml: it was changed"),
         (hidden_from_git_status, "specs/words.txt: it was changed"),
-        (ignored_spec, "specs/local.yaml: the commit does not hold it"),
+        (ignored_spec, "specs/local.yaml: it is not in the commit"),
         (lambda p: (p.root / "specs/release.yaml").unlink(), "specs/release.yaml: it was deleted"),
         (lambda p: p.write("templates/env.j2", "{{ header }}\n"), "templates/env.j2: the commit does not"),
     ],
@@ -210,7 +210,7 @@ def test_a_file_that_a_link_brings_from_outside_is_uncommitted(release, tmp_path
     words = release.root / "specs/words.txt"
     words.symlink_to(words.rename(tmp_path_factory.mktemp("outside") / "words.txt"))
     commit(release)
-    assert "specs/words.txt: the commit does not hold it" in refusal(release).err
+    assert "specs/words.txt: it is not in the commit" in refusal(release).err
 
 
 def test_files_that_no_spec_reads_may_be_uncommitted(release):

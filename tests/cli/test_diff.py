@@ -71,7 +71,10 @@ def test_two_bundles_give_release_notes_without_the_specs(release):
     assert notes.startswith(f"## Release notes: `prod 1.1` (`commit {head[:12]}`), since `prod 1.0`")
     assert "### In 2 launches: `pinned`, `plain`\n\n- `vars.OVERLAYS`: gains `probe`\n" in notes
     (top / "launch/plain.env").write_text("")
-    assert "is not as it was packed (changed: launch/plain.env)" in release.run("diff", "old.tar.gz", top).err
+    assert (
+        "was changed after it was packed (changed: launch/plain.env)"
+        in release.run("diff", "old.tar.gz", top).err
+    )
 
 
 def test_json_and_the_exit_status(release):
@@ -184,7 +187,7 @@ def test_names_of_both_launches_and_branches_need_as(release):
         (["plain", "HEAD"], "plain is a launch, and HEAD is a git revision"),
         (["HEAD", "b.tar.gz"], "HEAD is a git revision, and b.tar.gz is a bundle"),
         (["a.tar.gz", "b.tar.gz"], "a.tar.gz: No such file"),
-        (["HEAD~9"], '"HEAD~9" is no launch, git revision or bundle'),
+        (["HEAD~9"], '"HEAD~9" is not a launch, git revision or bundle'),
         (["HEAD~9"], "in a shallow clone"),
         (["specs/a.yaml", "specs/tables.yaml"], "it is a path: name a launch"),
         (["HEAD..nowhere"], '"nowhere" is not a git revision'),

@@ -10,8 +10,7 @@ import tempfile
 import pytest
 
 import stand_in_vllm
-from launchspec.record import traffic
-from launchspec.record.server import reason, serving
+from launchspec.record.server import serving
 
 pytestmark = pytest.mark.torch
 
@@ -179,42 +178,3 @@ def test_a_machine_without_vllm_is_told_where_to_record(project):
     project.generate(LAUNCH)
     done = project.run("record", "m", "--command", "no-such-vllm serve")
     assert (done.code, "record where vLLM is installed" in done.err) == (2, True)
-
-
-@pytest.mark.parametrize(
-    ("context", "sequences", "step"), [(32768, 128, 8192), (16, 1, 16), (2048, 1024, 512)]
-)
-def test_the_traffic_reaches_the_limits_and_every_sampling_in_batches(context, sequences, step):
-    limits = traffic.Limits(["m"], context, sequences, step, 1024)
-    requests = [request for one in traffic.thorough(limits) for request in one]
-    assert {1, context} <= {length for request in requests for length in request.lengths}
-    assert {1, sequences} <= {len(request.lengths) for request in requests}
-    for kind in traffic.SAMPLING:
-        assert {1, min(9, sequences)} <= {len(one.lengths) for one in requests if one.sampling == kind}
-    other = [request for one in traffic.unlike(limits, 1) for request in one]
-    assert sum(request in requests for request in other) < len(other) / 4
-
-
-@pytest.mark.parametrize(
-    ("log", "expected"),
-    [
-        (
-            "(EngineCore pid=7) ERROR 12-29 06:49:34 [core.py:1] torch.OutOfMemoryError: CUDA out of memory\n"
-            "(APIServer pid=1) RuntimeError: Engine core initialization failed. See root cause above.\n",
-            "torch.OutOfMemoryError: CUDA out of memory",
-        ),
-        (
-            "(APIServer pid=1) pydantic_core.ValidationError: 1 validation error for ModelConfig\n"
-            "(APIServer pid=1)   Value error, max_model_len is too long [type=value_error, input=x]\n",
-            "pydantic_core.ValidationError: 1 validation error for ModelConfig "
-            "Value error, max_model_len is too long",
-        ),
-        (
-            "usage: vllm\nvllm: error: unrecognized arguments: --x\n",
-            "vllm: error: unrecognized arguments: --x",
-        ),
-        ("loading\nKilled\n\n", "Killed"),
-    ],
-)
-def test_the_reason_is_the_cause_and_not_its_echo(log, expected):
-    assert reason(log) == expected

@@ -117,7 +117,7 @@ def test_a_manifest_that_cannot_be_used_is_refused(release, top, fields, words):
 
 
 def test_what_is_no_bundle(release):
-    assert "generated is no bundle" in release.run("verify", "generated").err
+    assert "generated is not a bundle" in release.run("verify", "generated").err
     assert "absent.tar.gz: No such file" in release.run("verify", "absent.tar.gz").err
 
 

@@ -3,7 +3,7 @@
 import json
 
 from launchspec import compile_project
-from launchspec.bundle.launch_records import encode_meaning
+from launchspec.bundle.launch_records import encode_launches
 from launchspec.diff import snapshot
 from launchspec.diff.comparison import compare_snapshots
 
@@ -38,7 +38,7 @@ STORED = {
 def bundled(project, text):
     project.write("specs/a.yaml", text)
     launches = compile_project(project.root / "specs")[0].launches.values()
-    return snapshot.of_bundle("new", encode_meaning(launches, {}), {}, "")
+    return snapshot.of_bundle("new", encode_launches(launches, {}), {}, "")
 
 
 def paths(old, new):

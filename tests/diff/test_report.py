@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from launchspec.diff.comparison import Comparison, Group
+from launchspec.diff.comparison import ChangeGroup, Comparison
 from launchspec.diff.report import Diff, Side, as_markdown, as_text
 from launchspec.diff.value_changes import Change
 
@@ -33,7 +33,10 @@ def diff_of(text):
         Change(("env", text), "changed", text, {"$expand": text}, ((text, text),)),
         Change(("vars", "A"), "items-added", new=[text, text]),
     ]
-    groups = [Group("launch", "added", [text], [], []), Group("warmup", "changed", [text], changes, [text])]
+    groups = [
+        ChangeGroup("launch", "added", [text], [], []),
+        ChangeGroup("warmup", "changed", [text], changes, [text]),
+    ]
     return Diff("bundles", Side(text, text), Side(text), Comparison(groups, [text], []))
 
 
@@ -65,7 +68,7 @@ def test_a_code_span_holds_the_exact_text(name):
 
 def test_long_values_are_cut_to_where_they_differ():
     change = Change(("serve", "chat-template"), "changed", *(f"{'a' * 900}{x}{'b' * 900}" for x in "XY"))
-    groups = [Group("launch", "changed", ["a"], [change], [])]
+    groups = [ChangeGroup("launch", "changed", ["a"], [change], [])]
     line = as_text(Diff("launches", Side("a"), Side("b"), Comparison(groups, [], []))).splitlines()[-1]
     assert "aXb" in line
     assert "aYb" in line

@@ -1,1 +1,1 @@
-"""Release bundles: packing, signing and checking them. The pipeline never imports this."""
+"""Pack, sign, read and verify release bundles."""

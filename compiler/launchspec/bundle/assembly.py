@@ -1,4 +1,4 @@
-"""What goes in a bundle."""
+"""Select the files that go into a bundle, and build its manifest."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from launchspec.base.late_text import Variable
 from launchspec.base.problems import Report
 from launchspec.base.rules import Rule
 from launchspec.base.source import Source
-from launchspec.bundle.contents import MANIFEST, RUNTIME, SUMS, File, Files, is_safe
+from launchspec.bundle.contents import RUNTIME, File, Files, is_safe_path
 from launchspec.bundle.manifest import Manifest
 from launchspec.bundle.provenance import Provenance
 from launchspec.pipeline.render.output import Output
@@ -27,23 +27,23 @@ _PLUGIN = "[vllm.general_plugins]\nlaunchspec = launchspec_runtime.plugin:regist
 
 
 def generated_files(launches: Sequence[Launch], source: Source, outputs: Sequence[Output]) -> Files:
-    """The files of these launches and of the tables that they use, out of a project's `outputs`."""
+    """Select, from a project's `outputs`, the files of these launches and of the tables that they use."""
     report = Report()
-    own = {output.path for output in render_launches(launches, source, report)}
+    launch_files = {output.path for output in render_launches(launches, source, report)}
     report.raise_if_errors()
-    named = {path for launch in launches for path in _paths_under_root(launch)}
-    folders = tuple(f"{path}/" for path in named)
+    tables = {path for launch in launches for path in _paths_under_root(launch)}
+    folders = tuple(f"{path}/" for path in tables)
     files = {}
     for output in outputs:
-        if output.path in own or output.path in named or output.path.startswith(folders):
-            if not is_safe(output.path):
+        if output.path in launch_files or output.path in tables or output.path.startswith(folders):
+            if not is_safe_path(output.path):
                 raise Rule.BAD_BUNDLE.error(f"a bundle cannot hold the path {output.path!r}", output.origin)
             files[output.path] = File(output.content, output.executable)
     return files
 
 
 def _paths_under_root(launch: Launch) -> Iterator[str]:
-    """The paths below ${LAUNCHSPEC_ROOT} in its values, so that a table named there comes along too."""
+    """Yield the paths under ${LAUNCHSPEC_ROOT} in a launch's values, so that those tables are packed."""
     for _, setting in launch.late_settings:
         for parts in (case.value.parts for case in setting.cases if case.value):
             for part, following in pairwise(parts):
@@ -52,7 +52,7 @@ def _paths_under_root(launch: Launch) -> Iterator[str]:
 
 
 def runtime_files(package: Path) -> Files:
-    """The package with its entry point, so that vLLM finds the plugin once the folder is on PYTHONPATH."""
+    """Return the runtime package with its entry point, so that vLLM finds the plugin on PYTHONPATH."""
     info = f"{RUNTIME}/{package.name}-{__version__}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: launchspec-runtime\nVersion: {__version__}\n"
     return {
@@ -66,7 +66,7 @@ def runtime_files(package: Path) -> Files:
     }
 
 
-def describe(bundle: Bundle, origin: Provenance, launches: Sequence[Launch], files: Files) -> Manifest:
+def build_manifest(bundle: Bundle, origin: Provenance, launches: Sequence[Launch], files: Files) -> Manifest:
     dirty = bool(origin.uncommitted)
     by_commit = f"{origin.commit[:12]}{'-dirty' if dirty else ''}" if origin.commit else "dirty"
     return Manifest(
@@ -77,7 +77,7 @@ def describe(bundle: Bundle, origin: Provenance, launches: Sequence[Launch], fil
         commit_time=origin.time,
         dirty=dirty,
         launchspec=__version__,
-        launches={launch.stem: _needs(launch) for launch in launches},
+        launches={launch.stem: _requirements(launch) for launch in launches},
         files={
             path: {"sha256": file.digest, "executable": file.executable}
             for path, file in sorted(files.items())
@@ -85,12 +85,8 @@ def describe(bundle: Bundle, origin: Provenance, launches: Sequence[Launch], fil
     )
 
 
-def manifest_files(manifest: Manifest) -> Files:
-    encoded = manifest.encode()
-    return {MANIFEST: File(encoded), SUMS: File(manifest.sums(encoded))}
-
-
-def _needs(launch: Launch) -> Mapping[str, Any]:
+def _requirements(launch: Launch) -> Mapping[str, Any]:
+    """Return a launch's entry in the manifest: the versions, device class and models that it needs."""
     choice, serve = launch.kernels, evaluate(launch).serve
     models = {choice.repo: choice.revision} if choice and choice.repo else {}
     # vLLM loads the revision that it is given, whichever one the kernel choices were recorded with.
@@ -107,10 +103,10 @@ def _needs(launch: Launch) -> Mapping[str, Any]:
 
 
 def _references(launch: Launch) -> Iterator[dict[str, Any]]:
-    """Each model and image, with the commit or digest that it is held to or, failing that, was locked at."""
+    """Describe each model and image, with the commit or digest that it is pinned to or was locked at."""
     locked = {(role, name): resolved for role, name, resolved in launch.locked}
     for role, name, revision, pinned in dict.fromkeys(
-        (*one[:3], one.is_pinned) for one in references(launch)
+        (*found[:3], found.is_pinned) for found in references(launch)
     ):
         name, _, digest = name.partition("@") if pinned else (name, "", "")
         resolved = (digest or revision) if pinned else locked.get((role, name))

@@ -1,4 +1,4 @@
-"""Make a bundle: from committed specs to an archive on disk."""
+"""Build a bundle from committed specs, and write it as an archive or an OCI image."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from launchspec.base.problems import Report, SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder
 from launchspec.bundle import assembly, signing
-from launchspec.bundle.contents import MEANING, SIGNATURE, SUMS, File
-from launchspec.bundle.launch_records import encode_meaning
+from launchspec.bundle.contents import LAUNCHES, MANIFEST, SIGNATURE, SUMS, File
+from launchspec.bundle.launch_records import encode_launches
 from launchspec.bundle.manifest import Manifest
 from launchspec.bundle.oci import NO_DATE, check_destination, write_layout
 from launchspec.bundle.pack import pack
@@ -28,10 +28,10 @@ from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.project import Project
 from launchspec.pipeline.write.compare import Comparison, compare
 
-Verdicts = Mapping[str, Mapping[str, object]]  # by a launch's stem
+Verdicts = Mapping[str, Mapping[str, object]]  # preflight's, by launch or <launch>.<node>
 
 
-class Packed(NamedTuple):
+class PackedBundle(NamedTuple):
     """A bundle that was written."""
 
     manifest: Manifest
@@ -58,11 +58,11 @@ def make_bundle(
     oci: str | None = None,
     architecture: str = "amd64",
     cache: str | None = None,
-) -> Packed | Comparison | Provenance | None:
-    """Write the archive `output` and the image layout `oci`, or return what stands in the way.
+) -> PackedBundle | Comparison | Provenance | None:
+    """Write the archive `output` and the image layout `oci`, or return the reason for writing nothing.
 
-    That is a Comparison where the folder `out` has drifted, and a Provenance where no commit holds the specs.
-    `preflight` gives what the manifest records of each launch. Where it gives None, so does this.
+    The reason is a Comparison if the folder `out` has drifted, a Provenance if the specs are not committed,
+    and None if `preflight` returned None instead of the verdicts to store in the manifest.
     """
     if not (output or oci):
         raise Rule.USAGE.error(
@@ -76,7 +76,7 @@ def make_bundle(
     project, outputs = compile_project(source, allow_commands, strict=strict)
     for problem in project.warnings:
         warnings.add(problem)
-    bundle, key = _chosen(project, name, version), _signing_key(key, sign, specs)
+    bundle, key = _select_bundle(project, name, version), _signing_key(key, sign, specs)
     comparison = compare(outputs, out)
     if comparison.drift:
         return comparison
@@ -84,13 +84,13 @@ def make_bundle(
     cached = {} if cache is None else cache_files(cache)
     missing = Report()
     cached |= start_caches(launches, out, cached, missing)
-    doubts = [*release_warnings(launches, bundle.version).problems, *missing.problems]
-    if strict and doubts:
-        hint = "put each right, or silence it in a layer with allow: [NAME]"
-        raise SpecError([*doubts, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
-    for problem in doubts:
+    release_problems = [*release_warnings(launches, bundle.version), *missing.problems]
+    if strict and release_problems:
+        hint = "fix each one, or silence it in a layer with allow: [NAME]"
+        raise SpecError([*release_problems, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
+    for problem in release_problems:
         warnings.add(problem)
-    # Recorded anew, so that the bundle tells of no template that only other launches use.
+    # Render from a fresh source, so that the bundle lists no template that only other launches use.
     rendering = RecordingSource(Folder(specs))
     files = assembly.generated_files(launches, rendering, outputs)
     origin = provenance_of(source, {Path(out, path): file.content for path, file in files.items()})
@@ -101,26 +101,30 @@ def make_bundle(
     if verdicts is None:
         return None
 
-    files[MEANING] = File(encode_meaning(launches, rendering.templates()))
+    files[LAUNCHES] = File(encode_launches(launches, rendering.templates()))
     if any(launch.needs_runtime for launch in launches):
         files |= assembly.runtime_files(Path(launchspec_runtime.__file__).parent)
     files |= cached
-    manifest = assembly.describe(bundle, origin, launches, files)
-    judged = {stem: {**manifest.launches[stem], "preflight": verdict} for stem, verdict in verdicts.items()}
-    manifest = manifest._replace(launches={**manifest.launches, **judged})
-    files |= assembly.manifest_files(manifest)
+    manifest = assembly.build_manifest(bundle, origin, launches, files)
+    with_verdicts = {
+        stem: {**manifest.launches[stem], "preflight": verdict} for stem, verdict in verdicts.items()
+    }
+    manifest = manifest._replace(launches={**manifest.launches, **with_verdicts})
+    encoded = manifest.encode()
+    files |= {MANIFEST: File(encoded), SUMS: File(manifest.sums(encoded))}
     if key:
         files[SIGNATURE] = File(signing.sign(files[SUMS].content, key))
     time, checksum = origin.time or NO_DATE, None
-    with contextlib.ExitStack() as unfinished:
+    # The archive is put in place only if the image is written too.
+    with contextlib.ExitStack() as pending:
         if output:
-            stream = unfinished.enter_context(replacing(output))
+            stream = pending.enter_context(replacing(output))
             checksum = pack(stream, f"{manifest.name}-{manifest.version}", files, time).packed.hexdigest()
         digest = write_layout(oci, manifest, files, time, architecture) if oci else None
-    return Packed(manifest, len(files), checksum, bool(key), digest)
+    return PackedBundle(manifest, len(files), checksum, bool(key), digest)
 
 
-def _chosen(project: Project, name: str | None, version: str | None) -> Bundle:
+def _select_bundle(project: Project, name: str | None, version: str | None) -> Bundle:
     bundles = project.bundles
     if name is not None and name not in bundles:
         hint = suggest(name, bundles, "no document has kind: bundle; leave the name out to pack every launch")
@@ -131,8 +135,8 @@ def _chosen(project: Project, name: str | None, version: str | None) -> Bundle:
     if not project.launches:
         hint = "add a document with kind: launch"
         raise Rule.BAD_BUNDLE.error(f"{project.source.name} has no launch to pack", hint=hint)
-    every = Bundle("all", tuple(sorted(project.launches)))
-    bundle = bundles[name] if name else next(iter(bundles.values()), every)
+    all_launches = Bundle("all", tuple(sorted(project.launches)))
+    bundle = bundles[name] if name else next(iter(bundles.values()), all_launches)
     if version is None:
         return bundle
     check_version(version)

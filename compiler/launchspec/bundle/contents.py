@@ -1,4 +1,4 @@
-"""The files of a bundle, and the limits that hold for writing and reading one alike."""
+"""The names and files in a bundle, and the size limits for writing and reading one."""
 
 from __future__ import annotations
 
@@ -8,26 +8,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 from launchspec.base.rules import Rule
+from launchspec.pipeline.resolve.sections.cache import START_FOLDER
 
 MANIFEST = "manifest.json"
 SUMS = "SHA256SUMS"
 SIGNATURE = "SHA256SUMS.sig"
-MEANING = "launches.json"
+LAUNCHES = "launches.json"
 RUNTIME = "runtime"
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_BYTES = 256 * 2**20
 MAX_ENTRIES = 100_000
+MAX_CACHE_BYTES = 16 * 2**30  # in addition to MAX_BYTES
 
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\\]|(^|/)(\.{0,2}|\.git)(/|\Z)", re.IGNORECASE).search
 
 
 class File(NamedTuple):
-    """One file of a bundle. A start cache's files may be large, so their content is never held."""
+    """One file of a bundle. A start cache's files may be large, so they are never held in memory."""
 
     content: bytes
     executable: bool = False
-    checksum: str | None = None  # set where `content` is not held
+    checksum: str | None = None  # set only if `content` is not held in memory
     path: Path | None = None  # where such a file is on disk
 
     @classmethod
@@ -39,30 +41,48 @@ class File(NamedTuple):
 
     @property
     def digest(self) -> str:
-        return self.checksum or hashlib.sha256(self.content).hexdigest()
+        return self.checksum or sha256(self.content)
 
 
-Files = dict[str, File]  # by POSIX path from the bundle's top
+Files = dict[str, File]  # by POSIX path from the bundle's root
 
 
-def is_safe(path: str) -> bool:
-    """Whether it names one place below the top, on any system, and fits on a line of SHA256SUMS."""
+def is_safe_path(path: str) -> bool:
+    """Check that the path stays inside the bundle on any system, and fits on a line of SHA256SUMS."""
     return len(path) <= 1024 and not _UNSAFE(path)
 
 
+def is_cached(path: str) -> bool:
+    """Check whether the path is in the bundle's cache folder."""
+    return path.startswith(f"{START_FOLDER}/")
+
+
+def check_cache_size(name: str, size: int) -> None:
+    if size > MAX_CACHE_BYTES:
+        raise Rule.PAST_LIMIT.error(f"{name} has more than {MAX_CACHE_BYTES >> 30} GiB of cache")
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 def printable(text: str) -> str:
-    """The text, escaped where need be: what a bundle holds must not get to steer a terminal."""
+    """Escape the text if it has control characters, so that a bundle cannot control the terminal."""
     return text if text.isprintable() else ascii(text)
 
 
-class Budget:
-    """What is left of a bundle's limits. Entries count by their stated size, before they are read."""
+class SizeBudget:
+    """A running check of a bundle's size limits. An entry counts by its stated size, before it is read."""
 
     def __init__(self, bundle: str) -> None:
         self._bundle = bundle
-        self._bytes = self._entries = 0
+        self._bytes = self._cache_bytes = self._entries = 0
 
-    def spend(self, path: str, size: int) -> None:
+    def spend(self, path: str, size: int, in_cache: bool = False) -> None:
+        if in_cache:
+            self._cache_bytes += size
+            check_cache_size(self._bundle, self._cache_bytes)
+            size = 0
         self._bytes += size
         self._entries += 1
         if size > MAX_FILE_BYTES:

@@ -1,47 +1,47 @@
-"""manifest.json, and SHA256SUMS, which covers it and every other file but the signature."""
+"""Write and parse manifest.json, and SHA256SUMS, which lists every file but itself and the signature."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from launchspec.base.rules import Rule
-from launchspec.bundle.contents import MANIFEST, SIGNATURE, SUMS, is_safe, printable
+from launchspec.bundle.contents import MANIFEST, SIGNATURE, SUMS, is_safe_path, printable, sha256
 from launchspec.pipeline.validate.validator import Validator
 
 FORMAT = 1
-LATEST_TIME = 2**33 - 1  # what a tar header holds
+LATEST_TIME = 2**33 - 1  # the largest time that fits in a tar header
 
-_TEXT_OR_NULL = {"type": ["string", "null"]}
+TEXT_OR_NULL = {"type": ["string", "null"]}
 
 
-def _record(**fields: object) -> dict[str, Any]:
+def object_shape(**fields: object) -> dict[str, Any]:
+    """Return the JSON Schema of an object that has all these fields."""
     return {"type": "object", "required": list(fields), "properties": fields}
 
 
-def _mapping(values: object) -> dict[str, Any]:
+def mapping_shape(values: object) -> dict[str, Any]:
     return {"type": "object", "additionalProperties": values}
 
 
-_SHAPE = _record(
+_SHAPE = object_shape(
     name={"type": "string"},
     version={"type": "string"},
     doc={"type": "string"},
-    commit=_TEXT_OR_NULL,
+    commit=TEXT_OR_NULL,
     commit_time={"type": ["integer", "null"], "minimum": 0, "maximum": LATEST_TIME},
     dirty={"type": "boolean"},
     launchspec={"type": "string"},
-    launches=_mapping(
-        _record(
-            **dict.fromkeys(("vllm", "fla", "triton", "device"), _TEXT_OR_NULL),
-            models=_mapping(_TEXT_OR_NULL),
+    launches=mapping_shape(
+        object_shape(
+            **dict.fromkeys(("vllm", "fla", "triton", "device"), TEXT_OR_NULL),
+            models=mapping_shape(TEXT_OR_NULL),
         )
     ),
-    files=_mapping(
-        _record(sha256={"type": "string", "pattern": "^[0-9a-f]{64}$"}, executable={"type": "boolean"})
+    files=mapping_shape(
+        object_shape(sha256={"type": "string", "pattern": "^[0-9a-f]{64}$"}, executable={"type": "boolean"})
     ),
 )
 
@@ -54,7 +54,7 @@ class Manifest(NamedTuple):
     doc: str
     commit: str | None
     commit_time: int | None
-    dirty: bool  # the commit does not hold these specs
+    dirty: bool  # the specs were not committed
     launchspec: str
     launches: Mapping[str, Mapping[str, Any]]
     files: Mapping[str, Mapping[str, Any]]
@@ -76,18 +76,21 @@ class Manifest(NamedTuple):
         return f"{json.dumps({'format': FORMAT, **self._asdict()}, indent=2)}\n".encode()
 
     def sums(self, encoded: bytes) -> bytes:
-        """SHA256SUMS, given this manifest's own bytes."""
+        """Return the content of SHA256SUMS, given the manifest's own bytes."""
         digests = {path: entry["sha256"] for path, entry in self.files.items()} | {MANIFEST: sha256(encoded)}
         return "".join(f"{digests[path]}  {path}\n" for path in sorted(digests)).encode()
 
 
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 def listed_manifest_digest(sums: bytes) -> str | None:
+    """Find the manifest's checksum in SHA256SUMS."""
     found = re.search(rb"^([0-9a-f]{64})  manifest\.json$", sums, re.MULTILINE)
     return found[1].decode() if found else None
+
+
+def refuse_newer_format(subject: str, found: object, supported: int) -> None:
+    if type(found) is int and found > supported:
+        message = f"{subject} of format {found}, and this launchspec reads format {supported}"
+        raise Rule.NEWER_FORMAT.error(message, hint="upgrade launchspec")
 
 
 def parse_manifest(content: bytes, bundle: str) -> Manifest:
@@ -96,17 +99,13 @@ def parse_manifest(content: bytes, bundle: str) -> Manifest:
     except (ValueError, RecursionError):
         data = None
     version = data.get("format") if isinstance(data, dict) else None
-    if type(version) is int and version > FORMAT:
-        raise Rule.NEWER_FORMAT.error(
-            f"{bundle} is a bundle of format {version}, and this launchspec reads format {FORMAT}",
-            hint="upgrade launchspec",
-        )
+    refuse_newer_format(f"{bundle} is a bundle", version, FORMAT)
     if version != FORMAT or not Validator(_SHAPE).is_valid(data):
         raise Rule.BAD_BUNDLE.error(
-            f"{bundle} is no bundle: its {MANIFEST} is not one that launchspec writes"
+            f"{bundle} is not a bundle: its {MANIFEST} is not one that launchspec writes"
         )
     for path in data["files"]:
-        if not is_safe(path) or not path.isprintable() or path in (MANIFEST, SUMS, SIGNATURE):
+        if not is_safe_path(path) or not path.isprintable() or path in (MANIFEST, SUMS, SIGNATURE):
             raise Rule.BAD_BUNDLE.error(
                 f"{bundle} is refused: its manifest lists the path {printable(path[:200])}"
             )

@@ -10,36 +10,31 @@ from typing import IO, cast
 
 import deflate
 
-from launchspec.bundle.contents import Budget, Files
+from launchspec.bundle.contents import Files, SizeBudget
 
+# libdeflate compresses whole buffers only, so the output is a series of gzip members of this much input.
 _MEMBER_BYTES = 16 * 2**20
 _LEVEL = 6
 
 
-def member(data: bytes | bytearray) -> bytes:
-    return bytes(deflate.gzip_compress(data, _LEVEL))
-
-
 class Compressor:
-    """A file to write to, which keeps the checksum of what went in and of what came out."""
+    """A gzip stream that keeps the checksums of its input (`plain`) and its output (`packed`)."""
 
     def __init__(self, out: IO[bytes]) -> None:
         self._out = out
-        self._waiting = bytearray()
+        self._buffer = bytearray()
         self.plain, self.packed = hashlib.sha256(), hashlib.sha256()
 
     def write(self, data: bytes) -> None:
         self.plain.update(data)
-        self._waiting += data
-        while len(self._waiting) > _MEMBER_BYTES:
-            self._emit()
+        self._buffer += data
+        while len(self._buffer) > _MEMBER_BYTES:
+            self.write_member()
 
-    def close(self) -> None:
-        self._emit()
-
-    def _emit(self) -> None:
-        packed = member(self._waiting[:_MEMBER_BYTES])
-        del self._waiting[:_MEMBER_BYTES]
+    def write_member(self) -> None:
+        """Compress the start of the buffer, and write it as one gzip member."""
+        packed = bytes(deflate.gzip_compress(self._buffer[:_MEMBER_BYTES], _LEVEL))
+        del self._buffer[:_MEMBER_BYTES]
         self.packed.update(packed)
         self._out.write(packed)
 
@@ -48,7 +43,7 @@ def pack(out: IO[bytes], top: str, files: Files, time: int) -> Compressor:
     """Write the archive, with every entry below `top` and dated `time`. The result has its checksums."""
     placed = {PurePosixPath(top, path): file for path, file in files.items()}
     folders = {folder for path in placed for folder in path.parents[:-1]}
-    budget, compressor = Budget(top or "the image"), Compressor(out)
+    budget, compressor = SizeBudget(top or "the image"), Compressor(out)
     stream = cast(IO[bytes], compressor)
     with tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT, encoding="utf-8") as archive:
         for path in sorted({*placed, *folders}, key=lambda path: path.parts):
@@ -62,5 +57,5 @@ def pack(out: IO[bytes], top: str, files: Files, time: int) -> Compressor:
                 entry.size = source.seek(0, io.SEEK_END)
                 source.seek(0)
                 archive.addfile(entry, source)
-    compressor.close()
+    compressor.write_member()
     return compressor

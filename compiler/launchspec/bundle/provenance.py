@@ -1,7 +1,7 @@
-"""Whether the specs that were compiled are those of a commit.
+"""Check that the compiled specs are committed.
 
-What the compiler read is compared with the commit itself. `git status` would pass an ignored file, a
-link out of the repository and a file marked assume-unchanged.
+The files that the compiler read are compared with the commit itself. `git status` would miss an ignored
+file, a link out of the repository and a file marked assume-unchanged.
 """
 
 from __future__ import annotations
@@ -22,22 +22,22 @@ from launchspec.pipeline.resolve.lock.entries import is_in_lock
 
 
 class Provenance(NamedTuple):
-    """The commit that specs come from, and what of them it does not hold."""
+    """The commit that the specs come from, and how they differ from it."""
 
     commit: str | None
     time: int | None
-    uncommitted: list[str]  # a line for people about each
+    uncommitted: list[str]  # a message for each file that differs
 
 
 def provenance_of(specs: RecordingSource, outputs: Mapping[Path, bytes]) -> Provenance:
-    """The provenance of what was read. `outputs` are the bundle's generated files, by place on disk."""
+    """Compare the specs that were read with HEAD. `outputs` has the bundle's generated files, by path."""
     try:
         head = GitRevision(specs.name, "HEAD")
     except SpecError as error:
         return Provenance(None, None, [f"{specs.name}: it is in no git commit ({error.problems[0].message})"])
     texts = dict(specs.texts)
     if specs.ran_commands:
-        # What a command printed is in the commit only as generated files.
+        # A $command's output can be committed only as generated files, so those must be committed too.
         top = Path(specs.name).resolve()
         texts |= {
             os.path.relpath(path.resolve(), top): decode(str(path), content).text
@@ -59,7 +59,7 @@ def _differences(
             if head.read(path).text != text:
                 yield path, "it was changed since the commit"
         except SpecError:
-            yield path, "the commit does not hold it"
+            yield path, "it is not in the commit"
     for under, present in listings.items():
         for path in set(head.files(under)).difference(present):
             if (path.lower().endswith(".j2") or is_in_lock(path)) if under else is_yaml(path):

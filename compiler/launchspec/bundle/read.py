@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gzip
 import hashlib
 import os
@@ -16,16 +15,24 @@ from pathlib import Path
 from typing import NoReturn
 
 from launchspec.base.rules import Rule
-from launchspec.bundle.contents import MANIFEST, SUMS, Budget, File, Files, is_safe, printable
-from launchspec.bundle.start_cache import check_size, is_cached
+from launchspec.bundle.contents import (
+    MANIFEST,
+    SUMS,
+    File,
+    Files,
+    SizeBudget,
+    is_cached,
+    is_safe_path,
+    printable,
+)
 
 _BLOCK = tarfile.BLOCKSIZE
 _MAX_EXTENSION_BYTES = 4096
 _MAX_PADDING_BYTES = 2**20
 _MAX_DEPTH = 32
-_HARMLESS_RECORDS = {b"mtime", b"atime", b"ctime", b"uid", b"gid", b"uname", b"gname", b"comment"}
-_RECORD = re.compile(rb"([1-9][0-9]{0,3}) ([^=\n]+)=([^\n]*)\n").fullmatch
-_KINDS = {
+_HARMLESS_PAX_KEYS = {b"mtime", b"atime", b"ctime", b"uid", b"gid", b"uname", b"gname", b"comment"}
+_PAX_RECORD = re.compile(rb"([1-9][0-9]{0,3}) ([^=\n]+)=([^\n]*)\n").fullmatch
+_REFUSED_TYPES = {
     tarfile.SYMTYPE: "a symbolic link",
     tarfile.LNKTYPE: "a hard link",
     tarfile.CHRTYPE: "a device",
@@ -36,35 +43,22 @@ _KINDS = {
 
 
 def read_archive(path: str) -> Files:
-    reader = _Reader(path, has_top=True)
-    with _opened(path) as stream:
-        reader.read(stream)
-    return reader.below_top()
+    """Read the files of a .tar.gz, by their paths below its one top folder."""
+    reader = _TarReader(path, has_top=True)
+    reader.read(path)
+    return reader.files_below_top()
 
 
-def _read_layers(image: str, paths: Sequence[str]) -> Files:
-    """The files of an image, in which no layer may replace another's."""
-    reader = _Reader(image, has_top=False)
+def read_layers(image: str, paths: Sequence[str]) -> Files:
+    """Read the files of an image's layers. No layer may replace a file of another."""
+    reader = _TarReader(image, has_top=False)
     for path in paths:
-        with _opened(path) as stream:
-            reader.read(stream)
+        reader.read(path)
     return reader.files
 
 
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[gzip.GzipFile]:
-    try:
-        with gzip.open(path) as stream:
-            yield stream
-    except (gzip.BadGzipFile, EOFError, zlib.error, tarfile.HeaderError) as error:
-        raise Rule.BAD_BUNDLE.error(
-            f"{path} is not a whole .tar.gz: {printable(str(error))}",
-            hint="if it is a bundle, it was cut short or damaged: fetch it again",
-        ) from None
-
-
-class _Reader:
-    """One pass over the entries of an archive, or of an image's layers."""
+class _TarReader:
+    """A strict reader that makes one pass over an archive, or over an image's layers."""
 
     _stream: gzip.GzipFile
 
@@ -73,22 +67,28 @@ class _Reader:
         self._has_top = has_top
         self.files: Files = {}
         self._tops: set[str] = set()
-        self._cache_bytes = 0
-        self._budget = Budget(name)
-        self._is_folder: dict[str, bool] = {}  # by folded path, with the folders that entries imply
+        self._budget = SizeBudget(name)
+        self._is_folder: dict[str, bool] = {}  # by case-folded path, including implied parent folders
         self._listed: set[str] = set()
 
-    def read(self, stream: gzip.GzipFile) -> None:
-        self._stream = stream
+    def read(self, archive: str) -> None:
+        try:
+            with gzip.open(archive) as self._stream:
+                self._read_files()
+        except (gzip.BadGzipFile, EOFError, zlib.error, tarfile.HeaderError) as error:
+            raise Rule.BAD_BUNDLE.error(
+                f"{archive} is not a whole .tar.gz: {printable(str(error))}",
+                hint="if it is a bundle, it was cut short or damaged: fetch it again",
+            ) from None
+
+    def _read_files(self) -> None:
         for entry in self._entries():
             path = entry.name.removeprefix("./")
             self._check(path, entry)
             top, _, below = path.partition("/")
             self._tops.add(top)
             in_cache = is_cached(path) or (self._has_top and is_cached(below))
-            self._cache_bytes += entry.size * in_cache
-            check_size(self._name, self._cache_bytes)
-            self._budget.spend(path, 0 if in_cache else entry.size)
+            self._budget.spend(path, entry.size, in_cache)
             executable = bool(entry.mode & 0o100)
             if in_cache and not entry.isdir():
                 self.files[path] = File(b"", executable, self._digest(entry.size))
@@ -98,10 +98,10 @@ class _Reader:
         if len(padding) > _MAX_PADDING_BYTES or padding.strip(b"\0"):
             self._refuse("there is data after its last entry")
 
-    def below_top(self) -> Files:
+    def files_below_top(self) -> Files:
         files, tops = self.files, self._tops
         if MANIFEST in files or SUMS in files:
-            return files  # packed again from inside its folder
+            return files  # it was repacked from inside its folder
         tops.discard(".")
         if len(tops) > 1 or not tops.isdisjoint(files):
             listed = ", ".join(map(printable, sorted(tops)[:4]))
@@ -123,7 +123,7 @@ class _Reader:
         if not block.strip(b"\0"):
             return None
         entry = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
-        # Tars differ on a path prefix outside the POSIX format, and on sizes that are not plain octal.
+        # Tar programs disagree on a path prefix outside the POSIX format, and on sizes that are not octal.
         stray_prefix = block[345] and block[257:265] != tarfile.POSIX_MAGIC
         if stray_prefix or not re.fullmatch(rb" *[0-7]+[ \0]*", block[124:136]):
             self._refuse(f"the header of {printable(entry.name)} is irregular, or states a huge size")
@@ -137,30 +137,30 @@ class _Reader:
             return data.removesuffix(b"\0").decode(errors="surrogateescape")
         name = None
         for line in data.splitlines(keepends=True):
-            record = _RECORD(line)
+            record = _PAX_RECORD(line)
             if not record or int(record[1]) != len(line):
                 self._refuse("an extended header is malformed")
             if record[2] == b"path" and name is None:
                 name = record[3].decode(errors="surrogateescape")
-            elif record[2] not in _HARMLESS_RECORDS:
+            elif record[2] not in _HARMLESS_PAX_KEYS:
                 self._refuse(f"an extended header sets {printable(record[2].decode('latin-1'))}")
         return name
 
     def _check(self, path: str, entry: tarfile.TarInfo) -> None:
         shown = printable(entry.name[:200])
         if entry.type not in (tarfile.REGTYPE, tarfile.AREGTYPE, tarfile.DIRTYPE):
-            self._refuse(f"{shown} is {_KINDS.get(entry.type, 'neither a file nor a folder')}")
+            self._refuse(f"{shown} is {_REFUSED_TYPES.get(entry.type, 'neither a file nor a folder')}")
         if entry.isdir() and entry.size:
             self._refuse(f"the folder {shown} has content of its own")
         if entry.isdir() and path == ".":
             return
         if path.startswith("/") or ".." in path.split("/"):
             self._refuse(f"the path {shown} leaves the bundle")
-        if not is_safe(path) or path.count("/") > _MAX_DEPTH:
-            self._refuse(f"{shown} is no plain path")
+        if not is_safe_path(path) or path.count("/") > _MAX_DEPTH:
+            self._refuse(f"{shown} is not a plain path")
         if entry.mode & 0o6000 and not entry.isdir():
             self._refuse(f"{shown} is set-user-ID or set-group-ID")
-        # Where a file system ignores case or accents' spelling, such entries overwrite each other too.
+        # On some file systems, names that differ only in case or Unicode form overwrite each other.
         folded = unicodedata.normalize("NFC", path).casefold()
         if folded in self._listed:
             self._refuse(f"it holds {shown} twice")
@@ -193,8 +193,8 @@ class _Reader:
         )
 
 
-def top_of(folder: str) -> str | None:
-    """The bundle that is this folder, or that is all it holds, as after `tar -x -C`."""
+def bundle_root(folder: str) -> str | None:
+    """Find the bundle in a folder: the folder itself, or its only subfolder, as after `tar -x -C`."""
     names = os.listdir(folder)
     if MANIFEST in names or SUMS in names:
         return folder
@@ -203,10 +203,10 @@ def top_of(folder: str) -> str | None:
 
 
 def read_folder(top: str) -> tuple[Files, list[str]]:
-    """The folder's regular files, and the paths of whatever is neither a file nor a folder."""
-    budget = Budget(top)
+    """Return the folder's regular files, and the paths of its links and special files."""
+    budget = SizeBudget(top)
     files: Files = {}
-    irregular, cache_bytes = [], 0
+    irregular = []
     prefixes = [""]
     while prefixes:
         prefix = prefixes.pop()
@@ -214,9 +214,8 @@ def read_folder(top: str) -> tuple[Files, list[str]]:
             path = prefix + name
             status = os.lstat(os.path.join(top, path))
             regular = stat.S_ISREG(status.st_mode)
-            budget.spend(path, status.st_size if regular and not is_cached(path) else 0)
+            budget.spend(path, status.st_size if regular else 0, is_cached(path))
             if regular and is_cached(path):
-                check_size(top, cache_bytes := cache_bytes + status.st_size)
                 files[path] = File.on_disk(Path(top, path))
             elif regular:
                 files[path] = File(Path(top, path).read_bytes(), bool(status.st_mode & 0o100))

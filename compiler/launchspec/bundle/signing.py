@@ -1,4 +1,4 @@
-"""SSH signatures over SHA256SUMS, made and checked with `ssh-keygen -Y` as git does for commits."""
+"""Sign SHA256SUMS and check its signature with `ssh-keygen -Y`, as git does for commits."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.source import read_file
 
-# It is signed along with the text, so a signature made for git or for files is no bundle's.
+# Signed along with the text, so that a signature made for git or for files is not valid for a bundle.
 NAMESPACE = "launchspec"
 
 
@@ -27,7 +27,7 @@ class Signer(NamedTuple):
     """Who signed a bundle."""
 
     key: str  # its fingerprint
-    principal: str | None = None  # None where no allowed signers were consulted
+    principal: str | None = None  # None if no list of allowed signers was checked
 
 
 class Trust(NamedTuple):
@@ -38,6 +38,7 @@ class Trust(NamedTuple):
 
 
 def git_setting(name: str, folder: str = ".") -> str | None:
+    """Return a value from git's config, with ~ expanded, or None if it is not set."""
     # A downloaded folder could pose as a bare repository, and so choose whom to trust.
     try:
         found = git(folder, "-c", "safe.bareRepository=explicit", "config", "--type=path", "--get", name)
@@ -47,9 +48,9 @@ def git_setting(name: str, folder: str = ".") -> str | None:
 
 
 def sign(message: bytes, key: str) -> bytes:
-    """The message's signature. `key` is a private key's file, or a public key that ssh-agent can sign for.
+    """Return the message's signature.
 
-    A public key may be a file or text.
+    `key` is a private key's file, or the file or text of a public key that ssh-agent holds.
     """
     with tempfile.TemporaryDirectory() as scratch:
         if key.startswith(("key::", "ssh-")) and not os.path.exists(key):
@@ -59,7 +60,7 @@ def sign(message: bytes, key: str) -> bytes:
             raise Rule.SIGNING_FAILED.error(
                 f"cannot read the signing key {key}", hint="name the file of an SSH key"
             )
-        # From a file, so that standard input stays free for a passphrase.
+        # Sign a file, so that standard input stays free for a passphrase.
         text = Path(scratch, "message")
         text.write_bytes(message)
         done = _keygen("sign", "-n", NAMESPACE, "-f", file, text)
@@ -72,7 +73,7 @@ def sign(message: bytes, key: str) -> bytes:
 
 
 def check_signature(message: bytes, signature: bytes, trust: Trust | None, signed_at: int | None) -> Signer:
-    """The signer, or BadSignature. As in git, a key must have been valid at the commit's time."""
+    """Return the signer, or raise BadSignature. As in git, the key must be valid at the commit's time."""
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "signature")
         file.write_bytes(signature)
@@ -94,9 +95,9 @@ def check_signature(message: bytes, signature: bytes, trust: Trust | None, signe
             done = _keygen("verify", "-n", NAMESPACE, "-I", principal, *options, *revoked, message=message)
             if not done.returncode:
                 return signer._replace(principal=principal)
-        said = _keygen_output(done).replace(str(allowed), trust.allowed_signers)
-        refuser = " or ".join(filter(None, trust))
-        raise BadSignature(f"the key {signer.key} is not accepted by {refuser} ({said})")
+        output = _keygen_output(done).replace(str(allowed), trust.allowed_signers)
+        key_lists = " or ".join(filter(None, trust))
+        raise BadSignature(f"the key {signer.key} is not accepted by {key_lists} ({output})")
 
 
 def _keygen(*arguments: str | Path, message: bytes | None = None) -> subprocess.CompletedProcess[bytes]:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from typing import Any, NamedTuple
 
 from launchspec.base.problems import suggest
 from launchspec.base.rules import Rule
 from launchspec.bundle.contents import MANIFEST, SIGNATURE, printable
-from launchspec.bundle.integrity import Checked, Finding, check_bundle
+from launchspec.bundle.integrity import CheckedBundle, Finding, check_bundle
 from launchspec.bundle.manifest import Manifest
 from launchspec.bundle.signing import BadSignature, Signer, Trust, check_signature, git_setting
 from launchspec_runtime.pins import environment
 
-# A field of the manifest: what people call it, and the distributions that can provide it.
-_NEEDS = {
+# For each field of a launch in the manifest: its name in messages, and the packages that can provide it.
+_HOST_FIELDS = {
     "vllm": ("vLLM", ("vllm",)),
     "fla": ("FLA", ("fla-core", "flash-linear-attention")),
     "triton": ("Triton", ("triton", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm")),
@@ -26,50 +26,14 @@ _NEEDS = {
 Launches = Mapping[str, Mapping[str, Any]]
 
 
-def survey_host(launches: Launches, device_class: Callable[[], str]) -> dict[str, str | None]:
-    """What this host has, for the fields that some launch pins."""
-    return {
-        field: _installed(distributions) if distributions else device_class()
-        for field, (_, distributions) in _NEEDS.items()
-        if any(launch[field] for launch in launches.values())
-    }
-
-
-def mismatches(launches: Launches, host: Mapping[str, str | None]) -> Iterator[Finding]:
-    for field, found in host.items():
-        wanting: dict[str, list[str]] = {}
-        for stem, launch in launches.items():
-            if launch[field] and _release(launch[field]) != _release(found or ""):
-                wanting.setdefault(launch[field], []).append(stem)
-        for wanted, (first, *rest) in wanting.items():
-            who = f"{first} and {len(rest)} more need" if rest else f"{first} needs"
-            yield Finding(
-                "host", None, f"{who} {_NEEDS[field][0]} {wanted}, and this host has {found or 'none'}"
-            )
-
-
-def describe_host(host: Mapping[str, str | None]) -> str:
-    return ", ".join(f"{_NEEDS[field][0]} {found}" for field, found in host.items())
-
-
-def _installed(distributions: tuple[str, ...]) -> str | None:
-    versions = (found.version for name in distributions for found in metadata.distributions(name=name))
-    return next(versions, None)
-
-
-def _release(version: str) -> str:
-    """The version without a label such as +cu128 or .post1, which `vllm:` drops too."""
-    return version.partition("+")[0].partition(".post")[0]
-
-
 class Verification(NamedTuple):
-    """What verifying a bundle found. It has passed where there are no findings."""
+    """The result of verifying a bundle. It has passed if there are no findings."""
 
-    checked: Checked
+    checked: CheckedBundle
     findings: list[Finding]  # those about its files, and then the others
-    trust: Trust | None  # None where no signer was required
+    trust: Trust | None  # None if no signer was required
     signer: Signer | None
-    host: dict[str, str | None] | None  # None where the host was not checked
+    host: dict[str, str | None] | None  # None if the host was not checked
 
 
 def verify_bundle(
@@ -81,8 +45,8 @@ def verify_bundle(
     check_host: bool = False,
     launches: Sequence[str] = (),
 ) -> Verification:
-    """The verification of an archive or a folder. Naming `launches` checks the host, for those alone."""
-    trust = _trust(signed, allowed_signers, revoked_keys)
+    """Verify an archive, a folder or an image layout. With `launches`, check the host for only those."""
+    trust = _required_trust(signed, allowed_signers, revoked_keys)
     checked = check_bundle(path)
     findings = list(checked.findings)
     signer = host = None
@@ -91,17 +55,17 @@ def verify_bundle(
         findings += (Finding("extra", cached, reason) for cached in checked.bytecode)
     if checked.manifest:
         try:
-            signer = _signer(checked, checked.manifest, trust)
+            signer = _check_signer(checked, checked.manifest, trust)
         except BadSignature as error:
             findings.append(Finding("signature", None, str(error)))
         if check_host or launches:
-            needs = _launches(checked.manifest, launches)
-            host = survey_host(needs, _device_class)
+            needs = _select_launches(checked.manifest, launches)
+            host = _survey_host(needs)
             findings += mismatches(needs, host)
     return Verification(checked, findings, trust, signer, host)
 
 
-def _trust(signed: bool, allowed: str | None, revoked: str | None) -> Trust | None:
+def _required_trust(signed: bool, allowed: str | None, revoked: str | None) -> Trust | None:
     if not signed and allowed is None and revoked is None:
         return None
     if allowed is None and (allowed := git_setting("gpg.ssh.allowedSignersFile")) is None:
@@ -116,17 +80,17 @@ def _trust(signed: bool, allowed: str | None, revoked: str | None) -> Trust | No
     return trust
 
 
-def _signer(checked: Checked, manifest: Manifest, trust: Trust | None) -> Signer | None:
+def _check_signer(checked: CheckedBundle, manifest: Manifest, trust: Trust | None) -> Signer | None:
     if SIGNATURE not in checked.files:
         if trust:
             raise BadSignature("the bundle is not signed")
         return None
-    # The sums that the files were held to, whatever the file of that name says.
+    # Use the sums that the files were checked against, not the bundle's own SHA256SUMS file.
     sums = manifest.sums(checked.files[MANIFEST].content)
     return check_signature(sums, checked.files[SIGNATURE].content, trust, manifest.commit_time)
 
 
-def _launches(manifest: Manifest, names: Sequence[str]) -> Launches:
+def _select_launches(manifest: Manifest, names: Sequence[str]) -> Launches:
     for name in names:
         if name not in manifest.launches:
             hint = suggest(name, map(printable, manifest.launches))
@@ -134,9 +98,45 @@ def _launches(manifest: Manifest, names: Sequence[str]) -> Launches:
     return {name: manifest.launches[name] for name in names or manifest.launches}
 
 
+def _survey_host(launches: Launches) -> dict[str, str | None]:
+    """Look up this host's value for each field that some launch pins."""
+    return {
+        field: _installed_version(distributions) if distributions else _device_class()
+        for field, (_, distributions) in _HOST_FIELDS.items()
+        if any(launch[field] for launch in launches.values())
+    }
+
+
+def mismatches(launches: Launches, host: Mapping[str, str | None]) -> Iterator[Finding]:
+    """Yield a finding for each version or device class that launches need and this host lacks."""
+    for field, found in host.items():
+        launches_by_need: dict[str, list[str]] = {}
+        for stem, launch in launches.items():
+            if launch[field] and _release(launch[field]) != _release(found or ""):
+                launches_by_need.setdefault(launch[field], []).append(stem)
+        for wanted, (first, *rest) in launches_by_need.items():
+            who = f"{first} and {len(rest)} more need" if rest else f"{first} needs"
+            reason = f"{who} {_HOST_FIELDS[field][0]} {wanted}, and this host has {found or 'none'}"
+            yield Finding("host", None, reason)
+
+
+def describe_host(host: Mapping[str, str | None]) -> str:
+    return ", ".join(f"{_HOST_FIELDS[field][0]} {found}" for field, found in host.items())
+
+
+def _installed_version(distributions: tuple[str, ...]) -> str | None:
+    versions = (found.version for name in distributions for found in metadata.distributions(name=name))
+    return next(versions, None)
+
+
+def _release(version: str) -> str:
+    """Strip a label such as +cu128 or .post1 from a version, as `vllm:` does."""
+    return version.partition("+")[0].partition(".post")[0]
+
+
 def _device_class() -> str:
     try:
         return environment.describe("triton")["device"]
-    # Triton may be absent, and its drivers fail each in a way of its own.
+    # Triton may be missing, and each of its drivers raises a different exception.
     except Exception as error:
         return f"no GPU that Triton can use ({str(error).partition(chr(10))[0][:200]})"

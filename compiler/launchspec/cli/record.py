@@ -15,7 +15,7 @@ from launchspec.base.phrases import count
 from launchspec.cli.flags import add_format, add_out, add_set, add_specs, values_to_set, whole_number
 from launchspec.cli.printing.problems import printed_warnings
 from launchspec.cli.printing.results import print_json, print_progress
-from launchspec.record.launch import Options, Outcome, record_launch
+from launchspec.record.launch import RecordOptions, RecordResult, record_launch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +29,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--command",
         type=shlex.split,
-        default=Options().command,
+        default=RecordOptions().command,
         metavar="WORDS",
         help="the command that takes the launch's arguments (default: vllm serve)",
     )
     parser.add_argument(
         "--checks",
         type=whole_number(most=10),
-        default=Options().checks,
+        default=RecordOptions().checks,
         metavar="N",
         help="the most starts to check the recording with; each adds what it finds missing (default: "
         "%(default)s)",
@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
         type=whole_number(most=86400),
-        default=Options().timeout,
+        default=RecordOptions().timeout,
         metavar="SECONDS",
         help="the time limit for each start and each request (default: %(default)s)",
     )
@@ -60,31 +60,33 @@ def run(args: argparse.Namespace) -> int:
         minutes, seconds = divmod(int(time.monotonic() - began), 60)
         print_progress(f"[{minutes}:{seconds:02}] {text}")
 
-    given, command = values_to_set(args), args.command or Options().command
-    options = Options(given, command, args.start_cache, args.checks, args.timeout, args.allow_commands)
+    overrides, command = values_to_set(args), args.command or RecordOptions().command
+    options = RecordOptions(
+        overrides, command, args.start_cache, args.checks, args.timeout, args.allow_commands
+    )
     # Treat these as Ctrl-C: the server runs in its own session, so it would survive and keep the GPU.
     signals = signal.SIGTERM, signal.SIGHUP
     before = {number: signal.signal(number, signal.default_int_handler) for number in signals}
     try:
         with printed_warnings() as warnings:
-            outcome = record_launch(args.launch, args.specs, args.out, options, warnings, progress)
+            result = record_launch(args.launch, args.specs, args.out, options, warnings, progress)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
     if args.format == "json":
-        print_json({"ok": outcome.passed, **outcome._asdict()})
+        print_json({"ok": result.passed, **result._asdict()})
     else:
-        _print(outcome)
-    return int(not outcome.passed)
+        _print(result)
+    return int(not result.passed)
 
 
-def _print(outcome: Outcome) -> None:
-    for line in *(f"wrote {file}" for file in outcome.files), *outcome.failures:
+def _print(result: RecordResult) -> None:
+    for line in *(f"wrote {file}" for file in result.files), *result.failures:
         print(line)
-    print(f"{count(outcome.pinned, 'kernel')} pinned, and {count(outcome.cases, 'case')} to warm")
-    outputs = "equal" if outcome.outputs_equal else "different"
-    found = f"{count(outcome.timings, 'timing')}, {count(len(outcome.late), 'late compile')}"
+    print(f"{count(result.pinned, 'kernel')} pinned, and {count(result.cases, 'case')} to warm")
+    outputs = "equal" if result.outputs_equal else "different"
+    found = f"{count(result.timings, 'timing')}, {count(len(result.late), 'late compile')}"
     print(f"under other traffic: {found}, and {outputs} greedy outputs")
-    if outcome.timings or outcome.late:
-        print("the recording has these now, but no start has checked that; --checks allows more")
+    if result.timings or result.late:
+        print("these were added to the recording, but no start has checked them; raise --checks")
     print("write the launch files with: launchspec generate")

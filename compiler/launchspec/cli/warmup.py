@@ -15,7 +15,7 @@ from launchspec.cli.printing.results import print_json
 from launchspec.cli.workload_flags import add_workload, workload_command
 from launchspec.record.observe import exit_status
 from launchspec.record.warmup import record_warmup, verify_warmup
-from launchspec.record.warmup_tables import generated_tables, no_rule_for, plan_warmup, warm_tables
+from launchspec.record.warmup_tables import generated_tables, plan_warmup, unmatched_note, warm_tables
 from launchspec_runtime.warmup.learning import MAX_GUESSES
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.table import Group, Parameters, tables_from_environment
@@ -147,7 +147,7 @@ def _run(args: argparse.Namespace) -> int:
     With --device it needs no GPU, so it can run in an image build. Exits 1 if a case fails.
     """
     tables = list(generated_tables(args.tables or tables_from_environment(), args.out).values())
-    if note := no_rule_for(args.backends, tables):
+    if note := unmatched_note(args.backends, tables):
         print(f"note: {note}", file=sys.stderr)
     model = Model(tuple(args.backends), args.max_num_batched_tokens, args.sliding_window)
     outcome = warm_tables(tables, model, device=args.device, cache=args.cache, jobs=args.jobs)
@@ -230,23 +230,23 @@ def _verify(args: argparse.Namespace) -> int:
 
     Exits 1 on such a late compile, on a case that fails, or if the workload launches no kernel.
     """
-    verdict = verify_warmup(
+    summary = verify_warmup(
         workload_command(args), args.tables, args.out, backends=args.backends, pins=args.pins
     )
     if args.format == "json":
         late = [
             entry._asdict() | {"differences": [difference._asdict() for difference in entry.differences]}
-            for entry in verdict.late
+            for entry in summary.late
         ]
-        print_json(verdict._asdict() | {"late": late})
+        print_json(summary._asdict() | {"late": late})
     else:
-        lines = [*verdict.failures, *(f"late: {entry}" for entry in verdict.late)]
+        lines = [*summary.failures, *(f"late: {entry}" for entry in summary.late)]
         for line, times in Counter(lines).items():
             print(f"{line} ({times} cases)" if times > 1 else line)
         print(
-            f"{count(len(verdict.late), 'late compile')}; {verdict.warmed} warmed, "
-            f"{verdict.at_start} more compiled at start, {verdict.used} used by traffic"
+            f"{count(len(summary.late), 'late compile')}; {summary.warmed} warmed, "
+            f"{summary.at_start} more compiled at start, {summary.used} used by traffic"
         )
-        if verdict.late:
+        if summary.late:
             print("cover them by running this workload under: launchspec warmup record --table NAME")
-    return exit_status(not (verdict.failures or verdict.late))
+    return exit_status(not (summary.failures or summary.late))

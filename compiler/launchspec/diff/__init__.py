@@ -1,1 +1,1 @@
-"""Comparing launches, revisions and bundles by meaning. The pipeline never imports this."""
+"""Compare launches, git revisions and bundles by their settings, not by their text."""

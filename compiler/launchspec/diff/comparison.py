@@ -1,4 +1,4 @@
-"""Two snapshots to a report, in which a change that many launches share stands once."""
+"""Compare two snapshots, and group the changes that several launches or tables share."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from launchspec.diff.snapshot import Snapshot
 from launchspec.diff.table_records import compare_warmup
 from launchspec.diff.value_changes import Change, compare_data, same
 
-KINDS = ("launch", "kernels", "warmup", "trace", "template", "runtime", "cache", "bundle")
+_KINDS = ("launch", "kernels", "warmup", "trace", "template", "runtime", "cache", "bundle")
 
 
-class Group(NamedTuple):
-    """Things of one kind that were added or removed, or that all have these changes."""
+class ChangeGroup(NamedTuple):
+    """Launches or tables of one kind that were added or removed, or that all have these changes."""
 
     kind: str
     state: str  # "added", "removed" or "changed"
@@ -27,42 +27,44 @@ class Group(NamedTuple):
 class Comparison(NamedTuple):
     """How two snapshots differ."""
 
-    groups: list[Group]
-    reworded: list[str]  # launches with the same meaning, whose files differ all the same
+    groups: list[ChangeGroup]
+    reworded: list[str]  # launches whose files differ although their settings do not
     recompiles: list[Recompile]
 
 
 def compare_snapshots(old: Snapshot, new: Snapshot) -> Comparison:
-    groups: list[Group] = []
-    launches = new.things.get("launch", {})
-    for kind in KINDS:
-        before, after = old.things.get(kind, {}), new.things.get(kind, {})
+    groups: list[ChangeGroup] = []
+    launches = new.records.get("launch", {})
+    for kind in _KINDS:
+        before, after = old.records.get(kind, {}), new.records.get(kind, {})
         for state, only in ("added", after.keys() - before.keys()), ("removed", before.keys() - after.keys()):
             if only:
-                groups.append(Group(kind, state, sorted(only), [], []))
+                groups.append(ChangeGroup(kind, state, sorted(only), [], []))
         both = sorted(before.keys() & after.keys())
         changed = [(name, _changes(kind, before[name], after[name])) for name in both]
         if kind == "launch":
             recompiling = recompiles((name, changes, before[name], after[name]) for name, changes in changed)
         for names, changes in _group_by_change(changed):
-            groups.append(Group(kind, "changed", names, changes, _users(kind, names, launches)))
+            groups.append(
+                ChangeGroup(kind, "changed", names, changes, _launches_using(kind, names, launches))
+            )
     explained = {name for group in groups if group.kind == "launch" for name in group.names}
-    # Some targets hold a launch's tables in its own file.
+    # Some targets embed a launch's tables in its file, so a changed table explains a changed file.
     explained.update(name for group in groups for name in group.used_by)
-    return Comparison(groups, sorted(_with_other_files(old, new) - explained), recompiling)
+    return Comparison(groups, sorted(_launches_with_changed_files(old, new) - explained), recompiling)
 
 
 def compare_two_launches(snapshot: Snapshot, first: str, second: str) -> Comparison:
-    old, new = snapshot.things["launch"][first], snapshot.things["launch"][second]
+    old, new = snapshot.records["launch"][first], snapshot.records["launch"][second]
     pairs = [("launch", first, second)]
     if old["kernels"] and new["kernels"]:
         pairs.append(("kernels", old["kernels"]["folder"], new["kernels"]["folder"]))
     groups = []
     for kind, before, after in pairs:
-        if changes := _changes(kind, snapshot.things[kind][before], snapshot.things[kind][after]):
-            groups.append(Group(kind, "changed", [after], changes, []))
-    own = [change for group in groups if group.kind == "launch" for change in group.changes]
-    return Comparison(groups, [], recompiles([(second, own, old, new)]))
+        if changes := _changes(kind, snapshot.records[kind][before], snapshot.records[kind][after]):
+            groups.append(ChangeGroup(kind, "changed", [after], changes, []))
+    launch_changes = [change for group in groups if group.kind == "launch" for change in group.changes]
+    return Comparison(groups, [], recompiles([(second, launch_changes, old, new)]))
 
 
 def _changes(kind: str, old: Any, new: Any) -> list[Change]:
@@ -74,18 +76,18 @@ def _changes(kind: str, old: Any, new: Any) -> list[Change]:
 
 
 def _group_by_change(changed: Iterable[tuple[str, list[Change]]]) -> list[tuple[list[str], list[Change]]]:
-    """Each change under exactly the names that have it, the most widely shared first."""
-    holders: dict[str, tuple[Change, list[str]]] = {}
+    """Group the changes by the exact set of names that have them, the most widely shared first."""
+    names_by_change: dict[str, tuple[Change, list[str]]] = {}
     for name, changes in changed:
         for change in changes:
-            holders.setdefault(change.identity, (change, []))[1].append(name)
+            names_by_change.setdefault(change.identity, (change, []))[1].append(name)
     shared: dict[tuple[str, ...], list[Change]] = {}
-    for change, names in holders.values():
+    for change, names in names_by_change.values():
         shared.setdefault(tuple(names), []).append(change)
     return [(list(names), shared[names]) for names in sorted(shared, key=lambda names: (-len(names), names))]
 
 
-def _users(kind: str, names: list[str], launches: Mapping[str, Any]) -> list[str]:
+def _launches_using(kind: str, names: list[str], launches: Mapping[str, Any]) -> list[str]:
     if kind == "kernels":
         return sorted(stem for stem, record in launches.items() if record["kernels"].get("folder") in names)
     if kind == "warmup":
@@ -93,15 +95,15 @@ def _users(kind: str, names: list[str], launches: Mapping[str, Any]) -> list[str
     return []
 
 
-def _with_other_files(old: Snapshot, new: Snapshot) -> set[str]:
-    stems = {*old.things.get("launch", ()), *new.things.get("launch", ())}
+def _launches_with_changed_files(old: Snapshot, new: Snapshot) -> set[str]:
+    stems = {*old.records.get("launch", ()), *new.records.get("launch", ())}
     differing = (path for path in {*old.files, *new.files} if old.files.get(path) != new.files.get(path))
-    owners = (next((stem for stem in _stems_of(path) if stem in stems), None) for path in differing)
+    owners = (next((stem for stem in _possible_owners(path) if stem in stems), None) for path in differing)
     return set(filter(None, owners))
 
 
-def _stems_of(path: str) -> Iterator[str]:
-    """The launches that a file could belong to, longest first: names and suffixes both hold dots."""
+def _possible_owners(path: str) -> Iterator[str]:
+    """Yield the launch names that a file could belong to, longest first: names may contain dots too."""
     folder, _, name = path.partition("/")
     while folder == "launch" and (name := name.rpartition(".")[0]):
         yield name

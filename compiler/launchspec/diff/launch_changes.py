@@ -1,4 +1,4 @@
-"""The changes between two launch records: first in a plain start, then in each state of the switches."""
+"""Compare two launch records: first with default switches, then in each state of the switches."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 
+from launchspec.bundle.launch_records import Record
 from launchspec.diff import old_bundles
 from launchspec.diff.value_changes import ABSENT, Change, compare_data, same
 from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS
 
-Record = dict[str, Any]
 Cases = list[dict[str, Any]]
-State = tuple[tuple[str, str | None], ...]
+State = tuple[tuple[str, str | None], ...]  # the switches that are on, each with a value or None for any
 
-# Past this, only the states that a case names are compared.
+# With more combinations than this, only the states that a case names are compared.
 _MAX_STATES = 4096
 
 
@@ -27,7 +27,7 @@ def compare_launches(old: Record, new: Record) -> list[Change]:
         before, after = old.get(section, {}), new.get(section, {})
         switched = {*old["switched"].get(section, ()), *new["switched"].get(section, ())}
         for key in sorted({*before, *after, *switched}):
-            plain = list(_compare(section, key, before.get(key, ABSENT), after.get(key, ABSENT)))
+            plain = list(_compare_value(section, key, before.get(key, ABSENT), after.get(key, ABSENT)))
             changes += plain
             if key in switched:
                 changes += _compare_states(section, key, old, new, plain)
@@ -39,26 +39,28 @@ def compare_launches(old: Record, new: Record) -> list[Change]:
     return changes
 
 
-def _compare(section: str, key: str, old: Any, new: Any) -> Iterator[Change]:
-    # One argument of vLLM's is never split, but a list of one item is recorded as that item.
+def _compare_value(section: str, key: str, old: Any, new: Any) -> Iterator[Change]:
+    # A vLLM argument is never split into words, but a list of one item is recorded as that item.
     words = section in ("vars", "env") or isinstance(old, list) or isinstance(new, list)
     for change in compare_data((section, key), old, new, words):
         # Quotes are mentioned only where they are the difference.
-        simpler = change._replace(old=old_bundles.unmarked(change.old), new=old_bundles.unmarked(change.new))
+        simpler = change._replace(
+            old=old_bundles.without_markers(change.old), new=old_bundles.without_markers(change.new)
+        )
         yield change if same(simpler.old, simpler.new) else simpler
 
 
 def _compare_states(
     section: str, key: str, old: Record, new: Record, plain: list[Change]
 ) -> Iterator[Change]:
-    """A key's changes in each state of the switches, but for those that a simpler state has shown."""
+    """Yield a key's changes in each state of the switches, except those shown for a simpler state."""
     before, after = _cases(old, section, key), _cases(new, section, key)
     if same(before, after):
         return
-    # A switch that is gone has no state any more, and its removal is a change of its own.
+    # A removed switch has no states to compare. Its removal is reported separately.
     states = _states((*before, *after), new["switches"])
     names = sorted({name for state in states for name, _ in state})
-    # To unset a variable is a part of what a new switch does, and no change beside it.
+    # Report an unset variable only for existing switches: for a new one it is not a separate change.
     unsets = section in ("vars", "env") and all(
         name in old["switches"] and name in new["switches"]
         for case in (*before, *after)
@@ -66,9 +68,9 @@ def _compare_states(
     )
     shown: list[tuple[State, str]] = [((), change.identity) for change in plain]
     for state in states:
-        first, second = _case_in(before, state), _case_in(after, state)
+        first, second = _matching_case(before, state), _matching_case(after, state)
         values = [(case or {}).get("value", ABSENT) for case in (first, second)]
-        changes = list(_compare(section, key, *values))
+        changes = list(_compare_value(section, key, *values))
         if unsets and values == [ABSENT, ABSENT] and (first is None) != (second is None):
             changes.append(Change((section, key), "unset" if first is None else "left-alone"))
         for change in changes:
@@ -81,17 +83,17 @@ def _compare_states(
 
 
 def _states(cases: Iterable[dict[str, Any]], switches: Record) -> list[State]:
-    """Each way to turn on the switches that these cases tell apart, from few switches to many."""
+    """List the combinations of switch values that these cases distinguish, fewest switches first."""
     named = {tuple(sorted(case["when"].items())) for case in cases}
     named = {state for state in named if all(name in switches for name, _ in state)}
     values: dict[str, set[str | None]] = {}
     for name, value in (condition for state in named for condition in state):
         values.setdefault(name, set()).add(value)
-    for name, told_apart in values.items():
-        # Where every choice has a state of its own, merely "on" is none.
+    for name, distinguished in values.items():
+        # If every choice has its own state, no value is left for the plain "on" state.
         choices = switches[name].get("choices") if isinstance(switches[name], dict) else None
-        if choices and told_apart >= set(map(str, choices)):
-            told_apart.discard(None)
+        if choices and distinguished >= set(map(str, choices)):
+            distinguished.discard(None)
     options = [[(), *(((name, value),) for value in values[name])] for name in sorted(values)]
     if math.prod(map(len, options)) <= _MAX_STATES:
         named = {sum(picks, ()) for picks in product(*options)}
@@ -99,7 +101,7 @@ def _states(cases: Iterable[dict[str, Any]], switches: Record) -> list[State]:
 
 
 def _switches_read(values: list[Any], old: Record, new: Record) -> State:
-    """The switches whose text these values hold, of those that both sides have."""
+    """Return the switches that these values read, among those that both sides have."""
     text = str(values)
     names = old["switches"].keys() & new["switches"].keys()
     return tuple((name, None) for name in sorted(names) if re.search(rf"\${{{re.escape(name)}\W", text))
@@ -111,8 +113,8 @@ def _cases(record: Record, section: str, key: str) -> Cases:
     return cases
 
 
-def _case_in(cases: Cases, state: State) -> dict[str, Any] | None:
-    """The case that holds with the switches of `state` as it says, and the others off."""
+def _matching_case(cases: Cases, state: State) -> dict[str, Any] | None:
+    """Find the case that applies when the switches of `state` are set, and all others are off."""
     on = dict(state)
     for case in cases:
         if all(name in on and value in (None, on[name]) for name, value in case["when"].items()):

@@ -1,7 +1,7 @@
-"""Records from bundles without "exact", which tell less apart than today's.
+"""Compare launches with those of old bundles, whose launches.json lacks "exact": true.
 
-They do not say whether JSON gets a start-time value in quotes, nor whether a list is one JSON argument.
-Today's record is made as coarse before the two are compared, or they would differ for that reason alone.
+Those records do not say whether a value read at start goes into JSON in quotes, nor whether a list is one
+JSON argument. The same details are dropped from the other side, or they alone would show as changes.
 """
 
 from __future__ import annotations
@@ -9,47 +9,46 @@ from __future__ import annotations
 from typing import Any
 
 from launchspec.base.yaml_tree import spell
-from launchspec.bundle.launch_records import EXPAND, _text
+from launchspec.bundle.launch_records import EXPAND, Record, text_to_data
 from launchspec.diff.value_changes import is_expansion
 
-_Record = dict[str, Any]
-_MARK = "coarse"
+_INEXACT = "inexact"
 
 
-def marked(records: dict[str, _Record]) -> dict[str, _Record]:
-    return {stem: record | {_MARK: True} for stem, record in records.items()}
+def mark_inexact(records: dict[str, Record]) -> dict[str, Record]:
+    return {stem: record | {_INEXACT: True} for stem, record in records.items()}
 
 
-def comparable(old: _Record, new: _Record) -> tuple[_Record, _Record]:
-    if (_MARK in old) == (_MARK in new):
+def comparable(old: Record, new: Record) -> tuple[Record, Record]:
+    """Return the two records with the same level of detail."""
+    if (_INEXACT in old) == (_INEXACT in new):
         return old, new
-    return (old, _coarse(new)) if _MARK in old else (_coarse(old), new)
+    return (old, _make_inexact(new)) if _INEXACT in old else (_make_inexact(old), new)
 
 
-def unmarked(data: Any) -> Any:
-    """The data without what it says of quotes, and of keys that only look like a form."""
+def without_markers(data: Any) -> Any:
+    """Remove the "quoted" flags and the "$literal" wrappers from the data."""
     if is_expansion(data):
         return {EXPAND: data[EXPAND]}
     if isinstance(data, dict):
-        members = (
-            data["$literal"] if list(data) == ["$literal"] and isinstance(data["$literal"], dict) else data
-        )
-        return {key: unmarked(item) for key, item in members.items()}
-    return list(map(unmarked, data)) if isinstance(data, list) else data
+        if list(data) == ["$literal"] and isinstance(data["$literal"], dict):
+            data = data["$literal"]
+        return {key: without_markers(item) for key, item in data.items()}
+    return list(map(without_markers, data)) if isinstance(data, list) else data
 
 
-def _coarse(record: _Record) -> _Record:
-    coarse: _Record = unmarked(record)
-    serve = coarse.get("serve", {})
+def _make_inexact(record: Record) -> Record:
+    inexact: Record = without_markers(record)
+    serve = inexact.get("serve", {})
     serve.update({key: _argument(value) for key, value in serve.items()})
-    for cases in coarse["switched"].get("serve", {}).values():
+    for cases in inexact["switched"].get("serve", {}).values():
         for case in cases:
             if "value" in case:
                 case["value"] = _argument(case["value"])
-    for switch in coarse["switches"].values():
+    for switch in inexact["switches"].values():
         if isinstance(switch, dict) and isinstance(switch.get("choices"), list):
             switch["choices"] = list(map(_item, switch["choices"]))
-    return coarse | {_MARK: True}
+    return inexact | {_INEXACT: True}
 
 
 def _argument(value: Any) -> Any:
@@ -59,4 +58,4 @@ def _argument(value: Any) -> Any:
 
 
 def _item(item: Any) -> Any:
-    return item if isinstance(item, dict | list) else _text(spell(item))
+    return item if isinstance(item, dict | list) else text_to_data(spell(item))

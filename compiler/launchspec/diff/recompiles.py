@@ -1,4 +1,4 @@
-"""Which changes to a launch make vLLM run torch.compile again."""
+"""Find the changes to a launch that make vLLM run torch.compile again."""
 
 from __future__ import annotations
 
@@ -6,17 +6,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from launchspec.base.yaml_tree import spell
+from launchspec.bundle.launch_records import Record
 from launchspec.catalog.compile_keys import Effect, hashed
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import built_in
 from launchspec.diff.value_changes import ABSENT, Change
 from launchspec_runtime.cache_layout import UNHASHED
 
-Record = dict[str, Any]
-
 
 class Recompile(NamedTuple):
-    """Launches whose compile cache misses after a change, or may."""
+    """Launches that will, or may, miss the compile cache after a change."""
 
     launches: list[str]
     certain: bool
@@ -24,15 +23,15 @@ class Recompile(NamedTuple):
 
 
 def recompiles(changed: Iterable[tuple[str, list[Change], Record, Record]]) -> list[Recompile]:
-    """From each launch's name, changes, old record and new record. Launches with one cause stand together."""
+    """Group launches by why they recompile, given each one's name, changes, old record and new record."""
     found: dict[tuple[bool, tuple[str, ...]], list[str]] = {}
     for name, changes, old, new in changed:
         effects = [(change, _effect(change, old, new)) for change in changes]
-        # What depends on a switch is not certain for the start at hand.
-        sure = [change for change, effect in effects if effect == "recompiles" and not change.when]
-        if causes := sure or [change for change, effect in effects if effect]:
+        # A change that depends on a switch may not apply to a given start.
+        certain_causes = [change for change, effect in effects if effect == "recompiles" and not change.when]
+        if causes := certain_causes or [change for change, effect in effects if effect]:
             paths = tuple(dict.fromkeys(".".join(change.path) for change in causes))
-            found.setdefault((bool(sure), paths), []).append(name)
+            found.setdefault((bool(certain_causes), paths), []).append(name)
     return [Recompile(names, certain, list(paths)) for (certain, paths), names in found.items()]
 
 
@@ -45,11 +44,11 @@ def _effect(change: Change, old: Record, new: Record) -> Effect | None:
         return "may"
     if len(change.path) < 2 or change.path[0] not in ("serve", "env"):
         return None
-    # A launch that names no release is judged by all, and they must agree for a plain yes.
+    # With no release named, check every release. The effect is certain only if they all agree.
     history = built_in()
     named = history.find(str(new.get("vllm", {}).get("release")))
     catalogs = [history.catalog(named)] if named else history.catalogs()
-    effects = {effect for catalog in catalogs for effect in _in_release(change, new, catalog)}
+    effects = {effect for catalog in catalogs for effect in _effects_in_release(change, new, catalog)}
     return effects.pop() if len(effects) == 1 else "may" if effects else None
 
 
@@ -62,36 +61,36 @@ def _never_compiles(record: Record) -> bool:
     )
 
 
-def _in_release(change: Change, new: Record, catalog: Catalog) -> Iterator[Effect | None]:
-    """The change's effect, or nothing where the release has no such setting."""
+def _effects_in_release(change: Change, new: Record, catalog: Catalog) -> Iterator[Effect | None]:
+    """Yield the change's effect in one release, or nothing if that release has no such setting."""
     section, name, *inside = change.path
     if section == "env" and name in catalog.variables:
-        # With `cache`, the runtime takes these out of the key.
+        # With `cache`, the runtime takes these out of the compile cache's key.
         is_dropped = name in UNHASHED and "cache" in new and (new["warmup"] or new["kernels"])
         effect = None if is_dropped else hashed(catalog.release, "variables").get(name)
         yield _unless_default(effect, change, catalog.variables[name])
     elif section == "serve" and (flag := catalog.flag(name)):
         path = ".".join([flag.negates or flag.name, *inside])
-        effects = set(_of_argument(path, change, catalog))
+        effects = set(_effects_of_flag(path, change, catalog))
         yield "recompiles" if "recompiles" in effects else "may" if "may" in effects else None
 
 
-def _of_argument(path: str, change: Change, catalog: Catalog) -> Iterator[Effect | None]:
+def _effects_of_flag(path: str, change: Change, catalog: Catalog) -> Iterator[Effect | None]:
     known = hashed(catalog.release, "flags")
-    # What lies below the catalog's keys belongs to the nearest one.
+    # A path deeper than the catalog's keys counts as a change of its nearest known parent.
     while "." in path and path not in catalog.keys:
         path, change = path.rpartition(".")[0], change._replace(kind="changed")
     facts = catalog.keys.get(path) or catalog.flags.get(path, {})
     yield _unless_default(known.get(path), change, facts)
-    for side in "old", "new":
-        if isinstance(value := getattr(change, side), dict) and catalog.keys_under(path):
+    for value in change.old, change.new:
+        if isinstance(value, dict) and catalog.keys_under(path):
             for key, item in value.items():
                 inner = Change((), "added", ABSENT, item)
-                yield from _of_argument(f"{path}.{key}", inner, catalog)
+                yield from _effects_of_flag(f"{path}.{key}", inner, catalog)
 
 
 def _unless_default(effect: Effect | None, change: Change, facts: Any) -> Effect | None:
-    """To write out a default changes nothing. Where vLLM works the default out at start, it may be that."""
+    """Drop the effect if the change only adds or removes the default. A computed default gives "may"."""
     if not effect or change.kind not in ("added", "removed"):
         return effect
     value, default = change.new if change.kind == "added" else change.old, facts.get("default")

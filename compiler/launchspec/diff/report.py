@@ -1,4 +1,4 @@
-"""A comparison as text, Markdown or JSON."""
+"""Format a comparison as text, Markdown or JSON."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from launchspec.base.phrases import count, first_few
 from launchspec.bundle.launch_records import EXPAND
-from launchspec.diff.comparison import Comparison, Group
+from launchspec.diff.comparison import ChangeGroup, Comparison
 from launchspec.diff.value_changes import Change, is_expansion
 
 FORMAT = 1
@@ -20,9 +20,9 @@ _MAX_NAMES = 20
 _MAX_ITEMS = 20
 _MAX_VALUE = 300
 _PLAIN = re.compile(r"[\w./:=,+@%*-]+", re.ASCII).fullmatch
-_NOUNS = {"kernels": "kernel folder", "warmup": "warmup table"}  # where it is not the kind itself
+_NOUNS = {"kernels": "kernel folder", "warmup": "warmup table"}  # other kinds are their own noun
 
-# Sets off whatever came from a user, so that it stays text.
+# Escapes text that came from a user, so that it cannot act as markup or control the terminal.
 Quote = Callable[[str], str]
 
 
@@ -34,13 +34,13 @@ class Side(NamedTuple):
 
 
 class Diff(NamedTuple):
-    """A comparison, with what a report says around it."""
+    """A comparison, with the names and notes that a report shows."""
 
     of: str  # "launches", "revisions" or "bundles"
     old: Side
     new: Side
     comparison: Comparison
-    notes: Sequence[str] = ()  # the product's own words only
+    notes: Sequence[str] = ()  # never a user's text, since notes are not escaped
 
 
 def as_json(diff: Diff) -> dict[str, Any]:
@@ -53,33 +53,33 @@ def as_json(diff: Diff) -> dict[str, Any]:
         "same": not groups,
         "groups": [group._asdict() | {"changes": [c.to_json() for c in group.changes]} for group in groups],
         "reworded": diff.comparison.reworded,
-        "recompiles": [one._asdict() for one in diff.comparison.recompiles],
+        "recompiles": [recompile._asdict() for recompile in diff.comparison.recompiles],
         "notes": diff.notes,
     }
 
 
 def as_text(diff: Diff) -> str:
-    blocks = [_title(diff, _visible)]
-    for heading, lines in _sections(diff, _visible):
+    blocks = [_title(diff, _escaped)]
+    for heading, lines in _sections(diff, _escaped):
         blocks.append("\n".join([heading, *(f"  {line}" for line in lines)]))
-    return "\n\n".join([*blocks, *_closing(diff, _visible)])
+    return "\n\n".join([*blocks, *_closing_notes(diff, _escaped)])
 
 
 def as_markdown(diff: Diff) -> str:
-    blocks = [f"## {_title(diff, _code)}"]
-    for heading, lines in _sections(diff, _code):
+    blocks = [f"## {_title(diff, _code_span)}"]
+    for heading, lines in _sections(diff, _code_span):
         blocks += [f"### {heading}", "\n".join(f"- {line}" for line in lines)]
-    return "\n\n".join([*blocks, *_closing(diff, _code)])
+    return "\n\n".join([*blocks, *_closing_notes(diff, _code_span)])
 
 
-def _visible(text: str) -> str:
-    """The text on one line, with nothing that steers a terminal or reverses the reading order."""
+def _escaped(text: str) -> str:
+    """Escape line breaks, terminal controls and characters that reverse the reading order."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _code(text: str) -> str:
-    """A code span, in which Markdown, HTML, links and @mentions all stay text."""
-    text = _visible(text) or '""'
+def _code_span(text: str) -> str:
+    """Wrap the text in a code span, in which Markdown, HTML, links and @mentions stay plain text."""
+    text = _escaped(text) or '""'
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     margin = " " if text[0] in "` " or text[-1] in "` " else ""
     return f"{fence}{margin}{text}{margin}{fence}"
@@ -96,23 +96,21 @@ def _title(diff: Diff, quote: Quote) -> str:
 def _sections(diff: Diff, quote: Quote) -> Iterator[tuple[str, list[str]]]:
     for group in diff.comparison.groups:
         if group.state == "changed":
-            lines = [_line(change, quote) for change in group.changes]
+            lines = [_change_line(change, quote) for change in group.changes]
             users = [f"used by {_names(group.used_by, quote)}"] if group.used_by else []
             yield _heading(group, quote), [*lines, *users]
         else:
-            yield (
-                f"{group.state.capitalize()} {_counted(group.kind, group.names)}",
-                list(map(quote, group.names)),
-            )
+            heading = f"{group.state.capitalize()} {_counted(group.kind, group.names)}"
+            yield heading, list(map(quote, group.names))
 
 
-def _heading(group: Group, quote: Quote) -> str:
+def _heading(group: ChangeGroup, quote: Quote) -> str:
     if len(group.names) == 1:
         return f"In {_NOUNS.get(group.kind, group.kind)} {quote(group.names[0])}"
     return f"In {_counted(group.kind, group.names)}: {_names(group.names, quote)}"
 
 
-def _closing(diff: Diff, quote: Quote) -> Iterator[str]:
+def _closing_notes(diff: Diff, quote: Quote) -> Iterator[str]:
     groups, reworded, _ = diff.comparison
     if not groups:
         yield "No differences in meaning."
@@ -137,26 +135,26 @@ def _names(names: Sequence[str], quote: Quote) -> str:
     return first_few([quote(name) for name in names], _MAX_NAMES)
 
 
-def _line(change: Change, quote: Quote) -> str:
+def _change_line(change: Change, quote: Quote) -> str:
     states = [
         f"{quote(name)} is {'on' if value is None else quote(value) if value else 'off'}"
         for name, value in change.when
     ]
     condition = f" while {' and '.join(states)}" if states else ""
-    return f"{quote(_path(change.path))}{condition}: {_effect(change, quote)}"
+    return f"{quote(_path(change.path))}{condition}: {_describe_change(change, quote)}"
 
 
 def _path(path: Sequence[str]) -> str:
-    """The keys joined by dots. A kernel's key is a JSON list, and reads best as an index."""
+    """Join the keys with dots. A kernel's key is a JSON list, and is shown as an index."""
     return "".join(key if key.startswith("[") else f".{key}" for key in path).removeprefix(".")
 
 
-def _effect(change: Change, quote: Quote) -> str:
+def _describe_change(change: Change, quote: Quote) -> str:
     match change.kind:
         case "added":
-            return f"added, {quote(_clip(_spell(change.new)))}"
+            return f"added, {quote(_clip(_format_value(change.new)))}"
         case "removed":
-            return f"removed, was {quote(_clip(_spell(change.old)))}"
+            return f"removed, was {quote(_clip(_format_value(change.old)))}"
         case "items-added":
             return f"gains {_items(change.new, change.path, quote)}"
         case "items-removed":
@@ -165,34 +163,39 @@ def _effect(change: Change, quote: Quote) -> str:
             return "now unset, where the caller's value stayed"
         case "left-alone":
             return "the caller's value now stays, where it was unset"
-    old, new = _spell(change.old), _spell(change.new)
+    old, new = _format_value(change.old), _format_value(change.new)
     if is_expansion(change.old) and is_expansion(change.new) and old == new and change.old != change.new:
         before, after = ("without" if "quoted" in side else "in" for side in (change.old, change.new))
         return f"{quote(_clip(old))} {before} quotes -> {after} quotes"
-    # Of long values, show the stretch in which they begin to differ.
-    alike = sum(1 for _ in takewhile(bool, map(eq, old, new)))
-    start = max(0, alike - 40) if max(len(old), len(new)) > _MAX_VALUE else 0
+    # For long values, show the part where they begin to differ.
+    common_length = sum(1 for _ in takewhile(bool, map(eq, old, new)))
+    start = max(0, common_length - 40) if max(len(old), len(new)) > _MAX_VALUE else 0
     shown = [quote(_clip(text, start)) for text in (old, new)]
     if change.path[0] == "switches" and change.path[2:] == ("default",):
-        shown = ["off" if value == "" else text for value, text in zip(change[2:4], shown, strict=True)]
+        shown = [
+            "off" if value == "" else text
+            for value, text in zip((change.old, change.new), shown, strict=True)
+        ]
     return f"{'reordered, ' if change.kind == 'reordered' else ''}{shown[0]} -> {shown[1]}"
 
 
 def _items(items: list[Any], path: Sequence[str], quote: Quote) -> str:
     may_be_json = path[0] == "serve" or (path[0] in ("vars", "env") and len(path) > 2)
-    return first_few([quote(_clip(_spell(item, word=not may_be_json))) for item in items], _MAX_ITEMS, " ")
+    return first_few(
+        [quote(_clip(_format_value(item, word=not may_be_json))) for item in items], _MAX_ITEMS, " "
+    )
 
 
-def _spell(value: Any, word: bool = False) -> str:
-    """The value as JSON, or bare where it can be taken for nothing else. A bare ${NAME} is read at start."""
+def _format_value(value: Any, word: bool = False) -> str:
+    """Format a value as JSON, or bare if that is unambiguous. A bare ${NAME} is read at start."""
     if is_expansion(value):
         return str(value[EXPAND])
-    if isinstance(value, str) and _PLAIN(value) and (word or not _reads_as_other(value)):
+    if isinstance(value, str) and _PLAIN(value) and (word or not _looks_like_non_text(value)):
         return value
     return json.dumps(value, ensure_ascii=False)
 
 
-def _reads_as_other(text: str) -> bool:
+def _looks_like_non_text(text: str) -> bool:
     return re.fullmatch(r"true|false|null|off|-?\d+(\.\d+)?([eE][-+]?\d+)?", text) is not None
 
 

@@ -1,7 +1,4 @@
-"""Compare two launches, git revisions or bundles, given their names.
-
-It stands above `diffing` since it opens bundles, which store what `diffing` records.
-"""
+"""Work out whether two names are launches, git revisions or bundles, then load and compare them."""
 
 from __future__ import annotations
 
@@ -15,12 +12,11 @@ from launchspec.base.git import git
 from launchspec.base.problems import SpecError, did_you_mean, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder
-from launchspec.bundle.contents import MEANING
+from launchspec.bundle.contents import LAUNCHES, is_cached
 from launchspec.bundle.integrity import check_bundle
 from launchspec.bundle.launch_records import text_digest
 from launchspec.bundle.oci import split_layout
-from launchspec.bundle.read import top_of
-from launchspec.bundle.start_cache import is_cached
+from launchspec.bundle.read import bundle_root
 from launchspec.diff import snapshot
 from launchspec.diff.comparison import compare_snapshots, compare_two_launches
 from launchspec.diff.report import Diff, Side
@@ -41,9 +37,9 @@ _COMMAND_NOTE = (
 def diff_of(
     old: str, new: str | None, specs: str, *, of: Kind | None = None, allow_commands: bool = False
 ) -> Diff:
-    """The changes from `old` to `new`, which for a revision defaults to the working tree.
+    """Compare `old` with `new`, which for a revision defaults to the working tree.
 
-    `of` says what the two are, where their names leave doubt.
+    `of` says what kind the two are, if their names are ambiguous.
     """
     operands = _Operands([old] if new is None else [old, new], specs, allow_commands)
     of = of or operands.kind()
@@ -56,7 +52,7 @@ def diff_of(
 
 @contextmanager
 def refusing_deep_values() -> Iterator[None]:
-    """Turn running out of stack into a problem, since a bundle's values may be nested deeply."""
+    """Turn a RecursionError into a SpecError, since a bundle's values may be nested deeply."""
     try:
         yield
     except RecursionError:
@@ -64,35 +60,35 @@ def refusing_deep_values() -> Iterator[None]:
 
 
 class _Operands:
-    """One or two words that name what to compare, with a method for each thing that they can be."""
+    """The one or two names to compare, with a method for each kind of comparison."""
 
-    def __init__(self, words: list[str], specs: str, allow_commands: bool) -> None:
-        self._words = words
+    def __init__(self, names: list[str], specs: str, allow_commands: bool) -> None:
+        self._names = names
         self._specs = specs
         self._allow_commands = allow_commands
 
     def kind(self) -> Kind:
-        bundles = [word for word in self._words if _is_bundle(word)]
-        if bundles == self._words:
+        bundles = [name for name in self._names if _is_bundle(name)]
+        if bundles == self._names:
             return "bundles"
-        if len(self._words) == 1 and ".." in self._words[0]:
+        if len(self._names) == 1 and ".." in self._names[0]:
             return "revisions"
-        revisions = [word for word in self._words if self._is_revision(word)]
-        if revisions != self._words:
+        revisions = [name for name in self._names if self._is_revision(name)]
+        if revisions != self._names:
             return self._launches_or_refuse(bundles, revisions)
-        if len(self._words) == 2 and self._are_launches():
+        if len(self._names) == 2 and self._are_launches():
             raise Rule.USAGE.error(
-                f"{' and '.join(self._words)} are both launches and git revisions",
+                f"{' and '.join(self._names)} are both launches and git revisions",
                 hint="pass --as launches or --as revisions",
             )
         return "revisions"
 
     def launches(self) -> Diff:
-        known = self._working_tree.things["launch"]
-        for word in self._words:
-            if word not in known:
-                raise Rule.UNKNOWN_NAME.error(f'unknown launch "{word}"', hint=suggest(word, known))
-        old, new = self._words
+        known = self._working_tree.records["launch"]
+        for name in self._names:
+            if name not in known:
+                raise Rule.UNKNOWN_NAME.error(f'unknown launch "{name}"', hint=suggest(name, known))
+        old, new = self._names
         return Diff("launches", Side(old), Side(new), compare_two_launches(self._working_tree, old, new))
 
     def revisions(self) -> Diff:
@@ -118,7 +114,7 @@ class _Operands:
         return Diff("revisions", old, new, compare_snapshots(before, after), list(notes))
 
     def bundles(self) -> Diff:
-        (old, before), (new, after) = map(_open_bundle, self._words)
+        (old, before), (new, after) = map(_open_bundle, self._names)
         return Diff("bundles", old, new, compare_snapshots(before, after))
 
     @cached_property
@@ -130,10 +126,10 @@ class _Operands:
         return snapshot.of_project(project, outputs, source.templates())
 
     def _range(self) -> list[tuple[str, GitRevision]]:
-        """The revisions named. As in git, A..B is A and B, and A...B starts where B branched from A."""
-        dots = "..." if "..." in self._words[0] else ".."
-        is_range = len(self._words) == 1 and dots in self._words[0]
-        names = [name or "HEAD" for name in self._words[0].split(dots, 1)] if is_range else self._words
+        """Return the named revisions. As in git, A..B is A and B, and A...B starts at their merge base."""
+        dots = "..." if "..." in self._names[0] else ".."
+        is_range = len(self._names) == 1 and dots in self._names[0]
+        names = [name or "HEAD" for name in self._names[0].split(dots, 1)] if is_range else self._names
         revisions = [(name, GitRevision(self._specs, name)) for name in names]
         if is_range and dots == "...":
             commits = [revision.commit for _, revision in revisions]
@@ -150,9 +146,9 @@ class _Operands:
     def _git_folder(self) -> str:
         return self._specs if os.path.isdir(self._specs) else "."
 
-    def _is_revision(self, word: str) -> bool:
+    def _is_revision(self, name: str) -> bool:
         try:
-            git(self._git_folder, "rev-parse", "--verify", "--end-of-options", f"{word}^{{commit}}")
+            git(self._git_folder, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
         except SpecError:
             return False
         return True
@@ -163,44 +159,44 @@ class _Operands:
         return f"{self._specs} is in no git repository with a commit"
 
     def _are_launches(self) -> bool:
-        """Whether the words are launches. A broken working tree has none, so revisions still compare."""
+        """Check that all names are launches. Broken specs give False, so that revisions still compare."""
         try:
-            return all(word in self._working_tree.things["launch"] for word in self._words)
+            return all(name in self._working_tree.records["launch"] for name in self._names)
         except SpecError:
             return False
 
     def _launches_or_refuse(self, bundles: list[str], revisions: list[str]) -> Kind:
-        launches: Collection[str] = () if bundles else self._working_tree.things["launch"]
-        if all(word in launches for word in self._words):
+        launches: Collection[str] = () if bundles else self._working_tree.records["launch"]
+        if all(name in launches for name in self._names):
             return "launches"
         kinds = {"a bundle": bundles, "a launch": launches, "a git revision": revisions}
-        found = [next((kind for kind, known in kinds.items() if word in known), None) for word in self._words]
+        found = [next((kind for kind, known in kinds.items() if name in known), None) for name in self._names]
         if None in found:
-            word = self._words[found.index(None)]
-            hint = suggest(word, launches) if "a launch" in found else did_you_mean(word, launches)
-            if nodes := [name for name in launches if name.rpartition(".")[0] == word]:
+            name = self._names[found.index(None)]
+            hint = suggest(name, launches) if "a launch" in found else did_you_mean(name, launches)
+            if nodes := [node for node in launches if node.rpartition(".")[0] == name]:
                 hint = f"name one of its nodes: {', '.join(nodes)}"
-            elif os.path.exists(word):
+            elif os.path.exists(name):
                 hint = "it is a path: name a launch, or give --specs the folder that holds it"
             raise Rule.UNKNOWN_NAME.error(
-                f'"{word}" is no bundle' if bundles else f'"{word}" is no launch, git revision or bundle',
+                f'"{name}" is not a {"bundle" if bundles else "launch, git revision or bundle"}',
                 hint="a bundle is compared only with another bundle" if bundles else hint or self._git_hint(),
             )
         raise Rule.USAGE.error(
-            f"{self._words[0]} is {found[0]}, and {self._words[1]} is {found[1]}", hint="name two of one kind"
+            f"{self._names[0]} is {found[0]}, and {self._names[1]} is {found[1]}", hint="name two of one kind"
         )
 
 
-def _is_bundle(word: str) -> bool:
-    if split_layout(word):
+def _is_bundle(name: str) -> bool:
+    if split_layout(name):
         return True
-    if os.path.isdir(word):
-        return top_of(word) is not None
-    if word.lower().endswith((".tar.gz", ".tgz")):
+    if os.path.isdir(name):
+        return bundle_root(name) is not None
+    if name.lower().endswith((".tar.gz", ".tgz")):
         return True
-    if not os.path.isfile(word):
+    if not os.path.isfile(name):
         return False
-    with open(word, "rb") as stream:
+    with open(name, "rb") as stream:
         return stream.read(2) == b"\x1f\x8b"
 
 
@@ -208,10 +204,11 @@ def _open_bundle(path: str) -> tuple[Side, Snapshot]:
     files, manifest, findings, _ = check_bundle(path)
     if findings or not manifest:
         raise Rule.BAD_BUNDLE.error(
-            f"{path} is not as it was packed ({findings[0]})", hint="launchspec verify lists every problem"
+            f"{path} was changed after it was packed ({findings[0]})",
+            hint="launchspec verify lists every problem",
         )
     contents = {name: files[name].content for name in manifest.files if not is_cached(name)}
-    taken = snapshot.of_bundle(path, contents.get(MEANING, b""), contents, manifest.launchspec)
+    found = snapshot.of_bundle(path, contents.get(LAUNCHES, b""), contents, manifest.launchspec)
     if cached := [f"{name} {files[name].digest}" for name in sorted(filter(is_cached, manifest.files))]:
-        taken.things["cache"] = {"start": {"files": len(cached), **text_digest("".join(cached).encode())}}
-    return Side(manifest.title, manifest.origin), taken
+        found.records["cache"] = {"start": {"files": len(cached), **text_digest("".join(cached).encode())}}
+    return Side(manifest.title, manifest.origin), found

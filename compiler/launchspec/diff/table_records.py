@@ -1,4 +1,4 @@
-"""Kernel choices, warmup tables and trace tables, read back from their generated files."""
+"""Read kernel choices, warmup tables and trace tables from generated files, and compare warmup tables."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _CASE_LISTS = ("cases", "guesses")
 
 
 def read_tables(files: Mapping[str, bytes]) -> dict[str, dict[str, Any]]:
+    """Parse the tables among the generated files, and return them by kind and name."""
     tables: dict[str, dict[str, Any]] = {"kernels": {}, "warmup": {}, "trace": {}}
     for path, content in files.items():
         top = path.partition("/")[0]
@@ -58,7 +59,7 @@ def compare_warmup(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]
 
 
 def _compare_group(path: tuple[str, ...], old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:
-    """A group's changes. Cases are a set, and a parameter that all of them share is compared once."""
+    """Yield a group's changes. Cases have no order, and a parameter shared by all is compared once."""
     if same(old, new):
         return
     common = sorted(old["shared"].keys() & new["shared"].keys())
@@ -67,13 +68,13 @@ def _compare_group(path: tuple[str, ...], old: dict[str, Any], new: dict[str, An
     for key in common:
         yield from compare_data((*path, "shared", key), old["shared"][key], new["shared"][key])
     for field in _CASE_LISTS:
-        before, after = (_whole_cases(group, field, common) for group in (old, new))
+        before, after = (_full_cases(group, field, common) for group in (old, new))
         if removed := [case for text, case in before.items() if text not in after]:
             yield Change((*path, field), "items-removed", old=removed)
         if added := [case for text, case in after.items() if text not in before]:
             yield Change((*path, field), "items-added", new=added)
 
 
-def _whole_cases(group: dict[str, Any], field: str, common: list[str]) -> dict[str, Any]:
+def _full_cases(group: dict[str, Any], field: str, common: list[str]) -> dict[str, Any]:
     shared = {key: value for key, value in group["shared"].items() if key not in common}
     return {canonical(shared | case): shared | case for case in group[field]}

@@ -1,1 +1,1 @@
-"""`launchspec record`: start a launch, drive traffic, and keep what the next start needs."""
+"""Record and verify kernel choices and warmup: the `record`, `kernels` and `warmup` commands."""

@@ -28,16 +28,32 @@ from launchspec.record.rescue import rescuing
 from launchspec_runtime.observation import Event
 from launchspec_runtime.pins import observer
 
+# The ways in which a call can get its config, best first.
 _MATCHES = ("exact", "similar", "default", "borrowed", "timed")
 
 
-class Recording(NamedTuple):
+class RecordedChoices(NamedTuple):
     """One model's choices, and where they were written."""
 
     path: Path
     set_name: str
     choice: KernelChoice
     timings: int  # how many configs the autotuner timed
+
+
+class PinUse(NamedTuple):
+    """How a workload used a folder of pins."""
+
+    calls: list[Event]  # one for each kernel and key, the best matches first
+    differences: list[str]  # between this machine and the one that recorded the pins
+    unused: list[str]  # the pinned kernels that were never called
+    device: str | None  # the class that the folder says it was recorded on
+    inner_failed: bool = False  # the workload was another verify command, which failed
+
+    @property
+    def passed(self) -> bool:
+        timed = any(call["match"] == "timed" for call in self.calls)
+        return not (timed or self.differences or self.inner_failed)
 
 
 def record_choices(
@@ -51,44 +67,49 @@ def record_choices(
     revision: str | None = None,
     replace: bool = False,
     stdout: int | None = None,
-) -> Recording:
-    """Record the workload `command`. Where the spec cannot be written, a warning says what keeps the run."""
+) -> RecordedChoices:
+    """Run the workload `command`, and write its choices into a spec, or else into a rescue file."""
     at = option_at("--model", model)
     check_name("model", model, at)
-    name, path = _destination(specs, model, set_name)  # before the workload, which may take minutes
+    name, path = find_kernel_set(specs, model, set_name)  # before the workload, which may take minutes
 
     events = kernel_events(command, {}, stdout)
-    choice = _choice(events, model, at, warnings)._replace(repo=repo, revision=revision)
-    fresh = write_spec(name, [choice], ["Written by `launchspec kernels record`, which keeps your comments."])
-    with rescuing(name, fresh, warnings):
-        _save(path, name, choice, fresh, replace)
-    return Recording(path, name, choice, sum(event["timings"] for event in events))
+    choice = choice_from_events(events, model, at, warnings)._replace(repo=repo, revision=revision)
+    new_spec = new_kernel_spec(name, choice, "kernels record")
+    with rescuing(name, new_spec, warnings):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with locked(path.parent):  # recordings on several GPUs take turns
+            if path.exists():
+                replace_file(path, updated_kernel_spec(path, path.read_bytes(), name, choice, replace))
+            else:
+                read_spec(SourceFile(str(path), new_spec), name)  # raises if the spec is invalid
+                replace_file(path, new_spec.encode())
+    return RecordedChoices(path, name, choice, sum(event["timings"] for event in events))
 
 
-def _save(path: Path, name: str, choice: KernelChoice, fresh: str, replace: bool) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with locked(path.parent):  # recordings on several GPUs take turns
-        if path.exists():
-            content = path.read_bytes()
-            text = update_spec(decode(str(path), content), name, choice, replace, saved=to_text(content))
-            replace_file(path, to_bytes(text, like=content))
-        else:
-            read_spec(SourceFile(str(path), fresh), name)
-            replace_file(path, fresh.encode())
+def new_kernel_spec(name: str, choice: KernelChoice, command: str) -> str:
+    """Return the text of a kernel set that has only this choice, with a comment that names `command`."""
+    return write_spec(name, [choice], [f"Written by `launchspec {command}`, which keeps your comments."])
 
 
-def _destination(specs: str, model: str, set_name: str | None) -> tuple[str, Path]:
-    """The set's name and its file, which need not exist yet."""
+def updated_kernel_spec(path: Path, content: bytes, name: str, choice: KernelChoice, replace: bool) -> bytes:
+    """Return a spec file's content with the choice added to the set `name`, in the same encoding."""
+    text = update_spec(decode(str(path), content), name, choice, replace, saved=to_text(content))
+    return to_bytes(text, like=content)
+
+
+def find_kernel_set(specs: str, model: str, set_name: str | None) -> tuple[str, Path]:
+    """Return the name of the set to write the model to, and its file, which need not exist yet."""
     source, report = Folder(specs), Report()
     documents = load_documents(source, report) if has_specs(source) else []
     report.raise_if_errors()  # a file that cannot be read might hold the set
     sets = {document.name: document for document in documents if document.kind == "kernels"}
-    holders = [name for name, document in sets.items() if model in _models(source, document)]
-    if set_name is None and holders[1:]:
+    with_model = [name for name, document in sets.items() if model in _models_in(source, document)]
+    if set_name is None and with_model[1:]:
         raise Rule.USAGE.error(
-            f'the sets {", ".join(holders)} all have "{model}"', hint="pick one with --set"
+            f'the sets {", ".join(with_model)} all have "{model}"', hint="pick one with --set"
         )
-    name = set_name or (holders[0] if holders else model)
+    name = set_name or (with_model[0] if with_model else model)
     check_name("set", name, option_at("--set", name))
     if name in sets:
         return name, source.root / sets[name].path
@@ -100,13 +121,14 @@ def _destination(specs: str, model: str, set_name: str | None) -> tuple[str, Pat
     return name, path
 
 
-def _models(source: Folder, document: Document) -> set[str]:
+def _models_in(source: Folder, document: Document) -> set[str]:
     if not document.name:
         raise Rule.MISSING_KEY.error("this kernel set needs a name, as text", document.at)
     return {choice.model for choice in read_spec(source.read(document.path), document.name)[1].choices}
 
 
-def _choice(events: list[Event], model: str, at: Position, warnings: Report) -> KernelChoice:
+def choice_from_events(events: list[Event], model: str, at: Position, warnings: Report) -> KernelChoice:
+    """Collect the configs that the autotuner chose by timing, with the device class and versions."""
     timed = [event for event in events if event["match"] == "timed"]
     if not timed:
         raise Rule.WORKLOAD_FAILED.error(
@@ -118,7 +140,8 @@ def _choice(events: list[Event], model: str, at: Position, warnings: Report) -> 
         seen = sorted({event["environment"][field] for event in timed if field in event["environment"]})
         if seen[1:]:
             raise Rule.WORKLOAD_FAILED.error(
-                f"the workload's processes differ in {field}: {', '.join(seen)}", hint="record each apart"
+                f"the workload's processes differ in {field}: {', '.join(seen)}",
+                hint="record each one separately",
             )
         facts[field] = seen[0] if seen else None
 
@@ -127,12 +150,8 @@ def _choice(events: list[Event], model: str, at: Position, warnings: Report) -> 
         entry = KernelEntry(event["key"], event["config"], at)
         first = found.setdefault(event["kernel"], {}).setdefault(canonical(entry.key), entry)
         if first.config != entry.config:
-            warnings.add(
-                Rule.WORKLOAD_FAILED.problem(
-                    f"processes chose different configs for one key of {event['kernel']}; the first is kept",
-                    warning=True,
-                )
-            )
+            message = f"processes chose different configs for one key of {event['kernel']}; the first is kept"
+            warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
     kernels = {
         name: Kernel(tuple(entries.values()), next(iter(entries.values())), at)
         for name, entries in sorted(found.items())
@@ -140,36 +159,22 @@ def _choice(events: list[Event], model: str, at: Position, warnings: Report) -> 
     return KernelChoice(model, kernels=kernels, at=at, **facts)  # type: ignore[arg-type]
 
 
-class PinUse(NamedTuple):
-    """How a workload used a folder of pins."""
-
-    calls: list[Event]  # one for each kernel and key, the best matches first
-    differences: list[str]  # between this machine and the one that recorded the pins
-    unused: list[str]  # the pinned kernels that were never called
-    device: str | None  # the class that the folder says it was recorded on
-    inner_failed: bool = False  # a verification inside the workload
-
-    @property
-    def passed(self) -> bool:
-        return not (self.differences or self.inner_failed) and all(
-            call["match"] != "timed" for call in self.calls
-        )
-
-
 def verify_pins(
     command: Sequence[str], folder: Path, *, fla_only: bool = False, stdout: int | None = None
 ) -> PinUse:
-    """How the workload `command` uses the pins. With `fla_only`, FLA loads them and not the runtime."""
+    """Run the workload `command` with the pins. With `fla_only`, FLA loads them instead of the runtime."""
     pinned, path = read_pins(folder), str(folder.absolute())
     variables = {"FLA_CONFIG_DIR": path, "FLA_CACHE_MODE": "full"} if fla_only else {observer.ACTIVATE: path}
     events = kernel_events(command, variables, stdout)
     differences = sorted({text for event in events for text in event["differences"]})
     unused = sorted(pinned.kernels.keys() - {event["kernel"] for event in events})
-    return PinUse(_distinct(events), differences, unused, pinned.recorded.get("device"), events.inner_failed)
+    return PinUse(
+        _distinct_calls(events), differences, unused, pinned.recorded.get("device"), events.inner_failed
+    )
 
 
-def _distinct(events: list[Event]) -> list[Event]:
-    """Each call once, since the workers of one engine report the same calls."""
+def _distinct_calls(events: list[Event]) -> list[Event]:
+    """Merge equal calls, since the workers of one engine all report the same ones."""
     calls: dict[str, Event] = {}
     for event in events:
         call = {field: event[field] for field in ("kernel", "key", "match", "entry", "config", "refusals")}

@@ -1,11 +1,11 @@
-"""The steps of a recording: a plain start, the specs, and a start with them under other traffic."""
+"""Record a launch: start it plainly, draft the specs, and check them in a start under other traffic."""
 
 from __future__ import annotations
 
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -22,26 +22,26 @@ from launchspec.pipeline.resolve.sections.cache import start_path
 from launchspec.pipeline.write.update import update
 from launchspec.preflight.run import cases_of
 from launchspec.record import traffic
-from launchspec.record.kernels import _choice
+from launchspec.record.kernels import choice_from_events
 from launchspec.record.observe import WARMUP_OBSERVER
 from launchspec.record.rescue import rescuing
-from launchspec.record.server import Process, RefusedError, Server, process_of, serving
-from launchspec.record.spec_draft import Draft
-from launchspec.record.start_facts import Seen, facts_of
-from launchspec.record.warmup import _learned, _seconds_of
+from launchspec.record.server import Progress, RefusedError, Server, ServerCommand, server_command, serving
+from launchspec.record.spec_draft import SpecDraft
+from launchspec.record.start_facts import ObservedStart, recorded_facts
+from launchspec.record.warmup import learn_cases, slow_compiles, summarize_warmup
 from launchspec_runtime import cache_layout as layout
-from launchspec_runtime.observation import observing, read_events
+from launchspec_runtime.observation import Event, observing, read_events
 from launchspec_runtime.shortcuts import Shortcut
 from launchspec_runtime.startup import cache_archive
-from launchspec_runtime.warmup.late_compiles import summarize_compiles
 
-OBSERVERS = "launchspec_runtime.pins.observer", WARMUP_OBSERVER, "launchspec_runtime.startup.observer"
-# The first only loads the runtime, and is replaced by the recording.
-_NO_TABLE = "{kind: warmup, name: %s, groups: {none: {kernel: 'none:none'}}}"
+_START_OBSERVER = "launchspec_runtime.startup.observer"
+_OBSERVERS = "launchspec_runtime.pins.observer", WARMUP_OBSERVER, _START_OBSERVER
+# The first start's table. It only makes the launch load the runtime, and the recording replaces it.
+_PLACEHOLDER_TABLE = "{kind: warmup, name: %s, groups: {none: {kernel: 'none:none'}}}"
 
 
-class Options(NamedTuple):
-    given: Mapping[str, str] = MappingProxyType({})  # switches and start-time variables
+class RecordOptions(NamedTuple):
+    overrides: Mapping[str, str] = MappingProxyType({})  # switches, and variables that are read at start
     command: Sequence[str] = ("vllm", "serve")
     start_cache: bool = False
     checks: int = 2  # the most starts to check with
@@ -49,12 +49,12 @@ class Options(NamedTuple):
     allow_commands: bool = False
 
 
-class Outcome(NamedTuple):
+class RecordResult(NamedTuple):
     files: list[str]  # that were written
-    pinned: int  # kernels
+    pinned: int  # the number of kernels
     cases: int
-    plain_seconds: float
-    timings: int  # in the last check, as are the rest
+    plain_seconds: float  # the time of the first start, with no recording
+    timings: int  # this field and those below describe the last check
     late: list[str]
     failures: list[str]
     outputs_equal: bool
@@ -65,12 +65,12 @@ class Outcome(NamedTuple):
 
 
 def record_launch(
-    name: str, specs: str, out: str, options: Options, warnings: Report, progress: Callable[[str], None]
-) -> Outcome:
-    """Record the launch `name`. Its specs are written last, and not at all if a start fails."""
-    launch = _chosen(name, specs, options)
-    draft = Draft(specs, launch, options.start_cache)
-    # vLLM's logs outlive a failure, and nothing else does.
+    name: str, specs: str, out: str, options: RecordOptions, warnings: Report, progress: Progress
+) -> RecordResult:
+    """Record the launch `name`. The specs are written last, and not at all if a start fails."""
+    launch = _recordable_launch(name, specs, options)
+    draft = SpecDraft(specs, launch, options.start_cache)
+    # After a failure, only vLLM's logs are kept.
     logs = Path(tempfile.mkdtemp(prefix=f"launchspec-{launch.name}-"))
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(lambda: None if any(logs.iterdir()) else logs.rmdir())
@@ -80,9 +80,9 @@ def record_launch(
     return outcome
 
 
-def _chosen(name: str, specs: str, options: Options) -> Launch:
+def _recordable_launch(name: str, specs: str, options: RecordOptions) -> Launch:
     launches = compile_project(specs, options.allow_commands)[0].launches
-    launch = launches.get(name) or next((one for one in launches.values() if one.name == name), None)
+    launch = launches.get(name) or next((node for node in launches.values() if node.name == name), None)
     if launch is None:
         raise Rule.UNKNOWN_NAME.error(f'unknown launch "{name}"', hint=suggest(name, launches))
     if launch.node:
@@ -95,7 +95,7 @@ def _chosen(name: str, specs: str, options: Options) -> Launch:
     if options.start_cache and not launch.cache:
         message = f"a start cache is unpacked into the launch's cache, and {name} has none"
         raise Rule.USAGE.error(message, launch.at, hint="add cache: /var/cache/vllm")
-    cases_of([launch], options.given)
+    cases_of([launch], options.overrides)  # raises for a --set that the launch does not have
     return launch
 
 
@@ -103,122 +103,121 @@ class _Recorder:
     def __init__(
         self,
         launch: Launch,
-        draft: Draft,
-        options: Options,
+        draft: SpecDraft,
+        options: RecordOptions,
         work: Path,
         logs: Path,
         warnings: Report,
-        progress: Callable[[str], None],
+        progress: Progress,
     ) -> None:
         self._launch, self._draft, self._options = launch, draft, options
         self._root, self._cache, self._logs = work / "generated", work / "cache", logs
         self._warnings, self._progress = warnings, progress
 
-    def run(self, out: str) -> Outcome:
-        # With a stand-in first, so that specs which cannot take a recording do not waste one.
-        self._draft.put(None, _NO_TABLE % f'"{self._launch.name}"')
-        arguments, env = self._process()
+    def run(self, out: str) -> RecordResult:
+        # Try the edit with a placeholder first, so that specs which cannot be edited do not waste a start.
+        self._draft.put(None, _PLACEHOLDER_TABLE % f'"{self._launch.name}"')
+        arguments, env = self._generate_draft()
         env = {name: value for name, value in env.items() if name not in (*TABLE_VARIABLES, "FLA_CACHE_MODE")}
         self._progress("starting it with no pins, no warmup and empty caches")
-        plain = self._start(Process(arguments, env | {Shortcut.EARLY_IMPORTS.value: "0"}), 0)
-        facts = facts_of(plain, env, self._cache)
-        starts, failures = [plain], list[str]()
+        plain = self._start(ServerCommand(arguments, env | {Shortcut.EARLY_IMPORTS.value: "0"}), 0)
+        facts = recorded_facts(plain, env, self._cache)
+        starts = [plain]
         with contextlib.ExitStack() as rescue:
             for number in range(1, self._options.checks + 1):
                 pinned, cases = self._write_draft(starts, facts)
                 rescue.close()
-                rescue.enter_context(rescuing(self._launch.name, self._recording(), self._warnings))
-                # The autotuner's candidates would hide a missing pin, and weigh on a start cache.
+                rescue.enter_context(rescuing(self._launch.name, self._recording_text(), self._warnings))
+                # The autotuner's candidates would hide a missing pin, and enlarge a start cache.
                 shutil.rmtree(self._cache / layout.PARTS["TRITON_CACHE_DIR"], ignore_errors=True)
                 self._progress("starting it with the recording, to check that under other traffic")
-                starts.append(self._start(self._process(), number))
-                verdict, timed = summarize_compiles(starts[-1].kernels), starts[-1].timed
-                failures = [f"warmup failed: {message}" for message in verdict.failures]
+                starts.append(self._start(self._generate_draft(), number))
+                summary, timed = summarize_warmup(starts[-1].kernels), starts[-1].timed
                 self._progress(
-                    f"{count(len(timed), 'kernel')} timed, {count(len(verdict.late), 'late compile')}"
+                    f"{count(len(timed), 'kernel')} timed, {count(len(summary.late), 'late compile')}"
                 )
-                for late in verdict.late:
+                for late in summary.late:
                     self._progress(f"late: {late}")
-                if not (timed or verdict.late):
+                if not (timed or summary.late):
                     break
             else:
                 pinned, cases = self._write_draft(starts, facts)
-                self._process()
+                self._generate_draft()
             files = self._draft.save()
         for function in sorted(starts[-1].compiled):
             message = f"warmup does not reach {function}, so a request waits while torch.compile compiles it"
             self._warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
         if self._options.start_cache:
-            files.append(self._ship(starts[-1], out))
-        return Outcome(
+            files.append(self._pack_start_cache(starts[-1], out))
+        return RecordResult(
             files=list(map(str, files)),
             pinned=pinned,
             cases=cases,
             plain_seconds=round(plain.seconds, 1),
             timings=sum(event["timings"] for event in timed),
-            late=list(map(str, verdict.late)),
-            failures=failures,
+            late=list(map(str, summary.late)),
+            failures=summary.failures,
             outputs_equal=plain.outputs == starts[-1].outputs,
         )
 
-    def _process(self) -> Process:
-        """Generates the draft, and takes the launch from it."""
+    def _generate_draft(self) -> ServerCommand:
+        """Generate the draft into the work folder, and return the launch's command."""
         project, outputs = compile_project(self._draft, self._options.allow_commands)
         launch = project.launches[self._launch.stem]
         if launch.name not in launch.warmup:
             hint = "a later layer replaces its warmup; write that one as warmup+"
             raise Rule.CANNOT_EDIT.error("cannot name the recording in this launch", launch.at, hint=hint)
         update(outputs, str(self._root))
-        return process_of(launch, self._options.given, self._root, self._cache)
+        return server_command(launch, self._options.overrides, self._root, self._cache)
 
-    def _start(self, process: Process, number: int) -> Seen:
-        command = [*self._options.command, *process.arguments]
+    def _start(self, launch_command: ServerCommand, number: int) -> ObservedStart:
+        """Start the server and send it traffic. Start 0 is the recording, and later ones check it."""
+        command = [*self._options.command, *launch_command.arguments]
         log = self._logs / f"start-{number + 1}.log"
         with (
-            observing(OBSERVERS, process.env) as (env, events),
+            observing(_OBSERVERS, launch_command.env) as (env, events),
             serving(command, env, log, self._options.timeout, self._progress) as server,
         ):
             self._progress(f"healthy after {server.seconds:.0f} s")
             try:
-                limits = limits_of(server, Seen([], [], read_events(events[OBSERVERS[2]])))
+                limits = _server_limits(server, read_events(events[_START_OBSERVER]))
                 driver = traffic.Driver(server, limits)
                 outputs = driver.outputs()
             except RefusedError as error:
                 raise Rule.WORKLOAD_FAILED.error(f"vLLM refused a plain request: {error}") from None
-            rounds = traffic.unlike(limits, number) if number else traffic.thorough(limits)
+            rounds = traffic.random_rounds(limits, number) if number else traffic.thorough_rounds(limits)
             driver.drive(list(rounds), number, self._progress)
             if "greedy" in driver.refused:
                 raise Rule.WORKLOAD_FAILED.error(f"vLLM refused a plain request: {driver.refused['greedy']}")
-            for kind, answer in driver.refused.items() if not number else ():
-                self._warnings.add(
-                    Rule.WORKLOAD_FAILED.problem(
-                        f"{kind} is not recorded, since vLLM refused it: {answer}", warning=True
-                    )
-                )
+            if number == 0:
+                for kind, answer in driver.refused.items():
+                    message = f"{kind} is not recorded, since vLLM refused it: {answer}"
+                    self._warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
             pins, kernels, start = map(read_events, events.values())
-            return Seen(pins, kernels, start, server.seconds, outputs)
+            return ObservedStart(pins, kernels, start, server.seconds, outputs)
 
-    def _write_draft(self, starts: list[Seen], facts: Mapping[str, object]) -> tuple[int, int]:
-        """Puts all that the starts have shown in the draft. Returns how many pins and cases."""
+    def _write_draft(self, starts: list[ObservedStart], facts: Mapping[str, object]) -> tuple[int, int]:
+        """Put the results of all starts into the draft. Return the numbers of pinned kernels and of cases."""
         launch = self._launch
-        timed = [event for seen in starts for event in seen.timed]
-        choice = _choice(timed, launch.name, launch.at, self._warnings) if timed else None
-        events = [event for seen in starts for event in seen.kernels if not event.get("timed")]
-        learned = _learned(events, self._warnings, thorough=True)
-        parts = [(part.kernel, part.cases, part.also) for part in learned]
-        self._draft.put(choice, self._draft.table.alone(parts, facts, _seconds_of(starts[0].kernels)))
+        timed = [event for observed in starts for event in observed.timed]
+        choice = choice_from_events(timed, launch.name, launch.at, self._warnings) if timed else None
+        events = [event for observed in starts for event in observed.kernels if not event.get("timed")]
+        learned = learn_cases(events, self._warnings, thorough=True)
+        self._draft.put(choice, self._draft.table.alone(learned, facts, slow_compiles(starts[0].kernels)))
         return len(choice.kernels) if choice else 0, sum(len(part.cases) for part in learned)
 
-    def _recording(self) -> str:
-        own = self._draft.root / self._launch.spec
-        return "---\n".join(to_text(content) for path, content in self._draft.changed.items() if path != own)
+    def _recording_text(self) -> str:
+        """Return the kernel set and the warmup table as one spec file, for a rescue."""
+        launch_file = self._draft.root / self._launch.spec
+        specs = (to_text(content) for path, content in self._draft.changed.items() if path != launch_file)
+        return "---\n".join(specs)
 
-    def _ship(self, seen: Seen, out: str) -> Path:
+    def _pack_start_cache(self, observed: ObservedStart, out: str) -> Path:
         path = Path(out, start_path(self._launch.name))
         path.parent.mkdir(parents=True, exist_ok=True)
         if not (ignore := path.with_name(".gitignore")).exists():
             ignore.write_text("*.zip\n")
-        facts = {key: seen.engine[key] for key in ("versions", "card", "key")}
+        facts = {key: observed.engine[key] for key in ("versions", "card", "key")}
         if not any(self._cache.glob("*/torch_compile_cache/*")):
             del facts["key"]
         with replacing(path) as stream:
@@ -226,12 +225,13 @@ class _Recorder:
         return path
 
 
-def limits_of(server: Server, seen: Seen) -> traffic.Limits:
-    if not any(event["type"] == "engine" for event in seen.start):
+def _server_limits(server: Server, start_events: list[Event]) -> traffic.Limits:
+    engines = [event for event in start_events if event["type"] == "engine"]
+    if not engines:
         hint = "its workers must be on this machine, and --command must keep PYTHONPATH"
         raise Rule.WORKLOAD_FAILED.error(
             "vLLM is healthy, but none of its workers could be observed", hint=hint
         )
     served = server.ask("/v1/models")["data"]
-    models = [served[0]["id"], *(one["id"] for one in served if one.get("parent"))]
-    return traffic.Limits(models, served[0]["max_model_len"], **seen.engine["settings"])
+    models = [served[0]["id"], *(model["id"] for model in served if model.get("parent"))]
+    return traffic.Limits(models, served[0]["max_model_len"], **engines[0]["settings"])

@@ -15,8 +15,9 @@ from launchspec_runtime.pins import observer as pins_observer
 from launchspec_runtime.pins.table import PinError, PinFolder
 
 WARMUP_OBSERVER = "launchspec_runtime.warmup.observer"
+INNER_FAILED = "the verification inside it failed"
 
-# What the caller's shell may hold from a launch file, and would decide the outcome.
+# Removed from the workload's environment: left over from a launch file, they would decide the result.
 _PIN_VARIABLES = (
     "FLA_CONFIG_DIR",
     "FLA_CACHE_MODE",
@@ -26,17 +27,17 @@ _PIN_VARIABLES = (
 )
 
 
-INNER_FAILED = "the verification inside it failed"
-
-
 class Events(list[Event]):
-    """What one observer saw."""
+    """The events that one observer reported."""
 
-    inner_failed = False  # the workload was itself a verification, which ran to its end and did not pass
+    inner_failed = False  # the workload was another verify command, which finished and did not pass
 
 
 def exit_status(passed: bool) -> int:
-    """A verification's. One around it learns that a 1 is a verdict and no crash, and gives its own too."""
+    """Return a verify command's exit status, and report a failure to any verify command around this one.
+
+    The outer command can then tell status 1 from a crash, and still print its own result.
+    """
     if not passed:
         for _, log in json.loads(os.environ.get(VARIABLE) or "[]"):
             append_event([log], {"verdict": "failed"})
@@ -44,7 +45,7 @@ def exit_status(passed: bool) -> int:
 
 
 def kernel_events(command: Sequence[str], variables: Mapping[str, str], stdout: int | None) -> Events:
-    """One event for each autotuned kernel and key in each process. `stdout` is the workload's."""
+    """Run the workload, and return an event for each autotuned kernel and key in each process."""
     env = {name: value for name, value in os.environ.items() if name not in _PIN_VARIABLES} | dict(variables)
     events = _observe(command, [pins_observer.__name__], env, stdout, shlex.join(command))
     if not events:
@@ -56,7 +57,7 @@ def kernel_events(command: Sequence[str], variables: Mapping[str, str], stdout: 
 
 
 def warmup_events(command: Sequence[str], variables: Mapping[str, str], pins: str | None) -> Events:
-    """What the workload launched and compiled. Its own output goes to stderr, to keep stdout for a report."""
+    """Run the workload, and return its launches and compiles. Its output goes to stderr, not the report."""
     observers, env = [WARMUP_OBSERVER], os.environ | variables
     if pins:
         read_pins(Path(pins))
@@ -66,7 +67,7 @@ def warmup_events(command: Sequence[str], variables: Mapping[str, str], pins: st
 
 
 def read_pins(folder: Path) -> PinFolder:
-    """A generated folder of kernel choices, as the runtime reads it."""
+    """Read a generated folder of kernel choices, as the runtime does."""
     try:
         return PinFolder(folder)
     except PinError as error:
@@ -77,7 +78,7 @@ def read_pins(folder: Path) -> PinFolder:
 def _observe(
     command: Sequence[str], observers: list[str], env: Mapping[str, str], stdout: int | None, hint: str
 ) -> Events:
-    """The first observer's events, from a run that ended well or was interrupted."""
+    """Run the workload, and return the first observer's events. Ctrl-C counts as a normal end."""
     try:
         seen = observe(command, observers, env=env, stdout=stdout)
     except ObservationError as error:

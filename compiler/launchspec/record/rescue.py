@@ -1,4 +1,4 @@
-"""Keep a recording that its spec did not take, since the workload may have run for hours."""
+"""Save a recording that could not be written to its spec, since the workload may have run for hours."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from launchspec.base.rules import Rule
 
 @contextlib.contextmanager
 def rescuing(name: str, spec: str, warnings: Report) -> Iterator[None]:
-    """If anything stops the block, write `spec`, the recording on its own, to a file that a warning names."""
+    """If the block raises, write the recording `spec` to a temporary file, and name that in a warning."""
     try:
         yield
     except BaseException:
@@ -21,7 +21,7 @@ def rescuing(name: str, spec: str, warnings: Report) -> Iterator[None]:
                 rescue.write(spec.encode())
             where = f"are kept in {rescue.name}"
         except OSError:
-            where = f"fit in no file, so here they are:\n{spec}"
+            where = f"could not be saved, so here they are:\n{spec}"
         warnings.add(
             Rule.CANNOT_EDIT.problem(f"the specs are unchanged; this run's results {where}", warning=True)
         )

@@ -25,38 +25,45 @@ from launchspec.pipeline.resolve.launch.model import ROOT, Launch, Value
 from launchspec.pipeline.resolve.launch.runtime_settings import TABLE_VARIABLES
 from launchspec_runtime import cache_layout as layout
 
-# Where and to whom it listens, and the guard that would stop it at the first late compile. None of these
-# reaches a kernel or a cache key.
-_LEFT_OUT = ("host", "port", "uds", "api-key", "ssl-", "enable-ssl-", "root-path", "jit-monitor-mode")
+Progress = Callable[[str], None]
+
+# Prefixes of the flags for the server's address and access, and for the guard that would stop it at the
+# first late compile. None of them affects a kernel or a cache key.
+_DROPPED_FLAGS = ("host", "port", "uds", "api-key", "ssl-", "enable-ssl-", "root-path", "jit-monitor-mode")
 _STOP_SECONDS = 20
-_LAST_WORDS_SECONDS = 5
-_STEPS = {
+_EXIT_SECONDS = 5
+_PROGRESS_BY_LOG_TEXT = {
     "Initializing a V1 LLM engine": "the engine has started",
     "Model loading took": "the model is loaded",
     "torch.compile took": "torch.compile is done",
     "Graph capturing finished": "the CUDA graphs are captured",
 }
-_PREFIX = re.compile(r"(\x1b\[[\d;]*m|\(\w+ pid=\d+\) ?|[A-Z]+ \d\d-\d\d [\d:]+ \[[^\]]*\] ?)*").match
-_RAISED = re.compile(r"[\w.]*(Error|Exception)\b|.*: error: ").match
-# What vLLM raises on its way out, after the cause.
-_AFTERMATH = re.compile(
+_LOG_PREFIX = re.compile(r"(\x1b\[[\d;]*m|\(\w+ pid=\d+\) ?|[A-Z]+ \d\d-\d\d [\d:]+ \[[^\]]*\] ?)*").match
+_IS_ERROR = re.compile(r"[\w.]*(Error|Exception)\b|.*: error: ").match
+# Errors that vLLM raises while it shuts down, after the real cause.
+_IS_FOLLOW_UP = re.compile(
     r"initialization failed|EngineDeadError|See (root cause|stack trace)|CancelledError|^Exception ignored"
 ).search
 
 
-class Process(NamedTuple):
+class ServerCommand(NamedTuple):
+    """The arguments and environment that a launch's server is started with."""
+
     arguments: list[str]  # after `vllm serve`
     env: dict[str, str]
 
 
-def process_of(launch: Launch, given: Mapping[str, str], root: Path, cache: Path) -> Process:
-    """`given` holds switches and start-time variables. `cache` takes the place of every cache folder."""
-    switches = {name: text for name, text in given.items() if name in launch.switches}
-    variables = {**os.environ, **given, ROOT: str(root)}
+def server_command(launch: Launch, overrides: Mapping[str, str], root: Path, cache: Path) -> ServerCommand:
+    """Evaluate a launch for recording, with `root` as its output folder and all caches under `cache`.
+
+    `overrides` has values for switches and for variables that are read at start.
+    """
+    switches = {name: text for name, text in overrides.items() if name in launch.switches}
+    variables = {**os.environ, **overrides, ROOT: str(root)}
     values = evaluate(launch, switches, variables)
-    serve = [value for key, value in values.serve.items() if not key.startswith(_LEFT_OUT)]
+    serve = [value for key, value in values.serve.items() if not key.startswith(_DROPPED_FLAGS)]
     env = {name: text for name, text in variables.items() if name not in TABLE_VARIABLES}
-    env |= {name: _text(value.parts, value) for name, value in values.env.items()}
+    env |= {name: _with_defaults(value.parts, value) for name, value in values.env.items()}
     env |= {layout.VARIABLE: str(cache)} | {name: f"{cache}/{part}" for name, part in layout.PARTS.items()}
     for name in layout.START_VARIABLE, "LAUNCHSPEC_STRICT":
         env.pop(name, None)
@@ -65,10 +72,11 @@ def process_of(launch: Launch, given: Mapping[str, str], root: Path, cache: Path
     site = Path(launchspec_runtime.__file__).parent / "_site"
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), env.get("PYTHONPATH")]))
     env["PYTHONUNBUFFERED"] = "1"
-    return Process([_text(word, value) for value in serve for word in value.words], env)
+    return ServerCommand([_with_defaults(word, value) for value in serve for word in value.words], env)
 
 
-def _text(parts: Parts, value: Value) -> str:
+def _with_defaults(parts: Parts, value: Value) -> str:
+    """Fill in the defaults of unset variables. A variable that has no default is an error."""
     for part in parts:
         if not isinstance(part, str) and part.default is None:
             message, hint = f"{part.name} is not set, and this value reads it", f"add --set {part.name}=VALUE"
@@ -77,30 +85,54 @@ def _text(parts: Parts, value: Value) -> str:
 
 
 class RefusedError(Exception):
-    """The server answered a request with an error, and lives."""
+    """The server answered a request with an error, and is still healthy."""
 
 
 class Server:
+    """A vLLM server process on a free loopback port. Its output is copied to the file `log`."""
+
     def __init__(
-        self,
-        process: subprocess.Popen[str],
-        port: int,
-        key: str,
-        log: Path,
-        timeout: float,
-        progress: Callable[[str], None],
+        self, command: Sequence[str], env: Mapping[str, str], log: Path, timeout: float, progress: Progress
     ) -> None:
-        self._process, self._port, self._log, self._timeout = process, port, log, timeout
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        self._log, self._timeout, self._began = log, timeout, time.monotonic()
+        try:
+            self._process = subprocess.Popen(
+                [*command, "--host", "127.0.0.1", "--port", str(self._port)],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+                start_new_session=True,
+            )
+        except OSError as error:
+            hint = "record where vLLM is installed, such as in the launch's image, or name it with --command"
+            raise Rule.WORKLOAD_FAILED.error(
+                f"cannot run {command[0]}: {error.strerror}", hint=hint
+            ) from None
         self._reader = threading.Thread(
-            target=_follow, args=(process.stdout, log.open("w"), progress), daemon=True
+            target=_copy_log, args=(self._process.stdout, log.open("w"), progress), daemon=True
         )
         self._reader.start()
-        self._headers = {"Content-Type": "application/json"} | (
-            {"Authorization": f"Bearer {key}"} if key else {}
-        )
+        self._headers = {"Content-Type": "application/json"}
+        if key := env.get("VLLM_API_KEY"):
+            self._headers["Authorization"] = f"Bearer {key}"
         self.seconds = 0.0  # from the start of its process until it was healthy
 
+    def wait_until_healthy(self) -> None:
+        while not self.is_healthy():
+            if self._process.poll() is not None:
+                raise self.failure("vLLM did not start")
+            if time.monotonic() > self._began + self._timeout:
+                raise self.failure(f"vLLM was not healthy after {self._timeout:g} s", "raise --timeout")
+            time.sleep(0.1)
+        self.seconds = time.monotonic() - self._began
+
     def ask(self, path: str, body: object = None) -> Any:
+        """GET the path, or POST `body` to it, and return the JSON answer."""
         try:
             status, content = self._send(path, body)
         except (OSError, http.client.HTTPException) as error:
@@ -125,11 +157,11 @@ class Server:
             return response.status, response.read()
 
     def failure(self, what: str, hint: str = "") -> SpecError:
-        """The error for a server that has failed. One that is going down gets a moment to say why."""
+        """Build the error for a failed server, after giving it a moment to log the cause and exit."""
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_LAST_WORDS_SECONDS)
+            self._process.wait(_EXIT_SECONDS)
             self.stop()
-        cause = reason(self._log.read_text(errors="replace"))
+        cause = failure_reason(self._log.read_text(errors="replace"))
         whole = f"the whole log is in {self._log}"
         return Rule.WORKLOAD_FAILED.error(f"{what}: {cause}", hint=f"{hint}; {whole}" if hint else whole)
 
@@ -147,56 +179,33 @@ class Server:
 
 @contextlib.contextmanager
 def serving(
-    command: Sequence[str], env: Mapping[str, str], log: Path, timeout: float, progress: Callable[[str], None]
+    command: Sequence[str], env: Mapping[str, str], log: Path, timeout: float, progress: Progress
 ) -> Iterator[Server]:
-    """The server, once it is healthy. `command` gets its address added. Leaving ends all its processes."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    began = time.monotonic()
+    """Start a server, yield it once it is healthy, and end all its processes after the block."""
+    server = Server(command, env, log, timeout, progress)
     try:
-        process = subprocess.Popen(
-            [*command, "--host", "127.0.0.1", "--port", str(port)],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        )
-    except OSError as error:
-        hint = "record where vLLM is installed, such as in the launch's image, or name it with --command"
-        raise Rule.WORKLOAD_FAILED.error(f"cannot run {command[0]}: {error.strerror}", hint=hint) from None
-    server = Server(process, port, env.get("VLLM_API_KEY", ""), log, timeout, progress)
-    try:
-        while not server.is_healthy():
-            if process.poll() is not None:
-                raise server.failure("vLLM did not start")
-            if time.monotonic() > began + timeout:
-                raise server.failure(f"vLLM was not healthy after {timeout:g} s", "raise --timeout")
-            time.sleep(0.1)
-        server.seconds = time.monotonic() - began
+        server.wait_until_healthy()
         yield server
     finally:
         server.stop()
 
 
-def _follow(output: IO[str], log: IO[str], progress: Callable[[str], None]) -> None:
+def _copy_log(output: IO[str], log: IO[str], progress: Progress) -> None:
     with output, log:
         for line in output:
             print(line, end="", file=log, flush=True)
-            for sign, step in _STEPS.items():
-                if sign in line:
+            for text, step in _PROGRESS_BY_LOG_TEXT.items():
+                if text in line:
                     progress(step)
             if "launchspec: " in line:
                 progress(line.partition("launchspec: ")[2].strip())
 
 
-def reason(log: str) -> str:
-    """Why vLLM stopped: the last error that is more than an echo of another, or else its last line."""
-    lines = [line[prefix.end() :].rstrip() for line in log.splitlines() if (prefix := _PREFIX(line))]
+def failure_reason(log: str) -> str:
+    """Find why vLLM stopped: the last error that is not a consequence of another, or else the last line."""
+    lines = [line[prefix.end() :].rstrip() for line in log.splitlines() if (prefix := _LOG_PREFIX(line))]
     for number in reversed(range(len(lines))):
-        if _RAISED(lines[number]) and not _AFTERMATH(lines[number]):
+        if _IS_ERROR(lines[number]) and not _IS_FOLLOW_UP(lines[number]):
             # Pydantic gives the cause on the lines that follow.
             more = lines[number + 1 : number + 3] if "validation error" in lines[number] else []
             return " ".join(line.strip() for line in (lines[number], *more)).partition(" [type=")[0]

@@ -1,37 +1,34 @@
-"""The specs with a recording in them, held in memory until it has been checked."""
+"""Hold the specs with a new recording in memory, until the recording has been checked."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 from pathlib import Path
 from typing import Any
 
 from launchspec.base.encoding import to_bytes, to_text
-from launchspec.base.files import locked, replace_file
+from launchspec.base.files import locked, replace_files
 from launchspec.base.problems import Report, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder, decode
-from launchspec.edit.kernel_spec import write_spec
-from launchspec.edit.kernel_update import update_spec
 from launchspec.edit.splice import NotEditable, SpecText, encode_like
-from launchspec.pipeline.load.documents import load_documents
+from launchspec.pipeline.load.documents import Document, load_documents
 from launchspec.pipeline.resolve.kinds.kernel_model import KernelChoice
 from launchspec.pipeline.resolve.launch.model import Launch
-from launchspec.record.kernels import _destination
-from launchspec.record.warmup import _open_spec
+from launchspec.record.kernels import find_kernel_set, new_kernel_spec, updated_kernel_spec
+from launchspec.record.warmup import open_warmup_spec
 
 
-class Draft(Folder):
-    """A source of specs in which the launch names its recording. The recording has the launch's name."""
+class SpecDraft(Folder):
+    """A specs folder with unsaved edits that add a recording, named after the launch, to that launch."""
 
     def __init__(self, specs: str, launch: Launch, start_cache: bool) -> None:
         super().__init__(specs)
         self._launch, self._start_cache = launch, start_cache
-        self._pins = _destination(specs, launch.name, launch.name)[1]
-        self.table = _open_spec(specs, launch.name, replace=True)[0]
-        paths = self._pins, self.table.path, self.root / launch.spec
-        self._saved = {path: _content(path) for path in paths}
+        self._kernels_path = find_kernel_set(specs, launch.name, launch.name)[1]
+        self.table = open_warmup_spec(specs, launch.name, replace=True)[0]
+        paths = self._kernels_path, self.table.path, self.root / launch.spec
+        self._saved = {path: _read_if_exists(path) for path in paths}
         self.changed: dict[Path, bytes] = {}
 
     def files(self, under: str = "") -> list[str]:
@@ -39,60 +36,47 @@ class Draft(Folder):
         return sorted({*super().files(under), *(path for path in new if path.startswith(under))})
 
     def read(self, path: str) -> SourceFile:
-        full = Path(os.path.normpath(self.root / path))
-        content = next(
-            (text for known, text in self.changed.items() if Path(os.path.normpath(known)) == full), None
-        )
-        return super().read(path) if content is None else decode(str(full), content)
+        full = os.path.normpath(self.root / path)
+        for changed, content in self.changed.items():
+            if os.path.normpath(changed) == full:
+                return decode(full, content)
+        return super().read(path)
 
     def put(self, choice: KernelChoice | None, table: str) -> None:
-        """Takes these kernel choices and this text of the warmup spec, in place of any before."""
+        """Replace the draft's recording with these kernel choices and this text of the warmup spec."""
         self.changed = {self.table.path: encode_like(self._saved[self.table.path] or b"", table)}
         if choice:
-            self.changed[self._pins] = self._with_choice(choice)
+            name, path = self._launch.name, self._kernels_path
+            if (saved := self._saved[path]) is None:
+                self.changed[path] = new_kernel_spec(name, choice, "record").encode()
+            else:
+                self.changed[path] = updated_kernel_spec(path, saved, name, choice, replace=True)
         self._name_in_launch(choice)
 
-    def _with_choice(self, choice: KernelChoice) -> bytes:
-        name, saved = self._launch.name, self._saved[self._pins]
-        if saved is None:
-            return write_spec(
-                name, [choice], ["Written by `launchspec record`, which keeps your comments."]
-            ).encode()
-        return to_bytes(
-            update_spec(decode(str(self._pins), saved), name, choice, True, saved=to_text(saved)), like=saved
-        )
-
     def _name_in_launch(self, choice: KernelChoice | None) -> None:
+        """Edit the launch's spec so that it uses the recording."""
         launch, path = self._launch, self.root / self._launch.spec
-        place = ("recordings", launch.name) if launch.axes else ()
-        # Read anew, since the kernel set may be in the same file.
-        report = Report()
-        documents = [
-            one for one in load_documents(self, report) if (one.kind, one.path) == ("launch", launch.spec)
-        ]
-        report.raise_if_errors()
-        before = [
-            one.at.line
-            for one in load_documents(Folder(self.root), report)
-            if (one.kind, one.path) == ("launch", launch.spec)
-        ]
-        data = documents[before.index(launch.at.line)].data
-        own: Any = data
-        for step in place:
-            own = own.get(step, {})
-        values = self._sections(own, choice)
-        depth = (
-            len(place)
-            if not place or launch.name in data.get("recordings", ())
-            else int("recordings" in data)
-        )
-        for step in reversed(place[depth:]):
-            values = {step: values}
+        # The kernel set may be in the same file and have moved the launch, so find it by order, not by line.
+        lines = [document.at.line for document in self._launch_documents(Folder(self.root))]
+        data = self._launch_documents(self)[lines.index(launch.at.line)].data
+        place: tuple[str, ...] = ()
+        if not launch.axes:
+            values = self._sections(data, choice)
+        else:
+            # A launch of a matrix has its own layer under `recordings`. Add whichever level is missing.
+            recordings = data.get("recordings", {})
+            values = self._sections(recordings.get(launch.name, {}), choice)
+            if launch.name in recordings:
+                place = "recordings", launch.name
+            elif "recordings" in data:
+                place, values = ("recordings",), {launch.name: values}
+            else:
+                values = {"recordings": {launch.name: values}}
         content = self.changed.get(path) or self._saved[path] or b""
         text = SpecText(to_text(content), data.at.line)
         try:
             for key, value in values.items():
-                text.put((*place[:depth], key), value)
+                text.put((*place, key), value)
         except (LookupError, NotEditable):
             hint = "write out the aliases and merges (* and <<) in its kernels, warmup and cache"
             raise Rule.CANNOT_EDIT.error(
@@ -100,37 +84,38 @@ class Draft(Folder):
             ) from None
         self.changed[path] = to_bytes(text.text, like=content)
 
-    def _sections(self, own: Any, choice: KernelChoice | None) -> dict[str, Any]:
-        """What the launch's own layer must say, given what it says now."""
+    def _launch_documents(self, source: Folder) -> list[Document]:
+        """Return the launch documents in the file that defines the launch."""
+        report = Report()
+        documents = load_documents(source, report)
+        report.raise_if_errors()
+        return [found for found in documents if (found.kind, found.path) == ("launch", self._launch.spec)]
+
+    def _sections(self, layer: Any, choice: KernelChoice | None) -> dict[str, Any]:
+        """Return the sections to write into the launch's own `layer`, so that it uses the recording."""
         launch, name = self._launch, self._launch.name
         values: dict[str, Any] = {}
         if choice and (launch.kernels and launch.kernels.folder) != choice.folder:
             values["kernels"] = {"set": name, "model": name, "device": choice.device}
         if name not in launch.warmup:
-            key = "warmup" if "warmup" in own or not launch.warmup else "warmup+"
-            values[key] = [*(own.get(key) or ()), name]
+            key = "warmup" if "warmup" in layer or not launch.warmup else "warmup+"
+            values[key] = [*(layer.get(key) or ()), name]
         if self._start_cache and launch.cache and launch.cache.start != name:
-            written = own.get("cache") or {}
-            values["cache"] = ({"path": written} if isinstance(written, str) else dict(written)) | {
-                "start": name
-            }
+            written = layer.get("cache") or {}
+            cache = {"path": written} if isinstance(written, str) else written
+            values["cache"] = {**cache, "start": name}
         return values
 
     def save(self) -> list[Path]:
-        """Writes all files or none, and returns those that differ."""
+        """Write all changed files or none, and return their paths."""
         changed = {path: content for path, content in self.changed.items() if content != self._saved[path]}
-        with locked(self.root), contextlib.ExitStack() as undo:
+        with locked(self.root):
             for path in changed:
-                if _content(path) != self._saved[path]:
+                if _read_if_exists(path) != self._saved[path]:
                     raise Rule.CANNOT_EDIT.error(f"{path} was changed during the recording")
-            for path, content in changed.items():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                replace_file(path, content)
-                saved = self._saved[path]
-                undo.callback(path.unlink) if saved is None else undo.callback(replace_file, path, saved)
-            undo.pop_all()
+            replace_files(changed)
         return list(changed)
 
 
-def _content(path: Path) -> bytes | None:
+def _read_if_exists(path: Path) -> bytes | None:
     return path.read_bytes() if path.exists() else None

@@ -1,4 +1,4 @@
-"""From what the observers saw in a start to what its specs say."""
+"""Derive the `recorded` section of a warmup spec from the events of a vLLM start."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from launchspec.record.warmup import _machine_of
+from launchspec.record.warmup import machine_facts
 from launchspec_runtime.cache_layout import PARTS
 from launchspec_runtime.observation import Event
 from launchspec_runtime.startup.compiled_functions import CALLERS
 
 
-class Seen(NamedTuple):
-    """One start with its traffic."""
+class ObservedStart(NamedTuple):
+    """The events of one start and its traffic, by observer."""
 
     pins: list[Event]
     kernels: list[Event]
     start: list[Event]
-    seconds: float = 0  # until it was healthy
-    outputs: Sequence[Any] = ()
+    seconds: float = 0  # until the server was healthy
+    outputs: Sequence[Any] = ()  # its greedy answers to fixed prompts
 
     @property
     def engine(self) -> Event:
@@ -37,23 +37,24 @@ class Seen(NamedTuple):
         return {event["function"] for event in self.start if event["type"] == "compiled"}
 
 
-def facts_of(seen: Seen, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
-    """A table's `recorded`. `env` is what the server was started with."""
-    after_cuda = {event["module"]: event["cuda"] for event in seen.start if event["type"] == "import"}
-    given: dict[str, str] = next((one["variables"] for one in seen.start if one["type"] == "spawned"), {})
+def recorded_facts(observed: ObservedStart, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
+    """Build a warmup table's `recorded` section. `env` is the environment that the server started with."""
+    after_cuda = {event["module"]: event["cuda"] for event in observed.start if event["type"] == "import"}
+    spawned = (event["variables"] for event in observed.start if event["type"] == "spawned")
+    engine_env: dict[str, str] = next(spawned, {})
     inspected = sorted((cache / PARTS["VLLM_CACHE_ROOT"] / "modelinfos").glob("*.json"))
     facts = {
-        **_machine_of(seen.kernels),
-        "vllm": seen.engine["versions"]["vllm"],
-        # Only switches: any other value may be a secret, or differ at every start.
+        **machine_facts(observed.kernels),
+        "vllm": observed.engine["versions"]["vllm"],
+        # Keep only 0 and 1: any other value may be a secret, or differ at every start.
         "engine-env": {
             name: value
-            for name, value in sorted(given.items())
+            for name, value in sorted(engine_env.items())
             if name not in env and value in ("0", "1") and name != "VLLM_OMP_NUM_THREADS_SET_BY_VLLM"
         },
         "engine-imports": [name for name, is_after in after_cuda.items() if not is_after],
         "engine-imports-after-cuda": [name for name, is_after in after_cuda.items() if is_after],
-        "torch-compiled": sorted(seen.compiled & CALLERS.keys()),
+        "torch-compiled": sorted(observed.compiled & CALLERS.keys()),
         "inspection": {path.name: json.loads(path.read_bytes()) for path in inspected},
     }
     return {key: value for key, value in facts.items() if value}

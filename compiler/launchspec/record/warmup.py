@@ -24,14 +24,14 @@ from launchspec_runtime.warmup.observer import WARM_FIRST
 from launchspec_runtime.warmup.table import Table
 
 
-class Added(NamedTuple):
+class AddedCases(NamedTuple):
     """What a recording added to a spec."""
 
     file: str
-    kernels: int  # none where the spec covered the workload already
+    kernels: int  # 0 if the spec already covered the workload
     seen: int  # cases that the workload launched
     guessed: int  # cases near those
-    skipped: dict[str, str]  # why, for each kernel that cannot be recorded
+    skipped: dict[str, str]  # the reason, for each kernel that cannot be recorded
 
 
 def record_warmup(
@@ -44,29 +44,30 @@ def record_warmup(
     guesses: int = MAX_GUESSES,
     chosen_only: bool = False,
     pins: str | None = None,
-) -> Added:
-    """Record the workload `command` into the table `name`, and say what was new."""
-    # Before the workload too, so that a spec which cannot be written does not waste it.
-    spec, _ = _open_spec(specs, name, replace)
+) -> AddedCases:
+    """Run the workload `command`, and add the cases that it launches to the table `name`."""
+    # Open the spec before the workload too, so that one which cannot be edited does not waste a run.
+    spec, _ = open_warmup_spec(specs, name, replace)
     events = [event for event in warmup_events(command, {}, pins) if not (chosen_only and event.get("timed"))]
-    learned, about = _learned(events, warnings, guesses), (_machine_of(events), _seconds_of(events))
-
-    with rescuing(
-        name, spec.alone(((part.kernel, part.cases, part.also) for part in learned), *about), warnings
-    ):
-        spec, table = _open_spec(specs, name, replace)
-        new = _not_in(None if replace else table, learned)
+    learned = learn_cases(events, warnings, guesses)
+    facts, seconds = machine_facts(events), slow_compiles(events)
+    with rescuing(name, spec.alone(learned, facts, seconds), warnings):
+        spec, table = open_warmup_spec(specs, name, replace)
+        new = _new_cases(None if replace else table, learned)
         if new:
-            spec.add([(part.kernel, part.cases, part.also) for part in new], *about)
+            spec.add(new, facts, seconds)
     seen = sum(len(part.cases) for part in new)
     guessed = sum(len({identity(case) for case in widened(part.cases, part.also)}) for part in new) - seen
-    return Added(str(spec.path), len({part.kernel for part in new}), seen, guessed, _skipped(events))
+    return AddedCases(
+        str(spec.path), len({part.kernel for part in new}), seen, guessed, _skipped_kernels(events)
+    )
 
 
-def _learned(
+def learn_cases(
     events: list[Event], warnings: Report, guesses: int = MAX_GUESSES, thorough: bool = False
 ) -> list[Learned]:
-    for kernel, why in _skipped(events).items():
+    """Turn the observed launches into warmup cases, and warn of each kernel that cannot be recorded."""
+    for kernel, why in _skipped_kernels(events).items():
         warnings.add(Rule.WORKLOAD_FAILED.problem(f"{kernel} is not recorded: {why}", warning=True))
     if learned := learn(events, guesses, thorough=thorough):
         return learned
@@ -76,26 +77,27 @@ def _learned(
     )
 
 
-def _skipped(events: list[Event]) -> dict[str, str]:
+def _skipped_kernels(events: list[Event]) -> dict[str, str]:
     return {
         event["kernel"]: event["why"] for event in events if "why" in event and event["phase"] != "replay"
     }
 
 
-def _machine_of(events: list[Event]) -> dict[str, Any]:
-    """The card and the MoE configs, which decide some kernels' tiles."""
+def machine_facts(events: list[Event]) -> dict[str, Any]:
+    """Return the GPU's name and the MoE configs, which decide some kernels' tile sizes."""
     card = next(filter(None, (event.get("card") for event in events)), None)
     moe = {event["shape"]: event["config"] for event in events if event["type"] == "moe"}
     return {key: value for key, value in {"card": card, "moe": dict(sorted(moe.items()))}.items() if value}
 
 
-def _seconds_of(events: list[Event]) -> dict[str, int]:
-    """The longest compile of each slow kernel."""
+def slow_compiles(events: list[Event]) -> dict[str, int]:
+    """Return the longest compile time of each slow kernel, in seconds."""
     slow = sorted((round(event["seconds"]), event["kernel"]) for event in events if event.get("seconds"))
     return {kernel: seconds for seconds, kernel in slow if seconds >= SLOW_SECONDS}
 
 
-def _open_spec(specs: str, name: str, replace: bool) -> tuple[SpecFile, Table | None]:
+def open_warmup_spec(specs: str, name: str, replace: bool) -> tuple[SpecFile, Table | None]:
+    """Open the file of the table `name` for editing, and return it with the table, if that exists."""
     check_name("warmup", name, option_at("--table", name))
     for other, (document, table) in (specified_tables(specs) if has_specs(Folder(specs)) else {}).items():
         if other == name:
@@ -107,7 +109,7 @@ def _open_spec(specs: str, name: str, replace: bool) -> tuple[SpecFile, Table | 
     return SpecFile(Path(specs, "warmup", f"{name}.yaml"), name, None, replace), None
 
 
-def _not_in(table: Table | None, learned: list[Learned]) -> list[Learned]:
+def _new_cases(table: Table | None, learned: list[Learned]) -> list[Learned]:
     groups = table.unconditional() if table else []
     known = {(group.kernel, identity(case.parameters)) for group in groups for case in group.cases}
     parts = (
@@ -125,9 +127,9 @@ def verify_warmup(
     backends: Sequence[str] = (),
     pins: str | None = None,
 ) -> CompileSummary:
-    """The verdict on the workload `command`, which has passed where nothing failed and nothing was late.
+    """Run the workload `command` after warmup. It passes if nothing failed and nothing compiled late.
 
-    `tables` are names under `out`, or paths. With none, the workload's own LAUNCHSPEC_WARMUP counts.
+    `tables` are names under `out`, or paths. The default is the workload's own LAUNCHSPEC_WARMUP.
     """
     paths = list(generated_tables(tables, out))
     for path in paths:
@@ -139,8 +141,17 @@ def verify_warmup(
     if paths:
         variables["LAUNCHSPEC_WARMUP"] = ":".join(paths)
     events = warmup_events(command, variables, pins)
-    verdict = summarize_compiles(events)
-    failures = [f"warmup failed: {message}" for message in verdict.failures]
-    if not verdict.used:
-        failures.append("the workload launched no Triton kernel after warmup, so nothing was verified")
-    return verdict._replace(failures=failures + [INNER_FAILED] * events.inner_failed)
+    summary = summarize_warmup(events)
+    if not summary.used:
+        summary.failures.append(
+            "the workload launched no Triton kernel after warmup, so nothing was verified"
+        )
+    if events.inner_failed:
+        summary.failures.append(INNER_FAILED)
+    return summary
+
+
+def summarize_warmup(events: list[Event]) -> CompileSummary:
+    """Count what was compiled early and late, with each failure as a line to print."""
+    summary = summarize_compiles(events)
+    return summary._replace(failures=[f"warmup failed: {message}" for message in summary.failures])

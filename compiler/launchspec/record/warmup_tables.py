@@ -27,15 +27,15 @@ from launchspec_runtime.warmup.runner import Outcome, Warmup
 from launchspec_runtime.warmup.table import Group, NoDeviceError, Table, WarmupError, parse_table, read_table
 
 
-class Plan(NamedTuple):
-    """What would be warmed."""
+class WarmupPlan(NamedTuple):
+    """The groups of cases that warmup would compile."""
 
     groups: list[tuple[str, Group]]  # each with its table's name
-    note: str  # on backends that no rule matches
+    note: str  # about backends that no rule matches
 
 
-def plan_warmup(specs: str, names: Sequence[str] = (), backends: Sequence[str] = ()) -> Plan:
-    """The plan for these tables and backends. With no `names`, it takes every table that applies."""
+def plan_warmup(specs: str, names: Sequence[str] = (), backends: Sequence[str] = ()) -> WarmupPlan:
+    """Select the groups of these tables for these backends. With no `names`, use every table that applies."""
     known = {name: table for name, (_, table) in specified_tables(specs).items()}
     for name in names:
         if name not in known:
@@ -44,11 +44,11 @@ def plan_warmup(specs: str, names: Sequence[str] = (), backends: Sequence[str] =
     names = names or [name for name, table in known.items() if table.rules or not backends]
     tables = [known[name] for name in dict.fromkeys(names)]
     groups = [(table.name, group) for table in tables for group in table.select_or_all(backends)]
-    return Plan(groups, no_rule_for(backends, tables))
+    return WarmupPlan(groups, unmatched_note(backends, tables))
 
 
 def specified_tables(specs: str) -> dict[str, tuple[Document, Table]]:
-    """Each table as the runtime would read it. Launches are skipped: one may name a table yet to come."""
+    """Compile the specs' warmup tables. Skip launches, which may name a table that is not recorded yet."""
     report = Report()
     # A document of no known kind may be a misspelt table, so validation must see it.
     others = set(kinds()) - {"warmup"}
@@ -66,7 +66,7 @@ def specified_tables(specs: str) -> dict[str, tuple[Document, Table]]:
 
 
 def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
-    """Tables by absolute path, from names under the output folder or from paths."""
+    """Read tables given by name under `out` or by path, and return them by absolute path."""
     folder = Path(out, "warmup")
     tables = {}
     for word in words:
@@ -86,8 +86,8 @@ def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
     return tables
 
 
-def no_rule_for(backends: Sequence[str], tables: Sequence[Table]) -> str:
-    """A note for backends that no rule matches, or ""."""
+def unmatched_note(backends: Sequence[str], tables: Sequence[Table]) -> str:
+    """Return a note if no backend rule matches any of the backends, or else ""."""
     known = {backend for table in tables for rule in table.rules for backend in rule.backends}
     if not backends or not known or known.intersection(backends):
         return ""
@@ -104,7 +104,7 @@ def warm_tables(
 ) -> Outcome:
     """Compile the cases that `model` needs, for a `device` class or else for this machine's GPU.
 
-    The process keeps that cache and device afterwards.
+    The cache and device settings stay in effect for this process.
     """
     if not tables:
         raise Rule.USAGE.error(
@@ -114,7 +114,7 @@ def warm_tables(
     if cache:
         os.makedirs(cache, exist_ok=True)
         os.environ["TRITON_CACHE_DIR"] = os.path.abspath(cache)
-    # As under `python -m`, but last, so that a user's own kernels are found and hide nothing.
+    # Find a user's own kernels as `python -m` would. The folder goes last, so that it shadows no package.
     sys.path.append(os.getcwd())
 
     groups = [group for table in tables for group in table.select_or_all(model.backends)]

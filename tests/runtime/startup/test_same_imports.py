@@ -11,7 +11,7 @@ import launchspec_runtime
 import model_shapes
 import stand_in_vllm
 from kube_cluster import free_port
-from launchspec.record.start_facts import Seen, facts_of
+from launchspec.record.start_facts import ObservedStart, recorded_facts
 from launchspec_runtime.observation import observe
 from launchspec_runtime.startup import observer
 
@@ -38,7 +38,7 @@ def compare(project, repo):
         observers = ["module_constants", observer.__name__]
         events = observe([*command, *ARGUMENTS, "--port", str(free_port())], observers, env=env).events
         (found,) = events["module_constants"]
-        return found, facts_of(Seen([], [], events[observer.__name__]), env, project.root)
+        return found, recorded_facts(ObservedStart([], [], events[observer.__name__]), env, project.root)
 
     def run(command, **variables):
         (stock, facts), (again, _) = (

@@ -1,0 +1,28 @@
+import pytest
+
+from launchspec.record.server import failure_reason
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        (
+            "(EngineCore pid=7) ERROR 12-29 06:49:34 [core.py:1] torch.OutOfMemoryError: CUDA out of memory\n"
+            "(APIServer pid=1) RuntimeError: Engine core initialization failed. See root cause above.\n",
+            "torch.OutOfMemoryError: CUDA out of memory",
+        ),
+        (
+            "(APIServer pid=1) pydantic_core.ValidationError: 1 validation error for ModelConfig\n"
+            "(APIServer pid=1)   Value error, max_model_len is too long [type=value_error, input=x]\n",
+            "pydantic_core.ValidationError: 1 validation error for ModelConfig "
+            "Value error, max_model_len is too long",
+        ),
+        (
+            "usage: vllm\nvllm: error: unrecognized arguments: --x\n",
+            "vllm: error: unrecognized arguments: --x",
+        ),
+        ("loading\nKilled\n\n", "Killed"),
+    ],
+)
+def test_the_reason_is_the_cause_and_not_its_echo(log, expected):
+    assert failure_reason(log) == expected
