@@ -1,4 +1,4 @@
-"""Whether vLLM would take a value: as a command-line word, inside JSON, or from the environment."""
+"""Parse and validate a value as vLLM does: as a command-line word, inside JSON, or from the environment."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PYDANTIC_BOOLEANS = {"0", "1", "off", "on", "f", "t", "false", "true", "n", "y"
 
 
 def read_size(text: str) -> int | None:
-    """An integer as vLLM's size flags read it: 8k is 8000, and 8K is 8192."""
+    """Parse an integer as vLLM's size flags do: 8k is 8000, and 8K is 8192."""
     try:
         match = _SIZE.fullmatch(text.strip())
         if match and match[2]:
@@ -25,7 +25,7 @@ def read_size(text: str) -> int | None:
 
 
 def read_number(values: Values, text: str) -> float | None:
-    """The number that a word stands for, if `values` takes it as one."""
+    """Return the number that a word stands for, if `values` accepts it as one."""
     if "auto" in values.types and text.strip().lower() == "auto":
         return -1
     if "size" in values.types:
@@ -39,7 +39,7 @@ def read_number(values: Values, text: str) -> float | None:
 
 
 def read_json(text: str, sizes: bool = False) -> Any:
-    """JSON as data, or a ValueError. With `sizes`, a bare 80m is a number, as in vLLM's config classes."""
+    """Parse JSON, or raise ValueError. With `sizes`, a bare 80m is a number, as in vLLM's config classes."""
     if sizes:
         text = _SIZE_OUTSIDE_STRINGS.sub(
             lambda match: str(read_size(match[1])) if match[1] else match[0], text
@@ -63,6 +63,7 @@ def is_null_word(values: Values, text: str) -> bool:
 
 
 def takes_word(values: Values, text: str) -> bool:
+    """Check that vLLM accepts the text as a flag's or a variable's value."""
     if "text" in values.types or is_null_word(values, text):
         return True
     number = read_number(values, text)
@@ -72,7 +73,7 @@ def takes_word(values: Values, text: str) -> bool:
 
 
 def takes_json(values: Values, data: object) -> bool:
-    """Whether pydantic's lax mode takes the data, as "2" for an integer. Keys and items are not looked at."""
+    """Check that pydantic's lax mode accepts the data, such as "2" for an integer. Skip keys and items."""
     types = values.types
     if "json" in types:
         return True

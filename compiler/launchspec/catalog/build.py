@@ -33,8 +33,27 @@ importlib.import_module("launchspec_probe.main").main(output)
 """
 
 
+def build_catalog(
+    source: str, output: str, *, add: bool = False, release: str | None = None, python: str = sys.executable
+) -> Catalog:
+    """Probe a wheel, a source tree or "installed", and write its catalog. `add` keeps other releases."""
+    # Read first: the probe is slow, and a file that is not a catalog must not be overwritten.
+    exists = os.path.exists(output) and os.path.getsize(output) > 0
+    others = list(read_history(read_file(output)).catalogs()) if exists else []
+    if len(others) > 1 and not add:
+        raise Rule.USAGE.error(f"{output} holds {len(others)} releases", hint="keep them with --add")
+    catalog = Catalog(**probe_release(source, python))
+    catalog.release = release or catalog.release
+    if add and not release_order(catalog.release):
+        hint = "name it with --release, such as 0.25.0+fork"
+        raise Rule.USAGE.error(f'the version "{catalog.release}" cannot be put in order', hint=hint)
+    kept = [other for other in others if add and other.release != catalog.release]
+    replace_file(output, write_history([*kept, catalog]))
+    return catalog
+
+
 def probe_release(source: str, python: str = sys.executable) -> dict[str, Any]:
-    """`release`, `flags`, `keys` and `variables`, as that vLLM reports them. This runs its code."""
+    """Run that vLLM's code in a child process. Return its `release`, `flags`, `keys` and `variables`."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("VLLM_")}
     environment |= {"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     with tempfile.TemporaryDirectory(prefix="launchspec-catalog-") as scratch:
@@ -66,12 +85,12 @@ def probe_release(source: str, python: str = sys.executable) -> dict[str, Any]:
         except subprocess.TimeoutExpired:
             raise Rule.BAD_CATALOG.error(f"vLLM did not build its parser within {_TIMEOUT_S} s") from None
         if run.returncode or not output.exists():
-            raise _failure(python, run.stderr.strip() or f"exit status {run.returncode}")
+            raise _probe_error(python, run.stderr.strip() or f"exit status {run.returncode}")
         facts: dict[str, Any] = json.loads(output.read_bytes())
         return facts
 
 
-def _failure(python: str, log: str) -> SpecError:
+def _probe_error(python: str, log: str) -> SpecError:
     cause = log.splitlines()[-1]
     if cause.endswith("No module named 'vllm'"):
         hint = "install it (pip install 'launchspec[vllm]'), or name its Python with --python"
@@ -83,6 +102,7 @@ def _failure(python: str, log: str) -> SpecError:
 
 
 def _import_root(source: Path, scratch: Path) -> Path:
+    """Return a folder from which Python can import this vLLM. It may be `scratch`, which this creates."""
     if source.is_dir():
         source = source.resolve()
         if (source / "vllm" / "envs.py").is_file():
@@ -97,9 +117,14 @@ def _import_root(source: Path, scratch: Path) -> Path:
         raise Rule.BAD_CATALOG.error(
             f"{source} does not exist", hint=f'give a wheel, a source tree or the word "{INSTALLED}"'
         )
+    _unpack_wheel(source, scratch)
+    return scratch
+
+
+def _unpack_wheel(source: Path, scratch: Path) -> None:
     try:
         with zipfile.ZipFile(source) as wheel:
-            # Compiled libraries are most of a wheel, and the parser needs none. Only vLLM's own are read.
+            # The parser needs no compiled library. Only vLLM's own are unpacked, to find variables in them.
             members = [item for item in wheel.infolist() if item.filename.endswith((".py", "/METADATA"))]
             compiled = [item for item in wheel.infolist() if is_compiled(item.filename)]
             if not any(item.filename == "vllm/envs.py" for item in members):
@@ -115,23 +140,3 @@ def _import_root(source: Path, scratch: Path) -> Path:
     except (zipfile.BadZipFile, OSError) as error:
         hint = "unpack a source archive first, and give its folder"
         raise Rule.BAD_CATALOG.error(f"cannot read {source} as a wheel: {error}", hint=hint) from None
-    return scratch
-
-
-def build_catalog(
-    source: str, output: str, *, add: bool = False, release: str | None = None, python: str = sys.executable
-) -> Catalog:
-    """Probe a wheel, a source tree or "installed", and write its catalog. `add` keeps the file's others."""
-    # Read first: the probe is slow, and a file that is no catalog must not be overwritten.
-    present = os.path.exists(output) and os.path.getsize(output) > 0
-    others = list(read_history(read_file(output)).catalogs()) if present else []
-    if len(others) > 1 and not add:
-        raise Rule.USAGE.error(f"{output} holds {len(others)} releases", hint="keep them with --add")
-    catalog = Catalog(**probe_release(source, python))
-    catalog.release = release or catalog.release
-    if add and not release_order(catalog.release):
-        hint = "name it with --release, such as 0.25.0+fork"
-        raise Rule.USAGE.error(f'the version "{catalog.release}" cannot be put in order', hint=hint)
-    kept = [other for other in others if add and other.release != catalog.release]
-    replace_file(output, write_history([*kept, catalog]))
-    return catalog

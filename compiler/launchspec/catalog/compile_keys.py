@@ -1,4 +1,4 @@
-"""Which settings each release hashes into the key of torch.compile's cache, as its own code showed."""
+"""The settings that each release hashes into torch.compile's cache key, as found by running its code."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from typing import Literal
 
 from launchspec.catalog.store import History
 
-# "may": it is not hashed itself, but can move something that is.
+# "may": it is not hashed itself, but can change a setting that is.
 Effect = Literal["recompiles", "may"]
 FILE = Path(__file__).with_name("compile_keys.json")
 
 
 @cache
 def history() -> History:
-    """The file is laid out as a catalog, in which a setting's only fact is its `effect`."""
+    """Load the file. It is laid out as a catalog, in which a setting's only fact is its `effect`."""
     return History(json.loads(FILE.read_bytes()))
 
 
 @cache
 def hashed(release: str, section: Literal["flags", "variables"]) -> dict[str, Effect]:
-    """By name. A key inside a JSON flag is a dotted path, and the flag's own name stands for its presence."""
+    """Return each setting's effect. A JSON key is a dotted path, and its flag's name stands for presence."""
     return {name: facts["effect"] for name, facts in getattr(history().catalog(release), section).items()}

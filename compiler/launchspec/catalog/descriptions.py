@@ -1,4 +1,4 @@
-"""Says what a flag, key or variable takes, for messages and editors."""
+"""Describe the values that a flag, a key or a variable accepts, for messages and editors."""
 
 from __future__ import annotations
 
@@ -22,9 +22,8 @@ _BOUND_NAMES = {"minimum": "at least", "above": "above", "maximum": "at most", "
 
 def describe_values(values: Values) -> str:
     if values.choices:
-        return (
-            f"one of {', '.join(sorted(values.choices, key=lambda word: (word.isdigit() * len(word), word)))}"
-        )
+        in_order = sorted(values.choices, key=lambda word: (word.isdigit() * len(word), word))
+        return f"one of {', '.join(in_order)}"
     if values.on and "integer" in values.types:
         return "0 or 1"
     return " or ".join(_TYPE_NAMES[kind] for kind in values.types if kind in _TYPE_NAMES) or "nothing"

@@ -19,6 +19,6 @@ def releases() -> tuple[str, ...]:
 
 @cache
 def catalog(release: str) -> dict[str, list[Definition]]:
-    """Each kernel's name, with the definitions that have it."""
+    """Return the release's kernel definitions by name. Several kernels may share a name."""
     kernels: dict[str, list[Definition]] = json.loads((_FOLDER / f"{release}.json").read_bytes())["kernels"]
     return kernels

@@ -1,4 +1,4 @@
-"""The GPU cards that a launch can name. docs/reference/vllm-checks.md  lists them."""
+"""The GPU cards that a launch can name. The manual lists them, and a test compares it with this table."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _SHARED_MEMORY = {
     (12, 0): 101376,
     (12, 1): 101376,
 }
-# Words that tell no two cards apart. The digit after SXM is its generation, unless it starts a size.
+# Words that never distinguish two cards. The digit after SXM is its generation, unless it starts a size.
 _FILLER = re.compile(
     r"nvidia|geforce|tesla|quadro|rtx|blackwell|generation|edition|hbm[2-4]e?|sxm(?:[2-6](?!\dg))?"
 )
@@ -87,22 +87,22 @@ CARDS = tuple(row.card() for row in _ROWS)
 
 
 def find_cards(name: str) -> tuple[Card, ...]:
-    """The cards that go by a name: one, none, or several where it leaves out the size."""
-    return _by_spelling().get(_spelling(name), ())
+    """Return the cards with this name: one, none, or several if it leaves out the memory size."""
+    return _by_spelling().get(_normalised(name), ())
 
 
 def unlisted_card(name: str, memory_bytes: int, capability: tuple[int, int]) -> Card:
-    """A card that the table lacks. What is not given is that of the listed card most like it."""
+    """Describe a card that the table lacks. Its other facts are those of the most similar listed card."""
 
     def distance(card: Card) -> tuple[int, int, int]:
         major, minor = card.capability
         return abs(major - capability[0]), abs(minor - capability[1]), abs(card.memory_bytes - memory_bytes)
 
-    like = min(CARDS, key=distance)
-    return Card(name, name, memory_bytes, capability, like.multiprocessors, like.shared_memory_bytes)
+    closest = min(CARDS, key=distance)
+    return Card(name, name, memory_bytes, capability, closest.multiprocessors, closest.shared_memory_bytes)
 
 
-def _spelling(name: str) -> str:
+def _normalised(name: str) -> str:
     return _FILLER.sub("", re.sub(r"[\W_]+", "", name.casefold()))
 
 
@@ -115,5 +115,5 @@ def _by_spelling() -> dict[str, tuple[Card, ...]]:
             first, _, rest = name.partition(" ")
             for size in sizes:
                 for text in name + size, first + size + rest:
-                    found.setdefault(_spelling(text), {})[card] = None
+                    found.setdefault(_normalised(text), {})[card] = None
     return {spelling: tuple(cards) for spelling, cards in found.items()}

@@ -1,4 +1,4 @@
-"""One release's catalog, and how vLLM reads a name."""
+"""One release's catalog of flags, JSON keys and variables, with vLLM's rules for matching a name."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ Style = Literal["negatable", "store_true", "single", "many", "repeated", "json"]
 
 
 class Values(NamedTuple):
-    """What a flag, a JSON key or a variable accepts: any of `types`, or any of `choices`."""
+    """The values that a flag, a JSON key or a variable accepts: any of `types`, or any of `choices`."""
 
     # text, integer, number, size (8k), auto, boolean, list, object, json (anything), null, empty
     types: Sequence[str] = ()
     choices: Sequence[str] = ()
-    # Other spellings that pass. "case" and "case-and-dashes" are for choices, "dashes" for an object's keys.
+    # Other accepted spellings. "case" and "case-and-dashes" are for choices, "dashes" for an object's keys.
     fold: str = ""
     # Built-in names, where plugins may add others.
     known: Sequence[str] = ()
@@ -25,12 +25,12 @@ class Values(NamedTuple):
     above: float | None = None
     below: float | None = None
     items: Values | None = None
-    # An object that takes no keys but the catalog's.
+    # The object accepts only the keys in the catalog.
     closed: bool = False
     # For a variable that is on or off, the words that mean on.
     on: Sequence[str] = ()
     default: Any = None
-    # The default is worked out at start, so the catalog has none.
+    # The default is computed at start, so the catalog has none.
     computed: bool = False
     deprecated: bool = False
 
@@ -67,28 +67,28 @@ class Catalog:
         self.keys = keys
         self.variables = variables
         self._found: dict[str, Flag | None] = {}
-        self._longer: dict[str, list[str]] = {}
+        self._prefix_matches: dict[str, list[str]] = {}
 
     def flag(self, name: str) -> Flag | None:
-        """The flag that vLLM takes `name` for, which may be an alias, a unique prefix or use underscores."""
+        """Return the flag that `name` stands for: it may be an alias, a unique prefix or use underscores."""
         if name not in self._found:
             matches = self.matches(name)
             self._found[name] = self._flag(matches[0]) if len(matches) == 1 else None
         return self._found[name]
 
     def matches(self, name: str) -> list[str]:
-        """The spellings that `name` could stand for. vLLM refuses it unless there is exactly one."""
+        """Return the spellings that `name` could stand for. vLLM refuses it unless there is exactly one."""
         name = name.replace("_", "-")
         if name in self.flags or name in self.spellings:
             return [name]
-        if name not in self._longer:
+        if name not in self._prefix_matches:
             longer = (text for text in self.spellings if name and text.startswith(name))
-            self._longer[name] = sorted(text for text in longer if text not in self._short_spellings)
-        return list(self._longer[name])
+            self._prefix_matches[name] = sorted(set(longer) - self._short_spellings)
+        return list(self._prefix_matches[name])
 
     @cached_property
     def spellings(self) -> dict[str, tuple[str, bool]]:
-        """Every whole spelling, with its flag and whether it turns that flag off."""
+        """Every full spelling, with its flag and whether it turns that flag off."""
         found = {}
         for name, facts in self.flags.items():
             found[name] = name, False

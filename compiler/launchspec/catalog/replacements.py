@@ -1,6 +1,6 @@
-"""What took the place of names that vLLM dropped, including those dropped before the oldest catalog.
+"""The replacements of names that vLLM dropped, including those dropped before the oldest catalog.
 
-A parser cannot tell this, so it is read from vLLM's source and deprecation notices. A name is a flag, a
+No probe can find these, so they come from vLLM's source and deprecation notices. A name is a flag, a
 dotted path into a JSON flag, or a VLLM_* variable.
 """
 
@@ -27,7 +27,7 @@ class Replacement(NamedTuple):
         use = f'use "{self.new}"' if self.new else ""
         if self.new and not self.new.startswith("VLLM_"):
             use += " under serve"
-        return ", ".join(filter(None, (use, "whose sense is the opposite" * self.opposite, self.note)))
+        return ", ".join(filter(None, (use, "which means the opposite" * self.opposite, self.note)))
 
 
 _BACKEND = "naming the backend"
@@ -112,14 +112,14 @@ _IGNORED_FROM = {"VLLM_TRITON_ATTN_USE_TD": (0, 26, 0)}
 
 
 def has_name(catalog: Catalog, name: str) -> bool:
-    """Whether the release gives effect to this flag, dotted key or variable, spelled in full."""
+    """Check that this flag, dotted key or variable, spelled in full, has an effect in the release."""
     if name in _IGNORED_FROM and release_order(catalog.release) >= _IGNORED_FROM[name]:
         return False
     return name in catalog.variables or name in catalog.keys or name in catalog.spellings
 
 
 def replacement_in(catalog: Catalog, name: str) -> Replacement | None:
-    """What to write for `name` in this release. None too where the successor is itself absent."""
+    """Return what to write for `name` in this release, or None if the release lacks that too."""
     replacement = REPLACEMENTS.get(name)
     return (
         replacement if replacement and (not replacement.new or has_name(catalog, replacement.new)) else None

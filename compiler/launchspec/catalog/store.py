@@ -1,8 +1,8 @@
-"""Catalog files.
+"""Read and write catalog files.
 
 One file holds any number of releases. Each line is `[name, first release, last release, facts]`, so what
-stays the same is stated once. The last release is null while the facts still hold: a new release changes only
-the lines that it really changes.
+stays the same is stated once. The last release is null while the facts still apply, so adding a release
+touches only the lines that differ.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _BOUNDS = ("minimum", "maximum", "above", "below")
 
 
 def release_order(release: str) -> tuple[int, ...]:
-    """The leading numbers: 0.25.1.dev3+g1a2b sorts as 0.25.1, and 0.25 as 0.25.0."""
+    """Return the leading numbers, for sorting: 0.25.1.dev3+g1a2b sorts as 0.25.1, and 0.25 as 0.25.0."""
     match = re.match(r"v?(\d{1,6})\.(\d{1,6})(?:\.(\d{1,6}))?", release)
     return tuple(int(part or 0) for part in match.groups()) if match else ()
 
@@ -43,7 +43,7 @@ class History:
         self._catalogs: dict[str, Catalog] = {}
 
     def find(self, release: str) -> str | None:
-        """The release as the file spells it. Image tags add a `v` and a build, and 0.25 means 0.25.0."""
+        """Return the release as the file spells it. A tag may add a `v` and a build; 0.25 means 0.25.0."""
         if release in self.releases:
             return release
         if not re.fullmatch(r"v?\d+\.\d+(\.\d+)?(\.post\d+)?(\+[\w.]+|(-(?!rc|dev)[a-z]\w*)+)?", release):
@@ -70,7 +70,7 @@ class History:
         return map(self.catalog, self.releases)
 
     def describe(self, releases: Iterable[str]) -> str:
-        """The releases as ranges, such as "0.20.0 to 0.22.1, 0.30.0 and later"."""
+        """Format releases as ranges, such as "0.20.0 to 0.22.1, 0.30.0 and later"."""
         chosen, spans = set(releases), []
         for inside, group in groupby(self.releases, chosen.__contains__):
             run = list(group)
@@ -99,7 +99,7 @@ def releases() -> list[str]:
 
 
 def load_catalog(release: str | None = None, *at: Position) -> Catalog:
-    """A built-in release; the newest for None. `at` is where the spec names it."""
+    """Return a built-in catalog, by default the newest. `at` is where the spec names the release."""
     history = built_in()
     found = history.releases[-1] if release is None else history.find(release)
     if found is None:
@@ -110,7 +110,7 @@ def load_catalog(release: str | None = None, *at: Position) -> Catalog:
 
 
 def read_catalog(file: SourceFile, release: str | None = None, *at: Position) -> Catalog:
-    """A release of a user's catalog file. Where the file has only one, `release` does not matter."""
+    """Read a release from a user's catalog file. If the file has only one, `release` is ignored."""
     history = read_history(file)
     only = release is None or len(history.releases) == 1
     found = history.releases[-1] if only else history.find(release or "")
@@ -134,12 +134,12 @@ def read_history(file: SourceFile) -> History:
     if isinstance(version, int) and version > FORMAT:
         message = f"{file.name} has catalog format {version}, and this launchspec reads up to {FORMAT}"
         raise Rule.NEWER_FORMAT.error(message, Position(file), hint="upgrade launchspec")
-    if fault := ("it has no format number" if version != FORMAT else _fault(document)):
+    if fault := ("it has no format number" if version != FORMAT else _find_fault(document)):
         raise Rule.BAD_CATALOG.error(f"{file.name} is not a catalog: {fault}", Position(file), hint=hint)
     return History(document)
 
 
-def _fault(document: dict[str, Any]) -> str | None:
+def _find_fault(document: dict[str, Any]) -> str | None:
     known = document.get("releases")
     if not known or not _is_words(known):
         return "it lists no releases"
@@ -149,7 +149,9 @@ def _fault(document: dict[str, Any]) -> str | None:
         for entry in document[section]:
             match entry:
                 case [str(), first, last, dict(facts)] if first in known and last in (*known, None):
-                    if _is_sound(facts) and (section != "flags" or facts.get("style") in get_args(Style)):
+                    if _are_valid_facts(facts) and (
+                        section != "flags" or facts.get("style") in get_args(Style)
+                    ):
                         continue
             return f"cannot read the entry {json.dumps(entry)[:80]}"
     return None
@@ -159,13 +161,13 @@ def _is_words(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(word, str) for word in value)
 
 
-def _is_sound(facts: object, depth: int = 0) -> bool:
+def _are_valid_facts(facts: object, depth: int = 0) -> bool:
     return (
         isinstance(facts, dict)
         and all(_is_words(facts.get(name, [])) for name in _WORD_LISTS)
         and all(isinstance(facts.get(name, 0), int | float) for name in _BOUNDS)
         and isinstance(facts.get("fold", ""), str)
-        and ("items" not in facts or (depth < 8 and _is_sound(facts["items"], depth + 1)))
+        and ("items" not in facts or (depth < 8 and _are_valid_facts(facts["items"], depth + 1)))
     )
 
 

@@ -1,4 +1,4 @@
-"""A launch as a dry start gets it: all that decides the start, and nothing of the machine that serves it."""
+"""Reduce a launch to the input of a dry start: what decides the start, without its serving machine."""
 
 from __future__ import annotations
 
@@ -23,23 +23,24 @@ from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 from launchspec.preflight.model_files import LocalModel, Origin, origin_of
 from launchspec.preflight.outcome import NoVerdictError
 
-# Addresses, secrets and paths of the serving machine. Without them, more launches agree.
-_OF_THE_MACHINE = re.compile(
+# Addresses, secrets and paths of the serving machine. Without them, more launches share a dry start.
+_MACHINE_FLAGS = re.compile(
     r"host|port|uds|grpc-port|root-path|api-key|hf-token|ssl-.*|served-model-name|download-dir|log-config-file"
     r"|master-(addr|port)|data-parallel-(address|rpc-port)|allowed-local-media-path|device-ids"
 )
-_VARIABLES_OF_THE_MACHINE = re.compile(
+_MACHINE_VARIABLES = re.compile(
     r"HOME|USER|TMP.*|(LD|DYLD|HF|HUGGING_FACE|XDG|AWS|LAUNCHSPEC|FLA|NCCL|GLOO|NVIDIA|TRITON|OMP)_.*|PYTHON.*"
     r"|.*(PATH|_DIR|_ROOT|_HOME|_FOLDER|_KEY|_TOKEN|_SECRET|_PASSWORD|_PROXY|_HOST|_IP|_PORT)"
     r"|CUDA_VISIBLE_DEVICES|VLLM_(LOGGING_.*|CONFIGURE_LOGGING|TRACE_FUNCTION|USE_MODELSCOPE|PLUGINS)",
     re.IGNORECASE,
 )
 # These name a file or a class that is on the serving machine.
-_ELSEWHERE = (
+_EXTERNAL_FLAGS = (
     *("chat-template", "lora-modules", "middleware", "logits-processors", "io-processor-plugin"),
     *("tool-parser-plugin", "reasoning-parser-plugin", "worker-extension-cls"),
 )
-_PARSERS = {
+# The flags that may name a parser from each kind of plugin.
+_PLUGIN_FLAGS = {
     "tool-parser-plugin": ("tool-call-parser", "enable-auto-tool-choice"),
     "reasoning-parser-plugin": ("reasoning-parser",),
 }
@@ -47,7 +48,7 @@ _OTHER_HARDWARE = re.compile(
     r"rocm|aiter|^HIP_|\bMI ?\d{3}|radeon|gaudi|neuron|ascend|\b[ctx]pu\b|^VLLM_CPU_KVCACHE", re.IGNORECASE
 )
 # A launch that silences one of these relies on a fork or a plugin.
-_NAMES_OF_OTHERS = {"unknown-flag", "unknown-json-key", "unknown-choice", "refused-value"}
+_FORK_RULES = {"unknown-flag", "unknown-json-key", "unknown-choice", "refused-value"}
 _NOWHERE = Position(SourceFile("", ""))
 
 
@@ -62,7 +63,7 @@ class DryRunInput(NamedTuple):
     env: Mapping[str, str]
     folders: Mapping[str, Origin]  # what must be in its working folder, by the name that the flags use
     not_looked_at: tuple[str, ...]
-    needs_fork: bool  # it has names that stock vLLM lacks
+    needs_fork: bool  # it has flags or variables that stock vLLM lacks
 
     @property
     def arguments(self) -> list[str]:
@@ -70,13 +71,14 @@ class DryRunInput(NamedTuple):
 
     @property
     def serve(self) -> ServeFlags:
-        """Its flags, for reading."""
+        """The flags as a ServeFlags, without positions."""
         return ServeFlags(
             (name, Value(None, words[-1:], tuple((word,) for word in words), _NOWHERE))
             for name, words in self.flags.items()
         )
 
     def changed(self, settings: Mapping[str, int | bool]) -> DryRunInput:
+        """Return the input with these flags set."""
         words = {
             flag: (f"--{flag}",) if value is True else (f"--{flag}", str(value))
             for flag, value in settings.items()
@@ -89,14 +91,14 @@ def catalog_of(launch: Launch) -> Catalog:
 
 
 def dry_run_input(launch: Launch, values: Evaluated, specs: Path, own_python: bool) -> DryRunInput:
-    """`own_python` says that it runs under a Python that the user named, which may be its fork's."""
+    """Build the input. With `own_python`, the user named the Python, which may have the launch's fork."""
     if "model" not in values.serve:
         raise NoVerdictError("it has no serve.model, so its `vllm serve` command is not in the specs")
-    return _Builder(launch, values, specs, own_python).start()
+    return _Builder(launch, values, specs, own_python).build()
 
 
-def _text(parts: Parts) -> str | None:
-    """The text with each start-time variable at its default, or None where one has none."""
+def _default_text(parts: Parts) -> str | None:
+    """Return the text with each start-time variable at its default, or None if one has no default."""
     texts = [part.default_text if isinstance(part, Variable) else part for part in parts]
     return None if None in texts else "".join(map(str, texts))
 
@@ -113,15 +115,15 @@ class _Builder:
         self._skipped: list[str] = []
         self._needs_fork = False
 
-    def start(self) -> DryRunInput:
+    def build(self) -> DryRunInput:
         launch, release = self._launch, self._release()
         if "config" in self._serve:
             hint = "`launchspec import` turns that file into a spec"
             raise NoVerdictError("some of its arguments are in the file that `config` names", hint)
         self._refuse_other_hardware()
-        self._leave_out_others_code()
+        self._drop_fork_flags()
         model = self._model()
-        flags = {name: self._words(name, value) for name, value in self._serve.items() if self._decides(name)}
+        flags = {name: self._words(name, value) for name, value in self._serve.items() if self._is_kept(name)}
         env = self._env()
         card, gpus = launch.gpu.card if launch.gpu else None, self._gpus()
         skipped = tuple(self._skipped)
@@ -129,7 +131,7 @@ class _Builder:
 
     def _gpus(self) -> int | None:
         visible = self._values.env.get("CUDA_VISIBLE_DEVICES")
-        listed = (_text(visible.parts) or "") if visible else ""
+        listed = (_default_text(visible.parts) or "") if visible else ""
         counts = self._launch.gpu and self._launch.gpu.count, len(re.findall(r"[^,\s]+", listed))
         return min(filter(None, counts), default=None)
 
@@ -138,9 +140,9 @@ class _Builder:
         named = [*values.env, *(value.text for key, value in self._serve.items() if key.endswith("backend"))]
         others = values.container.get("image"), values.env.get("VLLM_TARGET_DEVICE")
         named += (value.text for value in others if value)
-        if sign := next(filter(_OTHER_HARDWARE.search, [gpu.card.name] if gpu else named), None):
+        if evidence := next(filter(_OTHER_HARDWARE.search, [gpu.card.name] if gpu else named), None):
             raise NoVerdictError(
-                f"{sign} suggests that it is not for an NVIDIA GPU, and preflight knows no other"
+                f"{evidence} suggests that it is not for an NVIDIA GPU, and preflight knows no other"
             )
 
     def _release(self) -> str:
@@ -153,21 +155,23 @@ class _Builder:
             self._skipped.append(f"any release but {release}, since `vllm:` names none")
         return release
 
-    def _decides(self, name: str) -> bool:
+    def _is_kept(self, name: str) -> bool:
+        """Check that the dry start gets this flag, and note it if a file that it names goes unchecked."""
         if name in RUNTIME_FLAGS and self._serve[name].data == RUNTIME_FLAGS[name]:
             return False
         named_file = name == "generation-config" and self._serve[name].text not in ("auto", "vllm")
-        if name in _ELSEWHERE or named_file:
+        if name in _EXTERNAL_FLAGS or named_file:
             self._skipped.append(f"what `{name}` names")
             return False
-        return not _OF_THE_MACHINE.fullmatch(name)
+        return not _MACHINE_FLAGS.fullmatch(name)
 
-    def _leave_out_others_code(self) -> None:
+    def _drop_fork_flags(self) -> None:
+        """Remove the flags that need a plugin or a fork, which the dry start does not have."""
         launch = self._launch
         plugin_parsers = "unknown-parser" in launch.allow and not self._own_python
         unknown = [
             flag
-            for plugin, flags in _PARSERS.items()
+            for plugin, flags in _PLUGIN_FLAGS.items()
             for flag in flags
             if plugin in self._serve or plugin_parsers
         ]
@@ -179,7 +183,7 @@ class _Builder:
                 or any(_is_listed(name, launch.vllm.extra_env) for name in self._values.env)
                 or any("." in name for name in launch.vllm.extra_flags)
                 or not (stock and load_catalog(stock) is launch.vllm.catalog)
-                or launch.allow & _NAMES_OF_OTHERS
+                or launch.allow & _FORK_RULES
             )
             unknown += (name for name in extra if not (stock and load_catalog(stock).flag(name)))
         if self._needs_fork:
@@ -188,9 +192,9 @@ class _Builder:
 
     def _env(self) -> dict[str, str]:
         texts = {
-            name: _text(value.parts)
+            name: _default_text(value.parts)
             for name, value in sorted(self._values.env.items())
-            if not _VARIABLES_OF_THE_MACHINE.fullmatch(name)
+            if not _MACHINE_VARIABLES.fullmatch(name)
         }
         self._skipped += (f"{name}, which is known only at start" for name in texts if texts[name] is None)
         return {name: text for name, text in texts.items() if text is not None}
@@ -198,57 +202,64 @@ class _Builder:
     def _words(self, name: str, value: Value) -> tuple[str, ...]:
         draft = self._launch.model_config and self._launch.model_config.draft
         if name == "spec-model":
-            return f"--{name}", self._place(value.parts, draft or None, None, "model-config.draft")
+            return f"--{name}", self._add_folder(value.parts, draft or None, None, "model-config.draft")
         if name in ("tokenizer", "hf-config-path"):
-            return self._other_files(name, value)
-        words = tuple(self._known(word, name) for word in value.words)
+            return self._tokenizer_or_config(name, value)
+        words = tuple(self._required_text(word, name) for word in value.words)
         return self._with_draft(words, draft or None) if name == "speculative-config" and words else words
 
-    def _known(self, parts: Parts, name: str) -> str:
-        if (text := _text(parts)) is None:
+    def _required_text(self, parts: Parts, name: str) -> str:
+        if (text := _default_text(parts)) is None:
             variable = next(p.name for p in parts if isinstance(p, Variable) and p.default is None)
             raise NoVerdictError(f"{name} is known only at start", f"give it with --set {variable}=VALUE")
         return text
 
     def _revision(self, flag: str) -> str | None:
-        return self._known(self._serve[flag].parts, flag) if flag in self._serve else None
+        return self._required_text(self._serve[flag].parts, flag) if flag in self._serve else None
 
     def _model(self) -> str:
         config = self._launch.model_config
         files = config and ModelFiles(config.file, config.folder, config.at)
-        return self._place(
+        return self._add_folder(
             self._values.serve["model"].parts, files, self._revision("revision"), "model-config"
         )
 
-    def _other_files(self, name: str, value: Value) -> tuple[str, ...]:
-        """With `model-config` the hub is not asked, so a tokenizer from elsewhere is done without."""
+    def _tokenizer_or_config(self, name: str, value: Value) -> tuple[str, ...]:
+        """Return the flag's words. With `model-config` the hub is not asked, so the flag gets no files."""
         if self._launch.model_config:
             if name != "tokenizer" or value.parts == self._values.serve["model"].parts:
                 return ()
             self._folders["no-tokenizer"] = LocalModel(None, None)
             return f"--{name}", "no-tokenizer"
         revision = self._revision("tokenizer-revision" if name == "tokenizer" else "revision")
-        return f"--{name}", self._place(value.parts, None, revision, "model-config")
+        return f"--{name}", self._add_folder(value.parts, None, revision, "model-config")
 
     def _with_draft(self, words: tuple[str, ...], files: ModelFiles | None) -> tuple[str, ...]:
+        """Point the `model` of speculative-config at the folder of its files."""
         try:
             settings = json.loads(words[-1])
         except ValueError:
             return words  # vLLM says what is wrong with it
         name = settings.get("model") if isinstance(settings, dict) else None
         if not isinstance(name, str) or not (files or "/" in name):
-            return words  # none, or a method's name such as ngram
-        is_target = name == _text(self._values.serve["model"].parts) and not files
+            return words  # no model, or a method's name such as ngram
+        is_target = name == _default_text(self._values.serve["model"].parts) and not files
         revision = settings.get("revision")
-        place = self._model() if is_target else self._place((name,), files, revision, "model-config.draft")
-        return *words[:-1], json.dumps(settings | {"model": place})
+        path = (
+            self._model() if is_target else self._add_folder((name,), files, revision, "model-config.draft")
+        )
+        return *words[:-1], json.dumps(settings | {"model": path})
 
-    def _place(self, parts: Parts, files: ModelFiles | None, revision: str | None, key: str) -> str:
-        """Note where a model's files come from, and return the relative path at which vLLM finds them.
+    def _add_folder(self, parts: Parts, files: ModelFiles | None, revision: str | None, key: str) -> str:
+        """Record where a model's files come from, and return the relative path at which vLLM finds them.
 
-        That is its own name where it can be, since vLLM reads meaning into names such as "eagle3".
+        The path is the model's own name if possible, since vLLM reads meaning into names such as "eagle3".
         """
-        name = "".join(map(str, parts)) if files and _text(parts) is None else self._known(parts, "the model")
+        name = (
+            "".join(map(str, parts))
+            if files and _default_text(parts) is None
+            else self._required_text(parts, "the model")
+        )
         if re.search(r"\.gguf$|-gguf:\w+$", name, re.IGNORECASE):
             raise NoVerdictError(
                 "a GGUF model has its shapes inside its weights, which preflight does not load"

@@ -82,7 +82,7 @@ def test_the_head_alone_needs_the_api_servers_flags(project):
         ),
         (two({LOCAL: 2}, {LOCAL: 2, START: 1}, SHARED | {"dp": 4}), "both have data-parallel rank 1"),
         (two({}, {}, SHARED | {"dp": 2, "data-parallel-rank": 0}), "both have data-parallel rank 0"),
-        (two({LOCAL: 2}, {LOCAL: 1}, SHARED | {"dp": 4}), "hold 3 replicas"),
+        (two({LOCAL: 2}, {LOCAL: 1}, SHARED | {"dp": 4}), "have 3 replicas"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -22,7 +22,7 @@ def problems(project, **sections):
         ({"LD_LIBRARY_PATH": "/a", "LD_LIBRARY_PATH+": "/b"}, '"/a:/b"'),
         ({"PYTHONPATH": ["/a", expand("${B}")]}, '{$expand: "/a:${B}"}'),
         ({"LD_LIBRARY_PATH+": "/b"}, '{$expand: "${LD_LIBRARY_PATH}:/b"}'),
-        ({"UCX_TLS": "rc,sm", "UCX_TLS-": "sm"}, "write the whole value"),
+        ({"UCX_TLS": "rc,sm", "UCX_TLS-": "sm"}, "write out the whole value"),
     ],
 )
 def test_spaces_where_a_variable_takes_commas_or_colons(project, env, advice):

@@ -47,7 +47,7 @@ def test_an_inner_variable_is_required_only_where_it_is_read(project):
         ("${X:-${Y-}}", "[kubernetes]", "container: {image: i}", "which the kubernetes target cannot do"),
         ("${X:-${Y-}}", "{env: {pack: P}}", "", "among packed words"),
         ("${X:-${Y}}", "[env]", "", "needs a default too"),
-        ("${X:-${Y-}}", "[env]", "switches: {Y: {}}", "Y cannot take part"),
+        ("${X:-${Y-}}", "[env]", "switches: {Y: {}}", "not supported for Y"),
         ("${X:-${Y-}}", "[env]", "vars: {Y: 1}", "V reads Y at start, but this launch sets Y itself"),
         ("1", "[script]", "serve: {hf-overrides: {a: {$expand: '${X-${Y-}}'}}}", "inside JSON"),
         ("${X-" * 17 + "}" * 17, "[env]", "", "nested more than 16 deep"),

@@ -1,4 +1,4 @@
-"""The flags of the `serve` parser."""
+"""Describe the flags of vLLM's `serve` parser."""
 
 import argparse
 import dataclasses
@@ -19,7 +19,7 @@ _BOUNDS = ("minimum", "maximum", "above", "below")
 
 
 def describe_flags(parser: Any) -> tuple[dict[str, Facts], dict[str, Facts]]:
-    """Facts by flag name, and by dotted path for the keys of JSON flags."""
+    """Return the facts of each flag by name, and those of the keys of JSON flags by dotted path."""
     flags: dict[str, Facts] = {}
     keys: dict[str, Facts] = {}
     for group in parser._action_groups:
@@ -32,7 +32,7 @@ def describe_flags(parser: Any) -> tuple[dict[str, Facts], dict[str, Facts]]:
             facts = _spellings(parser, action, name, options)
             if action.nargs != 0:
                 facts |= _values(action)
-                facts |= _later_checks(name, facts, group.title, action.dest)
+                facts |= _engine_checks(name, facts, group.title, action.dest)
                 if config := _config_class(action, facts):
                     facts["types"] = ["object", *(["null"] if "null" in facts["types"] else [])]
                     facts |= describe_keys(config, name, keys)
@@ -53,7 +53,7 @@ def _spellings(parser: Any, action: Any, name: str, options: list[str]) -> Facts
         action(parser, namespace, None, option)
         return getattr(namespace, action.dest, None) is False
 
-    # `--NAME` and a negatable flag's `--no-NAME` go without saying.
+    # `--NAME` and a negatable flag's `--no-NAME` are implied, so they are not recorded.
     others = [option for option in options if option != f"--{name}"]
     facts = {
         "aliases": [option for option in others if not turns_off(option)],
@@ -107,7 +107,7 @@ def _types(convert: Callable[[str], Any]) -> list[str]:
 
 
 def _config_class(action: Any, facts: Facts) -> Any:
-    """The class that a JSON flag's object becomes: while parsing, or when the engine starts."""
+    """Find the class that a JSON flag's object becomes, while parsing or when the engine starts."""
     pending = [action.type]
     for function in pending:
         if function is not action.type and is_config_class(function):
@@ -123,8 +123,8 @@ def _config_class(action: Any, facts: Facts) -> Any:
     return None
 
 
-def _later_checks(name: str, facts: Facts, group: str, destination: str) -> Facts:
-    """What the engine asks of a value that the parser lets through: bounds and registered names."""
+def _engine_checks(name: str, facts: Facts, group: str, destination: str) -> Facts:
+    """Find the bounds and the registered names that the engine checks after parsing."""
     if name in _REGISTRIES and (names := attempt(_REGISTRIES[name])) is not REFUSED:
         return {"known": sorted(names)}
     owner = getattr(import_module("vllm.config"), group, None)

@@ -1,4 +1,4 @@
-"""The keys of JSON flags, from the pydantic dataclasses that validate them."""
+"""Describe the keys of JSON flags, from the pydantic dataclasses that validate them."""
 
 import dataclasses
 import enum
@@ -21,12 +21,19 @@ def is_config_class(value: Any) -> bool:
 
 
 def describe_keys(config: Any, path: str, keys: dict[str, Facts]) -> Facts:
-    """Adds the class's fields to `keys` below `path`, and returns what that says about `path` itself."""
+    """Add the class's fields to `keys` below `path`, and return the facts of `path` itself."""
     for name, field in config.__pydantic_fields__.items():
         facts = describe_field(config, name) or {}
         inner = [option for option in _options(field.annotation) if is_config_class(option)]
-        free = any((typing.get_origin(option) or option) is dict for option in _options(field.annotation))
-        if len(inner) == 1 and not free and facts.get("types") != ["json"] and path.count(".") < _MAX_DEPTH:
+        takes_any_key = any(
+            (typing.get_origin(option) or option) is dict for option in _options(field.annotation)
+        )
+        if (
+            len(inner) == 1
+            and not takes_any_key
+            and facts.get("types") != ["json"]
+            and path.count(".") < _MAX_DEPTH
+        ):
             facts |= describe_keys(inner[0], f"{path}.{name}", keys)
         keys[f"{path}.{field.alias or name}"] = facts
     return {"closed": True} if config.__pydantic_config__.get("extra") == "forbid" else {}
@@ -54,6 +61,7 @@ def describe_field(config: Any, name: str) -> Facts | None:
 
 
 def _options(annotation: Any) -> list[Any]:
+    """Return the members of a union, or else the type itself."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (typing.Union, types.UnionType):
         return [option for argument in arguments for option in _options(argument)]
@@ -95,17 +103,17 @@ def _is_enum(value: Any) -> bool:
 
 
 def _widen(facts: Facts, annotation: Any, validate: Callable[..., Any], mode: str) -> Facts:
-    """Allows what a validator lets in before pydantic sees the value."""
+    """Add the values that a validator accepts before pydantic sees them."""
     if facts["types"] == ["json"]:
         return facts
     if mode == "wrap" and getattr(validate, "__name__", "") == "_skip_none_validation":
         return facts | {"types": sorted({*facts["types"], "null"})}
     if mode != "before":
         return {"types": ["json"]}
-    stranger = "not-a-choice"
-    converted = attempt(validate, stranger)
+    sample = "not-a-choice"
+    converted = attempt(validate, sample)
     takes_one_value = getattr(getattr(validate, "__code__", None), "co_argcount", 0) == 2
-    unchanged = isinstance(converted, str) and converted.replace("_", "-") == stranger
+    unchanged = isinstance(converted, str) and converted.replace("_", "-") == sample
     if not takes_one_value or not (converted is REFUSED or unchanged):
         return {"types": sorted({*facts["types"], "text"})}
     if "choices" not in facts:

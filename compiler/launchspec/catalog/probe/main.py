@@ -1,4 +1,4 @@
-"""The child's entry point: writes one release's facts as JSON."""
+"""The child process's entry point, which writes one release's facts as JSON."""
 
 import json
 import os
@@ -18,7 +18,7 @@ def main(output: str) -> None:
     if os.environ.get("VLLM_TARGET_DEVICE") == "cpu" or platforms.current_platform.is_unspecified():
         platforms.current_platform = import_module("vllm.platforms.cpu").CpuPlatform()
     flags, keys = describe_flags(_serve_parser())
-    _open_device_choices(flags, platforms.current_platform)
+    _widen_device_choices(flags, platforms.current_platform)
     if _speculative_keys_take_dashes() and "speculative-config" in flags:
         flags["speculative-config"]["fold"] = "dashes"
     variables = describe_variables(import_module("vllm.envs"), _package())
@@ -42,8 +42,8 @@ def _serve_parser() -> Any:
     raise ImportError("no vllm/entrypoints/*/cli_args.py defines make_arg_parser")
 
 
-def _open_device_choices(flags: dict[str, Facts], platform: Any) -> None:
-    """Builds the parser again for another device, since some choices follow the one at hand."""
+def _widen_device_choices(flags: dict[str, Facts], platform: Any) -> None:
+    """Build the parser again for another device, and accept any text where the choices differ."""
     platform.device_type = "cuda" if platform.device_type == "cpu" else "cpu"
     for name, again in describe_flags(_serve_parser())[0].items():
         facts = flags.get(name, again)

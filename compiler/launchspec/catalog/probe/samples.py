@@ -1,4 +1,4 @@
-"""Trying vLLM's converters on sample values."""
+"""Try vLLM's converters on sample values, and turn the results into facts."""
 
 import enum
 import math
@@ -17,7 +17,7 @@ def attempt(convert: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def folding(accepts: Callable[[str], bool], choices: Iterable[Any]) -> Facts:
-    """Which other spellings of the choices pass too."""
+    """Find out whether the choices are also accepted in another case, or with dashes."""
     words = [choice for choice in choices if isinstance(choice, str) and choice.swapcase() != choice]
     if not words or not all(accepts(word.swapcase()) for word in words):
         return {}
@@ -26,7 +26,7 @@ def folding(accepts: Callable[[str], bool], choices: Iterable[Any]) -> Facts:
 
 
 def default_of(value: Any) -> Facts:
-    """The default as a fact, if it is plain data. No default and None are the same."""
+    """Return the default as a fact, if it is plain data. None counts as no default."""
     plain = _plain(value)
     return {} if plain is None or plain is REFUSED else {"default": plain}
 

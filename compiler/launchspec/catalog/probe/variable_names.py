@@ -1,10 +1,11 @@
-"""The VLLM_* names that a package reads outside `vllm.envs`: in Python, in C++ and in its Rust frontend."""
+"""Find the VLLM_* names that vLLM reads outside `vllm.envs`: in Python, in C++ and in its Rust frontend."""
 
 import mmap
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+# The suffix of a compiled file that was unpacked only to be searched.
 UNLOADED = ".unloaded"
 _READ_DIRECTLY = re.compile(
     rb"""(?:getenv\(|environ\.get\(|environ\[)\s*["'](VLLM_[A-Z0-9_]+)["'](?!\]\s*=[^=])"""
@@ -15,12 +16,12 @@ _RUST_STRING = re.compile(rb"(VLLM_(?:(?!VLLM_)[A-Z0-9_])+)([a-z]*)")
 
 
 def is_compiled(path: str) -> bool:
-    """Whether a file of the wheel is one of vLLM's own libraries or programs."""
+    """Check that a file of the wheel is one of vLLM's own libraries or programs."""
     return bool(re.fullmatch(r"vllm/(_[\w.]+\.so|vllm-rs)", path))
 
 
 def names_in(package: Path, declared: Collection[str]) -> set[str]:
-    """`declared` has the names of `vllm.envs`."""
+    """Return the names that the package reads. `declared` has those of `vllm.envs`."""
     names = {name for path in package.rglob("*.py") for name in _in_python(path.read_bytes())}
     for path in sorted(package.iterdir()):
         if is_compiled(f"vllm/{path.name.removesuffix(UNLOADED)}") and path.stat().st_size:
@@ -41,7 +42,7 @@ def _in_python(source: bytes) -> Iterator[str]:
 
 
 def _in_rust(code: mmap.mmap, known: set[str]) -> set[str]:
-    """Rust does not end its strings, so a name may run on into the capitals of the next one."""
+    """Find names in a Rust program. Its strings have no terminator, so a name may run into the next."""
     runs = set()
     for run, rest in _RUST_STRING.findall(code):
         # In VLLM_DEBUGCommand, the C belongs to a word that other messages have too.

@@ -1,4 +1,4 @@
-"""The VLLM_* variables: those of `vllm.envs`, and those that other modules read for themselves."""
+"""Describe the VLLM_* variables: those of `vllm.envs`, and those that other modules read directly."""
 
 import os
 from collections.abc import Callable

@@ -1,1 +1,1 @@
-"""Stage 4: findings about what was resolved. `_table.py` lists the checks."""
+"""Stage 4: find mistakes in resolved launches. `registry.py` lists the checks."""

@@ -1,4 +1,4 @@
-"""Arguments that a shell may replace by the names of files, as it splits the variable that holds them."""
+"""Rule glob-in-arguments: a shell may expand an argument to file names, as it splits SERVE_ARGS."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from collections.abc import Iterator, Mapping
 from launchspec.base.late_text import Parts
 from launchspec.base.problems import Position, Report
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.relevant_settings import sift
+from launchspec.pipeline.check.relevant_settings import find_settings
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.model import Setting, Switch
 from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
 from launchspec.pipeline.resolve.sections.vllm import style_of
 
 _PATTERN = re.compile(r"[*?]|\[.+\]").search
-# JSON and URLs are patterns too, but for names that no file has.
+# JSON and URLs are glob patterns too, but no real file matches them.
 _HARMLESS = re.compile(r'^\{"|^\[["{\[]|://').search
 
 
 def check_globs(subject: Subject, report: Report) -> None:
-    for launch, setting, _ in sift(subject.project.launches.values(), "serve", _is_suspect):
+    for launch, setting, _ in find_settings(subject.project.launches.values(), "serve", _may_be_pattern):
         for target in launch.targets if style_of(launch.vllm, setting.key) != "json" else ():
             options = target.options
             if (
@@ -40,7 +40,7 @@ def check_globs(subject: Subject, report: Report) -> None:
                 report.add(problem, launch)
 
 
-def _is_suspect(setting: Setting) -> bool:
+def _may_be_pattern(setting: Setting) -> bool:
     return bool(setting.variables()) or any(_patterns(setting, {}))
 
 
@@ -53,9 +53,9 @@ def _patterns(setting: Setting, switches: Mapping[str, Switch]) -> Iterator[tupl
 
 
 def _texts(word: Parts, switches: Mapping[str, Switch]) -> Iterator[str]:
-    """The word with its defaults, and then with each choice of a switch in it."""
+    """Yield the word with every variable at its default, and then with each choice of each switch."""
     names = [part.name for part in word if not isinstance(part, str) and part.name in switches]
     defaults = {name: switches[name].default for name in names}
-    for given in ({}, *({name: choice} for name in names for choice in switches[name].guard.choices)):
-        known = defaults | given
+    for override in ({}, *({name: choice} for name in names for choice in switches[name].guard.choices)):
+        known = defaults | override
         yield "".join(p if isinstance(p, str) else known.get(p.name) or p.default_text or "" for p in word)

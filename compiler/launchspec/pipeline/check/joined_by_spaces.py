@@ -1,4 +1,4 @@
-"""Variables that hold a list with commas or colons, where a spec's lists are joined by spaces."""
+"""Rule joined-by-spaces: a variable needs commas or colons, but a spec's list is joined by spaces."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import json
 from launchspec.base.problems import Problem, Report
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import to_parts
-from launchspec.pipeline.check.relevant_settings import sift
+from launchspec.pipeline.check.relevant_settings import find_settings
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.model import Setting, Value
 
-# The ends of their names. LD_PRELOAD and TORCH_CUDA_ARCH_LIST take spaces too.
+# Suffixes of names. LD_PRELOAD and TORCH_CUDA_ARCH_LIST are not listed, since they accept spaces too.
 _COMMAS = (
     *("_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "ZE_AFFINITY_MASK", "TPU_VISIBLE_CHIPS"),
     *("_SOCKET_IFNAME", "NCCL_IB_HCA", "NCCL_DEBUG_SUBSYS", "NCCL_ALGO", "NCCL_PROTO"),
@@ -30,7 +30,7 @@ _COLONS = (
 
 def check_separators(subject: Subject, report: Report) -> None:
     for section in "vars", "env":
-        for launch, _, problem in sift(subject.launches, section, _problem, _has_separator):
+        for launch, _, problem in find_settings(subject.launches, section, _problem, _has_separator):
             report.add(problem, launch)
 
 
@@ -40,23 +40,23 @@ def _has_separator(name: str) -> bool:
 
 def _problem(setting: Setting) -> Problem | None:
     name = setting.key
-    mark, marks = (":", "colons") if name in _COLONS else (",", "commas")
+    separator, separators = (":", "colons") if name in _COLONS else (",", "commas")
     for value in (case.value for case in setting.cases if case.value and isinstance(case.value.data, list)):
         words = _words(value.data)
         if len(words) > 1:
             return Rule.JOINED_BY_SPACES.problem(
-                f'{name} takes {marks}, but gets "{value.text[:100]}": a list and + join words by spaces',
+                f'{name} needs {separators}, but gets "{value.text[:100]}": lists and + join with spaces',
                 value.at,
-                hint=f"write it as one text: {name}: {_written(mark.join(words), value)}",
+                hint=f"write it as one string: {name}: {_as_yaml(separator.join(words), value)}",
             )
         for edit in setting.edits:
-            if edit.op == "drop" and any(word in value.text.split(mark) for word in _words(edit.data)):
+            if edit.op == "drop" and any(word in value.text.split(separator) for word in _words(edit.data)):
                 return Rule.JOINED_BY_SPACES.problem(
                     f'{name} is still "{value.text[:100]}": - removes only words between spaces',
                     edit.at,
-                    hint="write the whole value anew",
+                    hint="write out the whole value",
                 )
-        if mark == ":" and words and all(edit.op == "append" for edit in setting.edits):
+        if separator == ":" and words and all(edit.op == "append" for edit in setting.edits):
             added = json.dumps(f"${{{name}}}:{words[0][:100]}")
             return Rule.JOINED_BY_SPACES.problem(
                 f"no earlier layer sets {name}, so + replaces the caller's value",
@@ -71,6 +71,6 @@ def _words(data: object) -> list[str]:
     return ["".join(map(str, to_parts(item))) for item in items]
 
 
-def _written(text: str, like: Value) -> str:
+def _as_yaml(text: str, original: Value) -> str:
     quoted = json.dumps(text[:200], ensure_ascii=False)
-    return quoted if all(isinstance(part, str) for part in like.parts) else f"{{$expand: {quoted}}}"
+    return quoted if all(isinstance(part, str) for part in original.parts) else f"{{$expand: {quoted}}}"

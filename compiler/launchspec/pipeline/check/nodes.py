@@ -1,21 +1,31 @@
-"""Whether the nodes of a launch make one engine: they must agree on its settings and fill its ranks."""
+"""Check that the nodes of a launch form one engine: they agree on its settings and fill its ranks.
+
+Rules: nodes-disagree, no-head-address, replica-ranks, wrong-node-role, uneven-gpus, nnodes-with-ray.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from launchspec.base.phrases import count
 from launchspec.base.problems import Position, Problem, Report
 from launchspec.base.rules import Rule
+from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
-from launchspec.pipeline.resolve.launch.nodes import BALANCER_FLAGS, DERIVED, RANK_FLAGS, leads_replica
+from launchspec.pipeline.resolve.launch.nodes import (
+    ADDRESS_FLAGS,
+    BALANCER_FLAGS,
+    DERIVED,
+    RANK_FLAGS,
+    leads_replica,
+)
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags, by_full_name
 
-# Flags that say where and how one machine takes part, not what the engine is.
+# Flags that may differ between nodes, since they describe one machine and not the engine.
 PER_NODE = {
     "node-rank", "headless", "host", "port", "uds", "grpc-port", "api-server-count", "api-key", "root-path",
     "download-dir", "device-ids", "data-parallel-rank", "data-parallel-start-rank",
@@ -27,7 +37,7 @@ PER_NODE = {
     "otlp-traces-endpoint", "profiler-config", "shutdown-timeout", "allowed-local-media-path",
 }  # fmt: skip
 
-# vLLM compares these among the nodes, or the nodes never meet unless they agree on them.
+# The nodes must agree on these: vLLM compares them, or the nodes cannot connect otherwise.
 _PARALLEL = {
     "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size", "prefill-context-parallel-size",
     "decode-context-parallel-size", "nnodes", "master-port", "data-parallel-rpc-port", "all2all-backend",
@@ -65,12 +75,12 @@ FRONTEND = {
     "tool-server", "tool-strict-level", "trust-request-chat-template", "trust-request-mm-kwargs",
 }  # fmt: skip
 
-_LOCAL, _START = "data-parallel-size-local", "data-parallel-start-rank"
+_LOCAL_SIZE, _START_RANK = "data-parallel-size-local", "data-parallel-start-rank"
 _SIZES = "tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size"
 
 
 class _Ranks(NamedTuple):
-    """The data-parallel ranks of one node, up to but without `end`."""
+    """The data-parallel ranks of one node. `end` is exclusive."""
 
     start: int
     end: int
@@ -78,26 +88,27 @@ class _Ranks(NamedTuple):
     at: Position
 
 
-class _Node:
-    """One node's arguments, with its switches at their defaults."""
+class _NodeFlags:
+    """One node's `serve`: its settings as written, and its flags with the switches at their defaults."""
 
     def __init__(self, launch: Launch) -> None:
         self.name = launch.node
         self.settings = by_full_name(launch.serve)
         self.serve = ServeFlags.of(evaluate(launch).serve)
         self.balanced = "data-parallel-rank" in self.serve or any(map(self.serve.is_on, BALANCER_FLAGS))
-        # The flags that follow from its place among the nodes.
+        # The flags that launchspec derived from the order of the nodes.
         self.derived = {
             edit.path[1] for layer in launch.layers if layer.kind == DERIVED for edit in layer.edits
         }
 
-    def meaning(self, key: str) -> object:
+    def comparable(self, key: str) -> object:
+        """Return a flag's values without their positions, to compare with another node's."""
         setting = self.settings.get(key)
         cases = setting and [(case.when, case.value and case.value.parts) for case in setting.cases]
         return cases, self.serve[key].parts if key in self.serve else None
 
     def varies(self, key: str) -> bool:
-        """Whether a switch or a start-time variable has a say in a flag."""
+        """Check that a switch or a start-time variable affects the flag."""
         setting = self.settings.get(key)
         return setting is not None and (not setting.fixed or bool(setting.variables()))
 
@@ -105,16 +116,18 @@ class _Node:
         return key in _FOLDERS and key in self.serve and self.serve[key].text.startswith(("/", ".", "~", "$"))
 
 
-def check_nodes(launches: Iterable[Launch], report: Report) -> None:
+def check_nodes(subject: Subject, report: Report) -> None:
     groups: dict[str, list[Launch]] = {}
-    for launch in launches:
+    for launch in subject.project.launches.values():
         if launch.node:
             groups.setdefault(launch.name, []).append(launch)
     for name, group in groups.items():
         allowed = {rule for launch in group for rule in launch.allow}
+        if (problem := _missing_head_address(group, subject)) and problem.rule not in allowed:
+            report.add(problem, group[0])
         with report.catching(name):
-            nodes = list(map(_Node, group))
-            for check in _check_settled, _disagreements, _check_size, _check_replicas, _check_roles:
+            nodes = list(map(_NodeFlags, group))
+            for check in _check_fixed, _check_agreement, _check_size, _check_replicas, _check_roles:
                 problems = [problem for problem in check(nodes) if problem.rule not in allowed]
                 for problem in problems:
                     report.add(problem, group[0])
@@ -123,18 +136,33 @@ def check_nodes(launches: Iterable[Launch], report: Report) -> None:
                     break
 
 
-def _check_settled(nodes: list[_Node]) -> Iterator[Problem]:
-    """Ranks and roles are worked out when compiling, so what they follow from cannot change at start."""
-    placed = any(flag in node.settings and flag not in node.derived for node in nodes for flag in RANK_FLAGS)
+def _missing_head_address(nodes: list[Launch], subject: Subject) -> Problem | None:
+    derived = [layer for node in nodes for layer in node.layers if layer.kind == DERIVED]
+    present = {flag for node in nodes for flag in by_full_name(node.serve)}
+    flags = ("master-addr",) if "nnodes" in present else ADDRESS_FLAGS
+    finds_head = (subject.abilities(target.name).finds_head for node in nodes for target in node.targets)
+    if not derived or not present.isdisjoint(flags) or all(finds_head):
+        return None
+    return Rule.NO_HEAD_ADDRESS.problem(
+        "rank 0 has no address, so each node will look for it on its own machine",
+        next((edit.at for layer in derived for edit in layer.edits), nodes[0].at),
+        hint=f"set serve.{flags[0]} to the address of the node with rank 0",
+    )
+
+
+def _check_fixed(nodes: list[_NodeFlags]) -> Iterator[Problem]:
+    """Check that the flags from which ranks and roles were derived cannot change at start."""
+    sets_ranks = any(key in node.settings and key not in node.derived for node in nodes for key in RANK_FLAGS)
     # Without nnodes, a node's start rank is the sum of the local sizes before it.
-    summed = "nnodes" not in nodes[0].settings
+    is_summed = "nnodes" not in nodes[0].settings
     for index, node in enumerate(nodes):
-        stale = (summed and node is not nodes[-1]) or not node.varies("data-parallel-size")
-        if node.varies(_LOCAL) and stale and len(nodes) > 1 and not placed and not node.serve.ray_flag:
+        has_derived_ranks = len(nodes) > 1 and not sets_ranks and not node.serve.ray_flag
+        moves_ranks = (is_summed and node is not nodes[-1]) or not node.varies("data-parallel-size")
+        if has_derived_ranks and moves_ranks and node.varies(_LOCAL_SIZE):
             yield Rule.REPLICA_RANKS.problem(
-                f"serve.{_LOCAL} may change at start, but the ranks of the nodes are fixed",
-                node.settings[_LOCAL].at,
-                hint=f"write the number, or make a launch for each size with a matrix, or set each {_START}",
+                f"serve.{_LOCAL_SIZE} may change at start, but the ranks of the nodes are fixed",
+                node.settings[_LOCAL_SIZE].at,
+                hint=f"write the number, use a matrix for the sizes, or set {_START_RANK} on each node",
             )
         deciding = (*BALANCER_FLAGS, "data-parallel-size") if node.balanced else BALANCER_FLAGS
         for key in filter(node.varies, deciding if index and node.derived else ()):
@@ -146,7 +174,7 @@ def _check_settled(nodes: list[_Node]) -> Iterator[Problem]:
             )
 
 
-def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
+def _check_agreement(nodes: list[_NodeFlags]) -> Iterator[Problem]:
     serving = [node for node in nodes if not node.serve.headless]
     in_step = (nodes[0].serve.number("nnodes") or 1) > (
         nodes[0].serve.number("data-parallel-size", 1) or len(nodes)
@@ -154,7 +182,7 @@ def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
     for key in {key: None for node in nodes for key in node.settings if key not in PER_NODE}:
         first, *others = (serving or nodes) if key in FRONTEND or key in BALANCER_FLAGS else nodes
         for other in others:
-            if first.meaning(key) != other.meaning(key) and not (
+            if first.comparable(key) != other.comparable(key) and not (
                 first.names_folder(key) or other.names_folder(key)
             ):
                 settings = (node.settings.get(key) for node in (first, other))
@@ -166,7 +194,7 @@ def _disagreements(nodes: list[_Node]) -> Iterator[Problem]:
                 )
 
 
-def _check_size(nodes: list[_Node]) -> Iterator[Problem]:
+def _check_size(nodes: list[_NodeFlags]) -> Iterator[Problem]:
     node = nodes[0]
     nnodes = node.serve.number("nnodes") or 1
     ranks = math.prod(node.serve.number(key, 1) or 0 for key in _SIZES)
@@ -178,13 +206,13 @@ def _check_size(nodes: list[_Node]) -> Iterator[Problem]:
         message = f"{count(ranks, 'GPU')} cannot be spread evenly over {nnodes} nodes"
         hint = f"make the product of the tensor, pipeline and data parallel sizes a multiple of {nnodes}"
         sizes = [node.serve[key].at for key in _SIZES if key in node.serve]
-        # Without one here, the script's caller or a config file may still give a size.
+        # With no size in the spec, the script's caller or a config file may still give one.
         yield Rule.UNEVEN_GPUS.problem(
             message, *sizes or [node.serve["nnodes"].at], hint=hint, warning=not sizes
         )
 
 
-def _check_roles(nodes: list[_Node]) -> Iterator[Problem]:
+def _check_roles(nodes: list[_NodeFlags]) -> Iterator[Problem]:
     for node in nodes:
         if node.serve.headless and node.serve.number("api-server-count"):
             message = f'the headless node "{node.name}" cannot have API servers'
@@ -203,8 +231,8 @@ def _check_roles(nodes: list[_Node]) -> Iterator[Problem]:
             yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="write headless: true there")
 
 
-def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:
-    """The faults of replicas that are placed by their own ranks: each must be on exactly one node."""
+def _check_replicas(nodes: list[_NodeFlags]) -> Iterator[Problem]:
+    """Check that each data-parallel rank is on exactly one node, where the nodes give their own ranks."""
     spans = []
     for node in nodes:
         single = "data-parallel-rank" in node.serve
@@ -219,11 +247,11 @@ def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:
             at = (node.serve.get(key) or node.serve["data-parallel-size-local"]).at
             spans.append(_Ranks(start, start + size, node.name, at))
     spans.sort(key=lambda span: (span.start, span.end))
-    for one, other in pairwise(spans):
-        if other.start < one.end:
+    for earlier, later in pairwise(spans):
+        if later.start < earlier.end:
             yield Rule.REPLICA_RANKS.problem(
-                f'nodes "{one.node}" and "{other.node}" both have data-parallel rank {other.start}',
-                *dict.fromkeys((one.at, other.at)),
+                f'nodes "{earlier.node}" and "{later.node}" both have data-parallel rank {later.start}',
+                *dict.fromkeys((earlier.at, later.at)),
                 hint="give each rank to one node",
             )
             return
@@ -232,11 +260,10 @@ def _check_replicas(nodes: list[_Node]) -> Iterator[Problem]:
         sum(span.end - span.start for span in spans),
     )
     if spans and wanted is not None and (placed != wanted or spans[-1].end != wanted):
-        size_at = [nodes[0].serve["data-parallel-size"].at] if "data-parallel-size" in nodes[0].serve else []
         yield Rule.REPLICA_RANKS.problem(
-            f"the nodes hold {placed} replicas, up to rank {spans[-1].end - 1}, "
+            f"the nodes have {placed} replicas, up to rank {spans[-1].end - 1}, "
             f"but data-parallel-size is {wanted}",
-            *size_at,
+            *nodes[0].serve.places("data-parallel-size"),
             spans[-1].at,
             hint="vLLM waits for every rank below that size",
         )

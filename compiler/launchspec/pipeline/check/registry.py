@@ -17,35 +17,36 @@ from launchspec.pipeline.check import (
     variable_clashes,
     warmup_cases,
 )
-from launchspec.pipeline.check.deployment.run import check_starts
-from launchspec.pipeline.check.model_fit import run as fit
+from launchspec.pipeline.check.deployment.run import check_deployments
+from launchspec.pipeline.check.model_fit.run import check_model_fit
 from launchspec.pipeline.check.prefill_decode.run import check_pairs
 from launchspec.pipeline.check.subject import Subject
-from launchspec.pipeline.check.vllm import flags as vllm
+from launchspec.pipeline.check.vllm.flags import check_flags
 from launchspec.pipeline.resolve.launch.model import Launch
 
 Check = Callable[[Subject, Report], None]
-# Its verdict depends on a launch's vLLM release, so `upgrade` asks it about the new one too.
+# A check that depends on a launch's vLLM release. `upgrade` runs it against the new release too.
 ReleaseCheck = Callable[[Sequence[Launch], Report], None]
 
 CHECKS: tuple[Check, ...] = (
     kernel_choices.check_sets,
     warmup_cases.check_tables,
     target_options.check_maps,
-    target_options.check_omissions,
+    target_options.check_restart_policies,
+    target_options.check_runtime_is_kept,
     variable_clashes.check_variables,
     nested_defaults.check_nested_defaults,
     joined_by_spaces.check_separators,
     glob_in_arguments.check_globs,
     too_long_to_start.check_lengths,
-    lambda subject, report: nodes.check_nodes(subject.project.launches.values(), report),
-    check_starts,
+    nodes.check_nodes,
+    check_deployments,
 )
-RELEASE_CHECKS: tuple[ReleaseCheck, ...] = (vllm.check_launches, fit.check_launches, check_pairs)
+RELEASE_CHECKS: tuple[ReleaseCheck, ...] = (check_flags, check_model_fit, check_pairs)
 
 
 def run_checks(subject: Subject, report: Report, check_vllm: bool = True) -> None:
-    """Run every check. A finding that concerns no launch goes by the `allow` of the project document."""
+    """Run every check. The project document's `allow` silences findings that concern no launch."""
     projects = (document.data for document in subject.documents if document.kind == "project")
     found = Report(allow=[rule for data in projects for rule in data.get("allow") or () if rule in FINDINGS])
     for check in CHECKS:

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TypeVar
 
 from launchspec.base.late_text import Variable
-from launchspec.pipeline.resolve.launch.model import Launch, Setting
+from launchspec.pipeline.resolve.launch.model import Launch, Setting, Switch
 from launchspec.pipeline.resolve.launch.serve_flags import full_name
 
 T = TypeVar("T")
@@ -31,44 +31,44 @@ def select_keys(section: Mapping[str, Setting], keys: Container[str]) -> dict[st
     return {key: setting for key, setting in section.items() if key in keys}
 
 
-def deciding_switches(launch: Launch, settings: Iterable[Setting]) -> list[str]:
-    """The names of the switches that have a say in these settings."""
+def deciding_switches(launch: Launch, settings: Iterable[Setting]) -> tuple[Switch, ...]:
+    """Return the switches that affect these settings, in order of name."""
     if not launch.switches:
-        return []
+        return ()
     names: set[str] = set()
     for case in (case for setting in settings for case in setting.cases):
         names.update(condition.switch for condition in case.when)
         if case.value:
             names.update(part.name for part in case.value.parts if isinstance(part, Variable))
-    return sorted(names & launch.switches.keys())
+    return tuple(launch.switches[name] for name in sorted(names & launch.switches.keys()))
 
 
 def variable_defaults(settings: Iterable[Setting]) -> dict[str, str]:
-    """The default of each start-time variable that has the same one wherever it is read."""
+    """Return the default of each start-time variable that has the same default wherever it is read."""
     found: dict[str, set[str | None]] = {}
     for variable in (variable for setting in settings for variable in setting.variables()):
         found.setdefault(variable.name, set()).add(variable.default_text)
     return {name: text for name, texts in found.items() if len(texts) == 1 and (text := texts.pop())}
 
 
-def sift(
+def find_settings(
     launches: Collection[Launch],
     section: str,
-    judge: Callable[[Setting], T | None],
-    concerns: Callable[[str], bool] | None = None,
+    inspect: Callable[[Setting], T | None],
+    key_filter: Callable[[str], bool] | None = None,
 ) -> Iterator[tuple[Launch, Setting, T]]:
-    """Each setting of that section for which `judge` has a result. It sees each distinct setting once.
+    """Yield each setting of a section for which `inspect` has a result. It sees a shared setting once.
 
-    `concerns` picks the keys to look at, which is quicker where they are few.
+    `key_filter` picks the keys to inspect, which is quicker where they are few.
     """
     sections: list[Mapping[str, Setting]] = [getattr(launch, section) for launch in launches]
-    if concerns:
-        keys = list(filter(concerns, set[str]().union(*sections)))
-        settings = [one[key] for key in keys for one in sections if key in one]
+    if key_filter:
+        keys = list(filter(key_filter, set[str]().union(*sections)))
+        settings = [by_key[key] for key in keys for by_key in sections if key in by_key]
     else:
-        settings = list(chain.from_iterable([one.values() for one in sections]))
+        settings = list(chain.from_iterable([by_key.values() for by_key in sections]))
     distinct = dict(zip(map(id, settings), settings, strict=True))
-    results = {number: result for number, setting in distinct.items() if (result := judge(setting))}
-    for launch, one in zip(launches, sections, strict=True) if results else ():
-        for number in filter(results.__contains__, map(id, one.values())):
-            yield launch, distinct[number], results[number]
+    results = {identity: result for identity, setting in distinct.items() if (result := inspect(setting))}
+    for launch, by_key in zip(launches, sections, strict=True) if results else ():
+        for identity in filter(results.__contains__, map(id, by_key.values())):
+            yield launch, distinct[identity], results[identity]

@@ -1,4 +1,4 @@
-"""What a check is given."""
+"""The inputs of a check."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from launchspec.pipeline.resolve.project import Project
 
 
 class Abilities(NamedTuple):
-    """What a target's file can do. Code asks this, and never tests for a target's name."""
+    """The features of a target's file. Code tests these, and never a target's name."""
 
-    switches: bool  # it honours switches at start, where others take their defaults
-    # Which start-time variables it can read. "own-name": only as the whole value of a key with that name.
+    switches: bool  # it reads switches at start; other targets write their defaults
+    # The start-time variables that it can read. "own-name": only as the whole value of a key with that name.
     variables: Literal["any", "own-name", "none"]
     packs: bool = False  # it has the options pack, args, map and quote
     reads_before_setting: bool = False  # so a variable that it reads is never one that it has set
@@ -24,7 +24,7 @@ class Abilities(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """A resolved project, with what else its checks need."""
+    """A resolved project, with everything else that its checks need."""
 
     project: Project
     launches: Sequence[Launch]  # the project's, and those that its traces derive from them

@@ -1,31 +1,33 @@
-"""Arguments and variables that Linux refuses to pass to a process."""
+"""Rule too-long-to-start: an argument or a variable is longer than Linux passes to a process."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from launchspec.base.late_text import Parts
+from launchspec.base.late_text import Parts, text_by_default
 from launchspec.base.problems import Problem, Report
 from launchspec.base.rules import Rule
-from launchspec.pipeline.check.relevant_settings import sift
+from launchspec.pipeline.check.relevant_settings import find_settings
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.model import Launch, Setting, Target
 from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
 
 # MAX_ARG_STRLEN with pages of 4 KiB, less the closing NUL.
 MAX_BYTES = 128 * 1024 - 1
-# A launch whose arguments are all smaller is not added up.
+# A launch's arguments are added up only if one of them has more bytes than this.
 _LARGE = 1024
 
 
 def check_lengths(subject: Subject, report: Report) -> None:
     launches = subject.project.launches.values()
     large: dict[str, Launch] = {}
-    for section, judge in ("serve", _argument_bytes), ("env", _variable_bytes):
-        for launch, setting, size in sift(launches, section, judge):
+    for section, measure in ("serve", _argument_bytes), ("env", _variable_bytes):
+        for launch, setting, size in find_settings(launches, section, measure):
             if size <= MAX_BYTES:
                 large[launch.stem] = launch
-            elif any(_passes(subject, target, section, setting.key) for target in launch.targets):
+            elif any(
+                _is_passed_to_process(subject, target, section, setting.key) for target in launch.targets
+            ):
                 report.add(_too_long(section, setting, size), launch)
     for launch in large.values():
         for problem in _check_sum(subject, launch):
@@ -33,19 +35,17 @@ def check_lengths(subject: Subject, report: Report) -> None:
 
 
 def _bytes(parts: Parts) -> int:
-    """The size of a text in which each start-time variable has its default, or else is empty."""
-    texts = (part if isinstance(part, str) else part.default_text or "" for part in parts)
-    return sum(len(text.encode(errors="replace")) for text in texts)
+    return len(text_by_default(parts).encode(errors="replace"))
 
 
 def _argument_bytes(setting: Setting) -> int | None:
-    """The size of its longest word, if it is large in all."""
+    """Return the size of the setting's longest word, or None if the whole setting is small."""
     sizes = [_bytes(word) for case in setting.cases if case.value for word in case.value.words]
     return max(sizes) if sum(sizes) > _LARGE else None
 
 
-def _spaced_bytes(setting: Setting) -> int:
-    """The most that it adds to a variable of words."""
+def _packed_bytes(setting: Setting) -> int:
+    """Return the most bytes that the setting adds to SERVE_ARGS."""
     values = (case.value for case in setting.cases if case.value)
     return max((sum(_bytes(word) + 1 for word in value.words) for value in values), default=0)
 
@@ -55,8 +55,8 @@ def _variable_bytes(setting: Setting) -> int | None:
     return size if (size := max(sizes, default=0)) > MAX_BYTES else None
 
 
-def _passes(subject: Subject, target: Target, section: str, key: str) -> bool:
-    # A file that can read no variable is one that vLLM opens itself, so Linux never sees its text.
+def _is_passed_to_process(subject: Subject, target: Target, section: str, key: str) -> bool:
+    # A target that reads no variables writes a file that vLLM opens itself, so the limit does not apply.
     return subject.abilities(target.name).variables != "none" and not Omissions(target).has(section, key)
 
 
@@ -73,13 +73,13 @@ def _too_long(section: str, setting: Setting, size: int) -> Problem:
 
 
 def _check_sum(subject: Subject, launch: Launch) -> Iterator[Problem]:
-    """Warn where the variable with all the arguments cannot itself be one, as `sh -fc` needs it to."""
+    """Warn if SERVE_ARGS is too long to be a single argument, which `sh -fc` needs it to be."""
     for target in launch.targets:
         if subject.abilities(target.name).packs and target.options.get("quote") != "shell":
             omitted, mapped = Omissions(target), mapped_flags(target).values()
             sizes = {
-                key: _spaced_bytes(one)
-                for key, one in launch.serve.items()
+                key: _packed_bytes(setting)
+                for key, setting in launch.serve.items()
                 if key not in mapped and not omitted.has("serve", key)
             }
             if (total := sum(sizes.values()) - 1) > MAX_BYTES:

@@ -1,4 +1,4 @@
-"""Variables that would have two meanings when a launch starts."""
+"""Rule variable-clash: a variable would have two meanings when a launch starts."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def check_variables(subject: Subject, report: Report) -> None:
 
 
 def _passes_through(setting: Setting) -> bool:
-    """Whether the key only ever gets the value of the variable with its name."""
+    """Check that the key only ever gets the value of the variable with the same name."""
     values = [case.value.parts for case in setting.cases if case.value and case.value.parts]
     return bool(values) and all(
         len(parts) == 1
@@ -39,26 +39,29 @@ def _passes_through(setting: Setting) -> bool:
     )
 
 
-def _read(variable: Variable, given: str | NestedDefault | None) -> str | NestedDefault | None:
-    """What a variable gives where the caller has `given`. None is unset, and as a result a refused start."""
-    return variable.default if given is None or (variable.or_empty and not given) else given
+def _expand(variable: Variable, inherited: str | NestedDefault | None) -> str | NestedDefault | None:
+    """Return what the variable expands to. None stands for unset, and as a result for a refused start."""
+    return variable.default if inherited is None or (variable.or_empty and not inherited) else inherited
 
 
 def _reads_the_same(variable: Variable, setting: Setting) -> bool:
-    """Whether the variable reads the same before and after the launch has set it."""
+    """Check that the variable expands to the same text before and after the launch has set it."""
     parts = setting.fixed.parts if setting.fixed else ()
-    if len(parts) != 1 or not isinstance(own := parts[0], Variable) or own.name != variable.name:
+    if len(parts) != 1 or not isinstance(assigned := parts[0], Variable) or assigned.name != variable.name:
         return False
-    results = ((given, _read(own, given)) for given in (None, ""))
-    return all(after is None or _read(variable, after) == _read(variable, given) for given, after in results)
+    results = ((inherited, _expand(assigned, inherited)) for inherited in (None, ""))
+    return all(
+        after is None or _expand(variable, after) == _expand(variable, inherited)
+        for inherited, after in results
+    )
 
 
 def _check_read(launch: Launch, reader: Setting, variable: Variable, report: Report) -> None:
-    """Refuse to read what the launch sets: a shell would see that value, and Compose the caller's."""
+    """Refuse to read a variable that the launch sets: a shell would see that value, Compose the caller's."""
     name = variable.name
     sources = [target.options.get("value-from") for target in launch.targets]
-    is_meant = sources and all(isinstance(one, dict) and one.get(name) == "env" for one in sources)
-    if name in launch.switches or is_meant:
+    is_intended = sources and all(isinstance(table, dict) and table.get(name) == "env" for table in sources)
+    if name in launch.switches or is_intended:
         return
     for section, settings in ("vars", launch.vars), ("env", launch.env):
         other = settings.get(name)

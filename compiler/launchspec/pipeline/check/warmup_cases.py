@@ -1,4 +1,7 @@
-"""Warmup cases against the runtime's adapters, and those against a launch's release."""
+"""Check warmup cases against the runtime's adapters, and the adapters against a launch's release.
+
+Rules: bad-warmup, warmup-outdated.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,8 @@ from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec_runtime.warmup.adapters import checked_adapter
 from launchspec_runtime.warmup.table import WarmupError
 
-_GONE_FROM = {"sparse_mla.prefill_metadata": "0.27.0"}
+# For each adapter, the first vLLM release that lacks the function that it calls.
+_REMOVED_IN = {"sparse_mla.prefill_metadata": "0.27.0"}
 
 
 def check_tables(subject: Subject, report: Report) -> None:
@@ -27,10 +31,10 @@ def check_releases(launches: Iterable[Launch], tables: Mapping[str, Table], repo
     for launch in launches:
         for table in filter(None, map(tables.get, launch.warmup)) if launch.vllm else ():
             for group in table.groups:
-                gone = _GONE_FROM.get(group.adapter or "")
-                if gone and launch.vllm and release_order(launch.vllm.release) >= release_order(gone):
+                removed = _REMOVED_IN.get(group.adapter or "")
+                if removed and launch.vllm and release_order(launch.vllm.release) >= release_order(removed):
                     problem = Rule.WARMUP_OUTDATED.problem(
-                        f"from vLLM {gone}, the function that {group.adapter} calls is gone, "
+                        f"from vLLM {removed}, the function that {group.adapter} calls is gone, "
                         f'so the group "{group.name}" fails at start',
                         group.at,
                         hint="give this launch a table without that group",

@@ -35,7 +35,7 @@ def test_a_mistyped_flag(project):
         'error: vLLM 0.25.0 has no flag "max-model-lem" [unknown-flag]\n'
         "  specs/a.yaml:5:3   max-model-lem: 8k\n"
         "                     ^^^^^^^^^^^^^\n"
-        '  in launch a; did you mean "max-model-len"? for a fork\'s own, list it in vllm.extra-flags\n'
+        '  in launch a; did you mean "max-model-len"? if a fork adds it, list it in vllm.extra-flags\n'
     )
 
 
@@ -45,7 +45,7 @@ def test_a_mistyped_flag(project):
         (
             "serve: {disable-log-requests: true}",
             'no flag "disable-log-requests"',
-            '"enable-log-requests" under serve, whose sense is the opposite; '
+            '"enable-log-requests" under serve, which means the opposite; '
             "disable-log-requests is in vLLM 0.33.0 and later",
             "disable-log-requests",
         ),
@@ -145,7 +145,7 @@ def test_what_parses_but_looks_wrong_is_a_warning(project, sections, warning):
 
 def test_false_for_a_negative_spelling_is_not_dropped(project):
     error = project.refuse(launch("serve: {disable-log-requests: false}", "0.35.0"))
-    assert "write enable-log-requests, whose sense is the opposite" in error
+    assert "write enable-log-requests, which means the opposite" in error
 
 
 def test_a_variable_that_is_listed_but_ignored(project):

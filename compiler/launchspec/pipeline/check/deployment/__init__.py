@@ -1,1 +1,1 @@
-"""What would lose a start, though vLLM's engine cannot see it or does not refuse it."""
+"""Check for deployment mistakes that vLLM's engine cannot see or does not refuse."""

@@ -1,4 +1,4 @@
-"""LoRA adapters of a higher rank than the launch makes room for."""
+"""Rule adapter-rank: a LoRA adapter has a higher rank than max-lora-rank."""
 
 from __future__ import annotations
 
@@ -18,17 +18,17 @@ _LIMITS = 8, 16, 32, 64, 128, 256, 320, 512
 
 @unless_unknown
 def check_adapter_ranks(flags: ServeFlags, read_path: Read) -> Iterator[Problem]:
-    """`read_path` gives a file by a path that begins with the adapter's, as its flag has it."""
+    """Check each adapter's config, which `read_path` reads under the path that its flag gives."""
     if flags.headless or (flags.text("config") and not flags.text("max-lora-rank")):
         return
-    limit, given = flags.size("max-lora-rank", _DEFAULT_LIMIT), flags.get("max-lora-rank")
+    limit, limit_flag = flags.size("max-lora-rank", _DEFAULT_LIMIT), flags.get("max-lora-rank")
     for adapter in (named for named in named_paths(flags) if named.flag in ADAPTER_FLAGS):
         rank = json_object(read_path(posixpath.join(adapter.path, "adapter_config.json"))).get("r")
         if type(rank) is int and rank > limit:
             enough = next((size for size in _LIMITS if size >= rank), None)
             yield Rule.ADAPTER_RANK.problem(
                 f"the adapter {adapter.path} has rank {rank}, but max-lora-rank is {limit}"
-                f"{'' if given else ' by default'}, so vLLM will not load it",
-                *(value.at for value in (adapter, given) if value),
+                f"{'' if limit_flag else ' by default'}, so vLLM will not load it",
+                *(value.at for value in (adapter, limit_flag) if value),
                 hint=f"set max-lora-rank: {enough}" if enough else f"vLLM takes ranks up to {_LIMITS[-1]}",
             )

@@ -1,4 +1,4 @@
-"""Whether a model has a chat template, and which one vLLM would use."""
+"""Rule no-chat-template: find the chat template that vLLM would use, and report if there is none."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ FLAGS = frozenset({
     "skip-tokenizer-init", "tokens-only", "trust-request-chat-template",
 })  # fmt: skip
 _NO_TEMPLATE_NEEDED = "skip-tokenizer-init", "tokens-only", "trust-request-chat-template"
-# The starts of the model types whose prompts vLLM writes in code of its own.
+# Prefixes of the model types whose prompts vLLM builds in its own code, with no template.
 _OWN_FORMAT = (
     "deepseek_v32", "deepseek_v4", "kimi_audio", "kimi_k3", "inkling", "hy_v4", "glm5_next", "grok",
 )  # fmt: skip
 _OWN_FORMAT_ARCHITECTURES = "DeepseekV32ForCausalLM", "DeepseekV4ForCausalLM", "MoonshotKimiaForCausalLM"
-# The same for those that it has a template to fall back on.
+# Prefixes of the model types for which vLLM has a fallback template.
 _WITH_FALLBACK = (
     "blip-2", "chameleon", "clip", "colpali", "deepseek_ocr", "deepseek_vl_v2", "fuyu", "minicpmv",
     "paligemma", "siglip", "unlimited-ocr",
@@ -29,14 +29,14 @@ _GENERATING = "ForCausalLM", "ForConditionalGeneration", "ChatModel", "LMHeadMod
 
 @unless_unknown
 def check_chat_template(flags: ServeFlags, read: Read, at: Position) -> Iterator[Problem]:
-    """A model that could answer no chat request. `read` gives one of its files, and `at` is what names it."""
+    """Report a model that can answer no chat request. `read` reads its files, and `at` names the model."""
     if flags.text("chat-template") or flags.headless or any(map(flags.is_on, _NO_TEMPLATE_NEEDED)):
         return
     tokenizer = json_object(read("tokenizer_config.json"))
-    # Without that file the folder is only a part of the model's, and a tokenizer's own code may do anything.
+    # Without that file the folder is incomplete. With auto_map, the tokenizer's own code may do anything.
     if not tokenizer or "auto_map" in tokenizer or template_of(read):
         return
-    if _chats(flags, read) and uses_own_files(flags, read):
+    if _needs_own_template(flags, read) and uses_own_files(flags, read):
         yield Rule.NO_CHAT_TEMPLATE.problem(
             "the model has no chat template, so vLLM will refuse every chat request",
             at,
@@ -45,14 +45,14 @@ def check_chat_template(flags: ServeFlags, read: Read, at: Position) -> Iterator
 
 
 def template_of(read: Read) -> str:
-    """The model's own chat template, or "". Of several, it is the one for a request with tools."""
+    """Return the model's own chat template, or "". Of several, return the one for a request with tools."""
     for name in "additional_chat_templates/tool_use.jinja", "chat_template.jinja":
         if text := read(name):
             return text
     for name in "tokenizer_config.json", "chat_template.json", "processor_config.json":
         found = json_object(read(name)).get("chat_template")
         if isinstance(found, list):
-            found = {str(one.get("name")): one.get("template") for one in found if isinstance(one, dict)}
+            found = {str(item.get("name")): item.get("template") for item in found if isinstance(item, dict)}
         if isinstance(found, dict):
             found = found.get("tool_use") or found.get("default")
         if found and isinstance(found, str):
@@ -61,26 +61,26 @@ def template_of(read: Read) -> str:
 
 
 def uses_own_files(flags: ServeFlags, read: Read) -> bool:
-    """Whether the template in the model's files, if there is one, is what makes its prompts."""
+    """Check that the prompts come from the template in the model's own files, if there is one."""
     tokenizer = flags.text("tokenizer")
     from_elsewhere = flags.text("config") or (tokenizer and tokenizer != flags.text("model"))
     return not from_elsewhere and uses_template(flags, read)
 
 
 def uses_template(flags: ServeFlags, read: Read) -> bool:
-    """Whether a Jinja template makes the prompts, and not Harmony, Mistral's tokenizer or the like."""
+    """Check that a Jinja template makes the prompts, and not Harmony, Mistral's tokenizer or the like."""
     config, mode = json_object(read("config.json")), flags.text("tokenizer-mode", "auto").lower()
     if config.get("model_type") == "gpt_oss":
         return False
     if mode != "auto":
         return mode in ("hf", "slow")
-    own = any(name in _OWN_FORMAT_ARCHITECTURES for name in as_list(config.get("architectures")))
+    own_format = any(name in _OWN_FORMAT_ARCHITECTURES for name in as_list(config.get("architectures")))
     # params.json marks a folder in Mistral's format, whose other files are large.
-    return not (own or str(config.get("model_type")).startswith(_OWN_FORMAT) or read("params.json"))
+    return not (own_format or str(config.get("model_type")).startswith(_OWN_FORMAT) or read("params.json"))
 
 
-def _chats(flags: ServeFlags, read: Read) -> bool:
-    """Whether the model generates from text, and has only its own template to do it with."""
+def _needs_own_template(flags: ServeFlags, read: Read) -> bool:
+    """Check that the model generates from text, and that vLLM has no fallback template for it."""
     config = json_object(read("config.json")) | flags.mapping("hf-overrides")
     for_speech = config.get("is_encoder_decoder") or "audio_config" in config
     if for_speech or str(config.get("model_type")).startswith(_WITH_FALLBACK):

@@ -1,4 +1,7 @@
-"""Whether a container gets its GPUs, knows them by the right numbers, and has memory for them to share."""
+"""Check that a container gets its GPUs, uses the right ids, and has enough shared memory for them.
+
+Rules: container-without-gpu, too-few-gpus, host-gpu-ids, small-shared-memory.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,8 @@ from launchspec.pipeline.check.deployment.too_few_gpus import (
     Supply,
     check_supply,
     device_ids,
-    is_final,
     size_places,
+    sizes_are_final,
 )
 from launchspec.pipeline.check.deployment.volumes import is_under, mounts_of
 from launchspec.pipeline.resolve.launch.serve_flags import whole_number
@@ -31,9 +34,9 @@ _ENOUGH_SHARED_MEMORY = 10**9
 
 
 @unless_unknown
-def check_gpus(start: DefaultValues, target_at: Position, fits_itself: bool) -> Iterator[Problem]:
-    """`fits_itself` says that the target asks for the GPUs that the sizes need, unless given a count."""
-    if not fits_itself and not _may_have_gpus(start):
+def check_gpus(start: DefaultValues, target_at: Position, auto_fit: bool) -> Iterator[Problem]:
+    """Check the GPUs. With `auto_fit`, the target asks for as many as the sizes need, unless told a count."""
+    if not auto_fit and not _may_have_gpus(start):
         if _needs_gpus(start):
             value = start.container.get("gpus") or start.container.get("image")
             yield Rule.CONTAINER_WITHOUT_GPU.problem(
@@ -42,15 +45,15 @@ def check_gpus(start: DefaultValues, target_at: Position, fits_itself: bool) -> 
                 hint="write container.gpus: all, or a count",
             )
         return
-    if supply := _supply(start, fits_itself):
-        # A variable leaves it to the runtime, which may pass it over.
+    if supply := _supply(start, auto_fit):
+        # NVIDIA_VISIBLE_DEVICES alone is no request, since the container runtime may ignore it.
         asked = not start.container.keys().isdisjoint(("gpus", "deploy", "devices"))
-        yield from check_supply(start.serve, supply, certain=asked and is_final(start))
+        yield from check_supply(start.serve, supply, certain=asked and sizes_are_final(start))
         if start.gpu and start.gpu.count_at and supply.size > (start.gpu.count or 0):
             message = f"{supply.what} {count(supply.size, 'GPU')}, but gpu.count is only {start.gpu.count}"
             places, hint = (supply.at, start.gpu.count_at), "ask for no more than the machine has"
             yield Rule.TOO_FEW_GPUS.problem(message, *places, hint=hint, warning=True)
-    fitted = fits_itself and start.container.text("gpus", "all") == "all"
+    fitted = auto_fit and start.container.text("gpus", "all") == "all"
     # A privileged container sees every GPU of the host, under the host's numbers.
     if (supply or fitted) and not start.container.is_true("privileged"):
         yield from _check_ids(start, supply.size if supply else start.serve.gpus(), supply)
@@ -58,30 +61,30 @@ def check_gpus(start: DefaultValues, target_at: Position, fits_itself: bool) -> 
 
 def _check_ids(start: DefaultValues, size: int, supply: Supply | None) -> Iterator[Problem]:
     for values, key in (start.env, "CUDA_VISIBLE_DEVICES"), (start.serve, "device-ids"):
-        if size and (beyond := [one for one in device_ids(values, key) if (whole_number(one) or 0) >= size]):
+        if size and (missing := [gpu for gpu in device_ids(values, key) if (whole_number(gpu) or 0) >= size]):
             yield Rule.HOST_GPU_IDS.problem(
-                f"{key} names GPU {beyond[0]}, but the container has {count(size, 'GPU')}, numbered from 0",
+                f"{key} names GPU {missing[0]}, but the container has {count(size, 'GPU')}, numbered from 0",
                 values[key].at,
                 *([supply.at] if supply else []),
-                hint=f"remove {key}: the host's numbers do not hold in a container",
+                hint=f"remove {key}: the host's GPU numbers do not apply in a container",
             )
 
 
 @unless_unknown
-def check_shared_memory(start: DefaultValues, fits_itself: bool) -> Iterator[Problem]:
-    """`fits_itself` says that the target gives /dev/shm no limit, unless it is given one."""
+def check_shared_memory(start: DefaultValues, auto_fit: bool) -> Iterator[Problem]:
+    """Check the size of /dev/shm. With `auto_fit`, the target sets no limit, unless told one."""
     container, size = start.container, start.container.get("shm_size")
-    if (fits_itself and not size) or container.text("ipc", "private") not in ("private", "shareable"):
+    if (auto_fit and not size) or container.text("ipc", "private") not in ("private", "shareable"):
         return
     ranks, mounts = start.serve.gpus(), mounts_of(start.container)
     if ranks < 2 or mounts is None or any(is_under("/dev/shm", mount.target) for mount in mounts):
         return
-    given = size_in_bytes(container.text("shm_size", "64m"))
-    if given and given < _ENOUGH_SHARED_MEMORY and not start.env.is_true("NCCL_SHM_DISABLE"):
+    size_bytes = size_in_bytes(container.text("shm_size", "64m"))
+    if size_bytes and size_bytes < _ENOUGH_SHARED_MEMORY and not start.env.is_true("NCCL_SHM_DISABLE"):
         amount = size.text if size else "Docker's default of 64 MiB"
         yield Rule.SMALL_SHARED_MEMORY.problem(
             f"{ranks} ranks talk through /dev/shm, and {amount} may be too little for NCCL",
-            *([size.at] if size else []),
+            *container.places("shm_size"),
             *dict.fromkeys(size_places(start.serve)),
             hint="write container.shm_size: 16gb, or container.ipc: host",
         )
@@ -91,8 +94,8 @@ def _needs_gpus(start: DefaultValues) -> bool:
     image = start.container.written("image")
     on_cpu = _CPU_IMAGE(image) or any(name in start.env for name in _CPU_VARIABLES)
     on_cpu = on_cpu or start.env.text("VLLM_TARGET_DEVICE") == "cpu"
-    only_serves = start.serve.text("data-parallel-size-local") == "0"
-    return not only_serves and bool(start.gpu or not on_cpu)
+    has_no_engine = start.serve.text("data-parallel-size-local") == "0"
+    return not has_no_engine and bool(start.gpu or not on_cpu)
 
 
 def _reservations(start: DefaultValues) -> dict[str, Any]:
@@ -103,7 +106,7 @@ def _reservations(start: DefaultValues) -> dict[str, Any]:
 
 
 def _accelerators(start: DefaultValues) -> list[str]:
-    """The container's devices, less those of the network."""
+    """Return the container's devices, except network devices."""
     devices = as_list(start.container["devices"].data) if "devices" in start.container else []
     return [str(device) for device in devices if "infiniband" not in str(device)]
 
@@ -117,12 +120,12 @@ def _may_have_gpus(start: DefaultValues) -> bool:
     return bool(_accelerators(start)) or start.container.is_true("privileged")
 
 
-def _supply(start: DefaultValues, fits_itself: bool) -> Supply | None:
-    """The GPUs that the container is given, where the spec says how many."""
+def _supply(start: DefaultValues, auto_fit: bool) -> Supply | None:
+    """Return the GPUs that the container is given, if the spec says how many."""
     container, what = start.container, "the container gets"
     if "gpus" in container:
         size, at = _requested(container["gpus"].data), container["gpus"].at
-    elif fits_itself:
+    elif auto_fit:
         return None
     elif requests := _reservations(start).get("devices"):
         size, at = _requested(requests), container["deploy"].at
@@ -136,15 +139,15 @@ def _supply(start: DefaultValues, fits_itself: bool) -> Supply | None:
 
 
 def _requested(data: Any) -> int | None:
-    """How many GPUs a count, a list of ids or a list of Compose's device requests stands for."""
+    """Count the GPUs in a number, a list of ids or a list of Compose's device requests."""
     if isinstance(data, dict):
         return _requested(data.get("device_ids") or data.get("count"))
     if not isinstance(data, list):
         return whole_number(data)
-    sizes = [_requested(item) if isinstance(item, dict) else _listed(item) for item in data]
+    sizes = [_requested(item) if isinstance(item, dict) else _count_ids(item) for item in data]
     return None if None in sizes else sum(filter(None, sizes))
 
 
-def _listed(item: Any) -> int | None:
-    """The GPUs in one item of a list of ids. Docker joins the items with commas, so one may hold several."""
+def _count_ids(item: Any) -> int | None:
+    """Count the GPUs in one item of a list of ids. Docker joins items with commas, so it may have several."""
     return None if not isinstance(item, str | int) or "all" in str(item) else str(item).count(",") + 1

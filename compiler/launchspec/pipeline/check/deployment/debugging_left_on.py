@@ -1,4 +1,4 @@
-"""Variables for debugging that a plain start leaves on."""
+"""Rule debugging-left-on: a costly debugging variable is on by default."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ _EFFECTS = {
     "TORCH_COMPILE_DEBUG": "writes every compiled graph to disk",
     "TORCH_DISTRIBUTED_DEBUG": "compares the ranks before every collective",
     "TRITON_INTERPRET": "runs Triton's kernels in Python, on the CPU",
-    "TRITON_ALWAYS_COMPILE": "compiles every kernel anew at each start",
-    "NCCL_DEBUG": "logs every call of NCCL",
-    "PYTHONTRACEMALLOC": "records every allocation of Python's",
+    "TRITON_ALWAYS_COMPILE": "compiles every kernel again at each start",
+    "NCCL_DEBUG": "logs every NCCL call",
+    "PYTHONTRACEMALLOC": "records every Python allocation",
 }
-# Their lower levels cost little.
+# For these variables, only this level is costly.
 _COSTLY_LEVEL = {"NCCL_DEBUG": "trace", "TORCH_DISTRIBUTED_DEBUG": "detail"}
 _OFF = "", "0", "false", "off", "no"
 VARIABLES = frozenset(_EFFECTS)

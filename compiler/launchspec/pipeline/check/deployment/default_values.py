@@ -1,4 +1,4 @@
-"""What the checks of a start read: a launch's evaluated values, and small files."""
+"""The inputs of the deployment checks: a launch's values at their defaults, and small files."""
 
 from __future__ import annotations
 
@@ -13,23 +13,27 @@ from launchspec.pipeline.resolve.launch.model import Gpu, Setting
 from launchspec.pipeline.resolve.launch.serve_flags import SectionValues, ServeFlags, UnknownValueError
 
 P = ParamSpec("P")
-# A file's text, or None where it is not to be had.
+# Returns a file's text, or None if it cannot be read.
 Read = Callable[[str], str | None]
 
 
 class DefaultValues(NamedTuple):
-    """A launch with its switches and start-time variables at their defaults. Flags have their full names."""
+    """A launch with its switches and start-time variables at their defaults."""
 
     serve: ServeFlags
     env: SectionValues
     container: SectionValues
     gpu: Gpu | None
     has_launcher: bool  # it has `vars`, so a program of the user's may add arguments
-    written: Mapping[str, Setting]  # what `serve` comes from
+    written: Mapping[str, Setting]  # the settings that `serve` was evaluated from
+
+    @property
+    def entrypoint(self) -> str:
+        return self.container["entrypoint"].text if "entrypoint" in self.container else "vllm serve"
 
 
 def unless_unknown(check: Callable[P, Iterator[Problem]]) -> Callable[P, list[Problem]]:
-    """The check, ended by the first value that it needs and that is known only at start."""
+    """Make a check stop, keeping its problems so far, when it needs a value known only at start."""
 
     @wraps(check)
     def listed(*arguments: P.args, **keywords: P.kwargs) -> list[Problem]:
@@ -43,7 +47,7 @@ def unless_unknown(check: Callable[P, Iterator[Problem]]) -> Callable[P, list[Pr
 
 @lru_cache(maxsize=32)
 def json_object(text: str | None) -> dict[str, Any]:
-    """The object that a text holds, which callers share. It is empty for a missing file or other text."""
+    """Parse a JSON object, or return {} for anything else. Callers share the result: do not change it."""
     try:
         data = read_json(text or "{}")
     except ValueError:

@@ -1,4 +1,4 @@
-"""An API key that is empty unless the caller gives one, so that the server lets everyone in."""
+"""Rule empty-api-key: the key is empty unless the caller sets it, which turns authentication off."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ VARIABLES = frozenset({"VLLM_API_KEY"})
 
 
 def check_api_key(start: DefaultValues) -> Iterator[Problem]:
-    # The flag hides the variable, even where it is empty.
+    # vLLM ignores the variable if the flag is given, even an empty one.
     if value := start.serve.get("api-key"):
         name, keys = "api-key", value.words[1:]
     elif value := start.env.get("VLLM_API_KEY"):
@@ -24,7 +24,7 @@ def check_api_key(start: DefaultValues) -> Iterator[Problem]:
     if all(map(_is_empty_by_default, keys)):
         unset = next((part.name for key in keys for part in key if isinstance(part, Variable)), None)
         yield Rule.EMPTY_API_KEY.problem(
-            f"{name} is empty{f' unless {unset} is set' if unset else ''}, and vLLM then lets anyone call",
+            f"{name} is empty{f' unless {unset} is set' if unset else ''}, so vLLM will serve anyone",
             value.at,
             hint=f'write {{$expand: "${{{unset or "API_KEY"}:?}}"}}, which stops a start without a key',
         )

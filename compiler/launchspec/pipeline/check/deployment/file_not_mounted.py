@@ -1,4 +1,4 @@
-"""Files that an argument names, and that nothing brings into the container."""
+"""Rule file-not-mounted: a flag names a file that no volume brings into the container."""
 
 from __future__ import annotations
 
@@ -19,30 +19,29 @@ from launchspec.pipeline.check.deployment.volumes import (
 from launchspec.pipeline.check.nodes import FRONTEND
 
 KEYS = frozenset({"build", "entrypoint"})
-# Where vLLM's image has files of its own, and where other images tend to.
-_IN_STOCK_IMAGE = "/usr", "/etc/ssl/certs", "/vllm-workspace/examples", "/opt/launchspec"
-_IN_OTHER_IMAGES = *_IN_STOCK_IMAGE, "/opt", "/app", "/workspace", "/vllm-workspace"
+# The folders where vLLM's image has files of its own, and those where other images often do.
+_IN_OFFICIAL_IMAGE = "/usr", "/etc/ssl/certs", "/vllm-workspace/examples", "/opt/launchspec"
+_IN_OTHER_IMAGES = *_IN_OFFICIAL_IMAGE, "/opt", "/app", "/workspace", "/vllm-workspace"
 
 
 def check_files_are_mounted(start: DefaultValues) -> Iterator[Problem]:
     container = start.container
     paths = [named for named in named_paths(start.serve) if named.is_local]
-    entrypoint = container["entrypoint"].text if "entrypoint" in container else "vllm serve"
     # An image that is built here, or a script that runs first, may bring any file.
-    if not paths or "build" in container or not entrypoint.endswith(("vllm serve", "api_server")):
+    if not paths or "build" in container or not start.entrypoint.endswith(("vllm serve", "api_server")):
         return
     mounts = mounts_of(container)
     if mounts is None:
         return
-    in_image = _IN_STOCK_IMAGE if has_official_image(container) else _IN_OTHER_IMAGES
+    in_image = _IN_OFFICIAL_IMAGE if has_official_image(container) else _IN_OTHER_IMAGES
     for named in paths:
         path = path_inside(container, named.path)
         if not path or (start.serve.headless and (named.flag in FRONTEND or named.flag.startswith("ssl-"))):
             continue
-        # A folder is there too where its files are mounted one by one.
+        # A folder also counts as mounted if its files are mounted one by one.
         if any(is_under(path, mount.target) or is_under(mount.target, path) for mount in mounts):
             continue
-        host_side = next((one for one in mounts if one.source and is_under(named.path, one.source)), None)
+        host_side = next((m for m in mounts if m.source and is_under(named.path, m.source)), None)
         if host_side or not any(is_under(path, folder) for folder in in_image):
             yield _problem(named, path, host_side)
 

@@ -1,4 +1,4 @@
-"""Keys of `hf-overrides` at a level of the config where the model does not look for them."""
+"""Rule misplaced-override: `hf-overrides` sets a key at a level where the model does not read it."""
 
 from __future__ import annotations
 
@@ -13,24 +13,24 @@ from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 
 FLAGS = frozenset({"hf-overrides"})
 _TEXT_PARTS = ("text_config",), ("llm_config",), ("language_config",), ("thinker_config", "text_config")
-# The text model's, even where its part of the file leaves them out or the top repeats them.
+# These belong to the text model, even if its part of the file lacks them or the top level repeats them.
 _TEXT_KEYS = {"rope_parameters", "rope_scaling", "rope_theta", "max_position_embeddings"}
 _ROPE_KEYS = {"rope_type", "factor"}
-# These mean something at the top, wherever else they stand.
+# These are read at the top level, even if a part has them too.
 _TOP_KEYS = {
     "architectures", "model_type", "auto_map", "dtype", "torch_dtype", "quantization_config",
     "tie_word_embeddings", "bos_token_id", "eos_token_id", "pad_token_id", "is_causal", "num_labels",
     "id2label", "label2id", "problem_type",
 }  # fmt: skip
-# Their config classes pass a key on to the text part.
+# The config classes of these model types pass a key on to the text part.
 _FORWARDING = "hunyuan_vl", "ultravox"
 
 
 @unless_unknown
 def check_override_levels(flags: ServeFlags, read: Read, written: Setting | None = None) -> Iterator[Problem]:
-    """The overrides that vLLM would take and not apply.
+    """Report the overrides that vLLM would accept and not apply.
 
-    `read` gives a file of the model by its name. With the flag's setting, a problem points at its own key.
+    `read` reads a file of the model. Given the flag's setting as `written`, a problem points at its own key.
     """
     overrides = flags.mapping("hf-overrides")
     config = json_object(read("config.json")) if overrides else {}
@@ -42,13 +42,13 @@ def check_override_levels(flags: ServeFlags, read: Read, written: Setting | None
 
     path = next((path for path in _TEXT_PARTS if _part(config, path)), ())
     for key in overrides:
-        if home := _home(key, path, config, overrides):
+        if parent := _proper_place(key, path, config, overrides):
             yield Rule.MISPLACED_OVERRIDE.problem(
-                f"hf-overrides sets {key} at the top of the config, but this model reads it from {home}",
+                f"hf-overrides sets {key} at the top of the config, but this model reads it from {parent}",
                 place(key),
-                hint=f"move it under {home}",
+                hint=f"move it under {parent}",
             )
-    # The class of a file with other parts, such as vision_config, makes a text part that the file lacks.
+    # If the file has other parts, such as vision_config, its class adds the missing text part.
     has_parts = any(key.endswith("_config") and key != "quantization_config" for key in config)
     if "text_config" in overrides and not has_parts:
         message = "hf-overrides sets text_config, but this model's config has no such part"
@@ -57,8 +57,10 @@ def check_override_levels(flags: ServeFlags, read: Read, written: Setting | None
         )
 
 
-def _home(key: str, path: tuple[str, ...], config: Mapping[str, Any], overrides: Mapping[str, Any]) -> str:
-    """The place where a top-level override belongs, or "" where that is the top."""
+def _proper_place(
+    key: str, path: tuple[str, ...], config: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> str:
+    """Return the dotted path where a top-level override belongs, or "" if that is the top level."""
     if key in _ROPE_KEYS and key not in config:
         return ".".join((*path, "rope_parameters"))
     if not path or key in _TOP_KEYS or key in _part(overrides, path):

@@ -1,4 +1,4 @@
-"""The files and folders that a launch's arguments name, and that vLLM opens at start."""
+"""Find the files and folders that a launch's flags name, and that vLLM opens at start."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _FILES = (
     "chat-template", "tool-parser-plugin", "reasoning-parser-plugin", "config", "log-config-file",
     "ssl-keyfile", "ssl-certfile", "ssl-ca-certs", "mm-encoder-fp8-scale-path",
 )  # fmt: skip
-# These also take a name, such as a repository's on the hub.
+# These also accept a name, such as that of a repository on the hub.
 _FOLDERS = "model", "tokenizer", "hf-config-path", "generation-config", "spec-model"
 ADAPTER_FLAGS = "lora-modules", "default-mm-loras"
 FLAGS = frozenset({*_FILES, *_FOLDERS, *ADAPTER_FLAGS, "speculative-config"})
@@ -22,7 +22,7 @@ _IS_BUILT_IN = re.compile(r"template_\w+\.jinja").fullmatch
 
 
 class NamedPath(NamedTuple):
-    """A path as an argument gives it."""
+    """A path, as it is written in a flag."""
 
     flag: str
     path: str
@@ -30,17 +30,17 @@ class NamedPath(NamedTuple):
 
     @property
     def is_local(self) -> bool:
-        """Whether it cannot be a name on the hub."""
+        """True if it cannot be the name of a repository on the hub."""
         return self.flag in _FILES or self.path.startswith(("/", "./", "../"))
 
 
 def is_inline_template(text: str) -> bool:
-    """Whether vLLM takes a `chat-template` for the template itself."""
+    """Check that vLLM takes this `chat-template` for the template itself, and not for a path."""
     return any(character in text for character in "{}\n")
 
 
 def named_paths(serve: ServeFlags) -> Iterator[NamedPath]:
-    """The paths that are known before the start."""
+    """Yield the paths that are known before the start."""
     for flag, value in serve.items():
         for path in _paths(flag, value.data) if flag in FLAGS else ():
             if isinstance(path, str) and path not in ("", "None"):

@@ -1,4 +1,4 @@
-"""The small files that the checks of a start can reach from the specs. No path of the host is tried."""
+"""Read the small files that a launch names, if they lie with the specs. No path of the host is tried."""
 
 from __future__ import annotations
 
@@ -13,33 +13,31 @@ from launchspec.pipeline.load.recording_source import read_optional
 from launchspec.pipeline.resolve.launch.model import ModelConfig
 from launchspec.pipeline.resolve.lock.entries import model_folder
 
-# Where a volume's relative source counts from, with the output folder beside the specs.
+# The base of a volume's relative source, from the specs folder, if the output folder is beside that.
 LAUNCH_FILES = "../generated/launch"
 
 
-class Files:
+class FileReader:
     """Reads each file once."""
 
     def __init__(self, subject: Subject) -> None:
         self._read = cache(partial(read_optional, subject.project.source))
-        self._folders = {one.data.file: posixpath.dirname(one.path) for one in subject.documents}
+        self._folders = {spec.data.file: posixpath.dirname(spec.path) for spec in subject.documents}
 
     def of_model(self, config: ModelConfig | None) -> Read:
-        """A reader of the model's files, by their names."""
+        """Return a reader of the model's files, by name."""
 
         def read(name: str) -> str | None:
-            if config and name == "config.json":
+            if not config:
+                return None
+            if name == "config.json":
                 return config.file.text
-            return (
-                self._read(posixpath.normpath(f"{config.folder}/{name}"))
-                if config and config.folder
-                else None
-            )
+            return self._read(posixpath.normpath(f"{config.folder}/{name}")) if config.folder else None
 
         return read
 
     def of_paths(self, start: DefaultValues) -> Read:
-        """A reader of what arguments name: through a volume with a relative source, or else from the spec."""
+        """Return a reader of a flag's path: through a volume with a relative source, or beside the spec."""
 
         def read(path: str) -> str | None:
             found = _through_volume(start, path)
@@ -55,7 +53,7 @@ class Files:
 
 
 def _through_volume(start: DefaultValues, path: str) -> str | None:
-    """A mounted file's path from the specs folder: "" where it has none, and None where it is not mounted."""
+    """Return a mounted file's path from the specs folder: "" if unknown, and None if it is not mounted."""
     inside = path_inside(start.container, path)
     mounts = [
         mount for mount in mounts_of(start.container) or () if inside and is_under(inside, mount.target)

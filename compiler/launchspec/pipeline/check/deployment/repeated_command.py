@@ -1,4 +1,4 @@
-"""Arguments that vLLM's parser cannot split as they were meant."""
+"""Rule repeated-command: the command repeats `vllm serve`, or has several arguments in one word."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ def check_arguments(start: DefaultValues) -> Iterator[Problem]:
     model = start.serve.get("model")
     if model and re.search(r"^vllm serve\b|\s--\w", literal_text(model.parts) or ""):
         hint = "give the model alone, and each flag as a key of serve"
-        yield Rule.REPEATED_COMMAND.problem("model holds a command line, as one word", model.at, hint=hint)
+        yield Rule.REPEATED_COMMAND.problem(
+            "model is a whole command line in one argument", model.at, hint=hint
+        )
     if not (command := start.container.get("command")):
         return
     entrypoint = _words(start.container.get("entrypoint"))
@@ -42,14 +44,14 @@ def check_arguments(start: DefaultValues) -> Iterator[Problem]:
     if is_serving or [*entrypoint, *words][:2] == ["vllm", "serve"]:
         for match in filter(None, map(_FLAG_AND_VALUE.fullmatch, words)):
             yield Rule.REPEATED_COMMAND.problem(
-                f"{match[1]} and its value are one item of the command, which vLLM does not take for a flag",
+                f"{match[1]} and its value are one item of the command, so vLLM does not recognise the flag",
                 command.at,
                 hint=f"make them two items, or write {match[1]}=VALUE",
             )
 
 
 def _words(value: Value | None) -> list[str]:
-    """The items of a list. A text is split only roughly, since its words hold no flag with its value."""
+    """Return a list's items. A string is split roughly, which is enough: no word has a flag and its value."""
     if value and not isinstance(value.data, list):
         return value.text.split()
     return ["".join(map(str, to_parts(item))) for item in as_list(value and value.data)]

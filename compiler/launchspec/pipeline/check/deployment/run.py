@@ -1,4 +1,4 @@
-"""Runs the checks of a start, once for all the launches that agree on what those read."""
+"""Run the deployment checks, once for all the launches that share the settings that they read."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from launchspec.pipeline.check.deployment import (
     volumes,
 )
 from launchspec.pipeline.check.deployment.default_values import DefaultValues
-from launchspec.pipeline.check.deployment.readable_files import Files
+from launchspec.pipeline.check.deployment.readable_files import FileReader
 from launchspec.pipeline.check.relevant_settings import (
     deciding_switches,
     select_flags,
@@ -49,24 +49,24 @@ _VARIABLES = (
     empty_api_key.VARIABLES | debugging_left_on.VARIABLES | container_gpus.VARIABLES | too_few_gpus.VARIABLES
 )
 _KEYS = repeated_command.KEYS | container_gpus.KEYS | file_not_mounted.KEYS | volumes.KEYS
-_GIVING_FLAGS = "--gpus", "--device", "--runtime", "-v", "--volume", "--mount", "--ipc", "--shm-size"
-_NAMING_FILES = frozenset({"chat-template", *path_arguments.ADAPTER_FLAGS})
+_DOCKER_RESOURCE_FLAGS = "--gpus", "--device", "--runtime", "-v", "--volume", "--mount", "--ipc", "--shm-size"
+_FILE_FLAGS = frozenset({"chat-template", *path_arguments.ADAPTER_FLAGS})
 _Settings = Mapping[str, Setting]
 
 
-class _Chosen(NamedTuple):
+class _Selection(NamedTuple):
     """The settings of one section that the checks read, by their full names."""
 
     settings: _Settings
     varies: bool  # with a switch or a start-time variable
 
 
-def check_starts(subject: Subject, report: Report) -> None:
+def check_deployments(subject: Subject, report: Report) -> None:
     checker = _Checker(subject)
     clusters: dict[str, list[tuple[Launch, DefaultValues]]] = {}
     for launch in subject.project.launches.values():
-        is_started = launch.serve or launch.env or launch.node or launch.container
-        if is_started and (start := checker.start_of(launch)):
+        starts_something = launch.serve or launch.env or launch.node or launch.container
+        if starts_something and (start := checker.default_values(launch)):
             has_arguments = bool(launch.serve)
             for problem in checker.problems(start, has_arguments, launch.model_config, launch.targets):
                 report.add(problem, launch)
@@ -80,21 +80,17 @@ def check_starts(subject: Subject, report: Report) -> None:
 class _Checker:
     def __init__(self, subject: Subject) -> None:
         self._abilities = subject.abilities
-        self._files = Files(subject)
-        self._serve = _chooser(partial(select_flags, flags=_FLAGS))
-        self._env = _chooser(partial(select_keys, keys=_VARIABLES))
-        self._container = _chooser(partial(select_keys, keys=_KEYS))
-        self._start = Memo(_start)
+        self._files = FileReader(subject)
+        self._serve = _shared_selection(partial(select_flags, flags=_FLAGS))
+        self._env = _shared_selection(partial(select_keys, keys=_VARIABLES))
+        self._container = _shared_selection(partial(select_keys, keys=_KEYS))
+        self._evaluate = Memo(_evaluate)
         self.problems = Memo(self._problems)
 
-    def start_of(self, launch: Launch) -> DefaultValues | None:
+    def default_values(self, launch: Launch) -> DefaultValues | None:
         sections = self._serve(launch.serve), self._env(launch.env), self._container(launch.container)
-        switches: tuple[Switch, ...] = ()
-        if launch.switches:
-            switches = tuple(
-                [launch.switches[name] for name in deciding_switches(launch, _varying(sections))]
-            )
-        return self._start(*sections, switches, launch.gpu, bool(launch.vars))
+        switches = deciding_switches(launch, _varying(sections)) if launch.switches else ()
+        return self._evaluate(*sections, switches, launch.gpu, bool(launch.vars))
 
     def _problems(
         self,
@@ -109,10 +105,10 @@ class _Checker:
             return problems
         problems += too_few_gpus.check_machine(start)
         auto_tools = start.written.get("enable-auto-tool-choice")
-        # Under a switch, the parser waits for it.
+        # The parser is not unused if a switch can turn enable-auto-tool-choice on.
         if "tool-call-parser" in start.serve and not (auto_tools and any(c.when for c in auto_tools.cases)):
             problems += tool_parser.check_parser_is_used(start.serve)
-        if config or not _NAMING_FILES.isdisjoint(start.serve):
+        if config or not _FILE_FLAGS.isdisjoint(start.serve):
             problems += self._file_problems(start, config)
         for target in targets if start.container else ():
             problems += self._container_problems(start, target)
@@ -128,69 +124,74 @@ class _Checker:
                 serve, read, start.written.get("hf-overrides")
             )
 
-    def _container_problems(self, whole: DefaultValues, target: Target) -> Iterator[Problem]:
+    def _container_problems(self, unfiltered: DefaultValues, target: Target) -> Iterator[Problem]:
         kind, omitted = self._abilities(target.name).container, Omissions(target)
-        if kind == "none" or not omitted.names.isdisjoint(("serve", "container")) or _is_amended(target):
+        if (
+            kind == "none"
+            or not omitted.names.isdisjoint(("serve", "container"))
+            or _may_add_resources(target)
+        ):
             return
 
         def kept(section: str, values: SectionValues) -> dict[str, Value]:
             return {key: value for key, value in values.items() if not omitted.has(section, key)}
 
-        start = whole._replace(
-            serve=ServeFlags(kept("serve", whole.serve)),
-            env=SectionValues(kept("env", whole.env)),
-            container=SectionValues(kept("container", whole.container)),
+        start = unfiltered._replace(
+            serve=ServeFlags(kept("serve", unfiltered.serve)),
+            env=SectionValues(kept("env", unfiltered.env)),
+            container=SectionValues(kept("container", unfiltered.container)),
         )
-        # Its own `resources` may ask for other GPUs.
+        # The target's own `resources` may ask for other GPUs.
         if "/gpu" not in str(target.options.get("resources")):
-            yield from container_gpus.check_gpus(start, target.at, fits_itself=kind == "fitted")
-        yield from container_gpus.check_shared_memory(start, fits_itself=kind == "fitted")
+            yield from container_gpus.check_gpus(start, target.at, auto_fit=kind == "fitted")
+        yield from container_gpus.check_shared_memory(start, auto_fit=kind == "fitted")
         yield from file_not_mounted.check_files_are_mounted(start)
 
 
-def _is_amended(target: Target) -> bool:
-    """Whether the target's options may give the container GPUs and mounts that `container` does not show."""
+def _may_add_resources(target: Target) -> bool:
+    """Check if the target's options may add GPUs and mounts that `container` does not show."""
     options = target.options
     return (
         options.get("service", "vllm") in tuple(options.get("top-level", {}).get("services", ()))
         or not options.keys().isdisjoint(("container", "deployment", "set", "without"))
         or "containers" in options.get("pod", ())
-        or any(word.startswith(_GIVING_FLAGS) for word in options.get("flags", ()))
+        or any(word.startswith(_DOCKER_RESOURCE_FLAGS) for word in options.get("flags", ()))
     )
 
 
-def _chooser(select: Callable[[_Settings], _Settings]) -> Callable[[_Settings], _Chosen]:
-    """What picks a section's settings, and gives one object for each distinct pick."""
-    known: dict[tuple[int, ...], _Chosen] = {}
+def _shared_selection(select: Callable[[_Settings], _Settings]) -> Callable[[_Settings], _Selection]:
+    """Wrap `select` to return one object for equal selections, since a Memo compares by identity."""
+    known: dict[tuple[int, ...], _Selection] = {}
 
-    def choose(section: _Settings) -> _Chosen:
+    def select_once(section: _Settings) -> _Selection:
         settings = select(section)
         key = tuple(map(id, settings.values()))
         if key not in known:
-            known[key] = _Chosen(settings, any(not one.fixed or one.variables() for one in settings.values()))
+            varies = any(not setting.fixed or setting.variables() for setting in settings.values())
+            known[key] = _Selection(settings, varies)
         return known[key]
 
-    return Memo(choose)
+    return Memo(select_once)
 
 
-def _varying(sections: tuple[_Chosen, ...]) -> list[Setting]:
+def _varying(sections: tuple[_Selection, ...]) -> list[Setting]:
     return [setting for section in sections if section.varies for setting in section.settings.values()]
 
 
-def _start(
-    serve: _Chosen,
-    env: _Chosen,
-    container: _Chosen,
+def _evaluate(
+    serve: _Selection,
+    env: _Selection,
+    container: _Selection,
     switches: tuple[Switch, ...],
     gpu: Gpu | None,
     has_launcher: bool,
 ) -> DefaultValues | None:
-    """The plain start, or None where it cannot be evaluated, which the targets report."""
+    """Evaluate the settings at their defaults. Return None if that fails, which the targets report."""
     sections = serve, env, container
     defaults = {switch.name: switch.default for switch in switches}
     variables = variable_defaults(_varying(sections))
     try:
-        flags, names, keys = (evaluate_section(one.settings, defaults, variables) for one in sections)
+        flags, names, keys = (evaluate_section(part.settings, defaults, variables) for part in sections)
     except SpecError:
         return None
     return DefaultValues(

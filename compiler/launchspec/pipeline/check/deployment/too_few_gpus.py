@@ -1,4 +1,4 @@
-"""Whether a launch has the GPUs that its parallel sizes need."""
+"""Rule too-few-gpus: a launch's parallel sizes need more GPUs than it has."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Supply(NamedTuple):
 
 
 def device_ids(values: SectionValues, key: str) -> list[str]:
-    """The GPUs that a variable or a flag lists. There are none where it is unset, or is no such list."""
+    """Return the GPUs that a variable or a flag lists, or [] if it is unset or is no such list."""
     text = literal_text(values[key].parts) if key in values else None
     ids = (text or "").replace(",", " ").split()
     return ids if all(map(_IS_DEVICE, ids)) else []
@@ -43,19 +43,19 @@ def size_places(serve: ServeFlags) -> list[Position]:
     return [serve[key].at for key in _SIZES if key in serve and serve[key].text != "1"]
 
 
-def is_final(start: DefaultValues) -> bool:
-    """Whether the sizes hold as written. The release or a program in between may see to it that they fit."""
-    entrypoint = start.container["entrypoint"].text if "entrypoint" in start.container else "vllm serve"
-    direct = entrypoint.endswith(("vllm serve", "api_server", "api_server --model"))
-    return direct and not start.has_launcher and REPLICA_SIZES[-1] not in start.serve
+def sizes_are_final(start: DefaultValues) -> bool:
+    """Check that the sizes apply as written, so that no launcher and no release can make them fit."""
+    direct = start.entrypoint.endswith(("vllm serve", "api_server", "api_server --model"))
+    # Releases differ on whether prefill context parallelism counts.
+    return direct and not start.has_launcher and "prefill-context-parallel-size" not in start.serve
 
 
 @unless_unknown
 def check_machine(start: DefaultValues) -> Iterator[Problem]:
-    """The parallel sizes against `gpu.count`, and against the GPUs that the launch picks by id."""
+    """Check the parallel sizes against `gpu.count`, and against the GPUs that the launch lists by id."""
     if start.gpu and start.gpu.count and start.gpu.count_at:
         supply = Supply(start.gpu.count, "gpu.count is", start.gpu.count_at)
-        if problems := check_supply(start.serve, supply, is_final(start)):
+        if problems := check_supply(start.serve, supply, sizes_are_final(start)):
             yield from problems
             return
     for values, key in (start.env, "CUDA_VISIBLE_DEVICES"), (start.serve, "device-ids"):
@@ -65,6 +65,7 @@ def check_machine(start: DefaultValues) -> Iterator[Problem]:
 
 @unless_unknown
 def check_supply(flags: ServeFlags, supply: Supply, certain: bool = False) -> Iterator[Problem]:
+    """Check the parallel sizes against a number of GPUs. The problem is an error only if `certain`."""
     if flags.text("config") or any(flags.text(key, "mp") not in ("mp", "uni") for key in BACKEND_FLAGS):
         return
     if (needed := flags.gpus()) > supply.size:
@@ -81,7 +82,7 @@ def check_supply(flags: ServeFlags, supply: Supply, certain: bool = False) -> It
 
 @unless_unknown
 def check_ray_cluster(nodes: Sequence[DefaultValues]) -> Iterator[Problem]:
-    """The sizes of a launch on Ray against the GPUs of all its nodes. The cluster may have others."""
+    """Check the sizes of a launch on Ray against the GPUs of its nodes. The cluster may have more nodes."""
     counts = [(node.gpu.count, node.gpu.count_at) for node in nodes if node.gpu]
     known = [(size, at) for size, at in counts if size and at]
     total = sum(size for size, _ in known)

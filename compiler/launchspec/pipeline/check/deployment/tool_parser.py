@@ -1,4 +1,7 @@
-"""Whether tool calls will be parsed: the parser must be in use, and read what the chat template asks for."""
+"""Check that tool calls will be parsed: the parser is in use, and reads the chat template's format.
+
+Rules: unused-tool-parser, wrong-tool-parser.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +22,9 @@ FLAGS = chat_template.FLAGS | {"tool-call-parser", "enable-auto-tool-choice", "t
 class _Format(NamedTuple):
     """A way to write tool calls."""
 
-    looks: str
-    parsers: tuple[str, ...]  # those that read it and no other, the usual one first
-    marks: tuple[str, ...] = ()  # patterns that a template for it has, where `looks` is not the one
+    example: str
+    parsers: tuple[str, ...]  # those that read only this format, the usual one first
+    patterns: tuple[str, ...] = ()  # all of these identify its templates; by default, `example` does
 
 
 _FORMATS = (
@@ -56,43 +59,46 @@ _FORMATS = (
 
 @unless_unknown
 def check_parser_is_used(flags: ServeFlags) -> Iterator[Problem]:
-    if "tool-call-parser" not in flags or flags.text("config") or flags.headless:
+    if flags.written("tool-call-parser") in ("", "None") or flags.text("config") or flags.headless:
         return
-    parser = flags["tool-call-parser"]
-    if parser.text not in ("", "None") and not flags.is_on("enable-auto-tool-choice"):
+    if not flags.is_on("enable-auto-tool-choice"):
         yield Rule.UNUSED_TOOL_PARSER.problem(
             "vLLM ignores tool-call-parser without enable-auto-tool-choice, so requests with tools will fail",
-            parser.at,
+            flags["tool-call-parser"].at,
             hint="set enable-auto-tool-choice: true",
         )
 
 
 @unless_unknown
 def check_tool_format(flags: ServeFlags, read: Read, read_path: Read) -> Iterator[Problem]:
-    """A parser for another format than the template's.
+    """Report a parser for another format than the chat template's.
 
-    `read` gives a file of the model by its name, and `read_path` a file by the path that a flag has.
+    `read` reads a file of the model by name, and `read_path` a file by the path that a flag gives.
     """
     parser = flags.text("tool-call-parser")
-    parsed = next((one for one in _FORMATS if parser in one.parsers), None)
+    parsed = next((known for known in _FORMATS if parser in known.parsers), None)
     # A plugin may replace a built-in parser.
     if not parsed or flags.text("tool-parser-plugin") or flags.headless:
         return
-    if given := flags.text("chat-template"):
-        template = given if is_inline_template(given) else read_path(given) or ""
+    if setting := flags.text("chat-template"):
+        template = setting if is_inline_template(setting) else read_path(setting) or ""
         in_use = chat_template.uses_template(flags, read)
     else:
         template, in_use = chat_template.template_of(read), chat_template.uses_own_files(flags, read)
-    asked = [one for one in _FORMATS if in_use and _asks_for(one, template)]
-    if asked and parsed not in asked:
+    used = [known for known in _FORMATS if in_use and _is_used_by(known, template)]
+    if used and parsed not in used:
         yield Rule.WRONG_TOOL_PARSER.problem(
-            f"the chat template has tool calls as {asked[0].looks}, but {parser} reads {parsed.looks}, "
+            f"the chat template has tool calls as {used[0].example}, but {parser} reads {parsed.example}, "
             "so they will come back as text",
             flags["tool-call-parser"].at,
-            hint=f"parsers for that format: {', '.join(asked[0].parsers)}",
+            hint=f"parsers for that format: {', '.join(used[0].parsers)}",
         )
 
 
-def _asks_for(written: _Format, template: str) -> bool:
-    marks = written.marks
-    return all(re.search(mark, template) for mark in marks) if marks else written.looks in template
+def _is_used_by(tool_format: _Format, template: str) -> bool:
+    patterns = tool_format.patterns
+    return (
+        all(re.search(pattern, template) for pattern in patterns)
+        if patterns
+        else tool_format.example in template
+    )

@@ -1,4 +1,4 @@
-"""What is mounted in a container, and where."""
+"""Find what is mounted in a container, and where."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from launchspec.pipeline.check.deployment.default_values import as_list
 from launchspec.pipeline.resolve.launch.serve_flags import SectionValues
 
 KEYS = frozenset({"volumes", "volumes_from", "tmpfs", "secrets", "configs", "image", "working_dir"})
-# It stands for a start-time variable, whose spelling may hold a colon.
+# A placeholder for a start-time variable, whose spelling may contain a colon.
 _LATE = "\0"
-_STOCK_FOLDER = "/vllm-workspace"
+_OFFICIAL_WORKDIR = "/vllm-workspace"
 
 
 class Mount(NamedTuple):
-    source: str  # "" where it is no known path of the host
+    source: str  # "" unless it is a known path of the host
     target: str
 
 
@@ -31,15 +31,15 @@ def has_official_image(container: SectionValues) -> bool:
 
 
 def path_inside(container: SectionValues, path: str) -> str | None:
-    """The absolute path that a path of an argument has in the container, where that is known."""
-    folder = _STOCK_FOLDER if has_official_image(container) else ""
+    """Return the absolute path in the container of a path that a flag gives, if that is known."""
+    folder = _OFFICIAL_WORKDIR if has_official_image(container) else ""
     folder = _text(container["working_dir"].data) if "working_dir" in container else folder
-    whole = posixpath.normpath(posixpath.join(folder, path))
-    return whole if whole.startswith("/") and _LATE not in whole else None
+    absolute = posixpath.normpath(posixpath.join(folder, path))
+    return absolute if absolute.startswith("/") and _LATE not in absolute else None
 
 
 def mounts_of(container: SectionValues) -> list[Mount] | None:
-    """The mounts, or None where one of them could be anywhere."""
+    """Return the mounts, or None if the target of one is unknown."""
     mounts = list(_mounts(container))
     if "volumes_from" in container or any(_LATE in mount.target for mount in mounts):
         return None

@@ -1,1 +1,1 @@
-"""Whether a launch fits its model: heads, context and KV pool."""
+"""Check a launch against its model's config.json: heads, context length and KV pool."""

@@ -1,4 +1,4 @@
-"""The size of the KV pool in tokens, from the settings that decide it."""
+"""Compute the size of the KV pool in tokens, from a launch's flags and its model's config."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ DEFAULT_BLOCK_SIZE = 16
 ASK_PREFLIGHT = "launchspec preflight has vLLM itself work it out"
 _BYTES = {"float16": 2, "half": 2, "bfloat16": 2, "float": 4, "float32": 4}
 _BYTES |= {"fp8": 1, "fp8_e4m3": 1, "fp8_e5m2": 1, "fp8_inc": 1}
-# These keep no cache of their own.
+# These speculative methods keep no cache of their own.
 _DRAFTS_FROM_TEXT = ("ngram", "ngram_gpu", "suffix")
+_CHANGE_CACHE = "kv-cache-dtype-skip-layers", "VLLM_PP_LAYER_PARTITION", "spec-method", "spec-model", "config"
 
 
 class Pool(NamedTuple):
@@ -37,21 +38,22 @@ class Pool(NamedTuple):
 
 
 def size_pool(model: Model, flags: ServeFlags, measured: float | None) -> Pool:
-    per_token, why = measured, ""
+    """Compute the pool. `measured` is the spec's kv-bytes-per-token, which replaces the formula."""
+    per_token, reason = measured, ""
     try:
         per_token = measured or _bytes_per_token(model, flags)
     except UnknownValueError as error:
-        why = str(error)
+        reason = str(error)
     try:
         block = flags.size("block-size", DEFAULT_BLOCK_SIZE)
         if blocks := flags.size("num-gpu-blocks-override"):
-            # A measured figure says nothing of how a hybrid model's layers share blocks.
+            # A measured figure says nothing of how a hybrid model shares blocks. This raises for one.
             _bytes_per_token(model, flags)
             if not flags.size("block-size"):
                 raise UnknownValueError("num-gpu-blocks-override is set but block-size is not")
             return Pool(blocks * block, per_token)
         if not per_token:
-            raise UnknownValueError(why)
+            raise UnknownValueError(reason)
         if not (size := flags.size("kv-cache-memory-bytes")):
             raise UnknownValueError("without kv-cache-memory-bytes it gets whatever memory is left")
         return Pool(int(size // (per_token * block)) * block, per_token)
@@ -66,13 +68,7 @@ def _bytes_per_token(model: Model, flags: ServeFlags) -> int:
     for name in "decode-context-parallel-size", "prefill-context-parallel-size":
         if flags.size(name, 1) > 1:
             raise UnknownValueError(f"{name} spreads a request's cache over GPUs")
-    for name in (
-        "kv-cache-dtype-skip-layers",
-        "VLLM_PP_LAYER_PARTITION",
-        "spec-method",
-        "spec-model",
-        "config",
-    ):
+    for name in _CHANGE_CACHE:
         if flags.text(name):
             raise UnknownValueError(f"{name} may change what the cache holds")
     if model.latent and flags.is_true("VLLM_MLA_DISABLE"):

@@ -1,4 +1,4 @@
-"""What a model's config.json says about its heads, its context and its KV cache, as vLLM reads it.
+"""Read a model's heads, context length and KV cache shape from its config.json, as vLLM does.
 
 A key that the file leaves out gets a default from the model's class, which is not known here. So whatever
 depends on such a key is unknown.
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from launchspec.pipeline.resolve.launch.serve_flags import UnknownValueError
 
-# Every layer of these keeps keys and values for every token. Their classes derive a missing head_dim.
+# In these model types, every layer keeps keys and values for every token. A missing head_dim is derived.
 _DERIVED_HEAD_SIZE = {
     *("llama", "mistral", "mixtral", "phi3", "granite", "granitemoe", "olmo2", "olmoe"),
     *("qwen2", "qwen2_moe", "qwen3_moe", "qwen2_vl", "qwen2_vl_text", "qwen2_5_vl", "qwen2_5_vl_text"),
@@ -32,43 +32,46 @@ YARN_NOT_APPLIED_FROM = (0, 30, 0)
 
 
 class Context(NamedTuple):
-    # The longest max-model-len that vLLM takes, and the one that it picks when none is given.
+    # The longest max-model-len that vLLM accepts, and the one that it picks when none is given.
     limit: int
     default: int
-    # The key that decides.
+    # The key of the config that sets the limit.
     key: str
 
 
 class Model:
-    def __init__(self, config: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
-        whole = _overridden(config, overrides)
-        text = whole.get("text_config")
-        self.config: Mapping[str, Any] = text if isinstance(text, dict) else whole
-        self._quantization = whole.get("quantization_config") or self.config.get("quantization_config")
-        self.type = str(self.config.get("model_type") or whole.get("model_type") or "")
-        # transformers splits such a file into parts, and an override may or may not reach the text part.
-        flat_multimodal = "vision_config" in whole and self.config is whole
-        self._unsettled = flat_multimodal and any(key in config or "rope" in key for key in overrides)
+    """A model's config.json with `hf-overrides` applied. `config` is that of its text model."""
 
-    def _count(self, *keys: str) -> int | None:
-        if self._unsettled:
+    def __init__(self, config: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
+        merged = _with_overrides(config, overrides)
+        text = merged.get("text_config")
+        self.config: Mapping[str, Any] = text if isinstance(text, dict) else merged
+        self._quantization = merged.get("quantization_config") or self.config.get("quantization_config")
+        self.type = str(self.config.get("model_type") or merged.get("model_type") or "")
+        # transformers splits a flat multimodal config into parts, and an override may miss the text part.
+        flat_multimodal = "vision_config" in merged and self.config is merged
+        self._is_ambiguous = flat_multimodal and any(key in config or "rope" in key for key in overrides)
+
+    def _positive(self, *keys: str) -> int | None:
+        """Return the first of these keys that has a positive integer."""
+        if self._is_ambiguous:
             return None
         values = (self.config.get(key) for key in keys)
         return next((value for value in values if type(value) is int and 0 < value < 2**40), None)
 
-    def _need(self, key: str) -> int:
-        if (value := self._count(key)) is None:
-            raise UnknownValueError(f"the model's config does not settle {key}")
+    def _required(self, key: str) -> int:
+        if (value := self._positive(key)) is None:
+            raise UnknownValueError(f"the model's config does not determine {key}")
         return value
 
     @property
     def heads(self) -> int | None:
-        return self._count("num_attention_heads", "n_head", "n_heads")
+        return self._positive("num_attention_heads", "n_head", "n_heads")
 
     @property
     def kv_heads(self) -> int | None:
         """The key-value heads, where vLLM is known to split or copy them evenly over the GPUs."""
-        return self._count("num_key_value_heads") if self.type in _FULL_ATTENTION else None
+        return self._positive("num_key_value_heads") if self.type in _FULL_ATTENTION else None
 
     @property
     def latent(self) -> bool:
@@ -81,12 +84,13 @@ class Model:
         return "modelopt" in str(settings) or any("kv_cache" in key and settings[key] for key in settings)
 
     def context(self, applies_yarn: bool, window_disabled: bool) -> Context | None:
-        lengths = [(count, name) for name in _LENGTH_KEYS if (count := self._count(name))]
-        stated = self._count("model_max_length")
-        if not lengths and not stated:
+        """Return the context length that vLLM derives, or None if the config does not determine it."""
+        lengths = [(count, name) for name in _LENGTH_KEYS if (count := self._positive(name))]
+        max_length = self._positive("model_max_length")
+        if not lengths and not max_length:
             return None
         length: float
-        length, key = (stated, "model_max_length") if stated else min(lengths)
+        length, key = (max_length, "model_max_length") if max_length else min(lengths)
         if window_disabled and (window := self._window) and window < length:
             length, key = window, "sliding_window"
         factor: Any = 1
@@ -97,17 +101,24 @@ class Model:
             factor = rope.get("factor", factor)
             if kind == "yarn":
                 key = "original_max_position_embeddings"
-                if self._count(key) and rope.get(key, self._count(key)) != self._count(key):
+                if self._positive(key) and rope.get(key, self._positive(key)) != self._positive(key):
                     return None  # which of the two counts depends on the release of transformers
-                length = self._count(key) or rope.get(key) or self._count("max_position_embeddings") or length
+                length = (
+                    self._positive(key)
+                    or rope.get(key)
+                    or self._positive("max_position_embeddings")
+                    or length
+                )
         factor = 1 if factor is None else factor
         if not all(isinstance(number, int | float) and 0 < number < 2**53 for number in (length, factor)):
             return None
         derived = int(length * factor)
         default = derived
         if any(kind in ("su", "longrope") for kind, _ in ropes):
-            default = self._count("original_max_position_embeddings") or derived
-        return Context(max(derived, stated or 0), default, key if factor == 1 else f"{key} times {factor}")
+            default = self._positive("original_max_position_embeddings") or derived
+        return Context(
+            max(derived, max_length or 0), default, key if factor == 1 else f"{key} times {factor}"
+        )
 
     @property
     def uses_yarn(self) -> bool:
@@ -124,10 +135,10 @@ class Model:
     @property
     def _window(self) -> int | None:
         used = self.config.get("use_sliding_window", not self.type.startswith("qwen"))
-        return self._count("sliding_window") if used else None
+        return self._positive("sliding_window") if used else None
 
     def cached_numbers(self, tensor_parallel: int, pipeline_parallel: int) -> int:
-        """How many numbers one token adds to the cache of the fullest GPU."""
+        """Count the numbers that one token adds to the cache of the GPU with the most layers."""
         config = self.config
         if not self.latent and self.type not in _FULL_ATTENTION:
             raise UnknownValueError(f'launchspec cannot compute the cache of model type "{self.type}"')
@@ -138,34 +149,34 @@ class Model:
             raise UnknownValueError("some of the model's layers keep only a window of tokens")
         if config.get("is_causal") is False or "index_topk" in config or "compress_ratios" in config:
             raise UnknownValueError("the model's attention differs from that of its family")
-        layers = -(-self._need("num_hidden_layers") // pipeline_parallel)
+        layers = -(-self._required("num_hidden_layers") // pipeline_parallel)
         if self.latent:
-            return layers * (self._need("kv_lora_rank") + self._need("qk_rope_head_dim"))
-        if self._count("head_dim") or self.type not in _DERIVED_HEAD_SIZE:
-            head_size = self._need("head_dim")
+            return layers * (self._required("kv_lora_rank") + self._required("qk_rope_head_dim"))
+        if self._positive("head_dim") or self.type not in _DERIVED_HEAD_SIZE:
+            head_size = self._required("head_dim")
         else:
-            head_size = self._need("hidden_size") // self._need("num_attention_heads")
+            head_size = self._required("hidden_size") // self._required("num_attention_heads")
         # Llama's early configs have no num_key_value_heads.
         early_llama = self.type == "llama" and config.get("num_key_value_heads") is None
-        kv_heads = self._need("num_attention_heads" if early_llama else "num_key_value_heads")
+        kv_heads = self._required("num_attention_heads" if early_llama else "num_key_value_heads")
         if not head_size:
             raise UnknownValueError("the model's config has more heads than hidden_size")
         return layers * 2 * max(1, kv_heads // tensor_parallel) * head_size
 
 
-def _overridden(
+def _with_overrides(
     config: Mapping[str, Any], overrides: Mapping[str, Any], deep: bool = False
 ) -> dict[str, Any]:
-    """The config under --hf-overrides, which replaces top-level keys whole but merges into text_config."""
+    """Apply --hf-overrides, which replaces top-level keys whole but merges into text_config."""
     merged = dict(config)
     for key, value in overrides.items():
         if key in ("rope_scaling", "rope_parameters"):
-            # Two names of one attribute.
+            # transformers has both names for one attribute.
             old = merged.pop("rope_scaling", None) or merged.get("rope_parameters")
             key = "rope_parameters"
         else:
             old = merged.get(key)
         if isinstance(old, dict) and isinstance(value, dict) and (deep or key == "text_config"):
-            value = _overridden(old, value, deep=True)
+            value = _with_overrides(old, value, deep=True)
         merged[key] = value
     return merged

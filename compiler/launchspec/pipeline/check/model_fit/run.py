@@ -1,4 +1,7 @@
-"""Refuses a launch that its model's config.json shows cannot start."""
+"""Refuse a launch that cannot start, going by its model's config.json.
+
+Rules: indivisible-heads, context-too-long, pool-too-small, pool-unknown, bad-model-config.
+"""
 
 from __future__ import annotations
 
@@ -36,20 +39,18 @@ _BLOCK_HELD_BACK_FROM = (0, 29, 0)
 _WIDE_BLOCKS_FROM, _WIDE_BLOCK = (0, 34, 0), 64
 
 
-def check_launches(launches: Sequence[Launch], report: Report) -> None:
+def check_model_fit(launches: Sequence[Launch], report: Report) -> None:
     problems_of = Memo(_problems)
     for launch in launches:
         if launch.model_config:
             settings = _deciding_settings(launch)
-            switches = tuple(launch.switches[name] for name in deciding_switches(launch, settings.values()))
-            for problem in problems_of(
-                launch.model_config, _release(launch), tuple(settings.items()), switches
-            ):
+            switches = deciding_switches(launch, settings.values())
+            for problem in problems_of(launch.model_config, _release(launch), (*settings.items(),), switches):
                 report.add(problem, launch)
 
 
 def predict_pool(launch: Launch, overrides: Mapping[str, str] = _NO_SWITCHES) -> Pool:
-    """The KV pool of the launch as it starts with these switches."""
+    """Return the KV pool of the launch as it starts with these switches."""
     if not launch.model_config:
         return Pool(None, None, "the launch has no model-config")
     switches = switch_values(launch, overrides)
@@ -63,26 +64,25 @@ def _release(launch: Launch) -> str:
 def _problems(
     config: ModelConfig, release: str, settings: tuple[tuple[str, Setting], ...], switches: tuple[Switch, ...]
 ) -> list[Problem]:
+    """Check a launch with its switches at their defaults, and then with each choice of its switch."""
     defaults = {switch.name: switch.default for switch in switches}
-    # With several switches, a choice that fails alone may start together with another.
+    # Choices are tried only for a single switch: with several, one may need a choice of another.
     choices = switches[0].guard.choices if len(switches) == 1 else ()
-    starts = [{}, *({switches[0].name: text} for text in choices if text != switches[0].default)]
+
+    def problems_with(overrides: Mapping[str, str]) -> list[Problem]:
+        return _ModelFit(config, release, dict(settings), {**defaults, **overrides}).problems()
+
     try:
-        results = [
-            _ModelFit(config, release, dict(settings), defaults | start).problems() for start in starts
+        by_default = problems_with({})
+        return by_default + [
+            problem._replace(message=f"{problem.message} (with {switches[0].name}={choice})")
+            for choice in choices
+            if choice != switches[0].default
+            for problem in problems_with({switches[0].name: choice})
+            if problem not in by_default
         ]
     except SpecError as error:
         return list(error.problems)
-    return _without_repeats(starts, results)
-
-
-def _without_repeats(starts: Sequence[Mapping[str, str]], results: list[list[Problem]]) -> list[Problem]:
-    by_default, *others = results
-    problems = list(by_default)
-    for start, result in zip(starts[1:], others, strict=True):
-        when = "".join(f" (with {name}={text})" for name, text in start.items())
-        problems += (p._replace(message=p.message + when) for p in result if p not in by_default)
-    return problems
 
 
 def _deciding_settings(launch: Launch) -> dict[str, Setting]:
@@ -107,14 +107,14 @@ def _read_config(file: SourceFile, at: Position) -> dict[str, Any]:
 
 
 class _ModelFit:
-    """A launch under one set of switches."""
+    """The checks of a launch against its model, for one set of switch values."""
 
     def __init__(
         self, config: ModelConfig, release: str, settings: Mapping[str, Setting], switches: Mapping[str, str]
     ) -> None:
         if not 1 <= (config.kv_bytes_per_token or 1) < 2**40:
             raise Rule.BAD_MODEL_CONFIG.error(
-                f"{config.kv_bytes_per_token} is no plausible kv-bytes-per-token", config.at
+                f"{config.kv_bytes_per_token} is not a plausible kv-bytes-per-token", config.at
             )
         self._config = config
         self._release = release_order(release) if release else ()
@@ -154,18 +154,18 @@ class _ModelFit:
             )
 
     def _contexts(self, model: Model) -> list[Context]:
-        """The model's context. Where the release is not known, there is one for each way to read YaRN."""
-        rules = [self._release < YARN_NOT_APPLIED_FROM] if self._release else [True, False]
-        contexts = [model.context(rule, self._flags.is_on("disable-sliding-window")) for rule in rules]
+        """Return the model's context or, with no release, one for each reading of YaRN, shortest first."""
+        applies_yarn = [self._release < YARN_NOT_APPLIED_FROM] if self._release else [True, False]
+        contexts = [model.context(yarn, self._flags.is_on("disable-sliding-window")) for yarn in applies_yarn]
         if None in contexts:
-            raise UnknownValueError("the model's config does not settle its context")
+            raise UnknownValueError("the model's config does not determine its context length")
         return sorted(filter(None, contexts))
 
-    def _fits_itself(self) -> bool:
+    def _length_is_auto(self) -> bool:
         return self._flags.text("max-model-len").strip().lower() in ("auto", "-1")
 
     def _check_context(self, model: Model) -> Iterator[Problem]:
-        if self._fits_itself() or self._flags.is_true("VLLM_ALLOW_LONG_MAX_MODEL_LEN"):
+        if self._length_is_auto() or self._flags.is_true("VLLM_ALLOW_LONG_MAX_MODEL_LEN"):
             return
         length, context = self._flags.size("max-model-len"), self._contexts(model)[-1]
         # A file given to --config may hold overrides.
@@ -192,17 +192,17 @@ class _ModelFit:
                 hint = f"{ASK_PREFLIGHT}; or give a measured figure as model-config.kv-bytes-per-token"
                 yield Rule.POOL_UNKNOWN.problem(message, *places, hint=hint)
             return
-        length = 1 if self._fits_itself() else self._flags.size("max-model-len")
+        length = 1 if self._length_is_auto() else self._flags.size("max-model-len")
         length = length or min(context.default for context in self._contexts(model))
         block = self._flags.size("block-size", DEFAULT_BLOCK_SIZE)
         held_back = int(self._release >= _BLOCK_HELD_BACK_FROM)
-        longest = usual = max(pool.tokens - held_back * block, 0)
+        longest = by_default = max(pool.tokens - held_back * block, 0)
         if self._release >= _WIDE_BLOCKS_FROM and not self._flags.size("block-size"):
-            usual = max(pool.tokens // _WIDE_BLOCK - 1, 0) * _WIDE_BLOCK
-        hint = f"a max-model-len of {usual:,} would fit" if usual else "enlarge the pool"
-        hint += f", or of {longest:,} with block-size: {block}" * (0 < usual < longest)
+            by_default = max(pool.tokens // _WIDE_BLOCK - 1, 0) * _WIDE_BLOCK
+        hint = f"a max-model-len of {by_default:,} would fit" if by_default else "enlarge the pool"
+        hint += f", or of {longest:,} with block-size: {block}" * (0 < by_default < longest)
         places = (*places, *self._flags.places("max-model-len"))
-        if usual < length <= longest:
+        if by_default < length <= longest:
             # Only a warning, since an attention backend may choose smaller blocks.
             message = (
                 f"in blocks of {_WIDE_BLOCK}, the default from vLLM 0.34.0, the KV pool holds no request"
@@ -217,15 +217,15 @@ class _ModelFit:
             need, have = f"{blocks:,} blocks", f"{pool.tokens // block:,}"
         else:
             size = self._flags.size("kv-cache-memory-bytes")
-            need, have = _in_units(blocks * block * pool.bytes_per_token, size)
+            need, have = _format_sizes(blocks * block * pool.bytes_per_token, size)
             need += f" at {pool.bytes_per_token:,} bytes a token"
         message = f"one request of {length:,} tokens needs {need}, but the KV pool has {have}"
         message += " (the need includes one block that vLLM holds back)" * held_back
         yield Rule.POOL_TOO_SMALL.problem(message, *places, hint=hint)
 
 
-def _in_units(need: float, have: float) -> tuple[str, str]:
-    """Two sizes as text, in bytes where rounding would make them look equal."""
+def _format_sizes(need: float, have: float) -> tuple[str, str]:
+    """Format two sizes, in bytes if rounding would make them look equal."""
 
     def rounded(size: float) -> str:
         return f"{size / 2**30:.4g} GiB" if size >= 2**30 else f"{size / 2**20:.4g} MiB"

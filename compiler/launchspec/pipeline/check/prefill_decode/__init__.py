@@ -1,1 +1,1 @@
-"""Whether the halves of a prefill/decode pair agree on what their KV connector needs."""
+"""Rule pair-disagrees: the halves of a prefill/decode pair differ in what their KV connector needs."""

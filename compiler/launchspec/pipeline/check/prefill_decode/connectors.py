@@ -1,4 +1,4 @@
-"""Checks that several KV connectors share, and those of every connector but NIXL."""
+"""Rule pair-disagrees for every KV connector but NIXL, with the checks that `nixl.py` shares."""
 
 from __future__ import annotations
 
@@ -9,11 +9,34 @@ from launchspec.pipeline.check.prefill_decode import effective_settings
 from launchspec.pipeline.check.prefill_decode.effective_settings import same, written
 from launchspec.pipeline.check.prefill_decode.halves import Check, Connector, Fact, Half, Pair
 
-TP = "tensor-parallel-size"
-_OTHER_CACHE = "the decode half would take a cache that was worked out otherwise for its own"
+TP, _PP = "tensor-parallel-size", "pipeline-parallel-size"
+_CACHE_DEFAULTS = {
+    "kv-cache-dtype-skip-layers": "",
+    "mamba-cache-dtype": "auto",
+    "mamba-ssm-cache-dtype": "auto",
+    "VLLM_SSM_CONV_STATE_LAYOUT": "SD",
+}
+# The reasons that messages give.
+_OWN_TOKENS = "each half turns the request into tokens itself"
+_RANK_TO_RANK = "pairs the GPUs one to one"
+_OTHER_CACHE = "the decode half would use a cache that was computed with other settings"
 _AS_BYTES = "the cache is copied as bytes"
 _BLOCK_BY_BLOCK = "the cache is copied block by block"
 _BY_HASH = "the store finds a block by its hash"
+
+
+def checks(pair: Pair) -> tuple[Check, ...]:
+    """Return the checks of the pair's connector, other than those in FOR_EVERY_CONNECTOR."""
+    name = pair.receiver.name
+    if name in DIRECT:
+        return (*_SAME_ENGINE, *CACHE_FORMAT, *DIRECT[name])
+    # These are warnings: a store only misses and computes the prompt again, and other connectors are unknown.
+    others = (*CACHE_FORMAT, *(_FOR_STORES if name.startswith(_STORE_PREFIXES) else ()))
+    return (*_SAME_ENGINE, *map(_as_warnings, others))
+
+
+def _as_warnings(check: Check) -> Check:
+    return lambda pair: (problem._replace(severity="warning") for problem in check(pair))
 
 
 def check_divisible(pair: Pair, flag: str = TP) -> Iterator[Problem]:
@@ -23,16 +46,16 @@ def check_divisible(pair: Pair, flag: str = TP) -> Iterator[Problem]:
         yield pair.problem(flag, pair.facts(written(flag, "1")), need, "choose sizes such as 2 and 8")
 
 
-def is_plain(half: Half) -> bool:
-    """Whether `model-config` shows that every layer keeps keys and values for each head."""
+def has_full_attention(half: Half) -> bool:
+    """Check that `model-config` shows that every layer keeps keys and values for each head."""
     return bool(half.model.kv_heads)
 
 
 def block_size(half: Half) -> Fact:
-    """A backend has a default of its own, and a hybrid model enlarges the blocks."""
+    """Return the block size. It is not sure by default, as a backend has its own, or for a hybrid model."""
     size = half.flags.size("block-size")
-    kept = not half.model.type or is_plain(half) or half.model.latent
-    return Fact(str(size or 16), half.at("block-size"), bool(size) and kept)
+    is_kept = not half.model.type or has_full_attention(half) or half.model.latent
+    return Fact(str(size or 16), half.at("block-size"), bool(size) and is_kept)
 
 
 def _check_served_names(pair: Pair) -> Iterator[Problem]:
@@ -45,7 +68,7 @@ def _check_served_names(pair: Pair) -> Iterator[Problem]:
 
 def _check_cache_format(pair: Pair) -> Iterator[Problem]:
     formats = pair.facts(effective_settings.cache_format)
-    # Whatever 16 bits the checkpoint has, they are not a smaller type's.
+    # `auto` is one of the 16-bit types, so it surely differs from a smaller type.
     if any("16" not in fact.text and fact.text != "auto" for fact in formats):
         sure = all(fact.sure for fact in pair.facts(effective_settings.cache_dtype))
         formats = formats[0]._replace(sure=sure), formats[1]._replace(sure=sure)
@@ -55,61 +78,9 @@ def _check_cache_format(pair: Pair) -> Iterator[Problem]:
 def check_draft_layers(pair: Pair) -> Iterator[Problem]:
     methods = pair.facts(effective_settings.draft_method)
     one_sided = any(fact.text == effective_settings.NO_DRAFT for fact in methods)
-    sure = (
-        one_sided
-        and pair.receiver.name.startswith("Nixl")
-        and (is_plain(pair.decode) or pair.decode.model.latent)
-    )
+    has_known_layers = has_full_attention(pair.decode) or pair.decode.model.latent
+    sure = one_sided and has_known_layers and pair.receiver.name.startswith("Nixl")
     return pair.equal("the draft's method", methods, "a draft's layers are part of the cache", sure)
-
-
-# No connector notices these, so each is a warning.
-ALWAYS: tuple[Check, ...] = (
-    _check_served_names,
-    same("revision", written("revision", "main"), _OTHER_CACHE, sure=False),
-    same("the indexer's cache dtype", effective_settings.indexer_dtype, _AS_BYTES, sure=False),
-    same("the rope of hf-overrides", effective_settings.rope, _OTHER_CACHE, sure=False),
-    *(
-        same(flag, written(flag), "each half turns the request into tokens itself", sure=False)
-        for flag in ("tokenizer", "chat-template")
-    ),
-    *(
-        same(name, written(name, default), _AS_BYTES, sure=False)
-        for name, default in {
-            "kv-cache-dtype-skip-layers": "",
-            "mamba-cache-dtype": "auto",
-            "mamba-ssm-cache-dtype": "auto",
-            "VLLM_SSM_CONV_STATE_LAYOUT": "SD",
-        }.items()
-    ),
-)
-# For connectors that compare no hash of the settings.
-FORMAT: tuple[Check, ...] = (
-    _check_cache_format,
-    *(same(key, effective_settings.shape(key), _AS_BYTES) for key in effective_settings.SHAPES),
-    check_draft_layers,
-)
-ORIGIN: tuple[Check, ...] = (
-    effective_settings.same_release("the protocol changes between releases", sure=False),
-    same("the model", effective_settings.model, "both need the same weights", sure=False),
-    same(
-        "the attention backend",
-        effective_settings.backend,
-        "each lays the cache out in its own way",
-        sure=False,
-    ),
-)
-
-
-def checks(pair: Pair) -> tuple[Check, ...]:
-    own = _OWN.get(pair.receiver.name)
-    # Nothing is known of the rest, or they only miss in their store and work the prompt out again.
-    rest = (*FORMAT, *(_STORE if pair.receiver.name.startswith(_STORES) else ()))
-    return (*ORIGIN, *((*FORMAT, *own) if own else map(_as_warnings, rest)))
-
-
-def _as_warnings(check: Check) -> Check:
-    return lambda pair: (problem._replace(severity="warning") for problem in check(pair))
 
 
 def _check_protocol(pair: Pair) -> Iterator[Problem]:
@@ -132,7 +103,7 @@ def _check_moriio_mode(pair: Pair) -> Iterator[Problem]:
 def _check_moriio_sizes(pair: Pair) -> Iterator[Problem]:
     if pair.release >= (0, 25, 0):
         return check_divisible(pair)
-    return pair.equal(TP, pair.facts(written(TP, "1")), "MoRIIO pairs each GPU with its like", sure=False)
+    return pair.equal(TP, pair.facts(written(TP, "1")), f"MoRIIO {_RANK_TO_RANK}", sure=False)
 
 
 def _check_seeds(pair: Pair) -> Iterator[Problem]:
@@ -143,22 +114,39 @@ def _check_seeds(pair: Pair) -> Iterator[Problem]:
         yield pair.problem("PYTHONHASHSEED", seeds, need, "give both halves env: {PYTHONHASHSEED: 0}")
 
 
+# No connector notices these, so each is a warning.
+FOR_EVERY_CONNECTOR: tuple[Check, ...] = (
+    _check_served_names,
+    same("revision", written("revision", "main"), _OTHER_CACHE, sure=False),
+    same("the indexer's cache dtype", effective_settings.indexer_dtype, _AS_BYTES, sure=False),
+    same("the rope of hf-overrides", effective_settings.rope, _OTHER_CACHE, sure=False),
+    *(same(flag, written(flag), _OWN_TOKENS, sure=False) for flag in ("tokenizer", "chat-template")),
+    *(same(name, written(name, default), _AS_BYTES, sure=False) for name, default in _CACHE_DEFAULTS.items()),
+)
+# For the connectors that compare no hash of the settings.
+CACHE_FORMAT: tuple[Check, ...] = (
+    _check_cache_format,
+    *(same(key, effective_settings.shape(key), _AS_BYTES) for key in effective_settings.SHAPES),
+    check_draft_layers,
+)
+_SAME_ENGINE = (
+    effective_settings.same_release("the protocol changes between releases", sure=False),
+    same("the model", effective_settings.model, "both need the same weights", sure=False),
+    same("the attention backend", effective_settings.backend, "each has its own cache layout", sure=False),
+)
 _BLOCKS = same("block-size", block_size, _BLOCK_BY_BLOCK)
 _LAYOUTS = same("VLLM_KV_CACHE_LAYOUT", effective_settings.layout, _BLOCK_BY_BLOCK, sure=False)
-_OWN: dict[str, tuple[Check, ...]] = {
+# The connectors that link the halves directly, with the checks of each.
+DIRECT: dict[str, tuple[Check, ...]] = {
     "MooncakeConnector": (check_divisible, _BLOCKS, _LAYOUTS, _check_protocol),
     "MoRIIOConnector": (_check_moriio_sizes, _BLOCKS, _check_moriio_mode),
     "P2pNcclConnector": (
-        *(
-            same(flag, written(flag, "1"), "P2pNcclConnector pairs each GPU with its like")
-            for flag in (TP, "pipeline-parallel-size")
-        ),
+        *(same(flag, written(flag, "1"), f"P2pNcclConnector {_RANK_TO_RANK}") for flag in (TP, _PP)),
         _BLOCKS,
     ),
 }
-DIRECT = frozenset(_OWN)
-_STORES = ("LMCache", "MooncakeStore")
-_STORE = (
+_STORE_PREFIXES = ("LMCache", "MooncakeStore")
+_FOR_STORES = (
     _check_seeds,
     same("prefix-caching-hash-algo", written("prefix-caching-hash-algo", "sha256"), _BY_HASH),
 )

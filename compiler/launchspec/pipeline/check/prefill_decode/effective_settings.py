@@ -1,4 +1,4 @@
-"""What vLLM makes of a half's settings, where its other half must have the same."""
+"""Compute the values that vLLM really uses for the settings that both halves of a pair must share."""
 
 from __future__ import annotations
 
@@ -21,19 +21,19 @@ Read = Callable[[Half], Fact]
 # The keys of a model's config that size its cache.
 SHAPES = ("num_hidden_layers", "num_key_value_heads", "head_dim", "kv_lora_rank")
 _DTYPES = {"half": "float16", "float": "float32"}
-# They keep no cache, and read no state of the target's.
-_PLAIN_DRAFTS = ("ngram", "ngram_gpu", "suffix", "medusa", "mlp_speculator")
+# These speculative methods keep no cache, and read no hidden state of the target model.
+_DRAFTS_WITHOUT_CACHE = ("ngram", "ngram_gpu", "suffix", "medusa", "mlp_speculator")
 HIDDEN_STATE_DRAFTS = ("eagle", "eagle3", "mtp", "dflash", "dspark", "dfly")
 NO_DRAFT = "none"
 _LAYOUTS = {"LBHNC": "HND", "LBNHC": "NHD"}
-# Before this, any connector turns the hybrid KV cache manager off. From it, only one that cannot use it.
+# Before this release every connector turns the hybrid KV cache manager off, and later only some do.
 _HYBRID_BY_DEFAULT_FROM = (0, 22, 0)
 _WITHOUT_HYBRID = {"LMCacheConnectorV1", "FlexKVConnectorV1", "HF3FSKVConnector", "ExampleConnector"}
 _WITH_HYBRID = ("Nixl", "Mooncake", "Offloading", "SimpleCPUOffload", "DecodeBench", "HiSparse", "UMBPStore")
 
 
 def same(what: str, read: Read, need: str, sure: bool = True) -> Check:
-    """A check that the halves have one value for this."""
+    """Make a check that `read` gives the same value for both halves. `need` says why it must."""
 
     def check(pair: Pair) -> Iterator[Problem]:
         return pair.equal(what, pair.facts(read), need, sure)
@@ -42,6 +42,7 @@ def same(what: str, read: Read, need: str, sure: bool = True) -> Check:
 
 
 def written(name: str, default: str = "") -> Read:
+    """Make a reader of a flag or a variable as it is written."""
     return lambda half: half.fact(name, default)
 
 
@@ -70,24 +71,24 @@ def dtype(half: Half) -> Fact:
 
 
 def cache_dtype(half: Half) -> Fact:
-    """As it is spelled. A checkpoint may decide `auto`, and sparse MLA turns fp8 into fp8_ds_mla."""
+    """Return it as spelled. A checkpoint may decide `auto`, and sparse MLA turns fp8 into fp8_ds_mla."""
     fact = half.fact("kv-cache-dtype", "auto")
     may_change = half.model.may_quantize_cache if fact.text == "auto" else fact.text == "fp8_ds_mla"
     return fact._replace(sure=not may_change)
 
 
 def cache_format(half: Half) -> Fact:
-    """What the cache holds, in whichever spelling."""
+    """Return the dtype that the cache really has, with aliases and `auto` resolved."""
     fact = cache_dtype(half)
     if fact.text != "auto":
         return fact._replace(text="fp8" if fact.text == "fp8_e4m3" else fact.text)
-    own = dtype(half)
-    at = own.at if "dtype" in half.settings else fact.at
-    return Fact(own.text, at, fact.sure and own.sure)
+    model_dtype = dtype(half)
+    at = model_dtype.at if "dtype" in half.settings else fact.at
+    return Fact(model_dtype.text, at, fact.sure and model_dtype.sure)
 
 
 def indexer_dtype(half: Half) -> Fact:
-    """That of sparse attention's second cache. An older key says only whether it is FP4."""
+    """Return the dtype of sparse attention's second cache. An older key says only whether it is FP4."""
     older = half.key("attention-config", "use_fp4_indexer_cache")
     if older.text == "true":
         return older._replace(text="mxfp4")
@@ -108,11 +109,11 @@ def rope(half: Half) -> Fact:
     overrides = overrides | (inner if isinstance(inner, dict) else {})
     keys = sorted(key for key in overrides if key.startswith("rope_"))
     parts = (overrides[key] if isinstance(overrides[key], dict) else {key: overrides[key]} for key in keys)
-    items = sorted(f"{key}={_number(value)}" for part in parts for key, value in part.items())
+    items = sorted(f"{key}={_format(value)}" for part in parts for key, value in part.items())
     return Fact(" ".join(items), half.at("hf-overrides", *keys[:1]))
 
 
-def _number(data: object) -> str:
+def _format(data: object) -> str:
     return f"{data:g}" if isinstance(data, int | float) else text_of(data)
 
 
@@ -124,7 +125,7 @@ def backend(half: Half) -> Fact:
 
 
 def layout(half: Half) -> Fact:
-    """The connectors that split heads ask for HND."""
+    """Return the cache layout. The default is HND, which the connectors that split heads ask for."""
     fact = half.fact("VLLM_KV_CACHE_LAYOUT", "HND")
     return fact._replace(text=_LAYOUTS.get(fact.text, fact.text))
 
@@ -147,15 +148,19 @@ def draft_model(half: Half) -> Fact:
 
 
 def draft_method(half: Half) -> Fact:
-    """The method of a draft that keeps a cache of its own."""
+    """Return the speculative method, or NO_DRAFT unless the draft keeps a cache of its own."""
     fact = half.fact("spec-method")
     fact = fact if fact.text else half.key("speculative-config", "method")
-    named = half.flags.text("spec-model") or half.key("speculative-config", "model").text
-    if not fact.text and named and named.strip("[]") != "ngram":
-        return Fact(f"that of {named}", draft_model(half).at, sure=False)
-    if not fact.text and not named and half.json("speculative-config"):
+    draft = half.flags.text("spec-model") or half.key("speculative-config", "model").text
+    if not fact.text and draft and draft.strip("[]") != "ngram":
+        return Fact(f"that of {draft}", draft_model(half).at, sure=False)
+    if not fact.text and not draft and half.json("speculative-config"):
         return Fact("left to vLLM", fact.at, sure=False)
     text = (
-        "mtp" if fact.text.endswith("_mtp") else NO_DRAFT if fact.text in ("", *_PLAIN_DRAFTS) else fact.text
+        "mtp"
+        if fact.text.endswith("_mtp")
+        else NO_DRAFT
+        if fact.text in ("", *_DRAFTS_WITHOUT_CACHE)
+        else fact.text
     )
     return Fact(text, fact.at, text in (NO_DRAFT, *HIDDEN_STATE_DRAFTS))

@@ -1,4 +1,4 @@
-"""One half of a pair as it starts by default, and the two halves together."""
+"""Read the two halves of a pair and their connectors, and word the problems of the rule pair-disagrees."""
 
 from __future__ import annotations
 
@@ -34,25 +34,25 @@ _VARIABLES = (
 
 
 class Fact(NamedTuple):
-    """What a half has for one setting."""
+    """A half's value for one setting."""
 
     text: str
     at: Position
-    sure: bool = True  # False where vLLM may yet make something else of it
+    sure: bool = True  # False if vLLM may still change the value
 
 
 class Half:
-    """A launch with its switches and variables at their defaults. What has none raises UnknownValueError."""
+    """A launch with switches and variables at their defaults. An unknown value raises UnknownValueError."""
 
     def __init__(self, launch: Launch, config: ModelConfig | None) -> None:
         self.launch = launch
         self._config = json_object(config.file.text) if config else {}
         self.settings = select_flags(launch.serve, _FLAGS) | select_keys(launch.env, _VARIABLES)
-        self.flags = ServeFlags(_plain_start(launch, self.settings))
+        self.flags = ServeFlags(_default_values(launch, self.settings))
 
     @cached_property
     def releases(self) -> tuple[Fact | None, Fact | None]:
-        """That of `vllm` and that of the official image. Each stands in for the other."""
+        """The release of `vllm` and that of the official image. If one is missing, the other replaces it."""
         image, vllm = self.launch.container.get("image"), self.launch.vllm
         named = Fact(vllm.release, vllm.at) if vllm else None
         tags = images_of(image) if image and image.fixed else []
@@ -65,7 +65,7 @@ class Half:
 
     @cached_property
     def model(self) -> Model:
-        """It knows only the overrides where there is no `model-config`."""
+        """The model's config, which has only the overrides if there is no `model-config`."""
         return Model(self._config, self.json("hf-overrides"))
 
     @property
@@ -74,7 +74,7 @@ class Half:
         return config.get("dtype") or config.get("torch_dtype")
 
     def at(self, name: str, *inside: str) -> Position:
-        """Where a flag, a key in it or a variable is written, or else the launch."""
+        """Return the position of a flag, a key in it or a variable, or else that of the launch."""
         return self.settings[name].position(*inside) if name in self.settings else self.launch.at
 
     def fact(self, name: str, default: str = "") -> Fact:
@@ -88,7 +88,7 @@ class Half:
         return Fact(text_of(self.json(flag).get(key), default), self.at(flag, key))
 
 
-def _plain_start(launch: Launch, settings: dict[str, Setting]) -> Iterator[tuple[str, Value]]:
+def _default_values(launch: Launch, settings: dict[str, Setting]) -> Iterator[tuple[str, Value]]:
     switches, variables = switch_values(launch, {}), variable_defaults(settings.values())
     for name, setting in settings.items():
         try:
@@ -124,13 +124,14 @@ class Connector(NamedTuple):
 
 
 def connectors_of(half: Half, options: dict[str, Any] | None = None) -> list[Connector]:
+    """Return the half's connectors, with each MultiConnector replaced by its members."""
     options = half.json(TRANSFER) if options is None else options
-    own = Connector(text_of(options.get("kv_connector")), options, half)
-    if not isinstance(members := own.extras.get("connectors"), list):
-        return [own] if own.name else []
+    connector = Connector(text_of(options.get("kv_connector")), options, half)
+    if not isinstance(members := connector.extras.get("connectors"), list):
+        return [connector] if connector.name else []
     inherited = {"engine_id": options.get("engine_id")}
     return [
-        one for inner in members if isinstance(inner, dict) for one in connectors_of(half, inherited | inner)
+        c for member in members if isinstance(member, dict) for c in connectors_of(half, inherited | member)
     ]
 
 
@@ -161,7 +162,7 @@ class Pair(NamedTuple):
     def problem(
         self, what: str, facts: tuple[Fact, Fact], need: str, hint: str, sure: bool = True
     ) -> Problem:
-        """It is an error only if `sure`, and both facts are."""
+        """Report two values. `need` says what is wrong. It is an error only if `sure`, and both facts are."""
         names = self.prefill.launch.name, self.decode.launch.name
         texts = (fact.text[:80] or "not set" for fact in facts)
         sides = " and ".join(f"{text} in {name}" for text, name in zip(texts, names, strict=True))
@@ -173,6 +174,7 @@ class Pair(NamedTuple):
         )
 
     def equal(self, what: str, facts: tuple[Fact, Fact], need: str, sure: bool = True) -> Iterator[Problem]:
+        """Report the two values if they differ."""
         if facts[0].text != facts[1].text:
             hint = "give both halves one value, best in a base that they share"
             yield self.problem(what, facts, need, hint, sure)

@@ -1,4 +1,7 @@
-"""What NIXL compares, in vLLM's `compute_nixl_compatibility_hash` and `_validate_remote_agent_handshake`."""
+"""Rule pair-disagrees for the NIXL connectors.
+
+It follows vLLM's `compute_nixl_compatibility_hash` and `_validate_remote_agent_handshake`.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from collections.abc import Iterator
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.prefill_decode import connectors, effective_settings
-from launchspec.pipeline.check.prefill_decode.connectors import TP, is_plain
+from launchspec.pipeline.check.prefill_decode.connectors import TP, has_full_attention
 from launchspec.pipeline.check.prefill_decode.effective_settings import same, written
 from launchspec.pipeline.check.prefill_decode.halves import (
     TRANSFER,
@@ -30,18 +33,19 @@ _LARGEST_WHOLE_BLOCK = 64
 def checks(pair: Pair) -> tuple[Check, ...]:
     # The half that opens the handshake compares the hash.
     opening = (pair.sender, pair.receiver) if pair.receiver.name == _PUSH else (pair.receiver,)
-    if all(one.extras.get("enforce_handshake_compat", True) for one in opening):
+    if all(connector.extras.get("enforce_handshake_compat", True) for connector in opening):
         return (*_HASH, *_HANDSHAKE)
-    return (*connectors.FORMAT, *_HANDSHAKE)
+    return (*connectors.CACHE_FORMAT, *_HANDSHAKE)
 
 
-def _is_on(connector: Connector, key: str) -> Fact:
-    fact = connector.extra(key)
-    return fact._replace(text="on" if fact.text.lower() == "true" else "off")
+def _on_or_off(pair: Pair, key: str) -> tuple[Fact, Fact]:
+    facts = (connector.extra(key) for connector in pair)
+    first, second = (fact._replace(text="on" if fact.text.lower() == "true" else "off") for fact in facts)
+    return first, second
 
 
 def _check_default_backends(pair: Pair) -> Iterator[Problem]:
-    """vLLM prefers FlashInfer on compute capability 10, and FlashAttention on the others."""
+    """Compare the GPUs: vLLM prefers FlashInfer on compute capability 10, and FlashAttention on others."""
     first, second = pair.prefill.launch.gpu, pair.decode.launch.gpu
     if first and second and not any(fact.sure for fact in pair.facts(effective_settings.backend)):
         majors = {first.card.capability[0], second.card.capability[0]}
@@ -55,12 +59,10 @@ def _check_extras(pair: Pair) -> Iterator[Problem]:
     if pair.release < (0, 29, 0):
         key = "enable_cross_layers_blocks"
         # It has an effect only with some backends.
-        yield from pair.equal(
-            key, (_is_on(pair.sender, key), _is_on(pair.receiver, key)), _HASHED, sure=False
-        )
+        yield from pair.equal(key, _on_or_off(pair, key), _HASHED, sure=False)
     if pair.release >= (0, 35, 0) and pair.receiver.name == _PUSH:
         key = "mamba_checkpoint_backoff"
-        yield from pair.equal(key, (_is_on(pair.sender, key), _is_on(pair.receiver, key)), _HASHED)
+        yield from pair.equal(key, _on_or_off(pair, key), _HASHED)
 
 
 def _check_draft(pair: Pair) -> Iterator[Problem]:
@@ -92,7 +94,9 @@ def _check_engine_ids(pair: Pair) -> Iterator[Problem]:
     settings = (half.settings[TRANSFER] for half in (pair.prefill, pair.decode))
     if ids[0].text and ids[0].text == ids[1].text:
         sure = not any(setting.variables() for setting in settings)
-        yield pair.problem("engine_id", ids, "NIXL needs two", "leave it out, and vLLM makes one up", sure)
+        yield pair.problem(
+            "engine_id", ids, "NIXL needs them to differ", "leave it out, and vLLM generates one", sure
+        )
 
 
 def _check_transports(pair: Pair) -> Iterator[Problem]:
@@ -105,12 +109,9 @@ def _check_transports(pair: Pair) -> Iterator[Problem]:
     if set(first.text.split()).isdisjoint(second.text.split()):
         yield pair.problem("backends", (first, second), "NIXL needs one in common", "list one in both")
     if pair.release < (0, 30, 0):
-        devices = (
-            pair.sender.option("kv_buffer_device", "cuda"),
-            pair.receiver.option("kv_buffer_device", "cuda"),
-        )
-        need = "each half takes the other's memory to be like its own"
-        yield from pair.equal("kv_buffer_device", devices, need, sure=False)
+        sending, receiving = (connector.option("kv_buffer_device", "cuda") for connector in pair)
+        need = "each half assumes that the other uses the same kind of memory"
+        yield from pair.equal("kv_buffer_device", (sending, receiving), need, sure=False)
 
 
 def _check_copied_heads(pair: Pair) -> Iterator[Problem]:
@@ -141,22 +142,20 @@ def _check_blocks(pair: Pair) -> Iterator[Problem]:
     elif pair.release >= (0, 27, 0) and pair.receiver.option("kv_buffer_device").text == "cpu":
         need = "NIXL needs them equal with kv_buffer_device: cpu"
     elif prefill_tp > decode_tp and not pair.decode.model.latent:
-        need, sure = (
-            "NIXL needs them equal where the prefill half has more GPUs",
-            sure and is_plain(pair.decode),
-        )
+        need = "NIXL needs them equal where the prefill half has more GPUs"
+        sure = sure and has_full_attention(pair.decode)
     else:
         return
     yield pair.problem("block-size", sizes, need, "give both halves one block-size", sure)
 
 
 def _check_layouts(pair: Pair) -> Iterator[Problem]:
-    """MLA has one head, so it takes any layout."""
+    """Compare the cache layouts. MLA has one head, so it accepts any layout."""
     layouts, name = pair.facts(effective_settings.layout), "VLLM_KV_CACHE_LAYOUT"
     permutes = pair.receiver.option("enable_permute_local_kv").text == "true"
     if pair.decode.model.latent or (permutes and [fact.text for fact in layouts] == ["HND", "NHD"]):
         return
-    sure, heads = is_plain(pair.decode), pair.decode.model.kv_heads
+    sure, heads = has_full_attention(pair.decode), pair.decode.model.kv_heads
     yield from pair.equal(name, layouts, "NIXL needs them equal, unless the model uses MLA", sure)
     prefill, decode = pair.counts(TP, 1)
     if all(fact.text == "NHD" for fact in layouts) and prefill != decode and prefill <= (heads or prefill):
@@ -165,13 +164,18 @@ def _check_layouts(pair: Pair) -> Iterator[Problem]:
 
 
 def _is_isolated(half: Half) -> bool:
-    """Whether it runs in a container with a network of its own, and says nowhere how to reach it."""
+    """Check that the half runs in a container with its own network, and sets no address to reach it at."""
     launch = half.launch
     mode = launch.container.get("network_mode")
-    said = str([target.options for target in launch.targets])
-    shares_network = mode or "hostNetwork" in said or "env_file" in launch.container or "envFrom" in said
+    options = str([target.options for target in launch.targets])
+    shares_network = (
+        mode or "hostNetwork" in options or "env_file" in launch.container or "envFrom" in options
+    )
     return (
-        "image" in launch.container and _HOST not in launch.env and _HOST not in said and not shares_network
+        "image" in launch.container
+        and _HOST not in launch.env
+        and _HOST not in options
+        and not shares_network
     )
 
 
@@ -188,9 +192,9 @@ def _check_address(pair: Pair) -> Iterator[Problem]:
 
 _HASH: tuple[Check, ...] = (
     effective_settings.same_release(_HASHED),
-    same("the model", effective_settings.model, f"{_HASHED}, to the letter"),
+    same("the model", effective_settings.model, f"{_HASHED} and spelled alike"),
     same("dtype", effective_settings.dtype, _HASHED),
-    same("kv-cache-dtype", effective_settings.cache_dtype, f"{_HASHED}, to the letter"),
+    same("kv-cache-dtype", effective_settings.cache_dtype, f"{_HASHED} and spelled alike"),
     *(same(key, effective_settings.shape(key), _HASHED) for key in effective_settings.SHAPES),
     same("the attention backend", effective_settings.backend, _HASHED),
     same("the hybrid KV cache manager", effective_settings.hybrid_manager, _HASHED),

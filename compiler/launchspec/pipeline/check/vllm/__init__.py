@@ -1,1 +1,1 @@
-"""Whether a vLLM release would take a launch's flags and variables."""
+"""Check a launch's flags and variables against its vLLM release."""

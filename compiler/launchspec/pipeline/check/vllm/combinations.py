@@ -1,4 +1,7 @@
-"""What vLLM refuses or ignores by rules in its code, which no catalog can hold."""
+"""Check for settings that vLLM refuses or ignores after parsing, which a catalog cannot record.
+
+Rules: missing-tool-parser, refused-together, refused-value, idle-setting.
+"""
 
 from __future__ import annotations
 
@@ -20,33 +23,36 @@ _ROLES = {"kv": "kv_producer, kv_consumer or kv_both", "ec": "ec_producer, ec_co
 _ADAPTER_KEYS = "name", "path", "base_model_name", "is_3d_lora_weight"
 _ADAPTER_PATH_TAKES_EQUALS_FROM = (0, 30, 0)
 _MONITOR_NEEDS_WARMUP_FROM = (0, 31, 0)
-# A launch with none of these needs no look.
-CAUSES = frozenset({
+# A launch with none of these flags is skipped.
+TRIGGERS = frozenset({
     *("enable-auto-tool-choice", "enable-log-outputs", "enable-per-request-metrics", "lora-modules"),
     *("kv-transfer-config", "ec-transfer-config", "jit-monitor-mode"),
 })  # fmt: skip
-_FLAGS = CAUSES | {
-    *("tool-call-parser", "enable-log-requests", "disable-log-requests", "disable-log-stats", "config"),
+_FLAGS = TRIGGERS | {
+    *("tool-call-parser", "enable-log-requests", "disable-log-stats", "config"),
     *("enforce-eager", "enable-fault-tolerance", "kernel-config"),
 }
 
 
 def deciding_settings(serve: _Settings) -> tuple[tuple[str, Setting], ...]:
+    """Select the flags that `check_combinations` reads, as a tuple that a Memo compares by content."""
     return tuple(select_flags(serve, _FLAGS).items())
 
 
 def check_combinations(
     settings: tuple[tuple[str, Setting], ...], release: str, has_launcher: bool
 ) -> list[Problem]:
-    """`release` is empty where the launch names none. A launcher may add the flag that is missing."""
+    """Check the selected flags. `release` is "" if unknown. A launcher may add a flag that is missing."""
     serve, order = dict(settings), release_order(release)
     problems = [*_check_roles(serve), *_check_adapters(serve, order), *_check_monitor(serve, order)]
-    pairs = () if "config" in serve else _check_pairs(serve)
-    return problems + [problem._replace(severity="warning") if has_launcher else problem for problem in pairs]
+    missing = () if "config" in serve else _check_dependencies(serve)
+    return problems + [
+        problem._replace(severity="warning") if has_launcher else problem for problem in missing
+    ]
 
 
-def _given(serve: _Settings, name: str) -> list[Value]:
-    """The values that turn a flag on or give it something, under any switch."""
+def _active_values(serve: _Settings, name: str) -> list[Value]:
+    """Return the values, under any switch, that turn the flag on or give it a value."""
     cases = serve[name].cases if name in serve else ()
     return [case.value for case in cases if case.value and case.value.data not in (False, "", "None")]
 
@@ -55,16 +61,16 @@ def _is_always_on(serve: _Settings, name: str) -> bool:
     return bool(name in serve and (value := serve[name].fixed) and value.data is True)
 
 
-def _check_pairs(serve: _Settings) -> Iterator[Problem]:
-    for value in _given(serve, "enable-auto-tool-choice")[:1]:
-        if not _given(serve, "tool-call-parser"):
+def _check_dependencies(serve: _Settings) -> Iterator[Problem]:
+    for value in _active_values(serve, "enable-auto-tool-choice")[:1]:
+        if not _active_values(serve, "tool-call-parser"):
             message = "vLLM does not start with enable-auto-tool-choice but no tool-call-parser"
             yield Rule.MISSING_TOOL_PARSER.problem(message, value.at, hint="name the model's parser")
-    for value in _given(serve, "enable-log-outputs")[:1]:
-        if not _given(serve, "enable-log-requests"):
+    for value in _active_values(serve, "enable-log-outputs")[:1]:
+        if not _active_values(serve, "enable-log-requests"):
             message = "vLLM does not start with enable-log-outputs but no enable-log-requests"
             yield Rule.REFUSED_TOGETHER.problem(message, value.at, hint="set enable-log-requests: true")
-    for value in _given(serve, "enable-per-request-metrics")[:1]:
+    for value in _active_values(serve, "enable-per-request-metrics")[:1]:
         if _is_always_on(serve, "disable-log-stats"):
             message = "vLLM does not start with both enable-per-request-metrics and disable-log-stats"
             places = value.at, serve["disable-log-stats"].at
@@ -82,23 +88,23 @@ def _mapping(value: Value) -> dict[str, Any]:
 def _check_roles(serve: _Settings) -> Iterator[Problem]:
     for kind, roles in _ROLES.items():
         flag = f"{kind}-transfer-config"
-        configs = [_mapping(value) for value in _given(serve, flag)]
+        configs = [_mapping(value) for value in _active_values(serve, flag)]
         has_connector, has_role = (
             any(config.get(f"{kind}_{key}") is not None for config in configs)
             for key in ("connector", "role")
         )
         if has_connector and not has_role:
-            message = f"vLLM does not start where {flag} has a {kind}_connector but no {kind}_role"
+            message = f"vLLM does not start if {flag} has a {kind}_connector but no {kind}_role"
             place = serve[flag].position(f"{kind}_connector")
             yield Rule.REFUSED_TOGETHER.problem(message, place, hint=f"set {kind}_role to {roles}")
 
 
 def _check_adapters(serve: _Settings, release: tuple[int, ...]) -> Iterator[Problem]:
-    for value in _given(serve, "lora-modules"):
+    for value in _active_values(serve, "lora-modules"):
         for text in filter(None, map(literal_text, value.words[1:])):
-            if complaint := _adapter_fault(text, release):
+            if fault := _adapter_fault(text, release):
                 hint = "write each adapter as NAME=PATH, or as {name: NAME, path: PATH}"
-                yield Rule.REFUSED_VALUE.problem(f"in lora-modules, {complaint}", value.at, hint=hint)
+                yield Rule.REFUSED_VALUE.problem(f"in lora-modules, {fault}", value.at, hint=hint)
 
 
 def _adapter_fault(text: str, release: tuple[int, ...]) -> str:
@@ -120,13 +126,13 @@ def _check_monitor(serve: _Settings, release: tuple[int, ...]) -> Iterator[Probl
     if release < _MONITOR_NEEDS_WARMUP_FROM:
         return
     kernels = serve["kernel-config"].fixed if "kernel-config" in serve else None
-    if _is_always_on(serve, "enforce-eager") and not _given(serve, "enable-fault-tolerance"):
+    if _is_always_on(serve, "enforce-eager") and not _active_values(serve, "enable-fault-tolerance"):
         cause, place = "enforce-eager", serve["enforce-eager"].at
     elif kernels and _mapping(kernels).get("enable_jit_warmup") is False:
         cause, place = "kernel-config.enable_jit_warmup: false", kernels.at
     else:
         return
-    for value in _given(serve, "jit-monitor-mode")[:1]:
+    for value in _active_values(serve, "jit-monitor-mode")[:1]:
         yield Rule.IDLE_SETTING.problem(
             f"jit-monitor-mode has no effect, since from vLLM 0.31.0 {cause} turns the monitor off",
             value.at,

@@ -1,4 +1,7 @@
-"""Each launch's flags and variables, against the catalog of its vLLM release."""
+"""Check each launch's flags and variables against its release's catalog, under every switch.
+
+Rules: repeated-flag, and those of `single_flag.py`, `combinations.py` and `image_release.py`.
+"""
 
 from __future__ import annotations
 
@@ -11,17 +14,16 @@ from launchspec.base.late_text import Variable
 from launchspec.base.memo import Memo
 from launchspec.base.problems import Position, Problem, Report, SpecError
 from launchspec.base.rules import Rule
-from launchspec.catalog.store import built_in, is_built_in
 from launchspec.pipeline.check.vllm import combinations
 from launchspec.pipeline.check.vllm.hints import explain
-from launchspec.pipeline.check.vllm.image_release import images_of
+from launchspec.pipeline.check.vllm.image_release import other_releases
 from launchspec.pipeline.check.vllm.single_flag import Fault, Validator
 from launchspec.pipeline.resolve.launch.evaluate import bind
 from launchspec.pipeline.resolve.launch.model import Case, Launch, Setting, Switch, Value, Vllm
 
 
 class Finding(NamedTuple):
-    """A fault of one setting, and the problem that tells the user of it."""
+    """A fault of one setting, and the problem that reports it."""
 
     fault: Fault
     section: str
@@ -30,56 +32,43 @@ class Finding(NamedTuple):
 
 
 class _Sample(NamedTuple):
-    """Data that a setting can have at start, and the switch's part in it."""
+    """Data that a setting can have at start, and the switch value that causes it."""
 
     data: Any
     when: str = ""
     at: tuple[Position, ...] = ()
 
 
-def check_launches(launches: Sequence[Launch], report: Report) -> None:
+def check_flags(launches: Sequence[Launch], report: Report) -> None:
     checkers, combined = Checkers(), Memo(combinations.check_combinations)
-    deciding, in_image = Memo(combinations.deciding_settings), Memo(_in_image)
+    deciding, image_releases = Memo(combinations.deciding_settings), Memo(other_releases)
 
     def problems(launch: Launch, vllm: Vllm | None) -> list[Problem]:
         found: list[Problem] = []
         if vllm:
             checker = checkers.of(vllm)
             found += (finding.problem for finding in checker.findings(launch))
-            found += checker.clashes(launch)
-        if not combinations.CAUSES.isdisjoint(launch.serve):
+            found += checker.repeated_flags(launch)
+        if not combinations.TRIGGERS.isdisjoint(launch.serve):
             has_launcher = bool(launch.vars) or "entrypoint" in launch.container
             found += combined(deciding(launch.serve), vllm.release if vllm else "", has_launcher)
         return found
 
     for launch in launches:
-        own = problems(launch, launch.vllm)
-        for problem in own:
+        found = problems(launch, launch.vllm)
+        for problem in found:
             report.add(problem, launch)
         if launch.vllm and "image" in launch.container:
-            for warning, other in in_image(launch.container["image"], launch.vllm):
+            for warning, other in image_releases(launch.container["image"], launch.vllm):
                 report.add(warning, launch)
-                known = {(problem.rule, problem.positions) for problem in own}
+                known = {(problem.rule, problem.positions) for problem in found}
                 for problem in problems(launch, other) if other else ():
                     if problem.severity == "error" and (problem.rule, problem.positions) not in known:
-                        report.add(_by_image(problem, warning, "entrypoint" in launch.container), launch)
+                        report.add(_blame_image(problem, warning, "entrypoint" in launch.container), launch)
 
 
-def _in_image(image: Setting, vllm: Vllm) -> list[tuple[Problem, Vllm | None]]:
-    """A warning for each tag that names another release, with that release where it has a catalog."""
-    history, found = built_in(), []
-    for value, release in images_of(image) if is_built_in(vllm.catalog) else ():
-        if release != vllm.release:
-            message = f"the image has vLLM {release}, but the launch is checked against {vllm.release}"
-            warning = Rule.IMAGE_RELEASE.problem(message, value.at, vllm.at, hint="name one release in both")
-            is_known = release in history.releases
-            other = vllm._replace(release=release, catalog=history.catalog(release)) if is_known else None
-            found.append((warning, other))
-    return found
-
-
-def _by_image(problem: Problem, warning: Problem, has_entrypoint: bool) -> Problem:
-    """The problem, with the image as its last place. An entrypoint may install another release first."""
+def _blame_image(problem: Problem, warning: Problem, has_entrypoint: bool) -> Problem:
+    """Add the image to the problem's positions. Only warn if an entrypoint may install another release."""
     return problem._replace(
         message=f"{problem.message} (the image's release)",
         positions=(*problem.positions, warning.positions[0]),
@@ -98,7 +87,7 @@ class Checkers:
 
 
 class Checker:
-    """Judges launches by one release, each distinct setting once."""
+    """Validates launches against one release, and a setting that they share only once."""
 
     def __init__(self, validator: Validator) -> None:
         self._validator = validator
@@ -113,8 +102,8 @@ class Checker:
                     found = self._with_switches(section, setting, tuple(map(launch.switches.get, names)))
                 yield from found
 
-    def clashes(self, launch: Launch) -> Iterator[Problem]:
-        """The problems that only show across settings. Call it after `findings`."""
+    def repeated_flags(self, launch: Launch) -> Iterator[Problem]:
+        """Find flags that the launch has in two spellings. Call `findings` first."""
         serve = launch.serve
         for key, name in self._other_spellings.items():
             if key in serve and name in serve:
@@ -122,7 +111,7 @@ class Checker:
                 yield Rule.REPEATED_FLAG.problem(message, serve[key].at, serve[name].at, hint="keep one")
 
     def _prepare(self, section: str, setting: Setting) -> tuple[Setting, set[str], list[Finding]]:
-        """The setting, the names that may be switches in it and, where it has none, its findings."""
+        """Return the setting, the names in it that may be switches and, if it has none, its findings."""
         flag = self._validator.catalog.flag(setting.key) if section == "serve" else None
         if flag and (name := flag.negates or flag.name) != setting.key:
             self._other_spellings[setting.key] = name
@@ -163,7 +152,7 @@ def _place(fault: Fault, setting: Setting, value: Value | None) -> Position:
 
 
 def _samples(case: Case, switches: Mapping[str, Switch]) -> Iterator[_Sample]:
-    """The case as written, then with the defaults, then with each choice of one switch at a time."""
+    """Yield the case as written, then with the defaults, then with each choice of one switch at a time."""
     if not case.value:
         return
     chosen = {name: equals for name, equals in case.when if equals is not None}
@@ -174,11 +163,12 @@ def _samples(case: Case, switches: Mapping[str, Switch]) -> Iterator[_Sample]:
     first = {name: next(iter(texts)) for name, texts in options.items() if texts}
     for name, texts in options.items():
         for text, places in texts.items():
-            with suppress(SpecError):  # text that JSON cannot hold, which is another check's matter
+            with suppress(SpecError):  # text that JSON cannot hold, which another check reports
                 yield _Sample(bind(case.value, first | {name: text}).data, f" (with {name}={text})", places)
 
 
 def _options(variable: Variable, switch: Switch | None) -> Mapping[str, tuple[Position, ...]]:
+    """Return the texts that a variable can have, each with the position that gives it."""
     if not switch:
         return {} if variable.default_text is None else {variable.default_text: ()}
     options = {switch.default: (switch.default_at,)} if switch.default else {}

@@ -1,4 +1,4 @@
-"""A fault in words: the nearest name, what replaced it, and the releases that would take it."""
+"""Put a fault in words, with the closest name, its replacement, and the releases that accept it."""
 
 from __future__ import annotations
 
@@ -16,32 +16,35 @@ _PREFIX = "VLLM_"
 
 
 def explain(fault: Fault, catalog: Catalog, section: str, key: str, data: Any) -> tuple[str, str]:
-    """The message and the hint. `key` and `data` are what the fault was found in."""
+    """Return the message and the hint. `key` and `data` are the setting that has the fault."""
     if fault.kind != "name":
-        elsewhere = _releases_without(fault, section, key, data)
+        elsewhere = _releases_accepting(fault, section, key, data)
         hints = [fault.hint, f"vLLM {elsewhere} would take it" if elsewhere else ""]
         if fault.rule in (Rule.UNKNOWN_PARSER, Rule.UNKNOWN_CHOICE):
-            hints.append(f"for a plugin's, list {fault.name} in vllm.extra-flags")
+            hints.append(f"if a plugin adds it, list {fault.name} in vllm.extra-flags")
         return f"in vLLM {catalog.release}, {fault.name} {fault.complaint}", _join(hints)
     name = fault.name
     if len(fault.path) == 1 and section == "serve" and len(matches := catalog.matches(name)) > 1:
         listed = ", ".join(matches[:6]) + (", ..." if len(matches) > 6 else "")
-        return f'"{name}" is the start of several flags in vLLM {catalog.release}', f"write one out: {listed}"
+        return (
+            f'"{name}" is the start of several flags in vLLM {catalog.release}',
+            f"write one in full: {listed}",
+        )
 
     history = built_in()
-    having = history.describe(other.release for other in history.catalogs() if has_name(other, name))
-    if section == "env" and (name in REPLACEMENTS or having):
+    releases = history.describe(other.release for other in history.catalogs() if has_name(other, name))
+    if section == "env" and (name in REPLACEMENTS or releases):
         message = f"{name} has no effect in vLLM {catalog.release}"
     elif len(fault.path) > 1:
         message = f'{".".join(fault.path[:-1])} has no key "{fault.path[-1]}" in vLLM {catalog.release}'
     else:
         message = f'vLLM {catalog.release} has no {"variable" if section == "env" else "flag"} "{name}"'
     replacement = replacement_in(catalog, name)
-    hints = [str(replacement) if replacement else _nearest(fault, catalog, section, bool(having))]
-    if having:
-        hints.append(f"{name} is in vLLM {having}")
+    hints = [str(replacement) if replacement else _nearest(fault, catalog, section, bool(releases))]
+    if releases:
+        hints.append(f"{name} is in vLLM {releases}")
     if not replacement:
-        hints.append(f"for a fork's own, list it in vllm.extra-{'env' if section == 'env' else 'flags'}")
+        hints.append(f"if a fork adds it, list it in vllm.extra-{'env' if section == 'env' else 'flags'}")
     return message, _join(hints)
 
 
@@ -49,14 +52,14 @@ def _join(hints: list[str]) -> str:
     return "".join(hint + (" " if hint.endswith("?") else "; ") for hint in hints if hint).rstrip("; ")
 
 
-def _releases_without(fault: Fault, section: str, key: str, data: Any) -> str:
-    def takes(catalog: Catalog) -> bool:
+def _releases_accepting(fault: Fault, section: str, key: str, data: Any) -> str:
+    def accepts(catalog: Catalog) -> bool:
         faults = Validator(catalog).validate(section, key, data)
         return not any(
             other.path == fault.path[: len(other.path)] or other.path == (key,) for other in faults
         )
 
-    return built_in().describe(catalog.release for catalog in built_in().catalogs() if takes(catalog))
+    return built_in().describe(catalog.release for catalog in built_in().catalogs() if accepts(catalog))
 
 
 @lru_cache(maxsize=4096)

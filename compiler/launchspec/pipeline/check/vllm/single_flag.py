@@ -1,4 +1,8 @@
-"""What one release makes of one flag or variable. No positions and no switches here: names and data."""
+"""Validate one flag or variable against a release's catalog. The caller adds positions and switches.
+
+Rules: unknown-flag, ambiguous-flag, unknown-json-key, unknown-variable, refused-value, out-of-range,
+unknown-parser, unknown-choice, misread-value, deprecated-flag.
+"""
 
 from __future__ import annotations
 
@@ -16,17 +20,17 @@ from launchspec.catalog.descriptions import describe_bounds, describe_values
 from launchspec.catalog.model import Catalog, Flag, Values
 from launchspec.catalog.replacements import has_name
 
-_SHOWN = 60
+_MAX_QUOTED = 60
 
 
 class Fault(NamedTuple):
-    """What a release has against a name or a value."""
+    """A name or a value that a release refuses or misreads."""
 
-    # "name": the release has no such name. "value": it refuses the value. "warning": it only looks wrong.
+    # "name": the release has no such name. "value": it refuses the value. "warning": its parser accepts it.
     kind: Literal["name", "value", "warning"]
     # The flag and the keys inside it, or the variable.
     path: tuple[str, ...]
-    # For a name, nothing. Otherwise a sentence that the path begins.
+    # Empty for a name. Otherwise the rest of a sentence that starts with the path.
     complaint: str = ""
     hint: str = ""
     rule: Rule = Rule.REFUSED_VALUE
@@ -37,12 +41,12 @@ class Fault(NamedTuple):
 
     @property
     def may_go_unused(self) -> bool:
-        """Whether it is past a bound that vLLM applies only to some models, or with another flag."""
+        """True if it is past a bound that vLLM applies only to some models, or only with another flag."""
         return self.rule is Rule.OUT_OF_RANGE and bool(re.search(r"lora|^mm-|^video-", self.path[0]))
 
 
 class Validator:
-    """Finds the faults of flags and variables in one release, but for the names that a fork adds."""
+    """Finds the faults of flags and variables in one release. It skips the names that a fork adds."""
 
     def __init__(
         self, catalog: Catalog, extra_env: Sequence[str] = (), extra_flags: Sequence[str] = ()
@@ -57,8 +61,8 @@ class Validator:
         return [fault for fault in self._flag(key, data) if not self._is_extra(fault.path)]
 
     def _is_extra(self, path: tuple[str, ...]) -> bool:
-        around = (".".join(path[: depth + 1]) for depth in range(len(path)))
-        return any(fnmatchcase(name, pattern) for name in around for pattern in self._extra_flags)
+        prefixes = (".".join(path[: depth + 1]) for depth in range(len(path)))
+        return any(fnmatchcase(name, pattern) for name in prefixes for pattern in self._extra_flags)
 
     def _variable(self, name: str, data: Any) -> Iterator[Fault]:
         if any(fnmatchcase(name, pattern) for pattern in self._extra_env):
@@ -88,7 +92,7 @@ class Validator:
         if flag.values.deprecated:
             yield Fault("warning", path, "is deprecated", rule=Rule.DEPRECATED_FLAG)
         if flag.style in ("negatable", "store_true"):
-            yield from _toggle(flag, data)
+            yield from _boolean_faults(flag, data)
         elif flag.style == "json":
             yield from self._json_flag(flag, data)
         else:
@@ -118,7 +122,7 @@ class Validator:
         if not accepted.takes_word(values, text):
             yield _refusal(path, values, text)
         elif not accepted.is_null_word(values, text):
-            yield from _doubts(path, values, text, accepted.read_number(values, text))
+            yield from _faults_after_parsing(path, values, text, accepted.read_number(values, text))
 
     def _json_flag(self, flag: Flag, data: Any) -> Iterator[Fault]:
         path, values = (flag.name,), flag.values
@@ -157,15 +161,15 @@ class Validator:
                 elif values.closed:
                     yield Fault("name", (*path, key), rule=Rule.UNKNOWN_JSON_KEY)
         elif data is not None:
-            yield from _doubts(path, values, data, accepted.json_number(data))
+            yield from _faults_after_parsing(path, values, data, accepted.json_number(data))
 
 
-def _toggle(flag: Flag, data: Any) -> Iterator[Fault]:
+def _boolean_faults(flag: Flag, data: Any) -> Iterator[Fault]:
     path = (flag.name,)
     if not isinstance(data, bool):
         yield Fault("value", path, f"takes true or false, not {_quote(data)}")
     elif flag.negates and not data:
-        yield Fault("value", path, "cannot be false", f"write {flag.negates}, whose sense is the opposite")
+        yield Fault("value", path, "cannot be false", f"write {flag.negates}, which means the opposite")
 
 
 def _refusal(path: tuple[str, ...], values: Values, data: Any) -> Fault:
@@ -175,8 +179,10 @@ def _refusal(path: tuple[str, ...], values: Values, data: Any) -> Fault:
     return Fault("value", path, f"takes {describe_values(values)}, not {_quote(data)}", hint)
 
 
-def _doubts(path: tuple[str, ...], values: Values, data: Any, number: float | None) -> Iterator[Fault]:
-    """The faults that the parser lets through. The engine then stops, unless a plugin adds the name."""
+def _faults_after_parsing(
+    path: tuple[str, ...], values: Values, data: Any, number: float | None
+) -> Iterator[Fault]:
+    """Yield the faults that the parser lets through. The engine stops, unless a plugin adds the name."""
     if number is not None and not accepted.within_bounds(values, number):
         hint = (
             f"it is a fraction: write {number / 100:g}" if values.maximum == 1 and 1 < number <= 100 else ""
@@ -211,4 +217,4 @@ def _with_dashes(pattern: str) -> str:
 
 def _quote(data: Any) -> str:
     text = "".join(map(str, to_json(data)))
-    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
+    return text if len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}..."

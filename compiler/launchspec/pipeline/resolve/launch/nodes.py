@@ -1,4 +1,4 @@
-"""One launch on several machines: each node's layer, and the ranks that follow from their order."""
+"""Split a launch into its nodes, and derive each node's rank and role from their order."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from launchspec.pipeline.resolve.layers.edits import Edit, Layer
 from launchspec.pipeline.resolve.layers.merge import EMPTY, MergedKey, Merger, State
 from launchspec.pipeline.validate.names import Names
 
-# The kind of the layer that holds what follows from a node's place.
+# The kind of the layer with the flags that are derived from a node's rank.
 DERIVED = "ranks of node"
 RANK_FLAGS = ("node-rank", "data-parallel-rank", "data-parallel-start-rank")
-# They say where rank 0 is. With nnodes, only the last does.
+# These give the address of rank 0. With nnodes, only master-addr does.
 ADDRESS_FLAGS = ("data-parallel-address", "master-addr")
 # With one of these, vLLM spreads replicas over the machines, and node ranks play no part.
 _REPLICA_FLAGS = ("data-parallel-size-local", "data-parallel-start-rank", "data-parallel-rank")
@@ -23,8 +23,10 @@ BALANCER_FLAGS = (
     "data-parallel-external-lb", "data-parallel-hybrid-lb", "data-parallel-multi-port-external-lb",
 )  # fmt: skip
 
-# What a node's place gives it. None takes a flag away.
-Flags = dict[str, Any]
+# The flags to add to a node. None removes a flag.
+_DerivedFlags = dict[str, Any]
+# A node's merged `serve`, by full name. Ranks are derived before there are values for ServeFlags to read.
+_Serve = dict[str, MergedKey]
 
 
 class Node(NamedTuple):
@@ -46,42 +48,42 @@ def split_nodes(state: State, merger: Merger) -> list[Node]:
     serves = [by_full_name(node.state.get("serve", EMPTY).entries) for node in nodes]
     if len(nodes) < 2:
         return nodes
-    if all(map(_takes_ranks, serves)):
-        wanted = _node_places(nodes, serves)
-    elif all(map(_takes_replica_ranks, serves)):
-        wanted = _replica_places(serves)
+    if all(map(_uses_node_ranks, serves)):
+        derived = _node_rank_flags(nodes, serves)
+    elif all(map(_uses_start_ranks, serves)):
+        derived = _start_rank_flags(serves)
     else:
         return nodes
     ranked = []
-    for node, serve, flags, at in zip(nodes, serves, wanted, places, strict=True):
-        layer = Layer(DERIVED, node.name, _derived(serve, flags, at))
+    for node, serve, flags, at in zip(nodes, serves, derived, places, strict=True):
+        layer = Layer(DERIVED, node.name, _edits(serve, flags, at))
         ranked.append(Node(node.name, (*node.layers, layer), merger.apply(node.state, (layer,))))
     return ranked
 
 
-def _takes_ranks(serve: dict[str, MergedKey]) -> bool:
+def _uses_node_ranks(serve: _Serve) -> bool:
     if "nnodes" in serve or "node-rank" in serve:
         return True
     return bool(serve) and not _uses_ray(serve) and not any(flag in serve for flag in _REPLICA_FLAGS)
 
 
-def _takes_replica_ranks(serve: dict[str, MergedKey]) -> bool:
+def _uses_start_ranks(serve: _Serve) -> bool:
     local = serve.get("data-parallel-size-local")
-    if _uses_ray(serve) or "data-parallel-rank" in serve or _is_on(serve, "data-parallel-external-lb"):
+    if _uses_ray(serve) or "data-parallel-rank" in serve or _is_true(serve, "data-parallel-external-lb"):
         return False
     return local is not None and whole_number(local.data) is not None
 
 
-def _uses_ray(serve: dict[str, MergedKey]) -> bool:
-    """Whether Ray is the backend. It places the workers itself."""
+def _uses_ray(serve: _Serve) -> bool:
+    """Check that Ray is the backend. It places the workers itself."""
     return any(key in serve and serve[key].data == "ray" for key in BACKEND_FLAGS)
 
 
-def _is_on(serve: dict[str, MergedKey], flag: str) -> bool:
+def _is_true(serve: _Serve, flag: str) -> bool:
     return flag in serve and serve[flag].data is True
 
 
-def _node_places(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[Flags]:
+def _node_rank_flags(nodes: list[Node], serves: list[_Serve]) -> list[_DerivedFlags]:
     count = len(nodes)
     for serve in serves:
         if "nnodes" in serve and whole_number(serve["nnodes"].data) != count:
@@ -89,27 +91,28 @@ def _node_places(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[
                 f"nnodes must be {count}, the number of nodes", serve["nnodes"].at, hint="leave it out"
             )
     return [
-        {"nnodes": count, "node-rank": rank} | (_follower(serve, rank, count) if rank else {})
-        for serve, rank in zip(serves, _ranks(nodes, serves), strict=True)
+        {"nnodes": count, "node-rank": rank} | (_follower_flags(serve, rank, count) if rank else {})
+        for serve, rank in zip(serves, _node_ranks(nodes, serves), strict=True)
     ]
 
 
-def _replica_places(serves: list[dict[str, MergedKey]]) -> list[Flags]:
-    """The flags of each node, whose replicas follow those of the nodes before it."""
-    wanted: list[Flags] = []
+def _start_rank_flags(serves: list[_Serve]) -> list[_DerivedFlags]:
+    """Derive each node's flags, so that its replicas follow those of the nodes before it."""
+    # If the spec gives any start rank, nothing is derived.
+    if any("data-parallel-start-rank" in serve for serve in serves):
+        return [{} for _ in serves]
+    derived: list[_DerivedFlags] = []
     start = 0
-    # Where the spec gives some ranks, the rest is its own affair.
-    given = any("data-parallel-start-rank" in serve for serve in serves)
     for index, serve in enumerate(serves):
-        flags: Flags = {"data-parallel-start-rank": start} if start else {}
-        wanted.append({} if given else flags | (_follower(serve, index, 1) if index else {}))
+        flags: _DerivedFlags = {"data-parallel-start-rank": start} if start else {}
+        derived.append(flags | (_follower_flags(serve, index, 1) if index else {}))
         start += whole_number(serve["data-parallel-size-local"].data) or 0
-    return wanted
+    return derived
 
 
-def _follower(serve: dict[str, MergedKey], rank: int, nnodes: int) -> Flags:
-    """The flags of a node past rank 0."""
-    balanced = "data-parallel-rank" in serve or any(_is_on(serve, flag) for flag in BALANCER_FLAGS)
+def _follower_flags(serve: _Serve, rank: int, nnodes: int) -> _DerivedFlags:
+    """Derive the flags of a node other than rank 0."""
+    balanced = "data-parallel-rank" in serve or any(_is_true(serve, flag) for flag in BALANCER_FLAGS)
     replicas = whole_number(serve["data-parallel-size"].data) if "data-parallel-size" in serve else 1
     if balanced and leads_replica(rank, nnodes, replicas or nnodes):
         return {}
@@ -118,12 +121,13 @@ def _follower(serve: dict[str, MergedKey], rank: int, nnodes: int) -> Flags:
 
 
 def leads_replica(rank: int, nnodes: int, replicas: int) -> bool:
-    """Whether a node is the first of a replica's nodes. Behind a balancer, just those have an API server."""
+    """Check that a node is its replica's first. Behind a load balancer, only those have an API server."""
     return rank % max(nnodes // replicas, 1) == 0
 
 
-def _ranks(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[int]:
-    given: dict[int, int] = {}  # rank: index of its node
+def _node_ranks(nodes: list[Node], serves: list[_Serve]) -> list[int]:
+    """Give each node the rank that the spec sets, or else the lowest free one."""
+    explicit: dict[int, int] = {}  # for each rank that the spec gives, the index of its node
     for index, serve in enumerate(serves):
         if "node-rank" not in serve:
             continue
@@ -134,19 +138,19 @@ def _ranks(nodes: list[Node], serves: list[dict[str, MergedKey]]) -> list[int]:
                 at,
                 hint="leave it out to have it derived",
             )
-        if rank in given:
+        if rank in explicit:
             raise Rule.BAD_NODES.error(
-                f'nodes "{nodes[given[rank]].name}" and "{nodes[index].name}" both have rank {rank}',
-                *dict.fromkeys((serves[given[rank]]["node-rank"].at, at)),
+                f'nodes "{nodes[explicit[rank]].name}" and "{nodes[index].name}" both have rank {rank}',
+                *dict.fromkeys((serves[explicit[rank]]["node-rank"].at, at)),
                 hint="leave node-rank out to have it derived",
             )
-        given[rank] = index
-    by_index = {index: rank for rank, index in given.items()}
-    free = (rank for rank in range(len(nodes)) if rank not in given)
+        explicit[rank] = index
+    by_index = {index: rank for rank, index in explicit.items()}
+    free = (rank for rank in range(len(nodes)) if rank not in explicit)
     return [by_index[index] if index in by_index else next(free) for index in range(len(nodes))]
 
 
-def _derived(serve: dict[str, MergedKey], flags: Flags, at: Position) -> Iterator[Edit]:
+def _edits(serve: _Serve, flags: _DerivedFlags, at: Position) -> Iterator[Edit]:
     for key, data in flags.items():
         if data is None and key in serve:
             yield Edit(serve[key].edits[0].path[:2], "remove", None, at, at)
