@@ -17,7 +17,7 @@ def test_an_exclusive_write_replaces_nothing(tmp_path, make):
     assert (os.listdir(tmp_path), os.lstat(tmp_path / "a").st_ino) == (["a"], before.st_ino)
 
 
-def test_an_exclusive_write_that_fails_gives_its_name_back(tmp_path, monkeypatch):
+def test_an_exclusive_write_that_fails_leaves_no_file(tmp_path, monkeypatch):
     def replace(draft, target):
         raise OSError(errno.EIO, "Input/output error")
 
@@ -78,7 +78,7 @@ def test_a_full_disk_leaves_every_file_as_it_was(private):
 
 
 @pytest.mark.parametrize("error", [PermissionError(errno.EPERM, "no"), KeyboardInterrupt()])
-def test_a_stop_at_the_last_file_takes_the_others_back(private, monkeypatch, error):
+def test_a_failure_at_the_last_file_restores_the_others(private, monkeypatch, error):
     def replace(draft, target, real=Path.replace):
         if target.name == "c":
             raise error

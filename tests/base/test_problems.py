@@ -10,7 +10,7 @@ MANY = frozenset(f"model-{number}-base" for number in range(5000))
 
 
 @pytest.mark.parametrize("word", ["mdoel-1234-base", "model-1234-bsae", "MODEL-1234-bas", "model-1234_base"])
-def test_a_slip_is_found_among_very_many_names(word):
+def test_a_typo_is_found_among_very_many_names(word):
     assert did_you_mean(word, MANY) == 'did you mean "model-1234-base"?'
 
 

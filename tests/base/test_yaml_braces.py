@@ -36,6 +36,6 @@ def test_a_cut_value_is_refused_with_its_right_spelling(project, body, advice):
         ("env: {A, B}", {"A": "", "B": ""}),
     ],
 )
-def test_what_is_no_slip_is_read_as_written(project, body, env):
+def test_what_is_not_a_typo_is_read_as_written(project, body, env):
     project.generate(LAUNCH + body)
     assert project.run("show", "a", "--format", "json").json["env"] == env

@@ -1,4 +1,4 @@
-"""The tables of targets, kinds, sections and checks, held to the schemas, the modules and the manual.
+"""The tables of targets, kinds, sections and checks must agree with the schemas, the modules and the manual.
 
 Each failure names a step of CONTRIBUTING.md that was left out.
 """
@@ -69,7 +69,7 @@ def test_each_target_has_a_schema_and_a_template(repo):
     assert TARGETS.keys() == TARGET_SCHEMAS.keys(), "TARGETS and `targets` in schemas/_deployment.json differ"
     assert TARGETS.keys() == {path.stem for path in repo.glob("templates/*.j2")}, "add templates/<target>.j2"
     for name, schema in TARGET_SCHEMAS.items():
-        assert schema["additionalProperties"] is False, f"{name} would pass over a misspelt option"
+        assert schema["additionalProperties"] is False, f"{name} would ignore a misspelt option"
         assert "omit" in schema["properties"], f"{name} needs the option omit"
 
 
@@ -119,7 +119,7 @@ def test_each_target_can_do_what_its_line_says(project, name):
 
 def test_each_section_of_the_schema_has_a_line():
     written = {name.rstrip("+-") for name in layer_sections()} - {"from"}
-    assert written == SECTIONS.keys(), "SECTIONS in resolve/_sections/table.py and schemas/_layer.json differ"
+    assert written == SECTIONS.keys(), "SECTIONS in sections/registry.py and schemas/_layer.json differ"
     assert SECTIONS.keys() - FIELDS.keys() == CORE_SECTIONS, "give the section a Field"
 
 
@@ -149,7 +149,7 @@ def test_each_section_is_read_in_every_form_of_its_schema(name):
 
 
 def test_each_kind_has_a_schema_a_line_and_a_field():
-    assert {*LAYER_KINDS, *KINDS} == set(kinds()), "KINDS in _kinds.py and the files in schemas/ differ"
+    assert {*LAYER_KINDS, *KINDS} == set(kinds()), "KINDS in compile.py and the files in schemas/ differ"
     resolvers = {
         f for f in functions(launchspec.pipeline.resolve.kinds) if takes(f, "Sequence[Document]", "Context")
     }
@@ -168,7 +168,7 @@ def test_each_check_has_a_line():
     checks = [f for f in functions(launchspec.pipeline.check) if not f.__name__.startswith("_")]
     found = {f for f in checks if takes(f, "Subject", "Report") or takes(f, "Sequence[Launch]", "Report")}
     assert len(found) > 5
-    assert found <= {*CHECKS, *RELEASE_CHECKS}, "add a line to check/_table.py"
+    assert found <= {*CHECKS, *RELEASE_CHECKS}, "add a line to check/registry.py"
 
 
 def test_no_code_asks_for_a_target_by_its_name(repo):

@@ -57,7 +57,7 @@ def test_emptied_folders_go(project):
     assert os.listdir(project.root / "generated") == ["launch"]
 
 
-def test_a_json_file_of_the_users_is_no_orphan_in_a_marked_folder(project):
+def test_a_json_file_of_the_users_is_not_an_orphan_in_a_marked_folder(project):
     project.generate(f"{ONE}---\n{TABLE}")
     project.write("generated/warmup/notes.json", '{"name": "notes"}')
     assert "generated/warmup/notes.json is in the way" in project.refuse(f"{ONE}---\n{TABLE}")

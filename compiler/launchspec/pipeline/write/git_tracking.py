@@ -45,12 +45,8 @@ def untracked(
     """Return a problem for each reason why the next commit would lack input or output files."""
     index = Tree.of_index(checkout)
     made = dict.fromkeys(output.path for output in with_markers(outputs))
-    found = dict(
-        [
-            *_missing_from_index(checkout, index, specs.name, specs.texts),
-            *_missing_from_index(checkout, index, out, made),
-        ]
-    )
+    found = dict(_missing_from_index(checkout, index, specs.name, specs.texts))
+    found.update(_missing_from_index(checkout, index, out, made))
     # A sample is enough to reveal an ignore pattern. `git check-ignore` fails if no path is ignored.
     if asked := [path for path, reason in found.items() if reason is _Reason.NOT_ADDED][:1000]:
         with contextlib.suppress(SpecError):

@@ -88,7 +88,7 @@ def test_a_matrix_option_named_false_is_a_boolean(project):
         (".inf", "no such number"),
     ],
 )
-def test_doubtful_text_stays_text_and_gets_both_spellings(project, text, other):
+def test_ambiguous_text_stays_text_and_gets_both_spellings(project, text, other):
     arguments, (problem,) = compiled(project, KWARGS % text)
     assert json.loads(arguments[1]) == {"k": text}
     assert (problem["rule"], problem["positions"][0]["line"]) == ("ambiguous-text", 8)
@@ -119,7 +119,7 @@ def test_doubtful_text_stays_text_and_gets_both_spellings(project, text, other):
         ("serve: {seed: null}", "", []),
     ],
 )
-def test_only_what_the_launch_ends_up_with_is_doubted(project, body, base, rules):
+def test_only_what_the_launch_ends_up_with_gets_a_warning(project, body, base, rules):
     assert [problem["rule"] for problem in compiled(project, body, base)[1]] == rules
 
 

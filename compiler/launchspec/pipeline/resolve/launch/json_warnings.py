@@ -43,12 +43,12 @@ def _paths(path: Path, data: Any) -> Iterator[Path]:
         yield from _paths((*path, key), item)
 
 
-def expanded_as_text(edits: Sequence[Edit], catalog: Catalog) -> Iterator[Problem]:
+def expanded_as_text(edits: Sequence[Edit], catalog: Catalog | None) -> Iterator[Problem]:
     """Yield a warning for each JSON key that `$expand` makes a string, though its default is not one."""
     for edit in {edit.path: edit for edit in edits if len(edit.path) > 2}.values():
         match edit.data:
             case Late(parts=(Variable(name=name, default=str(default)),), number=False):
-                values = accepted_values(catalog, edit.path[1:]) if edit.path[0] == "serve" else None
+                values = accepted_values(catalog, edit.path)
                 if not isinstance(plain_scalar(default), str) and not accepts_text(values):
                     yield Rule.UNTYPED_SWITCH.problem(
                         f'$expand gives text, so {edit.name} gets "{default}" with its quotes',

@@ -22,7 +22,7 @@ from launchspec.pipeline.resolve.template.evaluator import Template
 MAX_LAUNCHES = 200_000
 
 
-class Option(NamedTuple):
+class AxisOption(NamedTuple):
     """One option of one matrix axis."""
 
     axis: str
@@ -57,11 +57,11 @@ class Matrix:
     def __init__(self, document: Document, context: Context) -> None:
         self._document = document
         self._context = context
-        self.axes: dict[str, dict[str, Option]] = {}
+        self.axes: dict[str, dict[str, AxisOption]] = {}
         data = document.data
         self._written: Any = data.get("matrix", {})
         self._excluded: dict[tuple[int, ...], set[tuple[str, ...]]] = {}
-        self._included: list[tuple[Option, ...]] = []
+        self._included: list[tuple[AxisOption, ...]] = []
         report = Report()
         for axis, options in self._written.items():
             if axis in RESERVED:
@@ -85,11 +85,11 @@ class Matrix:
                 self._include(rule)
         report.raise_if_errors()
 
-    def _option(self, axis: str, name: str, data: Map) -> Option:
+    def _option(self, axis: str, name: str, data: Map) -> AxisOption:
         layer = read_layer("option", f"{axis}: {name}", data, self._document, self._context)
-        return Option(axis, name, option_value(name), data, layer, read_doc(data))
+        return AxisOption(axis, name, option_value(name), data, layer, read_doc(data))
 
-    def _find(self, axis: str, name: Any, rule: Map, at: Position) -> Option:
+    def _find(self, axis: str, name: Any, rule: Map, at: Position) -> AxisOption:
         if axis not in self.axes:
             raise Rule.BAD_MATRIX.error(
                 f'unknown axis "{axis}"',
@@ -126,12 +126,12 @@ class Matrix:
         if is_new and options not in self._included:
             self._included.append(options)
 
-    def _is_excluded(self, options: tuple[Option, ...]) -> bool:
+    def _is_excluded(self, options: tuple[AxisOption, ...]) -> bool:
         return any(
             tuple(options[i].name for i in indexes) in names for indexes, names in self._excluded.items()
         )
 
-    def columns(self) -> list[list[Option]]:
+    def columns(self) -> list[list[AxisOption]]:
         """Return the options of each axis, including those that `include` adds."""
         return [
             [*options.values(), *(row[index] for row in self._included)]
@@ -142,7 +142,7 @@ class Matrix:
         """Return whether any option has one of these keys."""
         return any(key in option.data for column in self.columns() for option in column for key in keys)
 
-    def __iter__(self) -> Iterator[tuple[Option, ...]]:
+    def __iter__(self) -> Iterator[tuple[AxisOption, ...]]:
         rows = product(*(options.values() for options in self.axes.values()))
         yield from (row for row in rows if not self._is_excluded(row)) if self._excluded else rows
         yield from self._included

@@ -14,8 +14,8 @@ from launchspec.pipeline.resolve.kinds.kernel_model import KernelSet
 from launchspec.pipeline.resolve.launch.assembly import Assembler, Identity, Merged, TooLarge
 from launchspec.pipeline.resolve.launch.matrix import (
     MAX_LAUNCHES,
+    AxisOption,
     Matrix,
-    Option,
     count_launches,
     option_value,
     read_doc,
@@ -169,7 +169,7 @@ def _not_overridden(conflicts: Sequence[Conflict], later: Sequence[Layer]) -> li
     return [conflict for conflict in conflicts if not any(layer.replaces(conflict.path) for layer in later)]
 
 
-def _doc(own: Template | None, options: Sequence[Option], names: dict[str, Any]) -> str:
+def _doc(own: Template | None, options: Sequence[AxisOption], names: dict[str, Any]) -> str:
     docs = (own, *(option.doc for option in options))
     return "\n".join(doc.render(names).rstrip("\n") for doc in docs if doc)
 
@@ -190,7 +190,7 @@ def _check_count(documents: list[Document]) -> None:
         )
 
 
-def _parents(data: Map, options: Sequence[Option]) -> tuple[str | None, tuple[str, ...]]:
+def _parents(data: Map, options: Sequence[AxisOption]) -> tuple[str | None, tuple[str, ...]]:
     """Return the base and overlays. An option's base replaces the launch's, and its overlays are added."""
     with_base = [option.data for option in options if "base" in option.data]
     if len({layer["base"] for layer in with_base}) > 1:

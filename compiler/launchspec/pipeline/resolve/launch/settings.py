@@ -125,7 +125,7 @@ class Lowering:
         setting = self._to_setting(key, entry, effects, evaluate, warnings)
         if len(setting.edits) > 1 and self.name != "container":
             warnings += nulls_without_effect(setting.edits)
-            warnings += expanded_as_text(setting.edits, self._catalog or load_catalog())
+            warnings += expanded_as_text(setting.edits, self._catalog)
         if warnings:
             self.warnings[id(setting)] = setting, warnings
         return setting

@@ -7,8 +7,7 @@ from typing import Any
 
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
-from launchspec.catalog.model import Catalog, Values
-from launchspec.catalog.store import load_catalog
+from launchspec.catalog.model import Catalog
 from launchspec.pipeline.resolve.launch.model import Switch
 from launchspec.pipeline.resolve.layers.ambiguous_text import (
     AmbiguousText,
@@ -27,16 +26,11 @@ _FROM_CATALOG: dict[tuple[str, ...], str] = {
 }
 
 
-def _catalog_values(path: Path, catalog: Catalog | None) -> Values | None:
-    return accepted_values(catalog or load_catalog(), path[1:]) if path[0] == "serve" else None
-
-
 def type_of_default(data: Any, fields: dict[str, Any], paths: Sequence[Path], catalog: Catalog | None) -> str:
     """Infer a switch's type from its default `data`. `paths` are the JSON keys that the switch sets."""
+    needs_text = (path[0] != "serve" or accepts_text(accepted_values(catalog, path)) for path in paths)
     # A pattern would let `False` itself into the JSON.
-    if "pattern" not in fields and all(
-        p[0] == "serve" and not accepts_text(_catalog_values(p, catalog)) for p in paths
-    ):
+    if "pattern" not in fields and not any(needs_text):
         data = as_boolean(data)
     return "boolean" if isinstance(data, bool) else "text" if isinstance(data, str) else "number"
 
@@ -44,7 +38,7 @@ def type_of_default(data: Any, fields: dict[str, Any], paths: Sequence[Path], ca
 def type_in_catalog(fields: dict[str, Any], paths: Sequence[Path], catalog: Catalog | None) -> str | None:
     """Infer the type of a switch with no default, if the catalog gives all these JSON keys the same type."""
     found = set()
-    for values in (_catalog_values(path, catalog) for path in paths):
+    for values in (accepted_values(catalog, path) for path in paths):
         types = tuple(name for name in values.types if name != "null") if values else ()
         if values and values.choices and all(map(str.isdecimal, values.choices)):
             types = ("integer",)
@@ -70,4 +64,4 @@ def ambiguity_warnings(
     """Yield warnings for a switch's choices or default that look like JSON values but are passed as text."""
     for text in written:
         if type(text) is AmbiguousText:
-            yield from ambiguity_warning(text, path, _catalog_values(path, catalog), switch.at)
+            yield from ambiguity_warning(text, path, accepted_values(catalog, path), switch.at)

@@ -16,6 +16,7 @@ from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Event, Map, Seq, position_of
 from launchspec.catalog.model import Catalog, Values
+from launchspec.catalog.store import load_catalog
 
 Path = tuple[str, ...]
 
@@ -66,15 +67,18 @@ def as_boolean(data: Any) -> Any:
     return _BOOLEANS.get(data.lower(), data) if type(data) is AmbiguousText else data
 
 
-def accepted_values(catalog: Catalog, path: Path) -> Values | None:
-    """Return the values that a flag or JSON key accepts, or its items do. None if the catalog lacks it."""
-    flag = catalog.flag(path[0])
+def accepted_values(catalog: Catalog | None, path: Path) -> Values | None:
+    """Return what a flag or JSON key in `serve` accepts, or each item if it is a list. None if unknown."""
+    if path[0] != "serve":
+        return None
+    catalog = catalog or load_catalog()
+    flag = catalog.flag(path[1])
     if flag is None:
         return None
     if flag.style in ("negatable", "store_true") or flag.nargs == "?":
         return Values(("boolean",))
     values, name = flag.values, flag.name
-    for key in path[1:]:
+    for key in path[2:]:
         name += f".{key.replace('-', '_') if values.fold == 'dashes' else key}"
         inner = catalog.key(name)
         if inner is None:
@@ -93,13 +97,8 @@ def with_booleans(data: Any, path: Path, catalog: Catalog) -> Any:
         return {key: with_booleans(item, (*path, key), catalog) for key, item in data.items()}
     if isinstance(data, list):
         return [with_booleans(item, path, catalog) for item in data]
-    if (
-        type(data) is AmbiguousText
-        and (values := accepted_values(catalog, path))
-        and not accepts_text(values)
-    ):
-        return as_boolean(data)
-    return data
+    values = accepted_values(catalog, path) if type(data) is AmbiguousText else None
+    return as_boolean(data) if values and not accepts_text(values) else data
 
 
 def resolve_ambiguous(data: Any, path: Path, catalog: Catalog, at: Position, warnings: list[Problem]) -> Any:
@@ -116,7 +115,7 @@ def resolve_ambiguous(data: Any, path: Path, catalog: Catalog, at: Position, war
         if type(data) is not AmbiguousText:
             return data
         in_serve = path[0] == "serve"
-        values = accepted_values(catalog, path[1:]) if in_serve else None
+        values = accepted_values(catalog, path)
         if in_serve and not accepts_text(values) and as_boolean(data) is not data:
             return as_boolean(data)
         flag = catalog.flag(path[1]) if in_serve else None

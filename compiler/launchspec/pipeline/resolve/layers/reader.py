@@ -180,7 +180,7 @@ class _LayerReader:
         data = read_value(data, self.document, self.context, may_be_empty=op != "set")
         if path[0] == "serve" and isinstance(data, dict | list | AmbiguousText):
             # Converted here, so that nodes, templates and other layers see the boolean too.
-            return with_booleans(data, path[1:], load_catalog())
+            return with_booleans(data, path, load_catalog())
         return data
 
 

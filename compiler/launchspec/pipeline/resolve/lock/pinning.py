@@ -103,15 +103,15 @@ class Pinner:
             if not ref.unknown and not self._entry(ref)
         ]
         locked = {(ref.role, ref.name, entry.resolved) for ref in found if (entry := self._entry(ref))}
-        targets = tuple(
-            t._replace(options=map_images(t.options, self._pinned_image))
-            if t.name in TARGETS_WITH_IMAGES
-            else t
-            for t in launch.targets
-        )
+        targets = tuple(map(self._pinned_target, launch.targets))
         targets = launch.targets if targets == launch.targets else targets
         layers = (Layer("lock", "", edits),) if edits else ()
         return _Pins(settings, layers, targets, self._config(found), tuple(sorted(locked)), problems, launch)
+
+    def _pinned_target(self, target: Target) -> Target:
+        if target.name not in TARGETS_WITH_IMAGES:
+            return target
+        return target._replace(options=map_images(target.options, self._pinned_image))
 
     def _pinned_image(self, name: str) -> str:
         entry = self._lock.get(image_folder(name))
@@ -170,11 +170,9 @@ def _pinned_setting(
         value = case and case.value
         if key in changed:
             text, entry, cause = changed[key]
-            data: Any = (
-                (as_mapping(value.data) if value else {}) | {"revision": text}
-                if key[1] == DRAFT_KEY
-                else text
-            )
+            data: Any = text
+            if key[1] == DRAFT_KEY:
+                data = as_mapping(value and value.data) | {"revision": text}
             words = to_words(key[1], data, lambda _: None) if key[0] == "serve" else ()
             value = Value(data, to_parts(data), words, value.at if value else cause.at)
             edits.append(Edit(key, "set", data, entry.at or cause.at, value.at))

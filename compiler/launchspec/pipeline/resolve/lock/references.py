@@ -57,23 +57,14 @@ def references(launch: Launch) -> list[Reference]:
     """Return the launch's distinct references, over all states of its switches."""
     found = [reference for state in switch_states(launch) for reference in references_in_state(launch, state)]
     for target in launch.targets:
-        names = _images(target.options) if target.name in TARGETS_WITH_IMAGES else ()
-        found += (Reference("image", name, "", _place_of(name, launch) or target.at) for name in names)
+        names: list[str] = []
+        if target.name in TARGETS_WITH_IMAGES:
+            map_images(target.options, names.append)
+        found += (Reference("image", name, "", _image_position(name, launch) or target.at) for name in names)
     return list(dict.fromkeys(found))
 
 
-def _images(options: Any) -> list[str]:
-    names = []
-
-    def note(name: str) -> str:
-        names.append(name)
-        return name
-
-    map_images(options, note)
-    return names
-
-
-def map_images(data: Any, change: Callable[[str], str]) -> Any:
+def map_images(data: Any, change: Callable[[str], object]) -> Any:
     """Copy a target's options, applying `change` to the image of each extra container that is pulled."""
     if isinstance(data, list):
         return [map_images(item, change) for item in data]
@@ -92,7 +83,8 @@ def _is_local_image(keys: Mapping[str, Any]) -> bool:
     return "build" in keys or str(policy).lower() in ("never", "build")
 
 
-def _place_of(image: str, launch: Launch) -> Position | None:
+def _image_position(image: str, launch: Launch) -> Position | None:
+    """Find an extra container's image in the text of the last layer whose target options have it."""
     edits = (edit for layer in launch.layers[::-1] for edit in layer.edits if edit.path[0] == "targets")
     for at in (edit.key_at for edit in edits if image in str(edit.data)):
         found = at.file.text.find(image, at._replace(column=1).offset)
