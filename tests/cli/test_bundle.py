@@ -183,7 +183,7 @@ def ignored_spec(project):
         (hidden_from_git_status, "specs/words.txt: it was changed"),
         (ignored_spec, "specs/local.yaml: it is not in the commit"),
         (lambda p: (p.root / "specs/release.yaml").unlink(), "specs/release.yaml: it was deleted"),
-        (lambda p: p.write("templates/env.j2", "{{ header }}\n"), "templates/env.j2: the commit does not"),
+        (lambda p: p.write("templates/env.j2", "{{ header }}\n"), "templates/env.j2: it is not in the"),
     ],
 )
 def test_uncommitted_specs_are_refused_unless_allowed(release, change, line):
