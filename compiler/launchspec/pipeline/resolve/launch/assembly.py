@@ -91,7 +91,7 @@ class Assembler:
             fields, board, lowerings = self._setups.get((key, types)) or self._set_up(key, types)
         problems: list[Problem] = []
         warnings: list[Problem] = []
-        sections: dict[str, Any] = {}
+        sections: dict[str, dict[str, Setting]] = {}
         scope = None
         late_settings: tuple[tuple[str, Setting], ...] = ()
         for lowering in lowerings:
@@ -132,8 +132,16 @@ class Assembler:
             message = f"the launches have more than {MAX_KEYS:,} keys in all"
             raise TooLarge([Rule.PAST_LIMIT.problem(message, identity.at, hint="drop an axis")])
         return Launch(
-            **identity._asdict(),
-            **sections,
+            name=identity.name,
+            node=identity.node,
+            doc=identity.doc,
+            spec=identity.spec,
+            at=identity.at,
+            axes=identity.axes,
+            vars=sections["vars"],
+            env=sections["env"],
+            serve=sections["serve"],
+            container=sections["container"],
             late_settings=late_settings,
             switches=switches,
             kernels=tables.kernels,
