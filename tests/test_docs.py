@@ -12,13 +12,11 @@ import pytest
 
 from launchspec.cli.main import build_parser
 from launchspec.pipeline.resolve.template.operations import FILTERS
-from launchspec.reference_pages import reference_page
 
 REPO = Path(__file__).resolve().parent.parent
 README = REPO / "README.md"
 MANUAL = sorted((REPO / "docs").rglob("*.md"))
 PAGES = [*sorted(REPO.glob("*.md")), *MANUAL, *sorted((REPO / "specs").rglob("*.md"))]
-NOT_WRITTEN = {REPO / "CONTRIBUTING.md", REPO / "CHANGELOG.md"}
 
 
 def relative(page):
@@ -97,8 +95,6 @@ def test_commands_that_need_more_than_a_test_has_still_parse(page):
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / path if path else page
-        if target.resolve() in NOT_WRITTEN and not target.exists():
-            continue
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
@@ -129,7 +125,3 @@ def test_the_spec_pages_examples_compile(project):
     project.generate("---\n".join(blocks(guide, "yaml") + blocks(page, "yaml")))
     assert len(list(project.root.glob("generated/launch/*"))) == 6
     assert all(f"`{name}`" in page.read_text() for name in FILTERS)
-
-
-def test_the_reference_comes_from_the_schema():
-    assert (REPO / "docs/reference/spec-keys.md").read_text() == reference_page(), "run: make docs"

@@ -9,7 +9,7 @@ permissions:
   contents: read
 
 jobs:
-  # With only Python, make and git on the PATH, as on a fresh machine.
+  # With no optional program on the PATH, as on a fresh machine.
   fast:
     runs-on: ubuntu-24.04
     timeout-minutes: 20
