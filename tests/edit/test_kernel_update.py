@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from kernel_samples import config
 from launchspec.base.problems import Position, SourceFile, SpecError
-from launchspec.base.source import decode
 from launchspec.base.yaml_reader import read_documents
 from launchspec.edit.kernel_spec import read_spec
 from launchspec.edit.kernel_update import update_spec
@@ -52,7 +51,7 @@ def record(kernels, model="a", text=SPEC, replace=False, device="cuda:sm90", tri
     }
     new = {name: Kernel(tuple(items), items[0], AT) for name, items in entries.items()}
     choice = KernelChoice(model, device, new, AT, triton=triton)
-    return update_spec(decode("a.yaml", text.encode()), "set", choice, replace, saved=text)
+    return update_spec("a.yaml", text.encode(), "set", choice, replace).decode()
 
 
 def changes(text):

@@ -17,12 +17,12 @@ from launchspec.edit.splice import SpecText
 )
 def test_removing(before, path, after):
     text = SpecText(before, 1)
-    text.remove(path)
+    text.remove([path])
     assert text.text == after
 
 
 def test_new_lines_end_as_the_first_does_and_the_others_stay():
     text = SpecText("a:\r\n  - 1\n# Next.\r\nb: 2\n", 1)
-    text.extend(("a",), [{"c": "on"}])
-    text.put(("b",), "x y")
+    text.extend({("a",): [{"c": "on"}]})
+    text.put({("b",): "x y"})
     assert text.text == 'a:\r\n  - 1\n  - c: "on"\r\n# Next.\r\nb: x y\n'

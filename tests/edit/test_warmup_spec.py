@@ -30,7 +30,7 @@ case_lists = st.lists(
 def test_a_written_spec_reads_back_as_exactly_its_cases(project, cases):
     path = project.root / "specs/t.yaml"
     path.unlink(missing_ok=True)
-    SpecFile(path, "1.10", None, False).add([("a.b:c", cases, {})])
+    SpecFile(path, "1.10", None, False).add([("a.b:c", cases, {})], {}, {})
     (group,) = specified_tables(str(path.parent))["1.10"][1].groups
     assert sorted(identity(case.parameters) for case in group.cases) == sorted(set(map(identity, cases)))
 
@@ -44,7 +44,7 @@ def test_adding_keeps_every_line_and_the_line_ends(project):
     old = "kind: warmup\nname: t\ngroups:  # ours\n    # why\n    c: {kernel: 'a:c'}\n---\n{kind: base}\n"
     path = project.write("specs/t.yaml", old.replace("\n", "\r\n").encode())
     document, _ = specified_tables(str(path.parent))["t"]
-    SpecFile(path, "t", document, False).add([("a:c", [{"k": "i32"}], {"k": [1]})])
+    SpecFile(path, "t", document, False).add([("a:c", [{"k": "i32"}], {"k": [1]})], {}, {})
     added = "    c-2:\n      kernel: a:c\n      axes: {k: i32}\n      also: {k: [1]}\n\n"
     assert project.read("specs/t.yaml") == old.replace("    # why", added + "    # why").replace("\n", "\r\n")
 
@@ -54,5 +54,5 @@ def test_adding_keeps_the_encoding_and_mixed_line_ends(project, codec):
     head, tail = "\ufeffkind: warmup\r\nname: t\n# é\u2028\ngroups:\n", "  g: {kernel: 'a:c'}"
     path = project.write("specs/t.yaml", (head + tail).encode(codec))
     document, _ = specified_tables(str(path.parent))["t"]
-    SpecFile(path, "t", document, False).add([("a:c", [{}], {})])
+    SpecFile(path, "t", document, False).add([("a:c", [{}], {})], {}, {})
     assert path.read_bytes() == f"{head}  c:\r\n    kernel: a:c\r\n\r\n{tail}".encode(codec)

@@ -117,7 +117,7 @@ def test_each_mistake_is_shown_at_its_line_and_the_old_lock_stays(project, hub, 
         "org/gated": "org/gated is gated",
         "org/model\n  revision: v9": 'org/model has no revision "v9"',
         f"org/new\ncontainer: {{image: '{oci_registry.shared()}/none:1'}}": "has no image",
-        "org/new\ncontainer: {image: Upper/Case}": "cannot be the name of an image",
+        "org/new\ncontainer: {image: Upper/Case}": "is not a valid image name",
     }
     for index, text in enumerate(wrong):
         project.write(f"specs/w{index}.yaml", f"kind: launch\nname: w{index}\nserve:\n  model: {text}\n")

@@ -12,7 +12,7 @@ from launchspec.base.problems import Report
 from launchspec.cli.flags import add_format, add_specs
 from launchspec.cli.printing.problems import print_problems
 from launchspec.cli.printing.results import print_with_problems
-from launchspec.lock.run import Change, check_lock, write_lock
+from launchspec.lock.run import EntryChange, check_lock, write_lock
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     return int(report.failed)
 
 
-def _describe(change: Change) -> str:
+def _describe(change: EntryChange) -> str:
     old, new = (digest and digest.removeprefix("sha256:")[:12] for digest in (change.old, change.new))
     if old and new:
         return f"moved {change.name}: {old} -> {new}"

@@ -12,7 +12,7 @@ from launchspec.base.phrases import count, first_few
 from launchspec.catalog.descriptions import describe_default
 from launchspec.cli.flags import add_format, add_specs, add_strict
 from launchspec.cli.printing.results import print_json
-from launchspec.upgrade.review import Change, NewDefault
+from launchspec.upgrade.review import LaunchReview, NewDefault
 from launchspec.upgrade.run import upgrade_project
 
 _NAMED = 8
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if broken else 0
 
 
-def _to_json(change: Change) -> dict[str, object]:
+def _to_json(change: LaunchReview) -> dict[str, object]:
     return {
         "name": change.launch,
         "from": change.release,
@@ -76,9 +76,9 @@ def _to_json(change: Change) -> dict[str, object]:
     }
 
 
-def _report_lines(changes: list[Change], release: str) -> Iterator[str]:
+def _report_lines(changes: list[LaunchReview], release: str) -> Iterator[str]:
     """Yield the problems once for each group of launches that share them, then each new default once."""
-    groups: dict[tuple[object, ...], list[Change]] = {}
+    groups: dict[tuple[object, ...], list[LaunchReview]] = {}
     for change in changes:
         groups.setdefault((change.release, change.problems), []).append(change)
     for group in groups.values():
@@ -94,7 +94,7 @@ def _report_lines(changes: list[Change], release: str) -> Iterator[str]:
     yield from _default_lines(changes)
 
 
-def _default_lines(changes: list[Change]) -> Iterator[str]:
+def _default_lines(changes: list[LaunchReview]) -> Iterator[str]:
     relying: dict[str, tuple[NewDefault, list[str]]] = {}
     for change in changes:
         for default in change.new_defaults:

@@ -1,4 +1,4 @@
-"""Kernel choices as a new spec, in which whatever repeats is stated once."""
+"""Convert kernel choices to the text of a spec that states each repeated entry once, and back."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _SHORT_DTYPES = {full: short for short, full in DTYPES.items()}
 
 
 def write_spec(name: str, choices: Sequence[KernelChoice], comment: Iterable[str] = ()) -> str:
+    """Return the text of a new `kind: kernels` spec with these choices."""
     defaults = _defaults(choices)
     devices = {
         device: describe_device([choice for choice in choices if choice.device == device], defaults)
@@ -38,7 +39,7 @@ def write_spec(name: str, choices: Sequence[KernelChoice], comment: Iterable[str
 
 
 def read_spec(file: SourceFile, name: str) -> tuple[Map, KernelSet]:
-    """The set of that name in a file, as `generate` would read it."""
+    """Read and check the file's kernel set of that name, as `generate` would."""
     report = Report()
     data = next(
         data
@@ -54,7 +55,7 @@ def read_spec(file: SourceFile, name: str) -> tuple[Map, KernelSet]:
 
 
 def meaning(choice: KernelChoice) -> str:
-    """A text that is equal for choices that FLA and the runtime cannot tell apart."""
+    """Return a text that is equal for choices that FLA and the runtime cannot tell apart."""
     kernels = {
         name: [
             {canonical(entry.key): entry.config for entry in kernel.entries},
@@ -66,6 +67,7 @@ def meaning(choice: KernelChoice) -> str:
 
 
 def describe_entry(key: list[Any] | None, config: Config, defaults: Config) -> Inline:
+    """Return an entry as a spec states it: with short dtypes, and without the fields at their defaults."""
     entry = Inline()
     if key is not None:
         cut = len(key)
@@ -74,15 +76,14 @@ def describe_entry(key: list[Any] | None, config: Config, defaults: Config) -> I
         entry["key"] = key[:cut]
         if key[cut:]:
             entry["dtypes"] = [_SHORT_DTYPES[dtype] for dtype in key[cut:]]
-    for field in CONFIG_FIELDS:
-        if field in config and (
-            field not in defaults or canonical(config[field]) != canonical(defaults[field])
-        ):
+    for field in (field for field in CONFIG_FIELDS if field in config):
+        if field not in defaults or canonical(config[field]) != canonical(defaults[field]):
             entry[field] = config[field]
     return entry
 
 
 def describe_device(choices: Sequence[KernelChoice], defaults: Config) -> dict[str, Any]:
+    """Return a device's section of a spec. Entries that several models have go under `shared`."""
     section: dict[str, Any] = {}
     for field in VERSIONS:
         versions = {getattr(choice, field) for choice in choices}
@@ -113,6 +114,7 @@ def describe_device(choices: Sequence[KernelChoice], defaults: Config) -> dict[s
 def describe_model(
     choice: KernelChoice, section: dict[str, Any], own: dict[str, list[Inline]], defaults: Config
 ) -> dict[str, Any]:
+    """Return a model's part of a device's `section`. `own` has the entries that it does not share."""
     facts = {field: getattr(choice, field) for field in ("repo", "revision", *VERSIONS)}
     model = {field: value for field, value in facts.items() if value not in (None, section.get(field))}
     if without_default := [name for name, kernel in choice.kernels.items() if kernel.default is None]:
@@ -132,7 +134,7 @@ def describe_model(
 
 
 def _defaults(choices: Sequence[KernelChoice]) -> Inline:
-    """The commonest value of each field that every config has. Block sizes and warps stay on their lines."""
+    """Find the most common value of each field that every config has, except block sizes and warps."""
     configs = [
         entry.config
         for choice in choices

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from launchspec.base.problems import SourceFile, SpecError
+from launchspec.base.encoding import to_bytes, to_text
+from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.source import decode
 from launchspec.base.yaml_tree import Map
 from launchspec.edit.kernel_spec import describe_device, describe_entry, describe_model, meaning, read_spec
-from launchspec.edit.splice import NotEditable, Path, SpecText, Steps
+from launchspec.edit.splice import KeyPath, NotEditable, SpecText
 from launchspec.pipeline.resolve.kinds.kernel_model import (
     VERSIONS,
     Config,
@@ -20,37 +21,33 @@ from launchspec.pipeline.resolve.kinds.kernel_model import (
 from launchspec.pipeline.resolve.kinds.kernels import key_of
 
 
-def update_spec(
-    file: SourceFile, name: str, new: KernelChoice, replace: bool = False, *, saved: str = ""
-) -> str:
-    """The file's new text. Entries that were not recorded again stay, unless `replace` is set.
+def update_spec(path: str, content: bytes, name: str, new: KernelChoice, replace: bool = False) -> bytes:
+    """Return the file's content with the recording in its set `name`, in the same encoding and line ends.
 
-    `saved` is the file's text with the line ends that it has on disk, which the new text then keeps.
+    Entries that were not recorded again stay, unless `replace` is set.
     """
-    data, before = read_spec(file, name)
+    data, before = read_spec(decode(path, content), name)
     old = _find(before, new)
     if old is not None and not replace:
         _require_same_versions(old, new)
-    text = SpecText(saved or file.text, data.at.line)
+    text = SpecText(to_text(content), data.at.line)
     try:
         _edit(text, data, old, new, replace)
-        _, after = read_spec(decode(file.name, text.text.encode()), name)
+        edited = to_bytes(text.text, like=content)
+        if _is_recorded(before, read_spec(decode(path, edited), name)[1], new, replace):
+            return edited
     except (LookupError, NotEditable):
-        after = before._replace(choices=())
+        pass
     except SpecError as error:
-        # The YAML breaks where a value that was replaced had an anchor.
+        # The YAML breaks if a replaced value had an anchor. The error below explains that case.
         if error.problems[0].rule != str(Rule.BAD_YAML):
-            raise Rule.CANNOT_EDIT.error(
-                f"the recording does not fit this set: {error.problems[0].message}", data.at
-            ) from None
-        after = before._replace(choices=())
-    if not _is_recorded(before, after, new, replace):
-        raise Rule.CANNOT_EDIT.error(
-            f'cannot record "{new.model}" here without changing something else',
-            old.at if old else data.at,
-            hint="write out the aliases and merges (* and <<) in this model, and use `shared` instead",
-        )
-    return text.text
+            message = f"the recording does not fit this set: {error.problems[0].message}"
+            raise Rule.CANNOT_EDIT.error(message, data.at) from None
+    raise Rule.CANNOT_EDIT.error(
+        f'cannot record "{new.model}" here without changing something else',
+        old.at if old else data.at,
+        hint="write out the aliases and merges (* and <<) in this model, and use `shared` instead",
+    )
 
 
 def _find(kernel_set: KernelSet, like: KernelChoice) -> KernelChoice | None:
@@ -70,41 +67,41 @@ def _require_same_versions(old: KernelChoice, new: KernelChoice) -> None:
 
 def _edit(text: SpecText, data: Map, old: KernelChoice | None, new: KernelChoice, replace: bool) -> None:
     defaults = data.get("defaults", {})
-    here: Path = ("devices", new.device)
+    device_path = ("devices", new.device)
     if new.device not in data["devices"]:
-        text.put(here, describe_device([new], defaults))
+        text.put({device_path: describe_device([new], defaults)})
         return
     section = data["devices"][new.device]
-    model_path = (*here, "models", new.model)
+    model_path = (*device_path, "models", new.model)
     if old is None:
         lines = {
             name: [describe_entry(entry.key, entry.config, defaults) for entry in kernel.entries]
             for name, kernel in new.kernels.items()
         }
-        text.put(model_path, describe_model(new, section, lines, defaults))
+        text.put({model_path: describe_model(new, section, lines, defaults)})
         return
 
     model = section["models"][new.model]
     for field in ("repo", "revision", *VERSIONS):
         if getattr(new, field) not in (None, getattr(old, field)):
-            text.put((*model_path, field), getattr(new, field))
-    inherited = set() if replace else _pairs(old)
+            text.put({(*model_path, field): getattr(new, field)})
+    inherited = set() if replace else _entry_ids(old)
     _edit_kernels(text, (*model_path, "kernels"), model.get("kernels"), new, defaults, inherited)
     if replace:
         _remove_others(text, (*model_path, "kernels"), model.get("kernels", {}), new)
         if "without-default" in model:
-            text.remove((*model_path, "without-default"))
+            text.remove([(*model_path, "without-default")])
         for number, group in enumerate(section.get("shared", ())):
             if new.model in group["models"]:
-                text.remove((*here, "shared", number, "models", group["models"].index(new.model)))
+                text.remove([(*device_path, "shared", number, "models", group["models"].index(new.model))])
 
 
 def _edit_kernels(
-    text: SpecText, path: Path, own: Map | None, new: KernelChoice, defaults: Config, present: set[str]
+    text: SpecText, path: KeyPath, own: Map | None, new: KernelChoice, defaults: Config, present: set[str]
 ) -> None:
     """Put the recording in the model's own kernels. A shared entry is never edited, only overridden."""
     added: dict[str, list[Any]] = {}
-    changed: dict[Steps, Any] = {}
+    changed: dict[KeyPath, Any] = {}
     for name, kernel in new.kernels.items():
         items = own.get(name, ()) if own else ()
         numbers = {canonical(key_of(item)): number for number, item in enumerate(items)}
@@ -115,46 +112,46 @@ def _edit_kernels(
                 for field, value in entry.config.items():
                     if canonical(current.get(field)) != canonical(value):
                         changed[(*path, name, number, field)] = value
-            elif _pair(name, entry.key, entry.config) not in present:
+            elif _entry_id(name, entry.key, entry.config) not in present:
                 added.setdefault(name, []).append(describe_entry(entry.key, entry.config, defaults))
     if own is None:
         if added:
-            text.put(path, added)
+            text.put({path: added})
         return
-    text.put_all(changed)
-    text.extend_all({(*path, name): lines for name, lines in added.items() if name in own})
-    text.put_all({(*path, name): lines for name, lines in added.items() if name not in own})
+    text.put(changed)
+    text.extend({(*path, name): lines for name, lines in added.items() if name in own})
+    text.put({(*path, name): lines for name, lines in added.items() if name not in own})
 
 
-def _remove_others(text: SpecText, path: Path, own: Map, new: KernelChoice) -> None:
-    gone: list[Steps] = [(*path, name) for name in own if name not in new.kernels]
+def _remove_others(text: SpecText, path: KeyPath, own: Map, new: KernelChoice) -> None:
+    stale: list[KeyPath] = [(*path, name) for name in own if name not in new.kernels]
     for name, kernel in new.kernels.items():
         kept = {canonical(entry.key) for entry in kernel.entries}
         items = enumerate(own.get(name, ()))
-        gone += [(*path, name, number) for number, item in items if canonical(key_of(item)) not in kept]
-    text.remove_all(gone)
+        stale += [(*path, name, number) for number, item in items if canonical(key_of(item)) not in kept]
+    text.remove(stale)
 
 
-def _pair(name: str, key: list[Any] | None, config: Config) -> str:
+def _entry_id(name: str, key: list[Any] | None, config: Config) -> str:
     return canonical([name, key, {field: value for field, value in config.items() if value is not None}])
 
 
-def _pairs(choice: KernelChoice) -> set[str]:
+def _entry_ids(choice: KernelChoice) -> set[str]:
     kernels = choice.kernels.items()
-    return {_pair(name, entry.key, entry.config) for name, kernel in kernels for entry in kernel.entries}
+    return {_entry_id(name, entry.key, entry.config) for name, kernel in kernels for entry in kernel.entries}
 
 
 def _is_recorded(before: KernelSet, after: KernelSet, new: KernelChoice, replace: bool) -> bool:
-    """Whether the edited text has the recording, and the other entries and models as they were."""
+    """Tell whether the edited set has the recording, and its other entries and models are unchanged."""
     written, was = _find(after, new), None if replace else _find(before, new)
     recorded = {(name, canonical(e.key)) for name, kernel in new.kernels.items() for e in kernel.entries}
     kept = {
-        _pair(name, entry.key, entry.config)
+        _entry_id(name, entry.key, entry.config)
         for name, kernel in (was.kernels.items() if was else ())
         for entry in kernel.entries
         if (name, canonical(entry.key)) not in recorded
     }
-    if written is None or _pairs(written) != _pairs(new) | kept:
+    if written is None or _entry_ids(written) != _entry_ids(new) | kept:
         return False
     old, now = ([meaning(c) for c in each.choices if c.folder != new.folder] for each in (before, after))
     return old == now

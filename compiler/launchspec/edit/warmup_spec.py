@@ -1,4 +1,4 @@
-"""Writes recorded kernels into a warmup spec. It only adds lines, so what people wrote there stays."""
+"""Write recorded kernels into a warmup spec. Lines are only added, so hand-written content stays."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from launchspec.base.encoding import to_bytes, to_text
@@ -15,19 +14,18 @@ from launchspec.base.rules import Rule
 from launchspec.base.source import decode
 from launchspec.base.yaml_reader import read_documents
 from launchspec.base.yaml_tree import Event
-from launchspec.edit.splice import Splicer, encode_like
+from launchspec.edit.splice import SpecText
 from launchspec.edit.yaml_writer import Inline, block, inline, nested
 from launchspec.pipeline.load.documents import Document
 
-WIDTH = 110
+_WIDTH = 110
 
 Parameters = Mapping[str, Any]
 # A kernel, the cases that were seen, and further values to try.
 Recorded = tuple[str, Sequence[Parameters], Parameters]
 
-_NONE: Parameters = MappingProxyType({})
 # A line is broken before a key, so room is left for one more pair.
-_WRAP_AFTER = WIDTH - 24
+_WRAP_AFTER = _WIDTH - 24
 _HEADER = """\
 # Written by `launchspec warmup record`. bf16* is a pointer aligned to 16 bytes, and "bf16* offset" one that
 # is not. i32/16 is a multiple of 16, and i32 any other integer but 1. Constants stand as they are.
@@ -35,13 +33,13 @@ _HEADER = """\
 
 
 class SpecFile:
-    """The file that a recording goes into. One that could not be edited is refused at once."""
+    """The file that a recording goes into. The constructor raises if the file cannot be edited."""
 
     def __init__(self, path: Path, name: str, document: Document | None, replace: bool) -> None:
         self.path = path
         self._name = name
         self._saved = path.read_bytes() if document else b""
-        # Where the key `groups` and its value start, if there are groups to keep.
+        # The parser's events for the key `groups` and for its value, if there are groups to keep.
         self._groups: tuple[Event, Event] | None = None
         self._taken: set[str] = set()
         if document is None:
@@ -54,7 +52,7 @@ class SpecFile:
         if replace:
             if len(read_documents(file)) > 1 or any("adapter" in group for group in groups.values()):
                 raise Rule.CANNOT_EDIT.error(
-                    f"--replace would lose what was not recorded in {path}",
+                    f"--replace would lose the parts of {path} that were not recorded",
                     document.at,
                     hint="remove the old groups yourself, or record under another name",
                 )
@@ -63,41 +61,43 @@ class SpecFile:
             raise Rule.CANNOT_EDIT.error(
                 "cannot add to groups in braces or with an anchor",
                 document.data.key_at("groups"),
-                hint="write one group after another on lines of their own",
+                hint="write each group on lines of its own, with no anchor on groups",
             )
         self._groups = document.data.events["groups"]
         self._taken = set(groups)
 
-    def add(
-        self, recorded: Iterable[Recorded], facts: Parameters = _NONE, seconds: Parameters = _NONE
-    ) -> None:
+    def add(self, recorded: Iterable[Recorded], facts: Parameters, seconds: Parameters) -> None:
         """Write a group for each recorded kernel, above the groups that are kept.
 
-        `facts` of the start go only into a new table. `seconds` has the compile times of slow kernels.
+        `facts` describe the recorded start, and only a new table gets them. `seconds` has the compile times
+        of slow kernels.
         """
         if self._groups:
-            splicer = Splicer(to_text(self._saved))
-            splicer.prepend(*self._groups, _lines(recorded, self._taken, seconds))
-            content = to_bytes(splicer.result(), like=self._saved)
+            spec = SpecText(to_text(self._saved))
+            spec.prepend(*self._groups, _group_lines(recorded, self._taken, seconds))
+            content = to_bytes(spec.apply(), like=self._saved)
         else:
-            content = encode_like(self._saved, self.alone(recorded, facts, seconds))
-        read_documents(decode(str(self.path), content))  # Raises, rather than leave a spec unreadable.
+            content = self.encode(self.alone(recorded, facts, seconds))
+        read_documents(decode(str(self.path), content))  # Raises, so that no unreadable spec is written.
         replace_file(self.path, content)
 
-    def alone(
-        self, recorded: Iterable[Recorded], facts: Parameters = _NONE, seconds: Parameters = _NONE
-    ) -> str:
-        """The text of a spec that holds only the recording."""
+    def alone(self, recorded: Iterable[Recorded], facts: Parameters, seconds: Parameters) -> str:
+        """Return the text of a new spec that has only the recording."""
         head = {"kind": "warmup", "name": self._name} | ({"recorded": dict(facts)} if facts else {})
-        lines = [*block(head, _spreads), *nested("groups", _lines(recorded, set(), seconds))]
+        lines = [*block(head, _spreads), *nested("groups", _group_lines(recorded, set(), seconds))]
         return _HEADER + "\n".join(lines)
+
+    def encode(self, text: str) -> bytes:
+        """Encode the text with the byte order mark, the encoding and the line ends of the saved file."""
+        crlf = "\r\n" in to_text(self._saved, "replace")
+        return to_bytes(text.replace("\n", "\r\n") if crlf else text, like=self._saved)
 
 
 def _spreads(value: Any, column: int) -> bool:
-    return isinstance(value, dict | list) and column + len(inline(value)) > WIDTH
+    return isinstance(value, dict | list) and column + len(inline(value)) > _WIDTH
 
 
-def _lines(recorded: Iterable[Recorded], taken: set[str], seconds: Parameters) -> list[str]:
+def _group_lines(recorded: Iterable[Recorded], taken: set[str], seconds: Parameters) -> list[str]:
     return [line for entry in recorded for line in (*_group(*entry, taken, seconds.get(entry[0], 0)), "")]
 
 
@@ -120,7 +120,7 @@ def _group(
 
 
 def factor(cases: Sequence[Parameters]) -> tuple[Parameters, list[Parameters]]:
-    """The same cases as axes that all share, and as few entries as merging into lists gives."""
+    """Compress the cases into the axes that all share, and entries in which values are merged into lists."""
     rows = [{key: {json.dumps(value): value} for key, value in case.items()} for case in cases]
     for key in dict.fromkeys(key for case in cases for key in case):
         merged: dict[str, dict[str, dict[str, Any]]] = {}

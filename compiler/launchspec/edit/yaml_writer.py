@@ -1,6 +1,6 @@
-"""Plain data as lines of YAML, which the spec reader and editors read back unchanged.
+"""Format plain data as YAML that both the spec reader and editors read back unchanged.
 
-Every new spec, and all that an edit inserts, is written here.
+Every new spec, and everything that an edit inserts, is formatted here.
 """
 
 from __future__ import annotations
@@ -21,17 +21,17 @@ from launchspec.base.yaml_reader import plain_scalar
 from launchspec.base.yaml_tree import Real
 from launchspec.pipeline.resolve.layers.ambiguous_text import is_ambiguous
 
-# Whether a value that would start in this column gets lines of its own.
+# Given a value and the column where it would start, decides whether it is written on lines of its own.
 Spreads = Callable[[Any, int], bool]
 
 _TEXT = VersionedResolver.DEFAULT_SCALAR_TAG
 _EDITORS = VersionedResolver((1, 1)), VersionedResolver((1, 2))
-# Numbers to some editors, though not to ruamel.yaml: 8000:80, 1,024, .5e3 and a lone dot.
+# Some editors read these as numbers, though ruamel.yaml does not: 8000:80, 1,024, .5e3 and a lone dot.
 _NUMERIC = re.compile(r"[\d:,]+|[-+]?\.(\d+[eE]\d+)?").fullmatch
 # YAML needs no quotes for most other symbols either, but people would wonder what they mean.
 _LOOKS_PLAIN = re.compile(r"[\w/.@+=,:;()'* -]+|\$expand|\$literal", re.ASCII).fullmatch
-_ESCAPED = re.compile(r'["\\]').search
-# What YAML holds only as an escape, or takes for the end of a line.
+_NEEDS_ESCAPES = re.compile(r'["\\]').search
+# The characters that YAML allows only as an escape, or reads as a line end.
 _UNPRINTABLE = re.compile("[^\t -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -40,21 +40,21 @@ class Inline(dict[str, Any]):
 
 
 def inline(value: Any) -> str:
-    """The value on one line, which may stand between braces or outside them."""
+    """Format the value on one line, valid both inside and outside braces."""
     return _emit(_events([value], lambda value, column: False))[0][1:-1]
 
 
 def block(value: Any, spreads: Spreads | None = None, wrap_after: int = sys.maxsize) -> list[str]:
-    """The lines of a mapping or a list, with no indentation of their own.
+    """Format a mapping or a list as unindented lines.
 
-    A mapping in braces goes on in a new line once it has passed the column `wrap_after`.
+    A mapping in braces continues on a new line once it has passed the column `wrap_after`.
     """
-    lines = _emit(_events(value, spreads or _holds_mappings, spread=True), wrap_after) if value else []
+    lines = _emit(_events(value, spreads or _has_mappings, spread=True), wrap_after) if value else []
     return [line.removeprefix("  ") for line in lines] if isinstance(value, list) else lines
 
 
 def nested(key: str, lines: Iterable[str]) -> list[str]:
-    """The lines as the value of a key."""
+    """Indent the lines under a key."""
     return [f"{inline(key)}:", *indented(lines, 2)]
 
 
@@ -63,23 +63,23 @@ def indented(lines: Iterable[str], columns: int) -> list[str]:
 
 
 def comment(text: str) -> str:
-    """A comment, given from its # on, with blanks for the characters that no comment can hold."""
+    """Replace the characters that a YAML comment cannot contain with spaces. `text` includes its #."""
     return _UNPRINTABLE.sub(" ", text).rstrip()
 
 
 def document(data: dict[str, Any], comments: Iterable[str] = ()) -> str:
-    """The text of a file that holds the comments, and then the data."""
+    """Format a whole file: the comments, and then the data."""
     return "\n".join([*map(comment, comments), *block(data), ""])
 
 
-def _holds_mappings(value: Any, column: int) -> bool:
+def _has_mappings(value: Any, column: int) -> bool:
     if isinstance(value, list):
         return any(isinstance(item, dict) for item in value)
     return isinstance(value, dict) and not isinstance(value, Inline)
 
 
 def _events(value: Any, spreads: Spreads, column: int = 0, spread: bool = False) -> Iterator[events.Event]:
-    """The value's events. `column` is that of its members, and what is not `spread` stays in one piece."""
+    """Yield the emitter's events. `column` is that of the members. Without `spread`, all is on one line."""
 
     def member(item: Any, lead: int) -> Iterator[events.Event]:
         return _events(item, spreads, column + 2, spread and spreads(item, column + lead))
@@ -102,24 +102,24 @@ def _events(value: Any, spreads: Spreads, column: int = 0, spread: bool = False)
 def _scalar(value: Any, spread: bool = False) -> events.ScalarEvent:
     if not isinstance(value, str):
         text, style = value.text if isinstance(value, Real) else json.dumps(value), None
-    elif spread and _suits_block(value):
+    elif spread and _can_be_block_scalar(value):
         text, style = value, "|"
     else:
         plain = _LOOKS_PLAIN(value) and _reads_as_text(value)
-        text, style = value, None if plain else "'" if value.isprintable() and _ESCAPED(value) else '"'
+        text, style = value, None if plain else "'" if value.isprintable() and _NEEDS_ESCAPES(value) else '"'
     return events.ScalarEvent(None, _TEXT, (True, True, True), text, style=style)
 
 
 def _reads_as_text(text: str) -> bool:
-    """Whether it is text without quotes too: to the spec reader, to YAML 1.1 and to YAML 1.2."""
+    """Tell whether the spec reader, YAML 1.1 and YAML 1.2 all read the unquoted text as a string."""
     if is_ambiguous(text):
         return False
     tags = (editor.resolve(ScalarNode, text, (True, False)) for editor in _EDITORS)
     return plain_scalar(text) is text and not _NUMERIC(text) and all(tag == _TEXT for tag in tags)
 
 
-def _suits_block(text: str) -> bool:
-    """Whether it has several lines, and no blank or character that a block would hide."""
+def _can_be_block_scalar(text: str) -> bool:
+    """Tell whether the text has several lines, and no space or character that `|` would hide."""
     lines = text.removesuffix("\n").split("\n")
     visible = all(line == line.rstrip() and not _UNPRINTABLE.search(line) for line in lines)
     return len(lines) > 1 and visible and bool(lines[0][:1].strip() and lines[-1])
@@ -128,7 +128,7 @@ def _suits_block(text: str) -> bool:
 class _Emitter(Emitter):
     """ruamel.yaml's emitter, with the layout of specs."""
 
-    # This version needs more quotes between braces, and the spec reader parses it.
+    # The spec reader parses YAML 1.1, which needs more quotes between braces.
     use_version = (1, 1)
 
     def __init__(self, stream: io.StringIO, wrap_after: int) -> None:
@@ -138,9 +138,9 @@ class _Emitter(Emitter):
         self._wrap_after = wrap_after
 
     def choose_scalar_style(self) -> Any:
-        """Double quotes, unless single ones save escapes."""
+        """Prefer double quotes, unless single quotes avoid escapes."""
         style = super().choose_scalar_style()
-        return '"' if style == "'" and not _ESCAPED(self.event.value) else style
+        return '"' if style == "'" and not _NEEDS_ESCAPES(self.event.value) else style
 
     def process_scalar(self) -> None:
         if self.simple_key_context and self.flow_level == 1 and self.column > self._wrap_after:

@@ -1,1 +1,1 @@
-"""`launchspec lock`: asks the hub and the registries, and writes the lock. Nothing else connects to them."""
+"""Look up models and images, and write the lock. No other package connects to the hub or to a registry."""

@@ -1,4 +1,4 @@
-"""A repository's commit and small files, through huggingface_hub and its login."""
+"""Fetch a model's commit and its small files from the Hugging Face hub, with the user's login."""
 
 from __future__ import annotations
 
@@ -13,67 +13,67 @@ from huggingface_hub import errors
 
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
-from launchspec.lock.answers import SECONDS, Answer
 from launchspec.pipeline.resolve.lock.entries import Entry
 from launchspec.pipeline.resolve.lock.references import Reference, as_mapping
 
-# What the checks and preflight read. A vocabulary is not among them.
-_KEPT = (
+# The files that the checks and preflight read. They need no vocabulary.
+_COPIED_FILES = (
     "config.json", "generation_config.json", "tokenizer_config.json", "chat_template.jinja",
     "chat_template.json", "additional_chat_templates/tool_use.jinja", "processor_config.json",
     "preprocessor_config.json", "params.json", "hf_quant_config.json", "quantize_config.json",
     "quant_config.json", "adapter_config.json", "modules.json", "sentence_bert_config.json",
     "[0-9]_Pooling/config.json", "[0-9]_Dense/config.json",
 )  # fmt: skip
-_OF_TOKENIZER = "tokenizer_class", "auto_map", "model_max_length", "chat_template"
-_LARGEST = 16 * 2**20
+_TOKENIZER_KEYS = "tokenizer_class", "auto_map", "model_max_length", "chat_template"
+_MAX_FILE_BYTES = 16 * 2**20
 
 
-def ask_hub(reference: Reference, commit: str | None = None) -> Answer:
-    """What the reference is now, or at `commit`."""
+def ask_hub(reference: Reference, commit: str | None, timeout: float) -> tuple[Entry, dict[str, bytes]]:
+    """Return the model's entry and the files to copy into the lock, at `commit` or else at its revision."""
     api = huggingface_hub.HfApi()
     try:
         revision = commit or reference.revision
-        info = api.model_info(reference.name, revision=revision, files_metadata=True, timeout=SECONDS)
+        info = api.model_info(reference.name, revision=revision, files_metadata=True, timeout=timeout)
         sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
         # A mirror may list the files without their sizes.
-        weights = [sizes[n] or _size(reference.name, n, info.sha) for n in _weight_files(sizes)]
-        names = sorted(n for n in sizes if sizes[n] <= _LARGEST and any(fnmatchcase(n, one) for one in _KEPT))
+        weights = [sizes[n] or _size(reference.name, n, info.sha, timeout) for n in _weight_files(sizes)]
+        small = (name for name, size in sizes.items() if size <= _MAX_FILE_BYTES)
+        names = sorted(name for name in small if any(fnmatchcase(name, glob) for glob in _COPIED_FILES))
         paths = {n: api.hf_hub_download(reference.name, n, revision=info.sha) for n in names}
-    # The client raises those of its HTTP library too, which differs between its releases.
+    # The client also raises the errors of its HTTP library, and that library differs between its releases.
     except Exception as error:
-        raise _explained(error, reference) from None
-    files = {name: _kept(name, Path(path).read_bytes()) for name, path in paths.items()}
+        raise _explain_error(error, reference) from None
+    files = {name: _trimmed(name, Path(path).read_bytes()) for name, path in paths.items()}
     size = sum(weights) if weights and all(weights) else None
-    return Answer(Entry(reference.name, reference.revision, info.sha, tuple(files), size), files)
+    return Entry(reference.name, reference.revision, info.sha, tuple(files), size), files
 
 
-def _kept(name: str, content: bytes) -> bytes:
+def _trimmed(name: str, content: bytes) -> bytes:
     if name != "tokenizer_config.json":
         return content
-    # The rest of it lists tokens, by the megabyte.
+    # The rest of this file is megabytes of tokens.
     data = as_mapping(content.decode(errors="replace"))
-    return f"{json.dumps({key: data[key] for key in _OF_TOKENIZER if key in data}, indent=2)}\n".encode()
+    return f"{json.dumps({key: data[key] for key in _TOKENIZER_KEYS if key in data}, indent=2)}\n".encode()
 
 
 def _weight_files(names: Collection[str]) -> list[str]:
-    """The files that vLLM loads. Many repositories have the weights in several formats."""
+    """List the weight files that vLLM loads. Many repositories have the weights in several formats."""
     for pattern in "model*.safetensors", "*.safetensors", "*model*.bin", "*.pt":
         if found := [name for name in names if "/" not in name and fnmatchcase(name, pattern)]:
             return found
     return []
 
 
-def _size(repository: str, name: str, commit: str | None) -> int:
-    """A file's size, or 0 where it is listed but not served."""
+def _size(repository: str, name: str, commit: str | None, timeout: float) -> int:
+    """Ask for a file's size. Return 0 if the file is listed but not served."""
     url = huggingface_hub.hf_hub_url(repository, name, revision=commit)
     try:
-        return huggingface_hub.get_hf_file_metadata(url, timeout=SECONDS).size or 0
+        return huggingface_hub.get_hf_file_metadata(url, timeout=timeout).size or 0
     except errors.HfHubHTTPError:
         return 0
 
 
-def _explained(error: Any, reference: Reference) -> SpecError:
+def _explain_error(error: Any, reference: Reference) -> SpecError:
     name, status = reference.name, getattr(getattr(error, "response", None), "status_code", None)
     login = "log in with `hf auth login`, or set HF_TOKEN"
     if isinstance(error, errors.RevisionNotFoundError):
@@ -81,16 +81,16 @@ def _explained(error: Any, reference: Reference) -> SpecError:
         message, hint = f'{name} has no revision "{reference.revision}"', "name a branch, a tag or a commit"
         return Rule.UNKNOWN_REFERENCE.error(message, at, hint=hint)
     if isinstance(error, errors.GatedRepoError):
-        hint = f"accept its terms on its page, and {login}"
-        return Rule.UNKNOWN_REFERENCE.error(
-            f"{name} is gated, and you have no access", reference.at, hint=hint
+        message, hint = (
+            f"{name} is gated, and you have no access",
+            f"accept its terms on its page, and {login}",
         )
+        return Rule.UNKNOWN_REFERENCE.error(message, reference.at, hint=hint)
     if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
         hint = f"check the name; if it is private, {login}; if it is a folder, write ./{name}"
         message = f"the hub has no {reference.role} {reference} that you may read"
-        return Rule.UNKNOWN_REFERENCE.error(
-            message, reference.at, *filter(None, [reference.revision_at]), hint=hint
-        )
+        positions = filter(None, (reference.at, reference.revision_at))
+        return Rule.UNKNOWN_REFERENCE.error(message, *positions, hint=hint)
     cause = f"status {status}" if status else type(error).__name__
     hint = "check the connection, HF_ENDPOINT and HF_HUB_OFFLINE, and try again"
     return Rule.NO_ANSWER.error(f"the hub gave no answer for {name} ({cause})", reference.at, hint=hint)

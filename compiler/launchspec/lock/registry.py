@@ -1,4 +1,4 @@
-"""An image's digest, through the ORAS library and the logins of Docker and Podman."""
+"""Fetch an image's digest from its registry, with ORAS and the user's Docker or Podman login."""
 
 from __future__ import annotations
 
@@ -13,12 +13,11 @@ from oras.auth import get_auth_backend
 from oras.container import Container
 
 from launchspec.base.rules import Rule
-from launchspec.lock.answers import SECONDS, Answer
 from launchspec.pipeline.resolve.lock.entries import Entry, Image, parse_image
 from launchspec.pipeline.resolve.lock.references import Reference
 
 # An index comes first, so that one digest serves every platform.
-_KINDS = (
+_MEDIA_TYPES = (
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.oci.image.manifest.v1+json",
@@ -27,15 +26,13 @@ _KINDS = (
 _IS_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3})(:\d+)?").fullmatch
 
 
-def ask_registry(reference: Reference) -> Answer:
+def ask_registry(reference: Reference, timeout: float) -> Entry:
     name, image = reference.name, parse_image(reference.name)
     if image is None:
         hint = "write [HOST/]NAME[:TAG], with the name in lower case"
-        raise Rule.UNKNOWN_REFERENCE.error(
-            f'"{name}" cannot be the name of an image', reference.at, hint=hint
-        )
+        raise Rule.UNKNOWN_REFERENCE.error(f'"{name}" is not a valid image name', reference.at, hint=hint)
     try:
-        response = _manifest(image)
+        response = _manifest(image, timeout)
         if response.status_code in (401, 403, 404):
             hint = f"check its name and tag; if it is private, run `docker login {image.host}`"
             message = f"{image.host} has no image {name} that you may read"
@@ -49,20 +46,20 @@ def ask_registry(reference: Reference) -> Answer:
         message = f"{image.host} gave no answer for {name} ({cause})"
         raise Rule.NO_ANSWER.error(message, reference.at, hint="check the host and the connection") from None
     full = f"{image.host}/{image.path}{'@' if ':' in image.version else ':'}{image.version}"
-    return Answer(Entry(full, "", f"sha256:{hashlib.sha256(response.content).hexdigest()}", (), None), {})
+    return Entry(full, "", f"sha256:{hashlib.sha256(response.content).hexdigest()}", (), None)
 
 
-def _manifest(image: Image) -> Any:
-    """The registry's response. The library's own request would retry a missing image for two minutes."""
+def _manifest(image: Image, timeout: float) -> Any:
+    """Request the image's manifest. ORAS's own request would retry a missing image for two minutes."""
     is_hub = image.host == "docker.io"
     address = f"{'registry-1.docker.io' if is_hub else image.host}/v2/{image.path}/manifests/{image.version}"
-    headers = {"Accept": ", ".join(_KINDS)}
+    headers = {"Accept": ", ".join(_MEDIA_TYPES)}
     with requests.Session() as session:
-        session.request = partial(session.request, timeout=SECONDS)
+        session.request = partial(session.request, timeout=timeout)
         try:
             response = session.get(f"https://{address}", headers=headers)
         except requests.exceptions.SSLError:
-            # As for Docker, only this machine's own registry may do without TLS.
+            # Like Docker, allow plain HTTP only for a registry on this machine.
             if not _IS_LOOPBACK(image.host):
                 raise
             response = session.get(f"http://{address}", headers=headers)
@@ -80,7 +77,7 @@ def _manifest(image: Image) -> Any:
 
 
 def _login_files() -> list[str]:
-    """Those besides ~/.docker/config.json, which the library reads by itself."""
+    """List the login files other than ~/.docker/config.json, which ORAS reads by itself."""
     places = (
         ("DOCKER_CONFIG", "/config.json"),
         ("REGISTRY_AUTH_FILE", ""),

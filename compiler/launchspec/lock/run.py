@@ -1,50 +1,54 @@
-"""Bring the lock in line with the specs, or check that it is."""
+"""Update the lock to match the specs, or check that it matches."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib.util
+import fnmatch
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from launchspec.base.extras import require_extra
 from launchspec.base.files import replace_files
 from launchspec.base.problems import Report, SpecError, suggest
 from launchspec.base.rules import FINDINGS, Rule
 from launchspec.base.source import Folder
-from launchspec.lock.answers import Answer
 from launchspec.pipeline.compile import resolve_and_check
 from launchspec.pipeline.resolve.context import Context
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.lock.entries import ENTRY, Entry, Lock, folder_for
 from launchspec.pipeline.resolve.lock.references import Reference, references, report_floating
 
-# By the folder of its entry: each place that names it, with the launch.
+_TIMEOUT_SECONDS = 10  # for one request
+
+# The entries that the specs need, by folder: each reference to the entry, with its launch.
 _Wanted = Mapping[str, Sequence[tuple[Reference, Launch]]]
+# An entry, and the files to copy into its folder.
+_Answer = tuple[Entry, dict[str, bytes]]
 
 
-class Change(NamedTuple):
-    """One entry, with its commit or digest before and after. None is no entry."""
+class EntryChange(NamedTuple):
+    """One entry's commit or digest, before and after. None means that there is no entry."""
 
     name: str
     old: str | None
     new: str | None
 
 
-def check_lock(specs: str, allow_commands: bool, report: Report) -> list[Change]:
-    """The entries in use. What the lock lacks is an error in the report."""
+def check_lock(specs: str, allow_commands: bool, report: Report) -> list[EntryChange]:
+    """Return the entries in use, and report an error for each that the lock lacks."""
     lock, changes = Lock(Folder(specs)), []
     for folder, uses in _wanted(specs, allow_commands).items():
         entry = lock.get(folder)
-        if entry and _is_whole(specs, folder, entry):
-            changes.append(Change(str(uses[0][0]), entry.resolved, entry.resolved))
+        if entry and _has_all_files(specs, folder, entry):
+            changes.append(EntryChange(str(uses[0][0]), entry.resolved, entry.resolved))
             continue
-        for one, launch in uses:
-            message = f"the lock {'lacks files of' if entry else 'does not have'} the {one.role} {one}"
-            problem = Rule.NOT_LOCKED.problem(message, one.at, hint="run launchspec lock")
+        lacks = "lacks files of" if entry else "does not have"
+        for reference, launch in uses:
+            message = f"the lock {lacks} the {reference.role} {reference}"
+            problem = Rule.NOT_LOCKED.problem(message, reference.at, hint="run launchspec lock")
             if str(Rule.UNKNOWN_REFERENCE) not in launch.allow:
                 report.add(problem._replace(severity="error"), launch)
     return changes
@@ -52,42 +56,40 @@ def check_lock(specs: str, allow_commands: bool, report: Report) -> list[Change]
 
 def write_lock(
     specs: str, update: Sequence[str] | None, allow_commands: bool, report: Report
-) -> list[Change]:
-    """Add what the lock lacks, and remove what nothing uses. It writes nothing if anything fails.
+) -> list[EntryChange]:
+    """Add missing entries to the lock, and remove unused ones. Write nothing if any lookup fails.
 
-    `update` names what to resolve anew; if empty, everything.
+    `update` names the models, images or launches to look up again. An empty list means all of them.
     """
     lock, wanted = Lock(Folder(specs)), _wanted(specs, allow_commands)
-    moving = set() if update is None else set(_named(update, wanted))
+    updating = set() if update is None else set(_matching_folders(update, wanted))
     old: dict[str, Entry] = {}
     for folder in sorted(lock.folders):
-        # An entry that is to go may be damaged, as after a merge.
-        with contextlib.suppress(*[SpecError] * (folder in moving or folder not in wanted)):
+        # An entry that will be replaced or removed may be damaged, such as by a merge.
+        may_be_damaged = folder in updating or folder not in wanted
+        with contextlib.suppress(SpecError) if may_be_damaged else contextlib.nullcontext():
             old |= {folder: entry} if (entry := lock.get(folder)) else {}
-    kept = {folder: old[folder] for folder in wanted if folder in old and folder not in moving}
-    asked = [folder for folder in wanted if folder not in kept or not _is_whole(specs, folder, kept[folder])]
-    answers = _answers({folder: wanted[folder] for folder in asked}, kept)
+    kept = {folder: old[folder] for folder in wanted if folder in old and folder not in updating}
+    complete = {folder for folder, entry in kept.items() if _has_all_files(specs, folder, entry)}
+    answers = _look_up({folder: uses for folder, uses in wanted.items() if folder not in complete}, kept)
+    new = {folder: old[folder] for folder in wanted if folder in old}
     contents: dict[Path, bytes] = {}
     for folder, (entry, files) in answers.items():
         if folder not in lock.folders and any(Path(specs, folder, name).exists() for name in files):
-            hint = "move it away"
-            raise Rule.FILE_IN_THE_WAY.error(f"{Path(specs, folder)} is no part of the lock", hint=hint)
-        # The entry comes last, so that a killed run leaves none that names what is not there.
-        contents |= {
-            Path(specs, folder, name): text for name, text in (files | {ENTRY: entry.encode()}).items()
-        }
+            message = f"{Path(specs, folder)} is in the way, and is not part of the lock"
+            raise Rule.FILE_IN_THE_WAY.error(message, hint="move it away")
+        contents |= {Path(specs, folder, name): content for name, content in files.items()}
+        # The entry comes last, so that a killed run leaves no entry that lists missing files.
+        contents[Path(specs, folder, ENTRY)] = entry.encode()
+        new[folder] = entry
     replace_files(contents)
-    new = {folder: old[folder] for folder in wanted if folder in old} | {
-        f: one.entry for f, one in answers.items()
-    }
     for folder, entry in old.items():
-        _remove(
-            specs, folder, {ENTRY, *entry.files} - ({ENTRY, *new[folder].files} if folder in new else set())
-        )
+        still_used = {ENTRY, *new[folder].files} if folder in new else set()
+        _remove(specs, folder, {ENTRY, *entry.files} - still_used)
     with contextlib.suppress(SpecError):
         report_floating(_launches(specs, allow_commands, uses_lock=True), report)
     return [
-        Change(
+        EntryChange(
             str(wanted[folder][0][0]) if folder in wanted else old[folder].name,
             *(entries[folder].resolved if folder in entries else None for entries in (old, new)),
         )
@@ -96,7 +98,7 @@ def write_lock(
 
 
 def _launches(specs: str, allow_commands: bool, uses_lock: bool) -> list[Launch]:
-    """The launches, if the specs are well formed. What `generate` finds in them is no reason not to lock."""
+    """Resolve the launches. Raise only for a malformed spec, since a finding is no reason not to lock."""
     context = Context(Folder(specs), Report(), allow_commands)
     context.uses_lock = uses_lock
     project = resolve_and_check(context, check_vllm=False)
@@ -108,53 +110,45 @@ def _launches(specs: str, allow_commands: bool, uses_lock: bool) -> list[Launch]
 def _wanted(specs: str, allow_commands: bool) -> _Wanted:
     wanted: dict[str, list[tuple[Reference, Launch]]] = {}
     for launch in _launches(specs, allow_commands, uses_lock=False):
-        for one in references(launch):
-            if not one.unknown:
-                wanted.setdefault(folder_for(one), []).append((one, launch))
+        for reference in references(launch):
+            if not reference.unknown:
+                wanted.setdefault(folder_for(reference), []).append((reference, launch))
     return wanted
 
 
-def _named(patterns: Sequence[str], wanted: _Wanted) -> Iterator[str]:
-    """The entries of these models, images or launches."""
-    names = {
-        folder: {
-            name for one, launch in uses for name in (one.name, one.name.rpartition(":")[0], launch.name)
-        }
-        for folder, uses in wanted.items()
-    }
+def _matching_folders(patterns: Sequence[str], wanted: _Wanted) -> Iterator[str]:
+    """Yield the entries of the models, images or launches that match. With no pattern, yield all."""
+    names: dict[str, set[str]] = {folder: set() for folder in wanted}
+    for folder, uses in wanted.items():
+        for reference, launch in uses:
+            names[folder] |= {reference.name, reference.name.rpartition(":")[0], launch.name} - {""}
     yield from () if patterns else wanted
     for pattern in patterns:
-        found = [
-            folder for folder in wanted if any(fnmatchcase(name, pattern) for name in names[folder] - {""})
-        ]
+        found = [folder for folder in wanted if fnmatch.filter(names[folder], pattern)]
         if not found:
-            hint = suggest(pattern, set().union(*names.values()) - {""})
+            hint = suggest(pattern, set().union(*names.values()))
             raise Rule.UNKNOWN_NAME.error(f'the specs have no model, image or launch "{pattern}"', hint=hint)
         yield from found
 
 
-def _is_whole(specs: str, folder: str, entry: Entry) -> bool:
+def _has_all_files(specs: str, folder: str, entry: Entry) -> bool:
     return all(Path(specs, folder, name).is_file() for name in entry.files)
 
 
-def _answers(wanted: _Wanted, kept: Mapping[str, Entry]) -> dict[str, Answer]:
-    """An answer for each entry, but for those that their launches allow to be unknown."""
+def _look_up(wanted: _Wanted, kept: Mapping[str, Entry]) -> dict[str, _Answer]:
+    """Ask the hub and the registries for these entries. Omit one that its launches allow to be unknown."""
     if not wanted:
         return {}
-    if not all(map(importlib.util.find_spec, ("huggingface_hub", "oras"))):
-        hint = "install it with: pip install 'launchspec[lock]'"
-        raise Rule.MISSING_DEPENDENCY.error("lock needs huggingface_hub and oras", hint=hint)
+    require_extra("lock", "huggingface_hub", "oras")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from launchspec.lock.hub import ask_hub
     from launchspec.lock.registry import ask_registry
 
-    def ask(folder: str) -> Answer:
-        one = wanted[folder][0][0]
-        return (
-            ask_registry(one)
-            if one.role == "image"
-            else ask_hub(one, kept[folder].resolved if folder in kept else None)
-        )
+    def ask(folder: str) -> _Answer:
+        reference = wanted[folder][0][0]
+        if reference.role == "image":
+            return ask_registry(reference, _TIMEOUT_SECONDS), {}
+        return ask_hub(reference, kept[folder].resolved if folder in kept else None, _TIMEOUT_SECONDS)
 
     report, answers, pool = Report(), {}, ThreadPoolExecutor(8)
     try:
@@ -162,13 +156,13 @@ def _answers(wanted: _Wanted, kept: Mapping[str, Entry]) -> dict[str, Answer]:
             try:
                 answers[folder] = future.result()
             except SpecError as error:
-                first = wanted[folder][0][0]
-                for one, launch in wanted[folder]:
-                    places = {first.at: one.at, first.revision_at: one.revision_at or one.at}
-                    problem = error.problems[0]
-                    report.add(
-                        problem._replace(positions=tuple(places[at] for at in problem.positions)), launch
-                    )
+                # The error points at the first reference. Repeat it at each of the others.
+                first, problem = wanted[folder][0][0], error.problems[0]
+                for reference, launch in wanted[folder]:
+                    revision_at = reference.revision_at or reference.at
+                    places = {first.at: reference.at, first.revision_at: revision_at}
+                    positions = tuple(places[at] for at in problem.positions)
+                    report.add(problem._replace(positions=positions), launch)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     report.raise_if_errors()

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from launchspec.base.encoding import to_bytes, to_text
 from launchspec.base.files import locked, replace_file
 from launchspec.base.problems import Position, Report, SourceFile, option_at
 from launchspec.base.rules import Rule
-from launchspec.base.source import Folder, decode
+from launchspec.base.source import Folder
 from launchspec.edit.kernel_spec import read_spec, write_spec
 from launchspec.edit.kernel_update import update_spec
 from launchspec.pipeline.load.documents import Document, has_specs, load_documents
@@ -80,7 +79,7 @@ def record_choices(
         path.parent.mkdir(parents=True, exist_ok=True)
         with locked(path.parent):  # recordings on several GPUs take turns
             if path.exists():
-                replace_file(path, updated_kernel_spec(path, path.read_bytes(), name, choice, replace))
+                replace_file(path, update_spec(str(path), path.read_bytes(), name, choice, replace))
             else:
                 read_spec(SourceFile(str(path), new_spec), name)  # raises if the spec is invalid
                 replace_file(path, new_spec.encode())
@@ -90,12 +89,6 @@ def record_choices(
 def new_kernel_spec(name: str, choice: KernelChoice, command: str) -> str:
     """Return the text of a kernel set that has only this choice, with a comment that names `command`."""
     return write_spec(name, [choice], [f"Written by `launchspec {command}`, which keeps your comments."])
-
-
-def updated_kernel_spec(path: Path, content: bytes, name: str, choice: KernelChoice, replace: bool) -> bytes:
-    """Return a spec file's content with the choice added to the set `name`, in the same encoding."""
-    text = update_spec(decode(str(path), content), name, choice, replace, saved=to_text(content))
-    return to_bytes(text, like=content)
 
 
 def find_kernel_set(specs: str, model: str, set_name: str | None) -> tuple[str, Path]:

@@ -11,11 +11,12 @@ from launchspec.base.files import locked, replace_files
 from launchspec.base.problems import Report, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder, decode
-from launchspec.edit.splice import NotEditable, SpecText, encode_like
+from launchspec.edit.kernel_update import update_spec
+from launchspec.edit.splice import NotEditable, SpecText
 from launchspec.pipeline.load.documents import Document, load_documents
 from launchspec.pipeline.resolve.kinds.kernel_model import KernelChoice
 from launchspec.pipeline.resolve.launch.model import Launch
-from launchspec.record.kernels import find_kernel_set, new_kernel_spec, updated_kernel_spec
+from launchspec.record.kernels import find_kernel_set, new_kernel_spec
 from launchspec.record.warmup import open_warmup_spec
 
 
@@ -44,13 +45,13 @@ class SpecDraft(Folder):
 
     def put(self, choice: KernelChoice | None, table: str) -> None:
         """Replace the draft's recording with these kernel choices and this text of the warmup spec."""
-        self.changed = {self.table.path: encode_like(self._saved[self.table.path] or b"", table)}
+        self.changed = {self.table.path: self.table.encode(table)}
         if choice:
             name, path = self._launch.name, self._kernels_path
             if (saved := self._saved[path]) is None:
                 self.changed[path] = new_kernel_spec(name, choice, "record").encode()
             else:
-                self.changed[path] = updated_kernel_spec(path, saved, name, choice, replace=True)
+                self.changed[path] = update_spec(str(path), saved, name, choice, replace=True)
         self._name_in_launch(choice)
 
     def _name_in_launch(self, choice: KernelChoice | None) -> None:
@@ -76,7 +77,7 @@ class SpecDraft(Folder):
         text = SpecText(to_text(content), data.at.line)
         try:
             for key, value in values.items():
-                text.put((*place, key), value)
+                text.put({(*place, key): value})
         except (LookupError, NotEditable):
             hint = "write out the aliases and merges (* and <<) in its kernels, warmup and cache"
             raise Rule.CANNOT_EDIT.error(

@@ -1,4 +1,4 @@
-"""The edits that move a project to another vLLM release. Each is tried in memory, and kept only if proved."""
+"""Plan the edits that move a project to another vLLM release. Each is kept only if it proves safe."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from launchspec.catalog.images import with_release
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import Replacement, replacement_in
 from launchspec.edit import renames
+from launchspec.edit.renames import SettingPath
 from launchspec.edit.splice import NotEditable
 from launchspec.pipeline.check.vllm.image_release import images_of
 from launchspec.pipeline.compile import resolve_project
@@ -21,24 +22,25 @@ from launchspec.pipeline.load.documents import is_yaml
 from launchspec.pipeline.resolve.launch.evaluate import choose
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
+from launchspec.pipeline.resolve.project import Project
 from launchspec.upgrade.review import has_own_catalog, review
 
 Launches = Mapping[str, Launch]
-_Meaning = dict[renames.Path, str]
+_Values = dict[SettingPath, str]
 _NOT_PLAIN = "it comes from a file, from JSON text or from a value that cannot be edited"
 
 
 class Rename(NamedTuple):
-    """One rename or change of release, made or left to the user."""
+    """One rename or change of release, either made or left to the user."""
 
     old: str
     new: str
-    # Why it is left to the user. Empty where it is made.
+    # Why it is left to the user. Empty if it is made.
     withheld: str = ""
 
 
 class _EditedFolder(Folder):
-    """The specs, with some files' content replaced."""
+    """The specs folder, with the content of some files replaced in memory."""
 
     def __init__(self, root: str | Path, changed: Mapping[str, bytes]) -> None:
         super().__init__(root)
@@ -50,15 +52,18 @@ class _EditedFolder(Folder):
 
 
 class Upgrade:
-    """The move of a specs folder to another release. `plan` works out its edits and writes nothing."""
+    """The move of a specs folder to another release. `plan` computes the edits and writes nothing."""
 
     def __init__(self, specs: str, target: Catalog, allow_commands: bool) -> None:
         self._specs = specs
         self._target = target
         self._allow_commands = allow_commands
-        # New content by path from the specs folder.
+        # The new content of each edited file, by its path from the specs folder.
         self.changed: dict[str, bytes] = {}
-        self.before = self.after = self._resolve({})
+        project = self._resolve({})
+        self.warmup_tables = project.warmup
+        self.before: Launches = project.launches
+        self.after = self.before
         self.renames: list[Rename] = []
 
     def plan(self) -> None:
@@ -74,35 +79,33 @@ class Upgrade:
         self._set_release()
         self._move_images()
 
-    def _resolve(self, changed: Mapping[str, bytes]) -> Launches:
-        return resolve_project(
-            _EditedFolder(self._specs, changed), self._allow_commands, check_vllm=False
-        ).launches
+    def _resolve(self, changed: Mapping[str, bytes]) -> Project:
+        return resolve_project(_EditedFolder(self._specs, changed), self._allow_commands, check_vllm=False)
 
     def _try_edit(self, edit: Callable[[str], str]) -> tuple[dict[str, bytes], Launches]:
+        """Apply an edit to every spec in memory. Return the changed files, and the launches that result."""
         changed = dict(self.changed)
         for path in filter(is_yaml, Folder(self._specs).files()):
             content = changed.get(path) or Path(self._specs, path).read_bytes()
             if (edited := to_bytes(edit(to_text(content)), like=content)) != content:
                 changed[path] = edited
         try:
-            return changed, self._resolve(changed)
+            return changed, self._resolve(changed).launches
         except SpecError as error:
             raise NotEditable(f"it would cause an error: {error.problems[0].message}") from None
 
     def _rename(self, old: str, new: str, replacement: Replacement) -> None:
         changed, launches = self._try_edit(lambda text: renames.rename(text, old, new, replacement.opposite))
-        source, goal = renames.path_of(old), renames.path_of(new)
+        from_path, to_path = renames.path_of(old), renames.path_of(new)
         for name, launch in self.after.items():
-            for was, now in zip(_meanings(launch), _meanings(launches[name]), strict=True):
-                moved = {path: was.pop(path) for path in list(was) if path[: len(source)] == source}
+            for was, now in zip(_values_by_state(launch), _values_by_state(launches[name]), strict=True):
+                moved = {path: was.pop(path) for path in list(was) if path[: len(from_path)] == from_path}
                 if moved:
-                    _check_movable(launch, was, source, goal)
-                    _check_targets(launch, launches[name], source, goal, replacement.opposite)
+                    _check_movable(launch, was, from_path, to_path)
+                    _check_targets(launch, launches[name], from_path, to_path, replacement.opposite)
                 for path, text in moved.items():
-                    was[goal + path[len(source) :]] = (
-                        renames.OPPOSITE.get(text, "") if replacement.opposite else text
-                    )
+                    expected = renames.OPPOSITE.get(text, "") if replacement.opposite else text
+                    was[to_path + path[len(from_path) :]] = expected
                 if was != now:
                     raise NotEditable(_NOT_PLAIN)
         for change in review(launches.values(), self._target):
@@ -128,79 +131,79 @@ class Upgrade:
 
     def _move_images(self) -> None:
         release, before = self._target.release, self.after
-        withheld = "a digest pins it, or its tag is not written with its name"
-        if not _images_behind(before, release):
+        withheld = "a digest pins it, or its tag is written apart from its name"
+        if not _outdated_images(before, release):
             return
         try:
-            changed, launches = self._try_edit(lambda text: renames._set_image_tags(text, release))
+            changed, launches = self._try_edit(lambda text: renames.set_image_tags(text, release))
             for name, launch in before.items():
                 if has_own_catalog(launch) and _images(launch) != _images(launches[name]):
-                    raise NotEditable(f"{name} has it too, and stays on its own catalog")
+                    raise NotEditable(f"{name} uses it too, and stays on its own catalog")
                 if (vllm := launch.vllm) and not has_own_catalog(launch) and vllm.release != release:
                     raise NotEditable(f"{name} is left on {vllm.release}")
             self.changed, self.after = changed, launches
         except NotEditable as error:
             withheld = str(error)
-        left = _images_behind(self.after, release)
-        for old in sorted(_images_behind(before, release)):
+        left = _outdated_images(self.after, release)
+        for old in sorted(_outdated_images(before, release)):
             new = with_release(old.partition("@")[0], release)
             self.renames.append(Rename(old, new if new != old else f"v{release}", withheld * (old in left)))
 
 
 def _images(launch: Launch) -> dict[str, str]:
-    """The release of each official image that the launch can have."""
+    """Map each official image that the launch can use to its release."""
     setting = launch.container.get("image")
     return {image.text: release for image, release in images_of(setting)} if setting else {}
 
 
-def _images_behind(launches: Launches, release: str) -> set[str]:
+def _outdated_images(launches: Launches, release: str) -> set[str]:
     stock = (launch for launch in launches.values() if not has_own_catalog(launch))
     return {image for launch in stock for image, tagged in _images(launch).items() if tagged != release}
 
 
 def _check_targets(
-    was: Launch, now: Launch, source: renames.Path, goal: renames.Path, opposite: bool
+    was: Launch, now: Launch, from_path: SettingPath, to_path: SettingPath, opposite: bool
 ) -> None:
-    """Refuse a rename after which a target would omit the setting, or hand it on, otherwise than before."""
+    """Refuse a rename if a target's `omit` or `map` would handle the new name differently."""
 
-    def treatment(target: Target, path: renames.Path) -> tuple[bool, list[str]]:
+    def handling(target: Target, path: SettingPath) -> tuple[bool, list[str]]:
         mapped = [name for name, flag in mapped_flags(target).items() if ("serve", flag) == path[:2]]
         return Omissions(target).has(*path[:2]), mapped
 
     for old, new in zip(was.targets, now.targets, strict=True):
-        omitted, mapped = treatment(old, source)
-        if (omitted, mapped) != treatment(new, goal):
-            raise NotEditable(f"omit or map of the {old.name} target would treat the new name otherwise")
+        omitted, mapped = handling(old, from_path)
+        if (omitted, mapped) != handling(new, to_path):
+            raise NotEditable(f"omit or map of the {old.name} target would treat the new name differently")
         if mapped and opposite:
-            raise NotEditable(f"the {old.name} target maps it to {mapped[0]}, whose sense would turn")
+            raise NotEditable(f"the {old.name} target maps it to {mapped[0]}, whose meaning would flip")
 
 
-def _check_movable(launch: Launch, others: _Meaning, source: renames.Path, goal: renames.Path) -> None:
+def _check_movable(launch: Launch, others: _Values, from_path: SettingPath, to_path: SettingPath) -> None:
     if has_own_catalog(launch):
         raise NotEditable(f"{launch.stem} sets it too, and stays on its own catalog")
-    if any(path[: len(goal)] == goal for path in others):
-        raise NotEditable(f"{launch.stem} sets both")
+    if any(path[: len(to_path)] == to_path for path in others):
+        raise NotEditable(f"{launch.stem} sets both names")
     omitted = any("serve" in target.options.get("omit", ()) for target in launch.targets)
-    if source[0] != goal[0] and (omitted or not launch.serve):
+    if from_path[0] != to_path[0] and (omitted or not launch.serve):
         raise NotEditable(f"the launcher of {launch.stem} may not pass serve arguments on")
 
 
-def _meanings(launch: Launch) -> Iterator[_Meaning]:
-    """Every value by its path: with the default switches, and with each switch changed in turn."""
+def _values_by_state(launch: Launch) -> Iterator[_Values]:
+    """Yield all values by path: first with the default switches, then with each switch changed in turn."""
     defaults = {name: switch.default for name, switch in launch.switches.items()}
     states = [defaults]
     for name, switch in launch.switches.items():
         states += (defaults | {name: text} for text in ("", *(switch.guard.choices or ["on"])))
     for state in states:
-        meaning: _Meaning = {}
+        values: _Values = {}
         for section in "vars", "env", "serve", "container":
             for key, setting in getattr(launch, section).items():
                 if (case := choose(setting, state)) and case.value:
-                    meaning.update(_leaves((section, key), case.value.data))
-        yield meaning
+                    values.update(_leaves((section, key), case.value.data))
+        yield values
 
 
-def _leaves(path: renames.Path, data: Any) -> Iterator[tuple[renames.Path, str]]:
+def _leaves(path: SettingPath, data: Any) -> Iterator[tuple[SettingPath, str]]:
     if isinstance(data, dict):
         for key, item in data.items():
             yield from _leaves((*path, key), item)

@@ -1,4 +1,4 @@
-"""What another vLLM release would change for each launch."""
+"""Find the problems and the new defaults that another vLLM release would bring to each launch."""
 
 from __future__ import annotations
 
@@ -22,16 +22,16 @@ class NewDefault(NamedTuple):
     """A default that differs between two releases."""
 
     name: str
-    # None: not set, so that vLLM decides at start.
+    # None means that vLLM chooses the value at start.
     old: Any
     new: Any
 
 
-class Change(NamedTuple):
-    """What another release does to one launch."""
+class LaunchReview(NamedTuple):
+    """The effect of another release on one launch."""
 
     launch: str
-    # None where the launch names no release: its defaults then cannot be compared.
+    # The launch's current release. None if it names none, so that defaults cannot be compared.
     release: str | None
     problems: tuple[Problem, ...]
     new_defaults: tuple[NewDefault, ...]
@@ -50,15 +50,15 @@ def review(
     *,
     with_images: bool = False,
     tables: Mapping[str, Table] | None = None,
-) -> list[Change]:
-    """The change for each launch, but for those with a catalog file: their fork's next release is unknown.
+) -> list[LaunchReview]:
+    """Review each launch against the target. Skip one with a catalog file, since it runs a fork.
 
-    Images count only `with_images`, since before the edits each still has its old tag. `tables` are
+    Images are checked only `with_images`, since before the edits each still has its old tag. `tables` are
     the project's warmup tables.
     """
     kept = [launch for launch in launches if not has_own_catalog(launch)]
     # Named by their stems, so that a problem says which node has it.
-    moved = [replace(launch, name=launch.stem, node=None, vllm=_moved(launch, target)) for launch in kept]
+    moved = [replace(launch, name=launch.stem, node=None, vllm=_vllm_on(launch, target)) for launch in kept]
     if not with_images:
         moved = [replace(launch, container=_without_image(launch.container)) for launch in moved]
     report = Report()
@@ -71,28 +71,30 @@ def review(
         for name in problem.launches:
             problems[name].append(alone)
     checkers = Checkers()
-    return [_change(launch, target, problems[launch.stem], checkers) for launch in kept]
+    return [_review_launch(launch, target, problems[launch.stem], checkers) for launch in kept]
 
 
 def _without_image(container: Mapping[str, Setting]) -> Mapping[str, Setting]:
     return {key: setting for key, setting in container.items() if key != "image"}
 
 
-def _moved(launch: Launch, target: Catalog) -> Vllm:
+def _vllm_on(launch: Launch, target: Catalog) -> Vllm:
     extras = (launch.vllm.extra_env, launch.vllm.extra_flags) if launch.vllm else ((), ())
     return Vllm(target.release, target, *extras, launch.at)
 
 
-def _change(launch: Launch, target: Catalog, problems: list[Problem], checkers: Checkers) -> Change:
+def _review_launch(
+    launch: Launch, target: Catalog, problems: list[Problem], checkers: Checkers
+) -> LaunchReview:
     old = launch.vllm
-    faults = [finding.fault for finding in checkers.of(_moved(launch, target)).findings(launch)]
+    faults = [finding.fault for finding in checkers.of(_vllm_on(launch, target)).findings(launch)]
     settings = {full_name(key, target): setting for key, setting in launch.serve.items()} | dict(launch.env)
     defaults = _new_defaults(old.catalog, target) if old else ()
-    return Change(
+    return LaunchReview(
         launch.stem,
         old.release if old else None,
         tuple(problems),
-        tuple(default for default in defaults if _relies_on(settings, target, default.name)),
+        tuple(default for default in defaults if _uses_default(settings, target, default.name)),
         frozenset(fault.name for fault in faults if fault.kind == "name"),
         frozenset(fault.name for fault in faults if fault.kind == "value"),
     )
@@ -104,15 +106,15 @@ def _new_defaults(old: Catalog, new: Catalog) -> tuple[NewDefault, ...]:
         before, after = getattr(old, section), getattr(new, section)
         for name in sorted(before.keys() & after.keys()):
             was, now = before[name].get("default"), after[name].get("default")
-            # A default that is worked out at start may well come out the same.
+            # A default that is computed at start may give the same value in both releases.
             if was != now and not before[name].get("computed") and not after[name].get("computed"):
                 yield NewDefault(name, was, now)
 
     return (*changed("flags"), *changed("keys"), *changed("variables"))
 
 
-def _relies_on(settings: Mapping[str, Setting], catalog: Catalog, name: str) -> bool:
-    """Whether a launch with these settings can start without giving `name`."""
+def _uses_default(settings: Mapping[str, Setting], catalog: Catalog, name: str) -> bool:
+    """Tell whether a launch with these settings can start without setting `name`."""
     flag, *inside = name.split(".")
     setting = settings.get(flag)
     if setting is None:
@@ -120,10 +122,10 @@ def _relies_on(settings: Mapping[str, Setting], catalog: Catalog, name: str) -> 
         return not inside or "null" not in catalog.flags[flag]["types"]
     if all(case.when for case in setting.cases):
         return True
-    return any(not case.value or not _holds(case.value.data, inside) for case in setting.cases)
+    return any(not case.value or not _has_path(case.value.data, inside) for case in setting.cases)
 
 
-def _holds(data: Any, inside: list[str]) -> bool:
+def _has_path(data: Any, inside: list[str]) -> bool:
     return not inside or (
-        isinstance(data, dict) and inside[0] in data and _holds(data[inside[0]], inside[1:])
+        isinstance(data, dict) and inside[0] in data and _has_path(data[inside[0]], inside[1:])
     )
