@@ -77,11 +77,11 @@ class SpecFile:
             spec.prepend(*self._groups, _group_lines(recorded, self._taken, seconds))
             content = to_bytes(spec.apply(), like=self._saved)
         else:
-            content = self.encode(self.alone(recorded, facts, seconds))
+            content = self.encode(self.as_new_spec(recorded, facts, seconds))
         read_documents(decode(str(self.path), content))  # Raises, so that no unreadable spec is written.
         replace_file(self.path, content)
 
-    def alone(self, recorded: Iterable[Recorded], facts: Parameters, seconds: Parameters) -> str:
+    def as_new_spec(self, recorded: Iterable[Recorded], facts: Parameters, seconds: Parameters) -> str:
         """Return the text of a new spec that has only the recording."""
         head = {"kind": "warmup", "name": self._name} | ({"recorded": dict(facts)} if facts else {})
         lines = [*block(head, _spreads), *nested("groups", _group_lines(recorded, set(), seconds))]

@@ -8,7 +8,6 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,15 +49,6 @@ class NewSpec(NamedTuple):
     base: str = ""
 
 
-@dataclass
-class Plan:
-    """The specs that an import would write, the sources that it refuses, and its warnings."""
-
-    specs: list[NewSpec] = field(default_factory=list)
-    refused: dict[str, list[Problem]] = field(default_factory=dict)
-    warnings: list[Problem] = field(default_factory=list)
-
-
 def name_for(path: str) -> str:
     """Return the file's name without its suffixes, or its folder's name if the file's is generic."""
     folder, base = os.path.split(os.path.abspath(path))
@@ -87,17 +77,19 @@ def _safe_name(text: str) -> str:
 
 
 class Planner:
-    """Builds the plan for one specs folder, and writes nothing."""
+    """Collects the specs that an import would write, the sources that it refuses, and its warnings."""
 
-    def __init__(self, folder: str, allow_commands: bool = False) -> None:
-        self.plan = Plan()
+    def __init__(self, folder: str, allow_commands: bool) -> None:
+        self.specs: list[NewSpec] = []
+        self.refused: dict[str, list[Problem]] = {}
+        self.warnings: list[Problem] = []
         self._existing = ExistingSpecs(folder)
         self._allow_commands = allow_commands
         self._secrets = SecretFilter()
         self._claimed: dict[str, str] = {}
 
     def refuse(self, source: str, error: SpecError) -> None:
-        self.plan.refused.setdefault(source, []).extend(self._secrets.hide_in(error.problems))
+        self.refused.setdefault(source, []).extend(self._secrets.hide_in(error.problems))
 
     def _claim(self, name: str, kind: str, source: str) -> None:
         """Reserve a name, unless another input, an existing file or an existing spec has it."""
@@ -119,7 +111,7 @@ class Planner:
     def add_kernels(self, source: str, name: str) -> None:
         self._claim(name, "kernels", source)
         text = import_kernels(Path(source), name)
-        self.plan.specs.append(NewSpec("kernels", name, text, source, "kernel choices"))
+        self.specs.append(NewSpec("kernels", name, text, source, "kernel choices"))
 
     def add_launches(self, files: Sequence[tuple[SourceFile, str]], dialect: str | None) -> None:
         """Plan the specs for these files, each given with the name for its spec."""
@@ -128,26 +120,25 @@ class Planner:
             try:
                 if isinstance(drafts, SpecError):
                     raise drafts
-                drafts = list(drafts)
-                built = [self._spec_or_fallback(drafts, index) for index in range(len(drafts))]
-                for spec, _ in built:
+                built = list(map(self._spec_or_fallback, drafts))
+                for _, spec, _ in built:
                     self._claim(spec.name, spec.kind, file.name)
             except SpecError as error:
                 self.refuse(file.name, error)
                 continue
-            for draft, (spec, warnings) in zip(drafts, built, strict=True):
+            for draft, spec, warnings in built:
                 accepted.append((draft, spec))
-                self.plan.warnings += self._secrets.hide_in(warnings)
+                self.warnings += self._secrets.hide_in(warnings)
         layers, launches = self._share_settings(accepted) if accepted else ([], {})
         for layer in layers:
-            self.plan.specs.append(NewSpec(layer.kind, layer.name, format_spec(layer)[0], base=layer.base))
+            self.specs.append(NewSpec(layer.kind, layer.name, format_spec(layer)[0], base=layer.base))
         drafts_of: dict[str, list[Draft]] = {}
         for draft, _ in accepted:
             drafts_of.setdefault(launches[draft.name].name, []).append(draft)
         for first, *others in drafts_of.values():
             spec, sources = launches[first.name], ", ".join(draft.at.file.name for draft in (first, *others))
             described = sources, first.kind, "" if first.is_overlay else first.target, spec.base
-            self.plan.specs.append(NewSpec(spec.kind, spec.name, format_spec(spec)[0], *described))
+            self.specs.append(NewSpec(spec.kind, spec.name, format_spec(spec)[0], *described))
 
     def _share_settings(self, accepted: Sequence[tuple[Draft, Spec]]) -> tuple[list[Spec], dict[str, Spec]]:
         """Return new bases and overlays, and each launch's spec. If the proof fails, retry sharing less."""
@@ -182,16 +173,15 @@ class Planner:
                 found.setdefault(draft.name, []).extend(filter(None, [specs[key]]))
         return found
 
-    def _spec_or_fallback(self, drafts: list[Draft], index: int) -> tuple[Spec, list[Problem]]:
-        """Build the spec of one draft. If that fails, replace the draft in the list by its fallback."""
+    def _spec_or_fallback(self, draft: Draft) -> tuple[Draft, Spec, list[Problem]]:
+        """Build the draft's spec or, if that fails, its fallback's. Also return the draft that was used."""
         try:
-            return self._best_spec(drafts[index])
+            return draft, *self._best_spec(draft)
         except SpecError as error:
-            if (fallback := drafts[index].fallback) is None:
+            if draft.fallback is None:
                 raise
-            drafts[index] = fallback
-            warn_of_unread_arguments(fallback, error)
-            return self._best_spec(fallback)
+            warn_of_unread_arguments(draft.fallback, error)
+            return draft.fallback, *self._best_spec(draft.fallback)
 
     def _best_spec(self, draft: Draft) -> tuple[Spec, list[Problem]]:
         """Return the most structured spec that still reproduces the draft exactly, and its warnings."""
@@ -244,9 +234,7 @@ class Planner:
             faults = [problem._replace(severity="warning") for problem in error.problems]
         spec.unchecked = True
         message = f"{spec.name} fails the checks for the project's vLLM, so its spec turns them off"
-        note = Rule.IMPORT_NOTE.problem(
-            message, hint="fix it and remove vllm: null, or name its release there"
-        )
+        note = Rule.IMPORT_NOTE.problem(message, hint="fix it, or replace vllm: null with its own release")
         return [*faults, note, *compile_and_prove([spec], [draft], self._existing, self._allow_commands)]
 
     def _free_name(self, wanted: str) -> str:

@@ -14,7 +14,7 @@ from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.source import MAX_FILE_BYTES, decode, read_file
 from launchspec.importer.kernels import is_kernel_choices
-from launchspec.importer.plan import NewSpec, Plan, Planner, names_for
+from launchspec.importer.plan import NewSpec, Planner, names_for
 
 
 class Imported(NamedTuple):
@@ -56,7 +56,7 @@ def import_files(
     return Imported(by_path, list(plan.refused), [*plan.warnings, *refusals], withheld=False)
 
 
-def _plan(sources: list[str], specs: str, given: str | None, dialect: str | None, commands: bool) -> Plan:
+def _plan(sources: list[str], specs: str, given: str | None, dialect: str | None, commands: bool) -> Planner:
     if given is not None and len(sources) > 1:
         raise Rule.USAGE.error("--name needs a single file", hint="leave it out, or import each file alone")
     planner, names, files = Planner(specs, commands), names_for(sources), []
@@ -80,4 +80,4 @@ def _plan(sources: list[str], specs: str, given: str | None, dialect: str | None
         except SpecError as error:
             planner.refuse(source, error)
     planner.add_launches(files, dialect)
-    return planner.plan
+    return planner

@@ -60,10 +60,10 @@ class _SpecBuilder:
         self.spec = Spec(kind, draft.name, draft.at, ordered=frozenset(ordered))
         if not draft.is_overlay:
             options = map_texts(draft.options, self._scalar)
-            self.spec.lines |= target_lines(draft.target, options, draft.at, draft.places)
-            self.key_by_line = {
-                at.line: key for key, (_, at, *_) in self.spec.lines.items() if at != draft.at
-            }
+            for key, line in target_lines(draft.target, options, draft.at, draft.places):
+                self.spec.lines[key] = line
+                if line.at != draft.at:
+                    self.key_by_line[line.at.line] = key
         self.never_empty = never_empty(draft)
         self.switches: dict[str, dict[str, Any]] = {}
         for name, (variable, at) in find_switches(draft).items():
@@ -81,12 +81,8 @@ class _SpecBuilder:
 
     def add(self, key: Key, item: Item) -> None:
         data, at = item
-        match data:
-            case (Variable(name, _, False),) if (
-                isinstance(data, tuple)
-                and name in self.switches.keys() - self.never_empty
-                and key[0] != "container"
-            ):
+        match data if isinstance(data, tuple) and key[0] != "container" else ():
+            case (Variable(name, _, False),) if name in self.switches and name not in self.never_empty:
                 self._note_line(at, ("switches", name))
                 # A switch that is off would unset an `env` key, but the input leaves that key empty.
                 if key[0] != "env":
@@ -185,9 +181,7 @@ class _SpecBuilder:
         if piece.default is None or (piece.name in self.switches and not piece.or_empty):
             return f"${{{piece.name}{':?' if piece.or_empty or piece.name in self.never_empty else ''}}}"
         default = piece.default.parts if isinstance(piece.default, NestedDefault) else (piece.default,)
-        return (
-            f"${{{piece.name}{':' if piece.or_empty else ''}-{''.join(map(self._expand_syntax, default))}}}"
-        )
+        return str(piece._replace(default="".join(map(self._expand_syntax, default))))
 
 
 def _typed(text: str, booleans: bool = False) -> Any:

@@ -50,11 +50,7 @@ _HINT_REWRITES = (
     (r"as a key of serve", "as an argument of its own"),
 )
 # The only rules that apply to one branch's arguments, since they hold whatever the other branches add.
-_SINGLE_SETTING_RULES = NAME_RULES | {
-    str(Rule.REFUSED_VALUE),
-    str(Rule.OUT_OF_RANGE),
-    str(Rule.UNKNOWN_PARSER),
-}
+_BRANCH_RULES = NAME_RULES | {str(Rule.REFUSED_VALUE), str(Rule.OUT_OF_RANGE), str(Rule.UNKNOWN_PARSER)}
 
 
 class LintOptions(NamedTuple):
@@ -87,9 +83,8 @@ def check_file(search: Search, options: LintOptions, report: Report) -> list[Che
         except SpecError as error:
             search.give_up(error.problems[0].message, start.at)
         else:
-            checked.append(
-                CheckedStart(start, release, launch, layer, list(_findings(launch, layer, release)))
-            )
+            findings = list(_findings(launch, layer, release))
+            checked.append(CheckedStart(start, release, launch, layer, findings))
     seen = set()
     for start, release, _, _, findings in checked:
         for problem, _ in findings:
@@ -137,7 +132,7 @@ def _findings(launch: Launch, layer: StartLayer, release: Release) -> Iterator[t
     project = Project(folder, {launch.stem: launch}, {}, {}, {}, {}, {}, ())
     run_checks(Subject(project, [launch], (), abilities_of), found)
     for problem in (*layer.problems, *found.problems):
-        if problem.rule in (_SINGLE_SETTING_RULES if start.conditional else FINDINGS) - launch.allow:
+        if problem.rule in (_BRANCH_RULES if start.conditional else FINDINGS) - launch.allow:
             spot = next(filter(None, map(layer.spots.get, problem.positions)), None)
             problem = problem._replace(positions=problem.positions or (start.at,))
             if kept := adjust_severity(_with_lint_hint(problem), spot, start, release):
@@ -155,5 +150,6 @@ class _LintedFolder(Folder):
     """The linted file's folder. Relative volumes resolve from it, as from generated/launch for a spec."""
 
     def read(self, path: str) -> SourceFile:
+        # Undo the prefix that the check adds. Both paths go below enough dummy folders for every "..".
         deep = "/_" * path.count("/") + "/_/_"
         return super().read(posixpath.relpath(f"{deep}/{path}", f"{deep}/{LAUNCH_FILES}"))

@@ -113,15 +113,9 @@ def _why_value_may_work(spot: Spot | None, start: FoundStart, release: Release) 
     if faults and not release.is_exact and any(not _faults(spot, other) for other in built_in().catalogs()):
         return _release_hint(release)
     # vLLM's parser leaves some JSON keys to the engine, which may have more choices in a custom image.
-    in_custom_json = bool(
-        spot and len(spot.path) > 2 and start.image and not is_official(start.image.by_default)
-    )
-    may_have_more_choices = not release.is_stock or start.guessed or in_custom_json
-    return (
-        _FORK
-        if may_have_more_choices and any(_has_choices(fault, release.catalog) for fault in faults)
-        else ""
-    )
+    custom_image = start.image and not is_official(start.image.by_default)
+    may_be_fork = not release.is_stock or start.guessed or (custom_image and spot and len(spot.path) > 2)
+    return _FORK if may_be_fork and any(_has_choices(fault, release.catalog) for fault in faults) else ""
 
 
 def _is_plain_word(spot: Spot | None) -> bool:

@@ -89,7 +89,7 @@ class _CheckedFile:
         return self.with_content(content).problems
 
 
-def _files_to_lint(paths: Sequence[str], known_kinds: bool = False) -> list[str]:
+def _files_to_lint(paths: Sequence[str], known_kinds: bool) -> list[str]:
     """List the named files, and the files of a known kind in the named folders.
 
     With `known_kinds`, skip a named file of an unknown kind too. A missing path is an error.

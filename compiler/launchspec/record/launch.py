@@ -203,7 +203,9 @@ class _Recorder:
         choice = choice_from_events(timed, launch.name, launch.at, self._warnings) if timed else None
         events = [event for observed in starts for event in observed.kernels if not event.get("timed")]
         learned = learn_cases(events, self._warnings, thorough=True)
-        self._draft.put(choice, self._draft.table.alone(learned, facts, slow_compiles(starts[0].kernels)))
+        self._draft.put(
+            choice, self._draft.table.as_new_spec(learned, facts, slow_compiles(starts[0].kernels))
+        )
         return len(choice.kernels) if choice else 0, sum(len(part.cases) for part in learned)
 
     def _recording_text(self) -> str:

@@ -51,7 +51,7 @@ def record_warmup(
     events = [event for event in warmup_events(command, {}, pins) if not (chosen_only and event.get("timed"))]
     learned = learn_cases(events, warnings, guesses)
     facts, seconds = machine_facts(events), slow_compiles(events)
-    with rescuing(name, spec.alone(learned, facts, seconds), warnings):
+    with rescuing(name, spec.as_new_spec(learned, facts, seconds), warnings):
         spec, table = open_warmup_spec(specs, name, replace)
         new = _new_cases(None if replace else table, learned)
         if new:
