@@ -1,4 +1,4 @@
-"""What a capture through transformers costs over plain generation, with the same model in one process.
+"""The cost of a capture through transformers over plain generation, with the same model in one process.
 
 The capture's side has everything but loading the model: hooks, checks, the journal, the NPZ and the
 statistics. The sides take turns, on one thread, and times are process CPU time.
