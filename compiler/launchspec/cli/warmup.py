@@ -18,7 +18,7 @@ from launchspec.record.warmup import record_warmup, verify_warmup
 from launchspec.record.warmup_tables import generated_tables, plan_warmup, unmatched_note, warm_tables
 from launchspec_runtime.warmup.learning import MAX_GUESSES
 from launchspec_runtime.warmup.model import Model
-from launchspec_runtime.warmup.table import Group, Parameters, tables_from_environment
+from launchspec_runtime.warmup.table import Parameters, WarmupGroup, tables_from_environment
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +71,7 @@ def _plan(args: argparse.Namespace) -> int:
     return 0
 
 
-def _entries(table: str, group: Group) -> list[Parameters]:
+def _entries(table: str, group: WarmupGroup) -> list[Parameters]:
     target = {"kernel": group.kernel} if group.kernel else {"adapter": group.adapter}
     return [
         {
@@ -85,7 +85,7 @@ def _entries(table: str, group: Group) -> list[Parameters]:
     ]
 
 
-def _print_cases(group: Group) -> None:
+def _print_cases(group: WarmupGroup) -> None:
     rows = [
         [f"{key}={_format_value(value)}" for key, value in case.parameters.items()] for case in group.cases
     ]

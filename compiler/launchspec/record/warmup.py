@@ -21,7 +21,7 @@ from launchspec_runtime.warmup.job_order import SLOW_SECONDS
 from launchspec_runtime.warmup.late_compiles import CompileSummary, summarize_compiles
 from launchspec_runtime.warmup.learning import MAX_GUESSES, Learned, identity, learn, widened
 from launchspec_runtime.warmup.observer import WARM_FIRST
-from launchspec_runtime.warmup.table import Table
+from launchspec_runtime.warmup.table import WarmupTable
 
 
 class AddedCases(NamedTuple):
@@ -96,7 +96,7 @@ def slow_compiles(events: list[Event]) -> dict[str, int]:
     return {kernel: seconds for seconds, kernel in slow if seconds >= SLOW_SECONDS}
 
 
-def open_warmup_spec(specs: str, name: str, replace: bool) -> tuple[SpecFile, Table | None]:
+def open_warmup_spec(specs: str, name: str, replace: bool) -> tuple[SpecFile, WarmupTable | None]:
     """Open the file of the table `name` for editing, and return it with the table, if that exists."""
     check_name("warmup", name, option_at("--table", name))
     for other, (document, table) in (specified_tables(specs) if has_specs(Folder(specs)) else {}).items():
@@ -109,7 +109,7 @@ def open_warmup_spec(specs: str, name: str, replace: bool) -> tuple[SpecFile, Ta
     return SpecFile(Path(specs, "warmup", f"{name}.yaml"), name, None, replace), None
 
 
-def _new_cases(table: Table | None, learned: list[Learned]) -> list[Learned]:
+def _new_cases(table: WarmupTable | None, learned: list[Learned]) -> list[Learned]:
     groups = table.unconditional() if table else []
     known = {(group.kernel, identity(case.parameters)) for group in groups for case in group.cases}
     parts = (

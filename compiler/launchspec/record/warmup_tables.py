@@ -23,14 +23,21 @@ from launchspec.pipeline.validate.schema import kinds
 from launchspec_runtime.warmup import offline
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.policy import Policy
-from launchspec_runtime.warmup.runner import Outcome, Warmup
-from launchspec_runtime.warmup.table import Group, NoDeviceError, Table, WarmupError, parse_table, read_table
+from launchspec_runtime.warmup.runner import Warmup, WarmupOutcome
+from launchspec_runtime.warmup.table import (
+    NoDeviceError,
+    WarmupError,
+    WarmupGroup,
+    WarmupTable,
+    parse_table,
+    read_table,
+)
 
 
 class WarmupPlan(NamedTuple):
     """The groups of cases that warmup would compile."""
 
-    groups: list[tuple[str, Group]]  # each with its table's name
+    groups: list[tuple[str, WarmupGroup]]  # each with its table's name
     note: str  # about backends that no rule matches
 
 
@@ -47,7 +54,7 @@ def plan_warmup(specs: str, names: Sequence[str] = (), backends: Sequence[str] =
     return WarmupPlan(groups, unmatched_note(backends, tables))
 
 
-def specified_tables(specs: str) -> dict[str, tuple[Document, Table]]:
+def specified_tables(specs: str) -> dict[str, tuple[Document, WarmupTable]]:
     """Compile the specs' warmup tables. Skip launches, which may name a table that is not recorded yet."""
     report = Report()
     # A document of no known kind may be a misspelt table, so validation must see it.
@@ -65,7 +72,7 @@ def specified_tables(specs: str) -> dict[str, tuple[Document, Table]]:
     return tables
 
 
-def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
+def generated_tables(words: Sequence[str], out: str) -> dict[str, WarmupTable]:
     """Read tables given by name under `out` or by path, and return them by absolute path."""
     folder = Path(out, "warmup")
     tables = {}
@@ -86,7 +93,7 @@ def generated_tables(words: Sequence[str], out: str) -> dict[str, Table]:
     return tables
 
 
-def unmatched_note(backends: Sequence[str], tables: Sequence[Table]) -> str:
+def unmatched_note(backends: Sequence[str], tables: Sequence[WarmupTable]) -> str:
     """Return a note if no backend rule matches any of the backends, or else ""."""
     known = {backend for table in tables for rule in table.rules for backend in rule.backends}
     if not backends or not known or known.intersection(backends):
@@ -95,13 +102,13 @@ def unmatched_note(backends: Sequence[str], tables: Sequence[Table]) -> str:
 
 
 def warm_tables(
-    tables: Sequence[Table],
+    tables: Sequence[WarmupTable],
     model: Model,
     *,
     device: str | None = None,
     cache: str | None = None,
     jobs: int | None = None,
-) -> Outcome:
+) -> WarmupOutcome:
     """Compile the cases that `model` needs, for a `device` class or else for this machine's GPU.
 
     The cache and device settings stay in effect for this process.

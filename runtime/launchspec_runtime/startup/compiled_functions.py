@@ -7,7 +7,7 @@ from typing import Any
 
 from launchspec_runtime.startup import recorded
 from launchspec_runtime.warmup.names import find
-from launchspec_runtime.warmup.table import Table
+from launchspec_runtime.warmup.table import WarmupTable
 
 
 def _gather_logprobs(worker: Any) -> None:
@@ -24,7 +24,7 @@ def _gather_logprobs(worker: Any) -> None:
 CALLERS: dict[str, Callable[[Any], None]] = {"batched_count_greater_than": _gather_logprobs}
 
 
-def warm(worker: Any, tables: Iterable[Table]) -> None:
+def warm(worker: Any, tables: Iterable[WarmupTable]) -> None:
     names = {name for facts in recorded.of_tables(tables) for name in facts.get("torch-compiled", ())}
     for name in sorted(names & CALLERS.keys()):
         CALLERS[name](worker)

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from launchspec_runtime.import_hooks import when_imported
-from launchspec_runtime.warmup.table import Table, WarmupError, read_table, tables_from_environment
+from launchspec_runtime.warmup.table import WarmupError, WarmupTable, read_table, tables_from_environment
 
 log = logging.getLogger("launchspec")
 
@@ -30,7 +30,7 @@ def of_launch() -> list[Mapping[str, Any]]:
     return of_tables(tables)
 
 
-def of_tables(tables: Iterable[Table]) -> list[Mapping[str, Any]]:
+def of_tables(tables: Iterable[WarmupTable]) -> list[Mapping[str, Any]]:
     """Return the `recorded` section of each table that was recorded with the installed vLLM."""
     sections = (table.recorded for table in tables)
     return [facts for facts in sections if "vllm" in facts and facts["vllm"] == version_of("vllm")]
@@ -77,7 +77,7 @@ def watch_moe(on_lookup: Callable[[str, str], None]) -> None:
     when_imported("vllm.model_executor.layers.fused_moe.fused_moe", wrap)
 
 
-def warn_of_differences(tables: Iterable[Table]) -> None:
+def warn_of_differences(tables: Iterable[WarmupTable]) -> None:
     """Warn now about a different GPU, and about a different MoE config when vLLM looks it up."""
     for table in tables:
         expected, actual = table.recorded.get("card"), card()
@@ -88,7 +88,7 @@ def warn_of_differences(tables: Iterable[Table]) -> None:
             watch_moe(functools.partial(_compare_moe, table, set()))
 
 
-def _compare_moe(table: Table, warned: set[str], shape: str, config: str) -> None:
+def _compare_moe(table: WarmupTable, warned: set[str], shape: str, config: str) -> None:
     known = table.recorded["moe"]
     if known.get(shape) != config and shape not in warned:
         warned.add(shape)

@@ -20,7 +20,7 @@ from launchspec_runtime.warmup.table import WarmupError
 
 if TYPE_CHECKING:
     from launchspec_runtime.warmup.policy import Started
-    from launchspec_runtime.warmup.runner import Outcome
+    from launchspec_runtime.warmup.runner import WarmupOutcome
 
 __all__ = ["Model", "WarmupError", "run", "start"]
 
@@ -46,6 +46,6 @@ def run(
     model: Model | None = None,
     processes: int | None = None,
     strict: bool | None = None,
-) -> Outcome:
+) -> WarmupOutcome:
     """Call `start`, and wait until warmup has finished."""
     return start(*tables, model=model, processes=processes, strict=strict).finish()

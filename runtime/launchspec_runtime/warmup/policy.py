@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from launchspec_runtime.startup import recorded
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.pool import MAX_PROCESSES, summary, usable_cores
-from launchspec_runtime.warmup.runner import Outcome, Warmup
-from launchspec_runtime.warmup.table import Group, Table, WarmupError, read_table
+from launchspec_runtime.warmup.runner import Warmup, WarmupOutcome
+from launchspec_runtime.warmup.table import WarmupError, WarmupGroup, WarmupTable, read_table
 
 log = logging.getLogger("launchspec")
 
@@ -57,7 +57,7 @@ class Policy:
             log.debug("launchspec: warmup failed", exc_info=True)
             self.fail(str(error) if isinstance(error, WarmupError) else summary(error))
 
-    def read(self, paths: Iterable[str | os.PathLike[str]]) -> list[Table]:
+    def read(self, paths: Iterable[str | os.PathLike[str]]) -> list[WarmupTable]:
         tables = []
         for path in paths:
             with self.catching_failures():
@@ -65,7 +65,7 @@ class Policy:
         recorded.warn_of_differences(tables)
         return tables
 
-    def start(self, groups: Sequence[Group], model: Model) -> Started:
+    def start(self, groups: Sequence[WarmupGroup], model: Model) -> Started:
         with self.catching_failures():
             return Started(self, Warmup(groups, model, self.processes, self._start, workers=self._workers))
         return Started(self, None)
@@ -76,12 +76,12 @@ class Started:
 
     def __init__(self, policy: Policy, warmup: Warmup | None) -> None:
         self._policy, self._warmup = policy, warmup
-        self._outcome = Outcome(0, 0, 0, 0.0, ())
+        self._outcome = WarmupOutcome(0, 0, 0, 0.0, ())
 
     def blocks_early_launches(self) -> bool:
         return self._warmup is None or self._warmup.blocks_early_launches()
 
-    def finish(self) -> Outcome:
+    def finish(self) -> WarmupOutcome:
         """Wait for the compiles and load them. A second call only repeats the outcome."""
         warmup, self._warmup = self._warmup, None
         if warmup is not None:

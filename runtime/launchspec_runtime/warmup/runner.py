@@ -16,10 +16,10 @@ from launchspec_runtime.warmup.job_order import JobPlan
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.names import find_kernel, release_of
 from launchspec_runtime.warmup.pool import summary
-from launchspec_runtime.warmup.table import Group, NoDeviceError, Parameters, WarmupCase, WarmupError
+from launchspec_runtime.warmup.table import NoDeviceError, Parameters, WarmupCase, WarmupError, WarmupGroup
 
 
-class Failure(NamedTuple):
+class WarmupFailure(NamedTuple):
     """One error, with the cases of a group that failed with it."""
 
     group: str
@@ -31,12 +31,12 @@ class Failure(NamedTuple):
         return f"{count} case{'s' * (count != 1)} of {self.group} failed: {self.message}"
 
 
-class Outcome(NamedTuple):
+class WarmupOutcome(NamedTuple):
     cases: int  # that were warmed
     compiled: int  # distinct kernels that had to be compiled
     cached: int  # and those that Triton already had
     seconds: float
-    failures: tuple[Failure, ...]
+    failures: tuple[WarmupFailure, ...]
 
     def __str__(self) -> str:
         return (
@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 
 
 class _CaseState:
-    def __init__(self, group: Group, case: WarmupCase) -> None:
+    def __init__(self, group: WarmupGroup, case: WarmupCase) -> None:
         self.group, self.case = group, case
         self.jobs: list[int] = []
         self.error: str | None = None
@@ -65,7 +65,13 @@ class Warmup:
     """One warmup, which compiles in the background until `finish` waits for it."""
 
     def __init__(
-        self, groups: Sequence[Group], model: Model, processes: int, start: float = 0.0, *, workers: int = 1
+        self,
+        groups: Sequence[WarmupGroup],
+        model: Model,
+        processes: int,
+        start: float = 0.0,
+        *,
+        workers: int = 1,
     ) -> None:
         self._began = time.perf_counter()
         self._model = model
@@ -142,7 +148,7 @@ class Warmup:
     def blocks_early_launches(self) -> bool:
         return self._batch is None or self._batch.blocks_early_launches()
 
-    def finish(self) -> Outcome:
+    def finish(self) -> WarmupOutcome:
         # Time that the caller spent after compiling had finished, such as loading a model, is not counted.
         idle = self._batch.idle_seconds() if self._batch else time.perf_counter() - self._planned
         with progress.replaying():
@@ -158,13 +164,13 @@ class Warmup:
         for item in self._items:
             if item.error and not item.case.guessed:
                 failed.setdefault((item.group.name, item.error), []).append(item.case.parameters)
-        return Outcome(
+        return WarmupOutcome(
             cases=sum(item.error is None for item in self._items),
             compiled=sum(not result.cached and not result.error for result in results),
             cached=sum(result.cached and not result.error for result in results),
             seconds=time.perf_counter() - self._began - idle,
             failures=tuple(
-                Failure(group, message, tuple(cases)) for (group, message), cases in failed.items()
+                WarmupFailure(group, message, tuple(cases)) for (group, message), cases in failed.items()
             ),
         )
 

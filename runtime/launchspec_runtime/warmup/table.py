@@ -38,7 +38,7 @@ class WarmupCase(NamedTuple):
     guessed: bool = False
 
 
-class Group(NamedTuple):
+class WarmupGroup(NamedTuple):
     name: str
     cases: tuple[WarmupCase, ...]
     # Exactly one is set: the runtime function that launches a case, or a Triton kernel's `module:name`.
@@ -52,18 +52,18 @@ class BackendRule(NamedTuple):
     groups: tuple[str, ...]
 
 
-class Table(NamedTuple):
+class WarmupTable(NamedTuple):
     name: str
-    groups: tuple[Group, ...]
+    groups: tuple[WarmupGroup, ...]
     rules: tuple[BackendRule, ...]
     recorded: Parameters  # facts about the start in which it was recorded
 
-    def unconditional(self) -> list[Group]:
+    def unconditional(self) -> list[WarmupGroup]:
         """Return the groups that no rule names, which run for every backend."""
         ruled = {name for rule in self.rules for name in rule.groups}
         return [group for group in self.groups if group.name not in ruled]
 
-    def conditional(self, backends: Collection[str]) -> list[Group]:
+    def conditional(self, backends: Collection[str]) -> list[WarmupGroup]:
         """Return the groups of the first rule that matches any of these attention backends."""
         by_name = {group.name: group for group in self.groups}
         for rule in self.rules:
@@ -71,10 +71,10 @@ class Table(NamedTuple):
                 return [by_name[name] for name in rule.groups]
         return []
 
-    def select(self, backends: Collection[str]) -> list[Group]:
+    def select(self, backends: Collection[str]) -> list[WarmupGroup]:
         return self.unconditional() + self.conditional(backends)
 
-    def select_or_all(self, backends: Collection[str]) -> list[Group]:
+    def select_or_all(self, backends: Collection[str]) -> list[WarmupGroup]:
         """Return the groups for these backends, or all groups if no backend is given."""
         return self.select(backends) if backends else list(self.groups)
 
@@ -83,7 +83,7 @@ def tables_from_environment() -> list[str]:
     return [path for path in os.environ.get("LAUNCHSPEC_WARMUP", "").split(":") if path]
 
 
-def read_table(path: str | os.PathLike[str]) -> Table:
+def read_table(path: str | os.PathLike[str]) -> WarmupTable:
     try:
         with open(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -94,7 +94,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     return parse_table(content, str(path))
 
 
-def parse_table(content: bytes, origin: str) -> Table:
+def parse_table(content: bytes, origin: str) -> WarmupTable:
     try:
         data = json.loads(content)
         version = _field(data, "format", int)
@@ -110,14 +110,14 @@ def parse_table(content: bytes, origin: str) -> Table:
         unknown = {name for rule in rules for name in rule.groups} - {group.name for group in groups}
         if unknown:
             raise ValueError(f'a rule runs "{min(unknown)}", which is no group')
-        return Table(_field(data, "name", str), groups, rules, _recorded(data))
+        return WarmupTable(_field(data, "name", str), groups, rules, _recorded(data))
     except (ValueError, RecursionError) as error:
         raise WarmupError(
             f"{origin} is not a warmup table ({error}); `launchspec generate` writes one from a spec"
         ) from None
 
 
-def _group(data: Parameters) -> Group:
+def _group(data: Parameters) -> WarmupGroup:
     shared = _field(data, "shared", dict)
 
     def cases(key: str, guessed: bool) -> Iterator[WarmupCase]:
@@ -126,7 +126,7 @@ def _group(data: Parameters) -> Group:
     kind = "kernel" if "kernel" in data else "adapter"
     listed = (*cases("cases", False), *cases("guesses", True))
     seconds = _field(data, "seconds", int) if "seconds" in data else 0
-    return Group(_field(data, "name", str), listed, seconds=seconds, **{kind: _field(data, kind, str)})
+    return WarmupGroup(_field(data, "name", str), listed, seconds=seconds, **{kind: _field(data, kind, str)})
 
 
 def _recorded(data: Parameters) -> Parameters:
