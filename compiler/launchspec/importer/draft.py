@@ -1,4 +1,4 @@
-"""What one input says, in terms common to every kind of input and before any spec is shaped from it."""
+"""The draft: one input's settings in a form common to all formats, before a spec is made from it."""
 
 from __future__ import annotations
 
@@ -20,30 +20,28 @@ Key = tuple[str, str]
 
 @dataclass
 class Draft:
-    """One launch or overlay as its input has it."""
+    """One launch or overlay, as read from its input."""
 
     name: str
-    # What the input was taken for, in words.
+    # The input's format, as shown to users.
     kind: str
     at: Position
     target: str
     options: dict[str, Any] = field(default_factory=dict)
-    # Of `vars`, `env` and `container`.
+    # The settings of `vars`, `env` and `container`.
     items: dict[Key, Item] = field(default_factory=dict)
-    # What stands for `vllm serve`, where that is something else, such as its full path.
-    program: list[Text] = field(default_factory=list)
-    # What follows `vllm serve`.
+    # The arguments after `vllm serve`.
     words: list[Word] = field(default_factory=list)
     # By switch: its `choices`, or its `pattern` and `hint`.
     guards: dict[Variable, Item] = field(default_factory=dict)
     doc: list[str] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
-    # Lines whose value lives on under another key, as a recipe's default does in its flag.
+    # Input lines whose value went to another key, as a recipe's default goes to its flag.
     moved: dict[int, Key] = field(default_factory=dict)
     # A Compose override file only amends a service, so it becomes an overlay.
     is_overlay: bool = False
     warnings: list[Problem] = field(default_factory=list)
-    # Texts that stop the start where a variable of theirs is missing, though no setting may hold them.
+    # Texts that stop the start if one of their variables is missing, even if no setting holds them.
     needs: list[Item] = field(default_factory=list)
     # The files of variables that it sources. What they set is among its items.
     sourced: list[SourceFile] = field(default_factory=list)
@@ -51,14 +49,14 @@ class Draft:
     places: dict[tuple[str, ...], Position] = field(default_factory=dict)
     # The Kubernetes objects that the generated manifest must equal.
     objects: list[dict[str, Any]] = field(default_factory=list)
-    # What to import where this cannot be proven.
+    # The draft to import if this one cannot be proven.
     fallback: Draft | None = None
 
     def warn(self, message: str, *positions: Position, hint: str = "", rule: Rule = Rule.IMPORT_NOTE) -> None:
         self.warnings.append(rule.problem(message, *positions, hint=hint))
 
     def resolve_bare_names(self) -> None:
-        """Make a variable of each bare NAME, which hands on the caller's value as docker-env's ${NAME}."""
+        """Turn each bare NAME into a variable that passes on the caller's value."""
         by_name = abilities_of(self.target).variables == "own-name"
         for key, (data, at) in self.items.items():
             if data == passed_through(key[1]):
@@ -80,7 +78,10 @@ class Draft:
 
 
 def value_at_start(text: Text | None, environment: Mapping[str, str]) -> str | None:
-    """The text's value in this environment, or None if unassigned. A missing variable is a KeyError."""
+    """Return the text's value in this environment, or None if unassigned.
+
+    Raise KeyError if a required variable is missing.
+    """
     if text is None:
         return None
     value = ""

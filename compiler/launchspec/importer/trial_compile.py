@@ -17,6 +17,7 @@ from launchspec.importer.spec_file import Spec, format_spec
 from launchspec.pipeline.compile import compile_project
 from launchspec.pipeline.load.documents import Document, has_specs, load_documents
 from launchspec.pipeline.resolve.lock.entries import FOLDER
+from launchspec.scan.detect import find_starts
 
 
 class ExistingSpecs:
@@ -118,7 +119,7 @@ def _reread(draft: Draft, path: str, text: str) -> Draft | None:
     """Read a generated file back as an input. Return None for a target with shell logic."""
     file = SourceFile(path, text)
     if draft.target in ("serve", "compose"):
-        return read_yaml(file, draft.name)[0]
+        return read_yaml(find_starts(file), draft.name)[0]
     dialect = next((dialect for dialect, target in TARGETS.items() if target == draft.target), "bash")
     if dialect == "bash":
         return None

@@ -14,8 +14,10 @@ from launchspec.base.problems import Position, Problem, Report, SourceFile, Spec
 from launchspec.base.source import decode, read_file
 from launchspec.lint.checks import CheckedStart, LintOptions, assemble, check_file
 from launchspec.lint.fixes import NameFix, apply_renames, find_renames
-from launchspec.scan.detect import MAY_HOLD_VLLM, find_starts, finder_by_name
-from launchspec.scan.model import FoundStart, Search
+from launchspec.scan.command import MAY_HOLD_VLLM
+from launchspec.scan.detect import find_starts, format_of
+from launchspec.scan.formats import script
+from launchspec.scan.model import Clues, FoundStart, Search
 
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".tox", ".terraform", "node_modules", "site-packages"})
 
@@ -117,7 +119,7 @@ def _is_of_known_kind(path: str) -> bool:
     # Models and data sets have megabytes of JSON, and few manifests are written in it.
     if path.endswith(".json"):
         return '"apiVersion"' in _head(path)
-    return bool(finder_by_name(path) or finder_by_name(path, _head(path)))
+    return bool(format_of(Clues.of_path(path))) or script.matches(Clues(text=_head(path)))
 
 
 def _head(path: str) -> str:
@@ -131,7 +133,7 @@ def _search(path: str, is_config: bool = False) -> Search:
     try:
         return find_starts(read_file(path), is_config)
     except SpecError as error:
-        search = Search(SourceFile(path, ""))
+        search = find_starts(SourceFile(path, ""))
         search.give_up_on(error)
         return search
 

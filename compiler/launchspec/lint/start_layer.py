@@ -1,4 +1,4 @@
-"""A start as a layer of edits whose positions are in the user's file."""
+"""Turn a found start into a layer of edits, whose positions are in the user's file."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from launchspec.base.value_text import from_parts
 from launchspec.base.yaml_tree import map_leaves
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import release_order
+from launchspec.lint.arguments import FlagUse, read_flags, with_placeholder_gaps
 from launchspec.pipeline.resolve.layers.edits import Edit, Path
 from launchspec.scan.arguments import parse_json, read_arguments
-from launchspec.scan.flag_groups import Group, read_groups, unfilled
 from launchspec.scan.model import FoundStart
 from launchspec.shell.scope import Text
 from launchspec.shell.traced import GAP, UNKNOWN, Traced
@@ -24,17 +24,17 @@ from launchspec.shell.words import Word, map_texts
 
 _LATE = Late((UNKNOWN,))
 _OUTSIDE_STRINGS = re.compile(rf'"(?:[^"\\]|\\.)*+"|([\w.-]*{GAP}[\w.{GAP}-]*)')
-_KEYS = ("api-key", "VLLM_API_KEY")
+_API_KEYS = ("api-key", "VLLM_API_KEY")
 _FALSE_IS_READ_FROM = (0, 28, 0)
 
 
 class Spot(NamedTuple):
-    """A flag, a JSON key or a variable, where the file names it."""
+    """The place where the file names a flag, a JSON key or a variable."""
 
     path: Path  # the section, the key, and the keys inside it
     written: Traced  # its last name, as the file spells it
     data: Any  # of the whole flag or variable
-    group: Group | None = None  # where it is a flag's own name
+    group: FlagUse | None = None  # set for a flag, but not for a JSON key inside it
 
     @property
     def name(self) -> str:
@@ -45,23 +45,23 @@ class StartLayer:
     """The edits of one start, with the spot that each of their positions belongs to."""
 
     def __init__(self, start: FoundStart, catalog: Catalog, read: Collection[str]) -> None:
-        """`read` names the variables that the file reads itself."""
+        """Build the edits. `read` names the variables that the file reads itself."""
         self.start = start
         self.edits: list[Edit] = []
         self.spots: dict[Position, Spot] = {}
-        self.arguments = read_groups(start, catalog)
-        self.problems: list[Problem] = [*self.arguments.problems, *_ignored(start, catalog)]
+        self.arguments = read_flags(start, catalog)
+        self.problems: list[Problem] = [*self.arguments.problems, *_false_key_problems(start, catalog)]
         self._add_arguments()
         for name, (written, value) in start.env.items():
-            # Such a one is the launcher's, whatever it is called.
+            # A variable that the file reads itself is the launcher's, unless vLLM reads it too.
             if name not in read or catalog.variable(name):
-                value = unfilled(value, start)
-                text = _data(value.parts, name) if value.text or name in _KEYS else _LATE
+                value = with_placeholder_gaps(value, start)
+                text = _data(value.parts, name) if value.text or name in _API_KEYS else _LATE
                 self._set(Spot(("env", name), written, text), written.at, value.at)
         for key, (data, at) in start.container.items():
             self.edits.append(Edit(("container", key), "set", map_texts(data, _data), at, at))
         if start.container and start.image:
-            # The release is settled already, and may be another than the tag's.
+            # Drop the tag, since the release is already chosen and may differ from it.
             image, at = re.sub(r"(vllm-openai[\w-]*)[:@].*", r"\1", start.image.by_default), start.image.at
             self.edits.append(Edit(("container", "image"), "set", image, at, at))
 
@@ -69,7 +69,7 @@ class StartLayer:
         model, groups, is_incomplete, _ = self.arguments
         if model:
             self._set(Spot(("serve", "model"), model, _data(model.parts)), model.at, model.at)
-        by_flag: dict[str, list[Group]] = {}
+        by_flag: dict[str, list[FlagUse]] = {}
         for group in groups:
             flag = group.flag
             name = flag.negates or flag.name if flag else group.name.text.replace("_", "-")
@@ -86,7 +86,7 @@ class StartLayer:
             # The checks already take this flag to mean that there are arguments which they cannot see.
             self.edits.append(Edit(("serve", "config"), "set", _LATE, self.start.at, self.start.at))
 
-    def _add_flag(self, uses: Sequence[Group]) -> None:
+    def _add_flag(self, uses: Sequence[FlagUse]) -> None:
         last, flag = uses[-1], uses[-1].flag
         assert flag
         words = [Word((text,), last.word.at) for use in uses for text in _spelled(use)]
@@ -129,8 +129,8 @@ class StartLayer:
                 self._add_keys(spot, value, [text[match.end() :], *texts] if text and match else texts)
 
 
-def _spelled(group: Group) -> list[str]:
-    """A use's words, with the flag's full name. A gap in JSON becomes a string, so that the rest is read."""
+def _spelled(group: FlagUse) -> list[str]:
+    """Return a use's words with the flag's full name. A gap in JSON becomes a string, so that it parses."""
     assert group.flag
     head, texts = f"--{group.flag.name}{group.dotted_keys}", [value.text for value in group.values]
     if len(texts) != 1:
@@ -144,13 +144,15 @@ def _spelled(group: Group) -> list[str]:
 
 
 def _data(text: Text, key: str = "") -> str | Late:
-    """A text as a launch holds it. An empty default is no value to judge, unless it is an API key's."""
+    """Convert text to a launch's value. An empty default counts as unknown, except for an API key."""
     parts: list[Part] = []
     for part in text:
         if not isinstance(part, Variable):
             parts.append(str(part))
         else:
-            parts.append(part if part.default or (key in _KEYS and part.or_empty) else Variable(part.name))
+            parts.append(
+                part if part.default or (key in _API_KEYS and part.or_empty) else Variable(part.name)
+            )
     return from_parts(tuple(parts))
 
 
@@ -160,11 +162,12 @@ def _keys_in(data: Any) -> Iterator[str]:
         yield from _keys_in(inner)
 
 
-def _ignored(start: FoundStart, catalog: Catalog) -> Iterator[Problem]:
+def _false_key_problems(start: FoundStart, catalog: Catalog) -> Iterator[Problem]:
+    """Report each key of a --config file that is false, where vLLM ignores that."""
     for key in start.ignored if not start.wrapped else ():
         flag = catalog.flag(key.text)
         if flag is None:
-            message = f'vLLM {catalog.release} has no flag "{key.text}", and passes over a key that is false'
+            message = f'vLLM {catalog.release} has no flag "{key.text}", and ignores a key that is false'
             yield Rule.UNKNOWN_FLAG.problem(message, key.at, warning=True)
         elif flag.style == "negatable" and release_order(catalog.release) < _FALSE_IS_READ_FROM:
             message = f"vLLM {catalog.release} ignores {key.text}: false, and keeps its default"

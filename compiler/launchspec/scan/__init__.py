@@ -1,1 +1,1 @@
-"""Find each start of vLLM in a file that a team already has. Nothing is run."""
+"""Find the vLLM starts in users' existing files, for `lint` and `import`. Nothing is run."""

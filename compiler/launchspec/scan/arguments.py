@@ -1,32 +1,107 @@
-"""The words after `vllm serve` as settings, grouped the way vLLM's parser groups them."""
+"""Group the arguments of `vllm serve` by flag as vLLM's parser does, and turn them into settings."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from launchspec.base.late_text import Variable
-from launchspec.base.problems import Position
+from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_reader import MAX_DEPTH, plain_scalar
-from launchspec.catalog.model import Flag
+from launchspec.catalog.model import Catalog, Flag
 from launchspec.catalog.store import load_catalog, releases
-from launchspec.shell.scope import Text, join_text, known_text, spell_text
+from launchspec.shell.scope import join_text, known_text, spell_text
+from launchspec.shell.traced import GAP, Traced, with_gaps
 from launchspec.shell.words import Item, Word
 
-_FLAG = re.compile(r"(--?)([A-Za-z][\w-]*)((?:\.[^=.\s]+)*)(=|\Z)")
+STRAY_HINT = "a flag starts with two plain dashes, and nothing may follow a \\ at a line's end"
+
+# The dashes, the name, the dotted keys, and the = before a value. -O3 needs none.
+_FLAG = re.compile(r"(--?)((?<!--)O(?=[^=\s])|[A-Za-z][\w-]*)((?:\.[^=.\s]+)*)(=|\Z|(?<=^-O))")
 _TYPESET = re.compile(r"[\xa0\u202f]--|^-[\w.-]+[\xa0\u202f]|^(-[\w.-]+=)?[\u2018\u201c]")
-# A flag with a typeset dash, or the blank after a \, which a list would take for one more item.
+# A flag with a typeset dash, or the blank after a \. A list would take either for one more item.
 _STRAY = re.compile(r"[\u2013\u2014]-?[a-z]|[ \t]+\Z")
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)([kmgtKMGT])")
+
+W = TypeVar("W", Word, Traced)
+
+
+class FlagWords(NamedTuple, Generic[W]):
+    """One flag of a command line, with the words up to the next."""
+
+    word: W
+    head: re.Match[str]  # of `_FLAG`, in the word
+    flag: Flag | None  # None for an unknown name
+    values: Sequence[W]  # not one that is attached with =
+    extra: Sequence[W]  # the words after its values
+    problem: Problem | None  # why vLLM refuses it
+
+    @property
+    def has_attached_value(self) -> bool:
+        return bool(self.head[4]) or self.head.end() < len(self.head.string)
+
+
+def is_flag(text: str) -> bool:
+    return bool(_FLAG.match(text))
+
+
+def group_by_flag(
+    words: Sequence[W], texts: Sequence[str], find: Callable[[str], Flag | None]
+) -> tuple[Sequence[W], list[FlagWords[W]]]:
+    """Return the words before the first flag, and each flag's. Invalid arguments never raise.
+
+    `texts` spells the words, with a gap for each unknown part. `find` looks up a flag by name.
+    """
+    heads: dict[int, re.Match[str]] = {
+        index: found for index, text in enumerate(texts) if (found := _FLAG.match(text))
+    }
+    bounds = [*heads, len(words)]
+    groups = []
+    for (index, head), end in zip(heads.items(), bounds[1:], strict=True):
+        name, dotted_keys, flag = head[2], head[3], find(head[2])
+        group = FlagWords(words[index], head, flag, words[:0], words[index + 1 : end], None)
+        most = 1 if dotted_keys else most_values(flag)
+        if not group.has_attached_value:
+            group = group._replace(
+                values=group.extra[:most], extra=group.extra[most:] if most is not None else []
+            )
+        has_value, message, hint = group.has_attached_value or group.values, "", ""
+        if (
+            flag
+            and most == 0
+            and (has_value or (group.extra and texts[index + 1].lower() in ("true", "false")))
+        ):
+            message = f"--{name} takes no value, so vLLM refuses this"
+            hint = f"write --{name} alone" + (f", or --no-{name}" if flag.style == "negatable" else "")
+        elif not has_value and (dotted_keys or (flag and most != 0 and flag.nargs not in ("?", "*"))):
+            message = f"{head[0]} needs a value"
+        if message:
+            at = group.word.at._replace(length=head.end(3))
+            group = group._replace(problem=Rule.REFUSED_VALUE.problem(message, at, hint=hint))
+        groups.append(group)
+    return words[: bounds[0]], groups
+
+
+def most_values(flag: Flag | None) -> int | None:
+    """Return how many values the flag takes at most, or None if there is no limit."""
+    if flag is None or flag.style == "many":
+        return flag.nargs if flag and isinstance(flag.nargs, int) else None
+    return 0 if flag.style in ("negatable", "store_true") else 1
+
+
+def is_short(catalog: Catalog, name: str) -> bool:
+    """Tell whether the release spells this name with one dash."""
+    flag = catalog.flag(name)
+    return name == "O" or bool(flag and f"-{name}" in catalog.flags.get(flag.name, {}).get("aliases", ()))
 
 
 @cache
 def find_flag(name: str) -> Flag | None:
-    """The flag of this very spelling in the newest release that has one, or else the flag that it starts."""
+    """Find the flag with exactly this spelling in the newest release that has one, or else by prefix."""
     name = name.replace("_", "-")
     for release in reversed(releases()):
         if name in (catalog := load_catalog(release)).spellings:
@@ -35,7 +110,7 @@ def find_flag(name: str) -> Flag | None:
 
 
 def setting_name(spelling: str) -> str:
-    """The key in `serve` that a flag belongs to, however it is spelled."""
+    """Return the key in `serve` that a flag belongs to, however it is spelled."""
     name = spelling.lstrip("-").partition(".")[0]
     flag = find_flag(name)
     name = name.replace("_", "-")
@@ -45,54 +120,50 @@ def setting_name(spelling: str) -> str:
 
 
 def _negates(name: str, flag: Flag | None) -> bool:
-    """Whether the name turns a flag off. Only no-X counts, since releases disagree on disable-X."""
+    """Tell whether the name turns a flag off. Only no-X counts, since releases disagree on disable-X."""
     return (flag.name if flag else name.replace("_", "-")).startswith("no-") and (
         not flag or bool(flag.negates)
     )
 
 
 def read_arguments(words: Sequence[Word], warn: Callable[..., None] | None = None) -> dict[str, Item]:
-    """The settings by name: each a boolean, a Text, a list of them, or parsed JSON whose text is `str`.
+    """Return the settings by name: each a boolean, a Text, a list of them, or parsed JSON.
 
-    With `warn`, these are a user's words, and what vLLM would pass over or stumble on is reported.
+    Raise an error for invalid arguments. With `warn`, they are a user's, so also report likely mistakes.
     """
     for word in words if warn else ():
         if _TYPESET.search(spell_text(word.text)):
             hint = "a web page or a word processor put it there: type it again"
-            raise Rule.CANNOT_IMPORT.error(
-                "this holds a no-break space or a curly quote, which is no syntax", word.at, hint=hint
-            )
+            message = "this holds a no-break space or a curly quote, which is no syntax"
+            raise Rule.CANNOT_IMPORT.error(message, word.at, hint=hint)
     settings: dict[str, Item] = {}
     dotted: dict[str, Item] = {}
-    for word in words if warn else ():
-        if warn and (head := _head(word)) and (dashes := _dashes(head[0][2])) not in ("", head[0][1]):
-            wrong, name = head[0][1], head[0][2]
-            warn(f"vLLM does not take {wrong}{name} for {dashes}{name}, but the spec does", word.at)
-    for name, inside, values, at, attached in _groups(words):
-        flag = find_flag(name) if name else None
-        key = setting_name(name) if name else "model"
-        if inside:
-            # vLLM merges the dotted keys of each spelling apart, and the last spelling wins.
+    leading, groups = group_by_flag(words, [with_gaps(word.text) for word in words], find_flag)
+    _add_model(leading, settings)
+    for group in groups:
+        (dashes, name, dotted_keys, _), flag, at = group.head.groups(), group.flag, group.word.at
+        if warn and (wanted := _dashes(name)) not in ("", dashes):
+            warn(f"vLLM does not take {dashes}{name} for {wanted}{name}, but the spec does", at)
+        key, values = setting_name(name), _checked_values(group)
+        if dotted_keys:
+            # vLLM merges the dotted keys of each spelling separately, and the last spelling wins.
             tree = dotted.setdefault(name.replace("_", "-"), Item({}, at)).data
-            _set_inside(tree, inside[1:], values[0], at)
-            continue
-        data = _data(name, flag, values, at, strict=bool(warn)) if name else values[0].text
-        if warn and key == "config" and attached:
-            hint = "the spec passes two arguments, so that the file is read"
-            warn("vLLM ignores a file given as --config=FILE", at, hint=hint)
-        if flag and flag.style == "repeated":
-            data = [*(settings[key].data if key in settings else ()), data]
-        elif key in settings and (key == "model" or settings[key].data != data):
-            if key == "model":
-                hint = "quote a value that holds spaces"
-                raise Rule.CANNOT_IMPORT.error(
-                    "these two words both name the model", settings[key].at, at, hint=hint
-                )
-            if warn:
+            _set_dotted_key(tree, dotted_keys[1:], values[0], at)
+        else:
+            data = _data(name, flag, values, at, strict=bool(warn))
+            if warn and key == "config" and group.has_attached_value:
+                hint = "the spec passes two arguments, so that the file is read"
+                warn("vLLM ignores a file given as --config=FILE", at, hint=hint)
+            if flag and flag.style == "repeated":
+                data = [*(settings[key].data if key in settings else ()), data]
+            elif key == "model" and key in settings:
+                _refuse_second_model(settings, at)
+            elif warn and key in settings and settings[key].data != data:
                 warn(
                     f"--{key} is given twice; vLLM takes the last, and so does the spec", settings[key].at, at
                 )
-        settings[key] = Item(data, at)
+            settings[key] = Item(data, at)
+        _add_model(group.extra, settings)
     for name, item in dotted.items():
         key = setting_name(name)
         if warn and key in settings:
@@ -103,76 +174,45 @@ def read_arguments(words: Sequence[Word], warn: Callable[..., None] | None = Non
 
 @cache
 def _dashes(name: str) -> str:
-    """The dashes that vLLM wants before this spelling of a flag, or none where no catalog tells."""
-    flag = find_flag(name)
-    if flag is None:
+    """Return the dashes that vLLM wants before this spelling of a flag, or "" if that is unknown."""
+    if (flag := find_flag(name)) is None:
         return "--" if len(name) > 4 else ""
-    facts = (load_catalog(release).flags.get(flag.name, {}) for release in reversed(releases()))
-    aliases = next((known.get("aliases", ()) for known in facts if known), ())
-    return "-" if name == "O" or f"-{name}" in aliases else "--"
+    catalogs = (catalog for catalog in map(load_catalog, reversed(releases())) if flag.name in catalog.flags)
+    return "-" if is_short(next(catalogs, load_catalog()), name) else "--"
 
 
-def _head(word: Word) -> tuple[re.Match[str], Text] | None:
-    """The flag that a word starts with, and what follows its =."""
-    first = word.text[0] if word.text and isinstance(word.text[0], str) else ""
-    first = re.sub(r"^-O(?=[^=])", "-O=", first)
-    match = _FLAG.match(first)
-    if match is None or (not match[4] and len(word.text) > 1):
-        return None
-    return match, join_text((first[match.end() :], *word.text[1:]))
+def _add_model(words: Sequence[Word], settings: dict[str, Item]) -> None:
+    """Take a word that belongs to no flag as the model. Raise an error for any other."""
+    for word in words:
+        text = spell_text(word.text)
+        if text.startswith(("-", "\u2013", "\u2014")) or not text.strip():
+            _refuse_stray(word)
+        if "model" in settings and known_text(word.text) is None:
+            _refuse_unknown_arguments(word)
+        if "model" in settings:
+            _refuse_second_model(settings, word.at)
+        settings["model"] = Item(word.text, word.at)
 
 
-def _groups(words: Sequence[Word]) -> Iterator[tuple[str, str, list[Word], Position, bool]]:
-    """Each flag's name, dotted part, values and place, and whether it has an =. The model has no name."""
-    index, has_model = 0, False
-    while index < len(words):
-        word, index = words[index], index + 1
-        head = _head(word)
-        if head is None:
-            text = spell_text(word.text)
-            if text.startswith(("-", "\u2013", "\u2014")) or not text.strip():
-                _refuse_stray(word)
-            if has_model and known_text(word.text) is None:
-                _refuse_open_ended(word)
-            has_model = True
-            yield "", "", [word], word.at, False
-            continue
-        (_, name, inside, equals), attached = head[0].groups(), head[1]
-        flag = find_flag(name)
-        has_model |= name == "model"
-        values = [Word(attached, word.at)] if equals else []
-        most = 0 if equals else 1 if inside else _most_values(flag)
-        while len(values) < most and index < len(words) and _head(words[index]) is None:
-            if values and _STRAY.match(spell_text(words[index].text)):
-                _refuse_stray(words[index])
-            if values and _may_hold_flags(words[index]):
-                _refuse_open_ended(words[index])
-            values.append(words[index])
-            index += 1
-        if not values and (inside or (flag and most and flag.nargs not in ("?", "*"))):
-            raise Rule.CANNOT_IMPORT.error(f"{head[0][0]} needs a value", word.at)
-        if values and flag and not _most_values(flag):
-            hint = f"write --{name} alone" + (f", or --no-{name}" if flag.style == "negatable" else "")
-            raise Rule.CANNOT_IMPORT.error(
-                f"--{name} takes no value, so vLLM refuses this", word.at, hint=hint
-            )
-        following = words[index] if index < len(words) and not most and not equals else None
-        if following and spell_text(following.text).lower() in ("true", "false"):
-            hint = f"write --{name} alone, or --no-{name}"
-            raise Rule.CANNOT_IMPORT.error(
-                f"--{name} takes no value, so vLLM refuses this", following.at, hint=hint
-            )
-        yield name, inside, values, word.at, bool(equals)
-
-
-def _most_values(flag: Flag | None) -> float:
-    if flag is None or flag.style == "many":
-        return flag.nargs if flag and isinstance(flag.nargs, int) else float("inf")
-    return flag.style not in ("negatable", "store_true")
+def _checked_values(group: FlagWords[Word]) -> Sequence[Word]:
+    """Return the flag's values. Raise an error if vLLM refuses them, or if a list may hold other flags."""
+    if problem := group.problem:
+        raise Rule.CANNOT_IMPORT.error(problem.message, *problem.positions, hint=problem.hint)
+    if GAP in group.head[0]:
+        _refuse_stray(group.word)
+    if group.has_attached_value:
+        first, *rest = group.word.text
+        return [Word(join_text((str(first)[group.head.end() :], *rest)), group.word.at)]
+    for word in group.values[1:]:
+        if _STRAY.match(spell_text(word.text)):
+            _refuse_stray(word)
+        if _may_hold_flags(word):
+            _refuse_unknown_arguments(word)
+    return group.values
 
 
 def _may_hold_flags(word: Word) -> bool:
-    """Whether the word is only variables that might give flags, as $EXTRA_ARGS does, also under `set -u`."""
+    """Tell whether the word is only variables that might give flags, as $EXTRA_ARGS does."""
     return bool(word.text) and all(
         isinstance(p, Variable)
         and (word.unquoted and not p.or_empty if p.default_text is None else p.default_text[:1] in "-")
@@ -181,21 +221,22 @@ def _may_hold_flags(word: Word) -> bool:
 
 
 def _refuse_stray(word: Word) -> NoReturn:
-    hint = "a flag starts with two plain dashes, and nothing may follow a \\ at a line's end"
-    raise Rule.CANNOT_IMPORT.error(
-        f"vLLM cannot read the argument {spell_text(word.text)[:60]!r}", word.at, hint=hint
-    )
+    message = f"vLLM cannot read the argument {spell_text(word.text)[:60]!r}"
+    raise Rule.CANNOT_IMPORT.error(message, word.at, hint=STRAY_HINT)
 
 
-def _refuse_open_ended(word: Word) -> NoReturn:
-    raise Rule.CANNOT_IMPORT.error(
-        f"cannot tell which arguments {spell_text(word.text)[:60]} will hold",
-        word.at,
-        hint="write the flags out; a variable can stand for one flag's value",
-    )
+def _refuse_unknown_arguments(word: Word) -> NoReturn:
+    hint = "write the flags out; a variable can stand for one flag's value"
+    message = f"cannot tell which arguments {spell_text(word.text)[:60]} will hold"
+    raise Rule.CANNOT_IMPORT.error(message, word.at, hint=hint)
 
 
-def _data(name: str, flag: Flag | None, values: list[Word], at: Position, strict: bool) -> Any:
+def _refuse_second_model(settings: dict[str, Item], at: Position) -> NoReturn:
+    hint = "quote a value that holds spaces"
+    raise Rule.CANNOT_IMPORT.error("these two words both name the model", settings["model"].at, at, hint=hint)
+
+
+def _data(name: str, flag: Flag | None, values: Sequence[Word], at: Position, strict: bool) -> Any:
     if not values:
         return not _negates(name, flag)
     if len(values) > 1:
@@ -215,7 +256,7 @@ def _data(name: str, flag: Flag | None, values: list[Word], at: Position, strict
 
 
 def parse_json(text: str) -> Any:
-    """The data of a JSON text, in which numbers keep their spelling."""
+    """Parse JSON so that numbers keep their spelling."""
 
     def refuse(word: str) -> NoReturn:
         raise ValueError(f"{word} is no JSON number")
@@ -229,7 +270,7 @@ def parse_json(text: str) -> Any:
     return json.loads(text, parse_float=plain_scalar, parse_int=plain_scalar, parse_constant=refuse)
 
 
-def _set_inside(tree: dict[str, Any], path: str, word: Word, at: Position) -> None:
+def _set_dotted_key(tree: dict[str, Any], path: str, word: Word, at: Position) -> None:
     text = known_text(word.text)
     if text is None:
         hint = "write the flag as one JSON argument"
@@ -246,6 +287,7 @@ def _set_inside(tree: dict[str, Any], path: str, word: Word, at: Position) -> No
 
 
 def _dotted_value(text: str) -> Any:
+    """Convert a dotted key's value as vLLM does: JSON, a size such as 2k, an integer, or else text."""
     try:
         return parse_json(text)
     except ValueError:

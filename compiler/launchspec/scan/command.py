@@ -1,4 +1,4 @@
-"""Whether a command starts vLLM's server: directly, or through wrappers, shells and containers."""
+"""Follow a command to vLLM's server, through any wrappers, shells and containers."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import re
 from collections.abc import Sequence
 
 from launchspec.catalog.images import is_official, may_serve
-from launchspec.scan.formats.docker_run import ENGINES, read_docker_run
-from launchspec.scan.model import Assignment, FoundStart, Search
+from launchspec.scan.docker_run import ENGINES, inside_container, read_docker_run
+from launchspec.scan.model import FoundStart, Search
 from launchspec.scan.vllm_names import look_like_arguments
 from launchspec.shell.lexer import ASSIGNMENT
-from launchspec.shell.traced import GAP, Traced
+from launchspec.shell.traced import GAP, Assignment, Traced
 
+# A file that does not match has nothing to do with vLLM.
+MAY_HOLD_VLLM = re.compile(r"vllm|llm-d|huggingface|modelCommand|modelSpec|base_args", re.IGNORECASE)
 MENTIONS_START = re.compile(
     r"vllm[\s\\\"',]+serve\b|vllm\.entrypoints\.(?:openai\.api_server|cli\.main)|vllm/vllm-openai|dynamo\.vllm"
 )
@@ -23,74 +25,76 @@ _WRAPPERS = frozenset((
     "taskset", "chrt", "command", "srun", "mpirun", "mpiexec", "uv", "uvx", "poetry", "pixi", "pipx", "conda",
     "mamba", "micromamba", "tini", "dumb-init", "gosu", "nsys", "screen", "systemd-run", "flock",
 ))  # fmt: skip
-# These run them in a container that the command does not describe.
+# These run the rest of their words in a container that the command does not describe.
 _CONTAINERS = frozenset(("apptainer", "singularity", "enroot", "kubectl", "oc", *ENGINES))
 # These hand one of their words to a shell.
-_CARRIERS = frozenset(("tmux", "sbatch", "su", "runuser", "script", "pdsh"))
-_LEADS = frozenset(("vllm", "eval", "ssh", *ENGINES, *_SHELLS, *_CARRIERS))
+_SHELL_STARTERS = frozenset(("tmux", "sbatch", "su", "runuser", "script", "pdsh"))
+_WORTH_FOLLOWING = frozenset(("vllm", "eval", "ssh", *ENGINES, *_SHELLS, *_SHELL_STARTERS))
 _REPEATS_ENTRYPOINT = re.compile(r"serve|(\S*/)?(vllm|python[\d.]*|(ba)?sh)")
-_ONLY_MENTION = re.compile(r"echo|printf|[pe]?grep|rg|p?kill\w*|which|type|man|git|sed|awk|ps|:|\[+|test")
+_RUNS_NOTHING = re.compile(r"echo|printf|[pe]?grep|rg|p?kill\w*|which|type|man|git|sed|awk|ps|:|\[+|test")
 _LOGS = re.compile(
     r"(\w+_)?(log|info|warn|warning|error|die|fail|say|msg|print|debug|usage)(_\w+)?", re.IGNORECASE
 )
 # Other projects' servers, which pass the flags that they do not know on to vLLM.
-_OTHER_SERVERS = ("dynamo.vllm", "huggingfaceserver", "vllm_tgis_adapter")
+OTHER_SERVERS = ("dynamo.vllm", "huggingfaceserver", "vllm_tgis_adapter")
 _ASKS_FOR_HELP = re.compile(r"-h|--help(=.*)?|--version")
-_PROGRAMS = re.compile(
-    r"(?:(?:\S*/)?uv run )?(?:\S*/)?(?:vllm serve"
-    r"|python[\d.]* (?:-u )?-m vllm\.entrypoints\.(?:cli\.main serve|openai\.api_server))(?!\S)"
-)
+API_SERVER = "vllm.entrypoints.openai.api_server"
 
 
 def follow(search: Search, words: Sequence[Traced], start: FoundStart) -> None:
     """Add the start that this command makes, if it makes one."""
-    plain = [word.by_default for word in words]
-    names = [text.rpartition("/")[2] for text in plain]
-    if not words or _ONLY_MENTION.fullmatch(names[0]) or _LOGS.fullmatch(names[0]):
+    texts = [word.by_default for word in words]
+    names = [text.rpartition("/")[2] for text in texts]
+    if not words or _RUNS_NOTHING.fullmatch(names[0]) or _LOGS.fullmatch(names[0]):
         return
+    # The words are an unknown program's arguments, in which only vLLM's own command counts.
+    in_arguments = False
     for index, name in enumerate(names):
-        if name.startswith("--") and not _is_wrapper(names[0]) and GAP not in names[0]:
-            break
-        if name not in _LEADS and not name.startswith("python") and GAP not in name:
+        in_arguments |= name.startswith("--") and not _is_wrapper(names[0]) and GAP not in names[0]
+        if name not in _WORTH_FOLLOWING and not name.startswith("python") and GAP not in name:
             continue
-        rest, outer = words[index:], _behind(words[:index], names[:index], start)
-        if length := _program_length(rest, plain[index:]):
-            if not any(map(_ASKS_FOR_HELP.fullmatch, plain[index:])):
-                wrapped = plain[index + length - 1] in _OTHER_SERVERS or "--omni" in plain
-                found = outer._replace(at=rest[0].at, program=rest[:length], words=rest[length:])
-                search.starts.append(found._replace(wrapped=found.wrapped or wrapped))
+        rest, length = words[index:], _program_length(words[index], texts[index:])
+        if in_arguments and not length:
+            continue
+        outer = _behind(words[:index], names[:index], start._replace(guessed=start.guessed or in_arguments))
+        if length:
+            if not any(map(_ASKS_FOR_HELP.fullmatch, texts[index:])):
+                wrapped = outer.wrapped or texts[index + length - 1] in OTHER_SERVERS or "--omni" in texts
+                program, arguments = rest[:length], rest[length:]
+                search.starts.append(
+                    outer._replace(at=rest[0].at, program=program, words=arguments, wrapped=wrapped)
+                )
             return
         if name in ENGINES and (run := read_docker_run(rest)):
-            inside = run.applied_to(outer._replace(at=rest[0].at))
+            inside = inside_container(run, outer._replace(at=rest[0].at))
             follow_container(search, run.entrypoint, run.arguments, inside)
             return
         if _follow_shell(search, name, rest, outer):
             return
-        if name.startswith("python"):
-            break
-    if start.command and len(words) > 2 and "vllm" in names[0].lower() and names[0].endswith(".sh"):
+        in_arguments = name.startswith("python")
+    if start.script and len(words) > 2 and "vllm" in names[0].lower() and names[0].endswith(".sh"):
         _follow_unknown(search, words[1:], start._replace(at=words[0].at))
 
 
 def follow_container(
     search: Search, entrypoint: Sequence[Traced] | None, arguments: Sequence[Traced], start: FoundStart
 ) -> bool:
-    """Add the start of a container, and say whether it has one. With no entrypoint, it has its image's."""
+    """Add a container's start, and return True if it has one. With no entrypoint, the image's applies."""
     found, image = len(search.starts), start.image.by_default if start.image else ""
     if entrypoint is None and is_official(image):
         if arguments and _REPEATS_ENTRYPOINT.fullmatch(arguments[0].text):
-            # That fails, unless another file replaces the entrypoint. What was meant is checked all the same.
+            # That fails, unless another file replaces the entrypoint. The intended command is still checked.
             start = start if start.partial else start._replace(misplaced=arguments[0])
             follow(search, arguments, start)
             arguments = arguments[1:] if arguments[0].text == "serve" else []
         if len(search.starts) == found:
-            # Without any, another file may still give them.
+            # If there are no arguments, another file may still give some.
             search.starts.append(start._replace(words=arguments, partial=start.partial or not arguments))
         return True
     follow(search, [*(entrypoint or ()), *arguments], start)
     if len(search.starts) == found and (not image or GAP in image or may_serve(image)):
         skipped = [word.text for word in arguments[:1]] == ["serve"]
-        if entrypoint is None or all(re.search(r"\.sh$|^(/\S+/)?(ba)?sh$", one.text) for one in entrypoint):
+        if entrypoint is None or all(re.search(r"\.sh$|^(/\S+/)?(ba)?sh$", word.text) for word in entrypoint):
             _follow_unknown(search, arguments[skipped:], start, require_vllm_only_flag=not may_serve(image))
     return len(search.starts) > found
 
@@ -104,24 +108,25 @@ def _follow_unknown(
         search.starts.append(start._replace(words=words, guessed=True, partial=True))
 
 
-def _program_length(words: Sequence[Traced], plain: Sequence[str]) -> int:
-    if plain[1:2] == ["serve"] and GAP in plain[0] and words[0].mentions("vllm"):
-        return 2
-    if "-m" in plain[1:4] and (GAP in plain[0] or "python" in plain[0]):
-        module = plain.index("-m") + 1
-        if plain[module : module + 1] and plain[module] in _OTHER_SERVERS:
-            return module + 1
-        length = program_length(["python", *plain[module - 1 : module + 2]])
-        return length and module - 2 + length
-    return program_length(plain[:7])
+def _program_length(first: Traced, texts: Sequence[str]) -> int:
+    """Count the first words that start vLLM's server, or another that passes flags on to it. It may be 0."""
+    name = texts[0].rpartition("/")[2]
+    if texts[1:2] == ["serve"]:
+        return 2 if name == "vllm" or (GAP in texts[0] and first.mentions("vllm")) else 0
+    if "-m" not in texts[1:4] or not (GAP in texts[0] or "python" in texts[0]):
+        return 0
+    module = texts.index("-m") + 1
+    if texts[module : module + 2] == ["vllm.entrypoints.cli.main", "serve"]:
+        return module + 2
+    return module + 1 if "".join(texts[module : module + 1]) in (API_SERVER, *OTHER_SERVERS) else 0
 
 
 def _is_wrapper(name: str) -> bool:
-    return name in _WRAPPERS or name in _CONTAINERS or name in _CARRIERS or name == "ssh"
+    return name in _WRAPPERS or name in _CONTAINERS or name in _SHELL_STARTERS or name == "ssh"
 
 
 def _behind(before: Sequence[Traced], names: Sequence[str], start: FoundStart) -> FoundStart:
-    """The start, with what the words before its program add."""
+    """Return the start with the variables and the image that the wrappers before its program give it."""
     if not before:
         return start
     env, image = dict(start.env), start.image
@@ -136,39 +141,26 @@ def _behind(before: Sequence[Traced], names: Sequence[str], start: FoundStart) -
     if image is start.image and not _CONTAINERS.isdisjoint(names):
         image = before[0].gap()
     guessed = start.guessed or not (_is_wrapper(names[0]) or GAP in names[0])
-    return start._replace(env=env, image=image, through=(*start.through, before), guessed=guessed)
+    return start._replace(env=env, image=image, guessed=guessed)
 
 
 def _follow_shell(search: Search, name: str, words: Sequence[Traced], start: FoundStart) -> bool:
-    """Follow the script that a shell, or a program that starts one, is given. True if there is one."""
-    from launchspec.scan.formats.script import follow_script
-
+    """Follow the script that a shell, or a program that starts one, is given. Return True if there is one."""
     first = next((index for index, word in enumerate(words) if re.fullmatch(r"-\w*c\w*", word.text)), 0)
-    if name in _SHELLS and first and all(re.match(r"[-+]|pipefail", one.text) for one in words[1:first]):
+    if name in _SHELLS and first and all(re.match(r"[-+]|pipefail", word.text) for word in words[1:first]):
         index = next((i for i in range(first, len(words)) if not words[i].text.startswith("-")), None)
         if index is not None:
-            inner = start._replace(through=(*start.through, words[:index]))
-            follow_script(search, words[index], inner, words[index + 2 :])
+            search.follow_script(search, words[index], start, words[index + 2 :])
         return True
     if name == "eval":
-        follow_script(
-            search, words[0].join(words[1:], " "), start._replace(through=(*start.through, words[:1]))
-        )
+        search.follow_script(search, words[0].join(words[1:], " "), start, None)
         return True
-    if name == "ssh" or name in _CARRIERS:
-        for index, word in enumerate(words):
-            if MENTIONS_START.search(word.text) or (name == "ssh" and word.text.rpartition("/")[2] == "vllm"):
-                script = (
-                    word.join(words[index:], " ") if name == "ssh" else word.sub("^--wrap=", lambda _: "")
-                )
-                inner = start._replace(through=(*start.through, words[:index]))
-                found = len(search.starts)
-                follow_script(search, script, inner._replace(env={}) if name == "ssh" else inner)
-                return len(search.starts) > found
+    for index, word in enumerate(words) if name == "ssh" or name in _SHELL_STARTERS else ():
+        if MENTIONS_START.search(word.text) or (name == "ssh" and word.text.rpartition("/")[2] == "vllm"):
+            found = len(search.starts)
+            if name == "ssh":
+                search.follow_script(search, word.join(words[index:], " "), start._replace(env={}), None)
+            else:
+                search.follow_script(search, word.sub("^--wrap=", lambda _: ""), start, None)
+            return len(search.starts) > found
     return False
-
-
-def program_length(words: Sequence[str]) -> int:
-    """How many of the first words start vLLM's server, or 0."""
-    match = _PROGRAMS.match(" ".join(word.replace(" ", "_") for word in words[:7]))
-    return len(match[0].split()) if match else 0

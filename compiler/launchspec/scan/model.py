@@ -1,89 +1,148 @@
-"""What the finders give: each start of vLLM in a file, and what they could not follow."""
+"""The scanner's data: a found start, the search that collects starts, and the protocol of a format."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from launchspec.base.problems import Position, Problem, SourceFile, SpecError
 from launchspec.base.rules import Rule
-from launchspec.shell.traced import Traced
+from launchspec.scan.yaml_node import YamlNode
+from launchspec.shell.traced import Assignment, Traced
 from launchspec.shell.words import Item
 
-if TYPE_CHECKING:
-    from launchspec.scan.formats.docker_run import DockerRun
-    from launchspec.scan.formats.kubernetes import Pod
-    from launchspec.scan.formats.systemd import Unit
-    from launchspec.shell.parser import Command
-
-# Characters of commands that are followed in one file. Functions and branches multiply them.
+# The most characters of commands to follow in one file. Functions and branches multiply them.
 MAX_WORK = 4_000_000
 
-
-class Assignment(NamedTuple):
-    """A variable that a process gets."""
-
-    name: Traced
-    value: Traced
+_TEMPLATE_SUFFIX = re.compile(r"\.(j2|jinja2?|tpl|tftpl|tmpl|template|example|sample|in)$")
 
 
-Environment = Mapping[str, Assignment]
+class PodContainer(NamedTuple):
+    """One container, with the pod spec and the Kubernetes object that hold it."""
+
+    document: YamlNode
+    spec: YamlNode
+    container: YamlNode
+
+
+class Unit(NamedTuple):
+    """A systemd unit file or a drop-in."""
+
+    # The section, key and value of each `Key=value`, with its continued lines joined.
+    entries: Sequence[tuple[str, Traced, Traced]]
+
+    def values(self, name: str) -> list[Traced]:
+        """List the values of a key of [Service] since the last empty one, which clears the list."""
+        found: list[Traced] = []
+        for section, key, value in self.entries:
+            if (section, key.text) == ("Service", name):
+                found = [*found, value] if value.text else []
+        return found
+
+
+class DockerOption(NamedTuple):
+    """One option of `docker run`. An empty name stands for a variable that holds options."""
+
+    name: str  # the long one
+    value: Traced | None
+    written: Traced
+
+
+class DockerRun(NamedTuple):
+    """One `docker run` command."""
+
+    engine: Traced
+    options: Sequence[DockerOption]
+    image: Traced
+    arguments: Sequence[Traced]
+
+    @property
+    def entrypoint(self) -> list[Traced] | None:
+        """The words of the last --entrypoint, or None if the image's own applies."""
+        given = [value for name, value, _ in self.options if name == "entrypoint" and value]
+        return [word for word in given[-1:] if word.text] if given else None
 
 
 class FoundStart(NamedTuple):
-    """One start of vLLM's server. A finder hands it inwards, and each step adds what it knows."""
+    """One start of vLLM's server. Each step from the file down to the program adds what it knows."""
 
-    kind: str  # what holds it, in words
+    kind: str  # what holds it, as shown to users
     at: Position
     program: Sequence[Traced] = ()  # empty where an image or a chart supplies it
-    words: Sequence[Traced] = ()  # what follows `vllm serve`
-    env: Environment = MappingProxyType({})
+    words: Sequence[Traced] = ()  # the arguments after `vllm serve`
+    env: Mapping[str, Assignment] = MappingProxyType({})
     image: Traced | None = None
-    through: tuple[Sequence[Traced], ...] = ()  # the words of each wrapper on the way, such as `sh -c`
-    # Its container's devices and mounts, under Compose's keys. Empty unless the file says all of them.
+    # The container's devices and mounts, under Compose's keys. Empty unless the file gives all of them.
     container: Mapping[str, Item] = MappingProxyType({})
     partial: bool = False  # a chart, a launcher or another file adds arguments
-    guessed: bool = False  # only their look says that these words reach vLLM as they are
-    wrapped: bool = False  # a program with flags of its own reads them first
-    reinstalled: bool = False  # vLLM is installed on the way, so the image's tag does not name its release
-    conditional: bool = False  # it is an earlier start, with what one branch of its script adds
+    guessed: bool = False  # the words look like vLLM's, but nothing shows that they reach it unchanged
+    wrapped: bool = False  # a program with flags of its own reads the words first
+    reinstalled: bool = False  # vLLM is installed first, so the image's tag does not name its release
+    conditional: bool = False  # a copy of an earlier start, with what one branch of its script adds
     misplaced: Traced | None = None  # a program's name, where the entrypoint is already the server
     ignored: Sequence[Traced] = ()  # the keys of a --config file that are false
-    # What it was found in.
-    pod: Pod | None = None
-    unit: Unit | None = None
+    # Where it was found.
+    service: str | None = None  # of a Compose file
+    pod: PodContainer | None = None
     run: DockerRun | None = None
-    command: Command | None = None  # of the outermost script
+    script: Traced | None = None  # the outermost one
 
 
+class Clues(NamedTuple):
+    """The evidence for a format: either a file's name, or its text, or one of its YAML documents."""
+
+    path: str = ""
+    name: str = ""  # in lower case, and without a suffix such as .j2
+    text: str = ""
+    document: YamlNode = YamlNode(Traced.of(SourceFile("", "")))
+
+    @classmethod
+    def of_path(cls, path: str) -> Clues:
+        return cls(path, _TEMPLATE_SUFFIX.sub("", os.path.basename(path).lower()))
+
+
+class Format(Protocol):
+    """A module of `scan/formats/`."""
+
+    def matches(self, clues: Clues) -> bool:
+        """Tell whether the clues point to this format."""
+
+    def find(self, search: Search, content: YamlNode, outer: FoundStart) -> None:
+        """Add the starts in a YAML document or, for a format of plain text, in `content.source`."""
+
+
+@dataclass
 class Search:
-    """The starts of one file, as they are found."""
+    """The starts of one file, and the parts of it that could not be followed."""
 
-    def __init__(self, file: SourceFile) -> None:
-        self.file = file
-        self.starts: list[FoundStart] = []
-        self.problems: list[Problem] = []
-        # Each command that is neither an assignment nor a start, and each piece of logic.
-        self.skipped: list[tuple[str, Position]] = []
-        # The variables that the file reads itself.
-        self.read: set[str] = set()
-        self._work = 0
+    file: SourceFile
+    # Formats hold one another, and so do commands and scripts. These are passed in to avoid import circles.
+    format_of: Callable[[Clues], Format | None]
+    follow_script: Callable[[Search, Traced, FoundStart, Sequence[Traced] | None], None]
+    format: Format | None = None  # of the file
+    starts: list[FoundStart] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    read: set[str] = field(default_factory=set)  # the variables that the file reads itself
+    _work: int = 0
 
     def give_up(self, message: str, at: Position, hint: str = "") -> None:
         self.problems.append(Rule.NOT_UNDERSTOOD.problem(message, at, hint=hint))
 
     def give_up_on(self, error: SpecError, text: Traced | None = None) -> None:
-        """Note a reader's error. `text` is what it was reading, unless that is the file itself."""
+        """Record a parser's error. `text` is what it was parsing, unless that is the whole file."""
         problem = error.problems[0]
         at = problem.positions[0] if problem.positions else Position(self.file)
         if text and at.file is not self.file:
-            offset = at.offset
-            at = text[offset : offset + at.length].at
+            at = text[at.offset : at.offset + at.length].at
         self.give_up(problem.message, at)
 
-    def spend(self, amount: int) -> None:
-        self._work += amount + 20
+    def spend(self, characters: int) -> None:
+        """Count work against the file's limit, and raise an error beyond it."""
+        self._work += characters + 20
         if self._work > MAX_WORK:
             message = f"the file's commands expand to more than {MAX_WORK:,} characters"
             raise Rule.PAST_LIMIT.error(message, Position(self.file))

@@ -1,4 +1,4 @@
-"""What the YAML inputs have in common: their comments, and how PyYAML reads their scalars."""
+"""Read a YAML input as its own tool does: comments, YAML 1.1 scalars and embedded text."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from launchspec.shell.scope import Comment, Scope
 
 
 def yaml_comments(file: SourceFile) -> list[Comment]:
-    """The file's comments: whatever starts with # outside a scalar."""
+    """List the file's comments: whatever starts with # outside a scalar."""
     scope, text, comments, position = Scope(file), file.text, [], 0
     for token in yaml.scan(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
         start = token.start_mark.index
@@ -27,7 +27,7 @@ def yaml_comments(file: SourceFile) -> list[Comment]:
 
 
 def as_python_reads(holder: Map | Seq, key: Any) -> Any:
-    """The value as vLLM and the recipe tools read it. In YAML 1.1, `on` is true and `010` is 8."""
+    """Return the value as vLLM and the recipe tools read it. In YAML 1.1, `on` is true and `010` is 8."""
     value = holder[key]
     if isinstance(value, Map):
         return {inner: as_python_reads(value, inner) for inner in value}
@@ -48,7 +48,7 @@ def as_python_reads(holder: Map | Seq, key: Any) -> Any:
 
 
 def as_stored(data: Any) -> Any:
-    """Plain data as kubectl sends it, which reads YAML 1.1 too, less the nulls that the API server drops."""
+    """Return plain data as kubectl sends it (YAML 1.1), without the nulls that the API server drops."""
     if isinstance(data, Map | Seq):
         keys = list(data) if isinstance(data, Map) else range(len(data))
         values = [as_python_reads(data, key) for key in keys]
@@ -59,7 +59,7 @@ def as_stored(data: Any) -> Any:
 
 
 def require(holder: Map, key: str, kind: type, what: str) -> Any:
-    """The value under a key, where an absent or blank one counts as empty."""
+    """Return the value under a key, which must be of this kind. A missing or blank one counts as empty."""
     value = holder.get(key)
     if value is None or value == "":
         return Map(holder.file, holder.start) if kind is Map else kind()
@@ -69,5 +69,5 @@ def require(holder: Map, key: str, kind: type, what: str) -> Any:
 
 
 def embedded(text: str, at: Position) -> Scope:
-    """A scope for reading a YAML value as a script or as text with variables."""
+    """Return a scope for reading a YAML value as a script, or as text with variables."""
     return Scope(SourceFile(at.file.name, text), at)

@@ -1,9 +1,9 @@
-"""A YAML value whose texts can be traced, and which gives an empty node for what it lacks."""
+"""Read YAML into nodes that keep their positions, even from a template or with duplicate keys."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from typing import Any, NamedTuple
 
 import yaml
@@ -11,8 +11,8 @@ import yaml
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.yaml_reader import read_located
 from launchspec.base.yaml_tree import Event, Map, Seq, spell
-from launchspec.scan.model import Assignment, Search
-from launchspec.shell.traced import GAP, Traced
+from launchspec.scan.yaml_input import as_python_reads
+from launchspec.shell.traced import GAP, Assignment, Traced
 
 _ACTION = r"\{\{-? ?/\*(?s:.{0,2000}?)\*/ ?-?\}\}|\{\{(?:[^{}]|\{[^{}]*\})*+\}\}|\{%[^%]*+%\}"
 _ACTION_LINES = re.compile(rf"^[ \t]*(?:(?:{_ACTION})[ \t]*)+$", re.MULTILINE)
@@ -21,7 +21,7 @@ _MAX_REPAIRS = 30
 
 
 class YamlNode(NamedTuple):
-    """A value, with the text that it was read from."""
+    """A YAML value, with the text that it was read from. A missing key gives an empty node."""
 
     source: Traced
     data: Any = None
@@ -40,15 +40,22 @@ class YamlNode(NamedTuple):
             node = YamlNode(self.source, node.data[key], event, key_event)
         return node
 
+    @property
+    def keys(self) -> KeysView[str]:
+        return (self.data if isinstance(self.data, Map) else {}).keys()
+
+    def python_value(self, key: str) -> Any:
+        return as_python_reads(self.data, key)
+
     def entries(self) -> dict[str, YamlNode]:
-        return {key: self.get(key) for key in self.data} if isinstance(self.data, Map) else {}
+        return {key: self.get(key) for key in self.keys}
 
     def items(self) -> list[YamlNode]:
         pairs = zip(self.data, self.data.events, strict=True) if isinstance(self.data, Seq) else ()
         return [YamlNode(self.source, item, event) for item, event in pairs]
 
     def walk(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], YamlNode]]:
-        """This node and all within it, each with the keys that lead to it."""
+        """Yield this node and all within it, each with the keys that lead to it."""
         yield path, self
         for key, node in self.entries().items():
             yield from node.walk((*path, key))
@@ -70,37 +77,35 @@ class YamlNode(NamedTuple):
         )
 
     def words(self) -> list[Traced]:
-        return (
-            [item.text for item in self.items()]
-            if isinstance(self.data, Seq) or not self
-            else [self.text.gap()]
-        )
+        """Return a list's items as texts. Any other value is one gap."""
+        is_list = isinstance(self.data, Seq) or not self
+        return [item.text for item in self.items()] if is_list else [self.text.gap()]
 
     def variables(self) -> dict[str, Assignment]:
-        """The variables of a mapping from names to values."""
+        """Return the variables of a mapping from names to values."""
         return {
-            key: Assignment(one.key, one.text if one else one.key.gap())
-            for key, one in self.entries().items()
+            key: Assignment(node.key, node.text if node else node.key.gap())
+            for key, node in self.entries().items()
         }
 
     def _written(self, event: Event) -> Traced:
         return self.source[event.start_mark.index : event.end_mark.index] if event else self.source[:0]
 
 
-def read_nodes(source: Traced, search: Search) -> tuple[list[YamlNode], bool]:
-    """The documents of a text, and whether it is a template, of which only the fixed parts were read."""
+def read_nodes(source: Traced) -> tuple[list[YamlNode], bool, list[SpecError]]:
+    """Return the documents, whether they are a template's fixed parts, and the errors that were repaired."""
     file = source.file if source.text is source.file.text else SourceFile(source.file.name, source.text)
     errors: list[SpecError] = []
     readable, is_template = source, False
     while True:
         try:
-            documents = _documents(readable, file)
+            documents = _parse(readable, file)
             break
         except SpecError as error:
             errors.append(error)
         problem, text = errors[-1].problems[0], readable.text
         if problem.message.startswith("duplicate key") and len(errors) < _MAX_REPAIRS:
-            # Most readers take the later one. The earlier gets a name that means nothing.
+            # Most parsers take the later one, so the earlier gets a meaningless name.
             at = problem.positions[0]
             start = at.offset
             name = (chr(ord(GAP) + 16 + len(errors)) + GAP * at.length)[: at.length]
@@ -110,19 +115,17 @@ def read_nodes(source: Traced, search: Search) -> tuple[list[YamlNode], bool]:
         if text == readable.text:
             raise errors[0]
         readable, file = Traced(source.file, text, source.cells), SourceFile(file.name, text)
-    for repaired in errors if not is_template else ():
-        search.give_up_on(repaired, source)
-    return documents, is_template
+    return documents, is_template, [] if is_template else errors
 
 
 def _without_actions(text: str) -> str:
-    """The text with a template's actions and YAML's tags blanked out. All else stays in place."""
+    """Blank out a template's actions and YAML's tags. Everything else keeps its position."""
     text = _ACTION_LINES.sub(lambda found: re.sub(".", " ", found[0]), text)
     text = re.sub(_ACTION, lambda found: GAP * len(found[0]), text)
     return _TAG.sub(lambda found: " " * len(found[0]), text)
 
 
-def _documents(source: Traced, file: SourceFile) -> list[YamlNode]:
+def _parse(source: Traced, file: SourceFile) -> list[YamlNode]:
     return [
         YamlNode(source, data, data.start) for data, _ in read_located(file) if isinstance(data, Map | Seq)
     ]

@@ -1,1 +1,1 @@
-"""Readers of the env files and scripts of bash, Compose and Docker. They run nothing."""
+"""Parse and evaluate bash scripts, and the env files of bash, Compose and Docker. Nothing is run."""

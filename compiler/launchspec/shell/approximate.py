@@ -1,6 +1,6 @@
-"""What the words of a script expand to, where some variables differ by branch and some are open.
+"""Expand a script's words approximately, where some variables differ by branch or are unknown.
 
-`load/_envfile` gives a value exactly or not at all. This keeps what it can, with gaps for the rest.
+`exact.py` gives a value exactly or not at all. This keeps what it can, with gaps for the rest.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from launchspec.shell.traced import GAP, Gap, Traced
 
 # A list of words is one text with this between them, so that a gap may hold several.
 BREAK = "\U000f0001"
-# It keeps a word that is only quotes from vanishing.
+# Marks a quoted word, so that an empty one such as "" is not dropped.
 QUOTED = "\U000f0002"
 MAX_VALUE = 2**16
 
@@ -26,20 +26,26 @@ _PLAIN_DEFAULT = re.compile(r"[\w./:@][\w./:@,+-]*")
 _QUOTES = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*+(?:"|(\Z))""", re.DOTALL)
 
 
-def within_options(text: Traced, change: Callable[[Traced], Traced]) -> Traced:
-    """The text after a change that is made to all that its gaps may hold too."""
+def _change_with_options(text: Traced, change: Callable[[Traced], Traced]) -> Traced:
+    """Apply a change to the text, and to every option of its gaps."""
     cells = list(text.cells)
     for index, gap in text.gaps():
-        cells[index] = gap._replace(options=tuple(within_options(one, change) for one in gap.options))
+        cells[index] = gap._replace(
+            options=tuple(_change_with_options(option, change) for option in gap.options)
+        )
     return change(Traced(text.file, text.text, cells, text.start))
 
 
-def split(text: Traced) -> Traced:
-    return within_options(text, lambda one: one.sub(r"[ \t\n]+", lambda _: BREAK))
+def _split(text: Traced) -> Traced:
+    """Put a word break in place of each run of blanks, as bash does outside quotes."""
+    return _change_with_options(text, lambda part: part.sub(r"[ \t\n]+", lambda _: BREAK))
 
 
 def unsplit(text: Traced) -> Traced:
-    return within_options(text, lambda one: one.sub(f"[{BREAK}{QUOTED}]", lambda m: " " * (m[0] == BREAK)))
+    """Join a list of words with spaces."""
+    return _change_with_options(
+        text, lambda part: part.sub(f"[{BREAK}{QUOTED}]", lambda m: " " * (m[0] == BREAK))
+    )
 
 
 def words_of(line: Traced) -> list[Traced]:
@@ -47,7 +53,7 @@ def words_of(line: Traced) -> list[Traced]:
 
 
 def spellings(text: Traced) -> Iterator[str]:
-    """The text, and all that its gaps may hold."""
+    """Yield the text, and every text that its gaps may hold."""
     yield text.by_default
     for _, gap in text.gaps():
         for option in gap.options:
@@ -58,8 +64,8 @@ def holds_flags(text: Traced) -> bool:
     return any(map(_HOLDS_FLAGS.search, spellings(text)))
 
 
-def closed(text: Traced) -> Traced:
-    """The text with no options in its gaps."""
+def without_options(text: Traced) -> Traced:
+    """Drop the options of the text's gaps."""
     cells = list(text.cells)
     for index, gap in text.gaps():
         cells[index] = Gap(gap.offset, gap.variable)
@@ -67,16 +73,16 @@ def closed(text: Traced) -> Traced:
 
 
 def variants(text: Traced) -> Iterator[Traced]:
-    """The text with each option of each gap in turn. The other gaps stay, so no two branches are mixed."""
-    rest = closed(text)
+    """Yield the text with each option of each gap in turn. Other gaps stay, so branches never mix."""
+    rest = without_options(text)
     for index, gap in text.gaps():
         for option in gap.options:
-            for filling in closed(option), *variants(option):
+            for filling in without_options(option), *variants(option):
                 yield rest[:index] + filling + rest[index + 1 :]
 
 
 def merge(name: str, values: Sequence[Traced]) -> Traced:
-    """One value for those of several branches: what they start with, and a gap for the rest."""
+    """Merge the values of several branches: their common beginning, and a gap for the rest."""
     first = values[0]
     if all(value is first for value in values):
         return first
@@ -84,42 +90,42 @@ def merge(name: str, values: Sequence[Traced]) -> Traced:
     shortest = min(len(value.text) for value in values)
     same = next((index for index, column in enumerate(columns) if len(set(column)) > 1), shortest)
     rests = [value[same:] for value in dict.fromkeys(values)]
-    leads = {rest.text[0] for rest in rests if rest.text}
-    if not leads:
+    first_characters = {rest.text[0] for rest in rests if rest.text}
+    if not first_characters:
         return first
-    blank = min(leads) if same and leads <= {" ", "\n", BREAK} else ""
+    blank = min(first_characters) if same and first_characters <= {" ", "\n", BREAK} else ""
     return first[:same] + blank + first.gap(Variable(name), rests)
 
 
 class Expander:
-    """Expands the segments of words that stand in `source`."""
+    """Expands the segments of words in `source`, and adds each variable that it uses to `read`."""
 
     def __init__(self, source: Traced, values: Mapping[str, Traced], read: set[str]) -> None:
         self.source = source
         self.values = values
         self.read = read
-        # What ${NAME:=word} has assigned.
+        # The variables that ${NAME:=word} has assigned.
         self.assigned: dict[str, Traced] = {}
         self.has_list = False
         self._start = self._cursor = self._end = 0
 
     def expand(self, segments: Iterable[Segment], start: int, end: int) -> Traced:
         self._start, self._cursor, self._end, self.has_list = start, start, end, False
-        return self._all(segments)
+        return self._expand_all(segments)
 
-    def _all(self, segments: Iterable[Segment], splitting: bool = False) -> Traced:
+    def _expand_all(self, segments: Iterable[Segment], splitting: bool = False) -> Traced:
         here = self.source[self._cursor : self._cursor]
-        pieces = [self._one(segment, splitting) for segment in segments]
+        pieces = [self._expand_one(segment, splitting) for segment in segments]
         return here.gap() if sum(piece.weight for piece in pieces) > MAX_VALUE else here.join(pieces)
 
-    def _one(self, segment: Segment, splitting: bool) -> Traced:
+    def _expand_one(self, segment: Segment, splitting: bool) -> Traced:
         if isinstance(segment, Plain):
             found = self.source.text.find(segment.text, self._cursor, self._end)
             if found < 0:
                 return self.source[self._cursor : self._end].decoded(segment.text)
             self._cursor = found + len(segment.text)
             text = self.source[found : self._cursor]
-            return split(text) if splitting and not segment.quoted else text
+            return _split(text) if splitting and not segment.quoted else text
         here = self.source[segment.offset : segment.offset + 1]
         self._cursor = max(self._cursor, segment.offset + 1)
         if isinstance(segment, Opaque):
@@ -132,10 +138,10 @@ class Expander:
         self.read.add(name)
         value = self.values.get(name)
         if value and not reference.quoted:
-            value = split(value)
+            value = _split(value)
         if operator[-1:] in ("", "?"):
             return value or here.gap(Variable(name, None if operator else "", operator == ":?"))
-        word = self._all(reference.word, splitting=not reference.quoted)
+        word = self._expand_all(reference.word, splitting=not reference.quoted)
         if value and (value.text.strip(GAP) or not value.text):
             is_set = bool(value.text) or operator[0] != ":"
             result = (word if is_set else here[:0]) if operator[-1] == "+" else value if is_set else word
@@ -155,15 +161,15 @@ class Expander:
             return here[:0]
         if found := _LIST.match(text, offset):
             self.read.add(found[1])
-            value, how = self.values.get(found[1]) or here.gap(Variable(found[1])), found[2]
+            value, which = self.values.get(found[1]) or here.gap(Variable(found[1])), found[2]
         elif found := _ARGUMENT.match(text, offset):
-            how = found[1] or found[2]
+            which = found[1] or found[2]
             default = [self.source.group(found, 3).sub(r"\$\w+", lambda _: GAP)] if found[3] else []
-            value = self.values.get("@" if how in "@*" else how) or here.gap(options=default)
+            value = self.values.get("@" if which in "@*" else which) or here.gap(options=default)
         else:
             return here.gap()
         self._cursor = found.end()
-        self.has_list |= how == "@"
+        self.has_list |= which == "@"
         if not any(quote[1] is not None for quote in _QUOTES.finditer(text, self._start, offset)):
-            return split(value)
-        return value if how == "@" else unsplit(value)
+            return _split(value)
+        return value if which == "@" else unsplit(value)

@@ -1,4 +1,4 @@
-"""The `.env` dialects of Docker Compose and of `docker run --env-file`, and Compose's interpolation."""
+"""Read the `.env` dialects of Compose and `docker run --env-file`, and parse Compose's ${...}."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from launchspec.base.problems import SourceFile, SpecError
 from launchspec.shell.lexer import NAME
 from launchspec.shell.scope import MAX_NESTING, Choice, Plain, Reference, Scope, Segment, Text
 
-# Go's idea of white space, which is narrower than Python's.
+# White space as Go defines it, which is narrower than Python's.
 _SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _BLANK = r"[ \t\v\f\r\x85\xa0]"
-_GAP = re.compile(f"[{_SPACE}]*")
+_SPACES = re.compile(f"[{_SPACE}]*")
 _KEY = re.compile(rf"(?:export[ \t\n\f\r]+)?+{_BLANK}*+([\w.\[\]-]+){_BLANK}*+(?:([=:]){_BLANK}*|(?=\n)|\Z)")
 _LINE = re.compile(r"[^\n]*")
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\"""", re.DOTALL)
@@ -27,7 +27,7 @@ _MEANT_TO_BE_READ = re.compile(r"""^["']|\$\{\w|\$\([a-z]|`.*`|(?<![\w$])\$\$?[A
 
 def read_compose(file: SourceFile) -> Scope:
     scope, text, position = Scope(file), file.text, 0
-    while (position := _skip(_GAP, text, position)) < len(text):
+    while (position := _skip(_SPACES, text, position)) < len(text):
         if text[position] == "#":
             start, position = position, _skip(_LINE, text, position)
             scope.note_comment(start, position)
@@ -46,7 +46,7 @@ def read_compose(file: SourceFile) -> Scope:
 
 
 def passed_through(name: str) -> Text:
-    """The value of a bare NAME: the caller's, where there is one."""
+    """Return the value of a bare NAME: the caller's, if that is set."""
     return (Choice(Variable(name, ""), (Variable(name, ""),), None),)
 
 
@@ -89,7 +89,7 @@ def _unescape(escape: re.Match[str]) -> str:
 
 
 def interpolation(scope: Scope, text: str, offset: int = 0, depth: int = 0) -> Iterator[Segment]:
-    """The segments that Compose splits `text` into. It stands at `offset` of the scope's file."""
+    """Split `text` into segments as Compose does. It is at `offset` in the scope's file."""
     position = 0
     while match := _DOLLAR.search(text, position):
         yield Plain(text[position : match.start()])
@@ -109,9 +109,9 @@ def interpolation(scope: Scope, text: str, offset: int = 0, depth: int = 0) -> I
 
 
 def _closing_brace(text: str, start: int) -> int:
-    """The offset of the } that Compose takes to close a ${, or -1.
+    """Return the offset of the } that Compose takes to close a ${, or -1.
 
-    It skips the character after each {, and takes the line's last } where none balances.
+    Compose skips the character after each {, and takes the line's last } if none balances.
     """
     level, last = 0, -1
     end = start

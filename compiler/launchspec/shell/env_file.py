@@ -1,4 +1,4 @@
-"""The variables of an existing launch file, in the bash, Compose or Docker dialect. It is never run."""
+"""Read the variables of an existing env file, detecting its dialect: bash, Compose or Docker."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from launchspec.shell.scope import Binding, Choice, Scope, spell_text
 
 DIALECTS = {"bash": read_bash, "compose": read_compose, "docker": read_docker}
 
-_TAKE = "list the variables that you want, as in from: {path: FILE, take: [NAME]}"
-_SAYS_SHELL = re.compile(r"\A#!.*sh\b|^[ \t]*export[ \t]|^# shellcheck ", re.MULTILINE)
+_TAKE_HINT = "list the variables that you want, as in from: {path: FILE, take: [NAME]}"
+_LOOKS_LIKE_SHELL = re.compile(r"\A#!.*sh\b|^[ \t]*export[ \t]|^# shellcheck ", re.MULTILINE)
 
 
 class Assigned(NamedTuple):
@@ -31,7 +31,7 @@ class Assigned(NamedTuple):
 def read_variables(
     file: SourceFile, dialect: str | None = None, take: Collection[str] | None = None
 ) -> dict[str, Assigned]:
-    """The variables, in file order. With `take`, only those, and lines that cannot affect them pass."""
+    """Return the variables in file order. With `take`, return only those, and skip unrelated lines."""
     readings = likely_readings(file, dialect)
     require_agreement(readings, take, "set dialect: {} in from")
     scope = next(iter(readings.values()))
@@ -46,13 +46,13 @@ def read_variables(
             errors.append(value)
         elif choice := next((piece for piece in value if isinstance(piece, Choice)), None):
             message = f"how {name} is set depends on whether {choice.variable.name} is empty at start"
-            hint = f"{_TAKE}, or let `launchspec import` turn this one into a switch"
+            hint = f"{_TAKE_HINT}, or let `launchspec import` turn this one into a switch"
             errors.append(Rule.BAD_ENV_FILE.error(message, at, hint=hint))
         else:
             variables[name] = Assigned(tuple(p for p in value if not isinstance(p, Choice)), at, exported)
     if errors:
         problems = dict.fromkeys(problem for error in errors for problem in error.problems)
-        ignoring = f"{MOVE_THE_LINE}; or, to have it ignored, {_TAKE}"
+        ignoring = f"{MOVE_THE_LINE}; or, to have it ignored, {_TAKE_HINT}"
         raise SpecError(
             problem._replace(hint=ignoring) if problem.hint == MOVE_THE_LINE and take is None else problem
             for problem in problems
@@ -61,7 +61,7 @@ def read_variables(
 
 
 def likely_readings(file: SourceFile, dialect: str | None = None) -> dict[str, Scope]:
-    """The file as read in each dialect that it may have been written for."""
+    """Read the file in each dialect that it may have been written for."""
     refuse_conflict_markers(file)
     if dialect is not None:
         if dialect not in DIALECTS:
@@ -74,10 +74,10 @@ def likely_readings(file: SourceFile, dialect: str | None = None) -> dict[str, S
         except SpecError as error:
             failures.append(error)
     plausible = {name: scope for name, scope in readings.items() if not scope.unusual_lines}
-    says_shell = _SAYS_SHELL.search(file.text)
-    if "bash" in plausible and says_shell:
+    looks_like_shell = _LOOKS_LIKE_SHELL.search(file.text)
+    if "bash" in plausible and looks_like_shell:
         return {"bash": plausible["bash"]}
-    # Docker reads nearly anything, so that it alone can read an odd file is no evidence.
+    # Docker accepts nearly anything, so it is no evidence that only Docker can read an unusual file.
     likely = plausible or {name: scope for name, scope in readings.items() if name != "docker"}
     if not likely:
         # The dialect that got furthest is the one the file was meant for.
@@ -87,13 +87,13 @@ def likely_readings(file: SourceFile, dialect: str | None = None) -> dict[str, S
 
 def require_agreement(readings: dict[str, Scope], take: Collection[str] | None, advice: str) -> None:
     """Raise an error if two dialects differ on a value. `advice` is its hint, with {} for their names."""
-    (first, one), *others = readings.items()
+    (first, scope), *others = readings.items()
     for second, other in others:
-        for name in {**one.entries, **other.entries}:
-            ours, theirs = one.entries.get(name), other.entries.get(name)
+        for name in {**scope.entries, **other.entries}:
+            ours, theirs = scope.entries.get(name), other.entries.get(name)
             if (take is None or name in take) and _meaning(ours) != _meaning(theirs):
                 raise Rule.BAD_ENV_FILE.error(
-                    f"cannot tell the dialect of {one.file.name}: {name} is {_describe(ours)} in {first}, "
+                    f"cannot tell the dialect of {scope.file.name}: {name} is {_describe(ours)} in {first}, "
                     f"but {_describe(theirs)} in {second}",
                     *[entry.at for entry in (ours, theirs) if entry][:1],
                     hint=advice.format(" or ".join(readings)),

@@ -1,12 +1,12 @@
-"""What sourcing a file in bash would leave in its variables, worked out without running it."""
+"""Evaluate bash exactly without running it: a value is right, or is an error that says why it is unknown."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from launchspec.base.late_text import Variable
-from launchspec.base.problems import SourceFile, SpecError
+from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.shell.lexer import ASSIGNMENT, NAME, Token
 from launchspec.shell.parser import Command, parse_script
 from launchspec.shell.scope import (
@@ -27,16 +27,20 @@ from launchspec.shell.syntax import (
     as_conditional,
     assignments_of,
     expands_braces,
+    exports,
     name_of,
+    option_after,
     side_effects_of,
     split_assignments,
     with_home,
 )
+from launchspec.shell.words import Word
 
 MOVE_THE_LINE = "move this line to the script that starts the launch"
 
 _OPTION = re.compile(r"[-+][aeuxvE]*(o (pipefail|errexit|nounset|xtrace|allexport))?")
-_USUAL = (*MAY_SET_ANYTHING, "echo", "printf", "cd", "test", "[", "[[", "mkdir", "ulimit", "exec")
+_BLANKS = re.compile(r"[ \t\n]+")
+_COMMON_COMMANDS = (*MAY_SET_ANYTHING, "echo", "printf", "cd", "test", "[", "[[", "mkdir", "ulimit", "exec")
 
 
 def read_bash(file: SourceFile) -> Scope:
@@ -47,7 +51,7 @@ def read_bash(file: SourceFile) -> Scope:
 
 
 class Shell:
-    """A model of bash, which applies commands to a scope."""
+    """A model of bash that applies commands to a scope."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
@@ -56,7 +60,7 @@ class Shell:
         self._functions: set[str] = set()
         # Variables that no later line can be trusted to set, such as read-only ones.
         self._unassignable: dict[str, SpecError] = {}
-        # Why later lines may not run at all.
+        # Set once a line may have ended the file, so that later ones may not run.
         self._may_have_exited: SpecError | None = None
 
     def run(self, command: Command) -> None:
@@ -67,11 +71,11 @@ class Shell:
             self._give_up(command)
 
     def export(self, names: Iterable[str]) -> None:
-        """Take these variables for exported, whatever is assigned to them."""
+        """Treat these variables as exported, whatever is assigned to them."""
         self._exported.update(names)
 
     def value_of(self, word: Token, declared: bool = False) -> Text | SpecError:
-        """What a NAME=value word assigns."""
+        """Return the value that a NAME=value word assigns."""
         head = ASSIGNMENT.match(word.raw)
         first = word.segments[0]
         if not head or head[2] or not isinstance(first, Plain):
@@ -113,14 +117,16 @@ class Shell:
         if assignments or self._may_have_exited or name in self._functions:
             return False
         if name in DECLARES[:4]:
-            return self._declare(name, words[1:])
+            return self._declare(name, words[1:], exports(words))
         if name == "set":
             return self.set_options(" ".join(arguments))
         if name == "unset" and all(
             re.fullmatch(NAME, word) and word not in self._unassignable for word in arguments
         ):
             if not all(word in self.scope.entries for word in arguments):
-                self.scope.effects.append(self._effect("this unsets a variable of the caller's", command))
+                self.scope.effects.append(
+                    self._unmodelled_error("this unsets a variable of the caller's", command)
+                )
             for argument in arguments:
                 self.scope.entries.pop(argument, None)
                 self._exported.discard(argument)
@@ -131,7 +137,7 @@ class Shell:
         return False
 
     def _default_or_require(self, word: Token) -> bool:
-        """Apply the idiom `: "${X:=default}"` or `: "${X:?message}"`, and say whether the word is one."""
+        """Apply the idiom `: "${X:=default}"` or `: "${X:?message}"`. Return False for any other word."""
         segments = [segment for segment in word.segments if not isinstance(segment, Plain)]
         if len(segments) != 1 or not isinstance(reference := segments[0], Reference):
             return not segments
@@ -145,16 +151,14 @@ class Shell:
         return True
 
     def set_options(self, options: str) -> bool:
-        """Apply what follows `set`, and say whether all of it is modelled."""
+        """Apply the arguments of `set`. Return False if any of them is not modelled."""
         if not all(map(_OPTION.fullmatch, re.split(" (?=[-+])", options))):
             return False
-        for sign in re.findall(r"([-+])(?:\w*a|\w*o allexport)", options):
-            self._export_all = sign == "-"
-        for sign in re.findall(r"([-+])(?:\w*u|\w*o nounset)", options):
-            self.scope.unset_stops = sign == "-"
+        self._export_all = option_after(options, "allexport", self._export_all)
+        self.scope.unset_stops = option_after(options, "nounset", self.scope.unset_stops)
         return True
 
-    def _declare(self, keyword: str, words: Sequence[Token]) -> bool:
+    def _declare(self, keyword: str, words: Sequence[Token], is_exported: bool) -> bool:
         options = "".join(word.raw[1:] for word in words if word.raw.startswith("-"))
         words = [word for word in words if not word.raw.startswith("-")]
         if set(options) - set("xrg") or (options and keyword in DECLARES[:2]):
@@ -165,7 +169,7 @@ class Shell:
         values = [self.value_of(word, declared=True) if "=" in word.raw else None for word in words]
         for word, value in zip(words, values, strict=True):
             name = name_of(word)
-            if keyword == "export" or "x" in options:
+            if is_exported:
                 self._exported.add(name)
                 if name in self.scope.entries:
                     self.scope.entries[name] = self.scope.entries[name]._replace(exported=True)
@@ -196,8 +200,8 @@ class Shell:
         if len(subject) > 1 or not isinstance(subject[0], Variable) or self.scope.removed & names.keys():
             return False
         with self.scope.assuming_set("" if subject[0].default else subject[0].name):
-            when_on, needs_on = self._would_assign(on, names)
-        when_off, needs_off = self._would_assign(off, names)
+            when_on, needs_on = self._try_branch(on, names)
+        when_off, needs_off = self._try_branch(off, names)
         self.scope.note_need((Choice(subject[0], needs_on, needs_off),), word.offset)
         for name in names:
             entry = when_on.get(name) or when_off[name]
@@ -209,10 +213,10 @@ class Shell:
             self.scope.entries[name] = entry._replace(value=self.scope.bounded(value, entry.at))
         return True
 
-    def _would_assign(
+    def _try_branch(
         self, commands: Sequence[Command], names: Collection[str]
     ) -> tuple[dict[str, Binding], Text]:
-        """What the commands would assign to these variables, which are then put back, and would need."""
+        """Return what the commands assign to these variables, and what they require. Then undo both."""
         entries, needs, known = self.scope.entries, self.scope.needs, len(self.scope.needs)
         before = {name: entries[name] for name in names if name in entries}
         for command in commands:
@@ -223,13 +227,13 @@ class Shell:
         del needs[known:]
         return assigned, needed
 
-    def _effect(self, reason: str, command: Command) -> SpecError:
+    def _unmodelled_error(self, reason: str, command: Command) -> SpecError:
         return self.scope.error(reason, command.start.offset, len(command.start.raw), MOVE_THE_LINE)
 
     def _give_up(self, command: Command) -> None:
-        """Note a command that is not modelled, and doubt whatever it might change."""
+        """Record a command that is not modelled, and mark whatever it might change as unknown."""
         what = "a command" if command.kind in ("simple", "detached") else "shell logic"
-        error = self._effect(f"this is {what}, and launch files are never run", command)
+        error = self._unmodelled_error(f"this is {what}, and launch files are never run", command)
         first = command.blocks[0][0] if command.kind in ("detached", "&&", "||") else command
         assignments, words = split_assignments(first.words if first.kind == "simple" else ())
         if assignments:
@@ -240,32 +244,32 @@ class Shell:
             error = self.scope.error(
                 reason, at.offset, len(at.raw), "quote the value, or set another dialect"
             )
-            for word in assignments if not words or words[0].raw not in _USUAL else ():
+            for word in assignments if not words or words[0].raw not in _COMMON_COMMANDS else ():
                 if name_of(word) not in self.scope.entries:
                     self._assign(word, error)
-        if first.kind == "simple" and (assignments or not words or words[0].raw not in _USUAL):
+        if first.kind == "simple" and (assignments or not words or words[0].raw not in _COMMON_COMMANDS):
             self.scope.unusual_lines.append(self.scope.at(command.start.offset))
         self.scope.effects.append(error)
         for inner in command.walk():
-            self._doubt(inner, error)
+            self._mark_unknown(inner, error)
 
-    def _doubt(self, command: Command, error: SpecError) -> None:
+    def _mark_unknown(self, command: Command, error: SpecError) -> None:
         for word in command.words:
             self._forget_side_effects(word.segments, error)
-        reach = side_effects_of(command, self._functions)
+        effects = side_effects_of(command, self._functions)
         if command.kind == "function":
             self._functions.add(command.start.raw)
-        if reach.may_leave:
+        if effects.may_leave:
             self._may_have_exited = self._may_have_exited or error
-        if reach.lasting:
-            self._unassignable.update(dict.fromkeys(reach.names, error))
-        if reach.anything:
+        if effects.lasting:
+            self._unassignable.update(dict.fromkeys(effects.names, error))
+        if effects.anything:
             self.scope.mark_all_unknown(error, command.start.offset)
-        for name in reach.names:
+        for name in effects.names:
             self._assign(Token(name, command.start.offset), error)
 
     def _forget_side_effects(self, segments: Sequence[Segment], error: SpecError | None = None) -> None:
-        """Doubt what expanding these might assign. With `error`, they will not be expanded here."""
+        """Mark what expanding these might assign as unknown. With `error`, they are not expanded here."""
         for segment in segments:
             if isinstance(segment, Opaque):
                 for name in segment.assigns:
@@ -281,6 +285,7 @@ class Shell:
 def _choose(
     name: str, variable: Variable, on: Text | SpecError | None, off: Text | SpecError | None
 ) -> Text | SpecError:
+    """Return a value that is `on` while the variable is not empty, and `off` otherwise."""
     if isinstance(on, SpecError):
         return on
     if isinstance(off, SpecError):
@@ -289,3 +294,54 @@ def _choose(
     if keeps_it and variable.default == "" and (default := known_text(off or ())):
         return (Variable(variable.name, default, True),)
     return (Choice(variable, on, off),)
+
+
+def expand_word(token: Token, scope: Scope) -> list[Word]:
+    """Expand a command's word into its arguments. Those of ${NAME:+words} depend on that variable."""
+    at = scope.at(token.offset, len(token.raw))
+    segments = list(with_home(token.segments, token.offset, False))
+    expanded = scope.expand(segments)
+    scope.note_need(expanded, token.offset)
+    match segments, expanded:
+        case [Reference(operator=":+", quoted=False) as reference], [Choice(variable, _, ())]:
+            with scope.assuming_set("" if variable.default else variable.name):
+                return [word._replace(when=variable) for word in _fields(reference.word, scope, at)]
+    return _fields(segments, scope, at)
+
+
+def _fields(segments: Sequence[Segment], scope: Scope, at: Position) -> list[Word]:
+    """Split a word into arguments, as bash does with whatever it expands outside quotes."""
+    fields: list[list[tuple[str | Variable | Choice, bool]]] = [[]]
+    for piece, quoted in _pieces(segments, scope):
+        if quoted or not isinstance(piece, str):
+            fields[-1].append((piece, quoted))
+            continue
+        for index, text in enumerate(_BLANKS.split(piece)):
+            fields += [[]] if index else []
+            fields[-1] += [(text, False)] if text else []
+    return [_join_field(field, at) for field in fields if field]
+
+
+def _join_field(pieces: Sequence[tuple[str | Variable | Choice, bool]], at: Position) -> Word:
+    """Join pieces into one argument. Each piece comes with whether it is quoted."""
+    bare = [not quoted and not isinstance(piece, str) for piece, quoted in pieces]
+    return Word(join_text(piece for piece, _ in pieces), at, unquoted=any(bare), bare=all(bare))
+
+
+def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | Variable | Choice, bool]]:
+    for segment in segments:
+        text = scope.expand([segment])
+        if isinstance(segment, Plain):
+            yield segment.text, segment.quoted
+        elif not isinstance(segment, Reference) or segment.quoted:
+            yield from ((piece, True) for piece in text)
+        elif any(isinstance(p, Variable) and _BLANKS.search(p.default_text or "") for p in text):
+            raise scope.error(
+                "bash splits this default into several arguments",
+                segment.offset,
+                hint="put it in double quotes",
+            )
+        elif segment.word and text == scope.attempt(segment.word) != scope.lookup(segment.name):
+            yield from _pieces(segment.word, scope)
+        else:
+            yield from ((piece, False) for piece in text)

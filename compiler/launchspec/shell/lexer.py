@@ -1,4 +1,4 @@
-"""Bash text as words and operators."""
+"""Split bash text into words and operators."""
 
 from __future__ import annotations
 
@@ -20,39 +20,52 @@ _BACKTICKS = re.compile(r"`(?:[^`\\]|\\.)*+`", re.DOTALL)
 _ANSI = re.compile(r"'((?:[^'\\]|\\.)*+)'", re.DOTALL)
 _ANSI_ESCAPE = re.compile(r"\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|.)", re.DOTALL)
 _ANSI_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
-_CHANGING = re.compile(r"_|RANDOM|SRANDOM|SECONDS|LINENO|EPOCH\w+|BASH\w*|FUNCNAME|PPID|PIPESTATUS")
+_SET_BY_SHELL = re.compile(r"_|RANDOM|SRANDOM|SECONDS|LINENO|EPOCH\w+|BASH\w*|FUNCNAME|PPID|PIPESTATUS")
 _ASSIGNS_WITHIN = re.compile(rf"\$\{{({NAME}):?=")
 
 
 class Token(NamedTuple):
-    """A word, or an operator: that has no segments. At the end of the text, `raw` is empty."""
+    """A word, or an operator, which has no segments. At the end of the text, `raw` is empty."""
 
     raw: str
     offset: int
     segments: tuple[Segment, ...] = ()
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.raw)
 
 
 class Lexer:
     """Splits a scope's text into tokens."""
 
     def __init__(self, scope: Scope, literal: re.Pattern[str] | None = None) -> None:
-        """A lexer that takes what `literal` matches for text, though bash would not: <HEAD_IP>, say."""
+        """Start at the top. Whatever `literal` matches counts as text, such as the placeholder <HEAD_IP>."""
         self._literal = literal or re.compile("(?!)")
         self.scope = scope
         self.text = scope.file.text
         self.position = 0
         self._depth = 0
+        self._in_test = False  # between [[ and ]]
+        self._previous = ""
         self._here_documents: list[tuple[str, bool]] = []
 
     def fail(self, reason: str, offset: int, hint: str = "") -> SpecError:
         return self.scope.error(f"bash cannot read this: {reason}", offset, hint=hint)
 
     def descend(self, step: int) -> None:
+        """Change the nesting depth, and raise an error beyond the limit."""
         self._depth += step
         if self._depth > MAX_NESTING:
             raise self.scope.error(f"nested more than {MAX_NESTING} levels deep", self.position)
 
     def next(self) -> Token:
+        token = self._token()
+        self._in_test = token.raw == "[[" or (self._in_test and token.raw != "]]")
+        self._previous = token.raw
+        return token
+
+    def _token(self) -> Token:
         text = self.text
         start = self.position = _end(_BLANK, text, self.position)
         if text.startswith("#", start):
@@ -61,6 +74,8 @@ class Lexer:
             start = self.position
         if start >= len(text):
             return Token("", len(text))
+        if self._in_test and self._previous in ("=~", "==", "!=", "=") and (pattern := self._pattern()):
+            return Token(text[start : self.position], start, tuple(pattern))
         is_word = text.startswith(("<(", ">("), start) or self._literal.match(text, start)
         if not is_word and (operator := _OPERATOR.match(text, start)):
             self.position = operator.end()
@@ -74,6 +89,16 @@ class Lexer:
             segments.append(Opaque("this is an array" if assignment else "this runs a command", start))
         return Token(text[start : self.position], start, tuple(segments))
 
+    def _pattern(self) -> list[Segment]:
+        """Read a regular expression or a glob of [[ ]]. In its parentheses, even # and blanks are text."""
+        stops = ";&<>() \t\n" if self._previous == "=~" else ";&|<>() \t\n"
+        segments, level = self._segments(stops), 0
+        while (char := self.text[self.position : self.position + 1]) == "(" or (char == ")" and level):
+            level += 1 if char == "(" else -1
+            self.position += 1
+            segments += Plain(char, False), *self._segments("()" if level else stops)
+        return segments
+
     def expect_here_document(self, word: Token, strip_tabs: bool) -> None:
         self._here_documents.append((re.sub(r"[\\'\"]", "", word.raw), strip_tabs))
 
@@ -86,7 +111,7 @@ class Lexer:
         self._here_documents.clear()
 
     def _segments(self, stops: str, quoted: bool = False) -> list[Segment]:
-        """The segments up to one of `stops` that is not quoted or escaped."""
+        """Read segments up to one of `stops` that is not quoted or escaped."""
         text = self.text
         segments: list[Segment] = []
         while (start := self.position) < len(text):
@@ -147,7 +172,7 @@ class Lexer:
             return Opaque("$(...) runs a command", start)
         if named := _NAMED.match(text, after):
             self.position = named.end()
-            return _checked(Reference(named[0].replace("\\\n", ""), start, quoted=quoted))
+            return _unless_set_by_shell(Reference(named[0].replace("\\\n", ""), start, quoted=quoted))
         if char == "'" and not quoted:
             return self._ansi(start)
         if char == '"' and not quoted:
@@ -163,15 +188,15 @@ class Lexer:
         head = _BRACED.match(self.text, self.position + 1)
         self.position = head.end() if head else self.position + 1
         if head and head[2] == "}":
-            return _checked(Reference(head[1], start, quoted=quoted))
+            return _unless_set_by_shell(Reference(head[1], start, quoted=quoted))
         inside = self.position
         word = self._enclosed("}", quoted, start)
         raw = self.text[inside : self.position]
         assigns = tuple(_ASSIGNS_WITHIN.findall(raw))
         # Within double quotes, bash has rules of its own for the quotes and escapes of such a word.
-        odd = quoted and ("'" in raw or ('"' in raw and "\\" in raw) or '$"' in raw)
-        if head and not assigns and not odd:
-            return _checked(Reference(head[1], start, head[2], tuple(word), quoted))
+        has_special_quoting = quoted and ("'" in raw or ('"' in raw and "\\" in raw) or '$"' in raw)
+        if head and not assigns and not has_special_quoting:
+            return _unless_set_by_shell(Reference(head[1], start, head[2], tuple(word), quoted))
         assigns += (head[1],) if head and head[2].endswith("=") else ()
         return Opaque("this form of ${...} needs the running shell", start, assigns)
 
@@ -204,13 +229,13 @@ class Lexer:
 
 
 def assigned_in(arithmetic: str) -> tuple[str, ...]:
-    """The variables that an arithmetic expression might change."""
+    """List the variables that an arithmetic expression might change."""
     changes = re.search(r"\+\+|--|(?<![=!<>])=(?!=)|<<=|>>=", arithmetic)
     return tuple(re.findall(NAME, arithmetic)) if changes else ()
 
 
-def _checked(reference: Reference) -> Segment:
-    if _CHANGING.fullmatch(reference.name):
+def _unless_set_by_shell(reference: Reference) -> Segment:
+    if _SET_BY_SHELL.fullmatch(reference.name):
         return Opaque(f"${reference.name} is known only to the running shell", reference.offset)
     return reference
 

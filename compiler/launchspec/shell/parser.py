@@ -1,4 +1,4 @@
-"""Bash's commands as a tree: enough of it to tell what each may change."""
+"""Parse bash into a tree of commands, in enough detail to tell which variables each may change."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Command(NamedTuple):
     redirected: bool = False
 
     def walk(self) -> Iterator[Command]:
-        """This command and those within it that run in the same shell."""
+        """Yield this command, and those within it that run in the same shell."""
         yield self
         if self.kind not in ("subshell", "detached", "function"):
             for block in self.blocks:
@@ -100,7 +100,7 @@ class _Parser:
     def chain(self) -> Command:
         commands, kind = [self.pipeline()], ""
         while self.token.raw in ("&&", "||"):
-            # A mixed chain counts as ||, of which nothing is assumed.
+            # A mixed chain counts as ||, about which nothing is assumed.
             kind = "&&" if self.take().raw == "&&" and kind != "||" else "||"
             self.skip_lines()
             commands.append(self.pipeline())

@@ -1,4 +1,4 @@
-"""What a launch file's variables hold, as far as that is known before it starts."""
+"""Track a file's variables and expand references to them, keeping what is known only at start."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.base.rules import Rule
 
 MAX_NESTING = 40
-# Each line may double the one before it.
+# A limit is needed, since each line may double the value of the one before.
 MAX_EXPANDED = 32 * 2**20
 
 
@@ -46,7 +46,7 @@ class Reference(NamedTuple):
 
 
 class Opaque(NamedTuple):
-    """Something whose value only running it would tell."""
+    """A part of a word whose value only the running shell knows."""
 
     reason: str
     offset: int
@@ -57,16 +57,16 @@ Segment = Plain | Reference | Opaque
 
 
 class Comment(NamedTuple):
-    """A comment of an input, and where it stands."""
+    """A comment of an input, with its position."""
 
     text: str  # from its # on
     at: Position
-    # It stands for its whole line, even if that holds more.
+    # Treat it as a line of its own, even if its line holds more.
     alone: bool = False
 
 
 class Binding(NamedTuple):
-    """What a file has put in one variable."""
+    """The value that a file has given one variable."""
 
     value: Text | SpecError  # the error says why it is not known
     at: Position
@@ -74,6 +74,7 @@ class Binding(NamedTuple):
 
 
 def join_text(pieces: Iterable[str | Variable | Choice]) -> Text:
+    """Build a text, merging adjacent strings and dropping empty ones."""
     joined: list[str | Variable | Choice] = []
     for literal, run in groupby(pieces, lambda piece: isinstance(piece, str)):
         items = list(run)
@@ -82,11 +83,12 @@ def join_text(pieces: Iterable[str | Variable | Choice]) -> Text:
 
 
 def known_text(text: Text) -> str | None:
+    """Return the text as a string, or None if it has a variable."""
     return "".join(map(str, text)) if all(isinstance(piece, str) for piece in text) else None
 
 
 def spell_text(text: Text) -> str:
-    """The text with its variables in bash's notation, for messages."""
+    """Spell the text with its variables in bash's notation, for messages."""
     return "".join(
         f"${{{piece.variable.name}:+{spell_text(piece.on or ())}}}"
         if isinstance(piece, Choice)
@@ -96,7 +98,7 @@ def spell_text(text: Text) -> str:
 
 
 def nest_defaults(text: Text) -> Text:
-    """The text with each ${A:-$B} as one variable, whose default reads the other, in place of a choice."""
+    """Replace each choice that means ${A:-$B} with one variable whose default reads the other."""
     pieces = []
     for piece in text:
         if isinstance(piece, Choice) and piece.on == (piece.variable,) and piece.variable.default == "":
@@ -107,12 +109,14 @@ def nest_defaults(text: Text) -> Text:
     return tuple(pieces)
 
 
-def _may_refuse(text: Text | None) -> bool:
-    """Whether the text reads a variable that has to be set."""
+def _has_required_variable(text: Text | None) -> bool:
+    """Tell whether the text reads a variable that has to be set."""
     return any(
-        piece.variable.default is None or _may_refuse(piece.on) or _may_refuse(piece.off)
+        piece.variable.default is None
+        or _has_required_variable(piece.on)
+        or _has_required_variable(piece.off)
         if isinstance(piece, Choice)
-        else isinstance(piece, Variable) and any(one.default is None for one in with_nested(piece))
+        else isinstance(piece, Variable) and any(inner.default is None for inner in with_nested(piece))
         for piece in text or ()
     )
 
@@ -126,8 +130,8 @@ def _size(text: Text, depth: int = 0) -> int:
             size += 200 + _size(piece.on or (), depth + 1) + _size(piece.off or (), depth + 1)
         else:
             default = piece if isinstance(piece, str) else piece.default or ""
-            own = _size(default.parts, depth + 1) if isinstance(default, NestedDefault) else len(default)
-            size += own if isinstance(piece, str) else 200 + own
+            length = _size(default.parts, depth + 1) if isinstance(default, NestedDefault) else len(default)
+            size += length if isinstance(piece, str) else 200 + length
     return size
 
 
@@ -135,13 +139,13 @@ class Scope:
     """The variables of one file, read in one dialect."""
 
     def __init__(self, file: SourceFile, anchor: Position | None = None) -> None:
-        """An empty scope. `anchor` is where its text stands in another file, as in a YAML value."""
+        """Start empty. `anchor` is the text's position in another file, as for a YAML value."""
         self.file = file
         self.entries: dict[str, Binding] = {}
         self.removed: set[str] = set()
-        # Why a variable that the file has not set since then is unknown, as after `source other.env`.
+        # Set after a line such as `source other.env`. It applies to each variable that is not assigned later.
         self.unknown_reason: SpecError | None = None
-        # What the file does besides setting variables.
+        # An error for each thing that the file does besides setting variables.
         self.effects: list[SpecError] = []
         # Lines that nobody would write on purpose in this dialect.
         self.unusual_lines: list[Position] = []
@@ -150,7 +154,7 @@ class Scope:
         self.read: dict[str, None] = {}
         # Whether reading a variable that is not set stops the file, as after `set -u`.
         self.unset_stops = False
-        # What the file expands that stops it where a variable is missing, whether or not the result is kept.
+        # The expansions that stop the file if a variable is missing, even where their result is not kept.
         self.needs: list[tuple[Text, Position]] = []
         self._surely_set: tuple[str, ...] = ()
         self._anchor = anchor
@@ -163,7 +167,7 @@ class Scope:
         column = offset - self._starts[line - 1] + 1
         if self._anchor is None:
             return Position(self.file, line, column, length)
-        # Folding and escapes move text, so look for it from the anchor on.
+        # YAML's folding and escapes shift the text, so search for it from the anchor on.
         outer, first = self._anchor.file, self._anchor.line
         wanted = self.file.lines[line - 1][column - 1 :][: max(length, 2)][:40]
         for number in range(first + line - 1, min(first + line + 400, len(outer.lines) + 1)):
@@ -173,7 +177,7 @@ class Scope:
         return self._anchor
 
     def within(self, file: SourceFile) -> Scope:
-        """The scope of a file that this one sources. They have the same variables."""
+        """Return the scope of a file that this one sources. They share their variables."""
         inner = Scope(file)
         inner.entries, inner.removed, inner.read = self.entries, self.removed, self.read
         inner.effects, inner.needs, inner.unset_stops = self.effects, self.needs, self.unset_stops
@@ -194,12 +198,13 @@ class Scope:
         self._assigned_since_unknown.add(name)
 
     def note_need(self, text: Text, offset: int) -> None:
-        if needed := tuple(piece for piece in text if _may_refuse((piece,))):
+        """Record the parts of an expansion that stop the file if a variable is missing."""
+        if needed := tuple(piece for piece in text if _has_required_variable((piece,))):
             self.needs.append((needed, self.at(offset)))
 
     @contextmanager
     def assuming_set(self, name: str) -> Iterator[None]:
-        """Within the block, `set -u` does not apply to this variable."""
+        """Exempt this variable from `set -u` within the block."""
         before, self._surely_set = self._surely_set, (*self._surely_set, name)
         try:
             yield
@@ -214,11 +219,13 @@ class Scope:
         self._assigned_since_unknown.clear()
 
     def bounded(self, value: Text | SpecError, at: Position) -> Text | SpecError:
+        """Return the value, or an error if it has grown too large."""
         if isinstance(value, SpecError) or _size(value) < MAX_EXPANDED:
             return value
         return Rule.PAST_LIMIT.error(f"this value depends on more than {MAX_NESTING} conditions", at)
 
     def attempt(self, segments: Iterable[Segment]) -> Text | SpecError:
+        """Expand the segments, and return any error in place of raising it."""
         try:
             return self.expand(segments)
         except SpecError as error:
@@ -249,7 +256,7 @@ class Scope:
         )
 
     def lookup(self, name: str) -> Text | None:
-        """What the file has put in a variable so far."""
+        """Return the value that the file has given a variable so far. Raise an error if it is unknown."""
         value = self.entries[name].value if name in self.entries else self.unknown_reason
         if isinstance(value, SpecError):
             raise value.with_traceback(None)
@@ -262,7 +269,7 @@ class Scope:
         callers = Variable(name, None if required else "")
         if value is not None:
             self.read[name] = None
-        if value is not None and (filled := _or_callers(value, callers)) != value:
+        if value is not None and (filled := _with_callers_value(value, callers)) != value:
             value = filled
             if operator and operator[0] != ":":
                 raise self.unknown(f"{name} is set on some starts only", reference.offset)
@@ -281,6 +288,7 @@ class Scope:
         return result
 
     def _from_outside(self, reference: Reference) -> Text:
+        """Expand a reference to a variable that the file has not set."""
         name, operator = reference.name, reference.operator
         if operator.endswith("?"):
             return (Variable(name, None, operator == ":?"),)
@@ -293,6 +301,7 @@ class Scope:
         return (Variable(name, default_of(parts)),)
 
     def _by_emptiness(self, reference: Reference, value: Text) -> Text:
+        """Expand :-, :=, :+ or :?, which depend on whether the value is empty."""
         action = reference.operator[-1]
         if any(_never_empty(piece) for piece in value):
             return self.expand(reference.word) if action == "+" else value
@@ -317,13 +326,13 @@ class Scope:
         return (Choice(variable, value, word),)
 
 
-def _or_callers(value: Text | None, callers: Variable) -> Text:
-    """The value, with the caller's own wherever the file assigns nothing."""
+def _with_callers_value(value: Text | None, callers: Variable) -> Text:
+    """Fill in the caller's own value wherever the file assigns nothing."""
     match value:
         case None:
             return (callers,)
         case [Choice(variable, on, off)]:
-            return (Choice(variable, _or_callers(on, callers), _or_callers(off, callers)),)
+            return (Choice(variable, _with_callers_value(on, callers), _with_callers_value(off, callers)),)
     return value
 
 

@@ -1,10 +1,10 @@
-"""What the form of a bash word or command tells, whatever the variables hold."""
+"""Helpers that look only at the syntax of parsed bash, whatever its variables hold."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from launchspec.shell.lexer import ASSIGNMENT, NAME, Token, assigned_in
 from launchspec.shell.parser import Command
@@ -17,7 +17,7 @@ _TESTS = (["[", "-n", "]"], ["[", "-z", "]"], ["[[", "-n", "]]"], ["[[", "-z", "
 
 
 def unquoted_text(word: Token) -> str:
-    """The word with everything quoted or computed blanked out, so that what is left is syntax."""
+    """Blank out everything quoted or computed in the word, so that what is left is syntax."""
     return "".join(s.text if isinstance(s, Plain) and not s.quoted else "\0" for s in word.segments)
 
 
@@ -27,13 +27,29 @@ def expands_braces(word: Token) -> bool:
 
 
 def split_assignments(words: Sequence[Token]) -> tuple[Sequence[Token], Sequence[Token]]:
-    """The leading NAME=value words, and the command after them."""
+    """Split a command into its leading NAME=value words and the rest."""
     count = next((index for index, word in enumerate(words) if not ASSIGNMENT.match(word.raw)), len(words))
     return words[:count], words[count:]
 
 
+def without_prompt(words: Sequence[Token]) -> Sequence[Token]:
+    """Drop the `$` that a pasted line may start with."""
+    return words[1:] if words and words[0].raw == "$" else words
+
+
+def exports(words: Sequence[Token]) -> bool:
+    """Tell whether a declaration exports its variables, as `export` and `declare -x` do."""
+    return bool(words) and (words[0].raw == "export" or any(re.match(r"-\w*x", word.raw) for word in words))
+
+
+def option_after(options: str, name: Literal["allexport", "nounset"], before: bool = False) -> bool:
+    """Tell whether a shell option is on after `set` with these arguments."""
+    signs = re.findall(rf"([-+])(?:\w*{'a' if name == 'allexport' else 'u'}|\w*o {name})", options)
+    return signs[-1] == "-" if signs else before
+
+
 def with_home(segments: Sequence[Segment], offset: int, after_colons: bool) -> Iterator[Segment]:
-    """The segments with $HOME for a bare ~: at the start and, in an assignment, after each colon."""
+    """Replace a bare ~ with $HOME: at the start and, in an assignment, after each colon."""
     at_start = True
     for index, segment in enumerate(segments):
         if isinstance(segment, Plain) and not segment.quoted:
@@ -56,7 +72,7 @@ def with_home(segments: Sequence[Segment], offset: int, after_colons: bool) -> I
 
 
 def is_refusal(command: Command) -> bool:
-    """Whether this is `return 1` or the like."""
+    """Tell whether the command is `return 1`, `exit 1` or the like."""
     return bool(re.fullmatch(r"(return|exit) [1-9]\d?", " ".join(word.raw for word in command.words)))
 
 
@@ -66,15 +82,15 @@ def name_of(word: Token) -> str:
 
 
 def assignments_of(command: Command) -> Sequence[Token]:
-    """The words of a command that only assigns, perhaps after `export`; of any other, none."""
+    """Return the words of a command that only assigns, perhaps after `export`. Any other has none."""
     assignments, rest = split_assignments(command.words[command.start.raw == "export" :])
     return assignments if command.kind == "simple" and not rest and not command.redirected else ()
 
 
 def as_conditional(command: Command) -> tuple[Token, Sequence[Command], Sequence[Command]] | None:
-    """The word tested, and the assignments for when it is not empty and for when it is.
+    """Return the tested word, the assignments for when it is not empty, and those for when it is.
 
-    That is `if [ -n "$X" ]; then A=1; else A=2; fi` or `[ -n "$X" ] && A=1`, also with -z.
+    The forms are `if [ -n "$X" ]; then A=1; else A=2; fi` and `[ -n "$X" ] && A=1`, also with -z.
     """
     if command.kind not in ("if", "&&") or len(command.blocks) > 2 + (command.kind == "if"):
         return None
@@ -88,7 +104,7 @@ def as_conditional(command: Command) -> tuple[Token, Sequence[Command], Sequence
 
 
 def emptiness_test(test: Sequence[Command]) -> tuple[Token, bool] | None:
-    """The word of `[ -z "$X" ]` or `[ -n "$X" ]`, and whether the test holds where it is empty."""
+    """Return the word of `[ -z "$X" ]` or `[ -n "$X" ]`, and whether the test is true if it is empty."""
     words = test[0].words
     form = [word.raw for word in (*words[:2], *words[3:])]
     if len(test) > 1 or test[0].kind != "simple" or form not in _TESTS:
@@ -98,13 +114,13 @@ def emptiness_test(test: Sequence[Command]) -> tuple[Token, bool] | None:
 
 
 class SideEffects(NamedTuple):
-    """What a command might do to the shell that runs it."""
+    """The changes that a command might make to the shell that runs it."""
 
-    names: Sequence[str] = ()
-    anything: bool = False
-    # It may give the variables attributes, which change what later assignments do.
+    names: Sequence[str] = ()  # the variables that it may set
+    anything: bool = False  # it may set any variable
+    # It may give the variables attributes such as read-only, which change what later assignments do.
     lasting: bool = False
-    # The file may end here, and still count as read.
+    # The file may end here without an error.
     may_leave: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Text that knows where each of its characters stands in the user's file, however often it was unquoted."""
+"""Text that keeps each character's position in the user's file, however often it is unquoted."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from launchspec.base.late_text import Part, Parts, Variable, join_parts, with_nested
 from launchspec.base.problems import Position, SourceFile
+from launchspec.shell.scope import Text
 from launchspec.shell.words import Word
 
-# In a text, it stands for a part that is known only at start.
+# The character that stands for a part that is known only at start.
 GAP = "\U000f0000"
 # A gap that is no variable, such as the output of a command.
 UNKNOWN = Variable("...")
@@ -21,23 +22,30 @@ UNKNOWN = Variable("...")
 # An option costs as much time as this many characters.
 _OPTION_WEIGHT = 100
 _RUN = re.compile(rf"[\w.-]+|{GAP}")
-_PIECE = re.compile(r"""\s+|'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.|[^\s'"\\]+|.""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-_C_LETTERS = {"n": "\n", "t": "\t", "r": "\r", "s": " "}
+# The control characters that a backslash and a letter stand for.
+_ESCAPES = {
+    "plain": {},
+    "compose": {"n": "\n", "t": "\t"},
+    "systemd": {"n": "\n", "t": "\t", "r": "\r", "s": " "},
+}
+
+QUOTED_PART = re.compile(r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.""", re.DOTALL)
+WRITTEN_WORD = re.compile(rf"(?:{QUOTED_PART.pattern}|\S)++", re.DOTALL)
 
 
 class Gap(NamedTuple):
-    """What is known of a part that is settled only at start."""
+    """A part of a text whose value is known only at start."""
 
     offset: int
     variable: Variable = UNKNOWN
-    # What it holds in those branches of a script that spell it out.
+    # Its values in those branches of a script that spell them out.
     options: tuple[Traced, ...] = ()
     weight: int = 0  # of the options
 
 
 class Traced:
-    """A text, with the offset in the file or the `Gap` of each character."""
+    """A text with a cell for each character: its offset in the file, or a `Gap`."""
 
     __slots__ = ("cells", "file", "start", "text")
 
@@ -65,28 +73,28 @@ class Traced:
         return self.join((self, self[len(self.text) :].with_text(other) if isinstance(other, str) else other))
 
     def join(self, pieces: Iterable[Traced], between: str = "") -> Traced:
-        """The pieces as one text, which stands here if it is empty."""
+        """Join the pieces. An empty result has this text's position."""
         pieces = list(pieces)
         if between:
-            pieces = [one for piece in pieces for one in (piece.with_text(between), piece)][1:]
+            pieces = [part for piece in pieces for part in (piece.with_text(between), piece)][1:]
         cells = tuple(chain.from_iterable(piece.cells for piece in pieces))
         return Traced(self.file, "".join(piece.text for piece in pieces), cells, self.start)
 
     def with_text(self, text: str) -> Traced:
-        """Another text that stands where this one starts."""
+        """Return new text at the same source position."""
         return Traced(self.file, text, (self.start,) * len(text), self.start)
 
     def gap(self, variable: Variable = UNKNOWN, options: Iterable[Traced] = ()) -> Traced:
-        """A gap that stands where this text starts."""
+        """Return a gap at this text's position."""
         kept = tuple(option for option in options if option.text)
         return Traced(
             self.file,
             GAP,
-            (Gap(self.start, variable, kept, sum(one.weight + _OPTION_WEIGHT for one in kept)),),
+            (Gap(self.start, variable, kept, sum(option.weight + _OPTION_WEIGHT for option in kept)),),
         )
 
     def decoded(self, text: str) -> Traced:
-        """`text`, which a reader has made of this one by taking off quotes, escapes or indentation."""
+        """Trace `text`, which a parser made from this one by removing quotes, escapes or indentation."""
         if (found := self.text.find(text)) >= 0:
             return self[found : found + len(text)]
         cells: list[int | Gap] = []
@@ -101,6 +109,12 @@ class Traced:
         cells += [self[cursor : cursor + 1].start] * (len(text) - len(cells))
         return Traced(self.file, text, cells, self.start)
 
+    def with_parts(self, parts: Parts) -> Traced:
+        """Return text that was read from this one, with a gap for each of its variables."""
+        text = self.decoded(with_gaps(parts))
+        variables = (part for part in parts if isinstance(part, Variable))
+        return text.sub(GAP, lambda found: text.group(found).gap(next(variables, UNKNOWN)))
+
     def sub(self, pattern: re.Pattern[str] | str, change: Callable[[re.Match[str]], Traced | str]) -> Traced:
         pieces, done = list[Traced](), 0
         for match in re.finditer(pattern, self.text):
@@ -113,7 +127,7 @@ class Traced:
         return self.join((*pieces, self[done:])) if pieces else self
 
     def group(self, match: re.Match[str], group: int = 0) -> Traced:
-        """The part that a match in this text covers."""
+        """Return the part of this text that a match covers."""
         return self[match.start(group) : match.end(group)]
 
     def find_all(self, pattern: re.Pattern[str] | str) -> list[Traced]:
@@ -130,7 +144,7 @@ class Traced:
 
     def variable_names(self) -> list[str]:
         """List the variables that it reads at start, with those that their defaults read."""
-        return [one.name for _, gap in self.gaps() for one in with_nested(gap.variable)]
+        return [variable.name for _, gap in self.gaps() for variable in with_nested(gap.variable)]
 
     def mentions(self, word: str) -> bool:
         """Tell whether this lower-case word is in its text, or in a variable's name or default."""
@@ -138,11 +152,12 @@ class Traced:
 
     @property
     def weight(self) -> int:
-        """Its length, with that of all that its gaps may hold."""
+        """The length, plus that of all the options of its gaps."""
         return len(self.text) + sum(gap.weight for _, gap in self.gaps())
 
     @property
     def known(self) -> str | None:
+        """The text, or None if it has a gap."""
         return None if GAP in self.text else self.text
 
     @property
@@ -168,25 +183,33 @@ class Traced:
         return Word(self.parts, self.at)
 
 
+class Assignment(NamedTuple):
+    """An environment variable that a process gets."""
+
+    name: Traced
+    value: Traced
+
+
 @lru_cache(maxsize=16)
 def _line_starts(file: SourceFile) -> list[int]:
     return [0, *accumulate(len(line) + 1 for line in file.lines[:-1])]
 
 
-def split_words(line: Traced, c_escapes: bool = False) -> list[Traced]:
-    """The words of a line that has quotes and backslashes, but no other syntax.
+def with_gaps(text: Text) -> str:
+    """Spell the text with a gap for each part that is not literal."""
+    return "".join([piece if isinstance(piece, str) else GAP for piece in text])
 
-    That is how Compose and Dockerfiles read one. With `c_escapes` it is systemd's way.
-    """
-    letters = _C_LETTERS if c_escapes else {}
-    words: list[list[Traced]] = [[]]
-    for piece in line.find_all(_PIECE):
-        first = piece.text[0]
-        if first.isspace():
-            words.append([])
-            continue
-        body = piece[1:-1] if first in "'\"" and len(piece.text) > 1 else piece
-        if c_escapes or first != "'":
-            body = body.sub(_ESCAPE, lambda escape: letters.get(escape[1], escape[1]))
-        words[-1].append(body)
-    return [pieces[0].join(pieces) for pieces in words if pieces]
+
+def split_words(line: Traced, dialect: Literal["plain", "compose", "systemd"] = "plain") -> list[Traced]:
+    """Split a line that has quotes and backslashes but no other syntax, and remove them."""
+
+    def unquoted(part: Traced) -> Traced:
+        body = part if part.text[0] == "\\" else part[1:-1]
+        if part.text[0] == "'" and dialect != "systemd":
+            return body
+        return body.sub(_ESCAPE, lambda escape: _ESCAPES[dialect].get(escape[1], escape[1]))
+
+    def unquoted_word(word: Traced) -> Traced:
+        return word.sub(QUOTED_PART, lambda found: unquoted(word.group(found)))
+
+    return list(map(unquoted_word, line.find_all(WRITTEN_WORD)))

@@ -11,7 +11,7 @@ from launchspec.shell.scope import Choice, Text
 
 
 class Item(NamedTuple):
-    """A value of an input, and where it stands."""
+    """A value of an input, with its position."""
 
     # Text; in `container`, also lists, mappings and other scalars around it.
     data: Any
@@ -23,15 +23,16 @@ class Word(NamedTuple):
 
     text: Text
     at: Position
-    # It is there only while this is not empty.
+    # The argument is passed only while this variable is not empty.
     when: Variable | None = None
     # It has a variable outside quotes, so blanks in the value split it.
     unquoted: bool = False
-    # It is nothing but such variables, so it vanishes where they are empty.
+    # It is nothing but such variables, so it is dropped if they are empty.
     bare: bool = False
 
 
 def texts_in(data: Any) -> Iterator[Text]:
+    """Yield each text in nested lists and mappings."""
     if isinstance(data, tuple):
         yield data
     elif isinstance(data, list | dict):
@@ -40,6 +41,7 @@ def texts_in(data: Any) -> Iterator[Text]:
 
 
 def map_texts(data: Any, change: Callable[[Text], Any]) -> Any:
+    """Apply a change to each text in nested lists and mappings."""
     if isinstance(data, tuple):
         return change(data)
     if isinstance(data, dict):

@@ -1,8 +1,10 @@
+import shlex
+
 import pytest
 
 import vllm_parser
 from envfile_readers import compose_config
-from import_runs import imported, refused, spec
+from import_runs import imported, refused, spec, started
 
 FILE = """\
 # Our stack.
@@ -128,13 +130,53 @@ def test_the_service_starts_the_same_program(project, body):
 
 @pytest.mark.services
 def test_an_assignment_in_a_shell_command_is_kept(project):
-    warnings, old, new = before_and_after(project, "command: sh -c 'PYTHONPATH=/opt/vllm vllm serve org/m'")
+    _, _, new = before_and_after(project, "command: sh -c 'PYTHONPATH=/opt/vllm vllm serve org/m'")
+    # `docker compose config` doubles each dollar sign.
+    assert new["entrypoint"] == ["sh", "-c", 'PYTHONPATH=/opt/vllm vllm serve "$$@"', "vllm"]
+    assert new["command"] == ["org/m"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "entrypoint: [bash, -lc]\n    command: ['PATH=$$BIN && vllm serve ${M:-m} --host \"a b\" --port 1']",
+        "entrypoint: [env, A=1, vllm, serve]\n    command: m --port ${P:-1}",
+        """entrypoint: [sh, -c, 'A=1 exec vllm serve "$$@"', --]\n    command: [m, --port, '1']""",
+    ],
+)
+def test_a_wrapped_command_gives_the_server_the_same_arguments(project, body):
+    _, *services = before_and_after(project, body)
+    assert spec(project, "a")["serve"].keys() >= {"model", "port"}
+    results = []
+    for service in services:
+        words = [word.replace("$$", "$") for word in (*service["entrypoint"], *service["command"])]
+        project.write("run.sh", f"export BIN=$PATH; exec {shlex.join(words)}")
+        arguments, environment = started(project, "run.sh")
+        results.append((arguments, environment.get("A")))
+    assert results[0] == results[1]
+
+
+def test_a_command_in_one_text_is_split_as_compose_splits_it(project):
+    text = r"""vllm serve m --host "a\\b\nc \"d\"" --revision 'e\n'f\ g\th\i"""
+    _, old, new = before_and_after(project, f"command: {text}")
+    assert new["command"] == old["command"][2:]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("--model m --max-model-len 8", "cannot tell whether these arguments reach vLLM"),
+        ("sh -c 'vllm serve $$MODEL'", "only the script's shell knows this value"),
+    ],
+)
+def test_a_command_that_stays_as_written_has_its_cause(project, command, cause):
+    warnings, old, new = before_and_after(project, f"command: {command}")
     assert new == old
+    assert cause in warnings
     assert "starts vLLM in its own way" in warnings
 
 
-@pytest.mark.services
-def test_passing_over_the_entrypoint_of_an_image_is_said(project):
+def test_skipping_the_entrypoint_of_an_image_gives_a_warning(project):
     warnings, _, _ = before_and_after(project, "command: vllm serve org/m")
     assert "without any entrypoint that the image has [import-note]\n  a.yml:4:5" in warnings
 

@@ -145,6 +145,10 @@ def test_refusals(project, text, expected):
     [
         ("/opt/venv/bin/vllm serve", ["/opt/venv/bin/vllm", "serve"]),
         ("VENV=/opt/venv\n$VENV/bin/vllm serve", ["/opt/venv/bin/vllm", "serve"]),
+        (
+            "python3 -O -m vllm.entrypoints.openai.api_server",
+            ["python3", "-O", "-m", "vllm.entrypoints.cli.main", "serve"],
+        ),
         ("uv run vllm serve", ["uv", "run", "vllm", "serve"]),
         ("uv run python -m vllm.entrypoints.openai.api_server", ["uv", "run", "vllm", "serve"]),
         (
@@ -166,7 +170,7 @@ def test_a_program_whose_place_is_not_known(project, folder):
 
 
 @pytest.mark.parametrize("rest", ["\u2013seed 2", "\u2014seed 2", "\\  --seed 2", "\\ "])
-def test_a_list_does_not_swallow_a_typing_slip(project, rest):
+def test_a_list_does_not_swallow_a_typo(project, rest):
     error = refused(project, "a.sh", f"vllm serve org/m --served-model-name a {rest}\n")
     assert "vLLM cannot read the argument" in error
 

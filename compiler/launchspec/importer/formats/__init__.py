@@ -1,1 +1,1 @@
-"""One reader for each kind of file that people start vLLM from."""
+"""One importer for each format. Each turns a file and its found start into drafts."""

@@ -1,118 +1,172 @@
-"""Where vLLM's arguments stand in the command of a container or a unit, which may be within `sh -c`."""
+"""Cut the command of a container or a unit at vLLM's arguments, which may be inside `sh -c`."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
-from launchspec.catalog.images import is_official, may_serve
+from launchspec.catalog.images import may_serve
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.shell import first_command, note_program, read_words, split_start
-from launchspec.scan.command import program_length
-from launchspec.scan.vllm_names import look_like_arguments
+from launchspec.importer.formats.found_start import (
+    LINT_ONLY,
+    VLLM_SERVE,
+    as_vllm_serve,
+    guess_error,
+    locate,
+    nested_error,
+    only_start,
+    refuse_other_server,
+)
+from launchspec.importer.formats.shell import read_words
+from launchspec.scan.detect import find_command_starts
+from launchspec.scan.model import FoundStart
 from launchspec.scan.yaml_input import embedded
-from launchspec.shell.lexer import Token
-from launchspec.shell.parser import Command, parse_script
-from launchspec.shell.scope import Text, join_text, known_text
+from launchspec.shell.parser import parse_script
+from launchspec.shell.scope import Choice, Comment, Text, join_text, known_text, nest_defaults, spell_text
 from launchspec.shell.traced import GAP, Traced
 from launchspec.shell.words import Word
 
-LINT_ONLY = "`launchspec lint` checks it as it is"
-
-_SHELL = re.compile(r"(\S*/)?(ba|da|z)?sh")
-_TAKES_SCRIPT = re.compile(r"-[a-z]*c[a-z]*")
+ENTRYPOINT_HINT = "if it prepares the container, put it first in container.entrypoint, before vllm, serve"
 
 
-class Script(NamedTuple):
-    """The text of `sh -c`, cut at vLLM's program and its arguments."""
+class ScriptParts(NamedTuple):
+    """The text of `sh -c`, cut at vLLM's program and at its arguments."""
 
     before: Traced
     program: Traced
-    between: str  # what stands before the last flag
+    arguments: list[Traced]  # as written, with their quotes
+    between: str  # the blanks before the last flag
     after: Traced
+    comments: list[Comment]  # in backticks, among the arguments
 
 
 class CommandLine(NamedTuple):
     """A command that starts vLLM."""
 
-    # How many of its words come before the arguments, or before the script that holds them.
-    lead: int
-    program: list[Word]  # empty where the image has it
+    start: FoundStart
+    lead: list[Word]  # the words before the arguments, or before the script that holds them
     arguments: list[Word]
-    script: Script | None = None
+    script: ScriptParts | None = None
+    script_program: Sequence[Word] = ()
 
 
-def cut_command(words: Sequence[Traced], image: str | None = None) -> CommandLine:
-    """The parts of a command. With `image`, that image's own entrypoint comes before the words."""
-    texts = [word.text for word in words]
-    if image is not None and is_official(image):
-        if texts[:1] == ["serve"] or program_length(texts):
-            message = "the image's entrypoint runs `vllm serve` already, so vLLM gets this as an argument"
-            raise Rule.REPEATED_COMMAND.error(message, words[0].at)
-        return CommandLine(0, [], [word.word() for word in words])
-    for index, text in enumerate(texts):
-        if length := program_length(texts[index:]):
-            end, found = index + length, [word.word() for word in words]
-            return CommandLine(end, found[index:end], found[end:])
-        if index and _SHELL.fullmatch(texts[0]) and _TAKES_SCRIPT.fullmatch(texts[index - 1]) and text:
-            return _within_script(words[index], index)
-    if image and may_serve(image) and look_like_arguments(words, require_vllm_only_flag=False):
-        return CommandLine(0, [], [word.word() for word in words])
-    raise Rule.CANNOT_IMPORT.error("import does not see vLLM's arguments here", *[w.at for w in words[:1]])
+def cut_command(
+    entrypoint: Sequence[Traced] | None, arguments: Sequence[Traced], image: Traced | None = None
+) -> CommandLine:
+    """Cut a command at vLLM's arguments. With no entrypoint, the image's own comes before them.
+
+    The scanner fills in the likely values of a file's variables, and a launch must keep the variables. So the
+    words are given with those as gaps, and scanned again.
+    """
+    words = [*(entrypoint or ()), *arguments]
+    starts = find_command_starts(entrypoint, arguments, image).starts if words or image else []
+    if (start := only_start(starts)) is None:
+        raise Rule.CANNOT_IMPORT.error(
+            "import does not see vLLM's arguments here", *[w.at for w in words[:1]]
+        )
+    refuse_other_server(start)
+    if start.misplaced:
+        message = "the image's entrypoint runs `vllm serve` already, so vLLM gets this as an argument"
+        raise Rule.REPEATED_COMMAND.error(message, start.misplaced.at, hint="start with the model")
+    # A launch keeps whatever stands before the program. With no program, the image's name must vouch for it.
+    if start.guessed and not start.program:
+        has_entrypoint = (start.run.entrypoint if start.run else entrypoint) is not None
+        if has_entrypoint or not (start.image and may_serve(start.image.by_default)):
+            raise guess_error(start)
+    exact, count = [word.word() for word in words], len(words) - len(start.words)
+    if start.script is None or _ends_with_arguments(words, start, start.script):
+        return CommandLine(start, exact[:count], exact[count:])
+    if start.script not in words or not start.program:
+        raise nested_error(start)
+    return _cut_script(start.script, start, exact[: words.index(start.script)])
 
 
-def _within_script(script: Traced, lead: int) -> CommandLine:
+def _ends_with_arguments(words: Sequence[Traced], start: FoundStart, script: Traced) -> bool:
+    """Tell whether a shell passes the last words on to `vllm serve`, as in sh -c 'vllm serve "$@"' vllm m."""
+    is_serve = bool(start.program) and start.program[-1].text == "serve"
+    last = [word.parts for word in words[-len(start.words) :]]
+    return (
+        is_serve
+        and last == [word.parts for word in start.words]
+        and (script not in words or '"$@"' in script.text)
+    )
+
+
+def _cut_script(script: Traced, start: FoundStart, lead: list[Word]) -> CommandLine:
     scope = embedded(script.text, script.at)
-    starts = list(_starts(parse_script(scope)))
-    if len(starts) != 1:
-        raise Rule.CANNOT_IMPORT.error("import cannot follow how this script starts vLLM", script.at)
-    tokens = starts[0]
-    length = program_length([token.raw for token in tokens])
-    spans = [script[token.offset : token.offset + len(token.raw)] for token in tokens]
-    words = []
-    for token, span in zip(tokens, spans, strict=True):
-        texts = [known_text(word.text) for word in read_words([token], scope)]
-        if len(texts) != 1 or texts[0] is None:
+    if (found := locate(start, start.program[-1], parse_script(scope), script)) is None:
+        raise nested_error(start)
+    scope.comments.clear()
+    length = min(len(start.program), found.place + 1)
+    tokens = found.words[found.place + 1 - length :]
+    words, spans = [], []
+    for token in tokens:
+        span, texts = (
+            script[token.offset : token.end],
+            [known_text(w.text) for w in read_words([token], scope)],
+        )
+        if len(texts) > 1 or None in texts or (not texts and not token.raw.startswith("`#")):
             raise Rule.CANNOT_IMPORT.error("only the script's shell knows this value", span.at)
-        variables = [gap.variable for _, gap in span.gaps()]
-        first, *rest = texts[0].split(GAP)
-        pieces = (piece for pair in zip(variables, rest, strict=True) for piece in pair)
-        words.append(Word(join_text([first, *pieces]), span.at))
-    ends = [token.offset + len(token.raw) for token in tokens]
-    blanks = [script.text[end : token.offset] for end, token in zip(ends, tokens[1:], strict=False)]
+        for text in texts:
+            first, *rest = str(text).split(GAP)
+            pairs = zip((gap.variable for _, gap in span.gaps()), rest, strict=True)
+            words.append(Word(join_text([first, *(piece for pair in pairs for piece in pair)]), span.at))
+            spans.append(span)
+    blanks = [script.text[before.end : token.offset] for before, token in pairwise(tokens)]
     if length == len(tokens) or any(blank.strip(" \t\\\n") for blank in blanks):
         raise Rule.CANNOT_IMPORT.error("import cannot follow these arguments", spans[0].at)
-    flags = [blank for blank, token in zip(blanks, tokens[1:], strict=True) if token.raw.startswith("--")]
+    between = [
+        " ",
+        *(blank for blank, token in zip(blanks, tokens[1:], strict=True) if token.raw.startswith("--")),
+    ]
     before, program = script[: tokens[0].offset], script[tokens[0].offset : tokens[length].offset]
-    cut = Script(before, program, flags[-1] if flags else " ", script[ends[-1] :])
-    return CommandLine(lead, words[:length], words[length:], cut)
-
-
-def _starts(commands: Sequence[Command]) -> Iterator[Sequence[Token]]:
-    """The words of each command that starts vLLM, from its program on."""
-    for command in commands:
-        if command.kind in ("&&", "||"):
-            yield from _starts([inner for block in command.blocks for inner in block])
-        words = split_start(first_command(command))[1] if command.kind not in ("&&", "||") else ()
-        if program_length([word.raw for word in words]):
-            yield words
+    parts = ScriptParts(
+        before, program, spans[length:], between[-1], script[tokens[-1].end :], scope.comments
+    )
+    return CommandLine(start, lead, words[length:], parts, words[:length])
 
 
 def program_of(words: Sequence[Traced], line: CommandLine, draft: Draft) -> list[Text]:
-    """The words that the arguments can follow. A script gets them as its own."""
-    note_program(draft, line.program)
-    program = draft.program or [("vllm",), ("serve",)]
+    """Return the words that a launch's arguments can follow. A script gets those as its own "$@"."""
+    start, lead = line.start, [word.text for word in line.lead]
+    if not start.program and start.run:
+        # Name the server, where `docker run` leaves that to the image.
+        return [*lead[: words.index(start.run.image)], ("--entrypoint=",), start.run.image.parts, *VLLM_SERVE]
     if line.script is None:
-        return [*(word.parts for word in words[: line.lead - len(line.program)]), *program]
-    before, written, _, after = line.script
-    if words[line.lead + 1 :] or re.search(r"\$\{?[0-9@*#]", before.text + after.text):
+        return as_vllm_serve(line.lead, start, draft) if start.program else VLLM_SERVE
+    before, written, after = line.script.before, line.script.program, line.script.after
+    if words[len(lead) + 1 :] or re.search(r"\$\{?[0-9@*#]", before.text + after.text):
         raise Rule.CANNOT_IMPORT.error("this script has arguments of its own", before.at, hint=LINT_ONLY)
-    start = written.parts if "serve" in written.text.split() else [p for w in program for p in (*w, " ")]
-    script = join_text((*before.parts, *start, '"$@"', *after.parts))
-    return [*(word.parts for word in words[: line.lead]), script, ("vllm",)]
+    program = [piece for word in as_vllm_serve(line.script_program, start, draft) for piece in (*word, " ")]
+    script = (
+        *before.parts,
+        *(written.parts if start.program[-1].text == "serve" else program),
+        '"$@"',
+        *after.parts,
+    )
+    return [*lead, join_text(script), ("vllm",)]
+
+
+def as_traced(text: Text, written: Traced) -> Traced:
+    """Convert an exact text for the scanner, with a gap for each variable. It takes `written`'s position."""
+    nested = nest_defaults(text)
+    parts = tuple(piece for piece in nested if not isinstance(piece, Choice))
+    if len(parts) < len(nested):
+        message = f"import does not read ${{NAME:+text}} in a container's command; {LINT_ONLY}"
+        raise Rule.CANNOT_IMPORT.error(
+            message, written.at, hint="write it with a default, as in ${NAME:-text}"
+        )
+    if GAP in spell_text(text):
+        raise Rule.CANNOT_IMPORT.error("this holds the private character U+F0000", written.at)
+    return written.with_parts(parts)
+
+
+def is_repeated_command(error: SpecError) -> bool:
+    return error.problems[0].rule == str(Rule.REPEATED_COMMAND)
 
 
 def warn_of_unread_arguments(draft: Draft, error: SpecError) -> None:

@@ -1,9 +1,9 @@
-"""The services of a Compose file that run vLLM."""
+"""Import the services of a Compose file that run vLLM."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -16,20 +16,26 @@ from launchspec.base.yaml_tree import Map, Seq, spell
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.compose_command import lift_arguments
 from launchspec.importer.formats.compose_folder import override_beside, read_dot_env, take_defaults
+from launchspec.scan.command import MENTIONS_START
+from launchspec.scan.model import FoundStart
 from launchspec.scan.yaml_input import embedded, require, yaml_comments
+from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.dotenv import interpolation, passed_through
 from launchspec.shell.scope import Binding, Comment, join_text
 from launchspec.shell.words import Item
 
 _MERGE_FIRST = "merge the files first with `docker compose config --no-interpolate`, and import that"
-_RELATIVE_FILE = re.compile(r'"file":"[^/~$]').search
+_RELATIVE_FILE = re.compile(r'"file":"[^/~$]')
 _RESOURCES = ("networks", "volumes", "secrets", "configs")
 
 
-def read_compose_file(data: Map, name: str, on_disk: bool = False) -> list[Draft]:
-    services = require(data, "services", Map, "a mapping of services")
+def read_compose_file(
+    document: YamlNode, starts: Sequence[FoundStart], name: str, on_disk: bool
+) -> list[Draft]:
+    data, services = document.data, document.data["services"]
+    started = {start.service for start in starts if start.program or not start.guessed}
     bodies = {key: require(services, key, Map, "a mapping") for key in services}
-    chosen = [key for key, body in bodies.items() if _runs_vllm(key, body)]
+    chosen = [key for key, body in bodies.items() if key in started or _is_for_vllm(key, body)]
     if not chosen:
         hint = "import looks for `vllm` in a service's command or image, or for a GPU and VLLM_ variables"
         raise Rule.CANNOT_IMPORT.error("none of these services runs vLLM", data.key_at("services"), hint=hint)
@@ -48,6 +54,9 @@ def read_compose_file(data: Map, name: str, on_disk: bool = False) -> list[Draft
         )
         with report.catching():
             _read_service(key, bodies[key], data, dot_env, draft)
+            if not draft.is_overlay:
+                has_arguments = any(start.service == key and start.words for start in starts)
+                _read_command(document.get("services", key), has_arguments, draft)
         drafts.append(draft)
     report.raise_if_errors()
     if on_disk and (override := override_beside(data.file)):
@@ -65,7 +74,7 @@ def read_compose_file(data: Map, name: str, on_disk: bool = False) -> list[Draft
 
 
 def _owned_comments(data: Map, services: Map) -> Iterator[tuple[str | None, Comment]]:
-    """Each comment, with the service that it stands in or directly above."""
+    """Yield each comment with the service that it is in, or directly above."""
     starts = {data.key_at(key).line: None for key in data} | {
         services.key_at(key).line: key for key in services
     }
@@ -81,20 +90,24 @@ def _owned_comments(data: Map, services: Map) -> Iterator[tuple[str | None, Comm
     yield from ((None, comment) for comment in waiting)
 
 
-def _flat(body: Map, *keys: str) -> str:
+def _as_text(body: Map, *keys: str) -> str:
     return " ".join("".join(map(str, to_parts(body[key]))) for key in keys if key in body)
 
 
-def _runs_vllm(name: str, body: Map) -> bool:
-    if re.search(r"\bvllm[ .](serve|entrypoints)", _flat(body, "entrypoint", "command")):
+def _is_for_vllm(name: str, body: Map) -> bool:
+    """Tell whether a service with no visible start probably runs vLLM, as from a script of its own."""
+    if (
+        MENTIONS_START.search(_as_text(body, "entrypoint", "command"))
+        or "vllm" in _as_text(body, "image").lower()
+    ):
         return True
-    if "vllm" in _flat(body, "image").lower():
-        return True
-    has_gpu = re.search(r"gpu|nvidia|/dev/kfd", _flat(body, "deploy", "runtime", "devices")) or "gpus" in body
-    amends = "image" not in body and "build" not in body
+    has_gpu = (
+        re.search(r"gpu|nvidia|/dev/kfd", _as_text(body, "deploy", "runtime", "devices")) or "gpus" in body
+    )
+    is_override = "image" not in body and "build" not in body
     return (
-        bool(has_gpu or amends)
-        and "vllm" in (name + _flat(body, "container_name", "environment", "build")).lower()
+        bool(has_gpu or is_override)
+        and "vllm" in (name + _as_text(body, "container_name", "environment", "build")).lower()
     )
 
 
@@ -118,8 +131,10 @@ def _read_service(name: str, body: Map, file: Map, dot_env: Mapping[str, Binding
             draft.items["container", key] = Item(_interpolated(body, key, key), body.key_at(key))
     take_defaults(dot_env, draft)
     relative = [key for key in ("build", "env_file", "label_file") if key in body]
-    relative += [key for key in ("secrets", "configs") if key in body and _RELATIVE_FILE(_flat(file, key))]
-    relative += ["volumes"] if re.search(r'(^|[ "-])\.{1,2}[/:"]', _flat(body, "volumes")) else []
+    relative += [
+        key for key in ("secrets", "configs") if key in body and _RELATIVE_FILE.search(_as_text(file, key))
+    ]
+    relative += ["volumes"] if re.search(r'(^|[ "-])\.{1,2}[/:"]', _as_text(body, "volumes")) else []
     if relative:
         hint = "run Compose with --project-directory set to this file's folder, or make them absolute"
         draft.warn(
@@ -128,7 +143,7 @@ def _read_service(name: str, body: Map, file: Map, dot_env: Mapping[str, Binding
     mounted = [
         volume
         for volume in require(file, "volumes", Map, "a mapping")
-        if f"{volume}:" in _flat(body, "volumes")
+        if f"{volume}:" in _as_text(body, "volumes")
     ]
     if mounted and "name" not in file:
         hint = "to keep its data, run Compose with -p and the name that the project has now"
@@ -137,13 +152,24 @@ def _read_service(name: str, body: Map, file: Map, dot_env: Mapping[str, Binding
             file.key_at("volumes"),
             hint=hint,
         )
-    if not draft.is_overlay and not lift_arguments(body, draft):
-        at = body.key_at(next(key for key in ("command", "entrypoint", "image", "build") if key in body))
-        hint = "to have its flags checked, move them to serve in the spec"
-        draft.warn(f"{name} starts vLLM in its own way, which the spec keeps as it is", at, hint=hint)
+
+
+def _read_command(service: YamlNode, has_arguments: bool, draft: Draft) -> None:
+    """Lift the service's arguments, or else warn. With `has_arguments`, lint sees them, so say why not."""
+    reasons = lift_arguments(service, draft)
+    if not draft.words:
+        draft.warnings += [problem._replace(severity="warning") for problem in reasons if has_arguments]
+        key = next(key for key in ("command", "entrypoint", "image", "build") if key in service.keys)
+        message = f"{service.key.text} starts vLLM in its own way, which the spec keeps as it is"
+        draft.warn(
+            message,
+            service.data.key_at(key),
+            hint="to have its flags checked, move them to serve in the spec",
+        )
 
 
 def _interpolated(holder: Map | Seq, key: Any, section: str) -> Any:
+    """Return the value under a key, with the variables of each text parsed."""
     value = holder[key]
     if isinstance(value, Map):
         return {inner: _interpolated(value, inner, section) for inner in value}
@@ -167,7 +193,7 @@ def _is_blank(holder: Map, key: str) -> bool:
 
 
 def _as_compose_passes(plain: str) -> str | None:
-    """The text that Compose passes for an unquoted scalar: it gives it a type, and prints it as Go does."""
+    """Return the text that Compose passes for an unquoted scalar, which it types and prints as Go does."""
     if plain in ("", "~", "null", "Null", "NULL"):
         return None
     if plain in ("True", "TRUE", "False", "FALSE"):
@@ -196,13 +222,9 @@ def _read_environment(body: Map, draft: Draft) -> None:
                 raise Rule.CANNOT_IMPORT.error(
                     f"{name} must be text", entries.value_at(name), hint="put JSON in single quotes"
                 )
-            text = (
-                passed_through(name)
-                if _is_blank(entries, name)
-                else value
-                if isinstance(value, tuple)
-                else (spell(value),)
-            )
+            text = value if isinstance(value, tuple) else (spell(value),)
+            if _is_blank(entries, name):
+                text = passed_through(name)
             event = entries.events[name][1]
             if isinstance(event, ScalarEvent) and not event.style and not event.tag:
                 passed = _as_compose_passes(event.value)

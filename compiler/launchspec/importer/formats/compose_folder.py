@@ -1,4 +1,4 @@
-"""The files that Compose reads unasked, because they lie beside a Compose file."""
+"""Read the files that Compose picks up from beside a Compose file: `.env` and the override."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from launchspec.shell.words import map_texts
 
 
 def override_beside(file: SourceFile) -> str | None:
-    """The path of the override file that a plain `docker compose up` would merge into this one."""
+    """Return the path of the override file that a plain `docker compose up` merges into this one."""
     folder, name = os.path.split(file.name)
     usual = re.fullmatch(r"((?:docker-)?compose)\.ya?ml", name)
     names = [f"{usual[1]}.override.{suffix}" for suffix in ("yml", "yaml")] if usual else []
@@ -27,18 +27,18 @@ def override_beside(file: SourceFile) -> str | None:
 
 
 def read_dot_env(file: SourceFile) -> dict[str, Binding]:
-    """The variables of the `.env` beside a Compose file."""
+    """Return the variables of the `.env` beside a Compose file."""
     path = os.path.join(os.path.dirname(file.name), ".env")
     entries = likely_readings(read_file(path), "compose")["compose"].entries if os.path.isfile(path) else {}
     return {name: entry for name, entry in entries.items() if entry.value != passed_through(name)}
 
 
 def take_defaults(dot_env: Mapping[str, Binding], draft: Draft) -> None:
-    """Make the values of `.env` the defaults of the draft's variables: the caller's still come first."""
-    # By name: whether a caller's empty value gave something else than that of `.env`, and now gives that.
+    """Make the values of `.env` the defaults of the draft's variables. The caller's still come first."""
+    # For each variable used: True if an empty value from the caller changes to mean the default of `.env`.
     used: dict[str, bool] = {}
 
-    def given(variable: Variable) -> Text:
+    def with_default(variable: Variable) -> Text:
         value = dot_env[variable.name].value
         if isinstance(value, SpecError):
             raise value
@@ -55,11 +55,11 @@ def take_defaults(dot_env: Mapping[str, Binding], draft: Draft) -> None:
                 variable, on, off = piece
                 entry = dot_env.get(variable.name)
                 if entry and on == (variable,) and (entry.value or off is None):
-                    yield from given(variable._replace(or_empty=off is not None))
+                    yield from with_default(variable._replace(or_empty=off is not None))
                 else:
                     yield Choice(variable, on and filled(on), off and filled(off))
             elif isinstance(piece, Variable) and piece.name in dot_env:
-                yield from given(piece)
+                yield from with_default(piece)
             elif isinstance(piece, Variable) and isinstance(piece.default, NestedDefault):
                 yield piece._replace(default=_as_default(filled(piece.default.parts), draft.at))
             else:

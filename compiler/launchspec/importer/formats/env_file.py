@@ -1,4 +1,4 @@
-"""A file of variables, in the dialect that it was written for."""
+"""Import a file of variables, in the dialect that it was written for."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from launchspec.base.problems import Position, SourceFile, SpecError, did_you_me
 from launchspec.base.rules import Rule
 from launchspec.base.secrets import PLACEHOLDER
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.shell import add_variables, read_script
+from launchspec.importer.formats.shell import add_variables, read_variable_script
 from launchspec.scan.vllm_names import every_name, is_typo
 from launchspec.shell.env_file import likely_readings, require_agreement
 from launchspec.shell.scope import Scope, spell_text
@@ -20,7 +20,7 @@ _BARE_JSON = re.compile(r'^[ \t]*\w+=([{\[]+")', re.MULTILINE)
 
 
 def possible_dialects(file: SourceFile, dialect: str | None) -> dict[str, Scope]:
-    """The file as read in each likely dialect. It is an error if the choice would matter."""
+    """Read the file in each likely dialect. Raise an error if they differ on a value."""
     # Bash cannot read <HEAD_IP>, but a shell file may hold it until someone fills it in.
     filled = SourceFile(file.name, PLACEHOLDER.sub(lambda match: "x" * len(match[0]), file.text))
     try:
@@ -36,7 +36,7 @@ def possible_dialects(file: SourceFile, dialect: str | None) -> dict[str, Scope]
 
 
 def choose_dialect(readings: Mapping[str, Scope], others: list[Mapping[str, Scope]]) -> str:
-    """The dialect to take where several agree: that of the most similar file that leaves less doubt."""
+    """Choose among dialects that agree: take that of the most similar file whose dialect is clearer."""
     names = next(iter(readings.values())).entries.keys()
     best, chosen = len(names) / 2, next(iter(readings))
     for other in others:
@@ -48,11 +48,11 @@ def choose_dialect(readings: Mapping[str, Scope], others: list[Mapping[str, Scop
 
 
 def read_variable_file(file: SourceFile, name: str, readings: Mapping[str, Scope], dialect: str) -> Draft:
-    alike = " and ".join(other for other in readings if other != dialect)
-    kind = f"variables in the {dialect} dialect" + (f" (the same in {alike})" if alike else "")
+    agreeing = " and ".join(other for other in readings if other != dialect)
+    kind = f"variables in the {dialect} dialect" + (f" (the same in {agreeing})" if agreeing else "")
     draft = Draft(name, kind, Position(file), TARGETS[dialect])
     if dialect == "bash":
-        read_script(Scope(file), draft)
+        read_variable_script(Scope(file), draft)
     else:
         add_variables(readings[dialect], draft)
     if dialect == "compose" and (bare := _BARE_JSON.search(file.text)):
@@ -64,24 +64,24 @@ def read_variable_file(file: SourceFile, name: str, readings: Mapping[str, Scope
         if re.search("[\xa0\u202f]", spell_text(data)):
             hint = "if a web page or a word processor put it there, type it again"
             draft.warn(f"{key} holds a no-break space, which separates no words", at, hint=hint)
-    _sort_out_vllm_names(draft, dialect)
+    _move_vllm_variables(draft, dialect)
     if not draft.items:
         raise Rule.CANNOT_IMPORT.error(f"{file.name} sets no variable", Position(file))
     return draft
 
 
-def read_sourced(file: SourceFile, name: str, user: Draft) -> Draft:
-    """A file that `user` sources, by itself. What the user exports of it counts as exported."""
-    draft = Draft(name, "variables that other files source", Position(file), user.target)
-    read_script(Scope(file), draft)
+def read_sourced(file: SourceFile, name: str, parent: Draft) -> Draft:
+    """Read a file that `parent` sources, by itself. Whatever `parent` exports counts as exported."""
+    draft = Draft(name, "variables that other files source", Position(file), parent.target)
+    read_variable_script(Scope(file), draft)
     draft.items = {
-        ("env", key[1]) if ("env", key[1]) in user.items else key: item for key, item in draft.items.items()
+        ("env", key[1]) if ("env", key[1]) in parent.items else key: item for key, item in draft.items.items()
     }
     return draft
 
 
-def _sort_out_vllm_names(draft: Draft, dialect: str) -> None:
-    """Move vLLM's variables of a Compose file to `env`, where they are checked, and name the likely slips."""
+def _move_vllm_variables(draft: Draft, dialect: str) -> None:
+    """Move vLLM's variables in a Compose env file to `env`, where they are checked. Warn of typos."""
     items, others = {}, {}
     for (section, name), item in draft.items.items():
         if section == "vars" and name.startswith("VLLM_"):

@@ -1,4 +1,4 @@
-"""A pod's template: vLLM's image, variables and arguments as settings, and the rest as options."""
+"""Import a pod's template: vLLM's image, variables and arguments as settings, the rest as options."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from launchspec.importer.formats.kubernetes_spelling import spelling_of
 from launchspec.pipeline.render.targets import lws
 from launchspec.pipeline.render.targets.kubernetes.argument_spelling import ARGUMENTS
 from launchspec.scan.arguments import read_arguments
+from launchspec.scan.formats.kubernetes import REFERENCE, expand_references
 from launchspec.scan.yaml_input import as_stored
 from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.lexer import NAME
@@ -23,20 +24,18 @@ from launchspec.shell.scope import join_text, known_text
 from launchspec.shell.traced import Traced
 from launchspec.shell.words import Item, Word, variables_in
 
-_REFERENCE = re.compile(rf"\$\$|\$\(({NAME})\)")
-
 
 def read_pod(template: YamlNode, container: YamlNode, draft: Draft) -> Draft:
-    """The draft with this template, in which `container` runs vLLM."""
+    """Return the draft with this template added, in which `container` runs vLLM."""
     spec, options = template.get("spec"), draft.options
     metadata = as_stored(template.get("metadata").data or {})
     labels = {k: v for k, v in metadata.get("labels", {}).items() if k not in options.get("selector", ())}
     options |= {"labels": labels, "annotations": metadata.get("annotations")}
-    options["container"] = own = as_stored(container.data)
-    draft.items["container", "image"] = Item((own.pop("image"),), container.get("image").text.at)
+    options["container"] = fields = as_stored(container.data)
+    draft.items["container", "image"] = Item((fields.pop("image"),), container.get("image").text.at)
     options["pod"] = pod = as_stored(spec.data)
     pod["containers"] = [
-        {"name": one["name"]} if one["name"] == own["name"] else one for one in pod["containers"]
+        {"name": other["name"]} if other["name"] == fields["name"] else other for other in pod["containers"]
     ]
     if len(pod["containers"]) == 1:
         del pod["containers"]
@@ -47,20 +46,20 @@ def read_pod(template: YamlNode, container: YamlNode, draft: Draft) -> Draft:
     ):
         draft.places |= {(option, key): value.key.at for key, value in node.entries().items()}
     _read_variables(container, draft)
-    if own["name"] == "vllm":
-        del own["name"]
+    if fields["name"] == "vllm":
+        del fields["name"]
     lifted = copy.copy(draft)
     lifted.options, lifted.items = copy.deepcopy(options), dict(draft.items)
-    lifted.warnings, lifted.fallback = list(draft.warnings), _tidied(draft)
+    lifted.warnings, lifted.fallback = list(draft.warnings), _without_empty_options(draft)
     try:
         _lift_arguments(container, lifted)
     except SpecError as error:
         warn_of_unread_arguments(draft, error)
         return draft
-    return _tidied(lifted)
+    return _without_empty_options(lifted)
 
 
-def _tidied(draft: Draft) -> Draft:
+def _without_empty_options(draft: Draft) -> Draft:
     draft.options = {name: data for name, data in draft.options.items() if data not in (None, {}, [])}
     return draft
 
@@ -72,22 +71,25 @@ def _text(node: YamlNode) -> Traced:
     return node.text if node else node.source[:0]
 
 
-def _expanded(node: YamlNode, draft: Draft, has_more: bool) -> Traced:
-    """A text as the kubelet reads it. With `has_more`, the container has variables that are not listed."""
+def _expanded(node: YamlNode, draft: Draft, has_unlisted: bool) -> Traced:
+    """Expand a text as the kubelet does. With `has_unlisted`, the container has variables besides `env`."""
     text = _text(node)
-    if "$" in _REFERENCE.sub("", text.text) and "bare-dollars" not in draft.options["spelling"]:
+    if "$" in REFERENCE.sub("", text.text) and "bare-dollars" not in draft.options["spelling"]:
         draft.options["spelling"].append("bare-dollars")
 
-    def value_of(found: re.Match[str]) -> Traced | str:
-        if not found[1]:
-            return "$"
-        is_given = ("env", found[1]) in draft.items or (draft.target == "lws" and found[1] in lws.GIVEN)
-        return text.group(found).gap(Variable(found[1])) if is_given or has_more else found[0]
+    def value_of(name: str, written: Traced) -> Traced:
+        is_given = ("env", name) in draft.items or (draft.target == "lws" and name in lws.GIVEN)
+        return (
+            written.gap(Variable(name))
+            if (is_given or has_unlisted) and re.fullmatch(NAME, name)
+            else written
+        )
 
-    return text.sub(_REFERENCE, value_of)
+    return expand_references(text, value_of)
 
 
 def _note_sources(texts: Sequence[Any], draft: Draft) -> None:
+    """Record in `value-from` where each variable of these texts gets its value."""
     for variable in (variable for text in texts for variable in variables_in(text)):
         if draft.target != "lws" or variable.name not in lws.GIVEN:
             source = "env" if ("env", variable.name) in draft.items else "container"
@@ -95,44 +97,44 @@ def _note_sources(texts: Sequence[Any], draft: Draft) -> None:
 
 
 def _read_variables(container: YamlNode, draft: Draft) -> None:
-    """Move the entries to `env`, up to the first that it cannot hold in their order."""
-    own = draft.options["container"]
+    """Move the container's variables to `env`, up to the first that cannot be moved in order."""
+    fields = draft.options["container"]
     draft.options |= {"value-from": {}, "spelling": []}
-    names = [entry.get("name") for entry in own.get("env", ())]
+    names = [entry.get("name") for entry in fields.get("env", ())]
     for entry in container.get("env").items():
         name, at = str(entry.get("name").data), entry.get("name").text.at
         if entry.get("valueFrom"):
             text = Traced(at.file, "", ()).gap(Variable(name))
         else:
-            text = _expanded(entry.get("value"), draft, "envFrom" in own)
+            text = _expanded(entry.get("value"), draft, "envFrom" in fields)
         reads_itself = not entry.get("valueFrom") and Variable(name) in text.parts
         if not re.fullmatch(NAME, name) or names.count(name) > 1 or reads_itself or "$(" in text.text:
             break
-        if source := own["env"].pop(0).get("valueFrom"):
+        if source := fields["env"].pop(0).get("valueFrom"):
             draft.options["value-from"][name] = source
         _note_sources([text.parts], draft)
         draft.items["env", name] = Item(text.parts, at)
-    if not own.get("env"):
-        own.pop("env", None)
+    if not fields.get("env"):
+        fields.pop("env", None)
 
 
 def _lift_arguments(container: YamlNode, draft: Draft) -> None:
-    own = draft.options["container"]
-    command, arguments = own.pop("command", []), own.pop("args", [])
+    fields = draft.options["container"]
+    command, arguments = fields.pop("command", []), fields.pop("args", [])
     nodes = [*container.get("command").items(), *container.get("args").items()]
     spelling = list(draft.options["spelling"])
-    words = [_expanded(node, draft, "envFrom" in own or "env" in own) for node in nodes]
-    line = cut_command(words, None if command else str(container.get("image").data))
+    words = [_expanded(node, draft, "envFrom" in fields or "env" in fields) for node in nodes]
+    line = cut_command(words[: len(command)] or None, words[len(command) :], container.get("image").text)
     if line.script:
         draft.options["spelling"] = spelling
-    draft.words = _with_values(line.arguments, draft)
+    draft.words = _inline_variables(line.arguments, draft)
     _note_sources([word.text for word in draft.words], draft)
     draft.options["spelling"] += spelling_of(draft.words)
     _place_arguments(command, arguments, line, draft)
 
 
-def _with_values(words: Sequence[Word], draft: Draft) -> list[Word]:
-    """The arguments, with the value of each variable that is nothing but one argument's."""
+def _inline_variables(words: Sequence[Word], draft: Draft) -> list[Word]:
+    """Where a variable only carries one flag's value, put the value in the arguments."""
     sources, words = draft.options["value-from"], list(words)
     for key, (data, _) in read_arguments(words).items():
         match data:
@@ -147,28 +149,28 @@ def _with_values(words: Sequence[Word], draft: Draft) -> list[Word]:
 
 
 def _place_arguments(command: list[str], arguments: list[str], line: CommandLine, draft: Draft) -> None:
-    """Say what the arguments follow: in `container.entrypoint` where that is enough, or else as it stands."""
-    options, written = draft.options, [*command, *arguments]
+    """Record what the arguments follow: in `container.entrypoint` if that is enough, or else as written."""
+    options, written, lead = draft.options, [*command, *arguments], len(line.lead)
     if line.script:
-        before, program, between, after = line.script
-        text = written[line.lead]
+        before, program, _, between, after, _ = line.script
+        text = written[lead]
         start, end = _as_written(before + program), _as_written(after)
         if not (text.startswith(start) and text.endswith(end)):
             raise Rule.CANNOT_IMPORT.error("this script has $$, which import does not follow", before.at)
-        written[line.lead] = start + ARGUMENTS + end
+        written[lead] = start + ARGUMENTS + end
         options |= {} if between == " " else {"between": between}
-    elif line.lead < len(command) < len(written):
+    elif lead < len(command) < len(written):
         raise Rule.CANNOT_IMPORT.error("they are partly in command, and partly in args", line.arguments[0].at)
-    elif line.lead == len(command) or (command and not arguments):
+    elif lead == len(command) or (command and not arguments):
         options["spelling"] += [] if arguments else ["in-command"]
-        if "$" not in "".join(command[: line.lead]):
+        if "$" not in "".join(command[:lead]):
             if command:
-                program_words = [(word,) for word in command[: line.lead]]
-                draft.items["container", "entrypoint"] = Item(program_words, line.program[0].at)
+                program_words = [(word,) for word in command[:lead]]
+                draft.items["container", "entrypoint"] = Item(program_words, line.start.at)
             return
-        options["spelling"] = [one for one in options["spelling"] if one != "in-command"]
+        options["spelling"] = [style for style in options["spelling"] if style != "in-command"]
     if not line.script:
-        written[line.lead :] = [ARGUMENTS]
+        written[lead:] = [ARGUMENTS]
     fields = {"command": written[: len(command)], "args": written[len(command) :]}
     options["container"] |= {key: words for key, words in fields.items() if words}
 

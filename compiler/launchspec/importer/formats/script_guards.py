@@ -1,4 +1,4 @@
-"""Shell logic that only refuses values of a variable: a `case` of its choices, or a test for being empty."""
+"""Recognise guards: shell that only rejects some values of a variable, by `case` or a test for empty."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Glob = tuple[str, ...]
 
 
 def refused_if_empty(command: Command) -> Token | None:
-    """The word of `if [ -z "$X" ]; then exit 1; fi`, or of the same with && or ||."""
+    """Return the tested word of `if [ -z "$X" ]; then exit 1; fi`, or of the same with && or ||."""
     if command.kind not in ("if", "&&", "||") or len(command.blocks) != 2:
         return None
     tested, body = emptiness_test(command.blocks[0]), command.blocks[1]
@@ -26,9 +26,9 @@ def refused_if_empty(command: Command) -> Token | None:
 
 
 def guard_of(case: Command, empty: bool = True) -> dict[str, Any] | None:
-    """The fields of a switch that accepts the same values but for the empty one, or None.
+    """Return the fields of a switch that accepts the same non-empty values as this `case`, or None.
 
-    `empty` says whether the `case` is to accept that one, as every switch does.
+    `empty` says whether the `case` must accept the empty value, as every switch does.
     """
     accepted: list[tuple[Glob, list[Glob]]] = []
     refused: list[Glob] = []
@@ -56,8 +56,8 @@ def guard_of(case: Command, empty: bool = True) -> dict[str, Any] | None:
     if not accepted or len(patterns) < len(accepted):
         return None
     pattern = "|".join(patterns)
-    said = "; ".join(dict.fromkeys(filter(None, messages)))
-    return {"pattern": pattern} | ({"hint": f"text that matches {pattern} ({said})"} if said else {})
+    message = "; ".join(dict.fromkeys(filter(None, messages)))
+    return {"pattern": pattern} | ({"hint": f"text that matches {pattern} ({message})"} if message else {})
 
 
 def _glob(word: Token) -> Glob | None:
@@ -72,23 +72,23 @@ def _glob(word: Token) -> Glob | None:
 
 
 def _pattern(glob: Glob, refused: list[Glob]) -> str | None:
-    """A regular expression for the glob less the refused ones, or None.
+    """Return a regular expression for the glob without the refused ones, or None.
 
-    It knows only exceptions to PREFIX*: the prefix alone, and PREFIX*c* for one character c.
+    Only two exceptions to PREFIX* are supported: the prefix alone, and PREFIX*c* for one character c.
     """
     if not refused:
         return ".*".join(map(_escape, glob))
     if glob[1:] != ("",):
         return None
-    barred, repeat = "", "*"
+    excluded, repeat = "", "*"
     for other in refused:
         if other == glob[:1]:
             repeat = "+"
         elif len(other) == 3 and other[::2] == glob and re.fullmatch(r"[ !-,./:-@_]", other[1]):
-            barred += other[1]
+            excluded += other[1]
         else:
             return None
-    return f"{_escape(glob[0])}{f'[^{barred}]' if barred else '.'}{repeat}"
+    return f"{_escape(glob[0])}{f'[^{excluded}]' if excluded else '.'}{repeat}"
 
 
 def _escape(text: str) -> str:
@@ -96,6 +96,7 @@ def _escape(text: str) -> str:
 
 
 def is_message(command: Command) -> bool:
+    """Tell whether the command is an `echo` that runs nothing else."""
     return (
         command.kind == "simple"
         and command.start.raw == "echo"
@@ -104,7 +105,7 @@ def is_message(command: Command) -> bool:
 
 
 def _message(echo: Command) -> str:
-    """What an `echo` says after its NAME=$NAME:, which the generated file prints by itself."""
+    """Return what an `echo` prints after its NAME=$NAME:, which the generated file prints by itself."""
     text = " ".join(
         "".join(segment.text if isinstance(segment, Plain) else "\0" for segment in word.segments)
         for word in echo.words[1:]

@@ -1,4 +1,4 @@
-"""Which commands before a start stay shell, as the spec's `setup`, and which become settings.
+"""Decide which commands before a start stay shell, as the spec's `setup`, and which become settings.
 
 A generated script runs its setup first. So an assignment becomes a setting only if it can be moved past all
 the commands that stay.
@@ -19,11 +19,11 @@ from launchspec.importer.formats.shell import add_guard
 from launchspec.shell.lexer import NAME
 from launchspec.shell.parser import Command
 from launchspec.shell.scope import Scope
-from launchspec.shell.syntax import DECLARES, side_effects_of, split_assignments
+from launchspec.shell.syntax import DECLARES, option_after, side_effects_of, split_assignments
 from launchspec.shell.words import variables_in
 
 # No variable changes what these do, unless they name it.
-_INERT = frozenset((
+_IGNORE_ENVIRONMENT = frozenset((
     "echo", "printf", "mkdir", "cd", "ulimit", "umask", "sleep", "touch", "rm", "ln", "chmod", "test", "[",
     "[[", "true", ":", "exit", "shift", "unset", "hostname", "nvidia-smi", "basename", "dirname", *DECLARES,
 ))  # fmt: skip
@@ -37,7 +37,7 @@ _READS = re.compile(rf"\$\{{?({NAME})")
 
 @dataclass
 class Step:
-    """One command before the start. `options` are those of `set`, which both stay and are applied."""
+    """One command before the start. The role `options` is for `set`, which both stays and is applied."""
 
     command: Command
     text: str
@@ -46,7 +46,7 @@ class Step:
     # The variables that it sets or requires, and those of them that it exports.
     names: set[str] = field(default_factory=set)
     exported: set[str] = field(default_factory=set)
-    # Those that it only tests, as a guard does.
+    # The variables that it only tests, as a guard does.
     tests: set[str] = field(default_factory=set)
     reads: set[str] = field(default_factory=set)
     # Which variables it may read or change without naming them.
@@ -54,7 +54,7 @@ class Step:
 
 
 def describe_step(command: Command, text: str, probe: Scope, functions: set[str]) -> Step:
-    """The step that a command is. `functions` are those defined so far, to which it may add."""
+    """Classify a command. `functions` holds those defined so far, and gets any that it defines."""
     step = Step(command, text, reads=set(_READS.findall(text)))
     sourced = sourced_by(command, probe.file)
     probes = {file: Scope(file) for file in dict(sourced or ())}
@@ -80,7 +80,9 @@ def describe_step(command: Command, text: str, probe: Scope, functions: set[str]
 
 
 def _note_names(step: Step, probe: Scope) -> None:
-    step.names.update(probe.entries, (one.name for text, _ in probe.needs for one in variables_in(text)))
+    step.names.update(
+        probe.entries, (variable.name for text, _ in probe.needs for variable in variables_in(text))
+    )
     step.exported.update(name for name, entry in probe.entries.items() if entry.exported)
 
 
@@ -102,35 +104,35 @@ def _note_reach(step: Step, functions: set[str]) -> None:
             functions.add(inner.start.raw)
         elif reach.anything and not _ACTIVATES.match(" ".join(word.raw for word in words)):
             step.reach = "all"
-    step.reach = step.reach or ("" if programs <= _INERT else "exported")
+    step.reach = step.reach or ("" if programs <= _IGNORE_ENVIRONMENT else "exported")
 
 
 def _all_within(command: Command) -> list[Command]:
-    return [command, *(one for block in command.blocks for inner in block for one in _all_within(inner))]
+    return [command, *(found for block in command.blocks for inner in block for found in _all_within(inner))]
 
 
-def decide(steps: Sequence[Step], sequel: str, keeps_exports: bool) -> None:
-    """Mark the steps that need not stay. `sequel` is the shell that follows the start.
+def decide_what_stays(steps: Sequence[Step], after: str, keeps_exports: bool) -> None:
+    """Mark the steps that need not stay in `setup`. `after` is the shell that follows the start.
 
-    With `keeps_exports`, exported variables are those of the start's wrapper, and no settings of the launch.
+    With `keeps_exports`, exported variables are for the start's wrapper, and are no settings of the launch.
     """
-    exports_all = any(step.role == "options" and re.search(r"-\w*a|allexport", step.text) for step in steps)
+    exports_all = any(step.role == "options" and option_after(step.text, "allexport") for step in steps)
     exported = {"PATH", "HOME"}.union(*(step.exported for step in steps))
-    named = set() if exports_all else set(re.findall(NAME, sequel)) - exported
+    named = set() if exports_all else set(re.findall(NAME, after)) - exported
     changed: set[str] = set()
     reach = {"exported"} if keeps_exports else set()
     first_shell = next((index for index, step in enumerate(steps) if step.role == "shell"), len(steps))
     for index, step in reversed(list(enumerate(steps))):
         if step.role == "setting":
-            is_seen = exports_all or not step.names.isdisjoint(exported)
+            is_exported = exports_all or not step.names.isdisjoint(exported)
             # A bare `export NAME` may be for a variable that only running the setup sets.
-            exports_theirs = index > first_shell and step.exported and "=" not in step.text
+            exports_from_setup = index > first_shell and step.exported and "=" not in step.text
             step.stays = bool(
                 "all" in reach
-                or ("exported" in reach and (is_seen or step.reads & exported))
+                or ("exported" in reach and (is_exported or step.reads & exported))
                 or step.names & named
                 or step.reads & changed
-                or (exports_theirs and step.command.start.raw in DECLARES)
+                or (exports_from_setup and step.command.start.raw in DECLARES)
             )
         if step.stays and step.role in ("setting", "shell"):
             named |= {*re.findall(NAME, step.text), *step.reads, *step.names, "PATH"}
@@ -139,5 +141,5 @@ def decide(steps: Sequence[Step], sequel: str, keeps_exports: bool) -> None:
     moved: set[str] = set()
     for step in steps:
         moved |= set() if step.stays else step.names - step.tests
-        # It would print the variable before that is set.
+        # A message in the setup would print a variable before the launch has set it.
         step.stays &= step.role != "message" or step.reads.isdisjoint(moved)

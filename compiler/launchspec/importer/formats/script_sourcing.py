@@ -1,4 +1,4 @@
-"""`. other.env`: a file of variables that is read as if it stood in the one that sources it."""
+"""Follow `. other.env`, reading a file of variables as if it were part of the one that sources it."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ _PATH = re.compile(rf"""["']?(?:(?:{_OWN_FOLDER})"?/)?(\.{{0,2}}[\w@+-][\w./@+-]
 
 
 def sourced_by(command: Command, file: SourceFile) -> list[tuple[SourceFile, Command]] | None:
-    """The commands that this one sources, each with its file, if they do nothing but set variables.
+    """Return the commands that this one sources, each with its file, if they only set variables.
 
-    Only a relative path is followed, from the file's folder: any other is the machine's affair.
+    Only a relative path is followed, from the file's folder. Any other depends on the machine.
     """
     if _path(command, file) is None:
         return None
@@ -44,7 +44,7 @@ def run_sourced(shell: Shell, commands: list[tuple[SourceFile, Command]]) -> Non
 
 
 def is_modelled(command: Command, probe: Scope) -> bool:
-    """Whether all that a command does is known. It is tried alone in `probe`, which keeps the result."""
+    """Tell whether all that a command does is known. It is tried alone in `probe`, which keeps the result."""
     for state in probe.entries, probe.effects, probe.removed, probe.needs:
         state.clear()
     probe.unknown_reason = None
@@ -73,5 +73,5 @@ def _flattened(command: Command, file: SourceFile, read: list[str]) -> Iterator[
         raise Rule.PAST_LIMIT.error(message, file.at_offset(command.start.offset), hint=hint)
     inner = read_file(path)
     refuse_conflict_markers(inner)
-    for one in parse_script(Scope(inner), PLACEHOLDER):
-        yield from _flattened(one, inner, read)
+    for sourced in parse_script(Scope(inner), PLACEHOLDER):
+        yield from _flattened(sourced, inner, read)

@@ -1,9 +1,9 @@
-"""Shell text: a file of variables, a pasted `vllm serve` command, or a script of both."""
+"""Import shell text: a file of variables, or variables followed by one `vllm serve` command."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from launchspec.base.late_text import Variable
 from launchspec.base.phrases import first_few
@@ -11,68 +11,63 @@ from launchspec.base.problems import Position, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.secrets import PLACEHOLDER
 from launchspec.importer.draft import Draft
+from launchspec.importer.formats.found_start import (
+    VLLM_SERVE,
+    ScriptStart,
+    as_vllm_serve,
+    first_command,
+    guess_error,
+    locate,
+    nested_error,
+    refuse_other_server,
+)
 from launchspec.importer.formats.script_guards import guard_of, refused_if_empty
 from launchspec.importer.formats.script_sourcing import run_sourced, sourced_by
 from launchspec.scan.arguments import setting_name
-from launchspec.scan.command import program_length
-from launchspec.shell.exact import Shell
+from launchspec.scan.model import FoundStart
+from launchspec.shell.exact import Shell, expand_word
 from launchspec.shell.lexer import Token
 from launchspec.shell.parser import Command, parse_script
 from launchspec.shell.scope import (
     Choice,
     Comment,
-    Plain,
-    Reference,
     Scope,
-    Segment,
-    Text,
-    join_text,
     known_text,
 )
-from launchspec.shell.syntax import expands_braces, name_of, split_assignments, unquoted_text, with_home
+from launchspec.shell.syntax import expands_braces, name_of, split_assignments, unquoted_text
 from launchspec.shell.words import Item, Word
 
-_DEFAULT_PROGRAM: list[Text] = [("vllm",), ("serve",)]
 # Every caller has exported these, so a plain assignment reaches the server too.
 _ALWAYS_EXPORTED = ("PATH", "HOME")
 _BARE_JSON = re.compile(r'(?:[-\w.]+=)?[{\[]+"')
-_BLANKS = re.compile(r"[ \t\n]+")
 
 
-def note_program(draft: Draft, words: Sequence[Word]) -> None:
-    program = [word.text for word in words]
-    if program[-1] == ("vllm.entrypoints.openai.api_server",):
-        draft.warn("the spec starts this server as `vllm serve`, which takes the same flags", words[-1].at)
-        *before, python = program[: -3 if program[-3] == ("-u",) else -2]
-        # The vllm command of the same environment lies beside its Python.
-        folder = re.match(r".*/(?=python)", known_text(python) or "")
-        is_own = folder and not folder[0].startswith("/usr/bin/")
-        program = [*before, (f"{folder[0] if folder and is_own else ''}vllm",), ("serve",)]
-    draft.program = [] if program == _DEFAULT_PROGRAM else program
-
-
-def read_script(scope: Scope, draft: Draft) -> bool:
-    """Adds the script's variables and arguments to the draft. True if it starts vLLM."""
-    shell, commands = Shell(scope), parse_script(scope, PLACEHOLDER)
-    for index, command in enumerate(commands):
-        inner = first_command(command)
-        assignments, words = split_start(inner)
-        if not program_length([word.raw for word in words]):
-            run_commands(shell, [command], draft)
-            continue
-        if inner is not command or command.redirected:
-            message = "a launch cannot say where the server's output goes, or run it in the background"
-            hint = "remove the >, | or &, and add it where you start the launch"
-            raise scope.error(message, words[0].offset, len(words[0].raw), hint)
-        for later in commands[index + 1 :]:
-            refuse_cut_off(later, scope)
-            message, hint = "nothing may follow the vllm command", "move this to what starts the launch"
-            raise scope.error(message, later.start.offset, len(later.start.raw), hint)
-        read_server(words, 0, scope, draft)
-        finish_script(shell, assignments, words, draft)
-        return True
+def read_variable_script(scope: Scope, draft: Draft) -> None:
+    """Add the variables of a script that starts nothing. Raise an error for any other command."""
+    run_commands(Shell(scope), parse_script(scope, PLACEHOLDER), draft)
     add_variables(scope, draft)
-    return False
+
+
+def read_simple_script(scope: Scope, found: FoundStart, draft: Draft) -> None:
+    """Add the variables and arguments of a script that only sets variables, and then makes this start."""
+    shell, commands = Shell(scope), parse_script(scope, PLACEHOLDER)
+    if found.guessed:
+        raise guess_error(found)
+    start = (
+        locate(found, found.program[-1], commands, found.script) if found.program and found.script else None
+    )
+    if start is None or first_command(commands[start.line]) is not start.command:
+        raise nested_error(found)
+    run_commands(shell, commands[: start.line], draft)
+    if start.command is not commands[start.line] or start.command.redirected:
+        message = "a launch cannot say where the server's output goes, or run it in the background"
+        hint = "remove the >, | or &, and add it where you start the launch"
+        raise scope.error(message, start.words[0].offset, len(start.words[0].raw), hint)
+    for later in commands[start.line + 1 :]:
+        refuse_cut_off(later, scope)
+        message, hint = "nothing may follow the vllm command", "move this to what starts the launch"
+        raise scope.error(message, later.start.offset, len(later.start.raw), hint)
+    read_server(shell, start, draft)
 
 
 def run_commands(shell: Shell, commands: Iterable[Command], draft: Draft) -> None:
@@ -102,62 +97,43 @@ def refuse_cut_off(command: Command, scope: Scope) -> None:
         raise scope.error(message, command.start.offset, len(command.start.raw), hint)
 
 
-def first_command(command: Command) -> Command:
-    """The command itself, or the first of a pipeline or a chain."""
-    while command.kind in ("detached", "&&", "||"):
-        command = command.blocks[0][0]
-    return command
-
-
-def split_start(command: Command) -> tuple[Sequence[Token], Sequence[Token]]:
-    """The variables that a simple command sets for its program, and its words from that on."""
-    # A pasted line may start with its prompt.
-    assignments, words = split_assignments(command.words[command.start.raw == "$" :])
-    while words[1:] and words[0].raw in ("exec", "env") and not words[1].raw.startswith("-"):
-        more, words = split_assignments(words[1:])
-        assignments = (*assignments, *more)
-    return (assignments, words) if command.kind == "simple" else ((), ())
-
-
-def read_server(words: Sequence[Token], wrapper: int, scope: Scope, draft: Draft) -> None:
-    """Add the program and the arguments. The first `wrapper` words run the rest, as `srun` does."""
-    length = wrapper + program_length([word.raw for word in words[wrapper:]])
-    note_program(draft, read_words(words[:length], scope))
-    if draft.program and draft.target != "compose":
-        draft.options["command"] = [known_text(text) for text in draft.program]
+def read_server(shell: Shell, start: ScriptStart, draft: Draft) -> None:
+    """Add the start's program with its wrappers, such as `srun`, and its arguments and variables."""
+    scope, words = shell.scope, start.words
+    refuse_other_server(start.found)
+    program = as_vllm_serve(read_words(words[: start.place + 1], scope), start.found, draft)
+    if program != VLLM_SERVE:
+        draft.options["command"] = [known_text(text) for text in program]
         if None in draft.options["command"]:
             hint = "write it out, or put its folder on the path instead, as in export PATH=$VENV/bin:$PATH"
             message = "the program that a launch starts cannot depend on a variable"
             raise scope.error(message, words[0].offset, len(words[0].raw), hint)
-    draft.words += read_words(words[length : len(words) - passes_arguments(words, draft)], scope)
+    draft.words += read_words(words[start.place + 1 : len(words) - passes_arguments(words)], scope)
+    _warn_of_bare_json(start.assignments, scope, draft)
+    for word in start.assignments:
+        scope.assign(name_of(word), shell.value_of(word), word.offset, exported=True)
+    _inline_helper_variables(scope, words, draft)
+    add_variables(scope, draft)
 
 
-def passes_arguments(words: Sequence[Token], draft: Draft) -> bool:
-    """Whether a start ends with the script's own arguments, as that of a generated script does."""
-    return words[-1].raw in ('"$@"', '"${@}"') and draft.target != "compose"
+def passes_arguments(words: Sequence[Token]) -> bool:
+    """Tell whether a start ends with the script's own arguments, as that of a generated script does."""
+    return words[-1].raw in ('"$@"', '"${@}"')
 
 
 def read_words(tokens: Iterable[Token], scope: Scope) -> list[Word]:
+    """Expand tokens into arguments. A comment in backticks goes to the scope's comments."""
     words: list[Word] = []
     for token in tokens:
         if token.raw.startswith("`#") and token.raw.count("`") == 2 and token.raw.endswith("`"):
             scope.comments.append(Comment(token.raw[1:-1], scope.at(token.offset)))
         else:
-            words += _words(token, scope)
+            words += _checked_words(token, scope)
     return words
 
 
-def finish_script(shell: Shell, assignments: Sequence[Token], words: Sequence[Token], draft: Draft) -> None:
-    """Add the variables that the start gets: the script's, and the `assignments` before its `words`."""
-    scope = shell.scope
-    _warn_of_bare_json(assignments, scope, draft)
-    for word in assignments:
-        scope.assign(name_of(word), shell.value_of(word), word.offset, exported=True)
-    _dissolve_helpers(scope, words, draft)
-    add_variables(scope, draft)
-
-
 def add_variables(scope: Scope, draft: Draft) -> None:
+    """Add the scope's variables and comments to the draft. Raise an error for any that is unknown."""
     errors = [*scope.effects]
     for name, (value, at, exported) in scope.entries.items():
         if isinstance(value, SpecError):
@@ -171,7 +147,7 @@ def add_variables(scope: Scope, draft: Draft) -> None:
 
 
 def add_guard(command: Command, scope: Scope, draft: Draft) -> bool:
-    """Add a command that only refuses some values of a variable to the draft, and say whether it is one."""
+    """Add a command that only rejects some values of a variable to the draft. Return False for any other."""
     lenient = guard_of(command) if command.kind == "case" else None
     guard = lenient or (guard_of(command, empty=False) if command.kind == "case" else None)
     word = command.words[0] if guard else refused_if_empty(command)
@@ -192,7 +168,8 @@ def add_guard(command: Command, scope: Scope, draft: Draft) -> bool:
     return True
 
 
-def _words(token: Token, scope: Scope) -> Iterator[Word]:
+def _checked_words(token: Token, scope: Scope) -> list[Word]:
+    """Expand one token. Raise an error if bash would change it in a way that was surely not meant."""
     at = scope.at(token.offset, len(token.raw))
     if expands_braces(token) or _BARE_JSON.match(token.raw):
         harm = "splits this at its commas" if expands_braces(token) else "changes this"
@@ -202,64 +179,17 @@ def _words(token: Token, scope: Scope) -> Iterator[Word]:
         )
     if "*" in unquoted_text(token):
         raise Rule.CANNOT_IMPORT.error("bash matches this against file names", at, hint="put it in quotes")
-    segments = list(with_home(token.segments, token.offset, False))
-    expanded = scope.expand(segments)
-    scope.note_need(expanded, token.offset)
-    match segments, expanded:
-        case [Reference(operator=":+", quoted=False) as reference], [Choice(variable, _, ())]:
-            with scope.assuming_set("" if variable.default else variable.name):
-                words = _fields(reference.word, scope, at)
-            yield from (word._replace(when=variable) for word in words)
-        case _:
-            yield from _fields(segments, scope, at)
+    return expand_word(token, scope)
 
 
-def _fields(segments: Sequence[Segment], scope: Scope, at: Position) -> list[Word]:
-    """The arguments that a word gives, since bash splits what it expands outside quotes."""
-    fields: list[list[tuple[str | Variable | Choice, bool]]] = [[]]
-    for piece, quoted in _pieces(segments, scope):
-        if quoted or not isinstance(piece, str):
-            fields[-1].append((piece, quoted))
-            continue
-        for index, text in enumerate(_BLANKS.split(piece)):
-            fields += [[]] if index else []
-            fields[-1] += [(text, False)] if text else []
-    return [_word_of(field, at) for field in fields if field]
-
-
-def _word_of(pieces: Sequence[tuple[str | Variable | Choice, bool]], at: Position) -> Word:
-    """The argument that these pieces make, each of which comes with whether it is quoted."""
-    bare = [not quoted and not isinstance(piece, str) for piece, quoted in pieces]
-    return Word(join_text(piece for piece, _ in pieces), at, unquoted=any(bare), bare=all(bare))
-
-
-def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | Variable | Choice, bool]]:
-    for segment in segments:
-        text = scope.expand([segment])
-        if isinstance(segment, Plain):
-            yield segment.text, segment.quoted
-        elif not isinstance(segment, Reference) or segment.quoted:
-            yield from ((piece, True) for piece in text)
-        elif any(isinstance(p, Variable) and _BLANKS.search(p.default_text or "") for p in text):
-            raise scope.error(
-                "bash splits this default into several arguments",
-                segment.offset,
-                hint="put it in double quotes",
-            )
-        elif segment.word and text == scope.attempt(segment.word) != scope.lookup(segment.name):
-            yield from _pieces(segment.word, scope)
-        else:
-            yield from ((piece, False) for piece in text)
-
-
-def _dissolve_helpers(scope: Scope, start: Sequence[Token], draft: Draft) -> None:
-    """Drop each variable that only carries a value to the command. It lives on in that argument."""
+def _inline_helper_variables(scope: Scope, start: Sequence[Token], draft: Draft) -> None:
+    """Drop each variable that only carries a value to the command, since that argument has the value."""
     for name in scope.entries.keys() & _ALWAYS_EXPORTED:
         scope.entries[name] = scope.entries[name]._replace(exported=True)
     changed: dict[str, Position] = {}
     for name, entry in list(scope.entries.items()):
         match entry.value:
-            case [Variable(own, default, or_empty)] if own == name:
+            case [Variable(source, default, or_empty)] if source == name:
                 is_required, keeps_callers = default is None, default is None or not or_empty
             case _:
                 is_required = keeps_callers = False
@@ -272,7 +202,7 @@ def _dissolve_helpers(scope: Scope, start: Sequence[Token], draft: Draft) -> Non
             changed |= {} if keeps_callers else {name: entry.at}
             text = " ".join(word.raw for word in start)
             if entry.at.file not in draft.sourced and (use := re.search(rf"\$\{{?{name}\b", text)):
-                draft.moved[entry.at.line] = "serve", setting_before(text, use.start())
+                draft.moved[entry.at.line] = "serve", setting_before(text[: use.start()])
     if changed:
         draft.warn(
             f"the launch does not set {first_few(list(changed), 8)}: where the caller exports "
@@ -286,7 +216,7 @@ def _dissolve_helpers(scope: Scope, start: Sequence[Token], draft: Draft) -> Non
             draft.warn(f"{name} is not exported, so vLLM does not get it", entry.at, hint=hint)
 
 
-def setting_before(command: str, offset: int) -> str:
-    """The setting whose value stands at this offset of a command line."""
-    flags = re.findall(r"\s(--?[A-Za-z][\w-]*)", command[:offset])
+def setting_before(command: str) -> str:
+    """Return the setting whose value comes next, after this beginning of a command line."""
+    flags = re.findall(r"\s(--?[A-Za-z][\w-]*)", command)
     return setting_name(flags[-1]) if flags else "model"

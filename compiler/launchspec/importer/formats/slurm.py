@@ -1,4 +1,4 @@
-"""The #SBATCH lines of a Slurm job."""
+"""Import the #SBATCH lines of a Slurm job."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LINE = re.compile(r"^#SBATCH[ \t]+(.*)", re.MULTILINE)
 
 
 def read_directives(scope: Scope, draft: Draft) -> None:
-    """Make the draft a job, if its script has directives that Slurm reads."""
+    """Make the draft a Slurm job, if its script has directives that Slurm reads."""
     text, options = scope.file.text, dict[str, str | int | bool]()
     end = _HEAD.match(text).end()  # type: ignore[union-attr]
     for line in _LINE.finditer(text):
@@ -54,6 +54,6 @@ def read_directives(scope: Scope, draft: Draft) -> None:
 
 
 def _long_name(name: str) -> str:
-    """sbatch takes the beginning of a name, and one old name."""
-    fuller = [option for option in SBATCH_OPTIONS if option.startswith(name)]
-    return "ntasks-per-node" if name == "tasks-per-node" else fuller[0] if len(fuller) == 1 else name
+    """Return an option's full name. sbatch also takes a unique prefix, and one old name."""
+    candidates = [option for option in SBATCH_OPTIONS if option.startswith(name)]
+    return "ntasks-per-node" if name == "tasks-per-node" else candidates[0] if len(candidates) == 1 else name

@@ -1,1 +1,1 @@
-"""One module for each file format in which a vLLM start can be found."""
+"""One module for each format that can hold a vLLM start. Each follows `Format`, and `detect.py` lists it."""

@@ -1,4 +1,4 @@
-"""The starts among a Compose file's services."""
+"""Compose files. Each service may have a start."""
 
 from __future__ import annotations
 
@@ -12,23 +12,19 @@ from launchspec.base.source import read_file
 from launchspec.base.yaml_tree import Map, Seq
 from launchspec.catalog.images import may_serve
 from launchspec.scan.command import follow_container
-from launchspec.scan.formats.env_file import follow_variables
-from launchspec.scan.model import Assignment, FoundStart, Search
+from launchspec.scan.docker_run import CHECKED_KEYS
+from launchspec.scan.loose_arguments import follow_variables
+from launchspec.scan.model import Clues, FoundStart, Search
 from launchspec.scan.yaml_node import YamlNode
-from launchspec.shell.approximate import Expander, closed, variants
+from launchspec.shell.approximate import Expander, variants, without_options
 from launchspec.shell.dotenv import interpolation, read_compose
 from launchspec.shell.scope import Scope, known_text
-from launchspec.shell.traced import GAP, Traced, split_words
+from launchspec.shell.traced import GAP, Assignment, Traced, split_words
 from launchspec.shell.words import Item
-
-_CONTAINER_KEYS = (
-    *("image", "build", "gpus", "deploy", "runtime", "devices", "privileged", "shm_size", "ipc"),
-    *("volumes", "volumes_from", "tmpfs", "secrets", "configs", "working_dir"),
-)
 
 
 def interpolated(search: Search, text: Traced, values: Mapping[str, Traced]) -> Traced:
-    """The text with its ${NAME} filled in, as Compose and Dockerfiles do it."""
+    """Fill in each ${NAME}, as Compose and Dockerfiles do."""
     if "$" not in text.text:
         return text
     try:
@@ -38,27 +34,32 @@ def interpolated(search: Search, text: Traced, values: Mapping[str, Traced]) -> 
     return Expander(text, values, search.read).expand(segments, 0, len(text.text))
 
 
-def follow_compose(search: Search, document: YamlNode, outer: FoundStart) -> None:
+def matches(clues: Clues) -> bool:
+    return bool(clues.document.get("services").keys)
+
+
+def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
     beside = _variables_beside(search.file)
-    for service in document.get("services").entries().values():
+    for key, service in content.get("services").entries().items():
         values = {name: service.key.with_text(text) for name, text in beside.items()}
-        _Service(search, service, values).follow(outer._replace(kind="Compose service", at=service.key.at))
+        start = outer._replace(kind="Compose service", at=service.key.at, service=key)
+        _Service(search, service, values).follow(start)
 
 
 def _variables_beside(file: SourceFile) -> dict[str, str]:
-    """What the `.env` beside a Compose file gives its ${NAME}. Only an image is taken as it stands."""
+    """Return the variables of the `.env` beside a Compose file. All but an image's name or tag are gaps."""
     with suppress(SpecError):
         entries = read_compose(read_file(os.path.join(os.path.dirname(file.name), ".env"))).entries
-        texts = {name: one.value for name, one in entries.items() if not isinstance(one.value, SpecError)}
-        names_image = ("IMAGE", "TAG", "VERSION")
+        texts = {name: value for name, (value, *_) in entries.items() if not isinstance(value, SpecError)}
+        image_suffixes = ("IMAGE", "TAG", "VERSION")
         return {
-            name: (name.endswith(names_image) and known_text(text)) or GAP for name, text in texts.items()
+            name: (name.endswith(image_suffixes) and known_text(text)) or GAP for name, text in texts.items()
         }
     return {}
 
 
 class _Service:
-    """One service, with the variables that its texts are filled in from."""
+    """One service, with the values for its ${NAME} references."""
 
     def __init__(self, search: Search, body: YamlNode, values: Mapping[str, Traced]) -> None:
         self._search = search
@@ -69,10 +70,10 @@ class _Service:
         body, search = self._body, self._search
         image = self._text(body.get("image")) if body.get("image") else None
         if body.get("build"):
-            # The name is then what the build is called.
+            # `image` then only names the result of the build.
             image = body.key.gap()
         partial = start.partial or image is None or bool(body.get("extends"))
-        keys = {key: body.get(key) for key in _CONTAINER_KEYS if body.get(key) and not partial}
+        keys = {key: body.get(key) for key in CHECKED_KEYS if body.get(key) and not partial}
         container = {key: Item(self._data(node), node.key.at) for key, node in keys.items()}
         start = start._replace(env=self._environment(), image=image, container=container, partial=partial)
         entrypoint = self._words(body.get("entrypoint")) if "entrypoint" in body.entries() else None
@@ -85,15 +86,12 @@ class _Service:
             for variant in variants(word):
                 search.spend(len(variant.text) + 20 * len(words))
                 is_text = index >= len(entrypoint or ()) and isinstance(body.get("command").data, str)
-                given = split_words(variant) if is_text and not word.text.strip(GAP) else [variant]
-                self._follow(
-                    entrypoint,
-                    [*words[:index], *given, *words[index + 1 :]],
-                    start._replace(conditional=True),
-                )
+                given = split_words(variant, "compose") if is_text and not word.text.strip(GAP) else [variant]
+                changed = [*words[:index], *given, *words[index + 1 :]]
+                self._follow(entrypoint, changed, start._replace(conditional=True))
 
     def _follow(self, entrypoint: list[Traced] | None, words: list[Traced], start: FoundStart) -> bool:
-        words, count = list(map(closed, words)), len(entrypoint or ())
+        words, count = list(map(without_options, words)), len(entrypoint or ())
         return follow_container(
             self._search, None if entrypoint is None else words[:count], words[count:], start
         )
@@ -104,7 +102,7 @@ class _Service:
     def _words(self, node: YamlNode) -> list[Traced]:
         if isinstance(node.data, Seq):
             return list(map(self._text, node.items()))
-        return split_words(self._text(node)) if node else []
+        return split_words(self._text(node), "compose") if node else []
 
     def _data(self, node: YamlNode) -> Any:
         if isinstance(node.data, Map):
@@ -116,7 +114,7 @@ class _Service:
     def _environment(self) -> dict[str, Assignment]:
         entries = self._body.get("environment")
         pairs = [
-            *((one.key, self._text(one) if one else None) for one in entries.entries().values()),
-            *(self._text(one).partition("=") for one in entries.items()),
+            *((node.key, self._text(node) if node else None) for node in entries.entries().values()),
+            *(self._text(node).partition("=") for node in entries.items()),
         ]
         return {name.text: Assignment(name, value or name.gap()) for name, value in pairs}

@@ -1,4 +1,4 @@
-"""The start that a Dockerfile's last ENTRYPOINT and CMD make."""
+"""Dockerfiles. The last ENTRYPOINT and CMD of a stage make its start."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ from typing import NamedTuple
 from launchspec.base.late_text import Variable
 from launchspec.scan.command import follow_container
 from launchspec.scan.formats.compose import interpolated
-from launchspec.scan.formats.env_file import follow_variables
-from launchspec.scan.formats.script import INSTALLS_VLLM
-from launchspec.scan.model import Assignment, FoundStart, Search
-from launchspec.shell.traced import Traced, split_words
+from launchspec.scan.loose_arguments import follow_variables
+from launchspec.scan.model import Clues, FoundStart, Search
+from launchspec.scan.shell_script import INSTALLS_VLLM
+from launchspec.scan.yaml_node import YamlNode
+from launchspec.shell.traced import Assignment, Traced, split_words
 
+_NAME = re.compile(r"(^|[._-])(docker|container)file($|[._-])")
+_FROM = re.compile(r"^FROM \S+", re.MULTILINE)
 _COMMENT_OR_BLANK = re.compile(r"^[ \t]*(?:#.*)?\n", re.MULTILINE)
 _INSTRUCTION = re.compile(r"^[ \t]*(FROM|ARG|ENV|RUN|ENTRYPOINT|CMD)[ \t]+(.*)", re.MULTILINE | re.IGNORECASE)
 _HERE_DOCUMENT = re.compile(r"""<<-?(["']?)(\w+)\1.*\n(?:.*\n){0,500}?\t*\2$""", re.MULTILINE)
@@ -22,19 +25,24 @@ _JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 
 class _Stage(NamedTuple):
-    """What one stage of a build has set so far."""
+    """The settings of one build stage so far."""
 
     start: FoundStart
     entrypoint: Sequence[Traced] | None = None
     command: Sequence[Traced] = ()
 
 
-def follow_dockerfile(search: Search, source: Traced, outer: FoundStart) -> None:
-    text = source.sub(_HERE_DOCUMENT, lambda _: "").sub(_COMMENT_OR_BLANK, lambda _: "")
+def matches(clues: Clues) -> bool:
+    is_named = _NAME.search(clues.name) and not clues.name.endswith((".md", "ignore"))
+    return bool(is_named or _FROM.search(clues.text))
+
+
+def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
+    text = content.source.sub(_HERE_DOCUMENT, lambda _: "").sub(_COMMENT_OR_BLANK, lambda _: "")
     text = text.sub(r"\\[ \t]*\n", lambda _: "")
     stages: dict[str, _Stage] = {}
     values: dict[str, Traced] = {}
-    name, commanding = "", []
+    name, with_commands = "", []
     for found in _INSTRUCTION.finditer(text.text):
         verb, rest = found[1].upper(), text.group(found, 2)
         if verb == "FROM":
@@ -47,7 +55,7 @@ def follow_dockerfile(search: Search, source: Traced, outer: FoundStart) -> None
             stages[name] = stages.get(image.text.lower(), fresh)
         elif verb in ("ARG", "ENV"):
             given = _assignments(search, rest, values, verb)
-            values |= {key: one.value for key, one in given.items()}
+            values |= {key: variable.value for key, variable in given.items()}
             if verb == "ENV" and name:
                 start = stages[name].start
                 stages[name] = stages[name]._replace(start=start._replace(env={**start.env, **given}))
@@ -58,11 +66,11 @@ def follow_dockerfile(search: Search, source: Traced, outer: FoundStart) -> None
             if verb == "CMD":
                 stages[name] = stage._replace(command=_command(rest))
             else:
-                # It clears a CMD of the stage that it builds on.
-                kept = stage.command if name in commanding else ()
+                # ENTRYPOINT clears a CMD that the stage inherited.
+                kept = stage.command if name in with_commands else ()
                 stages[name] = stage._replace(entrypoint=_command(rest), command=kept)
-            commanding.append(name)
-    for key in dict.fromkeys([*commanding, name] if name else ()):
+            with_commands.append(name)
+    for key in dict.fromkeys([*with_commands, name] if name else ()):
         start, entrypoint, command = stages[key]
         # Whoever runs the image may add arguments.
         if not follow_container(search, entrypoint, command, start._replace(partial=not command)):
@@ -81,7 +89,7 @@ def _assignments(search: Search, line: Traced, values: dict[str, Traced], verb: 
 
 
 def _command(line: Traced) -> list[Traced]:
-    """The words of a JSON list, or else those by which a shell runs the line."""
+    """Return the words of a JSON list, or else the `sh -c` command that runs the line."""
     try:
         words = json.loads(line.text)
     except (ValueError, RecursionError):

@@ -1,15 +1,15 @@
-"""The starts that production-stack's Helm values make. llm-d's hold containers, which `pods.py` reads."""
+"""The Helm values of production-stack. Those of llm-d hold containers, which `kubernetes.py` reads."""
 
 from __future__ import annotations
 
-from launchspec.scan.formats.kubernetes import environment_of
-from launchspec.scan.model import FoundStart, Search
+from launchspec.scan.formats import kubernetes
+from launchspec.scan.model import Clues, FoundStart, Search
 from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.traced import Traced
 
 # The keys of a model, and of its vllmConfig, that the chart turns into flags.
 _SWITCHES = {"enableLoRA": "--enable-lora", "enableTool": "--enable-auto-tool-choice"}
-_VALUES = {
+_VALUE_FLAGS = {
     "toolCallParser": "--tool-call-parser",
     "maxModelLen": "--max-model-len",
     "dtype": "--dtype",
@@ -22,7 +22,21 @@ _VALUES = {
 }
 
 
-def follow_production_stack(search: Search, values: YamlNode, outer: FoundStart) -> None:
+def matches(clues: Clues) -> bool:
+    return "servingEngineSpec" in clues.document.source.text and bool(_engine_specs(clues.document))
+
+
+def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
+    for values in _engine_specs(content):
+        _follow_models(search, values, outer)
+    kubernetes.find(search, content, outer)
+
+
+def _engine_specs(document: YamlNode) -> list[YamlNode]:
+    return [node for path, node in document.walk() if path[-1:] == ("servingEngineSpec",)]
+
+
+def _follow_models(search: Search, values: YamlNode, outer: FoundStart) -> None:
     for model in values.get("modelSpec").items():
         url, config = model.get("modelURL"), model.get("vllmConfig")
         if not url and not config:
@@ -31,14 +45,14 @@ def follow_production_stack(search: Search, values: YamlNode, outer: FoundStart)
         for key, node in (model.entries() | config.entries()).items():
             if key in _SWITCHES and node.data is True:
                 words.append(node.key.with_text(_SWITCHES[key]))
-            elif key in _VALUES and node:
-                words += node.key.with_text(_VALUES[key]), node.text
+            elif key in _VALUE_FLAGS and node:
+                words += node.key.with_text(_VALUE_FLAGS[key]), node.text
         name, tag = model.get("repository"), model.get("tag")
         start = outer._replace(
             kind="Helm values",
             at=(url or config).key.at,
             words=[*words, *config.get("extraArgs").words()],
-            env=environment_of(model.get("env").items(), search),
+            env=kubernetes.environment_of(model.get("env").items(), search),
             image=name.text + ":" + tag.text if name else None,
             partial=outer.partial or not url,
         )

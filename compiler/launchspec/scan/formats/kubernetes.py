@@ -1,24 +1,24 @@
-"""The starts in Kubernetes objects: any pod's containers, KServe's resources and Kustomize's patches."""
+"""Kubernetes objects, and any other YAML that holds containers, patches, scripts or lists of flags."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from launchspec.base.late_text import Variable
 from launchspec.catalog.images import may_serve
-from launchspec.scan.command import follow_container
-from launchspec.scan.formats.env_file import follow_variables
-from launchspec.scan.formats.script import follow_script
-from launchspec.scan.model import Assignment, Environment, FoundStart, Search
+from launchspec.scan.command import MAY_HOLD_VLLM, MENTIONS_START, follow_container
+from launchspec.scan.formats import script, yaml_file
+from launchspec.scan.loose_arguments import follow_argument_lists, follow_variables
+from launchspec.scan.model import Clues, FoundStart, PodContainer, Search
+from launchspec.scan.shell_script import follow_script
 from launchspec.scan.vllm_names import look_like_arguments
 from launchspec.scan.yaml_node import YamlNode
-from launchspec.shell.traced import Traced
+from launchspec.shell.traced import GAP, Assignment, Traced
 from launchspec.shell.words import Item
 
-_REFERENCE = re.compile(r"\$\$|\$\(([A-Za-z_][\w.-]*)\)")
-# Their pods are all that the file makes them. A controller or a chart adds to those of any other kind.
+REFERENCE = re.compile(r"\$\$|\$\(([A-Za-z_][\w.-]*)\)")
+# The file fully defines the pods of these kinds. A controller or a chart adds to those of any other.
 _WORKLOADS = (
     "Pod",
     "Deployment",
@@ -29,52 +29,83 @@ _WORKLOADS = (
     "CronJob",
     "LeaderWorkerSet",
 )
-_PATCHED = re.compile(
-    r".*/(?:containers|initContainers)/[^/]+(?:/(args|command|env)(/[^/]+)?)?|.*/containers"
-)
+_SCRIPT_KEYS = re.compile(r"run|command|cmd|script|shell|entrypoint|runcmd")
 
 
-class Pod(NamedTuple):
-    """One container, with the pod's spec and the object that hold it."""
-
-    document: YamlNode
-    spec: YamlNode
-    container: YamlNode
+def matches(clues: Clues) -> bool:
+    return bool(clues.document.keys)
 
 
-def pods_of(document: YamlNode) -> Iterator[Pod]:
+def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
+    text, kind = content.source.text, content.get("kind").data
+    # Without the first letter, it also finds initContainers and mainContainer.
+    may_start = "ontainer" in text or "predictor" in text or MAY_HOLD_VLLM.search(text)
+    if not may_start or kind == "CustomResourceDefinition":
+        return
+    _follow_pods(search, content, outer._replace(kind="Helm values"))
+    mentions_vllm = "vllm" in text.lower()
+    for path, node in content.walk():
+        if path == ("data",) and kind == "ConfigMap":
+            follow_variables(search, outer._replace(kind="ConfigMap", env=node.variables()))
+        elif "ontainer" in "".join(path):
+            continue
+        elif isinstance(node.data, str):
+            _follow_text(search, path, node, outer)
+        elif node.keys and mentions_vllm and "sglang" not in "".join(path).lower():
+            follow_argument_lists(search, node, outer._replace(kind="list of arguments"))
+
+
+def _follow_text(search: Search, path: tuple[str, ...], node: YamlNode, outer: FoundStart) -> None:
+    """Follow a text that is a ConfigMap's file, a patch or a script."""
+    key, is_file = path[-1] if path else "", path[:-1] == ("data",)
+    if is_file and (found := search.format_of(Clues.of_path(key))):
+        found.find(search, YamlNode(node.text), outer)
+    elif is_file and script.matches(Clues(text=node.data)):
+        script.find(search, YamlNode(node.text), outer)
+    elif not is_file and "patch" in key and "\n" in node.data:
+        yaml_file.find(search, YamlNode(node.text), outer._replace(partial=True))
+    elif _SCRIPT_KEYS.fullmatch(key) and MENTIONS_START.search(node.data):
+        text = node.text.sub(r"\$?\{\{.*?\}\}", lambda _: GAP)
+        follow_script(search, text, outer._replace(guessed=True, partial=True))
+
+
+def _containers_of(document: YamlNode) -> Iterator[PodContainer]:
     for _, spec in document.walk():
         for key, node in spec.entries().items():
             if key in ("initContainers", "containers"):
-                yield from (Pod(document, spec, container) for container in node.items())
+                yield from (PodContainer(document, spec, container) for container in node.items())
             elif key in ("container", "mainContainer") and node.entries():
-                yield Pod(document, spec, node)
+                yield PodContainer(document, spec, node)
 
 
 def environment_of(entries: Sequence[YamlNode], search: Search) -> dict[str, Assignment]:
-    """The variables of a container's `env` list."""
+    """Return the variables of a container's `env` list."""
     env: dict[str, Assignment] = {}
-    for name, value in (
-        (entry.get("name").text, entry.get("value")) for entry in entries if entry.get("name")
-    ):
-        text = _expanded(value.text, env, search) if value else name.gap(Variable(name.text))
+    for entry in (entry for entry in entries if entry.get("name")):
+        name, value = entry.get("name").text, entry.get("value")
+        text = expand(value.text, env, search) if value else name.gap(Variable(name.text))
         env[name.text] = Assignment(name, text)
     return env
 
 
-def _expanded(text: Traced, env: Environment, search: Search) -> Traced:
-    def value_of(found: re.Match[str]) -> Traced | str:
-        if not found[1]:
-            return "$"
-        search.read.add(found[1])
-        return env[found[1]].value if found[1] in env else text.group(found).gap(Variable(found[1]))
-
-    return text.sub(_REFERENCE, value_of)
+def expand_references(text: Traced, value_of: Callable[[str, Traced], Traced]) -> Traced:
+    """Expand $$ and $(NAME) as the kubelet does. `value_of` gets the name, and the reference as written."""
+    return text.sub(REFERENCE, lambda found: value_of(found[1], text.group(found)) if found[1] else "$")
 
 
-def follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> None:
+def expand(text: Traced, env: Mapping[str, Assignment], search: Search) -> Traced:
+    """Fill in the container's variables. A reference to any other becomes a gap."""
+
+    def value_of(name: str, written: Traced) -> Traced:
+        search.read.add(name)
+        return env[name].value if name in env else written.gap(Variable(name))
+
+    return expand_references(text, value_of)
+
+
+def _follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> None:
     kind = str(document.get("kind").data or outer.kind)
-    for pod in pods_of(document):
+    for pod in _containers_of(document):
         is_patch = kind in _WORKLOADS and not pod.container.get("image")
         start = outer._replace(kind="Kustomize patch" if is_patch else kind, pod=pod)
         if kind in _WORKLOADS and not is_patch and not outer.partial:
@@ -92,11 +123,11 @@ def follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> None:
 def follow_pod_container(
     search: Search, container: YamlNode, start: FoundStart, is_server: bool = False
 ) -> None:
-    """`is_server` says that a chart or a runtime puts vLLM's command before the container's arguments."""
+    """Add a container's start. With `is_server`, a chart or runtime puts `vllm serve` before its `args`."""
     env = environment_of(container.get("env").items(), search)
     image, name = container.get("image"), str(container.get("name").data)
     command, arguments = (
-        [_expanded(w, env, search) for w in container.get(key).words()] for key in ("command", "args")
+        [expand(w, env, search) for w in container.get(key).words()] for key in ("command", "args")
     )
     written = next(
         (container.get(key) for key in ("args", "command", "image", "env") if container.get(key)), None
@@ -109,7 +140,7 @@ def follow_pod_container(
         search.starts.append(start._replace(words=arguments, partial=True, guessed=chart == "imageDefault"))
     elif start.kind.startswith("LLMInferenceService") and name == "main" and not command:
         if not container.get("image") or may_serve(image.text.text):
-            _follow_evaluated(search, arguments, start)
+            _follow_kserve(search, arguments, start)
     elif (
         not image
         and not command
@@ -123,8 +154,8 @@ def follow_pod_container(
             follow_variables(search, start)
 
 
-def _follow_evaluated(search: Search, arguments: Sequence[Traced], start: FoundStart) -> None:
-    """KServe's template puts VLLM_ADDITIONAL_ARGS and the arguments after `vllm serve`, and evals it all."""
+def _follow_kserve(search: Search, arguments: Sequence[Traced], start: FoundStart) -> None:
+    """Follow KServe's template, which evals `vllm serve`, VLLM_ADDITIONAL_ARGS and the arguments."""
     extra = start.env.get("VLLM_ADDITIONAL_ARGS")
     search.read.add("VLLM_ADDITIONAL_ARGS")
     words = [*([extra.value.sub(r"\n", lambda _: " ")] if extra else ()), *arguments]
@@ -137,7 +168,8 @@ def _follow_evaluated(search: Search, arguments: Sequence[Traced], start: FoundS
         follow_variables(search, start)
 
 
-def _container_keys(pod: Pod) -> dict[str, Item]:
+def _container_keys(pod: PodContainer) -> dict[str, Item]:
+    """Return the container's image, mounts, shared memory and GPUs, under Compose's keys."""
     container = pod.container
     image, mounts = container.get("image"), container.get("volumeMounts").items()
     keys = {"image": Item(image.text.parts, image.text.at)}
@@ -147,42 +179,10 @@ def _container_keys(pod: Pod) -> dict[str, Item]:
     if pod.spec.get("hostIPC").data is not True:
         keys["shm_size"] = Item("64m", image.text.at)
     gpus = container.get("resources", "limits", "nvidia.com/gpu")
-    # Ray, or the other pods of a group, may bring more.
-    alone = pod.document.get("kind").data != "LeaderWorkerSet" and not re.search(
+    # Ray, or the other pods of a group, may bring more GPUs.
+    is_in_group = pod.document.get("kind").data == "LeaderWorkerSet" or re.search(
         r"\bray\b", str(container.data)
     )
-    if gpus and alone and container.get("securityContext", "privileged").data is not True:
+    if gpus and not is_in_group and container.get("securityContext", "privileged").data is not True:
         keys["gpus"] = Item(gpus.text.parts, gpus.text.at)
     return keys
-
-
-def follow_operations(search: Search, document: YamlNode, outer: FoundStart) -> None:
-    """Add the starts of a JSON patch, whose operations add to a container's arguments and variables."""
-    start = outer._replace(kind="Kustomize patch", partial=True)
-    words: list[Traced] = []
-    entries: list[YamlNode] = []
-    for operation in document.items():
-        path, value = _PATCHED.fullmatch(str(operation.get("path").data)), operation.get("value")
-        if not path or not value:
-            continue
-        given = [value] if path[2] or not value.items() else value.items()
-        if path[1] == "env":
-            entries += given
-        elif path[1] == "command" and not path[2]:
-            follow_container(search, value.words(), [], start)
-        elif path[1]:
-            # Unless it goes to the end, what stands around it is not known.
-            apart = [] if path[2] == "/-" else [value.text.gap()]
-            words += [*apart, *(one.text for one in given), *apart]
-        else:
-            for container in given:
-                follow_pod_container(search, container, start)
-    start = start._replace(env=environment_of(entries, search))
-    words = [_expanded(word, start.env, search) for word in words]
-    if look_like_arguments(words):
-        search.starts.append(start._replace(at=words[0].at, words=words, guessed=True))
-    elif not (
-        words
-        and follow_container(search, [words[0].with_text("sh"), words[0].with_text("-c")], words[1:2], start)
-    ):
-        follow_variables(search, start)

@@ -1,0 +1,112 @@
+"""Decide whether a start that the scanner found can be imported, and locate it in its script."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from launchspec.base.problems import SpecError
+from launchspec.base.rules import Rule
+from launchspec.importer.draft import Draft
+from launchspec.scan.command import API_SERVER, OTHER_SERVERS
+from launchspec.scan.model import FoundStart
+from launchspec.shell.lexer import Token
+from launchspec.shell.parser import Command
+from launchspec.shell.scope import Text, known_text, spell_text
+from launchspec.shell.syntax import split_assignments, without_prompt
+from launchspec.shell.traced import Traced
+from launchspec.shell.words import Word
+
+LINT_ONLY = "`launchspec lint` checks it as it is"
+VLLM_SERVE: list[Text] = [("vllm",), ("serve",)]
+
+
+def only_start(starts: Sequence[FoundStart]) -> FoundStart | None:
+    """Return the start, if there is any. Raise an error for a second one."""
+    # A conditional start only repeats another. The exact evaluator decides what its branch means.
+    found = [start for start in starts if not start.conditional]
+    for second in found[1:]:
+        hint = f"import each command from a file of its own; {LINT_ONLY}"
+        raise Rule.CANNOT_IMPORT.error(
+            "a launch starts one server, and this is a second", second.at, hint=hint
+        )
+    return found[0] if found else None
+
+
+def refuse_other_server(start: FoundStart) -> None:
+    if start.program and (server := start.program[-1]).text in OTHER_SERVERS:
+        message = f"{server.text} has flags of its own, and a launch starts only vLLM's server"
+        raise Rule.CANNOT_IMPORT.error(message, server.at, hint=LINT_ONLY)
+
+
+def guess_error(start: FoundStart) -> SpecError:
+    message = "import cannot tell whether these arguments reach vLLM as they are"
+    return Rule.CANNOT_IMPORT.error(message, (start.words[0] if start.words else start).at, hint=LINT_ONLY)
+
+
+def nested_error(start: FoundStart) -> SpecError:
+    message = "import cannot follow a start inside a function, a condition, a variable or another shell"
+    return Rule.CANNOT_IMPORT.error(message, start.at, hint=LINT_ONLY)
+
+
+def as_vllm_serve(words: Sequence[Word], start: FoundStart, draft: Draft) -> list[Text]:
+    """Return the words up to the end of the program, with `vllm serve` for the API server's module."""
+    texts = [word.text for word in words]
+    if texts[-1] != (API_SERVER,):
+        return texts
+    draft.warn("the spec starts this server as `vllm serve`, which takes the same flags", words[-1].at)
+    python, *options = texts[-len(start.program) : -2] or [()]
+    if options not in ([], [("-u",)]) or not re.fullmatch(r"(.*/)?python[\d.]*", spell_text(python)):
+        # This module is the `vllm` command, so Python can keep its options.
+        return [*texts[:-1], ("vllm.entrypoints.cli.main",), ("serve",)]
+    # The `vllm` command of an environment is beside its Python.
+    folder = re.match(r"(?!/usr/bin/).*/", known_text(python) or "")
+    return [*texts[: -len(start.program)], (f"{folder[0] if folder else ''}vllm",), ("serve",)]
+
+
+class ScriptStart(NamedTuple):
+    """The command of a script that makes a start."""
+
+    found: FoundStart
+    line: int  # the index of the top-level command that holds it
+    command: Command
+    assignments: Sequence[Token]  # before its program, also after `env`
+    words: Sequence[Token]  # the rest, without `exec` and `env`
+    place: int  # the index of the word that was looked for
+
+
+def locate(
+    start: FoundStart, word: Traced, commands: Sequence[Command], script: Traced
+) -> ScriptStart | None:
+    """Find the command that spells out this word of the start, unless it is in a block or a variable."""
+    for line, outer in enumerate(commands):
+        for command in _simple_commands(outer):
+            assignments, words = _split_at_program(command)
+            for place, token in enumerate(words):
+                if token.raw == word.text and script[token.offset : token.end].start == word.start:
+                    return ScriptStart(start, line, command, assignments, words, place)
+    return None
+
+
+def first_command(command: Command) -> Command:
+    """Return the command itself, or the first of a pipeline or a chain."""
+    while command.kind in ("detached", "&&", "||"):
+        command = command.blocks[0][0]
+    return command
+
+
+def _simple_commands(command: Command) -> Iterator[Command]:
+    """Yield each simple command of a chain, and the first of a pipeline."""
+    if command.kind == "simple":
+        yield command
+    for block in command.blocks if command.kind in ("detached", "&&", "||") else ():
+        yield from _simple_commands(block[0])
+
+
+def _split_at_program(command: Command) -> tuple[Sequence[Token], Sequence[Token]]:
+    assignments, words = split_assignments(without_prompt(command.words))
+    while words[1:] and words[0].raw in ("exec", "env") and not words[1].raw.startswith("-"):
+        more, words = split_assignments(words[1:])
+        assignments = (*assignments, *more)
+    return assignments, words

@@ -1,0 +1,295 @@
+"""Follow a shell script to its starts. Every branch is taken, and a value that differs becomes a gap."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from launchspec.base.late_text import Variable
+from launchspec.base.problems import SourceFile, SpecError
+from launchspec.base.secrets import PLACEHOLDER
+from launchspec.scan.command import MENTIONS_START, follow
+from launchspec.scan.model import FoundStart, Search
+from launchspec.shell.approximate import (
+    BREAK,
+    MAX_VALUE,
+    QUOTED,
+    Expander,
+    holds_flags,
+    merge,
+    spellings,
+    unsplit,
+    variants,
+    without_options,
+    words_of,
+)
+from launchspec.shell.lexer import ASSIGNMENT, NAME, Lexer, Token
+from launchspec.shell.parser import Command, parse_script
+from launchspec.shell.scope import Opaque, Scope
+from launchspec.shell.syntax import (
+    DECLARES,
+    expands_braces,
+    exports,
+    option_after,
+    side_effects_of,
+    split_assignments,
+    with_home,
+    without_prompt,
+)
+from launchspec.shell.traced import Assignment, Traced
+
+INSTALLS_VLLM = re.compile(r"^[^#\n]*\bpip3? install\b[^\n;&|]*?\bvllm(?![-_][a-z])", re.MULTILINE)
+_LOGICAL_LINE = re.compile(r"(?:[^\n\\']|\\.|'[^']{0,4000}'|')++", re.DOTALL)
+_MAY_START = re.compile(r"vllm|\bserve\b|docker|podman|nerdctl|huggingfaceserver", re.IGNORECASE)
+_SETS_NO_ARGUMENT = re.compile(r"activate|conda\.sh|/etc/profile|bashrc")
+# For speed, the words of these common commands are not expanded.
+_STARTS_NOTHING = frozenset(("echo", "printf", "[", "[["))
+_MAX_CALLS = 4
+
+
+def follow_script(
+    search: Search, source: Traced, outer: FoundStart, arguments: Sequence[Traced] | None = None
+) -> None:
+    """Find the starts of a script that gets `outer`'s variables, and these arguments if they are known."""
+    search.spend(len(source.text))
+    reinstalled = outer.reinstalled or bool(INSTALLS_VLLM.search(source.text))
+    outer = outer._replace(reinstalled=reinstalled, script=outer.script or source)
+    shell = _Interpreter(search, source, outer)
+    if arguments is not None:
+        shell.set_arguments(arguments)
+    try:
+        commands = parse_script(shell.scope, PLACEHOLDER)
+    except SpecError as error:
+        if "vllm" in source.text and not outer.conditional:
+            search.give_up_on(error, source)
+        # A line that parses by itself is still checked.
+        for line in source.find_all(_LOGICAL_LINE):
+            if len(line.text) < len(source.text.strip()) and MENTIONS_START.search(line.text):
+                known = len(search.problems)
+                follow_script(search, line, outer._replace(guessed=True, partial=True))
+                del search.problems[known:]
+        return
+    shell.run_all(commands)
+    for name in [name for name in shell.functions if name not in shell.called]:
+        shell.branches([[shell.functions[name]]], arguments_known=False)
+
+
+class _Interpreter:
+    """A script's variables, as far as they are known at the command that is being read."""
+
+    def __init__(self, search: Search, source: Traced, outer: FoundStart) -> None:
+        self.search = search
+        self.source = source
+        self.outer = outer
+        self.scope = Scope(SourceFile(source.file.name, source.text))
+        self.values = {name: variable.value for name, variable in outer.env.items()}
+        self.names = {name: variable.name for name, variable in outer.env.items()}
+        self.exported = set(outer.env)
+        self.functions: dict[str, Command] = {}
+        self.called: set[str] = set()
+        self._expander = Expander(source, self.values, search.read)
+        self._export_all = False
+        self._calls: list[str] = []
+        self._after_start = False
+
+    def set_arguments(self, arguments: Sequence[Traced] | None) -> None:
+        for name in "@123456789":
+            self.values.pop(name, None)
+        if arguments is not None:
+            self.values["@"] = self.source.join((word.with_text(QUOTED) + word for word in arguments), BREAK)
+            self.values.update(zip("123456789", arguments, strict=False))
+
+    def run_all(self, commands: Sequence[Command]) -> None:
+        for command in commands:
+            self._run(command)
+
+    def branches(self, blocks: Sequence[Sequence[Command]], arguments_known: bool = True) -> None:
+        """Run each block from the same variables, and merge what they leave."""
+        before, outcomes = dict(self.values), []
+        for block in blocks:
+            self.search.spend(len(before))
+            if not arguments_known:
+                self.set_arguments(None)
+            self.run_all(block)
+            outcomes.append(dict(self.values))
+            self.values.clear()
+            self.values.update(before)
+        changed = (name for outcome in outcomes for name in outcome if outcome[name] is not before.get(name))
+        for name in dict.fromkeys(changed):
+            found = [outcome.get(name) for outcome in outcomes]
+            self._set(name, merge(name, [value or self.source.gap(Variable(name)) for value in found]))
+
+    def _run(self, command: Command) -> None:
+        kind, blocks = command.kind, command.blocks
+        if kind == "simple":
+            self._simple(command)
+            return
+        if kind == "function":
+            self.functions[command.start.raw] = blocks[0][0]
+        elif kind == "if":
+            for test in blocks[:-1:2]:
+                self._test(test)
+            self.branches([*blocks[1::2], blocks[-1] if len(blocks) % 2 else ()])
+        elif kind == "case":
+            self._forget_tested(command.words)
+            self.branches([*(arm.blocks[0] for arm in blocks[0]), ()])
+        elif kind in ("&&", "||", "while"):
+            self._test(blocks[0])
+            rest = [inner for block in blocks[1:] for inner in block]
+            # `cd x && A=1 && vllm serve $A` has only one way to the start.
+            self.branches([rest, ()])
+        elif kind in ("for", "arithmetic", "subshell"):
+            self._forget(side_effects_of(command, ()).names)
+            self.branches([*blocks, ()])
+        else:
+            self.run_all([inner for block in blocks for inner in block])
+
+    def _test(self, commands: Sequence[Command]) -> None:
+        self.run_all(commands)
+        for command in (inner for test in commands for inner in test.walk()):
+            if command.start.raw in ("[", "[[", "test", "("):
+                self._forget_tested(command.words)
+
+    def _forget_tested(self, words: Sequence[Token]) -> None:
+        """Make the tested variables unknown: a tested value, such as "none", may never reach vLLM."""
+        self._forget_unless_flags(re.findall(NAME, " ".join(word.raw for word in words)))
+
+    def _forget_unless_flags(self, names: Sequence[str]) -> None:
+        self._forget([name for name in names if name in self.values and not holds_flags(self.values[name])])
+
+    def _forget(self, names: Sequence[str]) -> None:
+        self.values.update({name: self.source.gap(Variable(name)) for name in names})
+
+    def _set(self, name: str, value: Traced) -> None:
+        self.values[name] = value if value.weight <= MAX_VALUE else value.gap(Variable(name))
+
+    def _raw(self, token: Token) -> Traced:
+        return self.source[token.offset : token.end]
+
+    def _simple(self, command: Command) -> None:
+        assignments, words = split_assignments(without_prompt(command.words))
+        name = words[0].raw if words else ""
+        self.search.spend(sum(len(word.raw) for word in command.words))
+        if name.startswith("--") and self._after_start:
+            hint = "end each line but the last with \\, with no space, comment or blank line after it"
+            self.search.give_up("the vllm command has ended before this line", self._raw(words[0]).at, hint)
+        self._after_start = False
+        if not words or name in DECLARES:
+            for word in (*assignments, *words[1:]):
+                self._assign(word, exports(words))
+        elif name == "set" and not any(word.raw == "--" for word in words):
+            self._export_all = option_after(
+                " ".join(word.raw for word in words), "allexport", self._export_all
+            )
+        elif name == "unset":
+            self.exported -= {word.raw for word in words}
+            self._forget([word.raw for word in words[1:]])
+        else:
+            self._command(command, assignments, words)
+
+    def _assign(self, word: Token, is_exported: bool) -> None:
+        head = ASSIGNMENT.match(word.raw)
+        name = head[1] if head else word.raw
+        if head:
+            self._set(name, self._value(word, head))
+        if head or name not in self.names:
+            self.names[name] = self._raw(word)[: len(name)]
+        if is_exported or self._export_all:
+            self.exported.add(name)
+
+    def _value(self, word: Token, head: re.Match[str]) -> Traced:
+        here = self._raw(word)
+        earlier = self.values.get(head[1]) or here.gap(Variable(head[1], ""))
+        if head[2]:
+            return here.gap(Variable(head[1]))
+        if word.raw.startswith("(", head.end()):
+            items = self._line(self._tokens_within(word.offset + head.end() + 1)[:-1], here)
+            return earlier + BREAK + items if head[3] else items
+        value = unsplit(self._expand(word)[head.end() :])
+        return earlier + value if head[3] else value
+
+    def _tokens_within(self, start: int) -> list[Token]:
+        """Return the tokens after an opening parenthesis, up to and including the closing one."""
+        lexer, tokens, level = Lexer(self.scope, PLACEHOLDER), list[Token](), 1
+        lexer.position = start
+        while level and (token := lexer.next()).raw:
+            level += (token.raw == "(") - (token.raw == ")")
+            tokens.append(token)
+        return tokens
+
+    def _expand(self, token: Token) -> Traced:
+        for segment in token.segments:
+            if not isinstance(segment, Opaque) or not MENTIONS_START.search(token.raw):
+                continue
+            if self.source.text.startswith("$(", segment.offset):
+                inside = self.source[segment.offset + 2 : self._tokens_within(segment.offset + 2)[-1].offset]
+                follow_script(self.search, inside, self._start(everything=True))
+        text = self._expander.expand(with_home(token.segments, token.offset, False), token.offset, token.end)
+        self.search.spend(text.weight)
+        while self._expander.assigned:
+            self._set(*self._expander.assigned.popitem())
+        return text
+
+    def _line(self, tokens: Sequence[Token], here: Traced) -> Traced:
+        pieces = []
+        for token in (token for token in tokens if token.segments):
+            text = self._expand(token)
+            if expands_braces(token) and '"' not in token.raw:
+                text = text.gap()
+            quoted = ('"' in token.raw or "'" in token.raw) and not self._expander.has_list
+            pieces.append(text.with_text(QUOTED) + text if quoted and not text.text else text)
+        return here.join(pieces, BREAK)
+
+    def _start(self, everything: bool = False) -> FoundStart:
+        """Return the start so far, with the exported variables or, as a subshell sees them, all."""
+        names = (name for name in self.names if everything or name in self.exported)
+        env = {name: Assignment(self.names[name], self.values[name]) for name in names if name in self.values}
+        return self.outer._replace(env=env)
+
+    def _command(self, command: Command, assignments: Sequence[Token], tokens: Sequence[Token]) -> None:
+        name, found = tokens[0].raw, len(self.search.starts)
+        starts_nothing = name in _STARTS_NOTHING and not any(
+            "${" in token.raw or "$(" in token.raw for token in tokens
+        )
+        line = self._line(tokens[:1] if starts_nothing else tokens, self._raw(tokens[0]))
+        if name in self.functions:
+            self._call(name, words_of(line)[1:])
+        elif name == "set":
+            self.set_arguments(None)
+            self.values["@"] = line.partition("--")[1] or line[:0]
+        elif name == "shift":
+            count, given = tokens[-1].raw.replace("shift", "1"), self.values.get("@")
+            self.set_arguments(words_of(given)[int(count) :] if given and count in "123456789" else None)
+        elif any(map(_MAY_START.search, spellings(line))):
+            start = self._start(everything=name == "eval")
+            for_command = {
+                head[1]: Assignment(self._raw(word)[: len(head[1])], self._value(word, head))
+                for word in assignments
+                if (head := ASSIGNMENT.match(word.raw))
+            }
+            self._follow(line, start._replace(env={**start.env, **for_command}))
+        self._after_start = len(self.search.starts) > found
+        if name in (".", "source", "eval") and not _SETS_NO_ARGUMENT.search(line.text):
+            self._forget_unless_flags([name for name in self.values if not name.startswith("VLLM_")])
+        elif name not in self.functions:
+            self._forget(side_effects_of(command, ()).names)
+
+    def _follow(self, line: Traced, start: FoundStart) -> None:
+        found = len(self.search.starts)
+        follow(self.search, words_of(without_options(line)), start)
+        start = start._replace(conditional=start.conditional or len(self.search.starts) > found)
+        for variant in variants(line):
+            self.search.spend(len(variant.text))
+            follow(self.search, words_of(variant), start)
+
+    def _call(self, name: str, arguments: Sequence[Traced]) -> None:
+        if name in self._calls or len(self._calls) >= _MAX_CALLS:
+            return
+        callers = {key: self.values[key] for key in "@123456789" if key in self.values}
+        self.called.add(name)
+        self._calls.append(name)
+        self.set_arguments(arguments)
+        self._run(self.functions[name])
+        self.set_arguments(None)
+        self.values.update(callers)
+        self._calls.pop()
