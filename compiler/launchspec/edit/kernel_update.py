@@ -85,7 +85,7 @@ def _edit(text: SpecText, data: Map, old: KernelChoice | None, new: KernelChoice
     for field in ("repo", "revision", *VERSIONS):
         if getattr(new, field) not in (None, getattr(old, field)):
             text.put({(*model_path, field): getattr(new, field)})
-    inherited = set() if replace else _entry_ids(old)
+    inherited = set() if replace else set(_entry_ids(old).values())
     _edit_kernels(text, (*model_path, "kernels"), model.get("kernels"), new, defaults, inherited)
     if replace:
         _remove_others(text, (*model_path, "kernels"), model.get("kernels", {}), new)
@@ -136,22 +136,19 @@ def _entry_id(name: str, key: list[Any] | None, config: Config) -> str:
     return canonical([name, key, {field: value for field, value in config.items() if value is not None}])
 
 
-def _entry_ids(choice: KernelChoice) -> set[str]:
-    kernels = choice.kernels.items()
-    return {_entry_id(name, entry.key, entry.config) for name, kernel in kernels for entry in kernel.entries}
+def _entry_ids(choice: KernelChoice | None) -> dict[tuple[str, str], str]:
+    """Map each entry's kernel and key to a text that identifies the whole entry."""
+    return {
+        (name, canonical(entry.key)): _entry_id(name, entry.key, entry.config)
+        for name, kernel in (choice.kernels.items() if choice else ())
+        for entry in kernel.entries
+    }
 
 
 def _is_recorded(before: KernelSet, after: KernelSet, new: KernelChoice, replace: bool) -> bool:
     """Tell whether the edited set has the recording, and its other entries and models are unchanged."""
     written, was = _find(after, new), None if replace else _find(before, new)
-    recorded = {(name, canonical(e.key)) for name, kernel in new.kernels.items() for e in kernel.entries}
-    kept = {
-        _entry_id(name, entry.key, entry.config)
-        for name, kernel in (was.kernels.items() if was else ())
-        for entry in kernel.entries
-        if (name, canonical(entry.key)) not in recorded
-    }
-    if written is None or _entry_ids(written) != _entry_ids(new) | kept:
+    if written is None or _entry_ids(written) != _entry_ids(was) | _entry_ids(new):
         return False
     old, now = ([meaning(c) for c in each.choices if c.folder != new.folder] for each in (before, after))
     return old == now
