@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     problems = [*linted.problems, *found]
     if args.strict and problems and not _count_errors(problems):
         problems.append(Rule.STRICT.problem("--strict refuses a warning"))
-    # Only so many are shown, and warnings must not crowd out an error.
+    # A long list is cut short, so errors go first.
     print_problems(sorted(problems, key=lambda problem: problem.severity != "error"))
     if args.format == "json":
         launches = {"launches": [result.to_json() for result in results]} if args.preflight else {}

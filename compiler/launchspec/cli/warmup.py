@@ -201,7 +201,7 @@ def _record(args: argparse.Namespace) -> int:
         print_json(added._asdict())
     elif added.kernels:
         cases = f"{count(added.seen, 'case')} of {count(added.kernels, 'kernel')}"
-        print(f"{added.file}: added {cases}, and {added.guessed} near them")
+        print(f"{added.file}: added {cases}, and guessed {added.guessed} more")
         print("write the table with: launchspec generate")
     else:
         print(f"{added.file} already covers this workload")

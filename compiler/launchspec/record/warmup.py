@@ -30,7 +30,7 @@ class AddedCases(NamedTuple):
     file: str
     kernels: int  # 0 if the spec already covered the workload
     seen: int  # cases that the workload launched
-    guessed: int  # cases near those
+    guessed: int  # further cases, guessed from those
     skipped: dict[str, str]  # the reason, for each kernel that cannot be recorded
 
 

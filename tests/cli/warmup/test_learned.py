@@ -41,7 +41,7 @@ def verify(rig, *command):
 
 def test_sizes_that_were_never_seen_compile_nothing_and_a_new_constant_is_named(rig):
     fill = rig.script(FILL)
-    assert "added 1 case of 1 kernel, and 2 near them" in record(rig, [*fill, 64, 300]).stdout
+    assert "added 1 case of 1 kernel, and guessed 2 more" in record(rig, [*fill, 64, 300]).stdout
     assert rig.project.read("specs/warmup/t.yaml").endswith("""\
 groups:
   fill:
