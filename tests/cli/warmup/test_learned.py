@@ -191,7 +191,7 @@ def test_nothing_is_recorded_or_verified_without_a_good_run_of_kernels(project):
         (["record", "--table", "../x"], "cannot be a warmup name"),
         (["record", "--table", "MINE"], "only in case"),
         (["record", "--table", "mine"], "cannot add to groups in braces"),
-        (["record", "--table", "mine", "--replace"], "would lose what was not recorded"),
+        (["record", "--table", "mine", "--replace"], "would lose the parts of"),
         (["record", "--table", "file"], 'holds no table "file"'),
         (["record", "--table", "new", "--pins", "absent"], "absent"),
         (["verify", "--table", "mien"], 'did you mean "mine"'),
