@@ -176,15 +176,13 @@ def _check_fixed(nodes: list[_NodeFlags]) -> Iterator[Problem]:
 
 def _check_agreement(nodes: list[_NodeFlags]) -> Iterator[Problem]:
     serving = [node for node in nodes if not node.serve.headless]
-    in_step = (nodes[0].serve.number("nnodes") or 1) > (
-        nodes[0].serve.number("data-parallel-size", 1) or len(nodes)
-    )
+    serve = nodes[0].serve
+    in_step = (serve.number("nnodes") or 1) > (serve.number("data-parallel-size", 1) or len(nodes))
     for key in {key: None for node in nodes for key in node.settings if key not in PER_NODE}:
         first, *others = (serving or nodes) if key in FRONTEND or key in BALANCER_FLAGS else nodes
         for other in others:
-            if first.comparable(key) != other.comparable(key) and not (
-                first.names_folder(key) or other.names_folder(key)
-            ):
+            differs = first.comparable(key) != other.comparable(key)
+            if differs and not (first.names_folder(key) or other.names_folder(key)):
                 settings = (node.settings.get(key) for node in (first, other))
                 yield Rule.NODES_DISAGREE.problem(
                     f'nodes "{first.name}" and "{other.name}" disagree on serve.{key}',
@@ -236,15 +234,13 @@ def _check_replicas(nodes: list[_NodeFlags]) -> Iterator[Problem]:
     spans = []
     for node in nodes:
         single = "data-parallel-rank" in node.serve
-        key = "data-parallel-rank" if single else "data-parallel-start-rank"
-        start, size = (
-            node.serve.number(key, 0),
-            1 if single else node.serve.number("data-parallel-size-local"),
-        )
+        key = "data-parallel-rank" if single else _START_RANK
+        start = node.serve.number(key, 0)
+        size = 1 if single else node.serve.number(_LOCAL_SIZE)
         if start is None or size is None or "nnodes" in node.serve or node.serve.ray_flag:
             return
         if size:
-            at = (node.serve.get(key) or node.serve["data-parallel-size-local"]).at
+            at = (node.serve.get(key) or node.serve[_LOCAL_SIZE]).at
             spans.append(_Ranks(start, start + size, node.name, at))
     spans.sort(key=lambda span: (span.start, span.end))
     for earlier, later in pairwise(spans):
@@ -255,10 +251,8 @@ def _check_replicas(nodes: list[_NodeFlags]) -> Iterator[Problem]:
                 hint="give each rank to one node",
             )
             return
-    wanted, placed = (
-        nodes[0].serve.number("data-parallel-size", 1),
-        sum(span.end - span.start for span in spans),
-    )
+    wanted = nodes[0].serve.number("data-parallel-size", 1)
+    placed = sum(span.end - span.start for span in spans)
     if spans and wanted is not None and (placed != wanted or spans[-1].end != wanted):
         yield Rule.REPLICA_RANKS.problem(
             f"the nodes have {placed} replicas, up to rank {spans[-1].end - 1}, "

@@ -66,6 +66,7 @@ def test_files_that_give_a_template_or_leave_it_open(project, files):
         ({}, {"convert": "embed"}),
         ({}, {"skip-tokenizer-init": True}),
         ({}, {"headless": True}),
+        ({}, {"api-server-count": 0}),
         ({}, {"hf-overrides": {"architectures": ["LlamaForSequenceClassification"]}}),
         ({"architectures": ["BertModel"]}, {}),
         ({"architectures": ["DeepseekV32ForCausalLM"]}, {}),

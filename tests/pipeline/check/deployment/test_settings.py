@@ -36,6 +36,7 @@ def test_a_switch_for_debugging_counts_at_its_default(project, default, warned):
         ({"enable-auto-tool": True}, False),
         ({"config": "more.yaml"}, False),
         ({"headless": True}, False),
+        ({"api-server-count": 0}, False),
     ],
 )
 def test_a_parser_without_auto_tools(project, serve, warned):

@@ -22,10 +22,9 @@ _FLAG_AND_VALUE = re.compile(r"(--[\w.-]+)\s+(\S.*)", re.DOTALL)
 def check_arguments(start: DefaultValues) -> Iterator[Problem]:
     model = start.serve.get("model")
     if model and re.search(r"^vllm serve\b|\s--\w", literal_text(model.parts) or ""):
+        message = "model is a whole command line in one argument"
         hint = "give the model alone, and each flag as a key of serve"
-        yield Rule.REPEATED_COMMAND.problem(
-            "model is a whole command line in one argument", model.at, hint=hint
-        )
+        yield Rule.REPEATED_COMMAND.problem(message, model.at, hint=hint)
     if not (command := start.container.get("command")):
         return
     entrypoint = _words(start.container.get("entrypoint"))

@@ -36,6 +36,7 @@ from launchspec.pipeline.resolve.launch.model import Gpu, Launch, ModelConfig, S
 from launchspec.pipeline.resolve.launch.serve_flags import SectionValues, ServeFlags
 from launchspec.pipeline.resolve.launch.target_options import Omissions
 
+# The settings that any check reads. The first two decide `ServeFlags.headless`.
 _FLAGS = frozenset({"headless", "api-server-count"}).union(
     adapter_rank.FLAGS,
     empty_api_key.FLAGS,
@@ -120,17 +121,13 @@ class _Checker:
         yield from adapter_rank.check_adapter_ranks(serve, read_path)
         if config:
             yield from chat_template.check_chat_template(serve, read, config.at)
-            yield from misplaced_override.check_override_levels(
-                serve, read, start.written.get("hf-overrides")
-            )
+            overrides = start.written.get("hf-overrides")
+            yield from misplaced_override.check_override_levels(serve, read, overrides)
 
     def _container_problems(self, unfiltered: DefaultValues, target: Target) -> Iterator[Problem]:
         kind, omitted = self._abilities(target.name).container, Omissions(target)
-        if (
-            kind == "none"
-            or not omitted.names.isdisjoint(("serve", "container"))
-            or _may_add_resources(target)
-        ):
+        omits_section = not omitted.names.isdisjoint(("serve", "container"))
+        if kind == "none" or omits_section or _may_add_resources(target):
             return
 
         def kept(section: str, values: SectionValues) -> dict[str, Value]:

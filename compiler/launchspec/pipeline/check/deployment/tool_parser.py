@@ -96,9 +96,5 @@ def check_tool_format(flags: ServeFlags, read: Read, read_path: Read) -> Iterato
 
 
 def _is_used_by(tool_format: _Format, template: str) -> bool:
-    patterns = tool_format.patterns
-    return (
-        all(re.search(pattern, template) for pattern in patterns)
-        if patterns
-        else tool_format.example in template
-    )
+    patterns = tool_format.patterns or (re.escape(tool_format.example),)
+    return all(re.search(pattern, template) for pattern in patterns)

@@ -101,14 +101,10 @@ class Model:
             factor = rope.get("factor", factor)
             if kind == "yarn":
                 key = "original_max_position_embeddings"
-                if self._positive(key) and rope.get(key, self._positive(key)) != self._positive(key):
+                original = self._positive(key)
+                if original and rope.get(key, original) != original:
                     return None  # which of the two counts depends on the release of transformers
-                length = (
-                    self._positive(key)
-                    or rope.get(key)
-                    or self._positive("max_position_embeddings")
-                    or length
-                )
+                length = original or rope.get(key) or self._positive("max_position_embeddings") or length
         factor = 1 if factor is None else factor
         if not all(isinstance(number, int | float) and 0 < number < 2**53 for number in (length, factor)):
             return None

@@ -35,6 +35,7 @@ _FLAGS = frozenset({
 })  # fmt: skip
 _VARIABLES = ("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_MLA_DISABLE", "VLLM_PP_LAYER_PARTITION")
 _NO_SWITCHES: Mapping[str, str] = {}
+# From this release, vLLM keeps one block of the pool for itself.
 _BLOCK_HELD_BACK_FROM = (0, 29, 0)
 _WIDE_BLOCKS_FROM, _WIDE_BLOCK = (0, 34, 0), 64
 
@@ -174,11 +175,11 @@ class _ModelFit:
         hint = "lower it, scale the model's RoPE with hf-overrides, or set VLLM_ALLOW_LONG_MAX_MODEL_LEN: 1"
         if model.uses_yarn and self._release >= YARN_NOT_APPLIED_FROM:
             hint = "from vLLM 0.30.0, YaRN needs max_position_embeddings in hf-overrides as well"
-        message = (
-            f"max-model-len {length:,} is beyond the model's context of {context.limit:,} ({context.key})"
-        )
         yield Rule.CONTEXT_TOO_LONG.problem(
-            message, *self._flags.places("max-model-len"), self._config.at, hint=hint
+            f"max-model-len {length:,} is beyond the model's context of {context.limit:,} ({context.key})",
+            *self._flags.places("max-model-len"),
+            self._config.at,
+            hint=hint,
         )
 
     def _check_pool(self, model: Model) -> Iterator[Problem]:
@@ -204,12 +205,9 @@ class _ModelFit:
         places = (*places, *self._flags.places("max-model-len"))
         if by_default < length <= longest:
             # Only a warning, since an attention backend may choose smaller blocks.
-            message = (
-                f"in blocks of {_WIDE_BLOCK}, the default from vLLM 0.34.0, the KV pool holds no request"
-            )
-            yield Rule.POOL_TOO_SMALL.problem(
-                f"{message} of {length:,} tokens", *places, hint=hint, warning=True
-            )
+            blocks_of = f"in blocks of {_WIDE_BLOCK}, the default from vLLM 0.34.0"
+            message = f"{blocks_of}, the KV pool holds no request of {length:,} tokens"
+            yield Rule.POOL_TOO_SMALL.problem(message, *places, hint=hint, warning=True)
         if length <= longest:
             return
         blocks = -(-length // block) + held_back

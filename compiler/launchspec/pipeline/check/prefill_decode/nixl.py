@@ -165,18 +165,10 @@ def _check_layouts(pair: Pair) -> Iterator[Problem]:
 
 def _is_isolated(half: Half) -> bool:
     """Check that the half runs in a container with its own network, and sets no address to reach it at."""
-    launch = half.launch
-    mode = launch.container.get("network_mode")
-    options = str([target.options for target in launch.targets])
-    shares_network = (
-        mode or "hostNetwork" in options or "env_file" in launch.container or "envFrom" in options
-    )
-    return (
-        "image" in launch.container
-        and _HOST not in launch.env
-        and _HOST not in options
-        and not shares_network
-    )
+    container, options = half.launch.container, str([target.options for target in half.launch.targets])
+    shares_network = "network_mode" in container or "hostNetwork" in options
+    may_set_host = _HOST in half.launch.env or _HOST in options or "env_file" in container
+    return "image" in container and not (shares_network or may_set_host or "envFrom" in options)
 
 
 def _check_address(pair: Pair) -> Iterator[Problem]:

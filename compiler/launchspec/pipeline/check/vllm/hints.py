@@ -26,10 +26,8 @@ def explain(fault: Fault, catalog: Catalog, section: str, key: str, data: Any) -
     name = fault.name
     if len(fault.path) == 1 and section == "serve" and len(matches := catalog.matches(name)) > 1:
         listed = ", ".join(matches[:6]) + (", ..." if len(matches) > 6 else "")
-        return (
-            f'"{name}" is the start of several flags in vLLM {catalog.release}',
-            f"write one in full: {listed}",
-        )
+        message = f'"{name}" is the start of several flags in vLLM {catalog.release}'
+        return message, f"write one in full: {listed}"
 
     history = built_in()
     releases = history.describe(other.release for other in history.catalogs() if has_name(other, name))
