@@ -22,10 +22,8 @@ from launchspec.base.source import Folder
 from launchspec.pipeline.check.registry import CHECKS, RELEASE_CHECKS
 from launchspec.pipeline.compile import KINDS
 from launchspec.pipeline.load.documents import load_documents
-from launchspec.pipeline.render.nodes import NodeGroups
 from launchspec.pipeline.render.targets import user_defined
 from launchspec.pipeline.render.targets.registry import TARGETS
-from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.render.writer import RenderContext
 from launchspec.pipeline.resolve.launch.model import Target
 from launchspec.pipeline.resolve.sections.registry import FIELDS, SECTIONS
@@ -52,7 +50,7 @@ def takes(function, *types):
 
 
 def writer_of(name, folder):
-    context = RenderContext(Templates(Folder(folder)), (), {}, NodeGroups([]), Report())
+    context = RenderContext([], Folder(folder), Report(), ())
     return TARGETS[name].writer(Target(name, {}, NOWHERE), context)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from launchspec.base.late_text import Variable
-from launchspec.pipeline.render.targets.docker_run.flags import (
+from launchspec.pipeline.render.targets.docker_run import (
     BOOLEAN_FLAGS,
     PAIR_FLAGS,
     PATH_FLAGS,

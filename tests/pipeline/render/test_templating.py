@@ -11,7 +11,7 @@ from launchspec import compile_project
 from launchspec.base.source import Folder
 from launchspec.pipeline.render.targets.registry import TARGETS
 from launchspec.pipeline.render.templating.filters import FILTERS
-from launchspec.pipeline.render.templating.layout import LAUNCH_VALUES, SNAPSHOT_VALUES
+from launchspec.pipeline.render.templating.templates import LAUNCH_VALUES, SNAPSHOT_VALUES
 
 VALUES = [*LAUNCH_VALUES, *SNAPSHOT_VALUES]
 LAUNCH = {"env": {"A": "x y"}, "serve": {"model": "m", "port": 8001}, "container": {"image": "i"}}

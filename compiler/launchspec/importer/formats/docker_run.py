@@ -19,7 +19,7 @@ from launchspec.importer.formats.command_line import (
     warn_of_unread_arguments,
 )
 from launchspec.importer.formats.found_start import LINT_ONLY, VLLM_SERVE
-from launchspec.pipeline.render.targets.docker_run.flags import BOOLEAN_FLAGS, PATH_FLAGS
+from launchspec.pipeline.render.targets.docker_run import BOOLEAN_FLAGS, PATH_FLAGS
 from launchspec.scan.docker_run import COMPOSE_KEYS, LIST_KEYS, read_docker_run
 from launchspec.scan.model import DockerOption
 from launchspec.shell.lexer import NAME

@@ -14,7 +14,7 @@ from launchspec.importer.draft import Draft
 from launchspec.importer.formats.command_line import CommandLine, cut_command, warn_of_unread_arguments
 from launchspec.importer.formats.kubernetes_spelling import spelling_of
 from launchspec.pipeline.render.targets import lws
-from launchspec.pipeline.render.targets.kubernetes.argument_spelling import ARGUMENTS
+from launchspec.pipeline.render.targets.kubernetes.process import ARGUMENTS
 from launchspec.scan.arguments import read_arguments
 from launchspec.scan.formats.kubernetes import REFERENCE, expand_references
 from launchspec.scan.yaml_input import as_stored

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from launchspec.base.late_text import Late, Parts
@@ -16,15 +17,9 @@ from launchspec.pipeline.resolve.launch.serve_flags import whole_number
 
 # The schema cannot check these: a form such as $template is a mapping, and may expand to any type.
 _EXPECTED_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
-    "volumes": ((list,), "a list"),
-    "ports": ((list,), "a list"),
-    "devices": ((list,), "a list"),
-    "cap_add": ((list,), "a list"),
-    "cap_drop": ((list,), "a list"),
+    **dict.fromkeys(("volumes", "ports", "devices", "cap_add", "cap_drop"), ((list,), "a list")),
     "networks": ((list, dict), "a list or a mapping"),
-    "deploy": ((dict,), "a mapping"),
-    "ulimits": ((dict,), "a mapping"),
-    "healthcheck": ((dict,), "a mapping"),
+    **dict.fromkeys(("deploy", "ulimits", "healthcheck"), ((dict,), "a mapping")),
 }
 # Besides `type` and `target`, the keys of a long-form volume that targets other than Compose support.
 MOUNT_KEYS = {"source", "read_only"}
@@ -96,11 +91,9 @@ def command_words(value: Value) -> list[Parts]:
     """Split an entrypoint or a command into words. Compose splits text as a shell would."""
     if isinstance(value.data, list):
         return list(map(to_parts, value.data))
-    if isinstance(value.data, Late) and not re.search(r"""["'\\]""", value.text):
-        return split_parts(value.parts)
-    try:
-        if not isinstance(value.data, Late):
+    if not isinstance(value.data, Late):
+        with suppress(ValueError):
             return list(map(to_parts, shlex.split(value.text)))
-    except ValueError:
-        pass
+    elif not re.search(r"""["'\\]""", value.text):
+        return split_parts(value.parts)
     raise Rule.BAD_CONTAINER.error("this command cannot be split into words", value.at, hint="write a list")

@@ -7,18 +7,17 @@ So every other node watches the head, and each node's file changes whenever anot
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from launchspec.base.late_text import Parts, literal_text
-from launchspec.base.memo import Memo
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.omissions import without_omitted
 from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.render.serve_arguments import Engine
 from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
-from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.launch.nodes import ADDRESS_FLAGS, RANK_FLAGS
 
 WATCH = "shell/watch.sh.j2"
@@ -119,21 +118,3 @@ def _is_subset(part: object, whole: object) -> bool:
     if isinstance(part, dict) and isinstance(whole, dict):
         return all(_is_subset(item, whole.get(key)) for key, item in part.items())
     return part == whole
-
-
-class NodeGroups:
-    """The node groups of one run, each built on first use."""
-
-    def __init__(self, launches: Iterable[Launch]) -> None:
-        self._nodes: dict[str, list[Launch]] = {}
-        for launch in launches:
-            if launch.node:
-                self._nodes.setdefault(launch.name, []).append(launch)
-        self._group = Memo(lambda launch, target: NodeGroup(self._nodes.get(launch, []), target))
-
-    def of(self, launch: Launch, target: Target) -> NodeGroup:
-        """Return the group of a launch, which is empty if the launch has no nodes."""
-        return self._group(launch.name, target.name) if launch.node else _ALONE
-
-
-_ALONE = NodeGroup([], "")

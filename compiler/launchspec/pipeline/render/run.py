@@ -9,12 +9,10 @@ from launchspec.base.memo import Memo
 from launchspec.base.problems import Position, Report, SpecError, did_you_mean
 from launchspec.base.rules import Rule
 from launchspec.base.source import Source
-from launchspec.pipeline.render.nodes import NodeGroups
 from launchspec.pipeline.render.omissions import without_omitted
 from launchspec.pipeline.render.output import Output, has_header
 from launchspec.pipeline.render.targets import user_defined
 from launchspec.pipeline.render.targets.registry import TARGETS, is_taken
-from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 
@@ -26,7 +24,7 @@ def render_launches(
 ) -> Iterator[Output]:
     """Yield the launches' files. `tables` are the kernel and warmup files, for targets that embed a copy."""
     launches = list(launches)
-    context = RenderContext(Templates(source), tables, {}, NodeGroups(launches), report)
+    context = RenderContext(launches, source, report, tables)
     writer_of = Memo(partial(_make_writer, context))
     size = 0
     for launch in launches:

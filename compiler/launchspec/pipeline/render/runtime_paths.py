@@ -9,7 +9,7 @@ from itertools import pairwise
 from launchspec.base.late_text import Parts, Variable
 from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_parts
+from launchspec.base.value_text import as_text
 from launchspec.pipeline.render.snapshot import Snapshot
 from launchspec.pipeline.resolve.launch.model import ROOT, Launch, Target
 from launchspec.pipeline.resolve.sections import cache
@@ -69,10 +69,9 @@ class Mounts:
         for volume in value.data if value and isinstance(value.data, list) else ():
             assert value
             if isinstance(volume, dict):
-                path = "".join(map(str, to_parts(volume.get("target", ""))))
-                yield path, not volume.get("read_only"), value.at
+                yield as_text(volume.get("target", "")), not volume.get("read_only"), value.at
             else:
-                fields = _VOLUME_FIELDS("".join(map(str, to_parts(volume)))) or [""]
+                fields = _VOLUME_FIELDS(as_text(volume)) or [""]
                 yield fields[min(1, len(fields) - 1)], "ro" not in ",".join(fields[2:]).split(","), value.at
         for mount in target.options.get("container", {}).get("volumeMounts") or ():
             yield str(mount.get("mountPath")), not mount.get("readOnly"), target.at

@@ -9,14 +9,9 @@ from dataclasses import replace
 from launchspec.base.late_text import Late, Parts, Variable
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
+from launchspec.pipeline.resolve.launch import serve_flags
 from launchspec.pipeline.resolve.launch.model import Case, Launch, Setting, Target, Value
 from launchspec.pipeline.resolve.launch.nodes import RANK_FLAGS
-from launchspec.pipeline.resolve.launch.serve_flags import (
-    ServeFlags,
-    UnknownValueError,
-    by_full_name,
-    whole_number,
-)
 
 DEFAULT_PORT = 8000
 # For the engine to free its GPUs after the last request.
@@ -29,7 +24,7 @@ class Engine:
     def __init__(self, launch: Launch, target: Target, serve: Mapping[str, Value]) -> None:
         self.launch = launch
         self.target = target
-        self.flags = ServeFlags.of(serve)
+        self.flags = serve_flags.ServeFlags.of(serve)
 
     def parts(self, flag: str, default: object) -> Parts:
         return self.flags[flag].parts if flag in self.flags else (str(default),)
@@ -64,7 +59,7 @@ class Engine:
         """Return how long the server may take to finish its requests and exit, or 0 if it drops them."""
         parts = self.parts("shutdown-timeout", 0)
         texts = (part if isinstance(part, str) else part.default_text for part in parts)
-        draining = whole_number("".join(map(str, texts)))
+        draining = serve_flags.whole_number("".join(map(str, texts)))
         return draining + _SECONDS_TO_EXIT if draining else 0
 
     def gpus(self, nodes: Sequence[Launch] = ()) -> int | None:
@@ -76,7 +71,7 @@ class Engine:
             if not self.flags.ray_flag:
                 return self.flags.gpus()
             total = self.flags.total_gpus()
-        except UnknownValueError as error:
+        except serve_flags.UnknownValueError as error:
             raise self._not_a_number(error.name) from None
         # Ray takes the GPUs from all its machines: evenly, unless one of them has too few for that.
         share = math.ceil(total / (len(nodes) or 1))
@@ -86,7 +81,7 @@ class Engine:
 
 def with_flag(launch: Launch, flag: str, variable: Variable) -> Launch:
     """Return the launch with the flag read from a variable that is sure to be set. It must have `serve`."""
-    old = by_full_name(launch.serve).get(flag)
+    old = serve_flags.by_full_name(launch.serve).get(flag)
     origin = old or next(iter(launch.serve.values()))  # lends its position to the new setting
     key, parts = old.key if old else flag, (variable,)
     value = Value(Late(parts), parts, ((f"--{flag}",), parts), origin.at)
@@ -95,7 +90,7 @@ def with_flag(launch: Launch, flag: str, variable: Variable) -> Launch:
 
 
 def without_flag(launch: Launch, flag: str) -> Launch:
-    old = by_full_name(launch.serve).get(flag)
+    old = serve_flags.by_full_name(launch.serve).get(flag)
     return replace(
         launch,
         serve={key: setting for key, setting in launch.serve.items() if setting is not old},

@@ -78,7 +78,7 @@ class Packer:
         self.name = name
         self._words_of = words_of
         self._quoted = quoted
-        self._fixed = Memo(self._fixed_words)
+        self._fixed = Memo(lambda setting: self._words(setting.key, setting.fixed) if setting.fixed else None)
         self._switched = Memo(self._conditional_append)
 
     def render(self, settings: Iterable[Setting]) -> str:
@@ -108,9 +108,6 @@ class Packer:
     def _append(self, words: str, filled: bool) -> str:
         before = f"${self.name} " if filled else f"${{{self.name}:+${self.name} }}"
         return f'{self.name}="{before}{words}"' if words else ""
-
-    def _fixed_words(self, setting: Setting) -> str | None:
-        return self._words(setting.key, setting.fixed) if setting.fixed else None
 
     def _conditional_append(self, setting: Setting, filled: bool) -> str:
         return shell.branch(

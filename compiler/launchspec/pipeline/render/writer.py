@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 
 from launchspec.base.problems import Report
-from launchspec.pipeline.render.nodes import NodeGroup, NodeGroups
+from launchspec.base.source import Source
+from launchspec.pipeline.render.nodes import NodeGroup
 from launchspec.pipeline.render.output import Output
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.render.templating.templates import Layout, Templates
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 
 
-class RenderContext(NamedTuple):
+class RenderContext:
     """The state that all writers of one run share."""
 
-    templates: Templates
-    tables: Sequence[Output]  # the kernel and warmup files, for a target that embeds a copy
-    # By namespace and name, to find two launches that would overwrite each other in a cluster.
-    cluster_names: dict[tuple[str, str], Launch]
-    groups: NodeGroups
-    report: Report  # for warnings
+    def __init__(
+        self, launches: Iterable[Launch], source: Source, report: Report, tables: Sequence[Output]
+    ) -> None:
+        self.templates = Templates(source)
+        self.report = report  # for warnings
+        self.tables = tables  # the kernel and warmup files, for a target that embeds a copy
+        # By namespace and name, to find two launches that would overwrite each other in a cluster.
+        self.cluster_names: dict[tuple[str, str], Launch] = {}
+        nodes: dict[str, list[Launch]] = {}
+        for launch in launches:
+            if launch.node:
+                nodes.setdefault(launch.name, []).append(launch)
+        # By the names of a launch and a target. Each is built on first use.
+        self.node_group = cache(lambda launch, target: NodeGroup(nodes.get(launch, []), target))
 
 
 class BaseWriter(ABC):
@@ -40,4 +48,5 @@ class BaseWriter(ABC):
         """Yield the files of a launch. The caller has removed the keys that the target omits."""
 
     def _group(self, launch: Launch) -> NodeGroup:
-        return self._context.groups.of(launch, self._target)
+        """Return the launch's nodes. Launches without any share one empty group."""
+        return self._context.node_group(launch.name if launch.node else "", self._target.name)

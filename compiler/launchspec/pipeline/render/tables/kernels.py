@@ -8,14 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from launchspec.pipeline.render.output import HEADER, Output
-from launchspec.pipeline.resolve.kinds.kernel_model import (
-    ANY_DEVICE,
-    VERSIONS,
-    Kernel,
-    KernelChoice,
-    KernelSet,
-    canonical,
-)
+from launchspec.pipeline.resolve.kinds import kernel_model
+from launchspec.pipeline.resolve.kinds.kernel_model import Kernel, KernelChoice, KernelSet
 
 RECORD_FILE = ".recorded"
 RECORD_FORMAT = 1
@@ -31,7 +25,7 @@ def render_all(resolved: Mapping[str, KernelSet]) -> Iterator[Output]:
 
 def key_hash(key: object) -> str:
     """Hash an autotune key as FLA does to look up its entry."""
-    return hashlib.md5(canonical(key).encode(), usedforsecurity=False).hexdigest()
+    return hashlib.md5(kernel_model.canonical(key).encode(), usedforsecurity=False).hexdigest()
 
 
 def render_kernel(name: str, kernel: Kernel) -> bytes:
@@ -50,8 +44,8 @@ def _render_record(choice: KernelChoice) -> bytes:
     """Render the file that says where the choices were recorded. FLA's own files have no field for that."""
     facts = {
         "format": RECORD_FORMAT,
-        "device": None if choice.device == ANY_DEVICE else choice.device,
-        **{name: getattr(choice, name) for name in VERSIONS},
+        "device": None if choice.device == kernel_model.ANY_DEVICE else choice.device,
+        **{name: getattr(choice, name) for name in kernel_model.VERSIONS},
     }
     known = {name: value for name, value in facts.items() if value is not None}
     return f"# {HEADER}: where these choices were recorded.\n{json.dumps(known)}\n".encode()

@@ -7,12 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec.base.rules import Rule
-from launchspec.pipeline.render.container import (
-    check_container,
-    entrypoint_words,
-    has_own_entrypoint,
-    read_gpus,
-)
+from launchspec.pipeline.render import container
 from launchspec.pipeline.render.nodes import watching_entrypoint
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting.compose import interpolate, interpolate_data
@@ -33,7 +28,7 @@ class Writer(BaseWriter):
 
     def render(self, launch: Launch) -> Iterator[Output]:
         target = self._target
-        check_container(launch, target, "image", "build")
+        container.check_container(launch, target, "image", "build")
         mounts = Mounts(launch, target)
         service = _service(mounts)
         self._add_stop_and_restart(service, mounts.snapshot)
@@ -68,7 +63,8 @@ class Writer(BaseWriter):
             mark = [f"{_LABEL}={group.digest}"] if isinstance(labels, list) else {_LABEL: group.digest}
             service |= merged({"labels": labels}, {"labels": mark})
         if watch := group.watch(engine):
-            words = watching_entrypoint(self._context.templates, watch) + entrypoint_words(snapshot.container)
+            words = watching_entrypoint(self._context.templates, watch)
+            words += container.entrypoint_words(snapshot.container)
             texts = (interpolate(word, at) for word in words)
             service["entrypoint"] = [Block(text) if "\n" in text else text for text in texts]
 
@@ -90,7 +86,7 @@ def _service(mounts: Mounts) -> dict[str, Any]:
     if snapshot.env:
         service["environment"] = {key: interpolate(v.parts, v.at) for key, v in snapshot.env.items()}
     if snapshot.launch.serve:
-        if not has_own_entrypoint(snapshot.container):
+        if not container.has_own_entrypoint(snapshot.container):
             service.setdefault("entrypoint", ["vllm", "serve"])
         service["command"] = [interpolate(w, v.at) for v in snapshot.serve.values() for w in v.words]
     return service
@@ -113,7 +109,7 @@ def _with_gpus(service: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
         return service
     at = snapshot.container["gpus"].at
     late = isinstance(service["gpus"], str) and "${" in service["gpus"]
-    gpus = service["gpus"] if late else read_gpus(service["gpus"], at)
+    gpus = service["gpus"] if late else container.read_gpus(service["gpus"], at)
     if isinstance(gpus, list) and isinstance(gpus[0], dict):
         return service
     del service["gpus"]

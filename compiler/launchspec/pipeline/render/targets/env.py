@@ -6,17 +6,11 @@ from collections.abc import Iterator
 
 from launchspec.base.memo import Memo
 from launchspec.base.rules import Rule
+from launchspec.pipeline.render import shell_assignments
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting import shell
 from launchspec.pipeline.render.quoting.comments import comment
-from launchspec.pipeline.render.shell_assignments import (
-    Assignments,
-    Packer,
-    PackOptions,
-    argument_words,
-    assign,
-    pair_words,
-)
+from launchspec.pipeline.render.shell_assignments import Assignments, Packer, PackOptions, assign
 from launchspec.pipeline.render.shell_guards import ShellGuards
 from launchspec.pipeline.render.shell_script import cache_mkdir
 from launchspec.pipeline.render.writer import BaseWriter, RenderContext
@@ -34,10 +28,10 @@ class Writer(BaseWriter):
         self._guards = ShellGuards(context.templates, "return 1")
         self._quoted, self._mapped = options.quoted, options.mapped
         self._vars = Assignments(export=False)
-        self._args = Packer(options.args, argument_words, options.quoted)
-        self._env = (
-            Packer(options.pack, pair_words, options.quoted) if options.pack else Assignments(export=True)
-        )
+        self._args = Packer(options.args, shell_assignments.argument_words, options.quoted)
+        self._env: Packer | Assignments = Assignments(export=True)
+        if options.pack:
+            self._env = Packer(options.pack, shell_assignments.pair_words, options.quoted)
         self._may_glob = Memo(_may_glob)
         self._written_names = [options.args, *options.mapped, *filter(None, [options.pack])]
         for index, name in enumerate(self._written_names):

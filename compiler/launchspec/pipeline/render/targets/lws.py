@@ -31,6 +31,8 @@ _PER_NODE_OPTIONS = (
 
 
 class Writer(manifest.Writer):
+    _documents_name = "lws_documents"
+
     def render(self, launch: Launch) -> Iterator[Output]:
         options = self._target.options
         engines = self._group(launch).in_order(_PER_NODE_OPTIONS)
@@ -77,9 +79,7 @@ class Writer(manifest.Writer):
         # The controller makes a Service under the set's own name, through which the nodes find one another.
         service = self._service(f"{name}-leader", options.get("selector", selector), first)
         notes = [f"Each group's own leader is its {flag}." for flag in flags]
-        yield self._output(
-            f"{launch.name}.lws.yaml", [first, *others], [worker_set, *service], "lws_documents", notes
-        )
+        yield self._output(f"{launch.name}.lws.yaml", [first, *others], [worker_set, *service], notes)
 
     def _node_pod(
         self, node: Engine, name: str, nodes: Sequence[Launch], flags: Sequence[str], ranks: dict[str, str]

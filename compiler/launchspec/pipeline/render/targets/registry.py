@@ -13,6 +13,7 @@ from launchspec.pipeline.render.targets import (
     compose,
     compose_env,
     docker_env,
+    docker_run,
     env,
     lws,
     script,
@@ -20,7 +21,6 @@ from launchspec.pipeline.render.targets import (
     slurm,
     systemd,
 )
-from launchspec.pipeline.render.targets.docker_run import script as docker_run
 from launchspec.pipeline.render.targets.kubernetes import manifest
 from launchspec.pipeline.render.templating.templates import Templates
 from launchspec.pipeline.render.writer import BaseWriter

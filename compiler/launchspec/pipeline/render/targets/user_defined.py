@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.templating.layout import Layout
-from launchspec.pipeline.render.templating.templates import Templates
+from launchspec.pipeline.render.templating.templates import Layout, Templates
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.validate.names import check_name
 

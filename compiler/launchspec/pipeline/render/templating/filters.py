@@ -11,7 +11,7 @@ from jinja2 import Undefined
 from launchspec.base.late_text import Parts
 from launchspec.base.problems import Position, SpecError
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_parts
+from launchspec.base.value_text import as_text, to_parts
 from launchspec.pipeline.render.quoting import compose, shell, systemd
 from launchspec.pipeline.render.quoting.comments import comment
 from launchspec.pipeline.render.quoting.yaml import fast_yaml, inline_yaml, merged, to_yaml
@@ -50,10 +50,6 @@ def _literal(value: Any) -> Any:
     return list(map(_literal, value)) if isinstance(value, list | tuple | Iterator) else value
 
 
-def _text(value: Any) -> str:
-    return "".join(map(str, to_parts(_literal(value))))
-
-
 def _for_shell(value: Any) -> str:
     return shell.checked_word(value.parts if isinstance(value, StartTimeText) else to_parts(_literal(value)))
 
@@ -70,9 +66,9 @@ def _for_compose(value: Any) -> Any:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "shell": _for_shell,
-    "in_double_quotes": lambda value: shell.escape(_text(value)),
+    "in_double_quotes": lambda value: shell.escape(as_text(_literal(value))),
     "compose": lambda value: inline_yaml(_for_compose(value)),
-    "systemd": lambda value: systemd.argument(_text(value), NOWHERE),
+    "systemd": lambda value: systemd.argument(as_text(_literal(value)), NOWHERE),
     "yaml": lambda value: inline_yaml(_literal(value)),
     "yaml_block": lambda value: fast_yaml(value) or to_yaml(_literal(value)),
     "json": lambda value: json.dumps(_literal(value), ensure_ascii=False),

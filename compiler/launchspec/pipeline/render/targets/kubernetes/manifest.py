@@ -15,10 +15,10 @@ from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT
 from launchspec.pipeline.render.serve_arguments import Engine
 from launchspec.pipeline.render.targets.kubernetes.api_fields import field_problems
-from launchspec.pipeline.render.targets.kubernetes.automatic_fields import adds
 from launchspec.pipeline.render.targets.kubernetes.patch import patched
 from launchspec.pipeline.render.targets.kubernetes.pod_checks import PatchedPod
-from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate, startup_seconds
+from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate
+from launchspec.pipeline.render.targets.kubernetes.server import adds, startup_seconds
 from launchspec.pipeline.render.writer import BaseWriter, RenderContext
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 
@@ -37,6 +37,7 @@ _Object = dict[str, Any]
 
 class Writer(BaseWriter):
     sections = ("env", "serve", "container")
+    _documents_name = "documents"  # in the template
 
     def __init__(self, target: Target, context: RenderContext) -> None:
         super().__init__(target, context)
@@ -66,7 +67,7 @@ class Writer(BaseWriter):
             # The other nodes must find this one before it is ready, and on ports that vLLM picks.
             peers = {"selector": selector, "clusterIP": "None", "publishNotReadyAddresses": True}
             objects.append(self._object("v1", "Service", f"{name}-peers", spec=peers))
-        yield self._output(f"{launch.stem}.kubernetes.yaml", [pod], objects, "documents")
+        yield self._output(f"{launch.stem}.kubernetes.yaml", [pod], objects)
 
     def _reserve_name(self, launch: Launch, name: str) -> str:
         namespace = self._target.options.get("namespace", "")
@@ -115,9 +116,9 @@ class Writer(BaseWriter):
         namespace = head.target.options.get("namespace")
         if namespace and namespace != self._target.options.get("namespace"):
             address += f".{namespace}"
-        port, seconds = head.number(*head.health_port_flag), startup_seconds(self._target)
+        port = head.number(*head.health_port_flag)
         script = self._context.templates.call_macro(WATCH, "are_open")
-        pod.add_probes(pod.server.head_probes(script, address, port, seconds))
+        pod.add_probes(pod.server.head_probes(script, address, port))
 
     def _rollout(self) -> _Object:
         target, options = self._target, self._target.options
@@ -147,14 +148,9 @@ class Writer(BaseWriter):
         return patched(base, self._target.options[option]) if option in self._target.options else base
 
     def _output(
-        self,
-        file: str,
-        pods: list[PodTemplate],
-        objects: list[_Object],
-        value: str,
-        notes: Iterable[str] = (),
+        self, file: str, pods: list[PodTemplate], objects: list[_Object], notes: Iterable[str] = ()
     ) -> Output:
-        """Render the pods' ConfigMaps and `objects` as one file. `value` is their name in the template."""
+        """Render the pods' ConfigMaps and `objects` as one file."""
         maps = {name: data for pod in pods for name, data in pod.maps.items()}
         documents = [self._object("v1", "ConfigMap", name, data=data) for name, data in maps.items()]
         documents += *objects, *self._target.options.get("objects", ())
@@ -162,7 +158,7 @@ class Writer(BaseWriter):
         usage = dict.fromkeys(line for pod in pods for line in pod.usage())
         snapshot = pods[0].snapshot
         heading = snapshot.heading(f"kubectl {apply} -f {file}", *usage, *notes)
-        return self._layout.output(file, snapshot, heading, **{value: documents})
+        return self._layout.output(file, snapshot, heading, **{self._documents_name: documents})
 
 
 def _name_of(launch: Launch, target: Target) -> str:

@@ -11,9 +11,8 @@ from launchspec.base.yaml_tree import spell
 from launchspec.pipeline.render.container import MOUNT_KEYS, Unsupported, has_own_entrypoint, read_gpus
 from launchspec.pipeline.render.omissions import cannot_hold, omit_hint
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.targets.kubernetes.automatic_fields import adds
 from launchspec.pipeline.render.targets.kubernetes.process import escape
-from launchspec.pipeline.render.targets.kubernetes.server import PodServer
+from launchspec.pipeline.render.targets.kubernetes.server import PodServer, adds
 
 _CLAIM = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?").fullmatch
 _PULL_POLICIES = {
@@ -47,10 +46,10 @@ class PodSpec:
         for key, value in snapshot.container.items():
             data = snapshot.literal_data(value.data, value.at, omit_hint(target, f"container.{key}"))
             try:
-                if key == "gpus":
-                    gpus = _gpu_count(read_gpus(data, value.at))
-                else:
+                if key != "gpus":
                     self._translate(key, data)
+                elif isinstance(gpus := read_gpus(data, value.at), list):
+                    raise Unsupported("a pod asks for a number of GPUs, and the cluster picks them")
             except Unsupported as reason:
                 raise cannot_hold(target, f"container.{key}", value.at, str(reason)) from None
         if adds(target, "grace-period") and (seconds := server.engine.seconds_to_stop()):
@@ -78,9 +77,8 @@ class PodSpec:
 
     def mount_cache(self, source: str, folder: str) -> None:
         on_node = {"hostPath": {"path": source, "type": "DirectoryOrCreate"}}
-        self._volumes[folder] = (
-            on_node if source.startswith("/") else {"persistentVolumeClaim": {"claimName": source}}
-        )
+        claim = {"persistentVolumeClaim": {"claimName": source}}
+        self._volumes[folder] = on_node if source.startswith("/") else claim
 
     def spec(self) -> dict[str, Any]:
         container = self.container | ({"securityContext": self._security} if self._security else {})
@@ -160,12 +158,6 @@ class PodSpec:
             self._volumes[path] = {"emptyDir": {}}
         if read_only:
             self._read_only.add(path)
-
-
-def _gpu_count(gpus: Any) -> Any:
-    if isinstance(gpus, list):
-        raise Unsupported("a pod asks for a number of GPUs, and the cluster picks them")
-    return gpus
 
 
 def _words(data: Any) -> list[str]:

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from launchspec.base.problems import Problem, suggest
+from launchspec.base.problems import Position, Problem, suggest
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.deployment.too_few_gpus import Supply, check_supply
 from launchspec.pipeline.render.option_positions import position_of
-from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES
 from launchspec.pipeline.render.targets.kubernetes.pod_template import PodTemplate
+from launchspec.pipeline.render.targets.kubernetes.server import PROBES
 from launchspec.pipeline.resolve.launch.serve_flags import whole_number
 
 _IS_GENERATED = re.compile(r"volume-\d+").fullmatch
@@ -24,7 +24,7 @@ class PatchedPod:
         `template` is `pod` with the user's fields merged in. It is changed in place.
         """
         self._pod = pod
-        self._launch, self._target = pod.snapshot.launch, pod.snapshot.target
+        self._target = pod.snapshot.target
         self._labels = template.get("metadata", {}).get("labels") or {}
         self._spec = spec = template["spec"]
         self._containers = [*(spec.get("initContainers") or ()), *spec["containers"]]
@@ -42,39 +42,34 @@ class PatchedPod:
 
     def problems(self, selector: dict[str, str], claims: Iterable[str] = ()) -> Iterator[Problem]:
         """Yield the pod's problems. `selector` has the labels that select it; a controller adds `claims`."""
-        for key in (key for key, value in selector.items() if self._labels.get(key) != value):
-            yield self._problem(
-                f"the pods lack the label {key}: {selector[key]}, by which they are selected",
-                key,
-                "give it in the option selector",
-            )
+        for key, value in selector.items():
+            if self._labels.get(key) != value:
+                message = f"the pods lack the label {key}: {value}, by which they are selected"
+                hint = "give it in the option selector"
+                yield Rule.UNKNOWN_FIELD.problem(message, self._at(key), hint=hint)
         volumes = [volume["name"] for volume in self._spec.get("volumes") or ()] + list(claims)
         for name in (name for name in self._mounted if name not in volumes):
-            yield self._problem(
-                f'a container mounts "{name}", which is not a volume of the pod',
-                name,
-                suggest(str(name), volumes, "add it to pod.volumes"),
-            )
+            message = f'a container mounts "{name}", which is not a volume of the pod'
+            hint = suggest(str(name), volumes, "add it to pod.volumes")
+            yield Rule.UNKNOWN_FIELD.problem(message, self._at(name), hint=hint)
         for name in (container.get("name") for container in self._containers if not container.get("image")):
-            yield self._problem(
-                f'the container "{name}" has no image',
-                name,
-                f'vLLM\'s container is called "{self._pod.container_name}"',
-            )
-        if self._launch.serve:
+            message = f'the container "{name}" has no image'
+            hint = f'vLLM\'s container is called "{self._pod.container_name}"'
+            yield Rule.UNKNOWN_FIELD.problem(message, self._at(name), hint=hint)
+        if self._pod.snapshot.launch.serve:
             yield from self._check_arguments()
             yield from self._check_gpus()
             yield from self._check_probes()
 
-    def _problem(self, message: str, word: object, hint: str) -> Problem:
-        return Rule.UNKNOWN_FIELD.problem(message, position_of(word, self._launch, self._target), hint=hint)
+    def _at(self, word: object) -> Position:
+        return position_of(word, self._pod.snapshot.launch, self._target)
 
     def _check_arguments(self) -> Iterator[Problem]:
         field = "args" if self._pod.arguments["args"] is not None else "command"
         if self._main.get(field) != self._pod.arguments[field]:
             yield Rule.BAD_CONTAINER.problem(
                 f"this {field} would replace the arguments of serve",
-                position_of(field, self._launch, self._target),
+                self._at(field),
                 hint="write arguments in serve, and $(SERVE_ARGS) where they go",
             )
 
@@ -86,14 +81,10 @@ class PatchedPod:
         if "role" not in self._target.options and (count := whole_number(limits.get(name))):
             direct = self._main.get("command", ["vllm", "serve"])[:2] == ["vllm", "serve"]
             supply = Supply(count, "the container gets", self._target.at)
-            for problem in check_supply(self._pod.server.engine.flags, supply, certain=direct):
-                if (
-                    count != self._pod.container["resources"]["limits"].get(name)
-                    or "gpus" in self._pod.snapshot.container
-                ):
-                    yield problem._replace(
-                        positions=(*problem.positions[:-1], position_of(name, self._launch, self._target))
-                    )
+            generated = self._pod.container["resources"]["limits"].get(name)
+            if count != generated or "gpus" in self._pod.snapshot.container:
+                for problem in check_supply(self._pod.server.engine.flags, supply, certain=direct):
+                    yield problem._replace(positions=(*problem.positions[:-1], self._at(name)))
 
     def _probes(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
         for field in PROBES.values():
@@ -103,10 +94,8 @@ class PatchedPod:
 
     def _check_probes(self) -> Iterator[Problem]:
         server = self._pod.server
-        alone = (
-            not any(container.get("restartPolicy") for container in self._containers)
-            and len(self._spec["containers"]) == 1
-        )
+        has_sidecar = any(container.get("restartPolicy") for container in self._containers)
+        alone = not has_sidecar and len(self._spec["containers"]) == 1
         for field, kind, action in self._probes():
             port = self._ports.get(action.get("port"), action.get("port"))
             if not isinstance(port, int) and whole_number(port) is None:
@@ -119,5 +108,4 @@ class PatchedPod:
                 reason = f"vLLM speaks {server.scheme() or 'nothing that the kubelet can'}"
             else:
                 continue
-            at = position_of(field, self._launch, self._target)
-            yield Rule.UNREACHABLE_PROBE.problem(f"the {field} cannot pass: {reason}", at)
+            yield Rule.UNREACHABLE_PROBE.problem(f"the {field} cannot pass: {reason}", self._at(field))

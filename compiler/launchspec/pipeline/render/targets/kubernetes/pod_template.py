@@ -11,12 +11,14 @@ from launchspec.pipeline.render.container import check_container
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting.yaml import Block
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, CONTAINER_RUNTIME, Mounts
-from launchspec.pipeline.render.targets.kubernetes.argument_spelling import fill_placeholder, has_placeholder
-from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES, adds
 from launchspec.pipeline.render.targets.kubernetes.patch import patched
 from launchspec.pipeline.render.targets.kubernetes.pod import PodSpec
-from launchspec.pipeline.render.targets.kubernetes.process import PodProcess
-from launchspec.pipeline.render.targets.kubernetes.server import PodServer
+from launchspec.pipeline.render.targets.kubernetes.process import (
+    PodProcess,
+    fill_placeholder,
+    has_placeholder,
+)
+from launchspec.pipeline.render.targets.kubernetes.server import PROBES, PodServer, adds
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 
 RUNTIME_MAP = "launchspec-runtime"
@@ -25,11 +27,6 @@ _RUNTIME_USAGE = f"""\
 It needs the runtime. Zip a bundle's runtime/launchspec_runtime, or the installed folder:
   python3 -m zipfile -c {RUNTIME_ZIP} FOLDER
   kubectl create configmap {RUNTIME_MAP} --from-file={RUNTIME_ZIP}"""
-
-
-def startup_seconds(target: Target) -> int:
-    seconds: int = target.options.get("startup-timeout", 1800)
-    return seconds
 
 
 class PodTemplate:
@@ -61,7 +58,7 @@ class PodTemplate:
         # vLLM's container, before the options are merged onto it.
         self.container = self._pod.container
         self.container |= self._process.fields
-        self.add_probes(self.server.probes(startup_seconds(target)))
+        self.add_probes(self.server.probes())
         defaults = self._process.defaults
         self.maps = _without_empty({f"{name}-tables": self.tables, f"{name}-defaults": defaults})
         # The tables count even where a bundle image supplies them.

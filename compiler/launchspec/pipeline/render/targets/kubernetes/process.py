@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from launchspec.base.late_text import Parts, Variable, literal_text
+from launchspec.base.late_text import Parts, Variable, join_parts, literal_text
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.option_positions import position_of
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.targets.kubernetes.argument_spelling import (
-    respell,
-    shell_quote,
-    with_bare_dollars,
-)
 from launchspec.pipeline.resolve.launch.model import Value
+from launchspec.pipeline.resolve.layers.reader import serve_path
 
+# The placeholder for the arguments, in the option `container`.
+ARGUMENTS = "$(SERVE_ARGS)"
+# The kubelet leaves a $ alone, unless $ or ( follows it.
+_ESCAPED = re.compile(r"\$\$(?=([$(]?))")
 # The Secret's keys get this prefix, so that a key named HOME or PATH does not replace the image's value.
 PREFIX = "SECRET_"
 
 
 class PodProcess:
-    def __init__(
-        self, snapshot: Snapshot, secret: str, defaults_map: str, given: Collection[str] = ()
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, secret: str, defaults_map: str, given: Collection[str]) -> None:
         """`given` are the variables that the container already has."""
         self._secret = secret
         self._target = snapshot.target
@@ -76,7 +76,7 @@ class PodProcess:
         return between.join(filter(None, map(" ".join, flags)))
 
     def _shell_word(self, parts: Parts) -> str:
-        pieces = [shell_quote(p) if isinstance(p, str) else self._in_script(p.name) for p in parts]
+        pieces = [_shell_quote(p) if isinstance(p, str) else self._in_script(p.name) for p in parts]
         return "".join(pieces) or "''"
 
     def _in_script(self, name: str) -> str:
@@ -97,10 +97,10 @@ class PodProcess:
         for name, source in self._sources.items():
             value = serve.get(key := _serve_key(source))
             text = literal_text(value.parts) if value else None
-            is_pasteable = text and (not in_script or shell_quote(text) == text)
+            is_pasteable = text and (not in_script or _shell_quote(text) == text)
             if value and is_pasteable and value.words[-1:] == (value.parts,):
                 serve[key] = value._replace(words=(*value.words[:-1], (Variable(name),)))
-        yield from ((serve[key], words) for key, words in respell(serve, self._spelling))
+        yield from ((serve[key], words) for key, words in _respell(serve, self._spelling))
 
     def _check_sources(self, snapshot: Snapshot) -> None:
         for name, source in self._sources.items():
@@ -160,7 +160,9 @@ class PodProcess:
 
     def _text(self, parts: Parts, value: Value) -> str:
         text = "".join([escape(p) if isinstance(p, str) else self._reference(p, value) for p in parts])
-        return with_bare_dollars(text) if "bare-dollars" in self._spelling else text
+        if "bare-dollars" in self._spelling:
+            return _ESCAPED.sub(lambda found: "$$" if found[1] else "$", text)
+        return text
 
     def _reference(self, variable: Variable, value: Value) -> str:
         if variable.name in self._sources:
@@ -194,3 +196,45 @@ def _is_optional(source: Any) -> bool:
 def escape(text: str) -> str:
     """Escape literal text for the kubelet, which expands $(NAME) and $$ in commands and variables."""
     return text.replace("$", "$$")
+
+
+def _respell(serve: Mapping[str, Value], spelling: Sequence[str]) -> Iterator[tuple[str, Sequence[Parts]]]:
+    """Yield each key with its words, spelled to match those that a cluster runs.
+
+    The flags that `spelling` lists come first, after a positional model.
+    """
+    listed = {serve_path(entry.rstrip("="))[0]: entry for entry in spelling if entry.startswith("-")}
+    first = () if "model" in listed else ("model",)
+    for key in dict.fromkeys((*first, *listed, *serve)):
+        if key not in serve:
+            continue
+        words, written = serve[key].words, listed.get(key, "")
+        if key == "model" and (written or "model-flag" in spelling):
+            words = ("--model",), *words
+        if written and words[:1] == ((f"--{key}",),):
+            words = (written.rstrip("="),), *words[1:]
+        if len(words) == 2 and (written.endswith("=") if written else "equals" in spelling):
+            words = (join_parts((*words[0], "=", *words[1])),)
+        yield key, words
+
+
+def _shell_quote(text: str) -> str:
+    """Quote literal text as one shell word, in the style that people write by hand."""
+    return escape(shlex.quote(text))
+
+
+def has_placeholder(container: Mapping[str, Any]) -> bool:
+    return any(ARGUMENTS in str(word) for key in ("command", "args") for word in container.get(key) or ())
+
+
+def fill_placeholder(container: Mapping[str, Any], words: Sequence[str], script: str) -> dict[str, Any]:
+    """Replace `ARGUMENTS` in `command` and `args`: a whole item with `words`, part of one with `script`."""
+    return {
+        key: [
+            new
+            for word in container[key]
+            for new in (words if word == ARGUMENTS else [word.replace(ARGUMENTS, script)])
+        ]
+        for key in ("command", "args")
+        if container.get(key)
+    }

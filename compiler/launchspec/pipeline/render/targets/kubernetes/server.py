@@ -1,4 +1,4 @@
-"""Derive a pod's ports, probes and GPU count from vLLM's arguments."""
+"""Derive a pod's ports, probes and GPU count from vLLM's arguments, unless `without` turns them off."""
 
 from __future__ import annotations
 
@@ -11,16 +11,31 @@ from launchspec.base.rules import Rule
 from launchspec.pipeline.render.omissions import cannot_hold
 from launchspec.pipeline.render.serve_arguments import DEFAULT_PORT, Engine
 from launchspec.pipeline.render.snapshot import Snapshot
-from launchspec.pipeline.render.targets.kubernetes.automatic_fields import PROBES, adds
-from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.launch.model import Launch, Target
 
+PROBES = {
+    "startup-probe": "startupProbe",
+    "readiness-probe": "readinessProbe",
+    "liveness-probe": "livenessProbe",
+}
 _PORT_PAIR = re.compile(r"(?:(\d{1,5}):)?(\d{1,5})(?:/tcp)?", re.ASCII).fullmatch
 _PROBE_SECONDS = 10
 _FIELDS_NEEDING_PORT = "ports", "service", *PROBES
 
 
+def adds(target: Target, addition: str) -> bool:
+    """Return whether the target adds this automatic field, which it does unless `without` lists it."""
+    without = target.options.get("without", ())
+    return without != "all" and addition not in without
+
+
+def startup_seconds(target: Target) -> int:
+    seconds: int = target.options.get("startup-timeout", 1800)
+    return seconds
+
+
 class PodServer:
-    def __init__(self, snapshot: Snapshot, nodes: Sequence[Launch] = ()) -> None:
+    def __init__(self, snapshot: Snapshot, nodes: Sequence[Launch]) -> None:
         """`nodes` are all nodes of the launch, if it has any."""
         self._snapshot = snapshot
         self._nodes = nodes
@@ -30,18 +45,17 @@ class PodServer:
         self.leads = (bool(snapshot.launch.node) or engine.number("nnodes", 1) > 1) and not engine.follows
         # A launch without arguments runs the image's own command, whose port is known only from `ports`.
         usual = DEFAULT_PORT if snapshot.launch.serve else next(iter(self._published.values()), DEFAULT_PORT)
-        needs_port = not self.headless and any(adds(snapshot.target, one) for one in _FIELDS_NEEDING_PORT)
-        self.port = engine.number("port", usual) if needs_port else 0
         # The container's ports by name. The probes use the last.
-        self.named_ports = {"api": self.port} if needs_port else {}
-        if needs_port and engine.flags.is_on("data-parallel-multi-port-external-lb"):
-            ranks = range(1, min(engine.number("data-parallel-size-local", 1), 1024))
-            self.named_ports |= {f"api-{rank}": self.port + rank for rank in ranks}
-            self.named_ports["health"] = engine.number(*engine.health_port_flag)
-        if needs_port:
+        self.named_ports: dict[str, int] = {}
+        if not self.headless and any(adds(snapshot.target, field) for field in _FIELDS_NEEDING_PORT):
+            port = self.named_ports["api"] = engine.number("port", usual)
+            if engine.flags.is_on("data-parallel-multi-port-external-lb"):
+                ranks = range(1, min(engine.number("data-parallel-size-local", 1), 1024))
+                self.named_ports |= {f"api-{rank}": port + rank for rank in ranks}
+                self.named_ports["health"] = engine.number(*engine.health_port_flag)
             self._check_reachable()
 
-    def probes(self, startup_seconds: int) -> dict[str, Any]:
+    def probes(self) -> dict[str, Any]:
         """Return the container's ports and probes. A headless node has none: it exits if its workers fail."""
         if not self.named_ports:
             return {}
@@ -52,7 +66,7 @@ class PodServer:
             request = {"path": "/health", "port": port}
             action = {"httpGet": request if scheme == "HTTP" else request | {"scheme": scheme}}
         ports = [{"name": name, "containerPort": number} for name, number in self.named_ports.items()]
-        return {"ports": ports} | _probes(action, startup_seconds)
+        return {"ports": ports} | _probes(action, self._snapshot.target)
 
     def service_ports(self) -> list[dict[str, Any]]:
         if self.headless:
@@ -91,24 +105,23 @@ class PodServer:
         if self.named_ports or engine.flags.headless:
             return list(self.named_ports.values())
         port = engine.flags.number("port", DEFAULT_PORT)
-        return (
-            [port] if port and engine.health_port_flag[0] == "port" and "config" not in engine.flags else []
-        )
+        is_only_port = engine.health_port_flag[0] == "port" and "config" not in engine.flags
+        return [port] if port and is_only_port else []
 
-    def head_probes(self, script: str, head: str, port: int, startup_seconds: int) -> dict[str, Any]:
+    def head_probes(self, script: str, head: str, port: int) -> dict[str, Any]:
         """Build probes that stop this node once the head at that address has been up and has gone."""
         # A server that listens on one address is left to exit by itself, as it does when its engine dies.
         anywhere = self.named_ports and self.engine.flags.written("host") in ("", "0.0.0.0")
         own = ["127.0.0.1", str([*self.named_ports.values()][-1])] if anywhere else []
         action = {"exec": {"command": ["bash", "-c", script, "probe", head, str(port), *own]}}
-        probes = _probes(action, startup_seconds)
+        probes = _probes(action, self._snapshot.target)
         return {name: probes[name] for name in (probes if self.headless else ["livenessProbe"])}
 
     def _check_reachable(self) -> None:
         serve, target = self.engine.flags, self._snapshot.target
         if "uds" in serve:
             raise cannot_hold(target, "serve.uds", serve["uds"].at, "a Service needs a port")
-        host = serve["host"].text if "host" in serve else ""
+        host = serve.written("host")
         if host.startswith("127.") or host in ("localhost", "::1"):
             raise cannot_hold(target, "serve.host", serve["host"].at, "no probe or Service would reach it")
         if not all(0 < port < 65536 for port in self.named_ports.values()):
@@ -130,10 +143,10 @@ class PodServer:
         return ports
 
 
-def _probes(action: dict[str, Any], startup_seconds: int) -> dict[str, Any]:
+def _probes(action: dict[str, Any], target: Target) -> dict[str, Any]:
     probe = action | {"periodSeconds": _PROBE_SECONDS, "timeoutSeconds": 5}
     return {
-        "startupProbe": probe | {"failureThreshold": math.ceil(startup_seconds / _PROBE_SECONDS)},
+        "startupProbe": probe | {"failureThreshold": math.ceil(startup_seconds(target) / _PROBE_SECONDS)},
         "readinessProbe": probe,
         # A restart costs minutes, so a busy server gets a minute to answer.
         "livenessProbe": probe | {"failureThreshold": 6},
