@@ -1,4 +1,7 @@
-"""Parse YAML into data with positions, using JSON's numbers, booleans and null."""
+"""Parse YAML into data with positions, using JSON's numbers, booleans and null.
+
+The data is built from the C parser's events, so that depth and alias expansion are limited as it grows.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Pack files into a .tar.gz whose bytes do not depend on the machine."""
+"""Pack files into a .tar.gz whose bytes do not depend on the machine.
+
+zlib promises no particular output, and some systems replace it with zlib-ng, so this uses one fixed release
+of libdeflate. That has no streaming, so a large input becomes several members, which gzip reads as one.
+"""
 
 from __future__ import annotations
 

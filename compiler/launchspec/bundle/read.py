@@ -1,4 +1,9 @@
-"""Read a bundle that may be hostile, from an archive or a folder. Links are never followed."""
+"""Read a bundle that may be hostile, from an archive or a folder. Links are never followed.
+
+Some tar will later unpack what is checked here, so anything on which two tars might disagree is refused.
+TarFile is not used to walk the entries: it reads an extended header of any size, expands sparse files, and
+stops silently at a bad header that GNU tar would skip.
+"""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.write.compare import compare
 from launchspec.pipeline.write.ownership import MARKER
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2  # polling needs no dependency, and works on any file system
 _MAX_LISTED = 20
 
 

@@ -1,4 +1,7 @@
-"""Edit a spec's text in place, leaving every other character unchanged."""
+"""Edit a spec's text in place, leaving every other character unchanged.
+
+Loading and dumping would re-indent the file, and put a new entry below the comment of the entry after it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Build one JSON Schema for editors, covering every kind of document and vLLM's flags and variables."""
+"""Build one JSON Schema for editors, covering every kind of document and vLLM's flags and variables.
+
+Flags and variables are only suggested, never rejected: a value may be computed, and releases may differ.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Rule pair-disagrees for every KV connector but NIXL, with the checks that `nixl.py` shares."""
+"""Rule pair-disagrees for every KV connector but NIXL, with the checks that `nixl.py` shares.
+
+Unlike NIXL, none of these connectors compares a hash of the two launches' settings.
+"""
 
 from __future__ import annotations
 
