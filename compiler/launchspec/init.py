@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from launchspec.base.files import replace_file
+from launchspec.base.files import replace_files
 from launchspec.base.source import Folder
 from launchspec.catalog.store import releases
 from launchspec.pipeline.load.documents import has_specs
@@ -60,5 +60,5 @@ def generate_command(specs: str, out: str) -> str:
 
 
 def _create(path: str, text: str) -> ProjectFile:
-    replace_file(path, text.encode(), exclusive=True)
+    replace_files({path: text.encode()}, exclusive=True)
     return ProjectFile(path, written=True)

@@ -1,6 +1,7 @@
 import errno
 import os
 import resource
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ def test_an_exclusive_write_replaces_nothing(tmp_path, make):
     make(tmp_path / "a")
     before = os.lstat(tmp_path / "a")
     with pytest.raises(FileExistsError):
-        files.replace_file(tmp_path / "a", b"new", exclusive=True)
+        files.replace_files({tmp_path / "a": b"new"}, exclusive=True)
     assert (os.listdir(tmp_path), os.lstat(tmp_path / "a").st_ino) == (["a"], before.st_ino)
 
 
@@ -23,7 +24,7 @@ def test_an_exclusive_write_that_fails_leaves_no_file(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "replace", replace)
     with pytest.raises(OSError, match="Input/output error"):
-        files.replace_file(tmp_path / "a", b"new", exclusive=True)
+        files.replace_files({tmp_path / "a": b"new"}, exclusive=True)
     assert os.listdir(tmp_path) == []
 
 
@@ -96,3 +97,26 @@ def test_a_pipe_is_written_to_and_stays_a_pipe(tmp_path):
     with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         files.replace_file(tmp_path / "pipe", b"new")
         assert (reader.read(), (tmp_path / "pipe").is_fifo()) == (b"new", True)
+
+
+@pytest.fixture
+def read_only():
+    """A file of mode 444. The test runs as its owner, who is not root, since root may write to any file."""
+    user = os.geteuid()
+    os.seteuid(user or 1234)
+    try:
+        # Another user cannot enter tmp_path.
+        with tempfile.TemporaryDirectory() as folder:
+            files.write_new(Path(folder, "a"), b"old", 0o444)
+            yield Path(folder, "a")
+    finally:
+        os.seteuid(user)
+
+
+def test_a_read_only_file_is_replaced_and_stays_read_only(read_only):
+    mode = read_only.stat().st_mode
+    with files.replacing(read_only) as stream:
+        stream.write(b"streamed")
+    assert (read_only.read_bytes(), read_only.stat().st_mode) == (b"streamed", mode)
+    files.replace_files({read_only: b"whole"})
+    assert (read_only.read_bytes(), read_only.stat().st_mode) == (b"whole", mode)

@@ -36,26 +36,25 @@ def replace_files(contents: Mapping[str, bytes] | Mapping[Path, bytes], *, exclu
         for path, target, new, old in steps:
             with _errors_naming(path):
                 was_there = target.exists()
-                new.replace(target)
+                _put_in_place(new, target)
             if old:
-                undo.callback(old.replace, target)
+                undo.callback(_put_in_place, old, target)
             elif not was_there:
                 undo.callback(target.unlink)
         undo.pop_all()
 
 
-def replace_file(path: str | Path, content: bytes, *, exclusive: bool = False) -> None:
+def replace_file(path: str | Path, content: bytes) -> None:
     """Write one file as `replace_files` does. The path may also be a device or a pipe."""
-    if not exclusive and _is_device_or_pipe(path):
-        Path(path).write_bytes(content)
-    else:
-        replace_files({str(path): content}, exclusive=exclusive)
+    with _errors_naming(path), replacing(path) as stream:
+        stream.write(content)
 
 
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
     """Open a stream for content too large for memory. It replaces the file if the block succeeds."""
-    if _is_device_or_pipe(path):
+    # Something like /dev/stdout must be written to, and not replaced.
+    if Path(path).is_char_device() or Path(path).is_fifo():
         with open(path, "wb") as stream:
             yield stream
         return
@@ -66,7 +65,7 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
             draft = _temporary_file(target, b"", cleanup)
         with open(draft, "wb") as stream:
             yield stream
-        draft.replace(target)
+        _put_in_place(draft, target)
 
 
 @contextlib.contextmanager
@@ -92,10 +91,9 @@ def write_new(path: str | Path, content: bytes, mode: int = 0o666) -> None:
         os.close(descriptor)
 
 
-def write_like(path: str | Path, content: bytes, old: str | Path) -> None:
-    """Create a file with the mode, ACLs and owner of `old`, as far as this user may set them."""
+def copy_permissions(old: str | Path, path: str | Path) -> None:
+    """Give a file the mode, ACLs and owner of `old`, as far as this user may set them."""
     status = os.stat(old)
-    write_new(path, content, 0o600)
     # Only root may set the owner, but any member of the group may set the group.
     for owner in status.st_uid, -1:
         with contextlib.suppress(OSError):
@@ -107,9 +105,11 @@ def write_like(path: str | Path, content: bytes, old: str | Path) -> None:
         os.utime(path)
 
 
-def _is_device_or_pipe(path: str | Path) -> bool:
-    """Return whether the path is something like /dev/stdout, which must be written to and not replaced."""
-    return Path(path).is_char_device() or Path(path).is_fifo()
+def _put_in_place(draft: Path, target: Path) -> None:
+    # The mode is copied only once the draft is written, since it may forbid writing.
+    if target.is_file():
+        copy_permissions(target, draft)
+    draft.replace(target)
 
 
 def _temporary_file(target: Path, content: bytes, cleanup: contextlib.ExitStack) -> Path:
@@ -117,7 +117,7 @@ def _temporary_file(target: Path, content: bytes, cleanup: contextlib.ExitStack)
     draft = target.with_name(f".launchspec-{os.urandom(6).hex()}.tmp")
     cleanup.callback(_discard, draft)
     if target.is_file():
-        write_like(draft, content, target)
+        write_new(draft, content, 0o600)
     elif target.is_dir():
         raise OSError(errno.EISDIR, "Is a directory")
     elif os.path.lexists(target):

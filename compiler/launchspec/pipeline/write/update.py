@@ -13,7 +13,7 @@ import shutil
 import stat
 from collections.abc import Iterable
 
-from launchspec.base.files import locked, write_like, write_new
+from launchspec.base.files import copy_permissions, locked, write_new
 from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.output import Output
@@ -89,7 +89,8 @@ def _write(output: Output, path: str, old: str | None) -> None:
     if old is None or os.path.islink(old) or not os.path.isfile(old):
         write_new(path, output.content, 0o777 if output.executable else 0o666)
         return
-    write_like(path, output.content, old)
+    write_new(path, output.content, 0o600)
+    copy_permissions(old, path)
     mode = stat.S_IMODE(os.stat(path).st_mode)
     if output.executable and not mode & stat.S_IXUSR:
         # Whoever may read it may run it.
