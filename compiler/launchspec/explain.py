@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from launchspec.base.problems import Position, SourceFile, suggest
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_parts
+from launchspec.base.value_text import as_text
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.launch.switches import data_at
@@ -86,7 +86,7 @@ def _as_text(data: Any) -> str | None:
         return None
     if isinstance(data, Deferred):
         return "a layer"
-    return data.name if isinstance(data, SourceFile) else "".join(map(str, to_parts(data)))
+    return data.name if isinstance(data, SourceFile) else as_text(data)
 
 
 def _steps(launch: Launch) -> Iterator[Step]:

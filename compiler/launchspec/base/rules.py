@@ -178,3 +178,10 @@ class Rule(Enum):
 RULES = {str(rule): rule for rule in Rule}
 # The rules that `allow` can silence.
 FINDINGS = frozenset(name for name, rule in RULES.items() if rule.group not in (_SPEC, _COMMAND))
+
+
+def refuse_newer_format(subject: str, found: object, supported: int, *positions: Position) -> None:
+    """Refuse a file from a later launchspec. `subject` starts the message, as in "this lock has"."""
+    if type(found) is int and found > supported:
+        message = f"{subject} format {found}, and this launchspec reads format {supported}"
+        raise Rule.NEWER_FORMAT.error(message, *positions, hint="upgrade launchspec")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -35,6 +36,13 @@ def to_parts(data: Any) -> Parts:
 def as_text(data: Any) -> str:
     """Return the data as one string, with each start-time variable written as ${NAME}."""
     return str(data) if type(data) in (str, int) else "".join(map(str, to_parts(data)))
+
+
+def as_mapping(data: Any) -> dict[str, Any]:
+    """Return a JSON object as a dict, parsing it if it is text or bytes. Anything else gives {}."""
+    with contextlib.suppress(ValueError, RecursionError):
+        data = json.loads(data) if isinstance(data, str | bytes) else data
+    return data if isinstance(data, dict) else {}
 
 
 def from_parts(parts: Parts) -> str | Late:

@@ -15,10 +15,11 @@ from typing import Any
 
 from launchspec.base.late_text import Late, Parts, literal_text
 from launchspec.base.problems import SpecError
+from launchspec.base.rules import refuse_newer_format
 from launchspec.base.value_text import to_json
 from launchspec.base.yaml_tree import spell
 from launchspec.bundle.contents import sha256
-from launchspec.bundle.manifest import TEXT_OR_NULL, mapping_shape, object_shape, refuse_newer_format
+from launchspec.bundle.manifest import TEXT_OR_NULL, mapping_shape, object_shape
 from launchspec.catalog.gpus import find_cards
 from launchspec.pipeline.resolve.launch.evaluate import bind, choose, switch_values
 from launchspec.pipeline.resolve.launch.model import Gpu, Launch, Setting, Switch, Value
@@ -61,7 +62,7 @@ def encode_launches(launches: Iterable[Launch], templates: Mapping[str, str]) ->
 def decode_launches(content: bytes, bundle: str) -> dict[str, Any]:
     """Parse a bundle's launches.json. Malformed content raises ValueError, LookupError or TypeError."""
     data: dict[str, Any] = json.loads(content)
-    refuse_newer_format(f"{bundle} has launches", data["format"], FORMAT)
+    refuse_newer_format(f"{bundle} has launches of", data["format"], FORMAT)
     if not Validator(_FILE).is_valid(data):
         raise ValueError
     return data

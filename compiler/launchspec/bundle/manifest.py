@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from launchspec.base.rules import Rule
+from launchspec.base.rules import Rule, refuse_newer_format
+from launchspec.base.value_text import as_mapping
 from launchspec.bundle.contents import MANIFEST, SIGNATURE, SUMS, is_safe_path, printable, sha256
 from launchspec.pipeline.validate.validator import Validator
 
@@ -87,19 +88,10 @@ def listed_manifest_digest(sums: bytes) -> str | None:
     return found[1].decode() if found else None
 
 
-def refuse_newer_format(subject: str, found: object, supported: int) -> None:
-    if type(found) is int and found > supported:
-        message = f"{subject} of format {found}, and this launchspec reads format {supported}"
-        raise Rule.NEWER_FORMAT.error(message, hint="upgrade launchspec")
-
-
 def parse_manifest(content: bytes, bundle: str) -> Manifest:
-    try:
-        data = json.loads(content)
-    except (ValueError, RecursionError):
-        data = None
-    version = data.get("format") if isinstance(data, dict) else None
-    refuse_newer_format(f"{bundle} is a bundle", version, FORMAT)
+    data = as_mapping(content)
+    version = data.get("format")
+    refuse_newer_format(f"{bundle} is a bundle of", version, FORMAT)
     if version != FORMAT or not Validator(_SHAPE).is_valid(data):
         raise Rule.BAD_BUNDLE.error(
             f"{bundle} is not a bundle: its {MANIFEST} is not one that launchspec writes"

@@ -13,8 +13,9 @@ from huggingface_hub import errors
 
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
+from launchspec.base.value_text import as_mapping
 from launchspec.pipeline.resolve.lock.entries import Entry
-from launchspec.pipeline.resolve.lock.references import Reference, as_mapping
+from launchspec.pipeline.resolve.lock.references import Reference
 
 # The files that the checks and preflight read. They need no vocabulary.
 _COPIED_FILES = (

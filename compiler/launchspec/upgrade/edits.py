@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from launchspec.base.encoding import to_bytes, to_text
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.source import Folder, decode
-from launchspec.base.value_text import to_parts
+from launchspec.base.value_text import as_text
 from launchspec.catalog.images import with_release
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import Replacement, replacement_in
@@ -208,4 +208,4 @@ def _leaves(path: SettingPath, data: Any) -> Iterator[tuple[SettingPath, str]]:
         for key, item in data.items():
             yield from _leaves((*path, key), item)
     else:
-        yield path, "".join(map(str, to_parts(data)))
+        yield path, as_text(data)

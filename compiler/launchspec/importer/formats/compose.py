@@ -11,7 +11,7 @@ from yaml import ScalarEvent
 
 from launchspec.base.problems import Position, Report
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_parts
+from launchspec.base.value_text import as_text
 from launchspec.base.yaml_tree import Map, Seq, spell
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.compose_command import lift_arguments
@@ -91,7 +91,7 @@ def _owned_comments(data: Map, services: Map) -> Iterator[tuple[str | None, Comm
 
 
 def _as_text(body: Map, *keys: str) -> str:
-    return " ".join("".join(map(str, to_parts(body[key]))) for key in keys if key in body)
+    return " ".join(as_text(body[key]) for key in keys if key in body)
 
 
 def _is_for_vllm(name: str, body: Map) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from launchspec.base.late_text import Variable
 from launchspec.base.problems import Position, SpecError
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_json, to_parts
+from launchspec.base.value_text import as_text, to_json, to_parts
 from launchspec.base.yaml_tree import Map, Seq
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.found_start import only_start
@@ -105,7 +105,7 @@ def _describe(data: Map, draft: Draft) -> None:
     for holder in data, metadata:
         draft.doc += [str(holder[key]).strip() for key in ("name", "description") if holder.get(key)]
     for key in [key for key in metadata if key not in ("name", "description")]:
-        text = " ".join("".join(map(str, to_parts(metadata[key]))).split())
+        text = " ".join(as_text(metadata[key]).split())
         draft.comments.append(Comment(f"# {key}: {text}", metadata.key_at(key), True))
 
 

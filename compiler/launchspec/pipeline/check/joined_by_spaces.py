@@ -6,7 +6,7 @@ import json
 
 from launchspec.base.problems import Problem, Report
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_parts
+from launchspec.base.value_text import as_text
 from launchspec.pipeline.check.relevant_settings import find_settings
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.model import Setting, Value
@@ -68,7 +68,7 @@ def _problem(setting: Setting) -> Problem | None:
 
 def _words(data: object) -> list[str]:
     items = data if isinstance(data, list) else [data]
-    return ["".join(map(str, to_parts(item))) for item in items]
+    return [as_text(item) for item in items]
 
 
 def _as_yaml(text: str, original: Value) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from launchspec.base.problems import Report, SpecError, did_you_mean, suggest
-from launchspec.base.rules import Rule
+from launchspec.base.rules import Rule, refuse_newer_format
 from launchspec.base.yaml_tree import spell
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.validate.error_messages import schema_problems
@@ -53,12 +53,8 @@ def _validate(document: Document, replaced_targets: Collection[str]) -> None:
         raise Rule.UNKNOWN_KIND.error(
             f'unknown kind "{kind}"', data.value_at("kind"), hint=suggest(kind, kinds())
         )
-    if document.kind == "project" and type(data.get("format")) is int and data["format"] > SPEC_FORMAT:
-        raise Rule.NEWER_FORMAT.error(
-            f"these specs are format {data['format']}, and this launchspec reads format {SPEC_FORMAT}",
-            data.value_at("format"),
-            hint="upgrade launchspec",
-        )
+    if document.kind == "project" and "format" in data:
+        refuse_newer_format("these specs are", data["format"], SPEC_FORMAT, data.value_at("format"))
     if problems := list(schema_problems(_with_any_options(schema_of(document.kind), replaced_targets), data)):
         raise SpecError(problems)
 

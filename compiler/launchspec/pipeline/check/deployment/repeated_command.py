@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from launchspec.base.late_text import literal_text
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_parts
+from launchspec.base.value_text import as_text
 from launchspec.pipeline.check.deployment.default_values import DefaultValues, as_list
 from launchspec.pipeline.check.deployment.volumes import has_official_image
 from launchspec.pipeline.resolve.launch.model import Value
@@ -53,4 +53,4 @@ def _words(value: Value | None) -> list[str]:
     """Return a list's items. A string is split roughly, which is enough: no word has a flag and its value."""
     if value and not isinstance(value.data, list):
         return value.text.split()
-    return ["".join(map(str, to_parts(item))) for item in as_list(value and value.data)]
+    return [as_text(item) for item in as_list(value and value.data)]

@@ -10,8 +10,9 @@ from urllib.parse import quote
 
 from launchspec.base.merge_conflicts import refuse_conflict_markers
 from launchspec.base.problems import Position, SourceFile
-from launchspec.base.rules import Rule
+from launchspec.base.rules import Rule, refuse_newer_format
 from launchspec.base.source import Source
+from launchspec.base.value_text import as_mapping
 from launchspec.pipeline.resolve.lock.references import Reference
 
 FOLDER = "lock"
@@ -98,14 +99,9 @@ class Lock:
 
 def _parse(file: SourceFile) -> Entry:
     refuse_conflict_markers(file)
-    try:
-        data = json.loads(file.text)
-    except (ValueError, RecursionError):
-        data = None
+    data = as_mapping(file.text)
+    refuse_newer_format("this lock has", data.get("format"), FORMAT, Position(file))
     match data:
-        case {"format": int(version)} if version > FORMAT:
-            message = f"this lock has format {version}, and this launchspec reads format {FORMAT}"
-            raise Rule.NEWER_FORMAT.error(message, Position(file), hint="upgrade launchspec")
         case {"image": str(name), "digest": str(digest)} if _RESOLVED(digest) and ":" in digest:
             return Entry(name, "", digest, (), None, file.at_offset(file.text.find(digest), len(digest)))
         case {

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from launchspec.base.problems import Problem, SourceFile
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import to_parts, to_words
+from launchspec.base.value_text import as_mapping, to_parts, to_words
 from launchspec.pipeline.resolve.context import Context
 from launchspec.pipeline.resolve.launch.model import (
     Case,
@@ -26,7 +26,6 @@ from launchspec.pipeline.resolve.lock.references import (
     TARGETS_WITH_IMAGES,
     Reference,
     SwitchState,
-    as_mapping,
     map_images,
     matching_case,
     reference_settings,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from launchspec.base.late_text import Late
 from launchspec.base.problems import Position, Report, SpecError
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import as_text
+from launchspec.base.value_text import as_mapping, as_text
 from launchspec.pipeline.resolve.launch.evaluate import bind
 from launchspec.pipeline.resolve.launch.model import Case, Condition, Launch, Setting, Value
 
@@ -209,13 +207,6 @@ def _adapters(value: Value) -> Iterator[Any]:
             yield path
         elif not text.startswith("{") and (path := text.rpartition("=")[2]):
             yield Late((path,)) if isinstance(item, Late) else path
-
-
-def as_mapping(data: Any) -> dict[str, Any]:
-    """Return a JSON flag's value as a dict, parsing it if it is text. Anything else gives {}."""
-    with contextlib.suppress(ValueError, RecursionError):
-        data = json.loads(data) if isinstance(data, str) else data
-    return data if isinstance(data, dict) else {}
 
 
 def _reference(
