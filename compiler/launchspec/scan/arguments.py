@@ -42,7 +42,7 @@ class FlagWords(NamedTuple, Generic[W]):
 
     @property
     def has_attached_value(self) -> bool:
-        return bool(self.head[4]) or self.head.end() < len(self.head.string)
+        return _has_attached_value(self.head)
 
 
 def is_flag(text: str) -> bool:
@@ -62,28 +62,31 @@ def group_by_flag(
     bounds = [*heads, len(words)]
     groups = []
     for (index, head), end in zip(heads.items(), bounds[1:], strict=True):
-        name, dotted_keys, flag = head[2], head[3], find(head[2])
-        group = FlagWords(words[index], head, flag, words[:0], words[index + 1 : end], None)
-        most = 1 if dotted_keys else most_values(flag)
-        if not group.has_attached_value:
-            group = group._replace(
-                values=group.extra[:most], extra=group.extra[most:] if most is not None else []
-            )
-        has_value, message, hint = group.has_attached_value or group.values, "", ""
-        if (
-            flag
-            and most == 0
-            and (has_value or (group.extra and texts[index + 1].lower() in ("true", "false")))
-        ):
-            message = f"--{name} takes no value, so vLLM refuses this"
-            hint = f"write --{name} alone" + (f", or --no-{name}" if flag.style == "negatable" else "")
-        elif not has_value and (dotted_keys or (flag and most != 0 and flag.nargs not in ("?", "*"))):
-            message = f"{head[0]} needs a value"
-        if message:
-            at = group.word.at._replace(length=head.end(3))
-            group = group._replace(problem=Rule.REFUSED_VALUE.problem(message, at, hint=hint))
-        groups.append(group)
+        flag, rest = find(head[2]), words[index + 1 : end]
+        count = 0 if _has_attached_value(head) else 1 if head[3] else most_values(flag)
+        values = rest[:count]
+        problem = _value_problem(words[index], head, flag, texts[index + 1 : end])
+        groups.append(FlagWords(words[index], head, flag, values, rest[len(values) :], problem))
     return words[: bounds[0]], groups
+
+
+def _has_attached_value(head: re.Match[str]) -> bool:
+    return bool(head[4]) or head.end() < len(head.string)
+
+
+def _value_problem(word: W, head: re.Match[str], flag: Flag | None, rest: Sequence[str]) -> Problem | None:
+    """Check that a switch has no value, and that any other flag has one. `rest` are the words after it."""
+    name, hint, is_attached = head[2], "", _has_attached_value(head)
+    if flag and not head[3] and most_values(flag) == 0:
+        if not (is_attached or (rest and rest[0].lower() in ("true", "false"))):
+            return None
+        message = f"--{name} takes no value, so vLLM refuses this"
+        hint = f"write --{name} alone" + (f", or --no-{name}" if flag.style == "negatable" else "")
+    elif is_attached or rest or not (head[3] or (flag and flag.nargs not in ("?", "*"))):
+        return None
+    else:
+        message = f"{head[0]} needs a value"
+    return Rule.REFUSED_VALUE.problem(message, word.at._replace(length=head.end(3)), hint=hint)
 
 
 def most_values(flag: Flag | None) -> int | None:

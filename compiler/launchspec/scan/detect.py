@@ -85,10 +85,11 @@ def find_starts(file: SourceFile, is_config: bool = False) -> Search:
 
 
 def find_command_starts(
-    entrypoint: Sequence[Traced] | None, arguments: Sequence[Traced], image: Traced | None
-) -> Search:
+    entrypoint: Sequence[Traced] | None, arguments: Sequence[Traced], image: Traced | None = None
+) -> list[FoundStart]:
     """Find the starts of one command. With no entrypoint, the image's own comes before the arguments."""
-    file = (image or [*(entrypoint or ()), *arguments][0]).file
-    search = Search(file, format_of, follow_script)
-    follow_container(search, entrypoint, arguments, FoundStart("command", Position(file), image=image))
-    return search
+    words = [*(entrypoint or ()), *arguments, *filter(None, [image])]
+    at = words[0].at if words else Position(SourceFile("", ""))
+    search = Search(at.file, format_of, follow_script)
+    follow_container(search, entrypoint, arguments, FoundStart("command", at, image=image))
+    return search.starts

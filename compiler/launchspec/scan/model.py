@@ -1,4 +1,4 @@
-"""The scanner's data: a found start, the search that collects starts, and the protocol of a format."""
+"""Data of the scanner: a found start, the search that collects starts, and the protocol of a format."""
 
 from __future__ import annotations
 

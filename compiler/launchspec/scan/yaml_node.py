@@ -48,19 +48,23 @@ class YamlNode(NamedTuple):
         return as_python_reads(self.data, key)
 
     def entries(self) -> dict[str, YamlNode]:
-        return {key: self.get(key) for key in self.keys}
+        events = self.data.events if isinstance(self.data, Map) else {}
+        return {key: YamlNode(self.source, self.data[key], *events[key][::-1]) for key in self.keys}
 
     def items(self) -> list[YamlNode]:
         pairs = zip(self.data, self.data.events, strict=True) if isinstance(self.data, Seq) else ()
         return [YamlNode(self.source, item, event) for item, event in pairs]
 
-    def walk(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], YamlNode]]:
+    def walk(self) -> Iterator[tuple[tuple[str, ...], YamlNode]]:
         """Yield this node and all within it, each with the keys that lead to it."""
-        yield path, self
-        for key, node in self.entries().items():
-            yield from node.walk((*path, key))
-        for node in self.items():
-            yield from node.walk(path)
+        waiting: list[tuple[tuple[str, ...], YamlNode]] = [((), self)]
+        while waiting:
+            path, node = waiting.pop()
+            yield path, node
+            if isinstance(node.data, Map):
+                waiting += [((*path, key), inner) for key, inner in reversed(node.entries().items())]
+            elif isinstance(node.data, Seq):
+                waiting += [(path, item) for item in reversed(node.items())]
 
     @property
     def key(self) -> Traced:

@@ -66,6 +66,8 @@ def holds_flags(text: Traced) -> bool:
 
 def without_options(text: Traced) -> Traced:
     """Drop the options of the text's gaps."""
+    if GAP not in text.text:
+        return text
     cells = list(text.cells)
     for index, gap in text.gaps():
         cells[index] = Gap(gap.offset, gap.variable)

@@ -162,6 +162,8 @@ class Traced:
 
     @property
     def parts(self) -> Parts:
+        if GAP not in self.text:
+            return (self.text,) if self.text else ()
         first, *rest = self.text.split(GAP)
         parts: list[Part] = [first]
         for (_, gap), text in zip(self.gaps(), rest, strict=True):
@@ -171,6 +173,8 @@ class Traced:
     @property
     def by_default(self) -> str:
         """The text with each variable at its default. Any other gap stays."""
+        if GAP not in self.text:
+            return self.text
         return "".join(part if isinstance(part, str) else part.default_text or GAP for part in self.parts)
 
     @property

@@ -25,8 +25,18 @@ from launchspec.importer.formats.shell import read_words
 from launchspec.scan.detect import find_command_starts
 from launchspec.scan.model import FoundStart
 from launchspec.scan.yaml_input import embedded
+from launchspec.shell.lexer import Token
 from launchspec.shell.parser import parse_script
-from launchspec.shell.scope import Choice, Comment, Text, join_text, known_text, nest_defaults, spell_text
+from launchspec.shell.scope import (
+    Choice,
+    Comment,
+    Scope,
+    Text,
+    join_text,
+    known_text,
+    nest_defaults,
+    spell_text,
+)
 from launchspec.shell.traced import GAP, Traced
 from launchspec.shell.words import Word
 
@@ -38,9 +48,10 @@ class ScriptParts(NamedTuple):
 
     before: Traced
     program: Traced
-    arguments: list[Traced]  # as written, with their quotes
-    between: str  # the blanks before the last flag
     after: Traced
+    between: str  # the blanks before the last flag
+    program_words: list[Word]
+    arguments: list[Traced]  # as written, with their quotes
     comments: list[Comment]  # in backticks, among the arguments
 
 
@@ -51,7 +62,6 @@ class CommandLine(NamedTuple):
     lead: list[Word]  # the words before the arguments, or before the script that holds them
     arguments: list[Word]
     script: ScriptParts | None = None
-    script_program: Sequence[Word] = ()
 
 
 def cut_command(
@@ -63,11 +73,9 @@ def cut_command(
     words are given with those as gaps, and scanned again.
     """
     words = [*(entrypoint or ()), *arguments]
-    starts = find_command_starts(entrypoint, arguments, image).starts if words or image else []
-    if (start := only_start(starts)) is None:
-        raise Rule.CANNOT_IMPORT.error(
-            "import does not see vLLM's arguments here", *[w.at for w in words[:1]]
-        )
+    if (start := only_start(find_command_starts(entrypoint, arguments, image))) is None:
+        positions = [word.at for word in words[:1]]
+        raise Rule.CANNOT_IMPORT.error("import does not see vLLM's arguments here", *positions)
     refuse_other_server(start)
     if start.misplaced:
         message = "the image's entrypoint runs `vllm serve` already, so vLLM gets this as an argument"
@@ -82,52 +90,47 @@ def cut_command(
         return CommandLine(start, exact[:count], exact[count:])
     if start.script not in words or not start.program:
         raise nested_error(start)
-    return _cut_script(start.script, start, exact[: words.index(start.script)])
+    return CommandLine(start, exact[: words.index(start.script)], *_cut_script(start.script, start))
 
 
 def _ends_with_arguments(words: Sequence[Traced], start: FoundStart, script: Traced) -> bool:
     """Tell whether a shell passes the last words on to `vllm serve`, as in sh -c 'vllm serve "$@"' vllm m."""
-    is_serve = bool(start.program) and start.program[-1].text == "serve"
-    last = [word.parts for word in words[-len(start.words) :]]
-    return (
-        is_serve
-        and last == [word.parts for word in start.words]
-        and (script not in words or '"$@"' in script.text)
-    )
+    if not start.program or start.program[-1].text != "serve":
+        return False
+    is_same = [word.parts for word in words[-len(start.words) :]] == [word.parts for word in start.words]
+    # `ssh` and `eval` make a script of the words themselves.
+    return is_same and (script not in words or '"$@"' in script.text)
 
 
-def _cut_script(script: Traced, start: FoundStart, lead: list[Word]) -> CommandLine:
+def _cut_script(script: Traced, start: FoundStart) -> tuple[list[Word], ScriptParts]:
+    """Return the arguments in a script, and its parts. Raise an error unless it spells them all out."""
     scope = embedded(script.text, script.at)
     if (found := locate(start, start.program[-1], parse_script(scope), script)) is None:
         raise nested_error(start)
     scope.comments.clear()
     length = min(len(start.program), found.place + 1)
     tokens = found.words[found.place + 1 - length :]
-    words, spans = [], []
-    for token in tokens:
-        span, texts = (
-            script[token.offset : token.end],
-            [known_text(w.text) for w in read_words([token], scope)],
-        )
-        if len(texts) > 1 or None in texts or (not texts and not token.raw.startswith("`#")):
-            raise Rule.CANNOT_IMPORT.error("only the script's shell knows this value", span.at)
-        for text in texts:
-            first, *rest = str(text).split(GAP)
-            pairs = zip((gap.variable for _, gap in span.gaps()), rest, strict=True)
-            words.append(Word(join_text([first, *(piece for pair in pairs for piece in pair)]), span.at))
-            spans.append(span)
-    blanks = [script.text[before.end : token.offset] for before, token in pairwise(tokens)]
-    if length == len(tokens) or any(blank.strip(" \t\\\n") for blank in blanks):
-        raise Rule.CANNOT_IMPORT.error("import cannot follow these arguments", spans[0].at)
-    between = [
-        " ",
-        *(blank for blank, token in zip(blanks, tokens[1:], strict=True) if token.raw.startswith("--")),
-    ]
+    spans = {token: script[token.offset : token.end] for token in tokens}
+    words = {span: word for token, span in spans.items() if (word := _literal_word(token, span, scope))}
+    blanks = {token: script.text[before.end : token.offset] for before, token in pairwise(tokens)}
+    if length == len(tokens) or any(blank.strip(" \t\\\n") for blank in blanks.values()):
+        raise Rule.CANNOT_IMPORT.error("import cannot follow these arguments", start.at)
+    between = next((blanks[token] for token in reversed(blanks) if token.raw.startswith("--")), " ")
     before, program = script[: tokens[0].offset], script[tokens[0].offset : tokens[length].offset]
-    parts = ScriptParts(
-        before, program, spans[length:], between[-1], script[tokens[-1].end :], scope.comments
-    )
-    return CommandLine(start, lead, words[length:], parts, words[:length])
+    after, written, values = script[tokens[-1].end :], list(words), list(words.values())
+    parts = ScriptParts(before, program, after, between, values[:length], written[length:], scope.comments)
+    return values[length:], parts
+
+
+def _literal_word(token: Token, span: Traced, scope: Scope) -> Word | None:
+    """Unquote a script's word, which may hold only the outer file's variables. A comment gives None."""
+    texts = [known_text(word.text) for word in read_words([token], scope)]
+    if not texts and token.raw.startswith("`#"):
+        return None
+    if len(texts) != 1 or texts[0] is None:
+        raise Rule.CANNOT_IMPORT.error("only the script's shell knows this value", span.at)
+    gaps = iter(span.find_all(GAP))
+    return Word(span.with_text(texts[0]).sub(GAP, lambda _: next(gaps)).parts, span.at)
 
 
 def program_of(words: Sequence[Traced], line: CommandLine, draft: Draft) -> list[Text]:
@@ -138,17 +141,14 @@ def program_of(words: Sequence[Traced], line: CommandLine, draft: Draft) -> list
         return [*lead[: words.index(start.run.image)], ("--entrypoint=",), start.run.image.parts, *VLLM_SERVE]
     if line.script is None:
         return as_vllm_serve(line.lead, start, draft) if start.program else VLLM_SERVE
-    before, written, after = line.script.before, line.script.program, line.script.after
+    before, written, after, *_ = line.script
     if words[len(lead) + 1 :] or re.search(r"\$\{?[0-9@*#]", before.text + after.text):
         raise Rule.CANNOT_IMPORT.error("this script has arguments of its own", before.at, hint=LINT_ONLY)
-    program = [piece for word in as_vllm_serve(line.script_program, start, draft) for piece in (*word, " ")]
-    script = (
-        *before.parts,
-        *(written.parts if start.program[-1].text == "serve" else program),
-        '"$@"',
-        *after.parts,
-    )
-    return [*lead, join_text(script), ("vllm",)]
+    program: Text = written.parts
+    if start.program[-1].text != "serve":
+        replaced = as_vllm_serve(line.script.program_words, start, draft)
+        program = tuple(piece for word in replaced for piece in (*word, " "))
+    return [*lead, join_text((*before.parts, *program, '"$@"', *after.parts)), ("vllm",)]
 
 
 def as_traced(text: Text, written: Traced) -> Traced:
@@ -157,9 +157,7 @@ def as_traced(text: Text, written: Traced) -> Traced:
     parts = tuple(piece for piece in nested if not isinstance(piece, Choice))
     if len(parts) < len(nested):
         message = f"import does not read ${{NAME:+text}} in a container's command; {LINT_ONLY}"
-        raise Rule.CANNOT_IMPORT.error(
-            message, written.at, hint="write it with a default, as in ${NAME:-text}"
-        )
+        raise Rule.CANNOT_IMPORT.error(message, written.at)
     if GAP in spell_text(text):
         raise Rule.CANNOT_IMPORT.error("this holds the private character U+F0000", written.at)
     return written.with_parts(parts)

@@ -134,7 +134,7 @@ def _lift_arguments(container: YamlNode, draft: Draft) -> None:
 
 
 def _inline_variables(words: Sequence[Word], draft: Draft) -> list[Word]:
-    """Where a variable only carries one flag's value, put the value in the arguments."""
+    """Put a variable's value in the arguments, where the variable only carries that flag's value."""
     sources, words = draft.options["value-from"], list(words)
     for key, (data, _) in read_arguments(words).items():
         match data:
@@ -152,7 +152,7 @@ def _place_arguments(command: list[str], arguments: list[str], line: CommandLine
     """Record what the arguments follow: in `container.entrypoint` if that is enough, or else as written."""
     options, written, lead = draft.options, [*command, *arguments], len(line.lead)
     if line.script:
-        before, program, _, between, after, _ = line.script
+        before, program, after, between, *_ = line.script
         text = written[lead]
         start, end = _as_written(before + program), _as_written(after)
         if not (text.startswith(start) and text.endswith(end)):
