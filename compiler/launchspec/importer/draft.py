@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,6 +55,12 @@ class Draft:
 
     def warn(self, message: str, *positions: Position, hint: str = "", rule: Rule = Rule.IMPORT_NOTE) -> None:
         self.warnings.append(rule.problem(message, *positions, hint=hint))
+
+    def copy(self) -> Draft:
+        """Return a draft that can be changed without changing this one."""
+        fields = {name: copy.copy(value) for name, value in vars(self).items()}
+        fields["options"] = copy.deepcopy(self.options)
+        return Draft(**fields)
 
     def resolve_bare_names(self) -> None:
         """Turn each bare NAME into a variable that passes on the caller's value."""

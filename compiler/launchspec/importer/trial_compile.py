@@ -119,7 +119,9 @@ def _reread(draft: Draft, path: str, text: str) -> Draft | None:
     """Read a generated file back as an input. Return None for a target with shell logic."""
     file = SourceFile(path, text)
     if draft.target in ("serve", "compose"):
-        return read_yaml(find_starts(file), draft.name)[0]
+        reread = read_yaml(find_starts(file), draft.name)[0]
+        # A command that was kept as written is compared as written.
+        return reread if draft.words else reread.fallback or reread
     dialect = next((dialect for dialect, target in TARGETS.items() if target == draft.target), "bash")
     if dialect == "bash":
         return None

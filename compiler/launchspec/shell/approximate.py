@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from launchspec.base.late_text import Variable
-from launchspec.shell.scope import Opaque, Plain, Reference, Segment
+from launchspec.shell.scope import Opaque, Plain, Segment, VariableRef
 from launchspec.shell.traced import GAP, Gap, Traced
 
 # A list of words is one text with this between them, so that a gap may hold several.
@@ -135,7 +135,7 @@ class Expander:
         self._cursor = max(self._cursor, segment.offset + len(segment.name))
         return self._reference(segment, here)
 
-    def _reference(self, reference: Reference, here: Traced) -> Traced:
+    def _reference(self, reference: VariableRef, here: Traced) -> Traced:
         name, operator = reference.name, reference.operator
         self.read.add(name)
         value = self.values.get(name)

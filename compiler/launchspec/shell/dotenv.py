@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from launchspec.base.late_text import Variable
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.shell.lexer import NAME
-from launchspec.shell.scope import MAX_NESTING, Choice, Plain, Reference, Scope, Segment, Text
+from launchspec.shell.scope import MAX_NESTING, Choice, Plain, Scope, Segment, Text, VariableRef
 
 # White space as Go defines it, which is narrower than Python's.
 _SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -97,10 +97,10 @@ def interpolation(scope: Scope, text: str, offset: int = 0, depth: int = 0) -> I
         if match[1]:
             yield Plain("$")
         elif match[2] or match[4] == "}":
-            yield Reference(match[2] or match[3], at)
+            yield VariableRef(match[2] or match[3], at)
         elif match[3] and depth < MAX_NESTING and (end := _closing_brace(text, match.start())) >= position:
             word = interpolation(scope, text[position:end], offset + position, depth + 1)
-            yield Reference(match[3], at, match[4], tuple(word))
+            yield VariableRef(match[3], at, match[4], tuple(word))
             position = end + 1
         else:
             hint = "it reads ${NAME}, ${NAME:-default} and ${NAME:?message}; a literal $ is $$"

@@ -14,10 +14,10 @@ from launchspec.shell.scope import (
     Choice,
     Opaque,
     Plain,
-    Reference,
     Scope,
     Segment,
     Text,
+    VariableRef,
     join_text,
     known_text,
 )
@@ -88,7 +88,7 @@ class Shell:
         if not head[3] or isinstance(value, SpecError):
             return value
         with self.scope.assuming_set(head[1]):
-            earlier = self.scope.attempt([Reference(head[1], word.offset)])
+            earlier = self.scope.attempt([VariableRef(head[1], word.offset)])
         return earlier if isinstance(earlier, SpecError) else join_text((*earlier, *value))
 
     def _expand(self, segments: Sequence[Segment], offset: int) -> Text | SpecError:
@@ -139,7 +139,7 @@ class Shell:
     def _default_or_require(self, word: Token) -> bool:
         """Apply the idiom `: "${X:=default}"` or `: "${X:?message}"`. Return False for any other word."""
         segments = [segment for segment in word.segments if not isinstance(segment, Plain)]
-        if len(segments) != 1 or not isinstance(reference := segments[0], Reference):
+        if len(segments) != 1 or not isinstance(reference := segments[0], VariableRef):
             return not segments
         if not reference.operator.endswith(("=", "?")):
             return False
@@ -276,7 +276,7 @@ class Shell:
                     self.scope.assign(
                         name, self.scope.unknown(segment.reason, segment.offset), segment.offset
                     )
-            elif isinstance(segment, Reference):
+            elif isinstance(segment, VariableRef):
                 self._forget_side_effects(segment.word, error)
                 if error and segment.operator.endswith("="):
                     self.scope.assign(segment.name, error, segment.offset)
@@ -303,7 +303,7 @@ def expand_word(token: Token, scope: Scope) -> list[Word]:
     expanded = scope.expand(segments)
     scope.note_need(expanded, token.offset)
     match segments, expanded:
-        case [Reference(operator=":+", quoted=False) as reference], [Choice(variable, _, ())]:
+        case [VariableRef(operator=":+", quoted=False) as reference], [Choice(variable, _, ())]:
             with scope.assuming_set("" if variable.default else variable.name):
                 return [word._replace(when=variable) for word in _fields(reference.word, scope, at)]
     return _fields(segments, scope, at)
@@ -333,7 +333,7 @@ def _pieces(segments: Sequence[Segment], scope: Scope) -> Iterator[tuple[str | V
         text = scope.expand([segment])
         if isinstance(segment, Plain):
             yield segment.text, segment.quoted
-        elif not isinstance(segment, Reference) or segment.quoted:
+        elif not isinstance(segment, VariableRef) or segment.quoted:
             yield from ((piece, True) for piece in text)
         elif any(isinstance(p, Variable) and _BLANKS.search(p.default_text or "") for p in text):
             raise scope.error(

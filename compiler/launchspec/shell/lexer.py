@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from launchspec.base.problems import SpecError
-from launchspec.shell.scope import MAX_NESTING, Opaque, Plain, Reference, Scope, Segment
+from launchspec.shell.scope import MAX_NESTING, Opaque, Plain, Scope, Segment, VariableRef
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 ASSIGNMENT = re.compile(rf"({NAME})(\[[^]]*\])?(\+?)=")
@@ -172,7 +172,7 @@ class Lexer:
             return Opaque("$(...) runs a command", start)
         if named := _NAMED.match(text, after):
             self.position = named.end()
-            return _unless_set_by_shell(Reference(named[0].replace("\\\n", ""), start, quoted=quoted))
+            return _unless_set_by_shell(VariableRef(named[0].replace("\\\n", ""), start, quoted=quoted))
         if char == "'" and not quoted:
             return self._ansi(start)
         if char == '"' and not quoted:
@@ -188,7 +188,7 @@ class Lexer:
         head = _BRACED.match(self.text, self.position + 1)
         self.position = head.end() if head else self.position + 1
         if head and head[2] == "}":
-            return _unless_set_by_shell(Reference(head[1], start, quoted=quoted))
+            return _unless_set_by_shell(VariableRef(head[1], start, quoted=quoted))
         inside = self.position
         word = self._enclosed("}", quoted, start)
         raw = self.text[inside : self.position]
@@ -196,7 +196,7 @@ class Lexer:
         # Within double quotes, bash has rules of its own for the quotes and escapes of such a word.
         has_special_quoting = quoted and ("'" in raw or ('"' in raw and "\\" in raw) or '$"' in raw)
         if head and not assigns and not has_special_quoting:
-            return _unless_set_by_shell(Reference(head[1], start, head[2], tuple(word), quoted))
+            return _unless_set_by_shell(VariableRef(head[1], start, head[2], tuple(word), quoted))
         assigns += (head[1],) if head and head[2].endswith("=") else ()
         return Opaque("this form of ${...} needs the running shell", start, assigns)
 
@@ -234,7 +234,7 @@ def assigned_in(arithmetic: str) -> tuple[str, ...]:
     return tuple(re.findall(NAME, arithmetic)) if changes else ()
 
 
-def _unless_set_by_shell(reference: Reference) -> Segment:
+def _unless_set_by_shell(reference: VariableRef) -> Segment:
     if _SET_BY_SHELL.fullmatch(reference.name):
         return Opaque(f"${reference.name} is known only to the running shell", reference.offset)
     return reference

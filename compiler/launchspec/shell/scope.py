@@ -35,7 +35,7 @@ class Plain(NamedTuple):
     quoted: bool = True
 
 
-class Reference(NamedTuple):
+class VariableRef(NamedTuple):
     """$NAME, or ${NAME<operator>word}."""
 
     name: str
@@ -53,7 +53,7 @@ class Opaque(NamedTuple):
     assigns: tuple[str, ...] = ()
 
 
-Segment = Plain | Reference | Opaque
+Segment = Plain | VariableRef | Opaque
 
 
 class Comment(NamedTuple):
@@ -262,7 +262,7 @@ class Scope:
             raise value.with_traceback(None)
         return value
 
-    def _substitute(self, reference: Reference) -> Text:
+    def _substitute(self, reference: VariableRef) -> Text:
         name, operator = reference.name, reference.operator
         value = self.lookup(name)
         required = self.unset_stops and not operator and name not in self._surely_set
@@ -287,7 +287,7 @@ class Scope:
             self.assign(name, result, reference.offset + 2)
         return result
 
-    def _from_outside(self, reference: Reference) -> Text:
+    def _from_outside(self, reference: VariableRef) -> Text:
         """Expand a reference to a variable that the file has not set."""
         name, operator = reference.name, reference.operator
         if operator.endswith("?"):
@@ -300,7 +300,7 @@ class Scope:
             raise self.unknown(f"the value depends on whether {name} is set at all", reference.offset)
         return (Variable(name, default_of(parts)),)
 
-    def _by_emptiness(self, reference: Reference, value: Text) -> Text:
+    def _by_emptiness(self, reference: VariableRef, value: Text) -> Text:
         """Expand :-, :=, :+ or :?, which depend on whether the value is empty."""
         action = reference.operator[-1]
         if any(_never_empty(piece) for piece in value):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from launchspec.shell.lexer import ASSIGNMENT, NAME, Token, assigned_in
 from launchspec.shell.parser import Command
-from launchspec.shell.scope import Opaque, Plain, Reference, Segment
+from launchspec.shell.scope import Opaque, Plain, Segment, VariableRef
 
 DECLARES = ("export", "readonly", "declare", "typeset", "local")
 MAY_SET_ANYTHING = (".", "source", "eval", "trap", "alias", "builtin", "command", "enable", "set", "shopt")
@@ -58,14 +58,14 @@ def with_home(segments: Sequence[Segment], offset: int, after_colons: bool) -> I
                 if at_start and field.startswith("~"):
                     ends = field == "~" and (number < len(fields) or index + 1 == len(segments))
                     if ends or field.startswith("~/"):
-                        yield from (Reference("HOME", offset, "-"), Plain(field[1:], False))
+                        yield from (VariableRef("HOME", offset, "-"), Plain(field[1:], False))
                     else:
                         yield Opaque("what this ~ stands for depends on the machine", offset)
                 else:
                     yield Plain(field, False)
                 at_start = (field == ":" and after_colons) or (at_start and not field)
             continue
-        if isinstance(segment, Reference) and not segment.quoted:
+        if isinstance(segment, VariableRef) and not segment.quoted:
             segment = segment._replace(word=tuple(with_home(segment.word, offset, after_colons)))
         at_start = False
         yield segment
@@ -109,7 +109,7 @@ def emptiness_test(test: Sequence[Command]) -> tuple[Token, bool] | None:
     form = [word.raw for word in (*words[:2], *words[3:])]
     if len(test) > 1 or test[0].kind != "simple" or form not in _TESTS:
         return None
-    splits = form[0] == "[" and any(isinstance(s, Reference) and not s.quoted for s in words[2].segments)
+    splits = form[0] == "[" and any(isinstance(s, VariableRef) and not s.quoted for s in words[2].segments)
     return None if splits else (words[2], form[1] == "-z")
 
 

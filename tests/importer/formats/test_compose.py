@@ -176,6 +176,18 @@ def test_a_command_that_stays_as_written_has_its_cause(project, command, cause):
     assert "starts vLLM in its own way" in warnings
 
 
+def test_a_script_that_may_read_its_own_arguments_gets_none(project):
+    warnings, old, new = before_and_after(project, "command: bash -c '. /conda/activate && vllm serve m'")
+    assert new == old
+    assert "a file that this script sources would get vLLM's arguments" in warnings
+
+
+def test_a_wrapped_command_that_cannot_be_proven_stays_as_written(project):
+    warnings, old, new = before_and_after(project, "command: bash -c 'set -- a; vllm serve m'")
+    assert new == old
+    assert "the command stays as it is written" in warnings
+
+
 def test_skipping_the_entrypoint_of_an_image_gives_a_warning(project):
     warnings, _, _ = before_and_after(project, "command: vllm serve org/m")
     assert "without any entrypoint that the image has [import-note]\n  a.yml:4:5" in warnings

@@ -21,7 +21,7 @@ from launchspec.importer.formats.found_start import (
     only_start,
     refuse_other_server,
 )
-from launchspec.importer.formats.shell import read_words
+from launchspec.importer.formats.shell_commands import read_words
 from launchspec.scan.detect import find_command_starts
 from launchspec.scan.model import FoundStart
 from launchspec.scan.yaml_input import embedded

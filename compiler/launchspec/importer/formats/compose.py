@@ -54,9 +54,6 @@ def read_compose_file(
         )
         with report.catching():
             _read_service(key, bodies[key], data, dot_env, draft)
-            if not draft.is_overlay:
-                has_arguments = any(start.service == key and start.words for start in starts)
-                _read_command(document.get("services", key), has_arguments, draft)
         drafts.append(draft)
     report.raise_if_errors()
     if on_disk and (override := override_beside(data.file)):
@@ -70,6 +67,12 @@ def read_compose_file(
     for owner, comment in _owned_comments(data, services):
         if owner is None or owner in chosen:
             drafts[chosen.index(owner) if owner else 0].comments.append(comment)
+    for key, draft in zip(chosen, drafts, strict=True):
+        with report.catching():
+            if not draft.is_overlay:
+                has_arguments = any(start.service == key and start.words for start in starts)
+                _read_command(document.get("services", key), has_arguments, draft)
+    report.raise_if_errors()
     return drafts
 
 

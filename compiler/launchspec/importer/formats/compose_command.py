@@ -26,6 +26,9 @@ from launchspec.shell.scope import Text
 from launchspec.shell.traced import GAP, QUOTED_PART, WRITTEN_WORD, Traced, split_words, with_gaps
 from launchspec.shell.words import Item, Word, variables_in
 
+# With no arguments of its own, such a file sees the script's. Conda's `activate` takes those for a name.
+_SOURCES_A_FILE = re.compile(r"(?:^|[\s;&|({])(?:\.|source)[ \t]+[^\s;&|]+[ \t]*(?:[;&|)\n]|\d?>)")
+
 
 def lift_arguments(service: YamlNode, draft: Draft) -> Sequence[Problem]:
     """Move the service's arguments to the draft's words. Return the reasons, if that is not possible."""
@@ -50,6 +53,9 @@ def _lift(service: YamlNode, given: Mapping[str, Any], draft: Draft) -> None:
     line = cut_command(list(entrypoint) if "entrypoint" in given else None, list(command), image)
     if line.start.guessed:
         raise guess_error(line.start)
+    if line.script and _SOURCES_A_FILE.search(line.script.before.text):
+        message = "a file that this script sources would get vLLM's arguments as its own"
+        raise Rule.CANNOT_IMPORT.error(message, line.script.before.at)
     if line.script:
         arguments = list(map(_with_quoting, line.arguments, line.script.arguments))
     else:
@@ -59,6 +65,7 @@ def _lift(service: YamlNode, given: Mapping[str, Any], draft: Draft) -> None:
         _refuse_splitting_default(word)
     if not read_arguments(arguments, lambda *_, **__: None):
         return
+    as_written = draft.copy()
     if line.script and _only_splits(words, line.script):
         program = as_vllm_serve(line.script.program_words, line.start, draft)
     else:
@@ -67,6 +74,7 @@ def _lift(service: YamlNode, given: Mapping[str, Any], draft: Draft) -> None:
         draft.items.pop(("container", key), None)
     if program != VLLM_SERVE:
         draft.items["container", "entrypoint"] = Item(program, exact[0].at)
+        draft.fallback = as_written
     if line.lead and "entrypoint" not in given:
         message = "the launch starts vLLM directly, without any entrypoint that the image has"
         draft.warn(message, service.get("command").key.at, hint=ENTRYPOINT_HINT)

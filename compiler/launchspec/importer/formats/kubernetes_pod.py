@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -48,9 +47,8 @@ def read_pod(template: YamlNode, container: YamlNode, draft: Draft) -> Draft:
     _read_variables(container, draft)
     if fields["name"] == "vllm":
         del fields["name"]
-    lifted = copy.copy(draft)
-    lifted.options, lifted.items = copy.deepcopy(options), dict(draft.items)
-    lifted.warnings, lifted.fallback = list(draft.warnings), _without_empty_options(draft)
+    lifted = draft.copy()
+    lifted.fallback = _without_empty_options(draft)
     try:
         _lift_arguments(container, lifted)
     except SpecError as error:

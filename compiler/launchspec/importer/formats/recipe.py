@@ -12,7 +12,11 @@ from launchspec.base.value_text import as_text, to_json, to_parts
 from launchspec.base.yaml_tree import Map, Seq
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.found_start import only_start
-from launchspec.importer.formats.shell import read_simple_script, read_variable_script, setting_before
+from launchspec.importer.formats.shell_commands import (
+    read_simple_script,
+    read_variable_script,
+    setting_before,
+)
 from launchspec.scan.arguments import parse_json
 from launchspec.scan.formats.recipe import SPARKRUN_FLAGS, FilledCommand, runs_vllm, version_of
 from launchspec.scan.model import FoundStart

@@ -20,8 +20,8 @@ from launchspec.importer.formats.found_start import (
     nested_error,
     only_start,
 )
-from launchspec.importer.formats.script_setup import Step, decide_what_stays, describe_step
-from launchspec.importer.formats.shell import (
+from launchspec.importer.formats.script_setup import SetupStep, decide_what_stays, describe_step
+from launchspec.importer.formats.shell_commands import (
     add_variables,
     passes_arguments,
     read_server,
@@ -146,7 +146,7 @@ def _shell_after(commands: Sequence[Command], start: ScriptStart, scope: Scope, 
     return after
 
 
-def _steps(commands: Sequence[Command], start: ScriptStart, scope: Scope) -> list[Step]:
+def _steps(commands: Sequence[Command], start: ScriptStart, scope: Scope) -> list[SetupStep]:
     """Describe each command before the start, with its text."""
     text, holder = scope.file.text, commands[start.line]
     before = commands[: start.line]
@@ -173,7 +173,9 @@ def _offset(command: Command, text: str) -> int:
     return keyword.start() if keyword and command.kind == "function" else start
 
 
-def _keep_shell(steps: Sequence[Step], after: str, start: ScriptStart, scope: Scope, draft: Draft) -> None:
+def _keep_shell(
+    steps: Sequence[SetupStep], after: str, start: ScriptStart, scope: Scope, draft: Draft
+) -> None:
     """Put the steps that stay in the target's `setup`, and the shell after the start in `after`."""
     for step in steps:
         if step.role == "message" and not step.stays:
@@ -217,7 +219,7 @@ def _keep_shell(steps: Sequence[Step], after: str, start: ScriptStart, scope: Sc
         )
 
 
-def _with_comments(step: Step, first: Step, scope: Scope) -> list[str]:
+def _with_comments(step: SetupStep, first: SetupStep, scope: Scope) -> list[str]:
     """Return a step's lines with the comments directly above it, and remove those from the scope."""
     at, lines = _position_of(step, scope), scope.file.lines
     top = at.line
@@ -231,11 +233,11 @@ def _with_comments(step: Step, first: Step, scope: Scope) -> list[str]:
     return [*lines[top - 1 : at.line - 1], step.text]
 
 
-def _position_of(step: Step, scope: Scope) -> Position:
+def _position_of(step: SetupStep, scope: Scope) -> Position:
     return scope.at(step.command.start.offset, len(step.command.start.raw))
 
 
-def _refuse_split_setup_values(steps: Sequence[Step], draft: Draft) -> None:
+def _refuse_split_setup_values(steps: Sequence[SetupStep], draft: Draft) -> None:
     """Raise an error where an unquoted variable holds several arguments, since the setup gives it blanks."""
     texts = "\n".join(step.text for step in steps if step.stays)
     for word in draft.words:

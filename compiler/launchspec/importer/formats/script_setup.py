@@ -15,7 +15,7 @@ from launchspec.base.problems import Position
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.script_guards import is_message
 from launchspec.importer.formats.script_sourcing import is_modelled, sourced_by
-from launchspec.importer.formats.shell import add_guard
+from launchspec.importer.formats.shell_commands import add_guard
 from launchspec.shell.lexer import NAME
 from launchspec.shell.parser import Command
 from launchspec.shell.scope import Scope
@@ -36,7 +36,7 @@ _READS = re.compile(rf"\$\{{?({NAME})")
 
 
 @dataclass
-class Step:
+class SetupStep:
     """One command before the start. The role `options` is for `set`, which both stays and is applied."""
 
     command: Command
@@ -53,9 +53,9 @@ class Step:
     reach: Literal["", "exported", "all"] = ""
 
 
-def describe_step(command: Command, text: str, probe: Scope, functions: set[str]) -> Step:
+def describe_step(command: Command, text: str, probe: Scope, functions: set[str]) -> SetupStep:
     """Classify a command. `functions` holds those defined so far, and gets any that it defines."""
-    step = Step(command, text, reads=set(_READS.findall(text)))
+    step = SetupStep(command, text, reads=set(_READS.findall(text)))
     sourced = sourced_by(command, probe.file)
     probes = {file: Scope(file) for file in dict(sourced or ())}
     for file, inner in sourced or ():
@@ -79,7 +79,7 @@ def describe_step(command: Command, text: str, probe: Scope, functions: set[str]
     return step
 
 
-def _note_names(step: Step, probe: Scope) -> None:
+def _note_names(step: SetupStep, probe: Scope) -> None:
     step.names.update(
         probe.entries, (variable.name for text, _ in probe.needs for variable in variables_in(text))
     )
@@ -92,7 +92,7 @@ def _is_guard(command: Command, probe: Scope) -> bool:
     return add_guard(command, probe, Draft("", "", Position(probe.file), "script"))
 
 
-def _note_reach(step: Step, functions: set[str]) -> None:
+def _note_reach(step: SetupStep, functions: set[str]) -> None:
     programs = set(_SUBSTITUTED.findall(step.text))
     for inner in _all_within(step.command):
         reach = side_effects_of(inner, functions)
@@ -111,7 +111,7 @@ def _all_within(command: Command) -> list[Command]:
     return [command, *(found for block in command.blocks for inner in block for found in _all_within(inner))]
 
 
-def decide_what_stays(steps: Sequence[Step], after: str, keeps_exports: bool) -> None:
+def decide_what_stays(steps: Sequence[SetupStep], after: str, keeps_exports: bool) -> None:
     """Mark the steps that need not stay in `setup`. `after` is the shell that follows the start.
 
     With `keeps_exports`, exported variables are for the start's wrapper, and are no settings of the launch.
