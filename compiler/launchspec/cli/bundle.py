@@ -16,7 +16,7 @@ from launchspec.base.rules import Rule
 from launchspec.bundle.build import Verdicts, make_bundle
 from launchspec.bundle.oci import tag_of
 from launchspec.bundle.provenance import Provenance
-from launchspec.cli.flags import add_format, add_out, add_specs, add_strict
+from launchspec.cli.flags import add_shared, add_toggle, keywords
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.drift import print_drift
 from launchspec.cli.printing.problems import print_problems, printed_warnings
@@ -47,48 +47,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--version", help="the bundle's version (default: the spec's, else the commit's first 12 digits)"
     )
-    parser.add_argument(
-        "--allow-dirty",
-        action="store_true",
-        help="pack specs that are not committed, and mark the bundle as dirty",
-    )
-    parser.add_argument("--sign", action="store_true", help="sign with the SSH key in git's user.signingKey")
+    add_toggle(parser, "--allow-dirty", "pack specs that are not committed, and mark the bundle as dirty")
+    add_toggle(parser, "--sign", "sign with the SSH key in git's user.signingKey")
     parser.add_argument(
         "--key", metavar="FILE", help="sign with this SSH private key, or public key held by ssh-agent"
     )
     group = parser.add_argument_group("preflight")
-    group.add_argument(
-        "--preflight",
-        action="store_true",
-        help="preflight the launches, store the verdicts, and fail if one is refused",
-    )
+    add_toggle(group, "--preflight", "preflight the launches, store the verdicts, and fail if one is refused")
     add_preflight_options(group)
-    add_specs(parser)
-    add_strict(parser)
-    add_out(parser)
-    add_format(parser)
+    add_shared(parser, "--specs", "--allow-commands", "--strict", "--out", "--format")
 
 
 def run(args: argparse.Namespace) -> int:
     destination = args.output or args.oci
     with printed_warnings() as warnings:
-        outcome = make_bundle(
-            args.specs,
-            args.out,
-            args.output,
-            warnings,
-            name=args.name,
-            version=args.version,
-            allow_dirty=args.allow_dirty,
-            sign=args.sign,
-            key=args.key,
-            allow_commands=args.allow_commands,
-            strict=args.strict,
-            preflight=partial(_preflight, args, warnings) if args.preflight else None,
-            oci=args.oci,
-            architecture=args.architecture,
-            cache=args.cache,
-        )
+        options = keywords(args, "name", "version", "allow_dirty", "allow_commands", "strict")
+        options |= keywords(args, "sign", "key", "oci", "architecture", "cache")
+        preflight = partial(_preflight, args, warnings) if args.preflight else None
+        outcome = make_bundle(args.specs, args.out, args.output, warnings, preflight=preflight, **options)
     if outcome is None:
         if args.format == "json":
             print_with_warnings({"ok": False}, warnings.problems)

@@ -10,20 +10,17 @@ from launchspec.base.source import read_file
 from launchspec.catalog.build import build_catalog
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import SECTIONS, built_in, read_history
-from launchspec.cli.flags import add_format
+from launchspec.cli.flags import add_shared, add_toggle
 from launchspec.cli.parser import add_actions
 from launchspec.cli.printing.results import print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = add_actions(parser)
-    _configure_list(add("list", _list, "list the vLLM releases in a catalog"))
+    listing = add("list", _list, "list the vLLM releases in a catalog")
+    listing.add_argument("file", nargs="?", metavar="FILE", help="a catalog file (default: the built-in one)")
+    add_shared(listing, "--format")
     _configure_build(add("build", _build, "write the catalog of a vLLM release or fork"))
-
-
-def _configure_list(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", metavar="FILE", help="a catalog file (default: the built-in one)")
-    add_format(parser)
 
 
 def _configure_build(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +30,7 @@ def _configure_build(parser: argparse.ArgumentParser) -> None:
         help='a vLLM wheel, a source tree, or the word "installed" for the vLLM of --python',
     )
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the catalog file to write")
-    parser.add_argument("--add", action="store_true", help="keep the other releases that the output file has")
+    add_toggle(parser, "--add", "keep the other releases that the output file has")
     parser.add_argument(
         "--release",
         metavar="VERSION",
@@ -45,7 +42,7 @@ def _configure_build(parser: argparse.ArgumentParser) -> None:
         metavar="PROGRAM",
         help="a Python that has vLLM's requirements installed (default: the one that runs launchspec)",
     )
-    add_format(parser)
+    add_shared(parser, "--format")
 
 
 def _list(args: argparse.Namespace) -> int:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec.cli.flags import add_format, add_specs
+from launchspec.cli.flags import add_shared, add_toggle
 from launchspec.cli.printing.results import print_json
 from launchspec.diff.report import as_json, as_markdown, as_text
 from launchspec.diff.run import diff_of, refusing_deep_values
@@ -26,9 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=["launches", "revisions", "bundles"],
         help="the kind of A and B, if their names are ambiguous (default: detect it)",
     )
-    parser.add_argument("--exit-code", action="store_true", help="exit 1 if the two sides differ")
-    add_specs(parser)
-    add_format(parser, "markdown")
+    add_toggle(parser, "--exit-code", "exit 1 if the two sides differ")
+    add_shared(parser, "--specs", "--allow-commands")
+    add_shared(parser, "--format", choices=["text", "json", "markdown"])
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec.cli.flags import add_format, add_launch, add_specs, add_strict, find_launch, load_project
+from launchspec.cli.flags import add_shared, find_launch, load_project
 from launchspec.cli.printing.results import one_line, print_json
 from launchspec.explain import Explanation, Step, explain_launch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_launch(parser)
+    add_shared(parser, "launch")
     parser.add_argument(
         "key",
         metavar="KEY",
         nargs="?",
         help="one key or section, such as env.NCCL_DEBUG, max-model-len or targets (default: all values)",
     )
-    add_specs(parser)
-    add_strict(parser)
-    add_format(parser)
+    add_shared(parser, "--specs", "--allow-commands", "--strict", "--format")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from launchspec.base.problems import suggest
 from launchspec.base.rules import Rule
@@ -14,54 +13,72 @@ if TYPE_CHECKING:
     from launchspec.pipeline.resolve.launch.model import Launch
     from launchspec.pipeline.resolve.project import Project
 
-
-def add_specs_folder(parser: argparse.ArgumentParser, meaning: str = "the folder of specs") -> None:
-    """Add --specs alone, for a command that evaluates no launch."""
-    parser.add_argument("--specs", default="specs", metavar="DIR", help=f"{meaning} (default: specs)")
-
-
-def add_specs(parser: argparse.ArgumentParser) -> None:
-    add_specs_folder(parser)
-    parser.add_argument(
-        "--allow-commands",
-        action="store_true",
-        help="run the programs that $command values in the specs name",
-    )
-
-
-def add_out(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", default="generated", metavar="DIR", help="the folder of generated files (default: generated)"
-    )
+_SHARED: dict[str, dict[str, Any]] = {
+    "launch": {"metavar": "LAUNCH", "help": "a launch's name, or LAUNCH.NODE for one of its nodes"},
+    "--specs": {"default": "specs", "metavar": "DIR", "help": "the folder of specs (default: specs)"},
+    "--allow-commands": {
+        "action": "store_true",
+        "help": "run the programs that $command values in the specs name",
+    },
+    "--strict": {"action": "store_true", "help": "treat warnings as errors"},
+    "--out": {
+        "default": "generated",
+        "metavar": "DIR",
+        "help": "the folder of generated files (default: generated)",
+    },
+    "--format": {"choices": ["text", "json"], "default": "text", "help": "the output format (default: text)"},
+}
 
 
-def add_format(parser: argparse.ArgumentParser, *others: str) -> None:
-    parser.add_argument(
-        "--format",
-        choices=["text", "json", *others],
-        default="text",
-        help="the output format (default: text)",
-    )
+def add_shared(parser: argparse.ArgumentParser, *flags: str, **overrides: Any) -> None:
+    """Add flags that mean the same in every command. `overrides` replaces options of `add_argument`."""
+    for flag in flags:
+        parser.add_argument(flag, **_SHARED[flag] | overrides)
 
 
-def add_strict(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--strict", action="store_true", help="treat warnings as errors")
+def add_toggle(parser: argparse._ActionsContainer, flag: str, meaning: str) -> None:
+    """Add a flag that takes no value."""
+    parser.add_argument(flag, action="store_true", help=meaning)
 
 
-def add_repeatable(parser: argparse.ArgumentParser, flag: str, metavar: str, meaning: str) -> None:
-    """Add a flag whose values are collected in a list."""
-    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{meaning}; repeatable")
+def add_repeatable(
+    parser: argparse.ArgumentParser, flag: str, metavar: str, meaning: str, otherwise: str = ""
+) -> None:
+    """Add a flag whose values are collected in a list. `otherwise` describes the default."""
+    meaning += f"; repeatable (default: {otherwise})" if otherwise else "; repeatable"
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
 
 
-def add_launch(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "launch", metavar="LAUNCH", help="a launch's name, or LAUNCH.NODE for one of its nodes"
-    )
+def add_number(
+    parser: argparse._ActionsContainer, flag: str, meaning: str, least: int = 1, most: int = 0, **options: Any
+) -> None:
+    """Add a flag that takes a whole number from `least`, and up to `most` if that is given."""
+    bounded = f"a whole number from {least}{f' to {most}' if most else ''}"
+    wanted = "a positive whole number" if least == 1 and not most else bounded
+
+    def convert(text: str) -> int:
+        if not text.isdecimal() or int(text) < least or (most and int(text) > most):
+            raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+        return int(text)
+
+    if "default" in options:
+        meaning += " (default: %(default)s)"
+    parser.add_argument(flag, type=convert, help=meaning, **{"metavar": "N"} | options)
+
+
+def add_timeout(parser: argparse._ActionsContainer, subject: str, default: int) -> None:
+    meaning = f"the time limit for {subject}"
+    add_number(parser, "--timeout", meaning, most=86400, default=default, metavar="SECONDS")
 
 
 def add_set(parser: argparse.ArgumentParser) -> None:
     meaning = "set a switch, or a variable that is read at start; an empty value turns a switch off"
     add_repeatable(parser, "--set", "NAME=VALUE", meaning)
+
+
+def keywords(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Return these flags' values, for a function whose keyword parameters have the same names."""
+    return {name: getattr(args, name) for name in names}
 
 
 def values_to_set(args: argparse.Namespace) -> dict[str, str]:
@@ -71,19 +88,6 @@ def values_to_set(args: argparse.Namespace) -> dict[str, str]:
             hint = f"--set {word}= turns it off"
             raise Rule.USAGE.error(f'--set needs SWITCH=VALUE, not "{word}"', hint=hint)
     return dict(word.split("=", 1) for word in args.set)
-
-
-def whole_number(least: int = 1, most: int | None = None) -> Callable[[str], int]:
-    """Return an argparse type that accepts a whole number within these bounds."""
-    bounded = f"a whole number from {least}{f' to {most}' if most else ''}"
-    wanted = "a positive whole number" if least == 1 and not most else bounded
-
-    def convert(text: str) -> int:
-        if not text.isdecimal() or int(text) < least or (most and int(text) > most):
-            raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
-        return int(text)
-
-    return convert
 
 
 def load_project(args: argparse.Namespace) -> Project:

@@ -16,7 +16,7 @@ from launchspec.base.phrases import count
 from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder, Source
-from launchspec.cli.flags import add_format, add_out, add_specs, add_strict
+from launchspec.cli.flags import add_shared, add_toggle
 from launchspec.cli.printing.problems import print_problems
 from launchspec.cli.printing.results import print_progress, print_with_warnings
 from launchspec.pipeline.compile import compile_project
@@ -31,19 +31,14 @@ _MAX_LISTED = 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_specs(parser)
-    add_strict(parser)
-    add_out(parser)
-    add_format(parser)
+    add_shared(parser, "--specs", "--allow-commands", "--strict", "--out", "--format")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument(
-        "--check", action="store_true", help="write nothing; show each out-of-date file, and exit 1 if any"
-    )
-    mode.add_argument("--watch", action="store_true", help="generate again whenever an input file is saved")
-    parser.add_argument(
+    add_toggle(mode, "--check", "write nothing; show each out-of-date file, and exit 1 if any")
+    add_toggle(mode, "--watch", "generate again whenever an input file is saved")
+    add_toggle(
+        parser,
         "--force",
-        action="store_true",
-        help="overwrite files that launchspec did not write, and remove generated files that have no spec "
+        "overwrite files that launchspec did not write, and remove generated files that have no spec "
         "even if that looks like an accident",
     )
     parser.add_argument(

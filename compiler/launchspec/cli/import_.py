@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from launchspec.base.phrases import count, first_few
 from launchspec.base.problems import Problem
-from launchspec.cli.flags import add_format, add_specs, add_strict
+from launchspec.cli.flags import add_shared, add_toggle, keywords
 from launchspec.cli.printing.problems import MAX_SHOWN, print_problems
 from launchspec.cli.printing.results import print_with_problems
 from launchspec.importer.plan import NewSpec
@@ -28,9 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--config file, recipe, file or folder of kernel choices, or quoted command; - reads standard"
         " input",
     )
-    add_specs(parser)
-    add_strict(parser)
-    add_format(parser)
+    add_shared(parser, "--specs", "--allow-commands", "--strict", "--format")
     parser.add_argument(
         "--dialect",
         choices=["bash", "compose", "docker"],
@@ -39,25 +37,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--name", help="the name of the spec, for a single input (default: from the file's name)"
     )
-    parser.add_argument("--dry-run", action="store_true", help="print the specs, and write nothing")
-    parser.add_argument(
-        "--keep-going",
-        action="store_true",
-        help="import the other files when one is refused, instead of none",
-    )
+    add_toggle(parser, "--dry-run", "print the specs, and write nothing")
+    add_toggle(parser, "--keep-going", "import the other files when one is refused, instead of none")
 
 
 def run(args: argparse.Namespace) -> int:
-    imported = import_files(
-        args.files,
-        args.specs,
-        name=args.name,
-        dialect=args.dialect,
-        dry_run=args.dry_run,
-        keep_going=args.keep_going,
-        allow_commands=args.allow_commands,
-        strict=args.strict,
-    )
+    options = keywords(args, "name", "dialect", "dry_run", "keep_going", "allow_commands", "strict")
+    imported = import_files(args.files, args.specs, **options)
     specs, refused, problems, withheld = imported
     shown = _merge_warnings(problems)
     # A long list is cut short, so errors then go first.

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec.cli.flags import add_out, add_specs_folder
+from launchspec.cli.flags import add_shared
 from launchspec.init import generate_command, start_project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_specs_folder(parser)
-    add_out(parser)
+    add_shared(parser, "--specs", "--out")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from launchspec.base.phrases import count
-from launchspec.cli.flags import add_format, add_repeatable, add_specs_folder
+from launchspec.cli.flags import add_repeatable, add_shared, add_toggle, keywords
 from launchspec.cli.parser import add_actions
 from launchspec.cli.printing.problems import printed_warnings
 from launchspec.cli.printing.results import print_json
@@ -51,7 +51,7 @@ def _configure_export(parser: argparse.ArgumentParser) -> None:
         help="the FLA version that will read the files (default: the only one recorded)",
     )
     add_repeatable(parser, "--unchecked", "KERNEL", "accept this kernel although FLA does not have it")
-    add_format(parser)
+    add_shared(parser, "--format")
 
 
 def _export(args: argparse.Namespace) -> int:
@@ -60,17 +60,9 @@ def _export(args: argparse.Namespace) -> int:
     It removes the files of other kernels from those folders.
     """
     removed: list[Path] = []
+    options = keywords(args, "device_class", "fla", "unchecked") | {"on_remove": removed.append}
     with printed_warnings() as warnings:
-        choices = export_choices(
-            args.choices,
-            args.out,
-            args.model,
-            warnings,
-            device_class=args.device_class,
-            fla=args.fla,
-            unchecked=args.unchecked,
-            on_remove=removed.append,
-        )
+        choices = export_choices(args.choices, args.out, args.model, warnings, **options)
     rows = [
         {"repo": c.repo, "revision": c.revision, "name": c.model, "kernels": len(c.kernels)} for c in choices
     ]
@@ -95,11 +87,8 @@ def _configure_record(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", required=True, metavar="NAME", help="the model's name in the kernel set")
     parser.add_argument("--repo", help="the model's repository, to store in the spec")
     parser.add_argument("--revision", help="the model's revision, to store in the spec")
-    parser.add_argument(
-        "--replace", action="store_true", help="drop the model's entries that this run did not use"
-    )
-    add_specs_folder(parser)
-    add_format(parser)
+    add_toggle(parser, "--replace", "drop the model's entries that this run did not use")
+    add_shared(parser, "--specs", "--format")
     add_workload(parser)
 
 
@@ -109,17 +98,10 @@ def _record(args: argparse.Namespace) -> int:
     An existing spec keeps its comments and layout, and a new one is written to kernels/NAME.yaml in the specs
     folder.
     """
+    command, options = workload_command(args), keywords(args, "repo", "revision", "replace")
     with printed_warnings() as warnings:
         path, name, choice, timings = record_choices(
-            workload_command(args),
-            args.specs,
-            args.model,
-            warnings,
-            set_name=args.set,
-            repo=args.repo,
-            revision=args.revision,
-            replace=args.replace,
-            stdout=_workload_stdout(args),
+            command, args.specs, args.model, warnings, set_name=args.set, stdout=_stdout(args), **options
         )
     entries = sum(len(kernel.entries) for kernel in choice.kernels.values())
     if args.format == "json":
@@ -138,12 +120,8 @@ def _configure_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", type=Path, metavar="FOLDER", help="a folder of pins, such as generated/fla/cuda-sm90/MODEL"
     )
-    parser.add_argument(
-        "--fla-only",
-        action="store_true",
-        help="test FLA's own loading of FLA_CONFIG_DIR, without the runtime",
-    )
-    add_format(parser)
+    add_toggle(parser, "--fla-only", "test FLA's own loading of FLA_CONFIG_DIR, without the runtime")
+    add_shared(parser, "--format")
     add_workload(parser)
 
 
@@ -152,9 +130,7 @@ def _verify(args: argparse.Namespace) -> int:
 
     Exits 1 if the autotuner timed a kernel, or if the device class or a version is not the recorded one.
     """
-    use = verify_pins(
-        workload_command(args), args.folder, fla_only=args.fla_only, stdout=_workload_stdout(args)
-    )
+    use = verify_pins(workload_command(args), args.folder, fla_only=args.fla_only, stdout=_stdout(args))
     calls, differences, unused, device, inner_failed = use
     passed, timings = use.passed, sum(call["timings"] for call in calls)
     if args.format == "json":
@@ -180,7 +156,7 @@ def _verify(args: argparse.Namespace) -> int:
     return exit_status(passed)
 
 
-def _workload_stdout(args: argparse.Namespace) -> int | None:
+def _stdout(args: argparse.Namespace) -> int | None:
     """Return the descriptor for the workload's output: stderr if stdout is needed for JSON."""
     return 2 if args.format == "json" else None
 

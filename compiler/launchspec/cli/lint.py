@@ -14,7 +14,7 @@ from launchspec.base.phrases import count, first_few
 from launchspec.base.problems import Problem, suggest
 from launchspec.base.rules import FINDINGS, Rule
 from launchspec.catalog.store import load_catalog
-from launchspec.cli.flags import add_format, add_repeatable, add_strict
+from launchspec.cli.flags import add_repeatable, add_shared, add_toggle
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.preflight_table import as_text
 from launchspec.cli.printing.problems import print_problems
@@ -33,22 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="RELEASE",
         help="the vLLM release to check against (default: the image's tag, else the newest)",
     )
-    parser.add_argument(
-        "--fix", action="store_true", help="rename replaced flags, keys and variables in place, where safe"
-    )
+    add_toggle(parser, "--fix", "rename replaced flags, keys and variables in place, where safe")
     add_repeatable(parser, "--allow", "RULE", "silence this rule")
     add_repeatable(parser, "--extra", "NAME", "accept this flag or variable of a fork, with * as a wildcard")
-    parser.add_argument(
-        "--known-kinds",
-        action="store_true",
-        help="skip files of unrecognised type, even when named on the command line",
+    add_toggle(
+        parser, "--known-kinds", "skip files of unrecognised type, even when named on the command line"
     )
-    add_strict(parser)
-    add_format(parser)
+    add_shared(parser, "--strict", "--format")
     group = parser.add_argument_group("preflight")
-    group.add_argument(
-        "--preflight", action="store_true", help="also run vLLM's own start-up for each start; needs --gpu"
-    )
+    add_toggle(group, "--preflight", "also run vLLM's own start-up for each start; needs --gpu")
     group.add_argument("--gpu", metavar="NAME", help="the GPU that --preflight assumes, such as H100")
     add_preflight_options(group)
 

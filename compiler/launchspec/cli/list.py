@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from launchspec.base.phrases import in_columns
-from launchspec.cli.flags import add_format, add_specs, add_strict, load_project
+from launchspec.cli.flags import add_shared, load_project
 from launchspec.cli.printing.results import one_line, print_with_problems
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
@@ -15,9 +15,7 @@ _HEADINGS = ["LAUNCH", "MODEL", "VLLM", "GPU", "TARGETS"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_specs(parser)
-    add_strict(parser)
-    add_format(parser)
+    add_shared(parser, "--specs", "--allow-commands", "--strict", "--format")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -9,7 +9,7 @@ import argparse
 
 from launchspec.base.phrases import count
 from launchspec.base.problems import Report
-from launchspec.cli.flags import add_format, add_specs
+from launchspec.cli.flags import add_shared, add_toggle
 from launchspec.cli.printing.problems import print_problems
 from launchspec.cli.printing.results import print_with_problems
 from launchspec.lock.run import EntryChange, check_lock, write_lock
@@ -23,11 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="resolve these models, images or launches again, by name or glob; all if none is named",
     )
-    mode.add_argument(
-        "--check", action="store_true", help="write nothing and use no network; exit 1 if an entry is missing"
-    )
-    add_specs(parser)
-    add_format(parser)
+    add_toggle(mode, "--check", "write nothing and use no network; exit 1 if an entry is missing")
+    add_shared(parser, "--specs", "--allow-commands", "--format")
 
 
 def run(args: argparse.Namespace) -> int:

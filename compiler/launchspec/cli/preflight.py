@@ -11,7 +11,7 @@ import sys
 
 from launchspec.base.problems import Report
 from launchspec.base.rules import Rule
-from launchspec.cli.flags import add_format, add_set, add_specs, add_strict, values_to_set
+from launchspec.cli.flags import add_set, add_shared, add_toggle, values_to_set
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.preflight_table import as_markdown, as_text
 from launchspec.cli.printing.problems import print_problems
@@ -24,15 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "launches", nargs="*", metavar="LAUNCH", help="the launches to test, by name or glob (default: all)"
     )
     add_set(parser)
-    parser.add_argument(
-        "--each-switch",
-        action="store_true",
-        help="also test each switch off and at each choice, one at a time",
-    )
+    add_toggle(parser, "--each-switch", "also test each switch off and at each choice, one at a time")
     add_preflight_options(parser)
-    add_specs(parser)
-    add_strict(parser)
-    add_format(parser, "markdown")
+    add_shared(parser, "--specs", "--allow-commands", "--strict")
+    add_shared(parser, "--format", choices=["text", "json", "markdown"])
 
 
 def run(args: argparse.Namespace) -> int:

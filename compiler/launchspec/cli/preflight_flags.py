@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec.cli.flags import whole_number
+from launchspec.cli.flags import add_number, add_timeout, add_toggle
 from launchspec.preflight.dry_runner import PreflightOptions
 
 
@@ -13,27 +13,14 @@ def add_preflight_options(parser: argparse._ActionsContainer) -> None:
         "--python",
         help="use the vLLM of this Python, such as a fork's (default: build an environment for the release)",
     )
-    parser.add_argument(
+    add_toggle(
+        parser,
         "--trust-remote-code",
-        action="store_true",
-        help="run a model's own code on this machine, for launches that set trust-remote-code",
+        "run a model's own code on this machine, for launches that set trust-remote-code",
     )
-    parser.add_argument(
-        "--timeout",
-        type=whole_number(most=86400),
-        default=PreflightOptions().timeout,
-        metavar="SECONDS",
-        help="the time limit for each launch (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--jobs",
-        type=whole_number(),
-        metavar="N",
-        help="the number of launches to test at once (default: one for each core)",
-    )
-    parser.add_argument(
-        "--refresh", action="store_true", help="ignore cached verdicts, and ask the model hub again"
-    )
+    add_timeout(parser, "each launch", PreflightOptions().timeout)
+    add_number(parser, "--jobs", "the number of launches to test at once (default: one for each core)")
+    add_toggle(parser, "--refresh", "ignore cached verdicts, and ask the model hub again")
 
 
 def preflight_options(args: argparse.Namespace) -> PreflightOptions:

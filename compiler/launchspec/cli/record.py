@@ -7,12 +7,13 @@ timed or compiled a kernel late, and 2, with the specs unchanged, if vLLM fails.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import shlex
 import signal
 import time
 
 from launchspec.base.phrases import count
-from launchspec.cli.flags import add_format, add_out, add_set, add_specs, values_to_set, whole_number
+from launchspec.cli.flags import add_number, add_set, add_shared, add_timeout, add_toggle, values_to_set
 from launchspec.cli.printing.problems import printed_warnings
 from launchspec.cli.printing.results import print_json, print_progress
 from launchspec.record.launch import RecordOptions, RecordResult, record_launch
@@ -21,10 +22,10 @@ from launchspec.record.launch import RecordOptions, RecordResult, record_launch
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("launch", metavar="LAUNCH", help="the launch to start and record")
     add_set(parser)
-    parser.add_argument(
+    add_toggle(
+        parser,
         "--start-cache",
-        action="store_true",
-        help="also save what was compiled as cache/LAUNCH.zip in the output folder, for `bundle` to ship",
+        "also save what was compiled as cache/LAUNCH.zip in the output folder, for `bundle` to ship",
     )
     parser.add_argument(
         "--command",
@@ -33,24 +34,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="WORDS",
         help="the command that takes the launch's arguments (default: vllm serve)",
     )
-    parser.add_argument(
-        "--checks",
-        type=whole_number(most=10),
-        default=RecordOptions().checks,
-        metavar="N",
-        help="the most starts to check the recording with; each adds what it finds missing (default: "
-        "%(default)s)",
-    )
-    parser.add_argument(
-        "--timeout",
-        type=whole_number(most=86400),
-        default=RecordOptions().timeout,
-        metavar="SECONDS",
-        help="the time limit for each start and each request (default: %(default)s)",
-    )
-    add_specs(parser)
-    add_out(parser)
-    add_format(parser)
+    meaning = "the most starts to check the recording with; each adds what it finds missing"
+    add_number(parser, "--checks", meaning, most=10, default=RecordOptions().checks)
+    add_timeout(parser, "each start and each request", RecordOptions().timeout)
+    add_shared(parser, "--specs", "--allow-commands", "--out", "--format")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -64,15 +51,11 @@ def run(args: argparse.Namespace) -> int:
     options = RecordOptions(
         overrides, command, args.start_cache, args.checks, args.timeout, args.allow_commands
     )
-    # Treat these as Ctrl-C: the server runs in its own session, so it would survive and keep the GPU.
-    signals = signal.SIGTERM, signal.SIGHUP
-    before = {number: signal.signal(number, signal.default_int_handler) for number in signals}
-    try:
-        with printed_warnings() as warnings:
-            result = record_launch(args.launch, args.specs, args.out, options, warnings, progress)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    with contextlib.ExitStack() as restore, printed_warnings() as warnings:
+        # Treat these as Ctrl-C: the server runs in its own session, so it would survive and keep the GPU.
+        for number in signal.SIGTERM, signal.SIGHUP:
+            restore.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        result = record_launch(args.launch, args.specs, args.out, options, warnings, progress)
     if args.format == "json":
         print_json({"ok": result.passed, **result._asdict()})
     else:

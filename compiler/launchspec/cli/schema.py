@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec.cli.flags import add_specs_folder
+from launchspec.cli.flags import add_shared
 from launchspec.pipeline.validate.editor_schema import save, schema_text
 from launchspec.reference_pages import reference_page, rule_page
 
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="RELEASE",
         help="the vLLM release whose flags are completed (default: the one in the specs, else the newest)",
     )
-    add_specs_folder(parser)
+    add_shared(parser, "--specs")
     parser.add_argument(
         "--format",
         choices=["json", "markdown", "rules"],

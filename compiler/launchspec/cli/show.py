@@ -14,16 +14,7 @@ from launchspec.base.late_text import Late
 from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import map_leaves
-from launchspec.cli.flags import (
-    add_format,
-    add_launch,
-    add_repeatable,
-    add_specs,
-    add_strict,
-    find_launch,
-    load_project,
-    values_to_set,
-)
+from launchspec.cli.flags import add_repeatable, add_shared, find_launch, load_project, values_to_set
 from launchspec.cli.printing.problems import print_problems
 from launchspec.cli.printing.results import one_line, print_json
 from launchspec.pipeline.check.model_fit.kv_pool import ASK_PREFLIGHT
@@ -33,11 +24,9 @@ from launchspec.pipeline.resolve.launch.model import Launch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_launch(parser)
+    add_shared(parser, "launch")
     add_repeatable(parser, "--set", "SWITCH=VALUE", "override a switch; an empty value turns it off")
-    add_specs(parser)
-    add_strict(parser)
-    add_format(parser)
+    add_shared(parser, "--specs", "--allow-commands", "--strict", "--format")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from launchspec.cli.flags import add_format, add_out, add_specs_folder, whole_number
+from launchspec.cli.flags import add_number, add_shared, add_toggle, keywords
 from launchspec.cli.parser import add_actions
 from launchspec.cli.printing.results import print_json
 from launchspec.trace.capture import capture_trace
 from launchspec.trace.run import ANSWER_LOOKUPS, CURVE_LOOKUPS, POLICIES, TraceInput, report_trace, size_cache
 from launchspec_runtime.trace.table import SOURCES
 
-_COUNT = whole_number(most=10**9)
+_MAX_COUNT = 10**9
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,16 +40,11 @@ def _configure_capture(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="read the prompts from this JSONL file instead of the spec",
     )
-    add("--keep-text", action="store_true", help="store each prompt and its output tokens in the report")
-    add("--ignore-pins", action="store_true", help="run even if package versions differ from the spec's pins")
-    add(
-        "--restart",
-        action="store_true",
-        help="replace an earlier capture in the folder instead of resuming it",
-    )
-    add_specs_folder(parser, "the folder of specs, which has the trace's fixture")
-    add_out(parser)
-    add_format(parser)
+    add_toggle(parser, "--keep-text", "store each prompt and its output tokens in the report")
+    add_toggle(parser, "--ignore-pins", "run even if package versions differ from the spec's pins")
+    add_toggle(parser, "--restart", "replace an earlier capture in the folder instead of resuming it")
+    add_shared(parser, "--specs", help="the folder of specs, which has the trace's fixture (default: specs)")
+    add_shared(parser, "--out", "--format")
 
 
 def _capture(args: argparse.Namespace) -> int:
@@ -57,18 +52,9 @@ def _capture(args: argparse.Namespace) -> int:
 
     It writes the routes and a report to a folder. Running it again resumes an interrupted capture.
     """
+    options = keywords(args, "source", "model", "fixture", "keep_text", "ignore_pins", "restart")
     folder, trace, loads, report = capture_trace(
-        args.name,
-        args.specs,
-        args.out,
-        folder=args.output,
-        source=args.source,
-        url=args.url or "",
-        model=args.model,
-        fixture=args.fixture,
-        keep_text=args.keep_text,
-        ignore_pins=args.ignore_pins,
-        restart=args.restart,
+        args.name, args.specs, args.out, folder=args.output, url=args.url or "", **options
     )
     if args.format == "json":
         print_json(report)
@@ -89,20 +75,13 @@ def _add_trace_input(parser: argparse.ArgumentParser) -> None:
     )
     add("--expert-bytes", metavar="SIZE", help="the size of one expert, such as 9MiB (default: the trace's)")
     add("--bandwidth", metavar="SPEED", help="add transfer times for a GPU link this fast, such as 25GB/s")
-    add(
-        "--experts",
-        type=_COUNT,
-        metavar="N",
-        help="the number of experts per layer, for an NPZ with no report",
+    add_number(
+        parser, "--experts", "the number of experts per layer, for an NPZ with no report", most=_MAX_COUNT
     )
-    add(
-        "--max-lookups",
-        type=_COUNT,
-        metavar="N",
-        help=f"sample a trace that has more cache lookups than this (default: {CURVE_LOOKUPS} for curves, "
-        f"{ANSWER_LOOKUPS} for --budget or --target)",
-    )
-    add_format(parser)
+    defaults = f"{CURVE_LOOKUPS} for curves, {ANSWER_LOOKUPS} for --budget or --target"
+    meaning = f"sample a trace that has more cache lookups than this (default: {defaults})"
+    add_number(parser, "--max-lookups", meaning, most=_MAX_COUNT)
+    add_shared(parser, "--format")
 
 
 def _configure_report(parser: argparse.ArgumentParser) -> None:
@@ -162,14 +141,8 @@ def _size(args: argparse.Namespace) -> int:
 
     With --budget or --target it gives one size, for a shared cache and for the best split between layers.
     """
-    result = size_cache(
-        _trace_input(args),
-        policy=args.policy,
-        budget=args.budget,
-        target=args.target,
-        overlay=args.overlay,
-        every_size=args.format == "json",
-    )
+    options = keywords(args, "policy", "budget", "target", "overlay")
+    result = size_cache(_trace_input(args), every_size=args.format == "json", **options)
     if args.format == "json":
         print_json(result)
         return 0

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from launchspec.base.phrases import count, first_few
 from launchspec.catalog.descriptions import describe_default
-from launchspec.cli.flags import add_format, add_specs, add_strict
+from launchspec.cli.flags import add_shared, add_toggle
 from launchspec.cli.printing.results import print_json
 from launchspec.upgrade.review import LaunchReview, NewDefault
 from launchspec.upgrade.run import upgrade_project
@@ -24,14 +24,8 @@ _HEADINGS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", required=True, metavar="VERSION", help="the vLLM release to move to")
-    parser.add_argument(
-        "--write",
-        action="store_true",
-        help="edit the specs: set the release and image tags, and make safe renames",
-    )
-    add_specs(parser)
-    add_strict(parser)
-    add_format(parser)
+    add_toggle(parser, "--write", "edit the specs: set the release and image tags, and make safe renames")
+    add_shared(parser, "--specs", "--allow-commands", "--strict", "--format")
 
 
 def run(args: argparse.Namespace) -> int:

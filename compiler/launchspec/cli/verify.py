@@ -13,7 +13,7 @@ from launchspec.bundle.contents import printable
 from launchspec.bundle.oci import unpack_layout
 from launchspec.bundle.signing import Signer, Trust
 from launchspec.bundle.verify import describe_host, verify_bundle
-from launchspec.cli.flags import add_format
+from launchspec.cli.flags import add_repeatable, add_shared, add_toggle, keywords
 from launchspec.cli.printing.problems import annotate
 from launchspec.cli.printing.results import print_json
 
@@ -24,37 +24,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "bundle", metavar="BUNDLE", help="a bundle's archive, unpacked folder or OCI layout (FOLDER[:TAG])"
     )
-    parser.add_argument(
-        "--signed",
-        action="store_true",
-        help="require a signature by a key in git's gpg.ssh.allowedSignersFile",
-    )
+    add_toggle(parser, "--signed", "require a signature by a key in git's gpg.ssh.allowedSignersFile")
     parser.add_argument("--allowed-signers", metavar="FILE", help="require a signature by a key in this file")
     parser.add_argument(
         "--revoked-keys",
         metavar="FILE",
         help="refuse the signing keys in this file (default: git's gpg.ssh.revocationFile)",
     )
-    parser.add_argument(
-        "--host", action="store_true", help="also check this host's GPU and its vLLM, FLA and Triton versions"
-    )
-    parser.add_argument(
-        "--launch", action="append", metavar="NAME", help="like --host, for this launch only; repeatable"
-    )
+    add_toggle(parser, "--host", "also check this host's GPU and its vLLM, FLA and Triton versions")
+    add_repeatable(parser, "--launch", "NAME", "like --host, for this launch only")
     parser.add_argument(
         "--unpack", metavar="FOLDER", help="unpack an OCI image that passes into this new folder"
     )
-    add_format(parser)
+    add_shared(parser, "--format")
 
 
 def run(args: argparse.Namespace) -> int:
+    options = keywords(args, "signed", "allowed_signers", "revoked_keys")
     checked, findings, trust, signer, host = verify_bundle(
-        args.bundle,
-        signed=args.signed,
-        allowed_signers=args.allowed_signers,
-        revoked_keys=args.revoked_keys,
-        check_host=args.host,
-        launches=args.launch or (),
+        args.bundle, check_host=args.host, launches=args.launch, **options
     )
     manifest = checked.manifest
     if not findings and args.unpack:

@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 
 from launchspec.base.phrases import count
-from launchspec.cli.flags import add_format, add_out, add_specs, whole_number
+from launchspec.cli.flags import add_number, add_repeatable, add_shared, add_toggle, keywords
 from launchspec.cli.parser import add_actions
 from launchspec.cli.printing.problems import printed_warnings
 from launchspec.cli.printing.results import print_json
@@ -30,14 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_backend(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--backend",
-        dest="backends",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="select the groups for this attention backend; repeatable (default: every group)",
-    )
+    add_repeatable(parser, "--backend", "NAME", "select the groups for this attention backend", "every group")
 
 
 def _add_pins(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +38,7 @@ def _add_pins(parser: argparse.ArgumentParser) -> None:
 
 
 def _configure_plan(parser: argparse.ArgumentParser) -> None:
-    add_format(parser)
+    add_shared(parser, "--format")
     parser.add_argument(
         "tables",
         nargs="*",
@@ -53,12 +46,12 @@ def _configure_plan(parser: argparse.ArgumentParser) -> None:
         help="the tables to list, by name (default: all; with --backend, all that have backend rules)",
     )
     _add_backend(parser)
-    add_specs(parser)
+    add_shared(parser, "--specs", "--allow-commands")
 
 
 def _plan(args: argparse.Namespace) -> int:
     """List the kernel cases that the `kind: warmup` specs compile. It needs no torch and no GPU."""
-    groups, note = plan_warmup(args.specs, args.tables, args.backends)
+    groups, note = plan_warmup(args.specs, args.tables, args.backend)
     if args.format == "json":
         print_json([entry for name, group in groups for entry in _entries(name, group)])
         return 0
@@ -102,7 +95,7 @@ def _format_value(value: object) -> str:
 
 
 def _configure_run(parser: argparse.ArgumentParser) -> None:
-    add_format(parser)
+    add_shared(parser, "--format")
     parser.add_argument(
         "tables",
         nargs="*",
@@ -120,25 +113,12 @@ def _configure_run(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the Triton cache to fill (default: TRITON_CACHE_DIR, else Triton's own)",
     )
-    parser.add_argument(
-        "--jobs",
-        type=whole_number(),
-        metavar="N",
-        help="the number of compiling processes (default: one for each core)",
-    )
-    parser.add_argument(
-        "--sliding-window",
-        type=whole_number(0),
-        metavar="N",
-        help="the model's sliding window, for adapter groups (default: each case's default_window)",
-    )
-    parser.add_argument(
-        "--max-num-batched-tokens",
-        type=whole_number(),
-        metavar="N",
-        help="the engine's limit on tokens per step, for adapter groups (default: no limit)",
-    )
-    add_out(parser)
+    add_number(parser, "--jobs", "the number of compiling processes (default: one for each core)")
+    meaning = "the model's sliding window, for adapter groups (default: each case's default_window)"
+    add_number(parser, "--sliding-window", meaning, least=0)
+    meaning = "the engine's limit on tokens per step, for adapter groups (default: no limit)"
+    add_number(parser, "--max-num-batched-tokens", meaning)
+    add_shared(parser, "--out")
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -147,9 +127,9 @@ def _run(args: argparse.Namespace) -> int:
     With --device it needs no GPU, so it can run in an image build. Exits 1 if a case fails.
     """
     tables = list(generated_tables(args.tables or tables_from_environment(), args.out).values())
-    if note := unmatched_note(args.backends, tables):
+    if note := unmatched_note(args.backend, tables):
         print(f"note: {note}", file=sys.stderr)
-    model = Model(tuple(args.backends), args.max_num_batched_tokens, args.sliding_window)
+    model = Model(tuple(args.backend), args.max_num_batched_tokens, args.sliding_window)
     outcome = warm_tables(tables, model, device=args.device, cache=args.cache, jobs=args.jobs)
     if args.format == "json":
         print_json(outcome._asdict() | {"failures": [failure._asdict() for failure in outcome.failures]})
@@ -159,24 +139,19 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _configure_record(parser: argparse.ArgumentParser) -> None:
-    add_format(parser)
+    add_shared(parser, "--format")
     parser.add_argument(
         "--table", required=True, metavar="NAME", help="the name of the warmup table to write or add to"
     )
-    parser.add_argument("--replace", action="store_true", help="replace the table instead of adding to it")
-    parser.add_argument(
-        "--guesses",
-        type=whole_number(0),
-        default=MAX_GUESSES,
-        metavar="N",
-        help="the most cases to add per kernel beyond those that the workload ran (default: %(default)s)",
-    )
-    parser.add_argument(
+    add_toggle(parser, "--replace", "replace the table instead of adding to it")
+    meaning = "the most cases to add per kernel beyond those that the workload ran"
+    add_number(parser, "--guesses", meaning, least=0, default=MAX_GUESSES)
+    add_toggle(
+        parser,
         "--chosen-only",
-        action="store_true",
-        help="skip configs that the autotuner only timed; use it when the same run records kernel choices",
+        "skip configs that the autotuner only timed; use it when the same run records kernel choices",
     )
-    add_specs(parser)
+    add_shared(parser, "--specs", "--allow-commands")
     _add_pins(parser)
     add_workload(parser)
 
@@ -186,17 +161,9 @@ def _record(args: argparse.Namespace) -> int:
 
     A new table is written to warmup/NAME.yaml in the specs folder.
     """
+    options = keywords(args, "replace", "guesses", "chosen_only", "pins")
     with printed_warnings() as warnings:
-        added = record_warmup(
-            workload_command(args),
-            args.specs,
-            args.table,
-            warnings,
-            replace=args.replace,
-            guesses=args.guesses,
-            chosen_only=args.chosen_only,
-            pins=args.pins,
-        )
+        added = record_warmup(workload_command(args), args.specs, args.table, warnings, **options)
     if args.format == "json":
         print_json(added._asdict())
     elif added.kernels:
@@ -209,18 +176,11 @@ def _record(args: argparse.Namespace) -> int:
 
 
 def _configure_verify(parser: argparse.ArgumentParser) -> None:
-    add_format(parser)
-    parser.add_argument(
-        "--table",
-        dest="tables",
-        action="append",
-        default=[],
-        metavar="TABLE",
-        help="a generated table, by name or .json path; repeatable (default: the tables in the workload's "
-        "LAUNCHSPEC_WARMUP)",
-    )
+    add_shared(parser, "--format")
+    meaning = "a generated table, by name or .json path"
+    add_repeatable(parser, "--table", "TABLE", meaning, "the tables in the workload's LAUNCHSPEC_WARMUP")
     _add_backend(parser)
-    add_out(parser)
+    add_shared(parser, "--out")
     _add_pins(parser)
     add_workload(parser)
 
@@ -231,7 +191,7 @@ def _verify(args: argparse.Namespace) -> int:
     Exits 1 on such a late compile, on a case that fails, or if the workload launches no kernel.
     """
     summary = verify_warmup(
-        workload_command(args), args.tables, args.out, backends=args.backends, pins=args.pins
+        workload_command(args), args.table, args.out, backends=args.backend, pins=args.pins
     )
     if args.format == "json":
         late = [

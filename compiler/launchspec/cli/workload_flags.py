@@ -7,7 +7,7 @@ from pathlib import Path
 
 from launchspec.base.extras import require_extra
 from launchspec.base.rules import Rule
-from launchspec.cli.flags import whole_number
+from launchspec.cli.flags import add_number
 from launchspec_runtime.workloads import gated_delta
 
 
@@ -23,20 +23,9 @@ def add_workload(parser: argparse.ArgumentParser) -> None:
         help="run FLA's gated delta rule with the head shapes of this model's config.json, or its folder",
     )
     lengths = " ".join(map(str, gated_delta.LENGTHS))
-    group.add_argument(
-        "--lengths",
-        type=whole_number(),
-        nargs="+",
-        metavar="N",
-        help=f"the sequence lengths to run with --config, in tokens (default: {lengths})",
-    )
-    group.add_argument(
-        "--batches",
-        type=whole_number(),
-        nargs="+",
-        metavar="N",
-        help="the batch sizes to run with --config (default: 1)",
-    )
+    meaning = f"the sequence lengths to run with --config, in tokens (default: {lengths})"
+    add_number(group, "--lengths", meaning, nargs="+")
+    add_number(group, "--batches", "the batch sizes to run with --config (default: 1)", nargs="+")
     forms = "; ".join(f"{name}: {meaning}" for name, meaning in gated_delta.FORMS.items())
     group.add_argument(
         "--forms",
