@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from launchspec.base.problems import Position, SourceFile, suggest
@@ -11,7 +11,7 @@ from launchspec.base.value_text import as_text
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.launch.switches import data_at
-from launchspec.pipeline.resolve.layers.edits import ABSENT, Deferred, Edit, Layer, Path, settle
+from launchspec.pipeline.resolve.layers.edits import ABSENT, Deferred, Edit, Path, settle
 from launchspec.pipeline.resolve.layers.merge import EMPTY, Merger
 from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS, serve_path
 from launchspec.pipeline.resolve.sections.registry import SECTIONS
@@ -40,29 +40,29 @@ class Explanation(NamedTuple):
 def explain_launch(launch: Launch, key: str | None = None) -> list[Explanation]:
     """Explain every key, or those that `key` names: a dotted path, a bare name or a section."""
     section, dot, rest = (key or "").partition(".")
+    written = [Step(edit.key_at, str(layer), edit) for layer in launch.layers for edit in layer.edits]
     asked = (section, *filter(None, rest.split(".")))
-    if section in _OTHER_SECTIONS and (found := _explain_other(launch, asked)):
+    if section in _OTHER_SECTIONS and (found := _explain_other(launch, asked, written)):
         return found
     if section == "defaults":
         key = f"switches{dot}{rest}"
     values = evaluate(launch)
-    steps = list(_steps(launch))
+    steps = list(_value_steps(launch, written))
     keys = list(dict.fromkeys(step.edit.path[:2] for step in steps if len(step.edit.path) > 1))
     # Naming a GPU removes the earlier one's memory and capability, even if never set. Skip those keys.
     assigned = {step.edit.path for step in steps if step.edit.op == "set"}
     keys = [path for path in keys if path[0] != "gpu" or path in assigned]
     keys.sort(key=lambda path: _SECTIONS.index(path[0]))
     return [
-        Explanation(".".join(path), _final_value(launch, values, path), _affecting(steps, path))
-        for path in (_select_keys(key, keys, steps, launch.layers) if key else keys)
+        Explanation(".".join(path), _final_value(values, steps, path), _affecting(steps, path))
+        for path in (_select_keys(key, keys, steps, written) if key else keys)
     ]
 
 
-def _explain_other(launch: Launch, path: Path) -> list[Explanation]:
+def _explain_other(launch: Launch, path: Path, written: list[Step]) -> list[Explanation]:
     """Explain a section that no switch can change, or one key in it."""
     section = path[0]
-    edits = ((layer, edit) for layer in launch.layers for edit in layer.edits if edit.path[0] == section)
-    steps = [Step(edit.key_at, str(layer), edit) for layer, edit in edits]
+    steps = [step for step in written if step.edit.path[0] == section]
     entries = Merger().apply({}, launch.layers).get(section, EMPTY).entries
     if path in (("targets",), ("nodes",)):
         names = [target.name for target in launch.targets] if section == "targets" else list(entries)
@@ -71,9 +71,9 @@ def _explain_other(launch: Launch, path: Path) -> list[Explanation]:
         return [Explanation(section, " ".join(names), list(lines.values()))] if names or lines else []
     if path == ("pairs-with",) and launch.pairs_with:
         return [Explanation(section, launch.pairs_with.name, [s for s in steps if s.edit.op != "open"])]
-    written = dict.fromkeys(step.edit.path[:2] for step in steps if step.edit.path[1:2] not in ((), ("",)))
+    keys = dict.fromkeys(step.edit.path[:2] for step in steps if step.edit.path[1:2] not in ((), ("",)))
     found = []
-    for key in [path] if path[1:] else written:
+    for key in [path] if path[1:] else keys:
         if any(step.edit.path[: len(key)] == key for step in steps):
             data = data_at(settle(entries[key[1]].data), key[2:]) if key[1] in entries else ABSENT
             name = ".".join(key).removesuffix(".all")
@@ -89,28 +89,29 @@ def _as_text(data: Any) -> str | None:
     return data.name if isinstance(data, SourceFile) else as_text(data)
 
 
-def _steps(launch: Launch) -> Iterator[Step]:
-    """Yield the launch's steps in the order applied. For a switch, only those that decide its default."""
-    for layer in launch.layers:
-        for edit in layer.edits:
-            if edit.path[0] == "defaults" and len(edit.path) == 2:
-                yield Step(edit.key_at, str(layer), edit._replace(path=("switches", edit.path[1], "default")))
-            elif edit.path[0] in (*VALUE_SECTIONS, "gpu") or (
-                edit.path[0] == "switches" and edit.path[2:] in ((), ("default",))
-            ):
-                yield Step(edit.key_at, str(layer), edit)
+def _value_steps(launch: Launch, written: list[Step]) -> Iterator[Step]:
+    """Yield the steps of the values in the order applied. For a switch, only those that set its default."""
+    for step in written:
+        path = step.edit.path
+        if path[0] == "defaults" and len(path) == 2:
+            yield _as_default(step, path[1])
+        elif path[0] in (*VALUE_SECTIONS, "gpu") or (
+            path[0] == "switches" and path[2:] in ((), ("default",))
+        ):
+            yield step
     for name, switch in launch.switches.items():
-        edits = (edit for layer in launch.layers for edit in layer.edits)
-        places = {edit.at for edit in edits if edit.path[:2] == ("switches", name)}
-        for layer in launch.layers:
-            for edit in layer.edits:
-                if edit.at == switch.default_at and edit.path[0] in VALUE_SECTIONS:
-                    inherited = edit._replace(path=("switches", name, "default"))
-                    yield Step(edit.key_at, str(layer), inherited)
+        for step in written:
+            if step.edit.at == switch.default_at and step.edit.path[0] in VALUE_SECTIONS:
+                yield _as_default(step, name)
+        places = {step.edit.at for step in written if step.edit.path[:2] == ("switches", name)}
         label = f"switch {name} ({'on' if switch.default else 'off'})"
         for section in VALUE_SECTIONS:
             for setting in getattr(launch, section).values():
                 yield from (Step(edit.key_at, label, edit) for edit in setting.edits if edit.at in places)
+
+
+def _as_default(step: Step, switch: str) -> Step:
+    return step._replace(edit=step.edit._replace(path=("switches", switch, "default")))
 
 
 def _affects(edit: Edit, path: Path) -> bool:
@@ -124,7 +125,7 @@ def _affecting(steps: list[Step], path: Path) -> list[Step]:
     return [step for step in steps if _affects(step.edit, path)]
 
 
-def _select_keys(key: str, keys: list[Path], steps: list[Step], layers: Sequence[Layer]) -> list[Path]:
+def _select_keys(key: str, keys: list[Path], steps: list[Step], written: list[Step]) -> list[Path]:
     section, _, rest = key.partition(".")
     spellings = [(section, rest)] if rest else []
     spellings += [(name, key) for name in _SECTIONS]
@@ -132,7 +133,7 @@ def _select_keys(key: str, keys: list[Path], steps: list[Step], layers: Sequence
     found = [path for path in paths if path[:2] in keys] or [path for path in keys if path[0] == key]
     if not found:
         options = [".".join(path) if rest else path[1] for path in keys]
-        options += (edit.name for layer in layers for edit in layer.edits if edit.path[0] in _OTHER_SECTIONS)
+        options += (step.edit.name for step in written if step.edit.path[0] in _OTHER_SECTIONS)
         raise Rule.UNKNOWN_NAME.error(f'no layer of this launch sets "{key}"', hint=suggest(key, options))
     for path in found:
         if not _affecting(steps, path):
@@ -141,9 +142,9 @@ def _select_keys(key: str, keys: list[Path], steps: list[Step], layers: Sequence
     return found
 
 
-def _final_value(launch: Launch, values: Evaluated, path: Path) -> str | None:
+def _final_value(values: Evaluated, steps: list[Step], path: Path) -> str | None:
     if path[0] == "gpu":
-        edits = [edit for layer in launch.layers for edit in layer.edits if _affects(edit, path)]
+        edits = [step.edit for step in _affecting(steps, path)]
         return str(edits[-1].data) if edits and edits[-1].op == "set" else None
     if path[0] == "switches":
         return values.switches.get(path[1])

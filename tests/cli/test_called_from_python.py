@@ -20,7 +20,7 @@ from launchspec.init import start_project
 from launchspec.pipeline.write.drift_report import describe_drift
 from launchspec.record.kernels import record_choices
 from launchspec.record.warmup import verify_warmup
-from launchspec.record.warmup_tables import plan_warmup
+from launchspec.record.warmup_tables import tables_to_plan
 from launchspec.trace.run import TraceInput, report_trace, size_cache
 from launchspec.upgrade.run import upgrade_project
 from release_project import edit, isolate_git, start
@@ -89,8 +89,9 @@ def test_kernels_export_and_record(project):
 
 def test_warmup_plan_and_verify(project):
     start(project)
-    [(table, group)] = plan_warmup("specs", ["short"]).groups
-    assert (table, len(group.cases)) == ("short", 2)
+    [table] = tables_to_plan("specs", ["short"])
+    [group] = table.select_or_all(())
+    assert (table.name, len(group.cases)) == ("short", 2)
     [failure] = verify_warmup(IDLE, ["short"], "generated").failures
     assert "nothing was verified" in failure
 

@@ -6,6 +6,7 @@ docs/reference/rules.md.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from enum import Enum, unique
 from typing import Literal
 
@@ -178,6 +179,12 @@ class Rule(Enum):
 RULES = {str(rule): rule for rule in Rule}
 # The rules that `allow` can silence.
 FINDINGS = frozenset(name for name, rule in RULES.items() if rule.group not in (_SPEC, _COMMAND))
+FIX_OR_ALLOW = "fix each one, or silence it in a layer with allow: [NAME]"
+
+
+def with_strict_refusal(problems: Iterable[Problem], hint: str = "") -> list[Problem]:
+    """Return the problems, followed by the error that --strict adds when there are warnings."""
+    return [*problems, Rule.STRICT.problem("--strict refuses a warning", hint=hint)]
 
 
 def refuse_newer_format(subject: str, found: object, supported: int, *positions: Position) -> None:

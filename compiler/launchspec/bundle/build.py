@@ -10,7 +10,7 @@ from typing import NamedTuple
 import launchspec_runtime
 from launchspec.base.files import replacing
 from launchspec.base.problems import Report, SpecError, suggest
-from launchspec.base.rules import Rule
+from launchspec.base.rules import FIX_OR_ALLOW, Rule, with_strict_refusal
 from launchspec.base.source import Folder
 from launchspec.bundle import assembly, signing
 from launchspec.bundle.contents import LAUNCHES, MANIFEST, SIGNATURE, SUMS, File
@@ -86,8 +86,7 @@ def make_bundle(
     cached |= start_caches(launches, out, cached, missing)
     release_problems = [*release_warnings(launches, bundle.version), *missing.problems]
     if strict and release_problems:
-        hint = "fix each one, or silence it in a layer with allow: [NAME]"
-        raise SpecError([*release_problems, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
+        raise SpecError(with_strict_refusal(release_problems, FIX_OR_ALLOW))
     for problem in release_problems:
         warnings.add(problem)
     # Render from a fresh source, so that the bundle lists no template that only other launches use.

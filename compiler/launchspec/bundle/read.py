@@ -20,16 +20,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from launchspec.base.rules import Rule
-from launchspec.bundle.contents import (
-    MANIFEST,
-    SUMS,
-    File,
-    Files,
-    SizeBudget,
-    is_cached,
-    is_safe_path,
-    printable,
-)
+from launchspec.bundle import contents
+from launchspec.bundle.contents import File, Files, SizeBudget, is_cached, is_safe_path, printable
 
 _BLOCK = tarfile.BLOCKSIZE
 _MAX_EXTENSION_BYTES = 4096
@@ -105,7 +97,7 @@ class _TarReader:
 
     def files_below_top(self) -> Files:
         files, tops = self.files, self._tops
-        if MANIFEST in files or SUMS in files:
+        if contents.MANIFEST in files or contents.SUMS in files:
             return files  # it was repacked from inside its folder
         tops.discard(".")
         if len(tops) > 1 or not tops.isdisjoint(files):
@@ -201,10 +193,10 @@ class _TarReader:
 def bundle_root(folder: str) -> str | None:
     """Find the bundle in a folder: the folder itself, or its only subfolder, as after `tar -x -C`."""
     names = os.listdir(folder)
-    if MANIFEST in names or SUMS in names:
+    if contents.MANIFEST in names or contents.SUMS in names:
         return folder
     inner = os.path.join(folder, names[0]) if len(names) == 1 else None
-    return inner if inner and os.path.isfile(os.path.join(inner, MANIFEST)) else None
+    return inner if inner and os.path.isfile(os.path.join(inner, contents.MANIFEST)) else None
 
 
 def read_folder(top: str) -> tuple[Files, list[str]]:

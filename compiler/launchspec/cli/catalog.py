@@ -10,7 +10,7 @@ from launchspec.base.source import read_file
 from launchspec.catalog.build import build_catalog
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import SECTIONS, built_in, read_history
-from launchspec.cli.flags import add_shared, add_toggle
+from launchspec.cli.flags import add_toggle
 from launchspec.cli.parser import add_actions
 from launchspec.cli.printing.results import print_json
 
@@ -19,7 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = add_actions(parser)
     listing = add("list", _list, "list the vLLM releases in a catalog")
     listing.add_argument("file", nargs="?", metavar="FILE", help="a catalog file (default: the built-in one)")
-    add_shared(listing, "--format")
     _configure_build(add("build", _build, "write the catalog of a vLLM release or fork"))
 
 
@@ -42,7 +41,6 @@ def _configure_build(parser: argparse.ArgumentParser) -> None:
         metavar="PROGRAM",
         help="a Python that has vLLM's requirements installed (default: the one that runs launchspec)",
     )
-    add_shared(parser, "--format")
 
 
 def _list(args: argparse.Namespace) -> int:

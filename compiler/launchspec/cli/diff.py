@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import argparse
 
+from launchspec.base.rules import Rule
 from launchspec.cli.flags import add_shared, add_toggle
 from launchspec.cli.printing.results import print_json
 from launchspec.diff.report import as_json, as_markdown, as_text
-from launchspec.diff.run import diff_of, refusing_deep_values
+from launchspec.diff.run import diff_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    diff = diff_of(args.old, args.new, args.specs, of=args.of, allow_commands=args.allow_commands)
-    with refusing_deep_values():
+    try:
+        diff = diff_of(args.old, args.new, args.specs, of=args.of, allow_commands=args.allow_commands)
         if args.format == "json":
             print_json(as_json(diff))
         else:
             print(as_markdown(diff) if args.format == "markdown" else as_text(diff))
+    except RecursionError:  # a bundle's values may be nested to any depth
+        raise Rule.PAST_LIMIT.error("a value is nested too deeply to compare") from None
     return 1 if args.exit_code and diff.comparison.groups else 0

@@ -63,7 +63,7 @@ def add_number(
 
     if "default" in options:
         meaning += " (default: %(default)s)"
-    parser.add_argument(flag, type=convert, help=meaning, **{"metavar": "N"} | options)
+    parser.add_argument(flag, type=convert, metavar=options.pop("metavar", "N"), help=meaning, **options)
 
 
 def add_timeout(parser: argparse._ActionsContainer, subject: str, default: int) -> None:

@@ -51,7 +51,6 @@ def _configure_export(parser: argparse.ArgumentParser) -> None:
         help="the FLA version that will read the files (default: the only one recorded)",
     )
     add_repeatable(parser, "--unchecked", "KERNEL", "accept this kernel although FLA does not have it")
-    add_shared(parser, "--format")
 
 
 def _export(args: argparse.Namespace) -> int:
@@ -60,9 +59,11 @@ def _export(args: argparse.Namespace) -> int:
     It removes the files of other kernels from those folders.
     """
     removed: list[Path] = []
-    options = keywords(args, "device_class", "fla", "unchecked") | {"on_remove": removed.append}
+    options = keywords(args, "device_class", "fla", "unchecked")
     with printed_warnings() as warnings:
-        choices = export_choices(args.choices, args.out, args.model, warnings, **options)
+        choices = export_choices(
+            args.choices, args.out, args.model, warnings, on_remove=removed.append, **options
+        )
     rows = [
         {"repo": c.repo, "revision": c.revision, "name": c.model, "kernels": len(c.kernels)} for c in choices
     ]
@@ -88,7 +89,7 @@ def _configure_record(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repo", help="the model's repository, to store in the spec")
     parser.add_argument("--revision", help="the model's revision, to store in the spec")
     add_toggle(parser, "--replace", "drop the model's entries that this run did not use")
-    add_shared(parser, "--specs", "--format")
+    add_shared(parser, "--specs")
     add_workload(parser)
 
 
@@ -121,7 +122,6 @@ def _configure_verify(parser: argparse.ArgumentParser) -> None:
         "folder", type=Path, metavar="FOLDER", help="a folder of pins, such as generated/fla/cuda-sm90/MODEL"
     )
     add_toggle(parser, "--fla-only", "test FLA's own loading of FLA_CONFIG_DIR, without the runtime")
-    add_shared(parser, "--format")
     add_workload(parser)
 
 

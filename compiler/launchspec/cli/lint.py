@@ -12,7 +12,7 @@ from typing import Any
 
 from launchspec.base.phrases import count, first_few
 from launchspec.base.problems import Problem, suggest
-from launchspec.base.rules import FINDINGS, Rule
+from launchspec.base.rules import FINDINGS, Rule, with_strict_refusal
 from launchspec.catalog.store import load_catalog
 from launchspec.cli.flags import add_repeatable, add_shared, add_toggle
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     )
     problems = [*linted.problems, *found]
     if args.strict and problems and not _count_errors(problems):
-        problems.append(Rule.STRICT.problem("--strict refuses a warning"))
+        problems = with_strict_refusal(problems)
     # A long list is cut short, so errors go first.
     print_problems(sorted(problems, key=lambda problem: problem.severity != "error"))
     if args.format == "json":

@@ -8,6 +8,7 @@ from typing import Any
 
 from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
+from launchspec.cli.flags import add_shared
 
 Run = Callable[[argparse.Namespace], int]
 
@@ -54,13 +55,14 @@ def check_repeated_options(args: argparse.Namespace) -> list[Problem]:
 def add_actions(parser: argparse.ArgumentParser) -> Callable[[str, Run, str], argparse.ArgumentParser]:
     """Return `add(name, run, summary)`, which adds an action to the command and returns its parser.
 
-    The docstring of `run` is the action's description in --help.
+    The docstring of `run` is the action's description in --help. Every action takes --format.
     """
     actions = parser.add_subparsers(metavar="ACTION", required=True)
 
     def add(name: str, run: Run, summary: str) -> argparse.ArgumentParser:
         action = actions.add_parser(name, help=summary, description=description_of(run))
         action.set_defaults(run_command=run)
+        add_shared(action, "--format")
         return action
 
     return add

@@ -10,7 +10,7 @@ import argparse
 import sys
 
 from launchspec.base.problems import Report
-from launchspec.base.rules import Rule
+from launchspec.base.rules import with_strict_refusal
 from launchspec.cli.flags import add_set, add_shared, add_toggle, values_to_set
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.preflight_table import as_markdown, as_text
@@ -34,16 +34,11 @@ def run(args: argparse.Namespace) -> int:
     report = Report()
     given = values_to_set(args)
     launches = chosen_launches(args.specs, args.launches, args.allow_commands, report)
-    results = preflight(
-        cases_of(launches, given, args.each_switch),
-        args.specs,
-        preflight_options(args),
-        report,
-        print_progress,
-    )
+    cases = cases_of(launches, given, args.each_switch)
+    results = preflight(cases, args.specs, preflight_options(args), report, print_progress)
     problems = report.problems
     if args.strict and problems and not report.failed:
-        problems.append(Rule.STRICT.problem("--strict refuses a warning"))
+        problems = with_strict_refusal(problems)
     print_problems(problems)
     if args.format == "json":
         print_with_problems({"launches": [result.to_json() for result in results]}, problems)

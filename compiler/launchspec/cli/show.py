@@ -12,7 +12,7 @@ from typing import Any
 
 from launchspec.base.late_text import Late
 from launchspec.base.problems import Problem, SpecError
-from launchspec.base.rules import Rule
+from launchspec.base.rules import Rule, with_strict_refusal
 from launchspec.base.yaml_tree import map_leaves
 from launchspec.cli.flags import add_repeatable, add_shared, find_launch, load_project, values_to_set
 from launchspec.cli.printing.problems import print_problems
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     values = evaluate(launch, overrides)
     unmet = list(_unmet_needs(launch, values))
     if unmet and args.strict:
-        raise SpecError([*unmet, Rule.STRICT.problem("--strict refuses a warning")])
+        raise SpecError(with_strict_refusal(unmet))
     print_problems(unmet)
     pool = None
     if launch.model_config:

@@ -44,7 +44,7 @@ def _configure_capture(parser: argparse.ArgumentParser) -> None:
     add_toggle(parser, "--ignore-pins", "run even if package versions differ from the spec's pins")
     add_toggle(parser, "--restart", "replace an earlier capture in the folder instead of resuming it")
     add_shared(parser, "--specs", help="the folder of specs, which has the trace's fixture (default: specs)")
-    add_shared(parser, "--out", "--format")
+    add_shared(parser, "--out")
 
 
 def _capture(args: argparse.Namespace) -> int:
@@ -81,7 +81,6 @@ def _add_trace_input(parser: argparse.ArgumentParser) -> None:
     defaults = f"{CURVE_LOOKUPS} for curves, {ANSWER_LOOKUPS} for --budget or --target"
     meaning = f"sample a trace that has more cache lookups than this (default: {defaults})"
     add_number(parser, "--max-lookups", meaning, most=_MAX_COUNT)
-    add_shared(parser, "--format")
 
 
 def _configure_report(parser: argparse.ArgumentParser) -> None:

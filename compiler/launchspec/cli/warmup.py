@@ -15,7 +15,7 @@ from launchspec.cli.printing.results import print_json
 from launchspec.cli.workload_flags import add_workload, workload_command
 from launchspec.record.observe import exit_status
 from launchspec.record.warmup import record_warmup, verify_warmup
-from launchspec.record.warmup_tables import generated_tables, plan_warmup, unmatched_note, warm_tables
+from launchspec.record.warmup_tables import generated_tables, tables_to_plan, unmatched_note, warm_tables
 from launchspec_runtime.warmup.learning import MAX_GUESSES
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.table import Parameters, WarmupGroup, tables_from_environment
@@ -38,7 +38,6 @@ def _add_pins(parser: argparse.ArgumentParser) -> None:
 
 
 def _configure_plan(parser: argparse.ArgumentParser) -> None:
-    add_shared(parser, "--format")
     parser.add_argument(
         "tables",
         nargs="*",
@@ -51,7 +50,8 @@ def _configure_plan(parser: argparse.ArgumentParser) -> None:
 
 def _plan(args: argparse.Namespace) -> int:
     """List the kernel cases that the `kind: warmup` specs compile. It needs no torch and no GPU."""
-    groups, note = plan_warmup(args.specs, args.tables, args.backend)
+    tables = tables_to_plan(args.specs, args.tables, args.backend)
+    groups = [(table.name, group) for table in tables for group in table.select_or_all(args.backend)]
     if args.format == "json":
         print_json([entry for name, group in groups for entry in _entries(name, group)])
         return 0
@@ -59,23 +59,15 @@ def _plan(args: argparse.Namespace) -> int:
         print(f"{name}: {group.name} ({group.kernel or group.adapter}), {count(len(group.cases), 'case')}")
         _print_cases(group)
     print(count(sum(len(group.cases) for _, group in groups), "case"))
-    if note:
+    if note := unmatched_note(args.backend, tables):
         print(f"note: {note}", file=sys.stderr)
     return 0
 
 
 def _entries(table: str, group: WarmupGroup) -> list[Parameters]:
     target = {"kernel": group.kernel} if group.kernel else {"adapter": group.adapter}
-    return [
-        {
-            "table": table,
-            "group": group.name,
-            **target,
-            "parameters": case.parameters,
-            "guessed": case.guessed,
-        }
-        for case in group.cases
-    ]
+    common = {"table": table, "group": group.name, **target}
+    return [{**common, "parameters": case.parameters, "guessed": case.guessed} for case in group.cases]
 
 
 def _print_cases(group: WarmupGroup) -> None:
@@ -95,7 +87,6 @@ def _format_value(value: object) -> str:
 
 
 def _configure_run(parser: argparse.ArgumentParser) -> None:
-    add_shared(parser, "--format")
     parser.add_argument(
         "tables",
         nargs="*",
@@ -139,7 +130,6 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _configure_record(parser: argparse.ArgumentParser) -> None:
-    add_shared(parser, "--format")
     parser.add_argument(
         "--table", required=True, metavar="NAME", help="the name of the warmup table to write or add to"
     )
@@ -176,7 +166,6 @@ def _record(args: argparse.Namespace) -> int:
 
 
 def _configure_verify(parser: argparse.ArgumentParser) -> None:
-    add_shared(parser, "--format")
     meaning = "a generated table, by name or .json path"
     add_repeatable(parser, "--table", "TABLE", meaning, "the tables in the workload's LAUNCHSPEC_WARMUP")
     _add_backend(parser)

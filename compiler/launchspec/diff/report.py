@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from launchspec.base.phrases import count, first_few
 from launchspec.bundle.launch_records import EXPAND
-from launchspec.diff.comparison import ChangeGroup, Comparison
+from launchspec.diff.comparison import Comparison
 from launchspec.diff.value_changes import Change, is_expansion
 
 FORMAT = 1
@@ -20,6 +20,7 @@ _MAX_NAMES = 20
 _MAX_ITEMS = 20
 _MAX_VALUE = 300
 _PLAIN = re.compile(r"[\w./:=,+@%*-]+", re.ASCII).fullmatch
+_LOOKS_LIKE_NON_TEXT = re.compile(r"true|false|null|off|-?\d+(\.\d+)?([eE][-+]?\d+)?").fullmatch
 _NOUNS = {"kernels": "kernel folder", "warmup": "warmup table"}  # other kinds are their own noun
 
 # Escapes text that came from a user, so that it cannot act as markup or control the terminal.
@@ -98,16 +99,12 @@ def _sections(diff: Diff, quote: Quote) -> Iterator[tuple[str, list[str]]]:
         if group.state == "changed":
             lines = [_change_line(change, quote) for change in group.changes]
             users = [f"used by {_names(group.used_by, quote)}"] if group.used_by else []
-            yield _heading(group, quote), [*lines, *users]
+            noun = _NOUNS.get(group.kind, group.kind)
+            subject = f"{count(len(group.names), noun)}:" if len(group.names) > 1 else noun
+            yield f"In {subject} {_names(group.names, quote)}", [*lines, *users]
         else:
             heading = f"{group.state.capitalize()} {_counted(group.kind, group.names)}"
             yield heading, list(map(quote, group.names))
-
-
-def _heading(group: ChangeGroup, quote: Quote) -> str:
-    if len(group.names) == 1:
-        return f"In {_NOUNS.get(group.kind, group.kind)} {quote(group.names[0])}"
-    return f"In {_counted(group.kind, group.names)}: {_names(group.names, quote)}"
 
 
 def _closing_notes(diff: Diff, quote: Quote) -> Iterator[str]:
@@ -170,13 +167,12 @@ def _describe_change(change: Change, quote: Quote) -> str:
     # For long values, show the part where they begin to differ.
     common_length = sum(1 for _ in takewhile(bool, map(eq, old, new)))
     start = max(0, common_length - 40) if max(len(old), len(new)) > _MAX_VALUE else 0
-    shown = [quote(_clip(text, start)) for text in (old, new)]
-    if change.path[0] == "switches" and change.path[2:] == ("default",):
-        shown = [
-            "off" if value == "" else text
-            for value, text in zip((change.old, change.new), shown, strict=True)
-        ]
-    return f"{'reordered, ' if change.kind == 'reordered' else ''}{shown[0]} -> {shown[1]}"
+    is_default = change.path[0] == "switches" and change.path[2:] == ("default",)
+    before, after = (
+        "off" if is_default and value == "" else quote(_clip(text, start))
+        for value, text in ((change.old, old), (change.new, new))
+    )
+    return f"{'reordered, ' if change.kind == 'reordered' else ''}{before} -> {after}"
 
 
 def _items(items: list[Any], path: Sequence[str], quote: Quote) -> str:
@@ -190,13 +186,9 @@ def _format_value(value: Any, word: bool = False) -> str:
     """Format a value as JSON, or bare if that is unambiguous. A bare ${NAME} is read at start."""
     if is_expansion(value):
         return str(value[EXPAND])
-    if isinstance(value, str) and _PLAIN(value) and (word or not _looks_like_non_text(value)):
+    if isinstance(value, str) and _PLAIN(value) and (word or not _LOOKS_LIKE_NON_TEXT(value)):
         return value
     return json.dumps(value, ensure_ascii=False)
-
-
-def _looks_like_non_text(text: str) -> bool:
-    return re.fullmatch(r"true|false|null|off|-?\d+(\.\d+)?([eE][-+]?\d+)?", text) is not None
 
 
 def _clip(text: str, start: int = 0) -> str:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from functools import cached_property
 from typing import Literal
 
@@ -46,17 +45,7 @@ def diff_of(
     if new is None and of != "revisions":
         raise Rule.USAGE.error(f"name two {of}", hint="only a git revision is compared with the working tree")
     compare = {"launches": operands.launches, "revisions": operands.revisions, "bundles": operands.bundles}
-    with refusing_deep_values():
-        return compare[of]()
-
-
-@contextmanager
-def refusing_deep_values() -> Iterator[None]:
-    """Turn a RecursionError into a SpecError, since a bundle's values may be nested deeply."""
-    try:
-        yield
-    except RecursionError:
-        raise Rule.PAST_LIMIT.error("a value is nested too deeply to compare") from None
+    return compare[of]()
 
 
 class _Operands:
@@ -65,6 +54,7 @@ class _Operands:
     def __init__(self, names: list[str], specs: str, allow_commands: bool) -> None:
         self._names = names
         self._specs = specs
+        self._git_folder = specs if os.path.isdir(specs) else "."
         self._allow_commands = allow_commands
 
     def kind(self) -> Kind:
@@ -141,10 +131,6 @@ class _Operands:
                 ) from None
             revisions[0] = f"merge base of {names[0]}", GitRevision(self._specs, base[:12])
         return revisions
-
-    @property
-    def _git_folder(self) -> str:
-        return self._specs if os.path.isdir(self._specs) else "."
 
     def _is_revision(self, name: str) -> bool:
         try:

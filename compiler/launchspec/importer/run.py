@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from launchspec.base.files import replace_files
 from launchspec.base.problems import Problem, SpecError
-from launchspec.base.rules import Rule
+from launchspec.base.rules import Rule, with_strict_refusal
 from launchspec.base.source import MAX_FILE_BYTES, decode, read_file
 from launchspec.importer.kernels import is_kernel_choices
 from launchspec.importer.plan import NewSpec, Planner, names_for
@@ -48,8 +48,8 @@ def import_files(
         return Imported({}, list(plan.refused), refusals, withheld=bool(plan.specs))
     if strict and plan.warnings:
         hint = "nothing was written; fix the warnings, or import without --strict"
-        failure = Rule.STRICT.problem("--strict refuses a warning", hint=hint)
-        return Imported({}, list(plan.refused), [*plan.warnings, *refusals, failure], withheld=False)
+        problems = with_strict_refusal([*plan.warnings, *refusals], hint)
+        return Imported({}, list(plan.refused), problems, withheld=False)
     by_path = {os.path.join(specs, f"{spec.name}.yaml"): spec for spec in plan.specs}
     if not dry_run:
         replace_files({path: spec.text.encode() for path, spec in by_path.items()}, exclusive=True)

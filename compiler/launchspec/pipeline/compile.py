@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from launchspec.base.problems import Report, SpecError
-from launchspec.base.rules import Rule
+from launchspec.base.rules import FIX_OR_ALLOW, with_strict_refusal
 from launchspec.base.source import Folder, Source
 from launchspec.pipeline.check.registry import run_checks
 from launchspec.pipeline.check.subject import Subject
@@ -56,8 +56,7 @@ def compile_project(
     project, outputs = compile_partially(specs, allow_commands, report)
     report.raise_if_errors()
     if strict and report.problems:
-        hint = "fix each one, or silence it in a layer with allow: [NAME]"
-        raise SpecError([*report.problems, Rule.STRICT.problem("--strict refuses a warning", hint=hint)])
+        raise SpecError(with_strict_refusal(report.problems, FIX_OR_ALLOW))
     return project._replace(warnings=tuple(report.problems)), outputs
 
 

@@ -14,13 +14,8 @@ from launchspec.base.source import Folder
 from launchspec.edit.kernel_spec import read_spec, write_spec
 from launchspec.edit.kernel_update import update_spec
 from launchspec.pipeline.load.documents import Document, has_specs, load_documents
-from launchspec.pipeline.resolve.kinds.kernel_model import (
-    VERSIONS,
-    Kernel,
-    KernelChoice,
-    KernelEntry,
-    canonical,
-)
+from launchspec.pipeline.resolve.kinds import kernel_model
+from launchspec.pipeline.resolve.kinds.kernel_model import Kernel, KernelChoice, KernelEntry, canonical
 from launchspec.pipeline.validate.names import check_name
 from launchspec.record.observe import kernel_events, read_pins
 from launchspec.record.rescue import rescuing
@@ -129,7 +124,7 @@ def choice_from_events(events: list[Event], model: str, at: Position, warnings: 
             hint="run the workload without its pins: leave `kernels` out of the launch that it sources",
         )
     facts = {}
-    for field in ("device", *VERSIONS):
+    for field in ("device", *kernel_model.VERSIONS):
         seen = sorted({event["environment"][field] for event in timed if field in event["environment"]})
         if seen[1:]:
             raise Rule.WORKLOAD_FAILED.error(

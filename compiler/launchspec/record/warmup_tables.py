@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from launchspec.base.extras import require_extra
 from launchspec.base.merge_conflicts import refuse_conflicts
@@ -24,34 +23,18 @@ from launchspec_runtime.warmup import offline
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.policy import Policy
 from launchspec_runtime.warmup.runner import Warmup, WarmupOutcome
-from launchspec_runtime.warmup.table import (
-    NoDeviceError,
-    WarmupError,
-    WarmupGroup,
-    WarmupTable,
-    parse_table,
-    read_table,
-)
+from launchspec_runtime.warmup.table import NoDeviceError, WarmupError, WarmupTable, parse_table, read_table
 
 
-class WarmupPlan(NamedTuple):
-    """The groups of cases that warmup would compile."""
-
-    groups: list[tuple[str, WarmupGroup]]  # each with its table's name
-    note: str  # about backends that no rule matches
-
-
-def plan_warmup(specs: str, names: Sequence[str] = (), backends: Sequence[str] = ()) -> WarmupPlan:
-    """Select the groups of these tables for these backends. With no `names`, use every table that applies."""
+def tables_to_plan(specs: str, names: Sequence[str] = (), backends: Sequence[str] = ()) -> list[WarmupTable]:
+    """Compile the specs' tables with these names. With no `names`, take each that applies to the backends."""
     known = {name: table for name, (_, table) in specified_tables(specs).items()}
     for name in names:
         if name not in known:
             raise Rule.UNKNOWN_NAME.error(f'unknown warmup table "{name}"', hint=suggest(name, known))
     # A recorded table belongs to one model, and says nothing about a backend.
     names = names or [name for name, table in known.items() if table.rules or not backends]
-    tables = [known[name] for name in dict.fromkeys(names)]
-    groups = [(table.name, group) for table in tables for group in table.select_or_all(backends)]
-    return WarmupPlan(groups, unmatched_note(backends, tables))
+    return [known[name] for name in dict.fromkeys(names)]
 
 
 def specified_tables(specs: str) -> dict[str, tuple[Document, WarmupTable]]:
@@ -131,9 +114,7 @@ def warm_tables(
             if device:
                 offline.pretend(device)
             return Warmup(groups, model, Policy(True, jobs).processes).finish()
-    except NoDeviceError as error:
-        raise Rule.WORKLOAD_FAILED.error(
-            str(error), hint="to compile without one, add --device, such as cuda:sm90"
-        ) from None
     except WarmupError as error:
-        raise Rule.WORKLOAD_FAILED.error(str(error)) from None
+        needs_gpu = isinstance(error, NoDeviceError)
+        hint = "to compile without one, add --device, such as cuda:sm90" if needs_gpu else ""
+        raise Rule.WORKLOAD_FAILED.error(str(error), hint=hint) from None
