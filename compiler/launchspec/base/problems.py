@@ -104,6 +104,10 @@ class Problem(NamedTuple):
         }
 
 
+def count_errors(problems: Iterable[Problem]) -> int:
+    return sum(problem.severity == "error" for problem in problems)
+
+
 class SpecError(Exception):
     """Bad input. The command line prints its problems and exits with 2."""
 

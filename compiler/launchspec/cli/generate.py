@@ -13,7 +13,7 @@ import time
 from collections.abc import Sequence
 
 from launchspec.base.phrases import count
-from launchspec.base.problems import Problem, SpecError
+from launchspec.base.problems import Problem, SpecError, count_errors
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder, Source
 from launchspec.cli.flags import add_shared, add_toggle
@@ -82,7 +82,7 @@ def _generate(source: Source, args: argparse.Namespace) -> int:
     problems = [*project.warnings, *untracked]
     print_problems(problems)
     status = (_check if args.check else _write)(outputs, problems, args)
-    return 1 if any(problem.severity == "error" for problem in untracked) else status
+    return 1 if count_errors(untracked) else status
 
 
 def _untracked(source: RecordingSource, outputs: list[Output], args: argparse.Namespace) -> list[Problem]:
@@ -107,7 +107,7 @@ def _check(outputs: list[Output], problems: Sequence[Problem], args: argparse.Na
         from launchspec.cli.printing.drift import print_drift
 
         print_drift(comparison, args, problems)
-    elif all(problem.severity == "warning" for problem in problems):
+    elif not count_errors(problems):
         print(f"verified {count(comparison.total, 'file')} in {args.out}")
     return 1 if comparison.drift else 0
 

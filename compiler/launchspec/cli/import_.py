@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from launchspec.base.phrases import count, first_few
-from launchspec.base.problems import Problem
+from launchspec.base.problems import Problem, count_errors
 from launchspec.cli.flags import add_shared, add_toggle, keywords
 from launchspec.cli.printing.problems import MAX_SHOWN, print_problems
 from launchspec.cli.printing.results import print_with_problems
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         _summarize(imported, len(set(args.files)))
     if withheld:
         print(f"\nnothing was written; --keep-going imports all but {', '.join(refused)}", file=sys.stderr)
-    return 2 if refused or any(problem.severity == "error" for problem in problems) else 0
+    return 2 if refused or count_errors(problems) else 0
 
 
 def _merge_warnings(problems: Sequence[Problem]) -> list[Problem]:

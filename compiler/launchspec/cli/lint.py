@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from launchspec.base.phrases import count, first_few
-from launchspec.base.problems import Problem, suggest
+from launchspec.base.problems import Problem, count_errors, suggest
 from launchspec.base.rules import FINDINGS, Rule, with_strict_refusal
 from launchspec.catalog.store import load_catalog
 from launchspec.cli.flags import add_repeatable, add_shared, add_toggle
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         preflight_starts(linted, preflight_options(args), print_progress) if args.preflight else ([], [])
     )
     problems = [*linted.problems, *found]
-    if args.strict and problems and not _count_errors(problems):
+    if args.strict and problems and not count_errors(problems):
         problems = with_strict_refusal(problems)
     # A long list is cut short, so errors go first.
     print_problems(sorted(problems, key=lambda problem: problem.severity != "error"))
@@ -68,11 +68,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         print("\n" * bool(problems), end="", file=sys.stderr, flush=True)
         print("\n".join([*([*as_text(results), ""] if results else ()), *_summary(linted, problems)]))
-    return int(bool(_count_errors(problems)))
-
-
-def _count_errors(problems: Sequence[Problem]) -> int:
-    return sum(problem.severity == "error" for problem in problems)
+    return 1 if count_errors(problems) else 0
 
 
 def _as_json(linted: LintResult, problems: Sequence[Problem]) -> dict[str, Any]:
@@ -100,7 +96,7 @@ def _start_as_json(checked: CheckedStart) -> dict[str, Any]:
 
 def _summary(linted: LintResult, problems: Sequence[Problem]) -> Iterator[str]:
     yield from (f"{at}: renamed {old} to {new}" for at, old, new in linted.renames)
-    files, errors = len({checked.start.at.file.name for checked in linted.starts}), _count_errors(problems)
+    files, errors = len({checked.start.at.file.name for checked in linted.starts}), count_errors(problems)
     yield (
         f"{count(len(linted.starts), 'vLLM start')} in {files} of {count(linted.files, 'file')}: "
         f"{count(errors, 'error')}, {count(len(problems) - errors, 'warning')}"

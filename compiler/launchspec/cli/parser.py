@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from launchspec.base.problems import Problem, SpecError
+from launchspec.base.problems import Problem, SpecError, count_errors
 from launchspec.base.rules import Rule
 from launchspec.cli.flags import add_shared
 
@@ -47,7 +47,7 @@ def check_repeated_options(args: argparse.Namespace) -> list[Problem]:
             message = f"{option} is given more than once: {', '.join(texts)}"
             hint = _HINTS_IF_REPEATED.get(option, "only the last counts")
             problems.append(Rule.USAGE.problem(message, hint=hint, warning=option not in _HINTS_IF_REPEATED))
-    if any(problem.severity == "error" for problem in problems):
+    if count_errors(problems):
         raise SpecError(problems)
     return problems
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from launchspec.base.problems import Report
+from launchspec.base.problems import Report, count_errors
 from launchspec.base.rules import with_strict_refusal
 from launchspec.cli.flags import add_set, add_shared, add_toggle, values_to_set
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
@@ -47,4 +47,4 @@ def run(args: argparse.Namespace) -> int:
     else:
         print("\n" * bool(problems), end="", file=sys.stderr, flush=True)
         print("\n".join(as_text(results)))
-    return int(any(problem.severity == "error" for problem in problems))
+    return 1 if count_errors(problems) else 0

@@ -75,7 +75,8 @@ def record_launch(
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(lambda: None if any(logs.iterdir()) else logs.rmdir())
         work = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="launchspec-"))).resolve()
-        outcome = _Recorder(launch, draft, options, work, logs, warnings, progress).run(out)
+        root, cache = work / "generated", work / "cache"
+        outcome = _Recorder(launch, draft, options, root, cache, logs, warnings, progress).run(out)
     shutil.rmtree(logs)
     return outcome
 
@@ -99,55 +100,52 @@ def _recordable_launch(name: str, specs: str, options: RecordOptions) -> Launch:
     return launch
 
 
-class _Recorder:
-    def __init__(
-        self,
-        launch: Launch,
-        draft: SpecDraft,
-        options: RecordOptions,
-        work: Path,
-        logs: Path,
-        warnings: Report,
-        progress: Progress,
-    ) -> None:
-        self._launch, self._draft, self._options = launch, draft, options
-        self._root, self._cache, self._logs = work / "generated", work / "cache", logs
-        self._warnings, self._progress = warnings, progress
+class _Recorder(NamedTuple):
+    """The starts that record one launch and check the recording."""
+
+    launch: Launch
+    draft: SpecDraft
+    options: RecordOptions
+    root: Path  # the output folder for the draft
+    cache: Path
+    logs: Path
+    warnings: Report
+    progress: Progress
 
     def run(self, out: str) -> RecordResult:
         # Try the edit with a placeholder first, so that specs which cannot be edited do not waste a start.
-        self._draft.put(None, _PLACEHOLDER_TABLE % f'"{self._launch.name}"')
+        self.draft.put(None, _PLACEHOLDER_TABLE % f'"{self.launch.name}"')
         arguments, env = self._generate_draft()
         env = {name: value for name, value in env.items() if name not in (*TABLE_VARIABLES, "FLA_CACHE_MODE")}
-        self._progress("starting it with no pins, no warmup and empty caches")
+        self.progress("starting it with no pins, no warmup and empty caches")
         plain = self._start(ServerCommand(arguments, env | {Shortcut.EARLY_IMPORTS.value: "0"}), 0)
-        facts = recorded_facts(plain, env, self._cache)
+        facts = recorded_facts(plain, env, self.cache)
         starts = [plain]
         with contextlib.ExitStack() as rescue:
-            for number in range(1, self._options.checks + 1):
+            for number in range(1, self.options.checks + 1):
                 pinned, cases = self._write_draft(starts, facts)
                 rescue.close()
-                rescue.enter_context(rescuing(self._launch.name, self._recording_text(), self._warnings))
+                rescue.enter_context(rescuing(self.launch.name, self._recording_text(), self.warnings))
                 # The autotuner's candidates would hide a missing pin, and enlarge a start cache.
-                shutil.rmtree(self._cache / layout.PARTS["TRITON_CACHE_DIR"], ignore_errors=True)
-                self._progress("starting it with the recording, to check that under other traffic")
+                shutil.rmtree(self.cache / layout.PARTS["TRITON_CACHE_DIR"], ignore_errors=True)
+                self.progress("starting it with the recording, to check that under other traffic")
                 starts.append(self._start(self._generate_draft(), number))
                 summary, timed = summarize_warmup(starts[-1].kernels), starts[-1].timed
-                self._progress(
+                self.progress(
                     f"{count(len(timed), 'kernel')} timed, {count(len(summary.late), 'late compile')}"
                 )
                 for late in summary.late:
-                    self._progress(f"late: {late}")
+                    self.progress(f"late: {late}")
                 if not (timed or summary.late):
                     break
             else:
                 pinned, cases = self._write_draft(starts, facts)
                 self._generate_draft()
-            files = self._draft.save()
+            files = self.draft.save()
         for function in sorted(starts[-1].compiled):
             message = f"warmup does not reach {function}, so a request waits while torch.compile compiles it"
-            self._warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
-        if self._options.start_cache:
+            self.warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
+        if self.options.start_cache:
             files.append(self._pack_start_cache(starts[-1], out))
         return RecordResult(
             files=list(map(str, files)),
@@ -162,23 +160,23 @@ class _Recorder:
 
     def _generate_draft(self) -> ServerCommand:
         """Generate the draft into the work folder, and return the launch's command."""
-        project, outputs = compile_project(self._draft, self._options.allow_commands)
-        launch = project.launches[self._launch.stem]
+        project, outputs = compile_project(self.draft, self.options.allow_commands)
+        launch = project.launches[self.launch.stem]
         if launch.name not in launch.warmup:
             hint = "a later layer replaces its warmup; write that one as warmup+"
             raise Rule.CANNOT_EDIT.error("cannot name the recording in this launch", launch.at, hint=hint)
-        update(outputs, str(self._root))
-        return server_command(launch, self._options.overrides, self._root, self._cache)
+        update(outputs, str(self.root))
+        return server_command(launch, self.options.overrides, self.root, self.cache)
 
     def _start(self, launch_command: ServerCommand, number: int) -> ObservedStart:
         """Start the server and send it traffic. Start 0 is the recording, and later ones check it."""
-        command = [*self._options.command, *launch_command.arguments]
-        log = self._logs / f"start-{number + 1}.log"
+        command = [*self.options.command, *launch_command.arguments]
+        log = self.logs / f"start-{number + 1}.log"
         with (
             observing(_OBSERVERS, launch_command.env) as (env, events),
-            serving(command, env, log, self._options.timeout, self._progress) as server,
+            serving(command, env, log, self.options.timeout, self.progress) as server,
         ):
-            self._progress(f"healthy after {server.seconds:.0f} s")
+            self.progress(f"healthy after {server.seconds:.0f} s")
             try:
                 limits = _server_limits(server, read_events(events[_START_OBSERVER]))
                 driver = traffic.Driver(server, limits)
@@ -186,44 +184,41 @@ class _Recorder:
             except RefusedError as error:
                 raise Rule.WORKLOAD_FAILED.error(f"vLLM refused a plain request: {error}") from None
             rounds = traffic.random_rounds(limits, number) if number else traffic.thorough_rounds(limits)
-            driver.drive(list(rounds), number, self._progress)
+            driver.drive(list(rounds), number, self.progress)
             if "greedy" in driver.refused:
                 raise Rule.WORKLOAD_FAILED.error(f"vLLM refused a plain request: {driver.refused['greedy']}")
             if number == 0:
                 for kind, answer in driver.refused.items():
                     message = f"{kind} is not recorded, since vLLM refused it: {answer}"
-                    self._warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
+                    self.warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
             pins, kernels, start = map(read_events, events.values())
             return ObservedStart(pins, kernels, start, server.seconds, outputs)
 
     def _write_draft(self, starts: list[ObservedStart], facts: Mapping[str, object]) -> tuple[int, int]:
         """Put the results of all starts into the draft. Return the numbers of pinned kernels and of cases."""
-        launch = self._launch
         timed = [event for observed in starts for event in observed.timed]
-        choice = choice_from_events(timed, launch.name, launch.at, self._warnings) if timed else None
+        choice = choice_from_events(timed, self.launch.name, self.launch.at, self.warnings) if timed else None
         events = [event for observed in starts for event in observed.kernels if not event.get("timed")]
-        learned = learn_cases(events, self._warnings, thorough=True)
-        self._draft.put(
-            choice, self._draft.table.as_new_spec(learned, facts, slow_compiles(starts[0].kernels))
-        )
+        learned = learn_cases(events, self.warnings, thorough=True)
+        self.draft.put(choice, self.draft.table.as_new_spec(learned, facts, slow_compiles(starts[0].kernels)))
         return len(choice.kernels) if choice else 0, sum(len(part.cases) for part in learned)
 
     def _recording_text(self) -> str:
         """Return the kernel set and the warmup table as one spec file, for a rescue."""
-        launch_file = self._draft.root / self._launch.spec
-        specs = (to_text(content) for path, content in self._draft.changed.items() if path != launch_file)
+        launch_file = self.draft.root / self.launch.spec
+        specs = (to_text(content) for path, content in self.draft.changed.items() if path != launch_file)
         return "---\n".join(specs)
 
     def _pack_start_cache(self, observed: ObservedStart, out: str) -> Path:
-        path = Path(out, start_path(self._launch.name))
+        path = Path(out, start_path(self.launch.name))
         path.parent.mkdir(parents=True, exist_ok=True)
         if not (ignore := path.with_name(".gitignore")).exists():
             ignore.write_text("*.zip\n")
         facts = {key: observed.engine[key] for key in ("versions", "card", "key")}
-        if not any(self._cache.glob("*/torch_compile_cache/*")):
+        if not any(self.cache.glob("*/torch_compile_cache/*")):
             del facts["key"]
         with replacing(path) as stream:
-            cache_archive.pack(self._cache, stream, facts)
+            cache_archive.pack(self.cache, stream, facts)
         return path
 
 

@@ -7,7 +7,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from launchspec.base.problems import Problem
+from launchspec.base.problems import Problem, count_errors
 from launchspec.cli.printing.problems import annotate, print_problems
 from launchspec.cli.printing.results import print_with_warnings
 from launchspec.pipeline.write.compare import Comparison
@@ -33,7 +33,7 @@ def print_drift(comparison: Comparison, args: argparse.Namespace, warnings: Sequ
     causes = accidental_removals(comparison, args.specs, args.out)
     print_problems(causes)
     if as_json:
-        ok = not findings and all(problem.severity == "warning" for problem in warnings)
+        ok = not findings and not count_errors(warnings)
         print_with_warnings({"ok": ok, "files": comparison.total, "drift": findings}, [*warnings, *causes])
     elif causes:
         print(f"{len(findings)} out of date. To fix: remove the cause that the error names.")

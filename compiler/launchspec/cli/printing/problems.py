@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from launchspec.base.problems import Position, Problem, Report
+from launchspec.base.problems import Position, Problem, Report, count_errors
 from launchspec.cli.printing.results import print_with_problems
 
 MAX_SHOWN = 100
@@ -22,7 +22,7 @@ def print_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
         print_with_problems({}, problems)
     if problems:
         print("\n\n".join(map(str, problems[:MAX_SHOWN])), file=sys.stderr)
-    errors = sum(problem.severity == "error" for problem in problems)
+    errors = count_errors(problems)
     if errors > 1 or len(problems) > MAX_SHOWN:
         rest = f"; the first {MAX_SHOWN} problems are shown" if len(problems) > MAX_SHOWN else ""
         print(f"\n{errors} errors{rest}", file=sys.stderr)
