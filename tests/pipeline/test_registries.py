@@ -148,9 +148,7 @@ def test_each_section_is_read_in_every_form_of_its_schema(name):
 
 def test_each_kind_has_a_schema_a_line_and_a_field():
     assert {*LAYER_KINDS, *KINDS} == set(kinds()), "KINDS in compile.py and the files in schemas/ differ"
-    resolvers = {
-        f for f in functions(launchspec.pipeline.resolve.kinds) if takes(f, "Sequence[Document]", "Context")
-    }
+    resolvers = {f for f in functions(launchspec.pipeline.resolve.kinds) if takes(f, "Document", "Context")}
     assert resolvers == {kind.resolve for kind in KINDS.values()}, "add a line to KINDS"
     assert {kind.field for kind in KINDS.values()} <= set(Project._fields), "add its field to Project"
 

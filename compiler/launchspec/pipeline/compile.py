@@ -31,16 +31,16 @@ class Kind(NamedTuple):
     """How to resolve and render the documents of one kind, other than launches and their layers."""
 
     field: str  # the field of Project that gets the results, by document name
-    resolve: Callable[[Sequence[Document], Context], Mapping[str, Any]]
+    resolve: Callable[[Document, Context], object]
     render: Callable[[Mapping[str, Any]], Iterable[Output]] | None
     after_launches: bool  # True if it refers to launches; otherwise launches can refer to it
 
 
 KINDS = {
-    "kernels": Kind("kernels", kernels.resolve_all, kernel_files.render_all, after_launches=False),
-    "warmup": Kind("warmup", warmup.resolve_all, warmup_files.render_all, after_launches=False),
-    "trace": Kind("traces", trace.resolve_all, trace_files.render_all, after_launches=True),
-    "bundle": Kind("bundles", bundle.resolve_all, None, after_launches=True),
+    "kernels": Kind("kernels", kernels.resolve, kernel_files.render_all, after_launches=False),
+    "warmup": Kind("warmup", warmup.resolve, warmup_files.render_all, after_launches=False),
+    "trace": Kind("traces", trace.resolve, trace_files.render_all, after_launches=True),
+    "bundle": Kind("bundles", bundle.resolve, None, after_launches=True),
 }
 
 
@@ -109,6 +109,7 @@ def _resolve_kinds(documents: Sequence[Document], context: Context, after_launch
     for name, kind in KINDS.items():
         if kind.after_launches == after_launches:
             resolved[kind.field] = {}
-            with context.report.catching():
-                resolved[kind.field] = kind.resolve([d for d in documents if d.kind == name], context)
+            for document in (document for document in documents if document.kind == name):
+                with context.report.catching():
+                    resolved[kind.field][document.name] = kind.resolve(document, context)
     return resolved

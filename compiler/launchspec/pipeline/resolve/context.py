@@ -9,9 +9,9 @@ from launchspec.base.merge_conflicts import refuse_conflict_markers
 from launchspec.base.problems import Position, Report, SourceFile, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.source import Source
-from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.validate.names import Names
 
 
 class Context:
@@ -24,10 +24,11 @@ class Context:
         self.uses_lock = True
         self.launches: Mapping[str, Launch] = {}
         self.files: dict[str, SourceFile] = {}  # files that specs refer to, by path from the specs folder
+        self.kernel_folders: dict[str, Names] = {}  # the models that have a folder, by device class
         self.command_output: dict[tuple[Path, tuple[str, ...]], str] = {}
         self.included = 0  # characters included so far by $file and $command
         # `LaunchResolver.derive`, set once the launches are resolved.
-        self.derive: Callable[[str, Map, Document], Launch] | None = None
+        self.derive: Callable[[Document], Launch] | None = None
 
     def read(self, document: Document, path: str, at: Position) -> SourceFile:
         """Read a file that a spec refers to at `at`. The path is relative to the spec's file."""

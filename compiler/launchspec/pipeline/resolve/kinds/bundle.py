@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from launchspec.base.problems import Position, Report, suggest
@@ -24,14 +24,6 @@ class Bundle(NamedTuple):
     doc: str = ""
 
 
-def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Bundle]:
-    bundles = {}
-    for document in documents:
-        with context.report.catching():
-            bundles[document.name] = _resolve(document, context.launches)
-    return bundles
-
-
 def check_version(version: str, *at: Position) -> None:
     """Refuse a version that cannot be part of a folder's name."""
     if not _VERSION(version):
@@ -42,8 +34,8 @@ def check_version(version: str, *at: Position) -> None:
         )
 
 
-def _resolve(document: Document, launches: Mapping[str, Launch]) -> Bundle:
-    data = document.data
+def resolve(document: Document, context: Context) -> Bundle:
+    data, launches = document.data, context.launches
     report = Report()
     version = spell(data["version"]) if "version" in data else None
     if version is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from launchspec.base.problems import Position, Report, suggest
@@ -25,16 +25,14 @@ from launchspec.pipeline.resolve.kinds.kernel_model import (
 from launchspec.pipeline.validate.names import Names, unknown_name
 
 
-def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, KernelSet]:
-    sets = {document.name: resolve_set(document.data, context.report) for document in documents}
-    folders: dict[str, Names] = {}
-    for kernel_set in sets.values():
-        for choice in kernel_set.choices:
-            with context.report.catching():
-                folders.setdefault(choice.device.lower(), Names("model")).claim(
-                    choice.model, choice.at, hint=f"both would be written to {choice.folder}; rename one"
-                )
-    return sets
+def resolve(document: Document, context: Context) -> KernelSet:
+    kernel_set = resolve_set(document.data, context.report)
+    for choice in kernel_set.choices:
+        folders = context.kernel_folders.setdefault(choice.device.lower(), Names("model"))
+        hint = f"both would be written to {choice.folder}; rename one"
+        with context.report.catching():
+            folders.claim(choice.model, choice.at, hint)
+    return kernel_set
 
 
 def resolve_set(data: Map, report: Report) -> KernelSet:
@@ -72,11 +70,8 @@ def _resolve_model(name: str, device: str, section: Map, defaults: Config, repor
         entries = shared_entries.get(kernel, {}) | own_entries.get(kernel, {})
         stated = entries.pop(canonical(None), None)
         if stated and kernel in without_default:
-            report.add(
-                Rule.BAD_KERNELS.problem(
-                    f"{kernel} is listed in without-default, but has an entry with no key", stated.at
-                )
-            )
+            message = f"{kernel} is listed in without-default, but has an entry with no key"
+            report.add(Rule.BAD_KERNELS.problem(message, stated.at))
         default = stated or (None if kernel in without_default else next(iter(entries.values())))
         kernels[kernel] = Kernel(tuple(entries.values()), default, at)
     for kernel, at in without_default.located() if without_default else ():
@@ -100,11 +95,8 @@ def _entries(tables: list[Map], defaults: Config, report: Report) -> dict[str, d
                 first = entries.setdefault(canonical(entry.key), entry)
                 if first is not entry:
                     what = "two defaults" if entry.key is None else "two entries for one key"
-                    report.add(
-                        Rule.BAD_KERNELS.problem(
-                            f"{kernel} has {what}", first.at, at, hint="FLA would see only one; keep one"
-                        )
-                    )
+                    hint = "FLA would see only one; keep one"
+                    report.add(Rule.BAD_KERNELS.problem(f"{kernel} has {what}", first.at, at, hint=hint))
     return found
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -25,6 +24,7 @@ _PARALLEL_SIZES = ("pipeline-parallel-size", "decode-context-parallel-size", "pr
 _NO_CONNECTORS_FROM, _NEW_CAPTURE_FROM, _CONNECTORS_WORK_FROM = (0, 22, 0), (0, 31, 0), (0, 35, 0)
 _PREFILL_DECODE_CONNECTOR = re.compile(r'"(Nixl(Pull|Push)?|MoRIIO|Mooncake)Connector"')
 _MENTIONS_EXPERTS = re.compile("expert|moe|mixtral", re.IGNORECASE)
+_UNCHECKABLE_PINS = {"transformers": ("vllm", "vllm-commit"), "server": ("torch", "transformers")}
 _DEFAULT_MAX_TOKENS = 512
 _DEFAULT_RING_ROWS = 8192
 
@@ -54,18 +54,10 @@ class Trace(NamedTuple):
     ring: int | None
 
 
-def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Trace]:
-    traces = {}
-    for document in documents:
-        with context.report.catching():
-            traces[document.name] = _resolve(document, context)
-    return traces
-
-
-def _resolve(document: Document, context: Context) -> Trace:
+def resolve(document: Document, context: Context) -> Trace:
     data = document.data
     assert context.derive
-    launch = context.derive(data["launch"], data, document)
+    launch = context.derive(document)
     started = evaluate(launch)
     source = data.get("source", "transformers")
     if "model" not in started.serve:
@@ -132,10 +124,7 @@ def _pins(pins: Map, source: str) -> dict[str, str]:
     spelled = {name: spell(version).removeprefix("v") for name, version in pins.items()}
     if not re.fullmatch(r"[0-9a-fA-F]{7,40}", spelled.get("vllm-commit", "0" * 7)):
         raise Rule.BAD_TRACE.error("vllm-commit must be 7 to 40 hex digits", pins.value_at("vllm-commit"))
-    uncheckable = {"transformers": ("vllm", "vllm-commit"), "server": ("torch", "transformers")}.get(
-        source, ()
-    )
-    for name in uncheckable:
+    for name in _UNCHECKABLE_PINS.get(source, ()):
         if name in pins:
             raise Rule.BAD_TRACE.error(
                 f"the {source} source cannot check a pin of {name}",
@@ -164,9 +153,9 @@ def _has_experts(data: Any) -> bool:
         return any(
             (item and _MENTIONS_EXPERTS.search(key)) or _has_experts(item) for key, item in data.items()
         )
-    return (
-        any(map(_has_experts, data)) if isinstance(data, list) else bool(_MENTIONS_EXPERTS.search(str(data)))
-    )
+    if isinstance(data, list):
+        return any(map(_has_experts, data))
+    return bool(_MENTIONS_EXPERTS.search(str(data)))
 
 
 def _check_returns_routes(serve: dict[str, Value], release: str) -> None:
@@ -177,13 +166,9 @@ def _check_returns_routes(serve: dict[str, Value], release: str) -> None:
             raise _no_routes(f"when {name} is above 1", serve[name], f"{name}: 1")
     connector = serve.get("kv-transfer-config")
     if connector and re.search(r'"kv_connector":\s*"', connector.text):
-        if order < _NEW_CAPTURE_FROM:
-            is_refused = not order or order >= _NO_CONNECTORS_FROM
-        else:
-            is_refused = order < _CONNECTORS_WORK_FROM and bool(
-                _PREFILL_DECODE_CONNECTOR.search(connector.text)
-            )
-        if is_refused:
+        refuses_all = not order or _NO_CONNECTORS_FROM <= order < _NEW_CAPTURE_FROM
+        refuses_prefill_decode = _NEW_CAPTURE_FROM <= order < _CONNECTORS_WORK_FROM
+        if refuses_all or (refuses_prefill_decode and _PREFILL_DECODE_CONNECTOR.search(connector.text)):
             raise _no_routes("with this KV connector", connector, "kv-transfer-config: null")
     caching = serve.get("enable-prefix-caching")
     if caching and caching.data is False and order >= _NEW_CAPTURE_FROM:

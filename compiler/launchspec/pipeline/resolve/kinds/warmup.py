@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -52,8 +52,8 @@ class Table(NamedTuple):
     recorded: Parameters = MappingProxyType({})
 
 
-def resolve_all(documents: Sequence[Document], context: Context) -> dict[str, Table]:
-    return {document.name: resolve_table(document, context.report) for document in documents}
+def resolve(document: Document, context: Context) -> Table:
+    return resolve_table(document, context.report)
 
 
 def resolve_table(document: Document, report: Report) -> Table:
@@ -171,13 +171,8 @@ def _rules(data: Map, report: Report) -> Iterator[BackendRule]:
                 report.add(unknown_name("group", name, at, data["groups"]))
         for backend, at in rule["match"].located():
             if backend in matched:
-                report.add(
-                    Rule.BAD_WARMUP.problem(
-                        f'two rules match backend "{backend}"',
-                        matched[backend],
-                        at,
-                        hint="only the first would ever apply; remove it from one",
-                    )
-                )
+                message = f'two rules match backend "{backend}"'
+                hint = "only the first would ever apply; remove it from one"
+                report.add(Rule.BAD_WARMUP.problem(message, matched[backend], at, hint=hint))
             matched.setdefault(backend, at)
         yield BackendRule(tuple(rule["match"]), tuple(rule["run"]))

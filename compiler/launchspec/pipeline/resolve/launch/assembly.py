@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
+from functools import cache
 from typing import Any, NamedTuple
 
 from launchspec.base.memo import Memo
@@ -69,8 +70,8 @@ class Assembler:
         self._recorded = recorded
         self._merger = merger
         self._wiring = TableWiring(kernel_sets)
-        self._setups: dict[object, _Setup] = {}
-        self._boards: dict[tuple[Section, Types], Switchboard] = {}
+        self._setups = cache(self._set_up)
+        self._boards = cache(Switchboard)
         self._switch_warnings = Memo(Switchboard.warnings)
         self._template_text = 0
         self._keys = 0
@@ -85,10 +86,10 @@ class Assembler:
             state = self._merger.apply(state, tables.layers)
         get = state.get
         key = tuple([get(name, EMPTY) for name in _SETUP_SECTIONS])
-        fields, board, lowerings = self._setups.get(key) or self._set_up(key)
+        fields, board, lowerings = self._setups(key)
         catalog = fields["vllm"].catalog if fields["vllm"] else None
         if board.untyped and (types := board.types_in(state, catalog)):
-            fields, board, lowerings = self._setups.get((key, types)) or self._set_up(key, types)
+            fields, board, lowerings = self._setups(key, types)
         problems: list[Problem] = []
         warnings: list[Problem] = []
         sections: dict[str, dict[str, Setting]] = {}
@@ -102,9 +103,9 @@ class Assembler:
             if pending:
                 settings = settings.copy() if section.shared else settings
                 scope = scope or LaunchScope(names, state, board)
-                for name, (entry, effects) in pending.items():
+                for name, entry in pending.items():
                     try:
-                        settings[name] = setting = lowering.key(name, entry, effects, scope.evaluate)
+                        settings[name] = setting = lowering.key(name, entry, scope.evaluate)
                     except SpecError as error:
                         problems += error.problems
                     else:
@@ -132,12 +133,7 @@ class Assembler:
             message = f"the launches have more than {MAX_KEYS:,} keys in all"
             raise TooLarge([Rule.PAST_LIMIT.problem(message, identity.at, hint="drop an axis")])
         return Launch(
-            name=identity.name,
-            node=identity.node,
-            doc=identity.doc,
-            spec=identity.spec,
-            at=identity.at,
-            axes=identity.axes,
+            **identity._asdict(),
             vars=sections["vars"],
             env=sections["env"],
             serve=sections["serve"],
@@ -157,12 +153,8 @@ class Assembler:
         fields: dict[str, Any] = {
             field.name: field.read(s) for field, s in zip(FIELDS.values(), others, strict=True)
         }
-        if (switches, types) not in self._boards:
-            self._boards[switches, types] = Switchboard(switches, types)
-        board = self._boards[switches, types]
-        lowerings = [Lowering(name, board, fields["vllm"]) for name in VALUE_SECTIONS]
-        setup = self._setups[(key, types) if types else key] = _Setup(fields, board, lowerings)
-        return setup
+        board = self._boards(switches, types)
+        return _Setup(fields, board, [Lowering(name, board, fields["vllm"]) for name in VALUE_SECTIONS])
 
     def _count_text(self, setting: Setting) -> bool:
         """Count a templated setting against the limit, and return whether it has start-time parts."""

@@ -83,12 +83,18 @@ def bind(value: Value, known: Mapping[str, str]) -> Value:
     """Return the value with the `known` start-time variables filled in."""
     if not any(isinstance(part, Variable) and part.name in known for part in value.parts):
         return value
-    words = tuple(_bind(word, known, value) for word in value.words)
-    return Value(_bind_data(value.data, known, value), _bind(value.parts, known, value), words, value.at)
 
+    def bind_parts(parts: Parts) -> Parts:
+        return join_parts(_bind_part(part, known, value) for part in parts)
 
-def _bind(parts: Parts, known: Mapping[str, str], value: Value) -> Parts:
-    return join_parts(_bind_part(part, known, value) for part in parts)
+    def bind_leaf(leaf: Any) -> Any:
+        if not isinstance(leaf, Late):
+            return leaf
+        bound = from_parts(bind_parts(leaf.parts))
+        return plain_scalar(bound) if leaf.number and isinstance(bound, str) else bound
+
+    words = tuple(map(bind_parts, value.words))
+    return Value(map_leaves(value.data, bind_leaf), bind_parts(value.parts), words, value.at)
 
 
 def _bind_part(part: Part, known: Mapping[str, str], value: Value) -> Part:
@@ -109,13 +115,3 @@ def _bind_part(part: Part, known: Mapping[str, str], value: Value) -> Part:
 
 def needs_json_escape(text: str) -> bool:
     return any(character in '"\\\x7f' or character < " " for character in text)
-
-
-def _bind_data(data: Any, known: Mapping[str, str], value: Value) -> Any:
-    def bind_leaf(leaf: Any) -> Any:
-        if not isinstance(leaf, Late):
-            return leaf
-        bound = from_parts(_bind(leaf.parts, known, value))
-        return plain_scalar(bound) if leaf.number and isinstance(bound, str) else bound
-
-    return map_leaves(data, bind_leaf)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from launchspec.base.problems import Position, Report, suggest
+from launchspec.base.problems import Report, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_reader import plain_scalar
 from launchspec.base.yaml_tree import Map, spell
@@ -41,7 +41,19 @@ def option_value(name: str) -> Any:
     return name if value is None else value
 
 
-def count_launches(document: Document) -> int:
+def check_count(documents: list[Document]) -> None:
+    """Refuse launch documents that make too many launches, before any is expanded."""
+    if (total := sum(map(_count_launches, documents))) > MAX_LAUNCHES:
+        largest = max(documents, key=_count_launches)
+        amount = f"{total:,}" if total < 10**30 else "countless"
+        raise Rule.PAST_LIMIT.error(
+            f"the specs make {amount} launches, and the limit is {MAX_LAUNCHES:,}",
+            largest.data.key_at("matrix") if "matrix" in largest.data else largest.at,
+            hint="drop an axis, or make it a switch",
+        )
+
+
+def _count_launches(document: Document) -> int:
     """Return an upper bound on a document's launches. An exact count would mean expanding the matrix."""
     axes = document.data.get("matrix", {})
     return math.prod(map(len, axes.values())) + len(document.data.get("include", ()))
@@ -59,19 +71,14 @@ class Matrix:
         self._context = context
         self.axes: dict[str, dict[str, AxisOption]] = {}
         data = document.data
-        self._written: Any = data.get("matrix", {})
+        written = data.get("matrix", {})
         self._excluded: dict[tuple[int, ...], set[tuple[str, ...]]] = {}
         self._included: list[tuple[AxisOption, ...]] = []
         report = Report()
-        for axis, options in self._written.items():
+        for axis, options in written.items():
             if axis in RESERVED:
-                report.add(
-                    Rule.BAD_MATRIX.problem(
-                        f'an axis cannot be named "{axis}"',
-                        self._written.key_at(axis),
-                        hint="templates use that name",
-                    )
-                )
+                message, at = f'an axis cannot be named "{axis}"', written.key_at(axis)
+                report.add(Rule.BAD_MATRIX.problem(message, at, hint="templates use that name"))
             self.axes[axis] = {}
             for name in options:
                 with report.catching():
@@ -89,32 +96,30 @@ class Matrix:
         layer = read_layer("option", f"{axis}: {name}", data, self._document, self._context)
         return AxisOption(axis, name, option_value(name), data, layer, read_doc(data))
 
-    def _find(self, axis: str, name: Any, rule: Map, at: Position) -> AxisOption:
+    def _find(self, axis: str, rule: Map) -> AxisOption:
         if axis not in self.axes:
             raise Rule.BAD_MATRIX.error(
                 f'unknown axis "{axis}"',
                 rule.key_at(axis),
                 hint=suggest(axis, self.axes, "this launch has no matrix"),
             )
-        if isinstance(name, Map):
-            return self._option(axis, *next(iter(name.items())))
-        if spell(name) not in self.axes[axis]:
-            raise Rule.BAD_MATRIX.error(
-                f'the axis {axis} has no option "{spell(name)}"',
-                at,
-                hint=suggest(spell(name), self.axes[axis]),
-            )
-        return self.axes[axis][spell(name)]
+        if isinstance(rule[axis], Map):
+            return self._option(axis, *next(iter(rule[axis].items())))
+        name, options = spell(rule[axis]), self.axes[axis]
+        if name not in options:
+            message = f'the axis {axis} has no option "{name}"'
+            raise Rule.BAD_MATRIX.error(message, rule.value_at(axis), hint=suggest(name, options))
+        return options[name]
 
     def _exclude(self, rule: Map) -> None:
-        names = {axis: self._find(axis, name, rule, rule.value_at(axis)).name for axis, name in rule.items()}
+        names = {axis: self._find(axis, rule).name for axis in rule}
         indexes = tuple(index for index, axis in enumerate(self.axes) if axis in names)
         self._excluded.setdefault(indexes, set()).add(
             tuple(names[axis] for axis in self.axes if axis in names)
         )
 
     def _include(self, rule: Map) -> None:
-        chosen = {axis: self._find(axis, name, rule, rule.value_at(axis)) for axis, name in rule.items()}
+        chosen = {axis: self._find(axis, rule) for axis in rule}
         if missing := [axis for axis in self.axes if axis not in chosen]:
             raise Rule.BAD_MATRIX.error(
                 f"this combination has no option for {', '.join(missing)}",

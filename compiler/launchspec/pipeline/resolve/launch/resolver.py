@@ -12,14 +12,7 @@ from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
 from launchspec.pipeline.resolve.kinds.kernel_model import KernelSet
 from launchspec.pipeline.resolve.launch.assembly import Assembler, Identity, Merged, TooLarge
-from launchspec.pipeline.resolve.launch.matrix import (
-    MAX_LAUNCHES,
-    AxisOption,
-    Matrix,
-    count_launches,
-    option_value,
-    read_doc,
-)
+from launchspec.pipeline.resolve.launch.matrix import AxisOption, Matrix, check_count, option_value, read_doc
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.resolve.launch.nodes import split_nodes
 from launchspec.pipeline.resolve.layers.conflicts import Conflict, find_conflicts, may_conflict
@@ -31,7 +24,7 @@ from launchspec.pipeline.resolve.lock.entries import Lock
 from launchspec.pipeline.resolve.lock.pinning import Pinner
 from launchspec.pipeline.resolve.sections.pairs_with import check_partners
 from launchspec.pipeline.resolve.template.evaluator import Template
-from launchspec.pipeline.validate.names import Names
+from launchspec.pipeline.validate.names import Names, unknown_name
 
 # Past this, a document's other launches are skipped: they would most likely repeat the same errors.
 _MAX_FAILURES = 1000
@@ -57,7 +50,7 @@ class LaunchResolver:
         lock = Lock(context.source)
         self._pinner = Pinner(lock, context) if lock.folders and context.uses_lock else None
         launch_documents = [document for document in documents if document.kind == "launch"]
-        _check_count(launch_documents)
+        check_count(launch_documents)
         self._ancestries = Ancestries(documents, context, self._merger)
         for document in launch_documents:
             try:
@@ -70,11 +63,11 @@ class LaunchResolver:
         if not context.report.failed:
             check_partners(self.launches.values(), context.report)
 
-    def derive(self, name: str, data: Map, document: Document) -> Launch:
-        """Return a copy of the named launch with the sections of `data` applied on top."""
+    def derive(self, document: Document) -> Launch:
+        """Return a copy of the launch that a document names, with the document's sections applied on top."""
+        data, name = document.data, document.data["launch"]
         if name not in self.launches:
-            at = data.value_at("launch") if "launch" in data else document.at
-            raise Rule.UNKNOWN_NAME.error(f'unknown launch "{name}"', at, hint=suggest(name, self.launches))
+            raise SpecError([unknown_name("launch", name, data.value_at("launch"), self.launches)])
         launch = self.launches[name]
         kept = (layer for layer in launch.layers if layer.kind not in ("tables", "lock"))
         layers = (*kept, read_layer(document.kind, document.name, data, document, self._context))
@@ -95,10 +88,8 @@ class LaunchResolver:
         report.raise_if_errors()
         ancestry = self._ancestries.get(*_parents(data, ()))
         hint = _NAME_THE_AXES if matrix.axes else "rename one of them"
-        options_set_parents, documented = (
-            matrix.any_option_has("base", "overlays"),
-            doc or matrix.any_option_has("doc"),
-        )
+        options_set_parents = matrix.any_option_has("base", "overlays")
+        documented = doc or matrix.any_option_has("doc")
         options_may_conflict = may_conflict(
             [[option.layer for option in column] for column in matrix.columns()]
         )
@@ -177,17 +168,6 @@ def _doc(own: Template | None, options: Sequence[AxisOption], names: dict[str, A
 def _scope_names(launch: Launch) -> dict[str, Any]:
     names = {axis: option_value(option) for axis, option in launch.axes.items()} | {"name": launch.name}
     return names | ({"node": launch.node} if launch.node else {})
-
-
-def _check_count(documents: list[Document]) -> None:
-    if (total := sum(map(count_launches, documents))) > MAX_LAUNCHES:
-        largest = max(documents, key=count_launches)
-        amount = f"{total:,}" if total < 10**30 else "countless"
-        raise Rule.PAST_LIMIT.error(
-            f"the specs make {amount} launches, and the limit is {MAX_LAUNCHES:,}",
-            largest.data.key_at("matrix") if "matrix" in largest.data else largest.at,
-            hint="drop an axis, or make it a switch",
-        )
 
 
 def _parents(data: Map, options: Sequence[AxisOption]) -> tuple[str | None, tuple[str, ...]]:

@@ -18,14 +18,7 @@ from launchspec.pipeline.resolve.launch.json_warnings import expanded_as_text, n
 from launchspec.pipeline.resolve.launch.model import Case, Condition, Setting, Value, Vllm
 from launchspec.pipeline.resolve.launch.switches import Effect, Switchboard, data_at
 from launchspec.pipeline.resolve.layers.ambiguous_text import AmbiguousText, resolve_ambiguous
-from launchspec.pipeline.resolve.layers.edits import (
-    ABSENT,
-    Edit,
-    apply_edits,
-    has_template,
-    settle,
-    without_scope,
-)
+from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, apply_edits, has_template, settle
 from launchspec.pipeline.resolve.layers.merge import MergedKey, Section
 from launchspec.pipeline.resolve.sections.vllm import style_of
 from launchspec.pipeline.resolve.template.evaluator import Template
@@ -39,7 +32,7 @@ class Lowered(NamedTuple):
     """A section's settings. A key with a template or an error has a placeholder, filled in per launch."""
 
     settings: dict[str, Setting]
-    pending: dict[str, tuple[MergedKey | None, Sequence[Effect]]]
+    pending: dict[str, MergedKey | None]
     late: dict[str, tuple[str, Setting]]  # the entries for `Launch.late_settings`
 
 
@@ -89,21 +82,18 @@ class Lowering:
         setting, late = self._settings.get(entry or key) or self._lower_shared(key, entry)
         lowered.settings[key] = setting
         if setting is _PENDING:
-            lowered.pending[key] = entry, self.effects.get(key, ())
+            lowered.pending[key] = entry
         elif late:
             lowered.late[key] = self.name, setting
 
     def _lower_shared(self, key: str, entry: MergedKey | None) -> tuple[Setting, bool]:
         """Return the setting that all launches can share, and whether it has start-time parts."""
-        effects = self.effects.get(key, ())
         setting = _PENDING
-        templated = (entry and entry.templated) or (
-            effects and has_template([e.data for e in _edits(effects)])
-        )
-        if not templated:
+        by_switches = key in self.effects and has_template([edit.data for edit in _edits(self.effects[key])])
+        if not (by_switches or (entry and entry.templated)):
             # A later layer may replace an invalid value. If none does, the launch raises the error again.
             with contextlib.suppress(SpecError):
-                setting = self.key(key, entry, effects, without_scope)
+                setting = self.key(key, entry, Template.evaluate)
         found = self._settings[entry or key] = setting, bool(setting.variables())
         return found
 
@@ -118,11 +108,13 @@ class Lowering:
             return {"model": None} | ordered
         return ordered
 
-    def key(
-        self, key: str, entry: MergedKey | None, effects: Sequence[Effect], evaluate: Evaluate
-    ) -> Setting:
+    def key(self, key: str, entry: MergedKey | None, evaluate: Evaluate) -> Setting:
         warnings: list[Problem] = []
-        setting = self._to_setting(key, entry, effects, evaluate, warnings)
+        if entry and key not in self.effects:
+            fixed = self._value(key, settle(entry.data, evaluate), entry.edits[-1], warnings)
+            setting = Setting(key, (Case((), fixed),), entry.edits)
+        else:
+            setting = self._with_switches(key, entry, evaluate, warnings)
         if len(setting.edits) > 1 and self.name != "container":
             warnings += nulls_without_effect(setting.edits)
             warnings += expanded_as_text(setting.edits, self._catalog)
@@ -130,17 +122,10 @@ class Lowering:
             self.warnings[id(setting)] = setting, warnings
         return setting
 
-    def _to_setting(
-        self,
-        key: str,
-        entry: MergedKey | None,
-        effects: Sequence[Effect],
-        evaluate: Evaluate,
-        warnings: list[Problem],
+    def _with_switches(
+        self, key: str, entry: MergedKey | None, evaluate: Evaluate, warnings: list[Problem]
     ) -> Setting:
-        if entry and not effects:
-            fixed = self._value(key, settle(entry.data, evaluate), entry.edits[-1], warnings)
-            return Setting(key, (Case((), fixed),), entry.edits)
+        effects = self.effects[key]
         data = _data_when_off(entry, effects) if entry else ABSENT
         edits = (*(entry.edits if entry else ()), *_edits(effects))
         options = [((None, ()), *effect.states) for effect in effects]

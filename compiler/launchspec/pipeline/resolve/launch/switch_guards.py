@@ -12,8 +12,9 @@ from launchspec.pipeline.resolve.launch.model import Guard
 
 INTEGER = Guard(pattern="0|-?[1-9][0-9]*", expects="a whole number")
 NUMBER = Guard(pattern=r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?", expects="a number")
-BOOLEAN = Guard(choices=("true", "false"), expects="true or false")
+_BOOLEAN = Guard(choices=("true", "false"), expects="true or false")
 FLAG = Guard(choices=("1",), expects="1")
+BY_TYPE = {"integer": INTEGER, "flag": FLAG, "number": NUMBER, "boolean": _BOOLEAN, "true-or-false": _BOOLEAN}
 
 _GREP_SECONDS = 5
 # One bracket expression, one escape, or syntax that only other regex dialects have.

@@ -2,20 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from launchspec.base.problems import Problem
-from launchspec.base.rules import Rule
 from launchspec.catalog.model import Catalog
-from launchspec.pipeline.resolve.launch.model import Switch
-from launchspec.pipeline.resolve.layers.ambiguous_text import (
-    AmbiguousText,
-    accepted_values,
-    accepts_text,
-    ambiguity_warning,
-    as_boolean,
-)
+from launchspec.pipeline.resolve.layers.ambiguous_text import accepted_values, accepts_text, as_boolean
 from launchspec.pipeline.resolve.layers.edits import Path
 
 # "true-or-false" is a boolean that is substituted into the JSON verbatim, so it needs no case per value.
@@ -48,20 +39,3 @@ def type_in_catalog(fields: dict[str, Any], paths: Sequence[Path], catalog: Cata
         # A pattern may accept text that is not a valid JSON number.
         found.add("" if "pattern" in fields or (values and values.items) else _FROM_CATALOG.get(types, ""))
     return (found.pop() or None) if len(found) == 1 else None
-
-
-def untyped_warning(switch: Switch, path: Path) -> Problem:
-    return Rule.UNTYPED_SWITCH.problem(
-        f'{switch.name} has no type, so {".".join(path)} gets text: "0.7" for {switch.name}=0.7',
-        switch.at,
-        hint="give the switch type: number, integer, boolean or text",
-    )
-
-
-def ambiguity_warnings(
-    switch: Switch, written: Sequence[Any], path: Path, catalog: Catalog | None
-) -> Iterator[Problem]:
-    """Yield warnings for a switch's choices or default that look like JSON values but are passed as text."""
-    for text in written:
-        if type(text) is AmbiguousText:
-            yield from ambiguity_warning(text, path, accepted_values(catalog, path), switch.at)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
 from launchspec.base.late_text import Late, Variable
@@ -12,21 +13,9 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import spell
 from launchspec.catalog.model import Catalog
 from launchspec.pipeline.resolve.launch.model import Condition, Guard, Switch
-from launchspec.pipeline.resolve.launch.switch_guards import (
-    BOOLEAN,
-    FLAG,
-    INTEGER,
-    NUMBER,
-    accepts,
-    check_pattern,
-)
-from launchspec.pipeline.resolve.launch.switch_types import (
-    ambiguity_warnings,
-    type_in_catalog,
-    type_of_default,
-    untyped_warning,
-)
-from launchspec.pipeline.resolve.layers.ambiguous_text import as_boolean
+from launchspec.pipeline.resolve.launch.switch_guards import BY_TYPE, FLAG, accepts, check_pattern
+from launchspec.pipeline.resolve.launch.switch_types import type_in_catalog, type_of_default
+from launchspec.pipeline.resolve.layers.ambiguous_text import ambiguity_warning, as_boolean
 from launchspec.pipeline.resolve.layers.conflicts import find_conflicts
 from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, Layer, Path
 from launchspec.pipeline.resolve.layers.merge import EMPTY, MergedKey, Section, State
@@ -105,29 +94,22 @@ class Switchboard:
             key_paths = [path for path in paths if path[:2] == key]
             also_edits = tuple(edit for edit in also if edit.path[:2] == key)
             states = tuple(
-                (
-                    condition,
-                    (*(edit for path in key_paths for edit in _edits_to_set(path, data, at)), *also_edits),
-                )
+                (condition, (*_edits_to_set(key_paths, data, at), *also_edits))
                 for condition, data in _states(name, fields, key_paths, self._types.get(name))
             )
-            sets = tuple(Edit(path, "set", Late((Variable(name),)), at, at) for path in key_paths)
+            with_opens = tuple(_edits_to_set(key_paths, Late((Variable(name),)), at))
+            sets = tuple(edit for edit in with_opens if edit.op == "set")
             self.effects.setdefault(key[0], {}).setdefault(key[1], []).append(
                 Effect(name, states, sets, inherits)
             )
-            all_edits += (edit for change in sets for edit in _edits_to_set(change.path, change.data, at))
-            all_edits += also_edits
+            all_edits += *with_opens, *also_edits
         return Layer("switch", name, all_edits)
 
     def _check_needs(self, name: str, entry: MergedKey) -> None:
-        for index, needed in enumerate(entry.data.get("needs", ())):
+        for needed, at in entry.data["needs"].located() if "needs" in entry.data else ():
             if needed not in self.entries or needed == name:
                 hint = suggest(needed, self.entries.keys() - {name}, "this launch has no other switch")
-                raise Rule.UNKNOWN_NAME.error(
-                    f'{name} needs the unknown switch "{needed}"',
-                    entry.data["needs"].item_at(index),
-                    hint=hint,
-                )
+                raise Rule.UNKNOWN_NAME.error(f'{name} needs the unknown switch "{needed}"', at, hint=hint)
 
     def resolve(self, state: State) -> dict[str, Switch]:
         """Return the switches, with the defaults that this launch gives them."""
@@ -158,13 +140,14 @@ class Switchboard:
         for name, paths in self.in_json.items():
             switch, kind = switches[name], self._types.get(name)
             if name in self.untyped and not kind:
-                found.append(untyped_warning(switch, paths[0]))
+                message = f'{name} has no type, so {".".join(paths[0])} gets text: "0.7" for {name}=0.7'
+                hint = "give the switch type: number, integer, boolean or text"
+                found.append(Rule.UNTYPED_SWITCH.problem(message, switch.at, hint=hint))
             # A choice of True or False has a case of its own, which is validated like any value.
             written = [c for c in self.entries[name].data.get("choices", ()) if as_boolean(c) is c]
             written += [self._written_defaults[switch.default_at]] if kind == "text" else []
-            found += (
-                problem for path in paths for problem in ambiguity_warnings(switch, written, path, catalog)
-            )
+            for path, text in product(paths, written):
+                found += ambiguity_warning(text, path, catalog, switch.at)
         return found
 
     def _defaults(self, state: State) -> Iterator[tuple[str, Any, Position]]:
@@ -223,14 +206,9 @@ class Switchboard:
         for switch in switches.values():
             for needed in map(switches.__getitem__, switch.needs):
                 if switch.default and not needed.default:
-                    report.add(
-                        Rule.BAD_SWITCH.problem(
-                            f"{switch.name} is on by default but needs {needed.name}, which is off",
-                            switch.default_at,
-                            needed.default_at,
-                            hint="turn both on, or both off",
-                        )
-                    )
+                    message = f"{switch.name} is on by default but needs {needed.name}, which is off"
+                    places = switch.default_at, needed.default_at
+                    report.add(Rule.BAD_SWITCH.problem(message, *places, hint="turn both on, or both off"))
         report.raise_if_errors()
         return switches
 
@@ -247,9 +225,10 @@ def _parse_path(text: str) -> Path:
     return (section, *(serve_path(key) if section == "serve" else key.split(".")))
 
 
-def _edits_to_set(path: Path, data: Any, at: Position) -> Iterator[Edit]:
-    yield from (Edit(path[:depth], "open", None, at, at) for depth in range(2, len(path)))
-    yield Edit(path, "set", data, at, at)
+def _edits_to_set(paths: list[Path], data: Any, at: Position) -> Iterator[Edit]:
+    for path in paths:
+        yield from (Edit(path[:depth], "open", None, at, at) for depth in range(2, len(path)))
+        yield Edit(path, "set", data, at, at)
 
 
 def _guard(name: str, entry: MergedKey, implied: str | None) -> Guard:
@@ -272,8 +251,7 @@ def _guard(name: str, entry: MergedKey, implied: str | None) -> Guard:
         return Guard(
             pattern=fields["pattern"], expects=fields.get("hint", f"text that matches {fields['pattern']}")
         )
-    kinds = {"integer": INTEGER, "flag": FLAG, "number": NUMBER, "boolean": BOOLEAN, "true-or-false": BOOLEAN}
-    return kinds.get(fields.get("type", implied), Guard())
+    return BY_TYPE.get(fields.get("type", implied), Guard())
 
 
 def _states(

@@ -91,13 +91,13 @@ def accepts_text(values: Values | None) -> bool:
     return bool(values and "boolean" not in values.types and ("text" in values.types or values.choices))
 
 
-def with_booleans(data: Any, path: Path, catalog: Catalog) -> Any:
+def with_booleans(data: Any, path: Path) -> Any:
     """Convert True and False in a `serve` value to booleans, unless a fork's catalog might expect text."""
     if isinstance(data, dict):
-        return {key: with_booleans(item, (*path, key), catalog) for key, item in data.items()}
+        return {key: with_booleans(item, (*path, key)) for key, item in data.items()}
     if isinstance(data, list):
-        return [with_booleans(item, path, catalog) for item in data]
-    values = accepted_values(catalog, path) if type(data) is AmbiguousText else None
+        return [with_booleans(item, path) for item in data]
+    values = accepted_values(None, path) if type(data) is AmbiguousText else None
     return as_boolean(data) if values and not accepts_text(values) else data
 
 
@@ -115,23 +115,23 @@ def resolve_ambiguous(data: Any, path: Path, catalog: Catalog, at: Position, war
         if type(data) is not AmbiguousText:
             return data
         in_serve = path[0] == "serve"
-        values = accepted_values(catalog, path)
-        if in_serve and not accepts_text(values) and as_boolean(data) is not data:
+        if in_serve and not accepts_text(accepted_values(catalog, path)) and as_boolean(data) is not data:
             return as_boolean(data)
         flag = catalog.flag(path[1]) if in_serve else None
         in_json = len(path) > 2 or list_depth > (0 if flag and flag.style == "json" else 1)
         # On the command line, vLLM itself reads `None`.
         if path[0] != "container" and (in_json or (in_serve and data in _NULLS[1:])):
-            warnings.extend(ambiguity_warning(data, path, values, at))
+            warnings.extend(ambiguity_warning(data, path, catalog, at))
         return str(data)
 
     return resolve(data, path, 0)
 
 
-def ambiguity_warning(
-    text: AmbiguousText, path: Path, values: Values | None, at: Position
-) -> Iterator[Problem]:
-    """Yield a warning that `path` gets this as text, unless `values` show that text is expected."""
+def ambiguity_warning(text: Any, path: Path, catalog: Catalog | None, at: Position) -> Iterator[Problem]:
+    """Yield a warning if `path` gets an AmbiguousText as text, unless the catalog says that it takes text."""
+    if type(text) is not AmbiguousText:
+        return
+    values = accepted_values(catalog, path)
     if (values and text in values.choices) or (accepts_text(values) and text not in _NULLS):
         return
     word = text.lower()

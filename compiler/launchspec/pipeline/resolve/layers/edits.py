@@ -126,11 +126,7 @@ def has_template(data: Any) -> bool:
     return isinstance(data, Template)
 
 
-def without_scope(template: Template) -> Any:
-    return template.evaluate({})
-
-
-def settle(data: Any, evaluate: Callable[[Template], Any] = without_scope) -> Any:
+def settle(data: Any, evaluate: Callable[[Template], Any] = Template.evaluate) -> Any:
     """Return the data with its templates evaluated and its `KEY+` and `KEY-` edits applied."""
     if isinstance(data, Template):
         return evaluate(data)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 from launchspec.base.problems import Position
@@ -92,7 +94,7 @@ class _SectionChange:
 
     def __init__(self) -> None:
         self.clears = False
-        self.keys: dict[str, _KeyChange] = {}
+        self.keys: dict[str, _KeyChange] = defaultdict(_KeyChange)
         self.results: dict[Section, Section] = {}
 
     def apply(self, old: Section) -> Section:
@@ -113,15 +115,12 @@ class Merger:
     """Applies layers to a State."""
 
     def __init__(self) -> None:
-        self._changes: dict[Layer, list[tuple[str, _SectionChange]]] = {}
+        self._changes = cache(_changes_by_section)
 
     def apply(self, state: State, layers: tuple[Layer, ...]) -> State:
         state = state.copy()
         for layer in layers:
-            changes = self._changes.get(layer)
-            if changes is None:
-                changes = self._changes[layer] = _changes_by_section(layer)
-            for name, change in changes:
+            for name, change in self._changes(layer):
                 old = state.get(name, EMPTY)
                 state[name] = change.results.get(old) or change.apply(old)
         return state
@@ -137,9 +136,6 @@ def _changes_by_section(layer: Layer) -> list[tuple[str, _SectionChange]]:
             sections[name] = _SectionChange()
         if len(edit.path) == 1:
             sections[name].clears = True
-            continue
-        keys = sections[name].keys
-        if edit.path[1] not in keys:
-            keys[edit.path[1]] = _KeyChange()
-        keys[edit.path[1]].edits.append(edit)
+        else:
+            sections[name].keys[edit.path[1]].edits.append(edit)
     return list(sections.items())

@@ -13,12 +13,7 @@ from launchspec.base.yaml_tree import Map, Seq, spell
 from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
-from launchspec.pipeline.resolve.layers.ambiguous_text import (
-    AmbiguousText,
-    as_boolean,
-    mark_ambiguous,
-    with_booleans,
-)
+from launchspec.pipeline.resolve.layers.ambiguous_text import as_boolean, mark_ambiguous, with_booleans
 from launchspec.pipeline.resolve.layers.computed_values import is_form, read_value
 from launchspec.pipeline.resolve.layers.edits import Edit, Layer, Op, Path
 from launchspec.pipeline.resolve.sections.registry import SECTIONS
@@ -178,10 +173,8 @@ class _LayerReader:
             _check_words(data)
         # A file of words for `KEY+` or `KEY-` may be empty on purpose.
         data = read_value(data, self.document, self.context, may_be_empty=op != "set")
-        if path[0] == "serve" and isinstance(data, dict | list | AmbiguousText):
-            # Converted here, so that nodes, templates and other layers see the boolean too.
-            return with_booleans(data, path, load_catalog())
-        return data
+        # Converted here, so that nodes, templates and other layers see the boolean too.
+        return with_booleans(data, path) if path[0] == "serve" else data
 
 
 def _check_words(items: Seq) -> None:

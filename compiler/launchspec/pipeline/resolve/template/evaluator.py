@@ -16,23 +16,15 @@ from launchspec.base.problems import Position, SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import as_text
 from launchspec.pipeline.resolve.layers.ambiguous_text import as_boolean
-from launchspec.pipeline.resolve.template.operations import (
-    FILTERS,
-    OPERATORS,
-    TemplateError,
-    UndefinedError,
-    bounded_list,
-    concatenate,
-    number,
-    takes_arguments,
-    usage,
-)
+from launchspec.pipeline.resolve.template import operations
+from launchspec.pipeline.resolve.template.operations import TemplateError, UndefinedError, concatenate, number
 
 MAX_SOURCE = 16 * 1024
 
 Scope = Mapping[str, Any]
 Thunk = Callable[[Scope], Any]  # a compiled expression
 
+_NO_NAMES: Scope = {}
 _JINJA = Environment(keep_trailing_newline=True)
 _LITERAL = "write a literal {{ as {{ '{{' }}, and likewise {% and {#"
 _ALLOWED = "a template has variables, conditionals, arithmetic and filters; no loops, calls or assignments"
@@ -65,7 +57,7 @@ class Template:
     def __repr__(self) -> str:
         return f"$template {self.source}"
 
-    def evaluate(self, scope: Scope) -> Any:
+    def evaluate(self, scope: Scope = _NO_NAMES) -> Any:
         """Return the template's value. A single expression keeps its type, and anything else is text."""
         try:
             return self._thunk(scope)
@@ -118,7 +110,7 @@ def _thunk(node: nodes.Node) -> Thunk:
             return lambda scope: slice(*(bound(scope) for bound in bounds))
         case nodes.List() | nodes.Tuple():
             items = list(map(_thunk, node.items))
-            return lambda scope: bounded_list(item(scope) for item in items)
+            return lambda scope: operations.bounded_list(item(scope) for item in items)
         case nodes.Concat():
             pieces = list(map(_thunk, node.nodes))
             return lambda scope: concatenate(piece(scope) for piece in pieces)
@@ -161,14 +153,14 @@ def _binary(node: nodes.BinExpr) -> Thunk:
         return lambda scope: right(scope) if _is_true(first := left(scope)) else first
     if isinstance(node, nodes.Or):
         return lambda scope: first if _is_true(first := left(scope)) else right(scope)
-    apply = OPERATORS[node.operator]
+    apply = operations.OPERATORS[node.operator]
     return lambda scope: apply(left(scope), right(scope))
 
 
 def _comparison(node: nodes.Compare) -> Thunk:
     first = _thunk(node.expr)
     steps = [
-        (OPERATORS[step.op], (_thunk_or_section if "in" in step.op else _thunk)(step.expr))
+        (operations.OPERATORS[step.op], (_thunk_or_section if "in" in step.op else _thunk)(step.expr))
         for step in node.ops
     ]
 
@@ -197,15 +189,15 @@ def _filter(name: str, subject: Thunk, arguments: list[Thunk]) -> Thunk:
             )
 
         return default
-    if name not in FILTERS:
-        raise TemplateError(f'there is no filter "{name}"', suggest(name, [*FILTERS, "default"]))
-    fits = takes_arguments(name, len(arguments))
+    if name not in operations.FILTERS:
+        raise TemplateError(f'there is no filter "{name}"', suggest(name, [*operations.FILTERS, "default"]))
+    fits = operations.takes_arguments(name, len(arguments))
 
     def apply(scope: Scope) -> Any:
         if not fits:
             given = count(len(arguments), "argument")
-            raise TemplateError(f"the filter {name} is given {given}", f"write {usage(name)}")
-        return FILTERS[name](subject(scope), *(argument(scope) for argument in arguments))
+            raise TemplateError(f"the filter {name} is given {given}", f"write {operations.usage(name)}")
+        return operations.FILTERS[name](subject(scope), *(argument(scope) for argument in arguments))
 
     return apply
 
