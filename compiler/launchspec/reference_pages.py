@@ -100,10 +100,8 @@ def _rows(path: str, schema: Schema, root: Schema, seen: dict[int, str], above: 
             listed = ", ".join(f"`{name}`" for name in inherited)
             yield f"| `{f'{path}.' if path else ''}…` | | The [layer sections](#layer-sections) {listed}. |"
         nested = [("[]", part.get("items")), (".*", part.get("additionalProperties"))]
-        for step, inner in (
-            *nested,
-            *((".*", inner) for inner in part.get("patternProperties", {}).values()),
-        ):
+        nested += ((".*", inner) for inner in part.get("patternProperties", {}).values())
+        for step, inner in nested:
             if isinstance(inner, dict):
                 yield from _rows(path + step, inner, root, seen, inside)
 

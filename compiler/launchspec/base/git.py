@@ -85,7 +85,13 @@ class Tree:
 
     @classmethod
     def of_commit(cls, checkout: Checkout, commit: str) -> Tree:
-        return cls(_commit_entries(checkout, commit))
+        entries = {}
+        for row in checkout.rows("ls-tree", "-rlz", commit):
+            details, path = row.split("\t", 1)
+            mode, _, blob, size = details.split()
+            entry = TreeEntry(mode, blob, int(size) if size.isdigit() else 0, checkout)
+            entries[posixpath.join(checkout.path, path)] = entry
+        return cls(entries)
 
     @classmethod
     def of_index(cls, checkout: Checkout) -> Tree:
@@ -150,16 +156,16 @@ class Tree:
             if mode == _LINK:
                 return head
             if mode == _SUBMODULE:
-                self._entries |= self._submodule(head)
+                self._entries |= self._submodule(head)._entries
                 del self._entries[head]
             head += "/"
         return None
 
-    def _submodule(self, path: str) -> dict[str, TreeEntry]:
+    def _submodule(self, path: str) -> Tree:
         entry = self._entries[path]
         for git_dir in self._git_dirs(path, entry.checkout):
             with contextlib.suppress(SpecError):
-                return _commit_entries(Checkout(entry.checkout.top, git_dir, path), entry.id)
+                return Tree.of_commit(Checkout(entry.checkout.top, git_dir, path), entry.id)
         raise Rule.GIT_FAILED.error(
             f"this clone lacks the commit {entry.id[:12]} of the submodule {path}",
             hint=f"run `git submodule update --init --recursive`, and `git fetch` in {path}",
@@ -178,13 +184,3 @@ class Tree:
             key, _, value = row.partition("\n")
             if key.endswith(".path") and posixpath.join(parent.path, value) == path:
                 yield parent.top / modules / key.removeprefix("submodule.").removesuffix(".path")
-
-
-def _commit_entries(checkout: Checkout, commit: str) -> dict[str, TreeEntry]:
-    entries = {}
-    for row in checkout.rows("ls-tree", "-rlz", commit):
-        details, path = row.split("\t", 1)
-        mode, _, blob, size = details.split()
-        entry = TreeEntry(mode, blob, int(size) if size.isdigit() else 0, checkout)
-        entries[posixpath.join(checkout.path, path)] = entry
-    return entries

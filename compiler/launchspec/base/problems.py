@@ -5,8 +5,10 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple, Protocol
+
+from launchspec.base.phrases import first_few
 
 _EXCERPT_WIDTH = 100
 _MAX_COMPARED = 500
@@ -75,9 +77,7 @@ class Problem(NamedTuple):
     @property
     def advice(self) -> str:
         """The affected launches and the hint, as one line."""
-        where = f"in launch {self.launches[0]}" if self.launches else ""
-        if len(self.launches) > 1:
-            where += f" and {len(self.launches) - 1} more"
+        where = f"in launch {first_few(self.launches, 1)}" if self.launches else ""
         return "; ".join(filter(None, (where, self.hint)))
 
     def __str__(self) -> str:
@@ -176,15 +176,13 @@ class _Suggester:
     def __init__(self, names: frozenset[str]) -> None:
         self.names = sorted(names)
         self._by_folded = {name.casefold(): name for name in self.names}
-        self._hints: dict[str, str] = {}
+        self.hint = cache(self._hint)
 
-    def hint(self, word: str) -> str:
+    def _hint(self, word: str) -> str:
         import difflib
 
-        if word not in self._hints:
-            nearest = difflib.get_close_matches(word, self._candidates(word), n=1, cutoff=0.6)
-            self._hints[word] = f'did you mean "{self._by_folded[nearest[0]]}"?' if nearest else ""
-        return self._hints[word]
+        nearest = difflib.get_close_matches(word, self._candidates(word), n=1, cutoff=0.6)
+        return f'did you mean "{self._by_folded[nearest[0]]}"?' if nearest else ""
 
     def _candidates(self, word: str) -> Iterable[str]:
         """Return the names to compare: all, or if there are many, those that start or end like the word."""

@@ -22,7 +22,6 @@ _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?").fullmatch
 _KEYWORDS = {"true": True, "false": False, "null": None}
 _TEXT_TAG = "tag:yaml.org,2002:str"
-_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 _DEFAULT_HINT = 'put text that holds ": ", " #" or starts with a symbol in quotes, and check the indentation'
 # The rest of a value that commas split inside {...}: pieces with no ": ", up to the closing brace.
 _REST_OF_VALUE = re.compile(r"(?:, *(?:[^,{}\[\]:#\"']|:(?![ ,}]))+(?=[,}]|$))*")
@@ -65,13 +64,17 @@ def plain_scalar(text: str) -> Any:
     return Real(text) if number.lastindex or text == "-0" or len(text) > 300 else int(text)
 
 
+def too_deep(*at: Position) -> SpecError:
+    return Rule.PAST_LIMIT.error(f"nested more than {MAX_DEPTH} levels deep", *at, hint="flatten the value")
+
+
 def _syntax_error(file: SourceFile, error: yaml.MarkedYAMLError) -> SpecError:
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     positions = list(dict.fromkeys(Position(file, mark.line + 1, mark.column + 1) for mark in marks))
     near = "\n".join(line for at in positions for line in file.lines[max(0, at.line - 2) : at.line])
     hint = next((hint for pattern, hint in _HINTS if re.search(pattern, near, re.M)), _DEFAULT_HINT)
     if "nesting depth" in (error.problem or ""):
-        return Rule.PAST_LIMIT.error(_TOO_DEEP, *positions, hint="flatten the value")
+        return too_deep(*positions)
     context = f" ({error.context})" if error.context else ""
     return Rule.BAD_YAML.error(f"not valid YAML: {error.problem}{context}", *positions, hint=hint)
 
@@ -99,10 +102,8 @@ class _TreeBuilder:
                     found.append((data, position_of(self.file, root)))
         return found
 
-    def make_error(
-        self, message: str, *events: Event, hint: str = "", rule: Rule = Rule.BAD_YAML
-    ) -> SpecError:
-        return rule.error(message, *(position_of(self.file, event) for event in events), hint=hint)
+    def make_error(self, message: str, *events: Event, hint: str) -> SpecError:
+        return Rule.BAD_YAML.error(message, *(position_of(self.file, event) for event in events), hint=hint)
 
     def value(self, event: Event, depth: int) -> Any:
         kind = type(event)
@@ -138,7 +139,7 @@ class _TreeBuilder:
 
     def check_depth(self, depth: int, event: Event) -> None:
         if depth > MAX_DEPTH:
-            raise self.make_error(_TOO_DEEP, event, hint="flatten the value", rule=Rule.PAST_LIMIT)
+            raise too_deep(position_of(self.file, event))
         self.deepest = max(self.deepest, depth)
 
     def alias(self, event: Event, depth: int) -> Any:
@@ -155,11 +156,10 @@ class _TreeBuilder:
         self.size += size
         self.aliased += size
         if self.aliased > MAX_ALIASED_VALUES:
-            raise self.make_error(
+            raise Rule.PAST_LIMIT.error(
                 f"aliases expand to more than {MAX_ALIASED_VALUES:,} values",
-                event,
+                position_of(self.file, event),
                 hint="share settings through a base or an overlay instead",
-                rule=Rule.PAST_LIMIT,
             )
         return data
 
@@ -212,8 +212,7 @@ def _check_key_without_value(file: SourceFile, before: Event | None, key: Event,
     line = file.lines[end.line] if end.line < len(file.lines) else ""
     if value.style or value.tag or line[end.column :].lstrip().startswith(":"):
         return
-    if text := getattr(before, "value", ""):
-        assert before is not None
+    if before and (text := getattr(before, "value", "")):
         same_line = before.end_mark.line == end.line
         no_space_after_comma = same_line and key.start_mark.column == before.end_mark.column + 1
         if no_space_after_comma or key.style or not before.style:

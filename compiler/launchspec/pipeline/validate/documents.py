@@ -25,14 +25,11 @@ def validate_documents(
     valid = []
     names = {kind: Names(kind) for kind in kinds()}
     for document in documents:
-        try:
+        with report.catching():
             _validate(document, replaced_targets)
             # A launch's name is a template, checked once it is filled in.
             if document.kind not in ("launch", "project"):
                 names[document.kind].claim(document.name, document.at)
-        except SpecError as error:
-            report.absorb(error)
-        else:
             valid.append(document)
     return valid
 

@@ -9,7 +9,6 @@ import contextlib
 import json
 import os
 import re
-from functools import partial
 from typing import Any
 
 from launchspec.base.files import replace_file
@@ -51,13 +50,7 @@ def editor_schema(release: str | None = None) -> Schema:
     definitions["env"] = shared["env"] | {"properties": _with_forms(env_properties(release))}
     definitions["rule"] = shared["rule"] | {"enum": sorted(FINDINGS)}
     for kind in kinds():
-        schema = schema_of(kind)
-        # A kind's own definitions get its name as a prefix, since all kinds share one `$defs` here.
-        own = {name: part for name, part in schema.get("$defs", {}).items() if shared.get(name) != part}
-        renames = {f"#/$defs/{name}": f"#/$defs/{kind}-{name}" for name in own}
-        body = {key: value for key, value in schema.items() if key not in ("$defs", "$schema", "$id")}
-        added = {f"kind-{kind}": body} | {f"{kind}-{name}": part for name, part in own.items()}
-        definitions |= map_leaves(added, partial(_renamed, renames))
+        definitions |= _kind_definitions(kind)
     about = (f"`{kind}`: {schema_of(kind)['description']}" for kind in kinds())
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -74,6 +67,16 @@ def editor_schema(release: str | None = None) -> Schema:
         ],
         "$defs": definitions,
     }
+
+
+def _kind_definitions(kind: str) -> Schema:
+    """Return a kind's schema and its own definitions, named with its prefix, as all kinds share `$defs`."""
+    schema, shared = schema_of(kind), layer_definitions()
+    own = {name: part for name, part in schema.get("$defs", {}).items() if shared.get(name) != part}
+    renames = {f"#/$defs/{name}": f"#/$defs/{kind}-{name}" for name in own}
+    body = {key: value for key, value in schema.items() if key not in ("$defs", "$schema", "$id")}
+    added = {f"kind-{kind}": body} | {f"{kind}-{name}": part for name, part in own.items()}
+    return dict(map_leaves(added, lambda leaf: renames.get(leaf, leaf)))
 
 
 def serve_properties(release: str | None) -> Schema:
@@ -126,10 +129,6 @@ def _value_schema(catalog: Catalog, path: str, values: Values, takes: str) -> di
 def _with_forms(properties: Schema) -> Schema:
     """Let each property also accept the computed forms, such as `$template`."""
     return {name: schema | {"allOf": [{"$ref": "#/$defs/value"}]} for name, schema in properties.items()}
-
-
-def _renamed(renames: dict[str, str], leaf: Any) -> Any:
-    return renames.get(leaf, leaf)
 
 
 def _release_in_specs(source: Folder) -> str | None:

@@ -18,25 +18,16 @@ def validate_references(documents: Sequence[Document], unparsed: Sequence[str], 
     A name that occurs in one of the `unparsed` texts may be defined there, and is not reported.
     """
     # A document of unknown kind could have been meant as any kind.
-    known = kinds()
-    names = {
-        kind: frozenset(
-            document.name for document in documents if document.kind == kind or document.kind not in known
-        )
-        for kind in known
-    }
+    strays = frozenset(document.name for document in documents if document.kind not in kinds())
+    names = {kind: strays.union(d.name for d in documents if d.kind == kind) for kind in kinds()}
     for document in documents:
         layered = document.kind in names and "allow" in schema_of(document.kind)["properties"]
         for layer in _layers(document.data) if layered else ():
             _check_allow(layer, report)
             for kind, name, at in _references(layer):
                 if name not in names[kind] and not any(name in text for text in unparsed):
-                    other = next((other for other in names if name in names[other]), None)
-                    hint = (
-                        f'"{name}" is of kind {other}'
-                        if other
-                        else suggest(name, names[kind], f"no document has kind: {kind}")
-                    )
+                    misplaced = (f'"{name}" is of kind {other}' for other in names if name in names[other])
+                    hint = next(misplaced, "") or suggest(name, names[kind], f"no document has kind: {kind}")
                     report.add(Rule.UNKNOWN_NAME.problem(f'unknown {kind} "{name}"', at, hint=hint))
     projects = [document.data.key_at("kind") for document in documents if document.kind == "project"]
     if len(projects) > 1:

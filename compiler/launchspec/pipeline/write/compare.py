@@ -9,14 +9,7 @@ from typing import Literal, NamedTuple
 
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.output import Output
-from launchspec.pipeline.write.ownership import (
-    MARKER,
-    is_other_json,
-    is_owned,
-    is_table,
-    list_files,
-    with_markers,
-)
+from launchspec.pipeline.write import ownership
 
 # "foreign": a file that launchspec did not write is where an output belongs.
 DriftState = Literal["missing", "stale", "orphaned", "foreign"]
@@ -44,18 +37,18 @@ def compare(outputs: Iterable[Output], root: str | os.PathLike[str]) -> Comparis
         raise Rule.FILE_IN_THE_WAY.error(
             f"the output folder {root} is a file", hint="name a folder with --out"
         )
-    present = set(list_files(root))
+    present = set(ownership.list_files(root))
     drift = []
     total = 0
     folders = set()
     marked = set()
-    for output in with_markers(outputs):
+    for output in ownership.with_markers(outputs):
         path = output.path
         folder, _, name = path.rpartition("/")
         if folder not in folders:
             folders.add(folder)
             _check_folder(root, folder, present)
-        if name != MARKER:
+        if name != ownership.MARKER:
             total += 1
         else:
             marked.add(folder)
@@ -64,11 +57,11 @@ def compare(outputs: Iterable[Output], root: str | os.PathLike[str]) -> Comparis
             continue
         present.remove(path)
         if not _matches(f"{root}/{path}", output):
-            ours = is_owned(root, path) and not (path.endswith(".json") and is_other_json(f"{root}/{path}"))
+            ours = ownership.is_owned(root, path) and not ownership.is_other_json(f"{root}/{path}")
             drift.append(Drift(path, "stale" if ours else "foreign", output))
     for path in sorted(present):
         is_json = path.endswith(".json")
-        if is_owned(root, path) and (not is_json or is_table(f"{root}/{path}")):
+        if ownership.is_owned(root, path) and (not is_json or ownership.is_table(f"{root}/{path}")):
             drift.append(Drift(path, "orphaned", None))
         elif is_json and posixpath.dirname(path) in marked:
             # FLA and the runtime would load it as if it were generated.

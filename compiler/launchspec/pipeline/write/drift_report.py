@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 from launchspec.base.merge_conflicts import find_conflict
@@ -45,10 +46,7 @@ def folder_options(specs: str, out: str) -> list[str]:
 
 def _reason_and_diff(drift: Drift, path: str) -> tuple[str, list[str]]:
     new = drift.output.content if drift.output else b""
-    old = b""
-    if os.path.isfile(path):
-        with open(path, "rb") as stream:
-            old = stream.read()
+    old = Path(path).read_bytes() if os.path.isfile(path) else b""
     if drift.state == "stale":
         if old == new:
             return "it is not executable", []

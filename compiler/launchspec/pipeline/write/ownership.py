@@ -76,10 +76,10 @@ def is_kernel_file(path: str | Path) -> bool:
     return _has_own_name(path, '"kernel_name"')
 
 
-def is_other_json(path: str | Path) -> bool:
+def is_other_json(path: str) -> bool:
     """Return whether a file is JSON but not a table. A blank or invalid file counts as a damaged table."""
     try:
-        return not is_table(path) and bool(json.loads(Path(path).read_bytes()))
+        return path.endswith(".json") and not is_table(path) and bool(json.loads(Path(path).read_bytes()))
     except (ValueError, RecursionError, PermissionError):
         return False
 

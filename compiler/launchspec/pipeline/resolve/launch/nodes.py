@@ -39,10 +39,9 @@ def split_nodes(state: State, merger: Merger) -> list[Node]:
     """Split a merged launch into its nodes."""
     nodes = []
     names = Names("node")
-    places = []
+    places = {name: entry.edits[0].key_at for name, entry in state["nodes"].entries.items()}
     for name, entry in state["nodes"].entries.items():
-        places.append(entry.edits[0].key_at)
-        names.claim(name, places[-1])
+        names.claim(name, places[name])
         layers = (Layer("node", name, entry.data.edits),)
         nodes.append(Node(name, layers, merger.apply(state, layers)))
     serves = [by_full_name(node.state.get("serve", EMPTY).entries) for node in nodes]
@@ -55,8 +54,8 @@ def split_nodes(state: State, merger: Merger) -> list[Node]:
     else:
         return nodes
     ranked = []
-    for node, serve, flags, at in zip(nodes, serves, derived, places, strict=True):
-        layer = Layer(DERIVED, node.name, _edits(serve, flags, at))
+    for node, serve, flags in zip(nodes, serves, derived, strict=True):
+        layer = Layer(DERIVED, node.name, _edits(serve, flags, places[node.name]))
         ranked.append(Node(node.name, (*node.layers, layer), merger.apply(node.state, (layer,))))
     return ranked
 

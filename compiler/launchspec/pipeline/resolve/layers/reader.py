@@ -8,7 +8,7 @@ from typing import Any
 from launchspec.base.problems import Position, Report, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import WHITESPACE
-from launchspec.base.yaml_reader import MAX_DEPTH
+from launchspec.base.yaml_reader import MAX_DEPTH, too_deep
 from launchspec.base.yaml_tree import Map, Seq, spell
 from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.load.documents import Document
@@ -57,7 +57,7 @@ def serve_path(key: str) -> Path:
 def check_depth(path: Path, at: Position) -> None:
     """Refuse a dotted key that nests more deeply than a mapping may."""
     if len(path) > MAX_DEPTH:
-        raise Rule.PAST_LIMIT.error(f"nested more than {MAX_DEPTH} levels deep", at, hint="flatten the value")
+        raise too_deep(at)
 
 
 def _keys(data: Map) -> list[str]:

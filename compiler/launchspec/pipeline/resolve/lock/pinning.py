@@ -23,7 +23,6 @@ from launchspec.pipeline.resolve.layers.edits import Edit, Layer
 from launchspec.pipeline.resolve.lock.entries import Entry, Lock, folder_for, image_folder
 from launchspec.pipeline.resolve.lock.references import (
     DRAFT_KEY,
-    TARGETS_WITH_IMAGES,
     Reference,
     SwitchState,
     map_images,
@@ -35,7 +34,7 @@ from launchspec.pipeline.resolve.lock.references import (
 )
 
 _Key = tuple[str, str]
-_REVISION, _TOKENIZER = ("serve", "revision"), ("serve", "tokenizer-revision")
+_REVISION_KEYS = {"model": "revision", "tokenizer": "tokenizer-revision", "draft": DRAFT_KEY}
 
 
 class _Pins(NamedTuple):
@@ -102,15 +101,10 @@ class Pinner:
             if not ref.unknown and not self._entry(ref)
         ]
         locked = {(ref.role, ref.name, entry.resolved) for ref in found if (entry := self._entry(ref))}
-        targets = tuple(map(self._pinned_target, launch.targets))
+        targets = tuple(map_images(target, self._pinned_image) for target in launch.targets)
         targets = launch.targets if targets == launch.targets else targets
         layers = (Layer("lock", "", edits),) if edits else ()
         return _Pins(settings, layers, targets, self._config(found), tuple(sorted(locked)), problems, launch)
-
-    def _pinned_target(self, target: Target) -> Target:
-        if target.name not in TARGETS_WITH_IMAGES:
-            return target
-        return target._replace(options=map_images(target.options, self._pinned_image))
 
     def _pinned_image(self, name: str) -> str:
         entry = self._lock.get(image_folder(name))
@@ -124,14 +118,12 @@ class Pinner:
                 continue
             if ref.role == "image":
                 yield ("container", "image"), (self._pinned_image(ref.name), entry, ref)
-            elif ref.role == "draft":
-                yield ("serve", DRAFT_KEY), (entry.resolved, entry, ref)
             else:
-                yield _REVISION if ref.role == "model" else _TOKENIZER, (entry.resolved, entry, ref)
+                yield ("serve", _REVISION_KEYS[ref.role]), (entry.resolved, entry, ref)
             # Another repository's tokenizer would otherwise be looked for at the model's commit.
             for other in found if ref.role == "model" else ():
                 if other.role == "tokenizer" and not self._entry(other) and other.revision == ref.revision:
-                    yield _TOKENIZER, (ref.revision, entry, other)
+                    yield ("serve", "tokenizer-revision"), (ref.revision, entry, other)
 
     def _is_speculator(self, reference: Reference) -> bool:
         """Return whether the model is a draft that makes vLLM load its verifier too, at the same revision."""

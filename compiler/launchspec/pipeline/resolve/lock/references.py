@@ -13,7 +13,7 @@ from launchspec.base.problems import Position, Report, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import as_mapping, as_text
 from launchspec.pipeline.resolve.launch.evaluate import bind
-from launchspec.pipeline.resolve.launch.model import Case, Condition, Launch, Setting, Value
+from launchspec.pipeline.resolve.launch.model import Case, Condition, Launch, Setting, Target, Value
 
 # The switches that are on, each with its value if that is known.
 SwitchState = tuple[Condition, ...]
@@ -27,7 +27,7 @@ _REFERENCE_KEYS = (
 _IS_COMMIT = re.compile(r"[0-9a-f]{40}").fullmatch
 
 _IS_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII).fullmatch
-TARGETS_WITH_IMAGES = "kubernetes", "lws", "compose"
+_TARGETS_WITH_IMAGES = "kubernetes", "lws", "compose"
 _MAX_STATES = 1024
 _LATE = "it is known only at start"
 
@@ -56,20 +56,24 @@ def references(launch: Launch) -> list[Reference]:
     found = [reference for state in switch_states(launch) for reference in references_in_state(launch, state)]
     for target in launch.targets:
         names: list[str] = []
-        if target.name in TARGETS_WITH_IMAGES:
-            map_images(target.options, names.append)
+        map_images(target, names.append)
         found += (Reference("image", name, "", _image_position(name, launch) or target.at) for name in names)
     return list(dict.fromkeys(found))
 
 
-def map_images(data: Any, change: Callable[[str], object]) -> Any:
-    """Copy a target's options, applying `change` to the image of each extra container that is pulled."""
+def map_images(target: Target, change: Callable[[str], object]) -> Target:
+    """Copy a target, applying `change` to the image of each extra container that is pulled."""
+    has_images = target.name in _TARGETS_WITH_IMAGES
+    return target._replace(options=_map_images(target.options, change)) if has_images else target
+
+
+def _map_images(data: Any, change: Callable[[str], object]) -> Any:
     if isinstance(data, list):
-        return [map_images(item, change) for item in data]
+        return [_map_images(item, change) for item in data]
     if not isinstance(data, dict):
         return data
     changed = {
-        key: item if key in ("labels", "annotations", "selector", "data") else map_images(item, change)
+        key: item if key in ("labels", "annotations", "selector", "data") else _map_images(item, change)
         for key, item in data.items()
     }
     is_pulled = isinstance(data.get("image"), str) and not _is_local_image(data)
@@ -159,16 +163,11 @@ def _hub_references(values: Mapping[str, Value]) -> Iterator[Reference]:
     model, revision, tokenizer = values.get("model"), values.get("revision"), values.get("tokenizer")
     # vLLM gives the model's revision to these too, and a --config file may name any of them.
     config_path = values.get("hf-config-path")
+    unpinnable = ""
     if "config" in values:
         unpinnable = "its --config file may name another revision or tokenizer"
-    else:
-        is_other = (
-            model
-            and config_path
-            and config_path.text != model.text
-            and not config_path.text.startswith(("/", "."))
-        )
-        unpinnable = "vLLM would look for the same commit in hf-config-path" if is_other else ""
+    elif model and config_path and config_path.text != model.text and config_path.text[:1] not in ("/", "."):
+        unpinnable = "vLLM would look for the same commit in hf-config-path"
     if model:
         yield _reference("model", model.data, model, revision and revision.data, revision, unpinnable)
     tokenizer_revision = values.get("tokenizer-revision")
@@ -187,15 +186,14 @@ def _drafts(values: Mapping[str, Value], unpinnable: str) -> Iterator[Reference]
     place = given or values.get("spec-model") or values.get("spec-method")
     name = values["spec-model"].data if "spec-model" in values else settings.get("model")
     method = values["spec-method"].text if "spec-method" in values else str(settings.get("method"))
+    revision, model = settings.get("revision"), values.get("model")
     if place and given and not settings:
         yield _reference("draft", given.data, place, None, None, unpinnable)
     elif place and name and ("/" in str(name) or isinstance(name, Late)):
-        yield _reference("draft", name, place, settings.get("revision"), given, unpinnable)
+        yield _reference("draft", name, place, revision, given, unpinnable)
     # Its weights are in the model's repository, but vLLM loads them at the draft's own revision.
-    elif place and not name and "model" in values and ("mtp" in method or method == "dspark"):
-        yield _reference(
-            "draft", values["model"].data, values["model"], settings.get("revision"), given, unpinnable
-        )
+    elif place and not name and model and ("mtp" in method or method == "dspark"):
+        yield _reference("draft", model.data, model, revision, given, unpinnable)
 
 
 def _adapters(value: Value) -> Iterator[Any]:
@@ -227,9 +225,8 @@ def report_floating(launches: Iterable[Launch], report: Report) -> None:
         for ref in references(launch):
             if not ref.is_pinned:
                 message = f"the {ref.role} {ref} is not pinned, so a later start may get another"
-                report.add(
-                    Rule.FLOATING_REFERENCE.problem(message, ref.at, hint=_floating_hint(ref, launch)), launch
-                )
+                hint = _floating_hint(ref, launch)
+                report.add(Rule.FLOATING_REFERENCE.problem(message, ref.at, hint=hint), launch)
 
 
 def _floating_hint(reference: Reference, launch: Launch) -> str:
