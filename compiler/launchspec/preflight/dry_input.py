@@ -17,7 +17,7 @@ from launchspec.catalog.images import tagged_release
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import built_in, load_catalog, release_order
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
-from launchspec.pipeline.resolve.launch.model import Launch, ModelFiles, Value
+from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig, Value
 from launchspec.pipeline.resolve.launch.runtime_settings import RUNTIME_FLAGS
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 from launchspec.preflight.model_files import LocalModel, Origin, origin_of
@@ -218,11 +218,8 @@ class _Builder:
         return self._required_text(self._serve[flag].parts, flag) if flag in self._serve else None
 
     def _model(self) -> str:
-        config = self._launch.model_config
-        files = config and ModelFiles(config.file, config.folder, config.at)
-        return self._add_folder(
-            self._values.serve["model"].parts, files, self._revision("revision"), "model-config"
-        )
+        parts, files = self._values.serve["model"].parts, self._launch.model_config
+        return self._add_folder(parts, files, self._revision("revision"), "model-config")
 
     def _tokenizer_or_config(self, name: str, value: Value) -> tuple[str, ...]:
         """Return the flag's words. With `model-config` the hub is not asked, so the flag gets no files."""
@@ -234,7 +231,7 @@ class _Builder:
         revision = self._revision("tokenizer-revision" if name == "tokenizer" else "revision")
         return f"--{name}", self._add_folder(value.parts, None, revision, "model-config")
 
-    def _with_draft(self, words: tuple[str, ...], files: ModelFiles | None) -> tuple[str, ...]:
+    def _with_draft(self, words: tuple[str, ...], files: ModelConfig | None) -> tuple[str, ...]:
         """Point the `model` of speculative-config at the folder of its files."""
         try:
             settings = json.loads(words[-1])
@@ -250,7 +247,7 @@ class _Builder:
         )
         return *words[:-1], json.dumps(settings | {"model": path})
 
-    def _add_folder(self, parts: Parts, files: ModelFiles | None, revision: str | None, key: str) -> str:
+    def _add_folder(self, parts: Parts, files: ModelConfig | None, revision: str | None, key: str) -> str:
         """Record where a model's files come from, and return the relative path at which vLLM finds them.
 
         The path is the model's own name if possible, since vLLM reads meaning into names such as "eagle3".

@@ -106,22 +106,14 @@ class Vllm(NamedTuple):
     at: Position
 
 
-class ModelFiles(NamedTuple):
-    """A model's config.json, and the folder of its other files."""
+class ModelConfig(NamedTuple):
+    """A model's config.json and the folder of its other files, with those of its draft model."""
 
     file: SourceFile
     folder: str | None  # from the specs folder; None where a single file was named
     at: Position
-
-
-class ModelConfig(NamedTuple):
-    """The files of a launch's model, as in `ModelFiles`, and those of its draft model."""
-
-    file: SourceFile
-    kv_bytes_per_token: int | float | None
-    at: Position
-    folder: str | None = None
-    draft: ModelFiles | None = None
+    kv_bytes_per_token: int | float | None = None
+    draft: ModelConfig | None = None
 
 
 class Gpu(NamedTuple):

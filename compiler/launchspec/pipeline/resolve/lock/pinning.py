@@ -10,15 +10,7 @@ from launchspec.base.problems import Problem, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import as_mapping, to_parts, to_words
 from launchspec.pipeline.resolve.context import Context
-from launchspec.pipeline.resolve.launch.model import (
-    Case,
-    Launch,
-    ModelConfig,
-    ModelFiles,
-    Setting,
-    Target,
-    Value,
-)
+from launchspec.pipeline.resolve.launch.model import Case, Launch, ModelConfig, Setting, Target, Value
 from launchspec.pipeline.resolve.layers.edits import Edit, Layer
 from launchspec.pipeline.resolve.lock.entries import Entry, Lock, folder_for, image_folder
 from launchspec.pipeline.resolve.lock.references import (
@@ -63,8 +55,7 @@ class Pinner:
         key = tuple(map(id, (*reference_settings(launch).values(), *read)))
         pins = self._cache.get(key) or self._cache.setdefault(key, self._pins(launch))
         for problem in pins.problems if str(Rule.UNKNOWN_REFERENCE) not in launch.allow else ():
-            if problem.rule not in launch.allow:
-                self._context.report.add(problem, launch.name)
+            self._context.report.add(problem, launch)
         serve, container = (
             getattr(launch, section)
             | {key: new for (name, key), new in pins.settings.items() if name == section}
@@ -139,14 +130,13 @@ class Pinner:
 
     def _config(self, found: Sequence[Reference]) -> ModelConfig | None:
         """Return the model's locked config files, unless a switch chooses between models."""
-        files: dict[str, ModelFiles] = {}
+        files: dict[str, ModelConfig] = {}
         for role in "model", "draft":
             named = {(ref.name, ref.revision): ref for ref in found if ref.role == role}
             for ref in named.values() if len(named) == 1 else ():
                 if not ref.unpinnable and not self._is_speculator(ref) and (file := self._config_file(ref)):
-                    files[role] = ModelFiles(file, folder_for(ref), ref.at)
-        model = files.get("model")
-        return model and ModelConfig(model.file, None, model.at, model.folder, files.get("draft"))
+                    files[role] = ModelConfig(file, folder_for(ref), ref.at)
+        return files["model"]._replace(draft=files.get("draft")) if "model" in files else None
 
 
 def _pinned_setting(

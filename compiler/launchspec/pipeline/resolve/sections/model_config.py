@@ -8,7 +8,7 @@ from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.base.rules import Rule
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
-from launchspec.pipeline.resolve.launch.model import ModelConfig, ModelFiles
+from launchspec.pipeline.resolve.launch.model import ModelConfig
 from launchspec.pipeline.resolve.layers.merge import MergedKey, Section
 
 
@@ -49,11 +49,11 @@ def read(section: Section) -> ModelConfig | None:
     hint = "name the model's config.json, or its folder"
     if not section.has_required("path", Rule.BAD_MODEL_CONFIG, "model-config needs a path", hint):
         return None
-    model, draft = _files(section.entries["path"]), section.entries.get("draft")
-    size = section.get("kv-bytes-per-token")
-    return ModelConfig(model.file, size, model.at, model.folder, _files(draft) if draft else None)
+    draft = _files(section.entries["draft"]) if "draft" in section.entries else None
+    model = _files(section.entries["path"])
+    return model._replace(kv_bytes_per_token=section.get("kv-bytes-per-token"), draft=draft)
 
 
-def _files(entry: MergedKey) -> ModelFiles:
+def _files(entry: MergedKey) -> ModelConfig:
     folder = entry.data.folder if isinstance(entry.data, _FolderConfig) else None
-    return ModelFiles(entry.data, folder, entry.at)
+    return ModelConfig(entry.data, folder, entry.at)
