@@ -133,7 +133,12 @@ class Assembler:
             message = f"the launches have more than {MAX_KEYS:,} keys in all"
             raise TooLarge([Rule.PAST_LIMIT.problem(message, identity.at, hint="drop an axis")])
         return Launch(
-            **identity._asdict(),
+            name=identity.name,
+            node=identity.node,
+            doc=identity.doc,
+            spec=identity.spec,
+            at=identity.at,
+            axes=identity.axes,
             vars=sections["vars"],
             env=sections["env"],
             serve=sections["serve"],
