@@ -144,9 +144,12 @@ class Report:
             names = self._launches.setdefault(problem._replace(launches=()), {})
             names.update(dict.fromkeys((name,) if name else problem.launches))
 
-    def absorb(self, error: SpecError, launch: _Launch | str | None = None) -> None:
-        for problem in error.problems:
+    def extend(self, problems: Iterable[Problem], launch: _Launch | str | None = None) -> None:
+        for problem in problems:
             self.add(problem, launch)
+
+    def absorb(self, error: SpecError, launch: _Launch | str | None = None) -> None:
+        self.extend(error.problems, launch)
 
     @contextmanager
     def catching(self, launch: _Launch | str | None = None) -> Iterator[None]:

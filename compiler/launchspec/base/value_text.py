@@ -45,6 +45,13 @@ def as_mapping(data: Any) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
+def mapping_at(data: Any, *keys: str) -> dict[str, Any]:
+    """Return the mapping that these keys lead to in nested data, or {} if there is none."""
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
 def from_parts(parts: Parts) -> str | Late:
     """Convert parts to data: a plain string, unless they contain a variable."""
     parts = join_parts(parts)

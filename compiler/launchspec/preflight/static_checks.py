@@ -7,12 +7,9 @@ from pathlib import Path
 
 from launchspec.base.problems import Problem
 from launchspec.base.source import Folder
-from launchspec.pipeline.check.deployment.adapter_rank import check_adapter_ranks
-from launchspec.pipeline.check.deployment.chat_template import check_chat_template
 from launchspec.pipeline.check.deployment.default_values import DefaultValues
-from launchspec.pipeline.check.deployment.misplaced_override import check_override_levels
+from launchspec.pipeline.check.deployment.run import check_files
 from launchspec.pipeline.check.deployment.too_few_gpus import check_machine
-from launchspec.pipeline.check.deployment.tool_parser import check_tool_format
 from launchspec.pipeline.load.recording_source import read_optional
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch
@@ -30,13 +27,7 @@ def recheck(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
     env, container = SectionValues(values.env), SectionValues(values.container)
     start = DefaultValues(serve, env, container, launch.gpu, bool(launch.vars), launch.serve)
     at = launch.model_config.at if launch.model_config else serve["model"].at
-    return [
-        *check_chat_template(serve, read, at),
-        *check_tool_format(serve, read, _read_local),
-        *check_override_levels(serve, read, launch.serve.get("hf-overrides")),
-        *check_adapter_ranks(serve, _read_local),
-        *check_machine(start),
-    ]
+    return [*check_files(start, read, _read_local, at), *check_machine(start)]
 
 
 def _read_local(path: str) -> str | None:

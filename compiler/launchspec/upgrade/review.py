@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
+from launchspec.base.memo import Memo
 from launchspec.base.problems import Problem, Report
+from launchspec.base.value_text import mapping_at
 from launchspec.catalog.model import Catalog
-from launchspec.catalog.store import is_built_in
+from launchspec.catalog.store import SECTIONS, is_built_in
 from launchspec.pipeline.check import warmup_cases
 from launchspec.pipeline.check.registry import RELEASE_CHECKS
-from launchspec.pipeline.check.vllm.flags import Checkers
+from launchspec.pipeline.check.vllm.flags import Checker
 from launchspec.pipeline.resolve.kinds.warmup import Table
 from launchspec.pipeline.resolve.launch.model import Launch, Setting, Vllm
 from launchspec.pipeline.resolve.launch.serve_flags import full_name
@@ -70,7 +72,7 @@ def review(
         alone = problem._replace(launches=())
         for name in problem.launches:
             problems[name].append(alone)
-    checkers = Checkers()
+    checkers = Memo(Checker)
     return [_review_launch(launch, target, problems[launch.stem], checkers) for launch in kept]
 
 
@@ -84,10 +86,10 @@ def _vllm_on(launch: Launch, target: Catalog) -> Vllm:
 
 
 def _review_launch(
-    launch: Launch, target: Catalog, problems: list[Problem], checkers: Checkers
+    launch: Launch, target: Catalog, problems: list[Problem], checkers: Callable[..., Checker]
 ) -> LaunchReview:
-    old = launch.vllm
-    faults = [finding.fault for finding in checkers.of(_vllm_on(launch, target)).findings(launch)]
+    old, new = launch.vllm, _vllm_on(launch, target)
+    faults = [fault for fault, _ in checkers(target, new.extra_env, new.extra_flags).findings(launch)]
     settings = {full_name(key, target): setting for key, setting in launch.serve.items()} | dict(launch.env)
     defaults = _new_defaults(old.catalog, target) if old else ()
     return LaunchReview(
@@ -101,16 +103,15 @@ def _review_launch(
 
 
 @cache
-def _new_defaults(old: Catalog, new: Catalog) -> tuple[NewDefault, ...]:
-    def changed(section: str) -> Iterator[NewDefault]:
-        before, after = getattr(old, section), getattr(new, section)
+def _new_defaults(old: Catalog, new: Catalog) -> list[NewDefault]:
+    changed = []
+    for before, after in ((getattr(old, section), getattr(new, section)) for section in SECTIONS):
         for name in sorted(before.keys() & after.keys()):
             was, now = before[name].get("default"), after[name].get("default")
             # A default that is computed at start may give the same value in both releases.
             if was != now and not before[name].get("computed") and not after[name].get("computed"):
-                yield NewDefault(name, was, now)
-
-    return (*changed("flags"), *changed("keys"), *changed("variables"))
+                changed.append(NewDefault(name, was, now))
+    return changed
 
 
 def _uses_default(settings: Mapping[str, Setting], catalog: Catalog, name: str) -> bool:
@@ -126,6 +127,4 @@ def _uses_default(settings: Mapping[str, Setting], catalog: Catalog, name: str) 
 
 
 def _has_path(data: Any, inside: list[str]) -> bool:
-    return not inside or (
-        isinstance(data, dict) and inside[0] in data and _has_path(data[inside[0]], inside[1:])
-    )
+    return not inside or inside[-1] in mapping_at(data, *inside[:-1])

@@ -11,7 +11,6 @@ from launchspec.base.rules import Rule
 from launchspec.pipeline.check.relevant_settings import find_settings
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.model import Setting, Switch
-from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
 from launchspec.pipeline.resolve.sections.vllm import style_of
 
 _PATTERN = re.compile(r"[*?]|\[.+\]").search
@@ -22,15 +21,9 @@ _HARMLESS = re.compile(r'^\{"|^\[["{\[]|://').search
 def check_globs(subject: Subject, report: Report) -> None:
     for launch, setting, _ in find_settings(subject.project.launches.values(), "serve", _may_be_pattern):
         for target in launch.targets if style_of(launch.vllm, setting.key) != "json" else ():
-            options = target.options
-            if (
-                subject.abilities(target.name).packs
-                and options.get("quote") != "shell"
-                and setting.key not in mapped_flags(target).values()
-                and not Omissions(target).has("serve", setting.key)
-                and (found := next(_patterns(setting, launch.switches), None))
-            ):
-                name = options.get("args", "SERVE_ARGS")
+            is_split = subject.packs_unquoted(target, setting.key)
+            if is_split and (found := next(_patterns(setting, launch.switches), None)):
+                name = target.options.get("args", "SERVE_ARGS")
                 problem = Rule.GLOB_IN_ARGUMENTS.problem(
                     f'in `vllm serve ${name}`, a shell replaces "{found[0][:60]}" by the files that match it',
                     found[1],
@@ -45,7 +38,7 @@ def _may_be_pattern(setting: Setting) -> bool:
 
 
 def _patterns(setting: Setting, switches: Mapping[str, Switch]) -> Iterator[tuple[str, Position]]:
-    for value in (case.value for case in setting.cases if case.value):
+    for value in setting.values:
         for word in value.words:
             for text in _texts(word, switches):
                 if _PATTERN(text) and not _HARMLESS(text):

@@ -41,7 +41,7 @@ def _has_separator(name: str) -> bool:
 def _problem(setting: Setting) -> Problem | None:
     name = setting.key
     separator, separators = (":", "colons") if name in _COLONS else (",", "commas")
-    for value in (case.value for case in setting.cases if case.value and isinstance(case.value.data, list)):
+    for value in (value for value in setting.values if isinstance(value.data, list)):
         words = _words(value.data)
         if len(words) > 1:
             return Rule.JOINED_BY_SPACES.problem(

@@ -63,26 +63,19 @@ def check_choice(choice: KernelChoice, report: Report, unchecked: Container[str]
             file_names.claim(name, kernel.at)
         problems = [
             Rule.BAD_KERNELS.problem(f"this config of {name} {message}", entry.at, hint=hint)
-            for entry in _entries(kernel)
+            for entry in kernel.entries_and_default
             for message, hint in _triton_faults(entry.config, choice.device)
         ]
         if not problems and name not in unchecked:
             problems += _fla_problems(name, kernel, choice.fla, choice.device)
-        for problem in problems:
-            report.add(problem)
-
-
-def _entries(kernel: Kernel) -> list[KernelEntry]:
-    return [*kernel.entries, *([kernel.default] if kernel.default else [])]
+        report.extend(problems)
 
 
 def _triton_faults(config: Config, device: str) -> Iterator[tuple[str, str]]:
     """Yield a message and a hint for each part of the config that no kernel accepts."""
     if missing := [field for field in _REQUIRED if field not in config]:
-        yield (
-            f"has no {', '.join(missing)}",
-            f"FLA raises KeyError unless it has all of {', '.join(_REQUIRED)}",
-        )
+        hint = f"FLA raises KeyError unless it has all of {', '.join(_REQUIRED)}"
+        yield f"has no {', '.join(missing)}", hint
         return
     if config["num_warps"].bit_count() != 1:
         yield f"has num_warps {config['num_warps']}", "Triton takes only a power of two"
@@ -124,7 +117,7 @@ def _fla_problems(name: str, kernel: Kernel, release: str | None, device: str) -
         yield Rule.KERNEL_MISMATCH.problem(message, kernel.at, hint=hint, warning=unlisted)
 
     # Several kernels can share a name. An entry passes if one of them accepts it.
-    for entry in _entries(kernel) if definitions else ():
+    for entry in kernel.entries_and_default if definitions else ():
         faults = [list(_fla_faults(entry, definition, device)) for definition in definitions]
         for message, hint in min(faults, key=len):
             message = f"in {where}, {bare} {message}"

@@ -14,15 +14,10 @@ from launchspec.base.phrases import count
 from launchspec.base.problems import Position, Problem, Report
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.subject import Subject
+from launchspec.pipeline.resolve.launch import nodes as layout
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
-from launchspec.pipeline.resolve.launch.nodes import (
-    ADDRESS_FLAGS,
-    BALANCER_FLAGS,
-    DERIVED,
-    RANK_FLAGS,
-    leads_replica,
-)
+from launchspec.pipeline.resolve.launch.nodes import BALANCER_FLAGS, DERIVED, RANK_FLAGS
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags, by_full_name
 
 # Flags that may differ between nodes, since they describe one machine and not the engine.
@@ -108,9 +103,7 @@ class _NodeFlags:
         return cases, self.serve[key].parts if key in self.serve else None
 
     def varies(self, key: str) -> bool:
-        """Check that a switch or a start-time variable affects the flag."""
-        setting = self.settings.get(key)
-        return setting is not None and (not setting.fixed or bool(setting.variables()))
+        return key in self.settings and self.settings[key].varies
 
     def names_folder(self, key: str) -> bool:
         return key in _FOLDERS and key in self.serve and self.serve[key].text.startswith(("/", ".", "~", "$"))
@@ -129,8 +122,7 @@ def check_nodes(subject: Subject, report: Report) -> None:
             nodes = list(map(_NodeFlags, group))
             for check in _check_fixed, _check_agreement, _check_size, _check_replicas, _check_roles:
                 problems = [problem for problem in check(nodes) if problem.rule not in allowed]
-                for problem in problems:
-                    report.add(problem, group[0])
+                report.extend(problems, group[0])
                 # What the later checks would find most likely follows from this error.
                 if any(problem.severity == "error" for problem in problems):
                     break
@@ -139,7 +131,7 @@ def check_nodes(subject: Subject, report: Report) -> None:
 def _missing_head_address(nodes: list[Launch], subject: Subject) -> Problem | None:
     derived = [layer for node in nodes for layer in node.layers if layer.kind == DERIVED]
     present = {flag for node in nodes for flag in by_full_name(node.serve)}
-    flags = ("master-addr",) if "nnodes" in present else ADDRESS_FLAGS
+    flags = ("master-addr",) if "nnodes" in present else layout.ADDRESS_FLAGS
     finds_head = (subject.abilities(target.name).finds_head for node in nodes for target in node.targets)
     if not derived or not present.isdisjoint(flags) or all(finds_head):
         return None
@@ -193,38 +185,36 @@ def _check_agreement(nodes: list[_NodeFlags]) -> Iterator[Problem]:
 
 
 def _check_size(nodes: list[_NodeFlags]) -> Iterator[Problem]:
-    node = nodes[0]
-    nnodes = node.serve.number("nnodes") or 1
-    ranks = math.prod(node.serve.number(key, 1) or 0 for key in _SIZES)
-    if nnodes > 1 and (ray := node.serve.ray_flag):
+    serve = nodes[0].serve
+    nnodes = serve.number("nnodes") or 1
+    ranks = math.prod(serve.number(key, 1) or 0 for key in _SIZES)
+    if nnodes > 1 and (ray := serve.ray_flag):
         hint = "Ray places the workers itself: remove nnodes and node-rank, or use mp"
         yield Rule.NNODES_WITH_RAY.problem("vLLM refuses nnodes with Ray", ray.at, hint=hint)
     # Releases differ on whether prefill context parallelism counts.
-    elif ranks % nnodes and "prefill-context-parallel-size" not in node.serve:
+    elif ranks % nnodes and "prefill-context-parallel-size" not in serve:
         message = f"{count(ranks, 'GPU')} cannot be spread evenly over {nnodes} nodes"
         hint = f"make the product of the tensor, pipeline and data parallel sizes a multiple of {nnodes}"
-        sizes = [node.serve[key].at for key in _SIZES if key in node.serve]
+        sizes = [serve[key].at for key in _SIZES if key in serve]
         # With no size in the spec, the script's caller or a config file may still give one.
-        yield Rule.UNEVEN_GPUS.problem(
-            message, *sizes or [node.serve["nnodes"].at], hint=hint, warning=not sizes
-        )
+        yield Rule.UNEVEN_GPUS.problem(message, *sizes or [serve["nnodes"].at], hint=hint, warning=not sizes)
 
 
 def _check_roles(nodes: list[_NodeFlags]) -> Iterator[Problem]:
     for node in nodes:
-        if node.serve.headless and node.serve.number("api-server-count"):
+        serve = node.serve
+        if serve.headless and serve.number("api-server-count"):
             message = f'the headless node "{node.name}" cannot have API servers'
-            yield Rule.WRONG_NODE_ROLE.problem(
-                message, node.serve["api-server-count"].at, hint="set it on the head"
-            )
-        rank, nnodes = node.serve.number("node-rank"), node.serve.number("nnodes") or 1
-        if not rank or node.serve.headless:
+            at = serve["api-server-count"].at
+            yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="set it on the head")
+        rank, nnodes = serve.number("node-rank"), serve.number("nnodes") or 1
+        if not rank or serve.headless:
             continue
-        at = (node.serve.get("headless") or node.serve["node-rank"]).at
+        at = (serve.get("headless") or serve["node-rank"]).at
         if not node.balanced:
             message = f'node "{node.name}" is not rank 0, so it must be headless'
             yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="leave headless out")
-        elif not leads_replica(rank, nnodes, node.serve.number("data-parallel-size", 1) or nnodes):
+        elif not layout.leads_replica(rank, nnodes, serve.number("data-parallel-size", 1) or nnodes):
             message = f'node "{node.name}" is not the first node of its replica, so it must be headless'
             yield Rule.WRONG_NODE_ROLE.problem(message, at, hint="write headless: true there")
 

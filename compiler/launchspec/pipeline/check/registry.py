@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from launchspec.base.problems import Report, SpecError
+from launchspec.base.problems import Report
 from launchspec.base.rules import FINDINGS
 from launchspec.pipeline.check import (
     glob_in_arguments,
@@ -53,4 +53,4 @@ def run_checks(subject: Subject, report: Report, check_vllm: bool = True) -> Non
         check(subject, found)
     for release_check in RELEASE_CHECKS if check_vllm else ():
         release_check(subject.launches, found)
-    report.absorb(SpecError(found.problems))
+    report.extend(found.problems)

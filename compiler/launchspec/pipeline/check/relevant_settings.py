@@ -31,6 +31,10 @@ def select_keys(section: Mapping[str, Setting], keys: Container[str]) -> dict[st
     return {key: setting for key, setting in section.items() if key in keys}
 
 
+def select_settings(launch: Launch, flags: frozenset[str], variables: Container[str]) -> dict[str, Setting]:
+    return select_flags(launch.serve, flags) | select_keys(launch.env, variables)
+
+
 def deciding_switches(launch: Launch, settings: Iterable[Setting]) -> tuple[Switch, ...]:
     """Return the switches that affect these settings, in order of name."""
     if not launch.switches:

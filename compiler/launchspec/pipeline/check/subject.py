@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from launchspec.pipeline.load.documents import Document
-from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.launch.model import Launch, Target
+from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
 from launchspec.pipeline.resolve.project import Project
 
 
@@ -30,3 +31,9 @@ class Subject(NamedTuple):
     launches: Sequence[Launch]  # the project's, and those that its traces derive from them
     documents: Sequence[Document]  # the valid ones
     abilities: Callable[[str], Abilities]  # of the target with that name
+
+    def packs_unquoted(self, target: Target, flag: str) -> bool:
+        """Check that the target writes the flag into SERVE_ARGS as plain words, for a shell to split."""
+        if not self.abilities(target.name).packs or target.options.get("quote") == "shell":
+            return False
+        return flag not in mapped_flags(target).values() and not Omissions(target).has("serve", flag)

@@ -9,8 +9,8 @@ from launchspec.base.problems import Problem, Report
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.relevant_settings import find_settings
 from launchspec.pipeline.check.subject import Subject
-from launchspec.pipeline.resolve.launch.model import Launch, Setting, Target
-from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
+from launchspec.pipeline.resolve.launch.model import Launch, Setting
+from launchspec.pipeline.resolve.launch.target_options import Omissions
 
 # MAX_ARG_STRLEN with pages of 4 KiB, less the closing NUL.
 MAX_BYTES = 128 * 1024 - 1
@@ -25,13 +25,10 @@ def check_lengths(subject: Subject, report: Report) -> None:
         for launch, setting, size in find_settings(launches, section, measure):
             if size <= MAX_BYTES:
                 large[launch.stem] = launch
-            elif any(
-                _is_passed_to_process(subject, target, section, setting.key) for target in launch.targets
-            ):
+            elif _is_passed_to_process(subject, launch, section, setting.key):
                 report.add(_too_long(section, setting, size), launch)
     for launch in large.values():
-        for problem in _check_sum(subject, launch):
-            report.add(problem, launch)
+        report.extend(_check_sum(subject, launch), launch)
 
 
 def _bytes(parts: Parts) -> int:
@@ -40,24 +37,24 @@ def _bytes(parts: Parts) -> int:
 
 def _argument_bytes(setting: Setting) -> int | None:
     """Return the size of the setting's longest word, or None if the whole setting is small."""
-    sizes = [_bytes(word) for case in setting.cases if case.value for word in case.value.words]
+    sizes = [_bytes(word) for value in setting.values for word in value.words]
     return max(sizes) if sum(sizes) > _LARGE else None
 
 
 def _packed_bytes(setting: Setting) -> int:
     """Return the most bytes that the setting adds to SERVE_ARGS."""
-    values = (case.value for case in setting.cases if case.value)
-    return max((sum(_bytes(word) + 1 for word in value.words) for value in values), default=0)
+    return max((sum(_bytes(word) + 1 for word in value.words) for value in setting.values), default=0)
 
 
 def _variable_bytes(setting: Setting) -> int | None:
-    sizes = (len(setting.key) + 1 + _bytes(case.value.parts) for case in setting.cases if case.value)
+    sizes = (len(setting.key) + 1 + _bytes(value.parts) for value in setting.values)
     return size if (size := max(sizes, default=0)) > MAX_BYTES else None
 
 
-def _is_passed_to_process(subject: Subject, target: Target, section: str, key: str) -> bool:
+def _is_passed_to_process(subject: Subject, launch: Launch, section: str, key: str) -> bool:
     # A target that reads no variables writes a file that vLLM opens itself, so the limit does not apply.
-    return subject.abilities(target.name).variables != "none" and not Omissions(target).has(section, key)
+    targets = (target for target in launch.targets if subject.abilities(target.name).variables != "none")
+    return any(not Omissions(target).has(section, key) for target in targets)
 
 
 def _too_long(section: str, setting: Setting, size: int) -> Problem:
@@ -75,18 +72,13 @@ def _too_long(section: str, setting: Setting, size: int) -> Problem:
 def _check_sum(subject: Subject, launch: Launch) -> Iterator[Problem]:
     """Warn if SERVE_ARGS is too long to be a single argument, which `sh -fc` needs it to be."""
     for target in launch.targets:
-        if subject.abilities(target.name).packs and target.options.get("quote") != "shell":
-            omitted, mapped = Omissions(target), mapped_flags(target).values()
-            sizes = {
-                key: _packed_bytes(setting)
-                for key, setting in launch.serve.items()
-                if key not in mapped and not omitted.has("serve", key)
-            }
-            if (total := sum(sizes.values()) - 1) > MAX_BYTES:
-                name = target.options.get("args", "SERVE_ARGS")
-                yield Rule.TOO_LONG_TO_START.problem(
-                    f"{name} takes {total:,} bytes, so it can neither be exported nor be given to sh -fc",
-                    launch.serve[max(sizes, key=sizes.__getitem__)].at,
-                    hint="give the target quote: shell, and use eval",
-                    warning=True,
-                )
+        packed = (setting for key, setting in launch.serve.items() if subject.packs_unquoted(target, key))
+        sizes = {setting.key: _packed_bytes(setting) for setting in packed}
+        if (total := sum(sizes.values()) - 1) > MAX_BYTES:
+            name = target.options.get("args", "SERVE_ARGS")
+            yield Rule.TOO_LONG_TO_START.problem(
+                f"{name} takes {total:,} bytes, so it can neither be exported nor be given to sh -fc",
+                launch.serve[max(sizes, key=sizes.__getitem__)].at,
+                hint="give the target quote: shell, and use eval",
+                warning=True,
+            )

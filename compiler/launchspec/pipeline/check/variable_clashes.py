@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from launchspec.base.late_text import NestedDefault, Variable
-from launchspec.base.problems import Report
+from launchspec.base.problems import Problem, Report
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.subject import Subject
-from launchspec.pipeline.resolve.launch.model import Launch, Setting
+from launchspec.pipeline.resolve.launch.model import Launch, Setting, Value
 
 
 def check_variables(subject: Subject, report: Report) -> None:
@@ -16,27 +18,25 @@ def check_variables(subject: Subject, report: Report) -> None:
                 if name in section and not _passes_through(section[name]):
                     message = f"{name} is both a switch and a key with another value"
                     hint = f"use defaults: {{{name}: ...}} to change the switch"
-                    report.add(
-                        Rule.VARIABLE_CLASH.problem(message, switch.at, section[name].at, hint=hint), launch
-                    )
-        if launch.late_settings and not all(
-            subject.abilities(t.name).reads_before_setting for t in launch.targets
-        ):
+                    problem = Rule.VARIABLE_CLASH.problem(message, switch.at, section[name].at, hint=hint)
+                    report.add(problem, launch)
+        reads_first = (subject.abilities(target.name).reads_before_setting for target in launch.targets)
+        if launch.late_settings and not all(reads_first):
             for _, setting in launch.late_settings:
                 for variable in setting.variables():
-                    _check_read(launch, setting, variable, report)
+                    report.extend(_check_read(launch, setting, variable), launch)
+
+
+def _own_variable(setting: Setting, value: Value | None) -> Variable | None:
+    """Return the variable with the key's name, if that is the whole value."""
+    part = value.parts[0] if value and len(value.parts) == 1 else None
+    return part if isinstance(part, Variable) and part.name == setting.key else None
 
 
 def _passes_through(setting: Setting) -> bool:
     """Check that the key only ever gets the value of the variable with the same name."""
-    values = [case.value.parts for case in setting.cases if case.value and case.value.parts]
-    return bool(values) and all(
-        len(parts) == 1
-        and isinstance(parts[0], Variable)
-        and parts[0].name == setting.key
-        and parts[0].default is None
-        for parts in values
-    )
+    variables = [_own_variable(setting, value) for value in setting.values if value.parts]
+    return bool(variables) and all(variable and variable.default is None for variable in variables)
 
 
 def _expand(variable: Variable, inherited: str | NestedDefault | None) -> str | NestedDefault | None:
@@ -46,8 +46,7 @@ def _expand(variable: Variable, inherited: str | NestedDefault | None) -> str | 
 
 def _reads_the_same(variable: Variable, setting: Setting) -> bool:
     """Check that the variable expands to the same text before and after the launch has set it."""
-    parts = setting.fixed.parts if setting.fixed else ()
-    if len(parts) != 1 or not isinstance(assigned := parts[0], Variable) or assigned.name != variable.name:
+    if not (assigned := _own_variable(setting, setting.fixed)):
         return False
     results = ((inherited, _expand(assigned, inherited)) for inherited in (None, ""))
     return all(
@@ -56,7 +55,7 @@ def _reads_the_same(variable: Variable, setting: Setting) -> bool:
     )
 
 
-def _check_read(launch: Launch, reader: Setting, variable: Variable, report: Report) -> None:
+def _check_read(launch: Launch, reader: Setting, variable: Variable) -> Iterator[Problem]:
     """Refuse to read a variable that the launch sets: a shell would see that value, Compose the caller's."""
     name = variable.name
     sources = [target.options.get("value-from") for target in launch.targets]
@@ -66,12 +65,9 @@ def _check_read(launch: Launch, reader: Setting, variable: Variable, report: Rep
     for section, settings in ("vars", launch.vars), ("env", launch.env):
         other = settings.get(name)
         if other and other is not reader and not _reads_the_same(variable, other):
-            report.add(
-                Rule.VARIABLE_CLASH.problem(
-                    f"{reader.key} reads {name} at start, but this launch sets {name} itself",
-                    reader.at,
-                    other.at,
-                    hint=f'to use that value, write {{$template: "{{{{ {section}.{name} }}}}"}}',
-                ),
-                launch,
+            yield Rule.VARIABLE_CLASH.problem(
+                f"{reader.key} reads {name} at start, but this launch sets {name} itself",
+                reader.at,
+                other.at,
+                hint=f'to use that value, write {{$template: "{{{{ {section}.{name} }}}}"}}',
             )

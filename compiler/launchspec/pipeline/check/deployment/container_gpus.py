@@ -13,14 +13,9 @@ from launchspec.base.phrases import count
 from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
 from launchspec.base.units import size_in_bytes
+from launchspec.base.value_text import mapping_at
 from launchspec.pipeline.check.deployment.default_values import DefaultValues, as_list, unless_unknown
-from launchspec.pipeline.check.deployment.too_few_gpus import (
-    Supply,
-    check_supply,
-    device_ids,
-    size_places,
-    sizes_are_final,
-)
+from launchspec.pipeline.check.deployment.too_few_gpus import Supply, check_supply, device_ids, size_places
 from launchspec.pipeline.check.deployment.volumes import is_under, mounts_of
 from launchspec.pipeline.resolve.launch.serve_flags import whole_number
 
@@ -48,7 +43,7 @@ def check_gpus(start: DefaultValues, target_at: Position, auto_fit: bool) -> Ite
     if supply := _supply(start, auto_fit):
         # NVIDIA_VISIBLE_DEVICES alone is no request, since the container runtime may ignore it.
         asked = not start.container.keys().isdisjoint(("gpus", "deploy", "devices"))
-        yield from check_supply(start.serve, supply, certain=asked and sizes_are_final(start))
+        yield from check_supply(start.serve, supply, certain=asked and start.sizes_are_final)
         if start.gpu and start.gpu.count_at and supply.size > (start.gpu.count or 0):
             message = f"{supply.what} {count(supply.size, 'GPU')}, but gpu.count is only {start.gpu.count}"
             places, hint = (supply.at, start.gpu.count_at), "ask for no more than the machine has"
@@ -85,7 +80,7 @@ def check_shared_memory(start: DefaultValues, auto_fit: bool) -> Iterator[Proble
         yield Rule.SMALL_SHARED_MEMORY.problem(
             f"{ranks} ranks talk through /dev/shm, and {amount} may be too little for NCCL",
             *container.places("shm_size"),
-            *dict.fromkeys(size_places(start.serve)),
+            *size_places(start.serve),
             hint="write container.shm_size: 16gb, or container.ipc: host",
         )
 
@@ -99,16 +94,12 @@ def _needs_gpus(start: DefaultValues) -> bool:
 
 
 def _reservations(start: DefaultValues) -> dict[str, Any]:
-    found = start.container["deploy"].data if "deploy" in start.container else {}
-    for key in "resources", "reservations":
-        found = found.get(key) if isinstance(found, dict) else None
-    return found if isinstance(found, dict) else {}
+    return mapping_at(start.container.data("deploy"), "resources", "reservations")
 
 
 def _accelerators(start: DefaultValues) -> list[str]:
     """Return the container's devices, except network devices."""
-    devices = as_list(start.container["devices"].data) if "devices" in start.container else []
-    return [str(device) for device in devices if "infiniband" not in str(device)]
+    return [str(item) for item in as_list(start.container.data("devices")) if "infiniband" not in str(item)]
 
 
 def _may_have_gpus(start: DefaultValues) -> bool:
@@ -122,7 +113,7 @@ def _may_have_gpus(start: DefaultValues) -> bool:
 
 def _supply(start: DefaultValues, auto_fit: bool) -> Supply | None:
     """Return the GPUs that the container is given, if the spec says how many."""
-    container, what = start.container, "the container gets"
+    container = start.container
     if "gpus" in container:
         size, at = _requested(container["gpus"].data), container["gpus"].at
     elif auto_fit:
@@ -135,7 +126,7 @@ def _supply(start: DefaultValues, auto_fit: bool) -> Supply | None:
         size, at = len(ids), start.env["NVIDIA_VISIBLE_DEVICES"].at
     else:
         return None
-    return Supply(size, what, at) if size and not start.container.is_true("privileged") else None
+    return Supply(size, "the container gets", at) if size and not container.is_true("privileged") else None
 
 
 def _requested(data: Any) -> int | None:

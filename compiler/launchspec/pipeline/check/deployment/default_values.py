@@ -8,7 +8,7 @@ from functools import lru_cache, wraps
 from typing import Any, NamedTuple, ParamSpec
 
 from launchspec.base.problems import Problem
-from launchspec.catalog.accepted_values import read_json
+from launchspec.base.value_text import as_mapping
 from launchspec.pipeline.resolve.launch.model import Gpu, Setting
 from launchspec.pipeline.resolve.launch.serve_flags import SectionValues, ServeFlags, UnknownValueError
 
@@ -31,6 +31,13 @@ class DefaultValues(NamedTuple):
     def entrypoint(self) -> str:
         return self.container["entrypoint"].text if "entrypoint" in self.container else "vllm serve"
 
+    @property
+    def sizes_are_final(self) -> bool:
+        """True if the parallel sizes apply as written, so that no launcher or release can make them fit."""
+        direct = self.entrypoint.endswith(("vllm serve", "api_server", "api_server --model"))
+        # Releases differ on whether prefill context parallelism counts.
+        return direct and not self.has_launcher and "prefill-context-parallel-size" not in self.serve
+
 
 def unless_unknown(check: Callable[P, Iterator[Problem]]) -> Callable[P, list[Problem]]:
     """Make a check stop, keeping its problems so far, when it needs a value known only at start."""
@@ -48,11 +55,7 @@ def unless_unknown(check: Callable[P, Iterator[Problem]]) -> Callable[P, list[Pr
 @lru_cache(maxsize=32)
 def json_object(text: str | None) -> dict[str, Any]:
     """Parse a JSON object, or return {} for anything else. Callers share the result: do not change it."""
-    try:
-        data = read_json(text or "{}")
-    except ValueError:
-        return {}
-    return data if isinstance(data, dict) else {}
+    return as_mapping(text)
 
 
 def as_list(data: Any) -> list[Any]:

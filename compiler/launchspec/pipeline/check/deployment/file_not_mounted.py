@@ -7,15 +7,10 @@ from collections.abc import Iterator
 
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
+from launchspec.pipeline.check.deployment import volumes
 from launchspec.pipeline.check.deployment.default_values import DefaultValues
 from launchspec.pipeline.check.deployment.path_arguments import NamedPath, named_paths
-from launchspec.pipeline.check.deployment.volumes import (
-    Mount,
-    has_official_image,
-    is_under,
-    mounts_of,
-    path_inside,
-)
+from launchspec.pipeline.check.deployment.volumes import Mount, is_under, mounts_of, path_inside
 from launchspec.pipeline.check.nodes import FRONTEND
 
 KEYS = frozenset({"build", "entrypoint"})
@@ -33,7 +28,7 @@ def check_files_are_mounted(start: DefaultValues) -> Iterator[Problem]:
     mounts = mounts_of(container)
     if mounts is None:
         return
-    in_image = _IN_OFFICIAL_IMAGE if has_official_image(container) else _IN_OTHER_IMAGES
+    in_image = _IN_OFFICIAL_IMAGE if volumes.has_official_image(container) else _IN_OTHER_IMAGES
     for named in paths:
         path = path_inside(container, named.path)
         if not path or (start.serve.headless and (named.flag in FRONTEND or named.flag.startswith("ssl-"))):

@@ -7,6 +7,7 @@ from typing import Any
 
 from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
+from launchspec.base.value_text import mapping_at
 from launchspec.pipeline.check.deployment.default_values import Read, json_object, unless_unknown
 from launchspec.pipeline.resolve.launch.model import Setting
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
@@ -40,7 +41,7 @@ def check_override_levels(flags: ServeFlags, read: Read, written: Setting | None
     def place(key: str) -> Position:
         return written.position(key) if written else flags["hf-overrides"].at
 
-    path = next((path for path in _TEXT_PARTS if _part(config, path)), ())
+    path = next((path for path in _TEXT_PARTS if mapping_at(config, *path)), ())
     for key in overrides:
         if parent := _proper_place(key, path, config, overrides):
             yield Rule.MISPLACED_OVERRIDE.problem(
@@ -52,9 +53,8 @@ def check_override_levels(flags: ServeFlags, read: Read, written: Setting | None
     has_parts = any(key.endswith("_config") and key != "quantization_config" for key in config)
     if "text_config" in overrides and not has_parts:
         message = "hf-overrides sets text_config, but this model's config has no such part"
-        yield Rule.MISPLACED_OVERRIDE.problem(
-            message, place("text_config"), hint="move its keys up one level"
-        )
+        hint = "move its keys up one level"
+        yield Rule.MISPLACED_OVERRIDE.problem(message, place("text_config"), hint=hint)
 
 
 def _proper_place(
@@ -63,13 +63,7 @@ def _proper_place(
     """Return the dotted path where a top-level override belongs, or "" if that is the top level."""
     if key in _ROPE_KEYS and key not in config:
         return ".".join((*path, "rope_parameters"))
-    if not path or key in _TOP_KEYS or key in _part(overrides, path):
+    if not path or key in _TOP_KEYS or key in mapping_at(overrides, *path):
         return ""
-    return ".".join(path) if key in _TEXT_KEYS or (key in _part(config, path) and key not in config) else ""
-
-
-def _part(data: Mapping[str, Any], path: tuple[str, ...]) -> Mapping[str, Any]:
-    for key in path:
-        inner = data.get(key)
-        data = inner if isinstance(inner, dict) else {}
-    return data
+    only_in_part = key in mapping_at(config, *path) and key not in config
+    return ".".join(path) if key in _TEXT_KEYS or only_in_part else ""

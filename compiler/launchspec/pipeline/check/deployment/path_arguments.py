@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from launchspec.base.problems import Position
-from launchspec.pipeline.check.deployment.default_values import as_list, json_object
+from launchspec.base.value_text import as_mapping
+from launchspec.pipeline.check.deployment.default_values import as_list
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
 
 _FILES = (
@@ -50,9 +51,9 @@ def named_paths(serve: ServeFlags) -> Iterator[NamedPath]:
 def _paths(flag: str, data: Any) -> list[Any]:
     match flag:
         case "speculative-config":
-            return [_mapping(data).get("model")]
+            return [as_mapping(data).get("model")]
         case "default-mm-loras":
-            return list(_mapping(data).values())
+            return list(as_mapping(data).values())
         case "lora-modules":
             return list(map(_adapter_path, as_list(data)))
         case "chat-template" if isinstance(data, str) and (is_inline_template(data) or _IS_BUILT_IN(data)):
@@ -63,8 +64,4 @@ def _paths(flag: str, data: Any) -> list[Any]:
 def _adapter_path(item: Any) -> Any:
     if isinstance(item, str) and "=" in item and "," not in item:
         return item.partition("=")[2]
-    return _mapping(item).get("path")
-
-
-def _mapping(data: Any) -> dict[str, Any]:
-    return data if isinstance(data, dict) else json_object(data if isinstance(data, str) else None)
+    return as_mapping(item).get("path")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from functools import cache, partial
 
-from launchspec.pipeline.check.deployment.default_values import DefaultValues, Read
+from launchspec.pipeline.check.deployment.default_values import DefaultValues
 from launchspec.pipeline.check.deployment.path_arguments import named_paths
 from launchspec.pipeline.check.deployment.volumes import is_under, mounts_of, path_inside
 from launchspec.pipeline.check.subject import Subject
@@ -24,32 +24,22 @@ class FileReader:
         self._read = cache(partial(read_optional, subject.project.source))
         self._folders = {spec.data.file: posixpath.dirname(spec.path) for spec in subject.documents}
 
-    def of_model(self, config: ModelConfig | None) -> Read:
-        """Return a reader of the model's files, by name."""
+    def of_model(self, config: ModelConfig | None, name: str) -> str | None:
+        """Read one of the model's files."""
+        if config and name == "config.json":
+            return config.file.text
+        return self._read(posixpath.normpath(f"{config.folder}/{name}")) if config and config.folder else None
 
-        def read(name: str) -> str | None:
-            if not config:
-                return None
-            if name == "config.json":
-                return config.file.text
-            return self._read(posixpath.normpath(f"{config.folder}/{name}")) if config.folder else None
-
-        return read
-
-    def of_paths(self, start: DefaultValues) -> Read:
-        """Return a reader of a flag's path: through a volume with a relative source, or beside the spec."""
-
-        def read(path: str) -> str | None:
-            found = _through_volume(start, path)
-            if found is None and not path.startswith(("/", "~")):
-                places = (named.at for named in named_paths(start.serve) if is_under(path, named.path))
-                folder = next((self._folders.get(at.file) for at in places), None)
-                found = None if folder is None else posixpath.join(folder, path)
-            repository, _, name = path.rpartition("/")
-            text = self._read(posixpath.normpath(found)) if found else None
-            return text or self._read(f"{model_folder(repository)}/{name}")
-
-        return read
+    def at_path(self, start: DefaultValues, path: str) -> str | None:
+        """Read a flag's path: through a volume with a relative source, or beside the spec."""
+        found = _through_volume(start, path)
+        if found is None and not path.startswith(("/", "~")):
+            places = (named.at for named in named_paths(start.serve) if is_under(path, named.path))
+            folder = next((self._folders.get(at.file) for at in places), None)
+            found = None if folder is None else posixpath.join(folder, path)
+        repository, _, name = path.rpartition("/")
+        text = self._read(posixpath.normpath(found)) if found else None
+        return text or self._read(f"{model_folder(repository)}/{name}")
 
 
 def _through_volume(start: DefaultValues, path: str) -> str | None:

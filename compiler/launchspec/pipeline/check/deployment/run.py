@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
 
 from launchspec.base.memo import Memo
-from launchspec.base.problems import Problem, Report, SpecError
+from launchspec.base.problems import Position, Problem, Report, SpecError
+from launchspec.pipeline.check import relevant_settings
 from launchspec.pipeline.check.deployment import (
     adapter_rank,
     chat_template,
@@ -22,14 +22,9 @@ from launchspec.pipeline.check.deployment import (
     tool_parser,
     volumes,
 )
-from launchspec.pipeline.check.deployment.default_values import DefaultValues
+from launchspec.pipeline.check.deployment.default_values import DefaultValues, Read
 from launchspec.pipeline.check.deployment.readable_files import FileReader
-from launchspec.pipeline.check.relevant_settings import (
-    deciding_switches,
-    select_flags,
-    select_keys,
-    variable_defaults,
-)
+from launchspec.pipeline.check.relevant_settings import deciding_switches, select_flags, select_keys
 from launchspec.pipeline.check.subject import Subject
 from launchspec.pipeline.resolve.launch.evaluate import evaluate_section
 from launchspec.pipeline.resolve.launch.model import Gpu, Launch, ModelConfig, Setting, Switch, Target, Value
@@ -55,27 +50,29 @@ _FILE_FLAGS = frozenset({"chat-template", *path_arguments.ADAPTER_FLAGS})
 _Settings = Mapping[str, Setting]
 
 
-class _Selection(NamedTuple):
-    """The settings of one section that the checks read, by their full names."""
-
-    settings: _Settings
-    varies: bool  # with a switch or a start-time variable
-
-
 def check_deployments(subject: Subject, report: Report) -> None:
     checker = _Checker(subject)
     clusters: dict[str, list[tuple[Launch, DefaultValues]]] = {}
     for launch in subject.project.launches.values():
         starts_something = launch.serve or launch.env or launch.node or launch.container
         if starts_something and (start := checker.default_values(launch)):
-            has_arguments = bool(launch.serve)
-            for problem in checker.problems(start, has_arguments, launch.model_config, launch.targets):
-                report.add(problem, launch)
+            problems = checker.problems(start, bool(launch.serve), launch.model_config, launch.targets)
+            report.extend(problems, launch)
             if launch.node:
                 clusters.setdefault(launch.name, []).append((launch, start))
     for nodes in clusters.values():
-        for problem in too_few_gpus.check_ray_cluster([start for _, start in nodes]):
-            report.add(problem, nodes[0][0])
+        report.extend(too_few_gpus.check_ray_cluster([start for _, start in nodes]), nodes[0][0])
+
+
+def check_files(start: DefaultValues, read: Read, read_path: Read, at: Position | None) -> list[Problem]:
+    """Run the checks that read files. `at` names the model, and is None if its files are unknown."""
+    serve = start.serve
+    return [
+        *(chat_template.check_chat_template(serve, read, at) if at else ()),
+        *tool_parser.check_tool_format(serve, read, read_path),
+        *misplaced_override.check_override_levels(serve, read, start.written.get("hf-overrides")),
+        *adapter_rank.check_adapter_ranks(serve, read_path),
+    ]
 
 
 class _Checker:
@@ -85,13 +82,13 @@ class _Checker:
         self._serve = _shared_selection(partial(select_flags, flags=_FLAGS))
         self._env = _shared_selection(partial(select_keys, keys=_VARIABLES))
         self._container = _shared_selection(partial(select_keys, keys=_KEYS))
-        self._evaluate = Memo(_evaluate)
+        self._varying, self._evaluate = Memo(_varying), Memo(_evaluate)
         self.problems = Memo(self._problems)
 
     def default_values(self, launch: Launch) -> DefaultValues | None:
         sections = self._serve(launch.serve), self._env(launch.env), self._container(launch.container)
-        switches = deciding_switches(launch, _varying(sections)) if launch.switches else ()
-        return self._evaluate(*sections, switches, launch.gpu, bool(launch.vars))
+        switches = deciding_switches(launch, self._varying(sections)) if launch.switches else ()
+        return self._evaluate(sections, switches, launch.gpu, bool(launch.vars))
 
     def _problems(
         self,
@@ -110,19 +107,11 @@ class _Checker:
         if "tool-call-parser" in start.serve and not (auto_tools and any(c.when for c in auto_tools.cases)):
             problems += tool_parser.check_parser_is_used(start.serve)
         if config or not _FILE_FLAGS.isdisjoint(start.serve):
-            problems += self._file_problems(start, config)
+            read, read_path = partial(self._files.of_model, config), partial(self._files.at_path, start)
+            problems += check_files(start, read, read_path, config.at if config else None)
         for target in targets if start.container else ():
             problems += self._container_problems(start, target)
         return problems
-
-    def _file_problems(self, start: DefaultValues, config: ModelConfig | None) -> Iterator[Problem]:
-        serve, read, read_path = start.serve, self._files.of_model(config), self._files.of_paths(start)
-        yield from tool_parser.check_tool_format(serve, read, read_path)
-        yield from adapter_rank.check_adapter_ranks(serve, read_path)
-        if config:
-            yield from chat_template.check_chat_template(serve, read, config.at)
-            overrides = start.written.get("hf-overrides")
-            yield from misplaced_override.check_override_levels(serve, read, overrides)
 
     def _container_problems(self, unfiltered: DefaultValues, target: Target) -> Iterator[Problem]:
         kind, omitted = self._abilities(target.name).container, Omissions(target)
@@ -156,41 +145,30 @@ def _may_add_resources(target: Target) -> bool:
     )
 
 
-def _shared_selection(select: Callable[[_Settings], _Settings]) -> Callable[[_Settings], _Selection]:
+def _shared_selection(select: Callable[[_Settings], _Settings]) -> Callable[[_Settings], _Settings]:
     """Wrap `select` to return one object for equal selections, since a Memo compares by identity."""
-    known: dict[tuple[int, ...], _Selection] = {}
+    known: dict[tuple[int, ...], _Settings] = {}
 
-    def select_once(section: _Settings) -> _Selection:
+    def select_once(section: _Settings) -> _Settings:
         settings = select(section)
-        key = tuple(map(id, settings.values()))
-        if key not in known:
-            varies = any(not setting.fixed or setting.variables() for setting in settings.values())
-            known[key] = _Selection(settings, varies)
-        return known[key]
+        return known.setdefault(tuple(map(id, settings.values())), settings)
 
     return Memo(select_once)
 
 
-def _varying(sections: tuple[_Selection, ...]) -> list[Setting]:
-    return [setting for section in sections if section.varies for setting in section.settings.values()]
+def _varying(sections: tuple[_Settings, ...]) -> list[Setting]:
+    return [setting for section in sections for setting in section.values() if setting.varies]
 
 
 def _evaluate(
-    serve: _Selection,
-    env: _Selection,
-    container: _Selection,
-    switches: tuple[Switch, ...],
-    gpu: Gpu | None,
-    has_launcher: bool,
+    sections: tuple[_Settings, ...], switches: tuple[Switch, ...], gpu: Gpu | None, has_launcher: bool
 ) -> DefaultValues | None:
-    """Evaluate the settings at their defaults. Return None if that fails, which the targets report."""
-    sections = serve, env, container
+    """Evaluate serve, env and container at their defaults. Return None on an error, which targets report."""
     defaults = {switch.name: switch.default for switch in switches}
-    variables = variable_defaults(_varying(sections))
+    variables = relevant_settings.variable_defaults(_varying(sections))
     try:
-        flags, names, keys = (evaluate_section(part.settings, defaults, variables) for part in sections)
+        serve, env, container = (evaluate_section(section, defaults, variables) for section in sections)
     except SpecError:
         return None
-    return DefaultValues(
-        ServeFlags(flags), SectionValues(names), SectionValues(keys), gpu, has_launcher, serve.settings
-    )
+    values = ServeFlags(serve), SectionValues(env), SectionValues(container)
+    return DefaultValues(*values, gpu, has_launcher, sections[0])

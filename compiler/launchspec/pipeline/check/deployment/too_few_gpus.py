@@ -11,14 +11,10 @@ from launchspec.base.phrases import count
 from launchspec.base.problems import Position, Problem
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.deployment.default_values import DefaultValues, unless_unknown
-from launchspec.pipeline.resolve.launch.serve_flags import (
-    BACKEND_FLAGS,
-    REPLICA_SIZES,
-    SectionValues,
-    ServeFlags,
-)
+from launchspec.pipeline.resolve.launch import serve_flags
+from launchspec.pipeline.resolve.launch.serve_flags import BACKEND_FLAGS, SectionValues, ServeFlags
 
-_SIZES = *REPLICA_SIZES, "data-parallel-size", "data-parallel-size-local"
+_SIZES = *serve_flags.REPLICA_SIZES, "data-parallel-size", "data-parallel-size-local"
 FLAGS = frozenset({*_SIZES, *BACKEND_FLAGS, "nnodes", "data-parallel-rank", "device-ids", "config"})
 VARIABLES = frozenset({"CUDA_VISIBLE_DEVICES"})
 _IS_DEVICE = re.compile(r"[0-9]{1,4}|(GPU|MIG)-.+").fullmatch
@@ -39,15 +35,8 @@ def device_ids(values: SectionValues, key: str) -> list[str]:
     return ids if all(map(_IS_DEVICE, ids)) else []
 
 
-def size_places(serve: ServeFlags) -> list[Position]:
-    return [serve[key].at for key in _SIZES if key in serve and serve[key].text != "1"]
-
-
-def sizes_are_final(start: DefaultValues) -> bool:
-    """Check that the sizes apply as written, so that no launcher and no release can make them fit."""
-    direct = start.entrypoint.endswith(("vllm serve", "api_server", "api_server --model"))
-    # Releases differ on whether prefill context parallelism counts.
-    return direct and not start.has_launcher and "prefill-context-parallel-size" not in start.serve
+def size_places(serve: ServeFlags) -> tuple[Position, ...]:
+    return serve.places(*(key for key in _SIZES if serve.written(key) != "1"))
 
 
 @unless_unknown
@@ -55,7 +44,7 @@ def check_machine(start: DefaultValues) -> Iterator[Problem]:
     """Check the parallel sizes against `gpu.count`, and against the GPUs that the launch lists by id."""
     if start.gpu and start.gpu.count and start.gpu.count_at:
         supply = Supply(start.gpu.count, "gpu.count is", start.gpu.count_at)
-        if problems := check_supply(start.serve, supply, sizes_are_final(start)):
+        if problems := check_supply(start.serve, supply, start.sizes_are_final):
             yield from problems
             return
     for values, key in (start.env, "CUDA_VISIBLE_DEVICES"), (start.serve, "device-ids"):
@@ -86,13 +75,11 @@ def check_ray_cluster(nodes: Sequence[DefaultValues]) -> Iterator[Problem]:
     counts = [(node.gpu.count, node.gpu.count_at) for node in nodes if node.gpu]
     known = [(size, at) for size, at in counts if size and at]
     total = sum(size for size, _ in known)
-    for flags in (node.serve for node in nodes if len(known) == len(nodes)):
-        if flags.ray_flag:
-            if (needed := flags.total_gpus()) > total:
-                yield Rule.TOO_FEW_GPUS.problem(
-                    f"the parallel sizes need {count(needed, 'GPU')}, but the nodes have only {total}",
-                    *dict.fromkeys((*size_places(flags), *(at for _, at in known))),
-                    hint="Ray would wait for the rest: lower a size, or add a node",
-                    warning=True,
-                )
-            return
+    flags = next((node.serve for node in nodes if node.serve.ray_flag), None)
+    if flags and len(known) == len(nodes) and (needed := flags.total_gpus()) > total:
+        yield Rule.TOO_FEW_GPUS.problem(
+            f"the parallel sizes need {count(needed, 'GPU')}, but the nodes have only {total}",
+            *dict.fromkeys((*size_places(flags), *(at for _, at in known))),
+            hint="Ray would wait for the rest: lower a size, or add a node",
+            warning=True,
+        )

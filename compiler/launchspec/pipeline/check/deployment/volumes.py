@@ -52,19 +52,16 @@ def mounts_of(container: SectionValues) -> list[Mount] | None:
 
 
 def _mounts(container: SectionValues) -> Iterator[Mount]:
-    def items(key: str) -> list[Any]:
-        return as_list(container[key].data) if key in container else []
-
-    for item in items("volumes"):
+    for item in as_list(container.data("volumes")):
         if isinstance(item, dict):
             yield Mount(_text(item.get("source", "")), _text(item.get("target")))
         else:
             first, *rest = _text(item).split(":")
             # A variable may hold both paths, before a mode such as ro.
             yield Mount(first, rest[0]) if rest and rest[0].startswith(("/", _LATE)) else Mount("", first)
-    yield from (Mount("", _text(item).partition(":")[0]) for item in items("tmpfs"))
+    yield from (Mount("", _text(item).partition(":")[0]) for item in as_list(container.data("tmpfs")))
     for key, folder in ("secrets", "/run/secrets"), ("configs", "/"):
-        for item in items(key):
+        for item in as_list(container.data(key)):
             name = item.get("target", item.get("source")) if isinstance(item, dict) else item
             yield Mount("", posixpath.join(folder, _text(name)))
 

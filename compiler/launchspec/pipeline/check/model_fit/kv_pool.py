@@ -30,11 +30,7 @@ class Pool(NamedTuple):
         )
 
     def to_json(self) -> dict[str, object]:
-        return {
-            "tokens": self.tokens,
-            "bytes_per_token": self.bytes_per_token,
-            "unknown": self.unknown or None,
-        }
+        return self._asdict() | {"unknown": self.unknown or None}
 
 
 def size_pool(model: Model, flags: ServeFlags, measured: float | None) -> Pool:

@@ -52,6 +52,13 @@ class Model:
         flat_multimodal = "vision_config" in merged and self.config is merged
         self._is_ambiguous = flat_multimodal and any(key in config or "rope" in key for key in overrides)
 
+        self.heads = self._positive("num_attention_heads", "n_head", "n_heads")
+        # Set only where vLLM is known to split or copy them evenly over the GPUs.
+        self.kv_heads = self._positive("num_key_value_heads") if self.type in _FULL_ATTENTION else None
+        self.latent = self.type in _LATENT_ATTENTION
+        uses_window = self.config.get("use_sliding_window", not self.type.startswith("qwen"))
+        self._window = self._positive("sliding_window") if uses_window else None
+
     def _positive(self, *keys: str) -> int | None:
         """Return the first of these keys that has a positive integer."""
         if self._is_ambiguous:
@@ -63,19 +70,6 @@ class Model:
         if (value := self._positive(key)) is None:
             raise UnknownValueError(f"the model's config does not determine {key}")
         return value
-
-    @property
-    def heads(self) -> int | None:
-        return self._positive("num_attention_heads", "n_head", "n_heads")
-
-    @property
-    def kv_heads(self) -> int | None:
-        """The key-value heads, where vLLM is known to split or copy them evenly over the GPUs."""
-        return self._positive("num_key_value_heads") if self.type in _FULL_ATTENTION else None
-
-    @property
-    def latent(self) -> bool:
-        return self.type in _LATENT_ATTENTION
 
     @property
     def may_quantize_cache(self) -> bool:
@@ -127,11 +121,6 @@ class Model:
         # Either one set of parameters, or one for each kind of layer.
         sets = [inner for inner in rope.values() if isinstance(inner, dict)] or [rope]
         return [(inner.get("rope_type", inner.get("type")), inner) for inner in sets]
-
-    @property
-    def _window(self) -> int | None:
-        used = self.config.get("use_sliding_window", not self.type.startswith("qwen"))
-        return self._positive("sliding_window") if used else None
 
     def cached_numbers(self, tensor_parallel: int, pipeline_parallel: int) -> int:
         """Count the numbers that one token adds to the cache of the GPU with the most layers."""

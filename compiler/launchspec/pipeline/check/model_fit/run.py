@@ -17,12 +17,7 @@ from launchspec.base.rules import Rule
 from launchspec.catalog.store import release_order
 from launchspec.pipeline.check.model_fit.kv_pool import ASK_PREFLIGHT, DEFAULT_BLOCK_SIZE, Pool, size_pool
 from launchspec.pipeline.check.model_fit.model_config import YARN_NOT_APPLIED_FROM, Context, Model
-from launchspec.pipeline.check.relevant_settings import (
-    deciding_switches,
-    select_flags,
-    select_keys,
-    variable_defaults,
-)
+from launchspec.pipeline.check.relevant_settings import deciding_switches, select_settings, variable_defaults
 from launchspec.pipeline.resolve.launch.evaluate import evaluate_section, switch_values
 from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig, Setting, Switch
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags, UnknownValueError
@@ -34,7 +29,6 @@ _FLAGS = frozenset({
     *("kv-cache-dtype-skip-layers", "speculative-config", "spec-method", "spec-model"),
 })  # fmt: skip
 _VARIABLES = ("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "VLLM_MLA_DISABLE", "VLLM_PP_LAYER_PARTITION")
-_NO_SWITCHES: Mapping[str, str] = {}
 # From this release, vLLM keeps one block of the pool for itself.
 _BLOCK_HELD_BACK_FROM = (0, 29, 0)
 _WIDE_BLOCKS_FROM, _WIDE_BLOCK = (0, 34, 0), 64
@@ -44,18 +38,18 @@ def check_model_fit(launches: Sequence[Launch], report: Report) -> None:
     problems_of = Memo(_problems)
     for launch in launches:
         if launch.model_config:
-            settings = _deciding_settings(launch)
+            settings = select_settings(launch, _FLAGS, _VARIABLES)
             switches = deciding_switches(launch, settings.values())
-            for problem in problems_of(launch.model_config, _release(launch), (*settings.items(),), switches):
-                report.add(problem, launch)
+            problems = problems_of(launch.model_config, _release(launch), (*settings.items(),), switches)
+            report.extend(problems, launch)
 
 
-def predict_pool(launch: Launch, overrides: Mapping[str, str] = _NO_SWITCHES) -> Pool:
+def predict_pool(launch: Launch, overrides: Mapping[str, str]) -> Pool:
     """Return the KV pool of the launch as it starts with these switches."""
     if not launch.model_config:
         return Pool(None, None, "the launch has no model-config")
-    switches = switch_values(launch, overrides)
-    return _ModelFit(launch.model_config, _release(launch), _deciding_settings(launch), switches).pool()
+    settings, switches = select_settings(launch, _FLAGS, _VARIABLES), switch_values(launch, overrides)
+    return _ModelFit(launch.model_config, _release(launch), settings, switches).pool()
 
 
 def _release(launch: Launch) -> str:
@@ -86,10 +80,6 @@ def _problems(
         return list(error.problems)
 
 
-def _deciding_settings(launch: Launch) -> dict[str, Setting]:
-    return select_flags(launch.serve, _FLAGS) | select_keys(launch.env, _VARIABLES)
-
-
 @lru_cache(maxsize=64)
 def _read_config(file: SourceFile, at: Position) -> dict[str, Any]:
     hint = "model-config names the config.json that comes with the model's weights"
@@ -118,7 +108,7 @@ class _ModelFit:
                 f"{config.kv_bytes_per_token} is not a plausible kv-bytes-per-token", config.at
             )
         self._config = config
-        self._release = release_order(release) if release else ()
+        self._release = release_order(release)
         self._flags = ServeFlags(evaluate_section(settings, switches, variable_defaults(settings.values())))
 
     def _model(self) -> Model:
@@ -147,10 +137,10 @@ class _ModelFit:
         if heads and not splits(size):
             what = f"{heads} attention heads" if heads % size else f"{kv_heads} key-value heads"
             sizes = ", ".join(str(size) for size in range(1, min(heads, 64) + 1) if splits(size))
-            places = (*self._flags.places("tensor-parallel-size"), self._config.at)
             yield Rule.INDIVISIBLE_HEADS.problem(
                 f"tensor-parallel-size {size} does not divide the model's {what}",
-                *places,
+                *self._flags.places("tensor-parallel-size"),
+                self._config.at,
                 hint=f"use {sizes}",
             )
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from launchspec.base.problems import Problem
 from launchspec.pipeline.check.prefill_decode import effective_settings
-from launchspec.pipeline.check.prefill_decode.effective_settings import same, written
+from launchspec.pipeline.check.prefill_decode.effective_settings import Read, written
 from launchspec.pipeline.check.prefill_decode.halves import Check, Connector, Fact, Half, Pair
 
 TP, _PP = "tensor-parallel-size", "pipeline-parallel-size"
@@ -36,6 +36,21 @@ def checks(pair: Pair) -> tuple[Check, ...]:
     # These are warnings: a store only misses and computes the prompt again, and other connectors are unknown.
     others = (*CACHE_FORMAT, *(_FOR_STORES if name.startswith(_STORE_PREFIXES) else ()))
     return (*_SAME_ENGINE, *map(_as_warnings, others))
+
+
+def same(what: str, read: Read, need: str, sure: bool = True) -> Check:
+    """Make a check that `read` gives the same value for both halves. `need` says why it must."""
+    return lambda pair: pair.equal(what, pair.facts(read), need, sure)
+
+
+def same_release(need: str, sure: bool = True) -> Check:
+    def check(pair: Pair) -> Iterator[Problem]:
+        for first, second in zip(pair.prefill.releases, pair.decode.releases, strict=True):
+            if first and second and first.text != second.text:
+                yield from pair.equal("the vLLM release", (first, second), need, sure)
+                return
+
+    return check
 
 
 def _as_warnings(check: Check) -> Check:
@@ -74,7 +89,7 @@ def _check_cache_format(pair: Pair) -> Iterator[Problem]:
     # `auto` is one of the 16-bit types, so it surely differs from a smaller type.
     if any("16" not in fact.text and fact.text != "auto" for fact in formats):
         sure = all(fact.sure for fact in pair.facts(effective_settings.cache_dtype))
-        formats = formats[0]._replace(sure=sure), formats[1]._replace(sure=sure)
+        formats = [fact._replace(sure=sure) for fact in formats]
     return pair.equal("the KV cache's dtype", formats, _AS_BYTES)
 
 
@@ -98,9 +113,7 @@ def _check_moriio_mode(pair: Pair) -> Iterator[Problem]:
         fact = half.fact(variable) if half.release < (0, 23, 0) else connector.extra("read_mode")
         return fact._replace(text="read" if fact.text.strip().lower() in ("true", "1") else "write")
 
-    return pair.equal(
-        "MoRIIO's mode", (mode(pair.sender), mode(pair.receiver)), "each would wait for the other"
-    )
+    return pair.equal("MoRIIO's mode", list(map(mode, pair)), "each would wait for the other")
 
 
 def _check_moriio_sizes(pair: Pair) -> Iterator[Problem]:
@@ -133,7 +146,7 @@ CACHE_FORMAT: tuple[Check, ...] = (
     check_draft_layers,
 )
 _SAME_ENGINE = (
-    effective_settings.same_release("the protocol changes between releases", sure=False),
+    same_release("the protocol changes between releases", sure=False),
     same("the model", effective_settings.model, "both need the same weights", sure=False),
     same("the attention backend", effective_settings.backend, "each has its own cache layout", sure=False),
 )

@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from launchspec.base.problems import Problem
-from launchspec.pipeline.check.prefill_decode.halves import (
-    TRANSFER,
-    Check,
-    Fact,
-    Half,
-    Pair,
-    connectors_of,
-    text_of,
-)
+from launchspec.base.value_text import mapping_at
+from launchspec.pipeline.check.prefill_decode.halves import TRANSFER, Fact, Half, text_of
 from launchspec.pipeline.resolve.launch.serve_flags import UnknownValueError
 
 Read = Callable[[Half], Fact]
@@ -32,28 +24,9 @@ _WITHOUT_HYBRID = {"LMCacheConnectorV1", "FlexKVConnectorV1", "HF3FSKVConnector"
 _WITH_HYBRID = ("Nixl", "Mooncake", "Offloading", "SimpleCPUOffload", "DecodeBench", "HiSparse", "UMBPStore")
 
 
-def same(what: str, read: Read, need: str, sure: bool = True) -> Check:
-    """Make a check that `read` gives the same value for both halves. `need` says why it must."""
-
-    def check(pair: Pair) -> Iterator[Problem]:
-        return pair.equal(what, pair.facts(read), need, sure)
-
-    return check
-
-
 def written(name: str, default: str = "") -> Read:
     """Make a reader of a flag or a variable as it is written."""
     return lambda half: half.fact(name, default)
-
-
-def same_release(need: str, sure: bool = True) -> Check:
-    def check(pair: Pair) -> Iterator[Problem]:
-        for first, second in zip(pair.prefill.releases, pair.decode.releases, strict=True):
-            if first and second and first.text != second.text:
-                yield from pair.equal("the vLLM release", (first, second), need, sure)
-                return
-
-    return check
 
 
 def model(half: Half) -> Fact:
@@ -105,8 +78,7 @@ def shape(key: str) -> Read:
 
 def rope(half: Half) -> Fact:
     overrides = half.json("hf-overrides")
-    inner = overrides.get("text_config")
-    overrides = overrides | (inner if isinstance(inner, dict) else {})
+    overrides = overrides | mapping_at(overrides, "text_config")
     keys = sorted(key for key in overrides if key.startswith("rope_"))
     parts = (overrides[key] if isinstance(overrides[key], dict) else {key: overrides[key]} for key in keys)
     items = sorted(f"{key}={_format(value)}" for part in parts for key, value in part.items())
@@ -134,7 +106,7 @@ def hybrid_manager(half: Half) -> Fact:
     flag = "disable-hybrid-kv-cache-manager"
     if half.flags.text(flag):
         return Fact("off" if half.flags.is_on(flag) else "on", half.at(flag))
-    names = {connector.name for connector in connectors_of(half)}
+    names = {connector.name for connector in half.connectors()}
     if half.release < _HYBRID_BY_DEFAULT_FROM or names & _WITHOUT_HYBRID:
         return Fact("off", half.at(TRANSFER))
     known = all(name.startswith(_WITH_HYBRID) for name in names)
@@ -156,11 +128,7 @@ def draft_method(half: Half) -> Fact:
         return Fact(f"that of {draft}", draft_model(half).at, sure=False)
     if not fact.text and not draft and half.json("speculative-config"):
         return Fact("left to vLLM", fact.at, sure=False)
-    text = (
-        "mtp"
-        if fact.text.endswith("_mtp")
-        else NO_DRAFT
-        if fact.text in ("", *_DRAFTS_WITHOUT_CACHE)
-        else fact.text
-    )
+    if fact.text in ("", *_DRAFTS_WITHOUT_CACHE):
+        return Fact(NO_DRAFT, fact.at)
+    text = "mtp" if fact.text.endswith("_mtp") else fact.text
     return Fact(text, fact.at, text in (NO_DRAFT, *HIDDEN_STATE_DRAFTS))

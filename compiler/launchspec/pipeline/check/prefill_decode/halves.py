@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from launchspec.base.late_text import Late
 from launchspec.base.problems import Position, Problem, SpecError
 from launchspec.base.rules import Rule
+from launchspec.base.value_text import mapping_at
 from launchspec.base.yaml_tree import spell
 from launchspec.catalog.store import load_catalog, release_order
 from launchspec.pipeline.check.deployment.default_values import json_object
 from launchspec.pipeline.check.model_fit.model_config import Model
-from launchspec.pipeline.check.relevant_settings import select_flags, select_keys, variable_defaults
+from launchspec.pipeline.check.relevant_settings import select_settings, variable_defaults
 from launchspec.pipeline.check.vllm.image_release import images_of
 from launchspec.pipeline.resolve.launch.evaluate import evaluate_section, switch_values
 from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig, Setting, Value
@@ -47,7 +48,7 @@ class Half:
     def __init__(self, launch: Launch, config: ModelConfig | None) -> None:
         self.launch = launch
         self._config = json_object(config.file.text) if config else {}
-        self.settings = select_flags(launch.serve, _FLAGS) | select_keys(launch.env, _VARIABLES)
+        self.settings = select_settings(launch, _FLAGS, _VARIABLES)
         self.flags = ServeFlags(_default_values(launch, self.settings))
 
     @cached_property
@@ -87,6 +88,16 @@ class Half:
     def key(self, flag: str, key: str, default: str = "") -> Fact:
         return Fact(text_of(self.json(flag).get(key), default), self.at(flag, key))
 
+    def connectors(self, options: dict[str, Any] | None = None) -> list[Connector]:
+        """Return its connectors, with each MultiConnector replaced by its members."""
+        options = self.json(TRANSFER) if options is None else options
+        connector = Connector(text_of(options.get("kv_connector")), options, self)
+        if not isinstance(members := connector.extras.get("connectors"), list):
+            return [connector] if connector.name else []
+        inherited = {"engine_id": options.get("engine_id")}
+        mappings = (inherited | member for member in members if isinstance(member, dict))
+        return [inner for mapping in mappings for inner in self.connectors(mapping)]
+
 
 def _default_values(launch: Launch, settings: dict[str, Setting]) -> Iterator[tuple[str, Value]]:
     switches, variables = switch_values(launch, {}), variable_defaults(settings.values())
@@ -94,7 +105,7 @@ def _default_values(launch: Launch, settings: dict[str, Setting]) -> Iterator[tu
         try:
             yield from evaluate_section({name: setting}, switches, variables).items()
         except SpecError:  # it needs a switch that has no default
-            yield name, next(case.value for case in setting.cases if case.value and setting.variables())
+            yield name, setting.values[0]
 
 
 def text_of(data: Any, default: str = "") -> str:
@@ -115,24 +126,11 @@ class Connector(NamedTuple):
 
     @property
     def extras(self) -> dict[str, Any]:
-        extras = self.options.get("kv_connector_extra_config")
-        return extras if isinstance(extras, dict) else {}
+        return mapping_at(self.options, "kv_connector_extra_config")
 
     def extra(self, key: str, default: str = "") -> Fact:
         at = self.half.at(TRANSFER, "kv_connector_extra_config", key)
         return Fact(text_of(self.extras.get(key), default), at)
-
-
-def connectors_of(half: Half, options: dict[str, Any] | None = None) -> list[Connector]:
-    """Return the half's connectors, with each MultiConnector replaced by its members."""
-    options = half.json(TRANSFER) if options is None else options
-    connector = Connector(text_of(options.get("kv_connector")), options, half)
-    if not isinstance(members := connector.extras.get("connectors"), list):
-        return [connector] if connector.name else []
-    inherited = {"engine_id": options.get("engine_id")}
-    return [
-        c for member in members if isinstance(member, dict) for c in connectors_of(half, inherited | member)
-    ]
 
 
 class Pair(NamedTuple):
@@ -153,15 +151,13 @@ class Pair(NamedTuple):
     def release(self) -> tuple[int, ...]:
         return self.decode.release
 
-    def facts(self, read: Callable[[Half], Fact]) -> tuple[Fact, Fact]:
-        return read(self.prefill), read(self.decode)
+    def facts(self, read: Callable[[Half], Fact]) -> list[Fact]:
+        return [read(self.prefill), read(self.decode)]
 
     def counts(self, flag: str, default: int) -> tuple[int, int]:
         return self.prefill.flags.size(flag, default), self.decode.flags.size(flag, default)
 
-    def problem(
-        self, what: str, facts: tuple[Fact, Fact], need: str, hint: str, sure: bool = True
-    ) -> Problem:
+    def problem(self, what: str, facts: Sequence[Fact], need: str, hint: str, sure: bool = True) -> Problem:
         """Report two values. `need` says what is wrong. It is an error only if `sure`, and both facts are."""
         names = self.prefill.launch.name, self.decode.launch.name
         texts = (fact.text[:80] or "not set" for fact in facts)
@@ -173,7 +169,7 @@ class Pair(NamedTuple):
             warning=not (sure and all(fact.sure for fact in facts)),
         )
 
-    def equal(self, what: str, facts: tuple[Fact, Fact], need: str, sure: bool = True) -> Iterator[Problem]:
+    def equal(self, what: str, facts: Sequence[Fact], need: str, sure: bool = True) -> Iterator[Problem]:
         """Report the two values if they differ."""
         if facts[0].text != facts[1].text:
             hint = "give both halves one value, best in a base that they share"

@@ -10,17 +10,9 @@ from collections.abc import Iterator
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.prefill_decode import connectors, effective_settings
-from launchspec.pipeline.check.prefill_decode.connectors import TP, has_full_attention
-from launchspec.pipeline.check.prefill_decode.effective_settings import same, written
-from launchspec.pipeline.check.prefill_decode.halves import (
-    TRANSFER,
-    Check,
-    Connector,
-    Fact,
-    Half,
-    Pair,
-    text_of,
-)
+from launchspec.pipeline.check.prefill_decode.connectors import TP, has_full_attention, same
+from launchspec.pipeline.check.prefill_decode.effective_settings import written
+from launchspec.pipeline.check.prefill_decode.halves import TRANSFER, Check, Connector, Fact, Pair, text_of
 
 _HASHED = "NIXL refuses the first request unless they are equal"
 _HOST = "VLLM_NIXL_SIDE_CHANNEL_HOST"
@@ -38,10 +30,9 @@ def checks(pair: Pair) -> tuple[Check, ...]:
     return (*connectors.CACHE_FORMAT, *_HANDSHAKE)
 
 
-def _on_or_off(pair: Pair, key: str) -> tuple[Fact, Fact]:
+def _on_or_off(pair: Pair, key: str) -> list[Fact]:
     facts = (connector.extra(key) for connector in pair)
-    first, second = (fact._replace(text="on" if fact.text.lower() == "true" else "off") for fact in facts)
-    return first, second
+    return [fact._replace(text="on" if fact.text.lower() == "true" else "off") for fact in facts]
 
 
 def _check_default_backends(pair: Pair) -> Iterator[Problem]:
@@ -83,10 +74,10 @@ def _check_draft(pair: Pair) -> Iterator[Problem]:
     }
     defaults |= {"parallel_drafting": "false"} if pair.release < (0, 34, 0) else {}
     for key, default in defaults.items():
-        first, second = (half.key("speculative-config", key, default) for half in (pair.prefill, pair.decode))
+        facts = [half.key("speculative-config", key, default) for half in (pair.prefill, pair.decode)]
         # Some methods turn parallel_drafting on themselves.
         sure = key != "parallel_drafting" or methods[0].text.startswith("eagle")
-        yield from pair.equal(f"speculative-config.{key}", (first, second), _HASHED, sure)
+        yield from pair.equal(f"speculative-config.{key}", facts, _HASHED, sure)
 
 
 def _check_engine_ids(pair: Pair) -> Iterator[Problem]:
@@ -94,9 +85,8 @@ def _check_engine_ids(pair: Pair) -> Iterator[Problem]:
     settings = (half.settings[TRANSFER] for half in (pair.prefill, pair.decode))
     if ids[0].text and ids[0].text == ids[1].text:
         sure = not any(setting.variables() for setting in settings)
-        yield pair.problem(
-            "engine_id", ids, "NIXL needs them to differ", "leave it out, and vLLM generates one", sure
-        )
+        hint = "leave it out, and vLLM generates one"
+        yield pair.problem("engine_id", ids, "NIXL needs them to differ", hint, sure)
 
 
 def _check_transports(pair: Pair) -> Iterator[Problem]:
@@ -109,9 +99,9 @@ def _check_transports(pair: Pair) -> Iterator[Problem]:
     if set(first.text.split()).isdisjoint(second.text.split()):
         yield pair.problem("backends", (first, second), "NIXL needs one in common", "list one in both")
     if pair.release < (0, 30, 0):
-        sending, receiving = (connector.option("kv_buffer_device", "cuda") for connector in pair)
+        devices = [connector.option("kv_buffer_device", "cuda") for connector in pair]
         need = "each half assumes that the other uses the same kind of memory"
-        yield from pair.equal("kv_buffer_device", (sending, receiving), need, sure=False)
+        yield from pair.equal("kv_buffer_device", devices, need, sure=False)
 
 
 def _check_copied_heads(pair: Pair) -> Iterator[Problem]:
@@ -163,19 +153,15 @@ def _check_layouts(pair: Pair) -> Iterator[Problem]:
         yield pair.problem(name, layouts, need, "leave it unset", sure)
 
 
-def _is_isolated(half: Half) -> bool:
-    """Check that the half runs in a container with its own network, and sets no address to reach it at."""
-    container, options = half.launch.container, str([target.options for target in half.launch.targets])
-    shares_network = "network_mode" in container or "hostNetwork" in options
-    may_set_host = _HOST in half.launch.env or _HOST in options or "env_file" in container
-    return "image" in container and not (shares_network or may_set_host or "envFrom" in options)
-
-
 def _check_address(pair: Pair) -> Iterator[Problem]:
-    if _is_isolated(pair.prefill):
+    """Warn if the prefill half runs in a container with its own network, and sets no address to reach it."""
+    launch = pair.prefill.launch
+    container, options = launch.container, str([target.options for target in launch.targets])
+    shares_network = "network_mode" in container or "hostNetwork" in options
+    may_set_host = _HOST in launch.env or _HOST in options or "env_file" in container or "envFrom" in options
+    if "image" in container and not shares_network and not may_set_host:
         yield Rule.PAIR_DISAGREES.problem(
-            f"{pair.prefill.launch.name} offers its cache on localhost, which the other half's container "
-            "cannot reach",
+            f"{launch.name} offers its cache on localhost, which the other half's container cannot reach",
             pair.prefill.at(TRANSFER),
             hint=f"set env.{_HOST} to the container's or the pod's address",
             warning=True,
@@ -183,7 +169,7 @@ def _check_address(pair: Pair) -> Iterator[Problem]:
 
 
 _HASH: tuple[Check, ...] = (
-    effective_settings.same_release(_HASHED),
+    connectors.same_release(_HASHED),
     same("the model", effective_settings.model, f"{_HASHED} and spelled alike"),
     same("dtype", effective_settings.dtype, _HASHED),
     same("kv-cache-dtype", effective_settings.cache_dtype, f"{_HASHED} and spelled alike"),

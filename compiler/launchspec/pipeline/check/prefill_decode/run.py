@@ -8,15 +8,8 @@ from contextlib import suppress
 from launchspec.base.problems import Position, Problem, Report
 from launchspec.base.rules import Rule
 from launchspec.pipeline.check.prefill_decode import connectors, nixl
-from launchspec.pipeline.check.prefill_decode.halves import (
-    TRANSFER,
-    Connector,
-    Fact,
-    Half,
-    Pair,
-    connectors_of,
-)
-from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.check.prefill_decode.halves import TRANSFER, Connector, Fact, Half, Pair
+from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig
 from launchspec.pipeline.resolve.launch.serve_flags import UnknownValueError
 
 _ALIASES = {"NixlPullConnector": "NixlConnector"}
@@ -39,8 +32,7 @@ def check_pairs(launches: Sequence[Launch], report: Report) -> None:
         done.add(names)
         own, theirs = nodes[_name(launch)], nodes[partner.name]
         if not any(str(Rule.PAIR_DISAGREES) in node.allow for node in (*own, *theirs)):
-            for problem in _problems(own, theirs, partner.at):
-                report.add(problem, launch)
+            report.extend(_problems(own, theirs, partner.at), launch)
 
 
 def _name(launch: Launch) -> str:
@@ -52,9 +44,7 @@ def _name(launch: Launch) -> str:
 def _problems(own: list[Launch], theirs: list[Launch], pairs_with_at: Position) -> Iterator[Problem]:
     """Compare each node with the other half's first. The halves share a model, so one config is enough."""
     config = next((node.model_config for node in (*own, *theirs) if node.model_config), None)
-    first, second = (
-        _with_connector([Half(node, node.model_config or config) for node in side]) for side in (own, theirs)
-    )
+    first, second = _halves(own, config), _halves(theirs, config)
     try:
         if any("config" in half.settings for half in (*first, *second)):
             raise UnknownValueError("a --config file may hold any flag")
@@ -69,12 +59,14 @@ def _problems(own: list[Launch], theirs: list[Launch], pairs_with_at: Position) 
         )
 
 
-def _with_connector(nodes: list[Half]) -> list[Half]:
-    return [half for half in nodes if TRANSFER in half.flags] or nodes[:1]
+def _halves(nodes: list[Launch], config: ModelConfig | None) -> list[Half]:
+    """Read the nodes that have a connector, or else the first."""
+    halves = [Half(node, node.model_config or config) for node in nodes]
+    return [half for half in halves if TRANSFER in half.flags] or halves[:1]
 
 
 def _compare(own_half: Half, partner: Half) -> Iterator[Problem]:
-    theirs, own = connectors_of(partner), connectors_of(own_half)
+    theirs, own = partner.connectors(), own_half.connectors()
     for half, configured in (partner, theirs), (own_half, own):
         if not configured:
             yield Rule.PAIR_DISAGREES.problem(
@@ -98,7 +90,7 @@ def _compare(own_half: Half, partner: Half) -> Iterator[Problem]:
         ]
         built_in = not any(c.options.get("kv_connector_module_path") for c in (*theirs, *own))
         need, hint = "they need one in common", "give both halves the same"
-        yield Pair(theirs[0], own[0]).problem("kv_connector", (names[0], names[1]), need, hint, built_in)
+        yield Pair(theirs[0], own[0]).problem("kv_connector", names, need, hint, built_in)
     for pair in shared:
         yield from _check_either_way(pair)
 

@@ -53,8 +53,8 @@ def check_combinations(
 
 def _active_values(serve: _Settings, name: str) -> list[Value]:
     """Return the values, under any switch, that turn the flag on or give it a value."""
-    cases = serve[name].cases if name in serve else ()
-    return [case.value for case in cases if case.value and case.value.data not in (False, "", "None")]
+    values = serve[name].values if name in serve else ()
+    return [value for value in values if value.data not in (False, "", "None")]
 
 
 def _is_always_on(serve: _Settings, name: str) -> bool:
@@ -89,11 +89,8 @@ def _check_roles(serve: _Settings) -> Iterator[Problem]:
     for kind, roles in _ROLES.items():
         flag = f"{kind}-transfer-config"
         configs = [_mapping(value) for value in _active_values(serve, flag)]
-        has_connector, has_role = (
-            any(config.get(f"{kind}_{key}") is not None for config in configs)
-            for key in ("connector", "role")
-        )
-        if has_connector and not has_role:
+        keys = {key for config in configs for key in config if config[key] is not None}
+        if f"{kind}_connector" in keys and f"{kind}_role" not in keys:
             message = f"vLLM does not start if {flag} has a {kind}_connector but no {kind}_role"
             place = serve[flag].position(f"{kind}_connector")
             yield Rule.REFUSED_TOGETHER.problem(message, place, hint=f"set {kind}_role to {roles}")

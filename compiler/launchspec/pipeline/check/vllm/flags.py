@@ -14,21 +14,17 @@ from launchspec.base.late_text import Variable
 from launchspec.base.memo import Memo
 from launchspec.base.problems import Position, Problem, Report, SpecError
 from launchspec.base.rules import Rule
+from launchspec.catalog.model import Catalog
 from launchspec.pipeline.check.vllm import combinations
 from launchspec.pipeline.check.vllm.hints import explain
 from launchspec.pipeline.check.vllm.image_release import other_releases
 from launchspec.pipeline.check.vllm.single_flag import Fault, Validator
 from launchspec.pipeline.resolve.launch.evaluate import bind
 from launchspec.pipeline.resolve.launch.model import Case, Launch, Setting, Switch, Value, Vllm
+from launchspec.pipeline.resolve.launch.serve_flags import full_name
 
-
-class Finding(NamedTuple):
-    """A fault of one setting, and the problem that reports it."""
-
-    fault: Fault
-    section: str
-    setting: Setting
-    problem: Problem
+# A fault of one setting, and the problem that reports it.
+Finding = tuple[Fault, Problem]
 
 
 class _Sample(NamedTuple):
@@ -40,14 +36,14 @@ class _Sample(NamedTuple):
 
 
 def check_flags(launches: Sequence[Launch], report: Report) -> None:
-    checkers, combined = Checkers(), Memo(combinations.check_combinations)
+    checkers, combined = Memo(Checker), Memo(combinations.check_combinations)
     deciding, image_releases = Memo(combinations.deciding_settings), Memo(other_releases)
 
     def problems(launch: Launch, vllm: Vllm | None) -> list[Problem]:
         found: list[Problem] = []
         if vllm:
-            checker = checkers.of(vllm)
-            found += (finding.problem for finding in checker.findings(launch))
+            checker = checkers(vllm.catalog, vllm.extra_env, vllm.extra_flags)
+            found += (problem for _, problem in checker.findings(launch))
             found += checker.repeated_flags(launch)
         if not combinations.TRIGGERS.isdisjoint(launch.serve):
             has_launcher = bool(launch.vars) or "entrypoint" in launch.container
@@ -56,8 +52,7 @@ def check_flags(launches: Sequence[Launch], report: Report) -> None:
 
     for launch in launches:
         found = problems(launch, launch.vllm)
-        for problem in found:
-            report.add(problem, launch)
+        report.extend(found, launch)
         if launch.vllm and "image" in launch.container:
             for warning, other in image_releases(launch.container["image"], launch.vllm):
                 report.add(warning, launch)
@@ -76,21 +71,11 @@ def _blame_image(problem: Problem, warning: Problem, has_entrypoint: bool) -> Pr
     )
 
 
-class Checkers:
-    """One checker for each distinct release and set of extra names."""
-
-    def __init__(self) -> None:
-        self._checkers = Memo(lambda *settings: Checker(Validator(*settings)))
-
-    def of(self, vllm: Vllm) -> Checker:
-        return self._checkers(vllm.catalog, vllm.extra_env, vllm.extra_flags)
-
-
 class Checker:
     """Validates launches against one release, and a setting that they share only once."""
 
-    def __init__(self, validator: Validator) -> None:
-        self._validator = validator
+    def __init__(self, catalog: Catalog, extra_env: Sequence[str], extra_flags: Sequence[str]) -> None:
+        self._validator = Validator(catalog, extra_env, extra_flags)
         self._sections = {section: Memo(partial(self._prepare, section)) for section in ("serve", "env")}
         self._with_switches = Memo(self._check)
         self._other_spellings: dict[str, str] = {}
@@ -112,22 +97,20 @@ class Checker:
 
     def _prepare(self, section: str, setting: Setting) -> tuple[Setting, set[str], list[Finding]]:
         """Return the setting, the names in it that may be switches and, if it has none, its findings."""
-        flag = self._validator.catalog.flag(setting.key) if section == "serve" else None
-        if flag and (name := flag.negates or flag.name) != setting.key:
+        if section == "serve" and (name := full_name(setting.key, self._validator.catalog)) != setting.key:
             self._other_spellings[setting.key] = name
         names = {variable.name for variable in setting.variables()}
         names.update(condition.switch for case in setting.cases for condition in case.when)
         return setting, names, [] if names else self._check(section, setting, ())
 
     def _check(self, section: str, setting: Setting, switches: tuple[Switch | None, ...]) -> list[Finding]:
-        found: dict[Fault, Finding] = {}
+        found: dict[Fault, Problem] = {}
         for case in setting.cases:
             for sample in _samples(case, {switch.name: switch for switch in switches if switch}):
                 for fault in self._validator.validate(section, setting.key, sample.data):
                     if fault not in found:
-                        problem = self._problem(fault, section, setting, case, sample)
-                        found[fault] = Finding(fault, section, setting, problem)
-        return list(found.values())
+                        found[fault] = self._problem(fault, section, setting, case, sample)
+        return list(found.items())
 
     def _problem(self, fault: Fault, section: str, setting: Setting, case: Case, sample: _Sample) -> Problem:
         message, hint = explain(fault, self._validator.catalog, section, setting.key, sample.data)

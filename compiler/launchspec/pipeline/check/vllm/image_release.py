@@ -12,10 +12,8 @@ from launchspec.pipeline.resolve.launch.model import Setting, Value, Vllm
 
 def images_of(setting: Setting) -> list[tuple[Value, str]]:
     """Return each official image that `container.image` can be, with its release."""
-    images = ((case.value, text_by_default(case.value.parts)) for case in setting.cases if case.value)
-    return [
-        (image, release) for image, text in images if is_official(text) and (release := tagged_release(text))
-    ]
+    images = ((value, text_by_default(value.parts)) for value in setting.values)
+    return [(value, tag) for value, text in images if is_official(text) and (tag := tagged_release(text))]
 
 
 def other_releases(image: Setting, vllm: Vllm) -> list[tuple[Problem, Vllm | None]]:

@@ -44,6 +44,10 @@ class Kernel(NamedTuple):
     default: KernelEntry | None
     at: Position
 
+    @property
+    def entries_and_default(self) -> tuple[KernelEntry, ...]:
+        return (*self.entries, self.default) if self.default else self.entries
+
 
 class KernelChoice(NamedTuple):
     """One model's choices on one device class."""

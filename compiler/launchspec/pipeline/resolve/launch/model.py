@@ -62,9 +62,18 @@ class Setting(NamedTuple):
         """The value, or None if it depends on a switch."""
         return self.cases[0].value if self.cases and not self.cases[0].when else None
 
+    @property
+    def values(self) -> list[Value]:
+        """Every value that it can have, under any switch."""
+        return [case.value for case in self.cases if case.value]
+
+    @property
+    def varies(self) -> bool:
+        """True if a switch or a start-time variable affects it."""
+        return not self.fixed or bool(self.variables())
+
     def variables(self) -> list[Variable]:
-        values = (case.value for case in self.cases if case.value)
-        parts = (part for value in values for part in value.parts if isinstance(part, Variable))
+        parts = (part for value in self.values for part in value.parts if isinstance(part, Variable))
         return [variable for part in parts for variable in with_nested(part)]
 
     def position(self, *inside: str) -> Position:

@@ -56,6 +56,9 @@ def whole_number(data: object) -> int | None:
 class SectionValues(dict[str, Value]):
     """The evaluated values of one section of a launch, such as `env`."""
 
+    def data(self, name: str) -> Any:
+        return self[name].data if name in self else None
+
     def written(self, name: str) -> str:
         """Return the text with start-time variables as ${NAME}, or "" if the key is not set."""
         return self[name].text if name in self else ""
