@@ -16,7 +16,7 @@ from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.source import read_file
 from launchspec.catalog.model import Catalog
-from launchspec.catalog.probe.variable_names import UNLOADED, is_compiled
+from launchspec.catalog.probe.variables import UNLOADED, is_compiled
 from launchspec.catalog.store import read_history, release_order, write_history
 
 INSTALLED = "installed"

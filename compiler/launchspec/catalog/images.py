@@ -11,6 +11,8 @@ _OFFICIAL = r"(?:(?<![\w.-])|\$\{\w+:?-)vllm/vllm-openai(?:-[\w-]+)?(?=[:@}]|$)"
 _RELEASE = r"(?P<release>\d+\.\d+\.\d+)(?:\.post\d+)?(?=[-_](?!rc|dev)|[$}]|$)"
 _SERVER_NAME = r"vllm|^llm-d(-(cuda|rocm|xpu|cpu|aws|dev))*$"
 _OTHER_TOOL = r"router|proxy|operator|controller|sidecar|gateway|exporter|bench|sim|client|-ui|omni"
+# The image that vLLM's Dockerfile builds as vllm-openai-nonroot. Its entrypoint gives the user a home.
+is_nonroot = re.compile(r"vllm.openai[^/]*non-?root[^/]*$").search
 
 
 def _name_and_tag(image: str) -> tuple[str, str]:
@@ -40,6 +42,11 @@ def tagged_release(image: str) -> str | None:
     match = re.match(f"v?{_RELEASE}", tag) if "vllm" in name else None
     # Vendors tag their images with versions of their own, which do not start with 0 as vLLM's do.
     return match["release"] if match and (match["release"].startswith("0.") or is_official(image)) else None
+
+
+def without_tag(image: str) -> str:
+    """Drop the tag or the digest of a vllm-openai image, whoever owns it. Other images stay."""
+    return re.sub(r"(vllm-openai[\w-]*)[:@].*", r"\1", image)
 
 
 def with_release(image: str, release: str) -> str:

@@ -120,7 +120,5 @@ def has_name(catalog: Catalog, name: str) -> bool:
 
 def replacement_in(catalog: Catalog, name: str) -> Replacement | None:
     """Return what to write for `name` in this release, or None if the release lacks that too."""
-    replacement = REPLACEMENTS.get(name)
-    return (
-        replacement if replacement and (not replacement.new or has_name(catalog, replacement.new)) else None
-    )
+    found = REPLACEMENTS.get(name)
+    return found if found and (not found.new or has_name(catalog, found.new)) else None

@@ -16,7 +16,7 @@ from itertools import groupby
 from typing import Any, get_args
 
 from launchspec.base.problems import Position, SourceFile
-from launchspec.base.rules import Rule
+from launchspec.base.rules import Rule, refuse_newer_format
 from launchspec.catalog.model import Catalog, Style
 
 FORMAT = 1
@@ -54,17 +54,12 @@ class History:
 
     def catalog(self, release: str) -> Catalog:
         if release not in self._catalogs:
-            index, here = self._index, self._index[release]
-            sections = (
-                {
-                    name: facts
-                    for name, first, last, facts in self._document[s]
-                    if index[first] <= here <= index[last]
-                }
-                for s in SECTIONS
-            )
-            self._catalogs[release] = Catalog(release, *sections)
+            self._catalogs[release] = Catalog(release, *(self._facts(name, release) for name in SECTIONS))
         return self._catalogs[release]
+
+    def _facts(self, section: str, release: str) -> dict[str, Any]:
+        index, here, lines = self._index, self._index[release], self._document[section]
+        return {name: facts for name, first, last, facts in lines if index[first] <= here <= index[last]}
 
     def catalogs(self) -> Iterator[Catalog]:
         return map(self.catalog, self.releases)
@@ -73,13 +68,11 @@ class History:
         """Format releases as ranges, such as "0.20.0 to 0.22.1, 0.30.0 and later"."""
         chosen, spans = set(releases), []
         for inside, group in groupby(self.releases, chosen.__contains__):
-            run = list(group)
-            if inside and len(run) == 1:
-                spans.append(run[0])
+            first, *rest = group
+            if inside and not rest:
+                spans.append(first)
             elif inside:
-                spans.append(
-                    f"{run[0]} and later" if run[-1] == self.releases[-1] else f"{run[0]} to {run[-1]}"
-                )
+                spans.append(f"{first} and later" if self.releases[-1] in rest else f"{first} to {rest[-1]}")
         return ", ".join(spans)
 
 
@@ -131,9 +124,7 @@ def read_history(file: SourceFile) -> History:
             f"{file.name} is not a catalog: it is not valid JSON", at, hint=hint
         ) from None
     version = document.get("format") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > FORMAT:
-        message = f"{file.name} has catalog format {version}, and this launchspec reads up to {FORMAT}"
-        raise Rule.NEWER_FORMAT.error(message, Position(file), hint="upgrade launchspec")
+    refuse_newer_format(f"{file.name} has catalog", version, FORMAT, Position(file))
     if fault := ("it has no format number" if version != FORMAT else _find_fault(document)):
         raise Rule.BAD_CATALOG.error(f"{file.name} is not a catalog: {fault}", Position(file), hint=hint)
     return History(document)
@@ -149,9 +140,8 @@ def _find_fault(document: dict[str, Any]) -> str | None:
         for entry in document[section]:
             match entry:
                 case [str(), first, last, dict(facts)] if first in known and last in (*known, None):
-                    if _are_valid_facts(facts) and (
-                        section != "flags" or facts.get("style") in get_args(Style)
-                    ):
+                    has_style = section != "flags" or facts.get("style") in get_args(Style)
+                    if has_style and _are_valid_facts(facts):
                         continue
             return f"cannot read the entry {json.dumps(entry)[:80]}"
     return None

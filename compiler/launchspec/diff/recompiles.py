@@ -11,6 +11,7 @@ from launchspec.catalog.compile_keys import Effect, hashed
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import built_in
 from launchspec.diff.value_changes import ABSENT, Change
+from launchspec.pipeline.resolve.launch.serve_flags import full_name
 from launchspec_runtime.cache_layout import UNHASHED
 
 
@@ -69,8 +70,8 @@ def _effects_in_release(change: Change, new: Record, catalog: Catalog) -> Iterat
         is_dropped = name in UNHASHED and "cache" in new and (new["warmup"] or new["kernels"])
         effect = None if is_dropped else hashed(catalog.release, "variables").get(name)
         yield _unless_default(effect, change, catalog.variables[name])
-    elif section == "serve" and (flag := catalog.flag(name)):
-        path = ".".join([flag.negates or flag.name, *inside])
+    elif section == "serve" and catalog.flag(name):
+        path = ".".join([full_name(name, catalog), *inside])
         effects = set(_effects_of_flag(path, change, catalog))
         yield "recompiles" if "recompiles" in effects else "may" if "may" in effects else None
 

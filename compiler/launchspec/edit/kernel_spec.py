@@ -12,19 +12,12 @@ from launchspec.base.yaml_tree import Map
 from launchspec.edit.yaml_writer import Inline, document
 from launchspec.pipeline.check.kernel_choices import check_set
 from launchspec.pipeline.load.documents import Document
-from launchspec.pipeline.resolve.kinds.kernel_model import (
-    CONFIG_FIELDS,
-    DTYPES,
-    VERSIONS,
-    Config,
-    KernelChoice,
-    KernelSet,
-    canonical,
-)
+from launchspec.pipeline.resolve.kinds import kernel_model
+from launchspec.pipeline.resolve.kinds.kernel_model import CONFIG_FIELDS, Config, KernelChoice, canonical
 from launchspec.pipeline.resolve.kinds.kernels import resolve_set
 from launchspec.pipeline.validate.documents import validate_documents
 
-_SHORT_DTYPES = {full: short for short, full in DTYPES.items()}
+_SHORT_DTYPES = {full: short for short, full in kernel_model.DTYPES.items()}
 
 
 def write_spec(name: str, choices: Sequence[KernelChoice], comment: Iterable[str] = ()) -> str:
@@ -38,7 +31,7 @@ def write_spec(name: str, choices: Sequence[KernelChoice], comment: Iterable[str
     return document(data, [f"# {line}" for line in comment])
 
 
-def read_spec(file: SourceFile, name: str) -> tuple[Map, KernelSet]:
+def read_spec(file: SourceFile, name: str) -> tuple[Map, kernel_model.KernelSet]:
     """Read and check the file's kernel set of that name, as `generate` would."""
     report = Report()
     data = next(
@@ -85,7 +78,7 @@ def describe_entry(key: list[Any] | None, config: Config, defaults: Config) -> I
 def describe_device(choices: Sequence[KernelChoice], defaults: Config) -> dict[str, Any]:
     """Return a device's section of a spec. Entries that several models have go under `shared`."""
     section: dict[str, Any] = {}
-    for field in VERSIONS:
+    for field in kernel_model.VERSIONS:
         versions = {getattr(choice, field) for choice in choices}
         if len(versions) == 1 and None not in versions:
             section[field] = versions.pop()
@@ -115,7 +108,7 @@ def describe_model(
     choice: KernelChoice, section: dict[str, Any], own: dict[str, list[Inline]], defaults: Config
 ) -> dict[str, Any]:
     """Return a model's part of a device's `section`. `own` has the entries that it does not share."""
-    facts = {field: getattr(choice, field) for field in ("repo", "revision", *VERSIONS)}
+    facts = {field: getattr(choice, field) for field in ("repo", "revision", *kernel_model.VERSIONS)}
     model = {field: value for field, value in facts.items() if value not in (None, section.get(field))}
     if without_default := [name for name, kernel in choice.kernels.items() if kernel.default is None]:
         model["without-default"] = without_default
@@ -135,13 +128,8 @@ def describe_model(
 
 def _defaults(choices: Sequence[KernelChoice]) -> Inline:
     """Find the most common value of each field that every config has, except block sizes and warps."""
-    configs = [
-        entry.config
-        for choice in choices
-        for kernel in choice.kernels.values()
-        for entry in (*kernel.entries, kernel.default)
-        if entry
-    ]
+    kernels = (kernel for choice in choices for kernel in choice.kernels.values())
+    configs = [entry.config for kernel in kernels for entry in kernel.entries_and_default]
     defaults = Inline(kwargs={})
     for field in CONFIG_FIELDS[2:]:
         if all(field in config for config in configs):

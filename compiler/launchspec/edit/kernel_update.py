@@ -11,13 +11,8 @@ from launchspec.base.source import decode
 from launchspec.base.yaml_tree import Map
 from launchspec.edit.kernel_spec import describe_device, describe_entry, describe_model, meaning, read_spec
 from launchspec.edit.splice import KeyPath, NotEditable, SpecText
-from launchspec.pipeline.resolve.kinds.kernel_model import (
-    VERSIONS,
-    Config,
-    KernelChoice,
-    KernelSet,
-    canonical,
-)
+from launchspec.pipeline.resolve.kinds import kernel_model
+from launchspec.pipeline.resolve.kinds.kernel_model import Config, KernelChoice, KernelSet, canonical
 from launchspec.pipeline.resolve.kinds.kernels import key_of
 
 
@@ -55,7 +50,7 @@ def _find(kernel_set: KernelSet, like: KernelChoice) -> KernelChoice | None:
 
 
 def _require_same_versions(old: KernelChoice, new: KernelChoice) -> None:
-    for field in VERSIONS:
+    for field in kernel_model.VERSIONS:
         was, now = getattr(old, field), getattr(new, field)
         if was and now and was != now:
             raise Rule.CANNOT_EDIT.error(
@@ -82,7 +77,7 @@ def _edit(text: SpecText, data: Map, old: KernelChoice | None, new: KernelChoice
         return
 
     model = section["models"][new.model]
-    for field in ("repo", "revision", *VERSIONS):
+    for field in ("repo", "revision", *kernel_model.VERSIONS):
         if getattr(new, field) not in (None, getattr(old, field)):
             text.put({(*model_path, field): getattr(new, field)})
     inherited = set() if replace else set(_entry_ids(old).values())

@@ -12,9 +12,11 @@ from launchspec.base.problems import Position, Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import from_parts
 from launchspec.base.yaml_tree import map_leaves
+from launchspec.catalog.images import without_tag
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import release_order
 from launchspec.lint.arguments import FlagUse, read_flags, with_placeholder_gaps
+from launchspec.pipeline.resolve.launch.serve_flags import full_name
 from launchspec.pipeline.resolve.layers.edits import Edit, Path
 from launchspec.scan.arguments import parse_json, read_arguments
 from launchspec.scan.model import FoundStart
@@ -51,7 +53,7 @@ class StartLayer:
         self.spots: dict[Position, Spot] = {}
         self.arguments = read_flags(start, catalog)
         self.problems: list[Problem] = [*self.arguments.problems, *_false_key_problems(start, catalog)]
-        self._add_arguments()
+        self._add_arguments(catalog)
         for name, (written, value) in start.env.items():
             # A variable that the file reads itself is the launcher's, unless vLLM reads it too.
             if name not in read or catalog.variable(name):
@@ -62,17 +64,16 @@ class StartLayer:
             self.edits.append(Edit(("container", key), "set", map_texts(data, _data), at, at))
         if start.container and start.image:
             # Drop the tag, since the release is already chosen and may differ from it.
-            image, at = re.sub(r"(vllm-openai[\w-]*)[:@].*", r"\1", start.image.by_default), start.image.at
+            image, at = without_tag(start.image.by_default), start.image.at
             self.edits.append(Edit(("container", "image"), "set", image, at, at))
 
-    def _add_arguments(self) -> None:
+    def _add_arguments(self, catalog: Catalog) -> None:
         model, groups, is_incomplete, _ = self.arguments
         if model:
             self._set(Spot(("serve", "model"), model, _data(model.parts)), model.at, model.at)
         by_flag: dict[str, list[FlagUse]] = {}
         for group in groups:
-            flag = group.flag
-            name = flag.negates or flag.name if flag else group.name.text.replace("_", "-")
+            name = full_name(group.flag.name, catalog) if group.flag else group.name.text.replace("_", "-")
             by_flag.setdefault(name, []).append(group)
         for name, uses in by_flag.items():
             if uses[-1].flag:

@@ -82,10 +82,8 @@ def _explain_error(error: Any, reference: Reference) -> SpecError:
         message, hint = f'{name} has no revision "{reference.revision}"', "name a branch, a tag or a commit"
         return Rule.UNKNOWN_REFERENCE.error(message, at, hint=hint)
     if isinstance(error, errors.GatedRepoError):
-        message, hint = (
-            f"{name} is gated, and you have no access",
-            f"accept its terms on its page, and {login}",
-        )
+        hint = f"accept its terms on its page, and {login}"
+        message = f"{name} is gated, and you have no access"
         return Rule.UNKNOWN_REFERENCE.error(message, reference.at, hint=hint)
     if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
         hint = f"check the name; if it is private, {login}; if it is a folder, write ./{name}"

@@ -12,7 +12,7 @@ from launchspec.base.source import Folder, decode
 from launchspec.base.value_text import as_text
 from launchspec.catalog.images import with_release
 from launchspec.catalog.model import Catalog
-from launchspec.catalog.replacements import Replacement, replacement_in
+from launchspec.catalog.replacements import replacement_in
 from launchspec.edit import renames
 from launchspec.edit.renames import SettingPath
 from launchspec.edit.splice import NotEditable
@@ -72,7 +72,7 @@ class Upgrade:
             replacement = replacement_in(self._target, old)
             if replacement and replacement.new and replacement.safe:
                 try:
-                    self._rename(old, replacement.new, replacement)
+                    self._rename(old, replacement.new, replacement.opposite)
                     self.renames.append(Rename(old, replacement.new))
                 except NotEditable as error:
                     self.renames.append(Rename(old, replacement.new, str(error)))
@@ -94,17 +94,17 @@ class Upgrade:
         except SpecError as error:
             raise NotEditable(f"it would cause an error: {error.problems[0].message}") from None
 
-    def _rename(self, old: str, new: str, replacement: Replacement) -> None:
-        changed, launches = self._try_edit(lambda text: renames.rename(text, old, new, replacement.opposite))
+    def _rename(self, old: str, new: str, opposite: bool) -> None:
+        changed, launches = self._try_edit(lambda text: renames.rename(text, old, new, opposite))
         from_path, to_path = renames.path_of(old), renames.path_of(new)
         for name, launch in self.after.items():
             for was, now in zip(_values_by_state(launch), _values_by_state(launches[name]), strict=True):
                 moved = {path: was.pop(path) for path in list(was) if path[: len(from_path)] == from_path}
                 if moved:
                     _check_movable(launch, was, from_path, to_path)
-                    _check_targets(launch, launches[name], from_path, to_path, replacement.opposite)
+                    _check_targets(launch, launches[name], from_path, to_path, opposite)
                 for path, text in moved.items():
-                    expected = renames.OPPOSITE.get(text, "") if replacement.opposite else text
+                    expected = renames.OPPOSITE.get(text, "") if opposite else text
                     was[to_path + path[len(from_path) :]] = expected
                 if was != now:
                     raise NotEditable(_NOT_PLAIN)

@@ -16,15 +16,8 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map
 from launchspec.catalog.fla_kernels import Definition, catalog, releases
 from launchspec.pipeline.check.subject import Subject
-from launchspec.pipeline.resolve.kinds.kernel_model import (
-    ANY_DEVICE,
-    CONFIG_FIELDS,
-    Config,
-    Kernel,
-    KernelChoice,
-    KernelEntry,
-    KernelSet,
-)
+from launchspec.pipeline.resolve.kinds import kernel_model
+from launchspec.pipeline.resolve.kinds.kernel_model import Kernel, KernelChoice, KernelEntry, KernelSet
 from launchspec.pipeline.validate.names import Names
 
 _REQUIRED = ("kwargs", "num_warps", "num_stages", "num_ctas")
@@ -71,7 +64,7 @@ def check_choice(choice: KernelChoice, report: Report, unchecked: Container[str]
         report.extend(problems)
 
 
-def _triton_faults(config: Config, device: str) -> Iterator[tuple[str, str]]:
+def _triton_faults(config: kernel_model.Config, device: str) -> Iterator[tuple[str, str]]:
     """Yield a message and a hint for each part of the config that no kernel accepts."""
     if missing := [field for field in _REQUIRED if field not in config]:
         hint = f"FLA raises KeyError unless it has all of {', '.join(_REQUIRED)}"
@@ -79,7 +72,7 @@ def _triton_faults(config: Config, device: str) -> Iterator[tuple[str, str]]:
         return
     if config["num_warps"].bit_count() != 1:
         yield f"has num_warps {config['num_warps']}", "Triton takes only a power of two"
-    for field in config["kwargs"].keys() & set(CONFIG_FIELDS):
+    for field in config["kwargs"].keys() & set(kernel_model.CONFIG_FIELDS):
         yield f"has {field} among its kwargs, where Triton ignores it", "move it out, beside kwargs"
     if config["num_ctas"] > 1 and re.fullmatch(r"cuda:sm[1-8]\d|rocm:gfx9\w+", device):
         yield f"has num_ctas {config['num_ctas']}", f"{device} has no block clusters, so it must be 1"
@@ -140,7 +133,7 @@ def _closest_name(name: str, names: set[str]) -> str | None:
 def _fla_faults(entry: KernelEntry, definition: Definition, device: str) -> Iterator[tuple[str, str]]:
     """Yield a message and a hint for each part of the entry that this kernel does not accept."""
     kwargs, tunes = entry.config["kwargs"], definition.get("tunes", [])
-    allowed = {*tunes, *(_ROCM_OPTIONS if device.startswith(("rocm:", ANY_DEVICE)) else ())}
+    allowed = {*tunes, *(_ROCM_OPTIONS if device.startswith(("rocm:", kernel_model.ANY_DEVICE)) else ())}
     hint = f"it tunes {', '.join(tunes) or 'no argument'}, and any other set of kwargs fails at launch"
     if missing := [name for name in tunes if name not in kwargs and name not in _ROCM_OPTIONS]:
         yield f"needs {', '.join(missing)} in kwargs", hint

@@ -12,6 +12,7 @@ from launchspec.base.late_text import Late, Parts
 from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import split_parts, to_parts
+from launchspec.catalog.images import is_nonroot
 from launchspec.pipeline.resolve.launch.model import Launch, Target, Value
 from launchspec.pipeline.resolve.launch.serve_flags import whole_number
 
@@ -23,8 +24,6 @@ _EXPECTED_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
 }
 # Besides `type` and `target`, the keys of a long-form volume that targets other than Compose support.
 MOUNT_KEYS = {"source", "read_only"}
-# The image that vLLM's Dockerfile builds as vllm-openai-nonroot. Its entrypoint gives the user a home.
-_IS_NONROOT = re.compile(r"vllm.openai[^/]*non-?root[^/]*$").search
 _NONROOT_ENTRYPOINT = "/usr/local/bin/vllm-nonroot-entrypoint.sh"
 
 
@@ -77,7 +76,7 @@ def read_gpus(data: Any, at: Position) -> Any:
 
 def has_own_entrypoint(container: Mapping[str, Value]) -> bool:
     """Return whether the image must start through its own entrypoint, which then runs `vllm serve`."""
-    return "image" in container and _IS_NONROOT(container["image"].text) is not None
+    return "image" in container and is_nonroot(container["image"].text) is not None
 
 
 def entrypoint_words(container: Mapping[str, Value]) -> list[Parts]:

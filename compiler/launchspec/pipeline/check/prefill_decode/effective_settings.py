@@ -38,8 +38,10 @@ def model(half: Half) -> Fact:
 def dtype(half: Half) -> Fact:
     fact = half.fact("dtype", "auto")
     text = _DTYPES.get(fact.text, fact.text)
-    if text == "auto" and half.checkpoint_dtype in ("bfloat16", "float16"):
-        text = str(half.checkpoint_dtype)
+    if text == "auto":
+        config = half.config | dict(half.model.config)
+        saved_as = config.get("dtype") or config.get("torch_dtype")
+        text = saved_as if saved_as in ("bfloat16", "float16") else text
     return Fact(text, fact.at, text != "auto")
 
 

@@ -47,7 +47,7 @@ class Half:
 
     def __init__(self, launch: Launch, config: ModelConfig | None) -> None:
         self.launch = launch
-        self._config = json_object(config.file.text) if config else {}
+        self.config = json_object(config.file.text) if config else {}
         self.settings = select_settings(launch, _FLAGS, _VARIABLES)
         self.flags = ServeFlags(_default_values(launch, self.settings))
 
@@ -67,12 +67,7 @@ class Half:
     @cached_property
     def model(self) -> Model:
         """The model's config, which has only the overrides if there is no `model-config`."""
-        return Model(self._config, self.json("hf-overrides"))
-
-    @property
-    def checkpoint_dtype(self) -> str | None:
-        config = self._config | dict(self.model.config)
-        return config.get("dtype") or config.get("torch_dtype")
+        return Model(self.config, self.json("hf-overrides"))
 
     def at(self, name: str, *inside: str) -> Position:
         """Return the position of a flag, a key in it or a variable, or else that of the launch."""

@@ -38,9 +38,12 @@ def explain(fault: Fault, catalog: Catalog, section: str, key: str, data: Any) -
     else:
         message = f'vLLM {catalog.release} has no {"variable" if section == "env" else "flag"} "{name}"'
     replacement = replacement_in(catalog, name)
-    hints = [str(replacement) if replacement else _nearest(fault, catalog, section, bool(releases))]
+    hints = [str(replacement or "")]
+    # A name that another release has is no typo, and one that looks alike may mean anything.
     if releases:
         hints.append(f"{name} is in vLLM {releases}")
+    elif not replacement:
+        hints.append(_nearest(fault, catalog, section))
     if not replacement:
         hints.append(f"if a fork adds it, list it in vllm.extra-{'env' if section == 'env' else 'flags'}")
     return message, _join(hints)
@@ -61,10 +64,7 @@ def _releases_accepting(fault: Fault, section: str, key: str, data: Any) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _nearest(fault: Fault, catalog: Catalog, section: str, exists_elsewhere: bool) -> str:
-    # A name that another release has is no typo, and one that looks alike may mean anything.
-    if exists_elsewhere:
-        return ""
+def _nearest(fault: Fault, catalog: Catalog, section: str) -> str:
     if hint := _nearest_in(fault, catalog, section):
         return hint
     history = built_in()
@@ -75,11 +75,9 @@ def _nearest(fault: Fault, catalog: Catalog, section: str, exists_elsewhere: boo
 
 
 def _nearest_in(fault: Fault, catalog: Catalog, section: str) -> str:
-    word = fault.path[-1]
+    *parents, word = fault.path
     if section == "env":
         # The shared prefix would make any two names look alike.
         names = (name.removeprefix(_PREFIX) for name in catalog.variables if has_name(catalog, name))
         return did_you_mean(word.upper().removeprefix(_PREFIX), names).replace('"', f'"{_PREFIX}', 1)
-    return did_you_mean(
-        word, catalog.keys_under(".".join(fault.path[:-1])) if fault.path[1:] else catalog.flags
-    )
+    return did_you_mean(word, catalog.keys_under(".".join(parents)) if parents else catalog.flags)

@@ -74,15 +74,13 @@ class Validator:
         elif (text := literal_text(to_parts(data))) is not None:
             yield from self._word((name,), values, text)
             if "text" in values.types and _is_yes_read_as_off(values, text):
-                yield Fault(
-                    "warning", (name,), f"is off when it is {_quote(text)}", "write 1", Rule.MISREAD_VALUE
-                )
+                complaint = f"is off when it is {_quote(text)}"
+                yield Fault("warning", (name,), complaint, "write 1", Rule.MISREAD_VALUE)
 
     def _flag(self, key: str, data: Any) -> Iterator[Fault]:
         flag = self.catalog.flag(key)
-        if flag is None or (
-            data is False and flag.style == "negatable" and not self.catalog.flag(f"no-{key}")
-        ):
+        is_negated = data is False and flag and flag.style == "negatable"
+        if flag is None or (is_negated and not self.catalog.flag(f"no-{key}")):
             ambiguous = len(self.catalog.matches(key)) > 1
             yield Fault("name", (key,), rule=Rule.AMBIGUOUS_FLAG if ambiguous else Rule.UNKNOWN_FLAG)
             return
@@ -184,20 +182,17 @@ def _faults_after_parsing(
 ) -> Iterator[Fault]:
     """Yield the faults that the parser lets through. The engine stops, unless a plugin adds the name."""
     if number is not None and not accepted.within_bounds(values, number):
-        hint = (
-            f"it is a fraction: write {number / 100:g}" if values.maximum == 1 and 1 < number <= 100 else ""
-        )
-        yield Fault(
-            "warning", path, f"must be {describe_bounds(values)}, not {data}", hint, Rule.OUT_OF_RANGE
-        )
+        is_percentage = values.maximum == 1 and 1 < number <= 100
+        hint = f"it is a fraction: write {number / 100:g}" if is_percentage else ""
+        complaint = f"must be {describe_bounds(values)}, not {data}"
+        yield Fault("warning", path, complaint, hint, Rule.OUT_OF_RANGE)
     elif values.known and isinstance(data, str):
         # A class path names a plugin, and "auto" and "none" often stand for the default.
         usual = ("", "auto", "none", *map(_folded, values.known))
         if "." not in data and _folded(data) not in usual:
             rule = Rule.UNKNOWN_PARSER if path[-1].endswith("parser") else Rule.UNKNOWN_CHOICE
-            yield Fault(
-                "warning", path, f"has no built-in {_quote(data)}", did_you_mean(data, values.known), rule
-            )
+            hint = did_you_mean(data, values.known)
+            yield Fault("warning", path, f"has no built-in {_quote(data)}", hint, rule)
 
 
 def _is_yes_read_as_off(values: Values, text: str) -> bool:
