@@ -1,9 +1,15 @@
 """The import rules that import-linter cannot hold, and proof that it holds the others."""
 
+import ast
+import graphlib
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import grimp
+import pytest
 
 REPO = Path(__file__).resolve().parent.parent
 
@@ -23,6 +29,36 @@ def test_import_linter_refuses_a_wrong_import(tmp_path):
     )
     assert done.returncode == 1
     assert module.partition("/")[2].removesuffix(".py").replace("/", ".") in done.stdout
+
+
+def test_no_modules_import_one_another_in_a_cycle():
+    graph = grimp.build_graph("launchspec", "launchspec_runtime", cache_dir=None)
+    # The package itself loads the Python API on first use, and modules import it for `__version__`.
+    imports = {
+        module: graph.find_modules_directly_imported_by(module) - {"launchspec"} for module in graph.modules
+    }
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
+
+
+def test_no_module_is_private_or_imports_a_private_name():
+    found = []
+    for path in *REPO.glob("compiler/**/*.py"), *REPO.glob("runtime/**/*.py"):
+        names = list(path.relative_to(REPO).parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and (node.level or node.module.startswith("launchspec")):
+                names += [alias.name for alias in node.names]
+        found += [(path.name, name) for name in names if name.startswith("_") and not name.startswith("__")]
+    # Generated launch files put this folder on PYTHONPATH, so it keeps its name.
+    assert found == [("sitecustomize.py", "_site")]
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_the_paths_that_contributors_are_given_exist(page):
+    roots = "", "compiler/launchspec", "runtime/launchspec_runtime"
+    paths = re.findall(r"`((?!\.\.|build/)[\w.-]+/[\w./-]*)`", (REPO / page).read_text())
+    assert len(paths) > 20
+    absent = [path for path in paths if not any((REPO / root / path).exists() for root in roots)]
+    assert [path for path in absent if "NAME" not in path] == []
 
 
 def test_the_runtime_imports_with_the_standard_library_alone():
