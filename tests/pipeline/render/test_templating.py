@@ -128,3 +128,13 @@ def test_a_faulty_override_is_an_error_at_its_line(project, file, text, message)
     assert message in project.refuse(
         spec(serve={"model": "m"}, switches={"N": {"type": "integer"}}, targets=["script"])
     )
+
+
+@pytest.mark.parametrize("target", ["env", "script"])
+def test_a_shell_template_that_prints_a_whole_section_is_refused(project, target):
+    project.write(f"templates/{target}.j2", "{{ header }}\n{{ env.A }}\n{{ env }}\n")
+    error = project.refuse(
+        f"{{kind: launch, name: a, env: {{A: 1}}, serve: {{model: m}}, targets: [{target}]}}"
+    )
+    assert "{{ statements.env }}" in error
+    assert f"templates/{target}.j2:3:1" in error

@@ -158,6 +158,13 @@ class Templates:
         return Rule.BAD_TARGET_TEMPLATE.error(f"the template {name} failed: {reason}", *places[-1:])
 
 
+class _ShellSection(dict[str, Any]):
+    """A section in a shell file's template. Printed whole, it would put Python's syntax into the script."""
+
+    def __str__(self) -> str:
+        raise TypeError("a section is not shell code; write {{ statements.env }} or {{ statements.vars }}")
+
+
 class Layout:
     """Renders a target's file from its template, which is `<target>.j2` by default."""
 
@@ -180,6 +187,8 @@ class Layout:
         if self._snapshot_values:
             snapshot = subject if isinstance(subject, Snapshot) else Snapshot(launch, self._target)
             values.update((name, make(snapshot)) for name, make in self._snapshot_values)
+            if "statements" in extra:
+                values.update({name: _ShellSection(values[name]) for name in values.keys() & {"vars", "env"}})
         values.update(extra, header=header or comments.header(launch.spec))
         return Output(f"launch/{file}", self._templates.render(self._template, values).encode(), launch.at)
 
