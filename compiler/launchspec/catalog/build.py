@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from launchspec.base.child_process import main_command, run_captured
 from launchspec.base.files import replace_file
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
@@ -23,14 +24,6 @@ INSTALLED = "installed"
 _TIMEOUT_S = 600
 _MAX_SOURCE_BYTES = 2**30
 _MAX_COMPILED_BYTES = 2**33
-# The probe is loaded under a name of its own, since that Python need not have launchspec.
-_START_PROBE = """
-import importlib.util, sys
-folder, output = sys.argv[1:]
-spec = importlib.util.spec_from_file_location("launchspec_probe", folder + "/__init__.py")
-sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-importlib.import_module("launchspec_probe.main").main(output)
-"""
 
 
 def build_catalog(
@@ -68,18 +61,9 @@ def probe_release(source: str, python: str = sys.executable) -> dict[str, Any]:
             }
         output = Path(scratch, "facts.json")
         program = os.path.abspath(python) if os.sep in python else python
-        command = [program, "-c", _START_PROBE, str(Path(__file__).with_name("probe")), str(output)]
+        command = main_command(program, Path(__file__).with_name("probe"), str(output))
         try:
-            run = subprocess.run(
-                command,
-                cwd=scratch,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=_TIMEOUT_S,
-            )
+            run = run_captured(command, cwd=scratch, env=environment, timeout=_TIMEOUT_S)
         except OSError as error:
             raise Rule.BAD_CATALOG.error(f"cannot run {python}: {error.strerror}") from None
         except subprocess.TimeoutExpired:

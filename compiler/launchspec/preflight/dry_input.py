@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from launchspec.base.late_text import Parts, Variable, text_by_default
-from launchspec.base.problems import Position, SourceFile
 from launchspec.catalog.gpus import Card
 from launchspec.catalog.images import tagged_release
 from launchspec.catalog.model import Catalog
@@ -20,6 +19,7 @@ from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig, Value
 from launchspec.pipeline.resolve.launch.runtime_settings import RUNTIME_FLAGS
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
+from launchspec.pipeline.resolve.sections.targets import NOWHERE
 from launchspec.preflight.model_files import LocalModel, Origin, origin_of
 from launchspec.preflight.outcome import NoVerdictError
 
@@ -49,7 +49,6 @@ _OTHER_HARDWARE = re.compile(
 )
 # A launch that silences one of these relies on a fork or a plugin.
 _FORK_RULES = {"unknown-flag", "unknown-json-key", "unknown-choice", "refused-value"}
-_NOWHERE = Position(SourceFile("", ""))
 
 
 class DryRunInput(NamedTuple):
@@ -73,7 +72,7 @@ class DryRunInput(NamedTuple):
     def serve(self) -> ServeFlags:
         """The flags as a ServeFlags, without positions."""
         return ServeFlags(
-            (name, Value(None, words[-1:], tuple((word,) for word in words), _NOWHERE))
+            (name, Value(None, words[-1:], tuple((word,) for word in words), NOWHERE))
             for name, words in self.flags.items()
         )
 
@@ -252,11 +251,8 @@ class _Builder:
 
         The path is the model's own name if possible, since vLLM reads meaning into names such as "eagle3".
         """
-        name = (
-            "".join(map(str, parts))
-            if files and _default_text(parts) is None
-            else self._required_text(parts, "the model")
-        )
+        is_late = files and _default_text(parts) is None
+        name = "".join(map(str, parts)) if is_late else self._required_text(parts, "the model")
         if re.search(r"\.gguf$|-gguf:\w+$", name, re.IGNORECASE):
             raise NoVerdictError(
                 "a GGUF model has its shapes inside its weights, which preflight does not load"

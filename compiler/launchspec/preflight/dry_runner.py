@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import re
 import tempfile
-import threading
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from launchspec.base.files import replace_file
 from launchspec.catalog.gpus import Card, find_cards
-from launchspec.preflight.cache import cache_folder, digest, read_json
+from launchspec.preflight.cache import Once, cache_folder, digest, read_json
 from launchspec.preflight.dry_input import DryRunInput
 from launchspec.preflight.interpreters import BuiltPythons, UserPython
 from launchspec.preflight.model_files import Files, LocalModel, ModelFinder, fingerprint, write_files
@@ -56,9 +55,8 @@ class DryRunner:
             prefix="launchspec-preflight-", ignore_cleanup_errors=True
         )
         self._processes = WarmProcesses(Path(self._scratch.name), min(workers, 6) + 2, python is not None)
-        self._locks: dict[str, threading.Lock] = {}
-        self._outcomes: dict[str, Outcome] = {}
-        self._announced: set[str] = set()
+        self._outcomes: Once[Outcome] = Once()
+        self._announced: Once[None] = Once()
 
     def close(self) -> None:
         self._processes.close()
@@ -66,7 +64,7 @@ class DryRunner:
 
     def files(self, start: DryRunInput) -> dict[str, Files]:
         """Return the files of each model in the start's working folder, by the model's path."""
-        python = lambda: self.pythons.python(start.release)  # noqa: E731
+        python = partial(self.pythons.python, start.release)
         return {path: self._models.files(origin, python) for path, origin in start.folders.items()}
 
     def outcome(self, start: DryRunInput) -> Outcome:
@@ -107,10 +105,8 @@ class DryRunner:
         }
         fingerprints = {path: fingerprint(files) for path, files in folders.items()}
         key = digest([_dry_source_digest(), identity, job, fingerprints])
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._outcomes:
-                self._outcomes[key] = self._cached(key) or self._run(key, start.release, job, folders)
-        return self._outcomes[key]
+        run = partial(self._run, key, start.release, job, folders)
+        return self._outcomes.get(key, lambda: self._cached(key) or run())
 
     def _path(self, key: str, suffix: str) -> Path:
         return self._cache / "verdicts" / f"{key}{suffix}"
@@ -127,7 +123,8 @@ class DryRunner:
         log.parent.mkdir(parents=True, exist_ok=True)
         try:
             python = self.pythons.python(release)
-            self._announce(f"running the start-up of vLLM {self.pythons.release(release)}")
+            note = f"running the start-up of vLLM {self.pythons.release(release)}"
+            self._announced.get(note, partial(self._progress, note))
             with tempfile.TemporaryDirectory(dir=self._scratch.name, ignore_cleanup_errors=True) as folder:
                 for path, files in folders.items():
                     write_files(files, Path(folder, path))
@@ -139,11 +136,6 @@ class DryRunner:
         if not (outcome.verdict == "unknown" and _TRANSIENT.search(outcome.reason)):
             replace_file(self._path(key, ".json"), json.dumps(answer).encode())
         return self._with_log(outcome, key)
-
-    def _announce(self, text: str) -> None:
-        if text not in self._announced:
-            self._announced.add(text)
-            self._progress(text)
 
     def _with_log(self, outcome: Outcome, key: str) -> Outcome:
         log = self._path(key, ".log")

@@ -6,7 +6,6 @@ import email
 import os
 import re
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -14,6 +13,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+from launchspec.base.child_process import run_captured
 from launchspec.base.files import locked
 from launchspec.preflight.dry.operator_schemas import only_schemas
 from launchspec.preflight.outcome import NoVerdictError
@@ -105,8 +105,7 @@ class _Build:
         self._unpack(vllm)
         self._progress("  4/4 compiling it to bytecode")
         # Some packages ship files that are not meant to compile, so the status says nothing.
-        command = [self._python, "-m", "compileall", "-qq", "-j0", str(self._packages)]
-        subprocess.run(command, capture_output=True, check=False)
+        run_captured([self._python, "-m", "compileall", "-qq", "-j0", str(self._packages)])
 
     def _install_torch(self, pinned: str) -> str:
         """Install a CPU build, of the pinned version if there is one, and return its version."""
@@ -143,9 +142,7 @@ class _Build:
     def _call(self, *command: str) -> str:
         # With the caller's PYTHONPATH, pip would count those packages as installed.
         variables = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
-        done = subprocess.run(
-            command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
+        done = run_captured(command, env=variables)
         if done.returncode:
             lines = (done.stderr.strip() or done.stdout.strip() or "no message").splitlines()
             cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])

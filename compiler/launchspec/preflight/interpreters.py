@@ -6,12 +6,13 @@ import json
 import os
 import shutil
 import subprocess
-import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from launchspec.base.child_process import run_captured
 from launchspec.base.problems import option_at
 from launchspec.base.rules import Rule
+from launchspec.preflight.cache import Once
 from launchspec.preflight.environment import ensure_built, python_of, transformers_for
 from launchspec.preflight.outcome import NoVerdictError
 
@@ -36,8 +37,7 @@ class BuiltPythons:
     def __init__(self, cache: Path, progress: Callable[[str], None]) -> None:
         self._cache = cache
         self._progress = progress
-        self._lock = threading.Lock()
-        self._failures: dict[str, NoVerdictError] = {}
+        self._built: Once[None] = Once()
 
     def release(self, wanted: str) -> str:
         return wanted
@@ -47,14 +47,8 @@ class BuiltPythons:
         return f"{python_of(release, Path())} {transformers_for(release)}"
 
     def python(self, release: str) -> str:
-        with self._lock:
-            if release not in self._failures:
-                try:
-                    ensure_built(release, self._cache, self._progress)
-                    return str(python_of(release, self._cache))
-                except NoVerdictError as error:
-                    self._failures[release] = error
-        raise self._failures[release]
+        self._built.get(release, lambda: ensure_built(release, self._cache, self._progress))
+        return str(python_of(release, self._cache))
 
 
 class UserPython:
@@ -67,15 +61,7 @@ class UserPython:
         self._python = os.path.abspath(found)
         self._failure = self._release = self._state = ""
         try:
-            done = subprocess.run(
-                [self._python, "-c", _DESCRIBE],
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=60,
-            )
+            done = run_captured([self._python, "-c", _DESCRIBE], cwd="/", timeout=60)
             self._failure = (done.stderr.strip().splitlines() or ["it gave no answer"])[-1]
             self._release, self._state = json.loads(done.stdout.splitlines()[-1])
         except (OSError, subprocess.TimeoutExpired):

@@ -8,14 +8,14 @@ import math
 import os
 import re
 import subprocess
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from launchspec.base.child_process import run_captured
 from launchspec.base.files import replace_file
-from launchspec.preflight.cache import digest, read_json
+from launchspec.preflight.cache import Once, digest, read_json
 from launchspec.preflight.dry.hub_download import MAX_BYTES
 from launchspec.preflight.outcome import NoVerdictError
 
@@ -67,30 +67,20 @@ class ModelFinder:
         self._cache = cache / "hub"
         self._patterns = (*_SMALL, _CODE) if with_code else _SMALL
         self._refresh = refresh
-        self._locks: dict[Origin, threading.Lock] = {}
-        self._found: dict[Origin, Files | NoVerdictError] = {}
+        self._found: Once[Files] = Once()
 
     def files(self, origin: Origin, python: Callable[[], str]) -> Files:
         """Return a model's files. `python` gives a Python with the hub's client, and is called on demand."""
-        with self._locks.setdefault(origin, threading.Lock()):
-            if origin not in self._found:
-                try:
-                    self._found[origin] = self._find(origin, python)
-                except NoVerdictError as error:
-                    self._found[origin] = error
-        if isinstance(found := self._found[origin], NoVerdictError):
-            raise found
-        return found
+        return self._found.get(origin, lambda: self._find(origin, python))
 
     def _find(self, origin: Origin, python: Callable[[], str]) -> Files:
         if isinstance(origin, HubModel):
             answer = self._from_hub(origin, python)
             weights = dict.fromkeys(answer.get("weights", ()), _NO_WEIGHTS)
-            return {**weights, **dict(_matching(Path(answer["folder"]), self._patterns))}
+            return {**weights, **_matching(Path(answer["folder"]), self._patterns)}
         # Only the headers of weights are read, for their types and names.
-        files: dict[str, Path | bytes] = {}
-        files.update(_matching(origin.folder, (*self._patterns, "*.safetensors")) if origin.folder else ())
-        return files | ({} if origin.config is None else {"config.json": origin.config.encode()})
+        files = _matching(origin.folder, (*self._patterns, "*.safetensors")) if origin.folder else {}
+        return files if origin.config is None else {**files, "config.json": origin.config.encode()}
 
     def _from_hub(self, model: HubModel, python: Callable[[], str]) -> Mapping[str, Any]:
         words = [model.repository, model.revision or "", *self._patterns]
@@ -127,15 +117,9 @@ def _max_age(answer: Mapping[str, Any], model: HubModel) -> float:
 def _ask_hub(python: str, words: list[str]) -> dict[str, Any]:
     script = Path(__file__).with_name("dry") / "hub_download.py"
     quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    command = [python, "-c", script.read_text(encoding="utf-8"), *words]
     try:
-        done = subprocess.run(
-            [python, "-c", script.read_text(encoding="utf-8"), *words],
-            cwd="/",
-            env=os.environ | quiet,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_HUB_SECONDS,
-        )
+        done = run_captured(command, cwd="/", env=os.environ | quiet, timeout=_HUB_SECONDS)
         return dict(json.loads(done.stdout.splitlines()[-1]))
     except subprocess.TimeoutExpired:
         return {"failure": f"the hub did not answer within {_HUB_SECONDS} s"}
@@ -143,12 +127,10 @@ def _ask_hub(python: str, words: list[str]) -> dict[str, Any]:
         return {"failure": "the hub's client crashed"}
 
 
-def _matching(folder: Path, patterns: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
-    found = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
-    paths = sorted(
-        path for path in found if path.suffix == ".safetensors" or path.stat().st_size <= MAX_BYTES
-    )
-    return ((path.relative_to(folder).as_posix(), path.absolute()) for path in paths)
+def _matching(folder: Path, patterns: tuple[str, ...]) -> Files:
+    found = sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    kept = (path for path in found if path.suffix == ".safetensors" or path.stat().st_size <= MAX_BYTES)
+    return {path.relative_to(folder).as_posix(): path.absolute() for path in kept}
 
 
 def write_files(files: Files, folder: Path) -> None:

@@ -15,19 +15,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from launchspec.base.child_process import main_command
 from launchspec.preflight.outcome import NoVerdictError
 
 Job = Mapping[str, Any]  # as dry/main.py reads it
 
 _IMPORT_SECONDS = 300
-# The package is loaded under a name of its own, since that Python need not have launchspec.
-_BOOT = """
-import importlib.util, sys
-folder, descriptor = sys.argv[1:]
-spec = importlib.util.spec_from_file_location("launchspec_dry", folder + "/__init__.py")
-sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-importlib.import_module("launchspec_dry.main").main(descriptor)
-"""
 _SETTINGS = {
     **dict.fromkeys(("HF_HUB_OFFLINE", "VLLM_NO_USAGE_STATS", "TORCHDYNAMO_DISABLE", "NO_COLOR"), "1"),
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONUNBUFFERED", "PYTHONUTF8"), "1"),
@@ -49,7 +42,7 @@ class _WarmProcess:
         self._first = first
         self._report: dict[str, Any] = {}  # what the import read, or its failure
         self._control, theirs = socket.socketpair()
-        command = [python, "-c", _BOOT, str(Path(__file__).with_name("dry")), str(theirs.fileno())]
+        command = main_command(python, Path(__file__).with_name("dry"), str(theirs.fileno()))
         with theirs, open(first["log"], "wb") as log:
             self._process = subprocess.Popen(
                 command,

@@ -46,23 +46,23 @@ class Allocations(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         keywords = keywords or {}
         with torch._C.DisableTorchFunction():
-            inputs = [tensor for tensor in _tensors((*arguments, *keywords.values())) if tensor.is_meta]
+            inputs = [tensor for tensor in tensors_in((*arguments, *keywords.values())) if tensor.is_meta]
             if not inputs:
                 return operator(*arguments, **keywords)
             result = _run(operator, arguments, keywords, inputs)
             if not (operator in _LIKE_OPS and keywords.get("device")) and any(map(GPU.contains, inputs)):
-                for tensor in _tensors((result,)):
+                for tensor in tensors_in((result,)):
                     if tensor.is_meta:
                         GPU.allocate(tensor)
             return result
 
 
-def _tensors(values: Iterable[Any]) -> Iterator[Any]:
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
         if isinstance(value, torch.Tensor):
             yield value
         elif isinstance(value, (list, tuple)):
-            yield from _tensors(value)
+            yield from tensors_in(value)
 
 
 def _run(operator: Any, arguments: Any, keywords: Any, inputs: list[Any]) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from importlib import import_module
 from typing import Any
 
@@ -61,10 +60,10 @@ def install() -> None:
     import_module(f"{_COMMUNICATORS}.shm_broadcast").MessageQueue.create_from_process_group = returning(None)
     for module, name in {**_OPTIONAL, "pynccl": "PyNcclCommunicator"}.items():
         try:
-            import_module(f"{_COMMUNICATORS}.{module}")
+            found = import_module(f"{_COMMUNICATORS}.{module}")
         except ModuleNotFoundError:
             continue  # not in this release
-        setattr(sys.modules[f"{_COMMUNICATORS}.{module}"], name, _Nccl if module == "pynccl" else _Disabled)
+        setattr(found, name, _Nccl if module == "pynccl" else _Disabled)
 
 
 def _use_plain_memory() -> None:

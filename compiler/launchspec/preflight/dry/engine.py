@@ -67,12 +67,11 @@ class DryStart:
         if self._fork and self._fork.inside:
             self._fork.send(summary)
             exit_now()
+        by_rank = self._ranks.figures if self._ranks else []
         return {
             "least": summary,
             "most": self._result_with_most or summary,
-            "figures": [figures._asdict() | unknown for figures in self._ranks.figures]
-            if self._ranks
-            else [],
+            "figures": [figures._asdict() | unknown for figures in by_rank],
             "skipped": sorted(NOTES.skipped),
             "libraries": sorted(NOTES.libraries),
             "max_num_seqs": self._config and self._config.scheduler_config.max_num_seqs,

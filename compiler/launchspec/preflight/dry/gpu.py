@@ -147,11 +147,7 @@ class _Properties:
 
 
 def patch_cuda() -> None:
-    _patch_nvml()
-    _patch_torch()
-
-
-def _patch_nvml() -> None:
+    """Make NVML and torch report the stand-in GPU."""
     stub_libraries.ANSWERS.update(
         nvmlDeviceGetCount=_calling(lambda: GPU.count),
         nvmlDeviceGetCudaComputeCapability=_calling(lambda: GPU.capability),
@@ -161,11 +157,10 @@ def _patch_nvml() -> None:
         nvmlSystemGetConfComputeState=returning(SimpleNamespace(ccFeature=0)),
     )
 
-
-def _patch_torch() -> None:
     def statistics() -> dict[str, int]:
         kinds = "allocated_bytes", "reserved_bytes"
-        return {f"{kind}.all.{when}": size for kind in kinds for when, size in _now_and_peak()}
+        sizes = {"current": GPU.live, "peak": GPU.peak}
+        return {f"{kind}.all.{when}": size for kind in kinds for when, size in sizes.items()}
 
     idle = "Stream Event stream current_stream default_stream device_index CUDAGraph graph"
     silent = "set_device set_device_index set_stream synchronize empty_cache manual_seed_all _lazy_init init"
@@ -208,10 +203,6 @@ def _patch_torch() -> None:
         if GPU.fact("integrated")
         else SimpleNamespace(total=2**42, available=2**42)
     )
-
-
-def _now_and_peak() -> tuple[tuple[str, int], ...]:
-    return ("current", GPU.live), ("peak", GPU.peak)
 
 
 def patch_triton() -> None:

@@ -47,10 +47,7 @@ def main(descriptor: str) -> None:
     for name in first["env"]:
         os.environ.pop(name, None)
     gc.freeze()
-    _send(
-        control,
-        {"release": sys.modules["vllm"].__version__, "env": sorted(read), "card": sorted(gpu.facts_read)},
-    )
+    _send(control, {"env": sorted(read), "card": sorted(gpu.facts_read)})
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         with socket.socket(fileno=descriptors[0]) as connection:

@@ -159,7 +159,6 @@ def _statement(error: BaseException) -> str:
     source = "".join(linecache.getlines(trace.tb_frame.f_code.co_filename)) if trace else ""
     line = trace.tb_lineno if trace else 0
     for node in ast.walk(ast.parse(source)):
-        is_here = isinstance(node, (ast.Assert, ast.Raise)) and node.lineno <= line <= (node.end_lineno or 0)
-        if is_here:
+        if isinstance(node, (ast.Assert, ast.Raise)) and node.lineno <= line <= (node.end_lineno or 0):
             return ast.unparse(node)
     return "no message"

@@ -7,11 +7,11 @@ from contextlib import nullcontext
 from importlib import import_module
 from typing import Any, NamedTuple
 
-import torch
 import vllm.envs
 from vllm.v1.executor.uniproc_executor import UniProcExecutor
 from vllm.v1.worker.gpu_worker import Worker
 
+from .allocations import tensors_in
 from .gpu import GIB, GPU, returning
 from .notes import NOTES
 from .uncounted_memory import LEAST, MOST, estimate_uncounted, lost_to_fragments
@@ -77,9 +77,6 @@ class Rank:
     def _extensible(self) -> bool:
         """Whether vLLM sizes the pool by what is free after its warmup, as it does from 0.34.0."""
         return bool(getattr(self._config.cache_config, "enable_extensible_kv_cache", False))
-
-    def extensible_kv_cache_unsupported_reason(self) -> None:
-        return None
 
     def determine_available_memory(self) -> None:
         NOTES.stage = "profile"
@@ -159,7 +156,9 @@ class Rank:
     def _check_total(self) -> None:
         if self._config.cache_config.num_gpu_blocks_override:
             layers = self._config.compilation_config.static_forward_context.values()
-            size = _bytes_of([getattr(layer, "kv_cache", None) for layer in layers])
+            caches = tensors_in(getattr(layer, "kv_cache", None) for layer in layers)
+            storages = (tensor.untyped_storage() for tensor in caches)
+            size = sum({storage._cdata: storage.nbytes() for storage in storages}.values())
             self.figures = self.figures._replace(pool=(size, size))
         if self._end == MOST:
             later = self._uncounted.graphs[MOST] + self._transient + lost_to_fragments(self._transient)
@@ -174,20 +173,7 @@ class Rank:
             return times(0.0, 0.0) if times else 0.0
         return times(0.0, 0.0, self._blocks * self.figures.pool[1 - self._end] // self._planned[self._end])
 
-    def extend_kv_cache(self, blocks: int) -> None:
-        return None
-
-
-def _bytes_of(nested: object) -> int:
-    storages: dict[int, int] = {}
-    waiting = [nested]
-    while waiting:
-        item: Any = waiting.pop()
-        if isinstance(item, torch.Tensor):
-            storages[item.untyped_storage()._cdata] = item.untyped_storage().nbytes()
-        elif isinstance(item, (list, tuple)):
-            waiting += item
-    return sum(storages.values())
+    extensible_kv_cache_unsupported_reason = extend_kv_cache = returning(None)
 
 
 def _skip_connectors(config: Any, kv_cache_config: Any) -> None:
