@@ -39,21 +39,21 @@ class Writer(manifest.Writer):
         if engines and engines[0].launch.stem != launch.stem:
             return
         name = self._reserve_name(launch, options.get("name") or manifest.dns_name(launch.name, _MAX_NAME))
-        nodes, flags = [node.launch for node in engines], address_flags(engines)
+        flags = address_flags(engines)
         if len(engines) > 1:
             pods = {
-                "leaderTemplate": self._node_pod(engines[0], f"{name}-leader", nodes, flags, {}),
-                "workerTemplate": self._worker_pod(engines[1:], f"{name}-worker", nodes, flags),
+                "leaderTemplate": self._node_pod(engines[0], f"{name}-leader", flags, {}),
+                "workerTemplate": self._worker_pod(engines[1:], f"{name}-worker", flags),
             }
         else:
             role = f"{options.get('role', 'worker')}Template"
-            pods = {role: self._pod(launch, self._target, name, nodes, GIVEN)}
+            pods = {role: self._pod(launch, self._target, name, GIVEN)}
         templates = {role: _template(pod) for role, pod in pods.items()}
         spec = {
             **({"replicas": options["replicas"]} if "replicas" in options else {}),
             # This is the default, but it matters: a node that restarts alone would never rejoin.
             "leaderWorkerTemplate": {
-                "size": len(nodes) or 1,
+                "size": len(engines) or 1,
                 "restartPolicy": "RecreateGroupOnPodRestart",
                 **templates,
             },
@@ -62,8 +62,8 @@ class Writer(manifest.Writer):
             self._object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", name, spec=spec), "set"
         )
         group = worker_set["spec"]["leaderWorkerTemplate"]
-        if flags and group["size"] != len(nodes):
-            message = f"the size must be {len(nodes)}, the number of nodes"
+        if flags and group["size"] != len(engines):
+            message = f"the size must be {len(engines)}, the number of nodes"
             raise Rule.BAD_NODES.error(message, self._target.at, hint="leave it out")
         if "workerTemplate" not in group:
             hint = "write it under set.spec.leaderWorkerTemplate, or remove role"
@@ -81,9 +81,7 @@ class Writer(manifest.Writer):
         notes = [f"Each group's own leader is its {flag}." for flag in flags]
         yield self._output(f"{launch.name}.lws.yaml", [first, *others], [worker_set, *service], notes)
 
-    def _node_pod(
-        self, node: Engine, name: str, nodes: Sequence[Launch], flags: Sequence[str], ranks: dict[str, str]
-    ) -> PodTemplate:
+    def _node_pod(self, node: Engine, name: str, flags: Sequence[str], ranks: dict[str, str]) -> PodTemplate:
         """Build a node's pod. `flags` get the leader's address; `ranks` maps flags to their formulas."""
         launch = without_omitted(node.launch, node.target, self.sections)
         for flag in flags:
@@ -91,7 +89,7 @@ class Writer(manifest.Writer):
         sums = {flag: formula for flag, formula in ranks.items() if formula != _INDEX}
         for flag in ranks:
             launch = without_flag(launch, flag) if flag in sums else with_flag(launch, flag, Variable(_INDEX))
-        pod = self._pod(launch, node.target, name, nodes, GIVEN)
+        pod = self._pod(launch, node.target, name, GIVEN)
         if sums:
             # The kubelet cannot do arithmetic, so a shell does.
             script = 'exec "$@"' + "".join(f" --{flag} $(({formula}))" for flag, formula in sums.items())
@@ -100,11 +98,9 @@ class Writer(manifest.Writer):
             pod.container["command"] = ["sh", "-c", escape(script), "sh", *command]
         return pod
 
-    def _worker_pod(
-        self, workers: list[Engine], name: str, nodes: Sequence[Launch], flags: Sequence[str]
-    ) -> PodTemplate:
+    def _worker_pod(self, workers: list[Engine], name: str, flags: Sequence[str]) -> PodTemplate:
         ranks = {flag: formula for flag in RANK_FLAGS if (formula := _rank_formula(workers, flag))}
-        first, *others = (self._node_pod(worker, name, nodes, flags, ranks) for worker in workers)
+        first, *others = (self._node_pod(worker, name, flags, ranks) for worker in workers)
         for other in others:
             if (_template(other), other.maps) != (_template(first), first.maps):
                 raise _workers_differ(first, other, self._target)

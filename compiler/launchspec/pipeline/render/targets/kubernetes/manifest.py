@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from launchspec.base.problems import Problem, SpecError
@@ -47,7 +47,7 @@ class Writer(BaseWriter):
         options = self._target.options
         name = self._reserve_name(launch, _name_of(launch, self._target))
         group = self._group(launch)
-        pod = self._pod(launch, self._target, name, group.nodes)
+        pod = self._pod(launch, self._target, name)
         if head := group.head_of(pod.server.engine):
             self._watch_head(pod, head)
         selector = options.get("selector", {"app.kubernetes.io/name": name})
@@ -81,13 +81,12 @@ class Writer(BaseWriter):
             )
         return name
 
-    def _pod(
-        self, launch: Launch, target: Target, name: str, nodes: Sequence[Launch], given: Collection[str] = ()
-    ) -> PodTemplate:
+    def _pod(self, launch: Launch, target: Target, name: str, given: Collection[str] = ()) -> PodTemplate:
         if id(target) not in self._field_problems:
             self._field_problems[id(target)] = field_problems(launch, target)
         self._report(self._field_problems[id(target)], launch)
         secret = target.options.get("secret") or dns_name(launch.name)
+        nodes = self._group(launch).nodes
         pod = PodTemplate(launch, target, name, secret, self._context.tables, nodes, given)
         if (size := sum(len(text.encode()) for text in pod.tables.values())) > MAX_TABLE_BYTES:
             raise Rule.TARGET_CANNOT_HOLD.error(
