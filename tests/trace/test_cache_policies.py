@@ -80,7 +80,7 @@ requests = st.lists(request, min_size=1, max_size=3)
 @given(requests, st.lists(st.integers(1, 3), min_size=2, max_size=2))
 def test_every_size_equals_a_plain_cache(name, requests, sizes):
     policy = POLICIES[name](stream_of(requests, 2), np.array(sizes))
-    shared, layered = policy.shared(np.arange(sum(sizes) * EXPERTS + 1)), policy.per_layer()
+    shared, layered = policy.shared(np.arange(sum(sizes) * EXPERTS + 1)), policy.per_layer
     for budget in range(shared.hits.shape[1]):
         found = shared.hits[:, budget].tolist(), shared.moved[:, budget].tolist()
         assert found == plain_cache(name, requests, sizes, budget)
@@ -118,7 +118,7 @@ def test_a_hot_set_is_never_scored_on_the_prompts_that_chose_it():
         policy = Static(stream, np.array([1]))
         # One slot goes to the misses of a step.
         assert policy.shared(np.array([1, 2])).hits[DECODE].tolist() == [0, hits]
-        assert policy.per_layer().hits[DECODE, 0, 1] == hits
+        assert policy.per_layer.hits[DECODE, 0, 1] == hits
     assert Static(alike, np.array([1])).hottest()[0, 0] == 3
 
 
@@ -148,7 +148,7 @@ def test_hit_counts_equal_libcachesims(name, tmp_path):
         cache = (libcachesim.LRU if name == "lru" else libcachesim.Belady)(size, hashpower=12)
         expected.append(round((1 - cache.process_trace(reader)[0]) * len(keys)))
     assert policy.shared(sizes).hits[PREFILL].tolist() == expected
-    assert policy.per_layer().hits[PREFILL, 0, sizes].tolist() == expected
+    assert policy.per_layer.hits[PREFILL, 0, sizes].tolist() == expected
 
 
 def engine_trace(shared_data, model):

@@ -131,7 +131,7 @@ def _report(args: argparse.Namespace) -> int:
     if args.format == "json":
         print_json({**full_report(trace, loads), "notes": trace.notes})
     else:
-        print(*describe(trace, loads), "", *statistics_table(trace, loads), "", f"Wrote {page}", sep="\n")
+        print(*describe(trace, loads), "", *statistics_table(loads), "", f"Wrote {page}", sep="\n")
     return 0
 
 

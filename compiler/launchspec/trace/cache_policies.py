@@ -1,7 +1,7 @@
 """The cache policies. Each computes hits and bytes moved, for one shared cache or for one in each layer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ class CachePolicy(ABC):
         self.stream = stream
         self.layer_sizes = layer_sizes
         self.sizes = np.repeat(layer_sizes, stream.experts)
+        self._unit_sizes = np.ones(stream.experts, np.int64)
 
     @property
     def floors(self) -> Ints:
@@ -53,8 +54,9 @@ class CachePolicy(ABC):
     def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
         """Return the depths in slots of one layer's lookups, whose keys count from 0."""
 
+    @cached_property
     def per_layer(self) -> HitCounts:
-        """Simulate a cache in each layer. The axes are phase, layer, and slots from 0 to all experts."""
+        """The hits of a cache in each layer. The axes are phase, layer, and slots from 0 to all experts."""
         slots = np.arange(self.stream.experts + 1)
         outcomes = []
         for layer, positions in enumerate(self.stream.by_layer):
@@ -66,10 +68,6 @@ class CachePolicy(ABC):
 
     def _layer_hits(self, keys: Ints, positions: Ints, depths: Ints, slots: Ints) -> HitCounts:
         return _count_hits(keys, self.stream.phases[positions], depths, self._unit_sizes, slots)
-
-    @cached_property
-    def _unit_sizes(self) -> Ints:
-        return np.ones(self.stream.experts, np.int64)
 
 
 class Lru(CachePolicy):
@@ -128,15 +126,11 @@ class _ByPriority(CachePolicy):
         return self._priorities(self.stream.keys, len(self.sizes))
 
     def shared(self, budgets: Ints) -> HitCounts:
-        stream = self.stream
+        keys, batches, phases = self.stream.keys, self.stream.batches, self.stream.phases
         outcomes = []
         for budget in budgets:
-            hits = cache_replay.priority_hits(
-                stream.keys, stream.batches, self._shared_priorities, self.sizes, budget
-            )
-            outcomes.append(
-                _count_hits(stream.keys, stream.phases, 1 - hits, self.sizes, np.zeros(1, np.int64))
-            )
+            hits = cache_replay.priority_hits(keys, batches, self._shared_priorities, self.sizes, budget)
+            outcomes.append(_count_hits(keys, phases, 1 - hits, self.sizes, np.zeros(1, np.int64)))
         return HitCounts(*(np.concatenate(column, axis=1) for column in zip(*outcomes, strict=True)))
 
     def _layer_depths(self, layer: int, keys: Ints, positions: Ints) -> Ints:
@@ -191,19 +185,16 @@ class Static(CachePolicy):
         depths = np.minimum(depths + self.buffer, self.sizes.sum())
         return _miss_first_lookups(self.stream.keys, depths[self._folds, self.stream.keys])
 
-    def _spans(self) -> Iterator[tuple[int, int]]:
-        parts = self.stream.parts
-        if len(parts) > 1:
-            yield from ((part.start, part.stop) for part in parts)
-        else:
-            start, stop = parts[0].decode_start if parts else 0, len(self.stream.keys)
-            yield from ((0, (start + stop) // 2), ((start + stop) // 2, stop))
-
     @cached_property
     def _folds(self) -> Ints:
-        folds = np.zeros(len(self.stream.keys), np.int8)
-        for index, (start, stop) in enumerate(self._spans()):
-            folds[start:stop] = index % _FOLDS
+        """Each lookup's fold. The requests take turns, and a single request is cut in half."""
+        parts, lookups = self.stream.parts, len(self.stream.keys)
+        folds = np.zeros(lookups, np.int8)
+        for index, part in enumerate(parts):
+            folds[part.start : part.stop] = index % _FOLDS
+        if len(parts) <= 1:
+            decode_start = parts[0].decode_start if parts else 0
+            folds[(decode_start + lookups) // 2 :] = 1
         return folds
 
     @cached_property

@@ -75,21 +75,17 @@ class Sizing:
         smallest = int(self.layer_sizes.min())
         shares = (Fraction(percent) / 100 for percent in _CURVE_PERCENTS)
         budgets = np.unique([max(smallest, int(self.total * share)) for share in shares])
+        lookups = [(self.stream.phases[at] == self._phase).sum() for at in self.stream.by_layer]
         curves = {}
         for name in names:
             policy = self._policy(name)
-            shared, layered = policy.shared(budgets), policy.per_layer()
-            splitter = Splitter(
-                layered.hits[self._phase], self.layer_sizes, policy.floors, self.total, _CURVE_CELLS
-            )
-            lookups = [(self.stream.phases[at] == self._phase).sum() for at in self.stream.by_layer]
+            shared, layer_hits = policy.shared(budgets), policy.per_layer.hits[self._phase]
+            splitter = Splitter(layer_hits, self.layer_sizes, policy.floors, self.total, _CURVE_CELLS)
+            splits = [splitter.within(self._slot_budget(policy, size)) for size in budgets.tolist()]
             curves[name] = {
                 "shared": [self._shared_point(shared, at, int(size)) for at, size in enumerate(budgets)],
-                "split": [
-                    self._split_point(policy, layered, splitter.within(self._slot_budget(policy, int(size))))
-                    for size in budgets
-                ],
-                "layers": (layered.hits[self._phase] / np.maximum(lookups, 1)[:, None]).tolist(),
+                "split": [self._split_point(policy, slots) for slots in splits],
+                "layers": (layer_hits / np.maximum(lookups, 1)[:, None]).tolist(),
             }
             if every_size and policy.one_pass:
                 curves[name]["every_size"] = self._every_size(policy)
@@ -97,9 +93,8 @@ class Sizing:
 
     def for_budget(self, name: str, budget: int) -> dict[str, Any]:
         policy = self._policy(name)
-        layered = policy.per_layer()
-        splitter = Splitter(layered.hits[self._phase], self.layer_sizes, policy.floors, budget)
-        return self._answer(name, policy, layered, budget, splitter.within(self._slot_budget(policy, budget)))
+        splitter = Splitter(policy.per_layer.hits[self._phase], self.layer_sizes, policy.floors, budget)
+        return self._answer(name, policy, budget, splitter.within(self._slot_budget(policy, budget)))
 
     def for_target(self, name: str, rate: Fraction) -> dict[str, Any]:
         policy = self._policy(name)
@@ -117,10 +112,8 @@ class Sizing:
             )
         unit = max(int(np.gcd.reduce(self.layer_sizes)), self.total >> 20)
         units = bisect_left(range(-(-self.total // unit)), needed, key=lambda count: hits(count * unit))
-        layered = policy.per_layer()
-        splitter = Splitter(layered.hits[self._phase], self.layer_sizes, policy.floors, self.total)
-        answer = self._answer(name, policy, layered, units * unit, splitter.reaching(needed))
-        return {**answer, "target": float(rate)}
+        splitter = Splitter(policy.per_layer.hits[self._phase], self.layer_sizes, policy.floors, self.total)
+        return {**self._answer(name, policy, units * unit, splitter.reaching(needed)), "target": float(rate)}
 
     def _every_size(self, policy: CachePolicy) -> dict[str, Any]:
         """Return the hits of a shared cache of 0, 1, 2, ... experts of the mean size."""
@@ -140,10 +133,8 @@ class Sizing:
     def _slot_budget(self, policy: CachePolicy, budget: int) -> int:
         return budget if budget >= self.total else budget - policy.buffer
 
-    def _answer(
-        self, name: str, policy: CachePolicy, layered: HitCounts, budget: int, slots: Ints | None
-    ) -> dict[str, Any]:
-        split = self._split_point(policy, layered, slots)
+    def _answer(self, name: str, policy: CachePolicy, budget: int, slots: Ints | None) -> dict[str, Any]:
+        split = self._split_point(policy, slots)
         if split and isinstance(policy, Static):
             hottest = zip(policy.hottest(), split["slots"], strict=True)
             split["pinned"] = [sorted(order[:count].tolist()) for order, count in hottest]
@@ -155,24 +146,24 @@ class Sizing:
             "policy": name,
             **self._shared_point(policy.shared(np.array([budget])), 0, budget),
             "split": split,
-            "even_split": self._split_point(policy, layered, even),
+            "even_split": self._split_point(policy, even),
             "smallest_split_size": int(policy.floors @ self.layer_sizes) + policy.buffer,
         }
 
     def _shared_point(self, outcome: HitCounts, column: int, size: int) -> Point:
         return self._point(size, outcome.hits[:, column], outcome.moved[:, column])
 
-    def _split_point(self, policy: CachePolicy, layered: HitCounts, slots: Ints | None) -> Point | None:
+    def _split_point(self, policy: CachePolicy, slots: Ints | None) -> Point | None:
         if slots is None:
             return None
-        hits, moved = (column[:, np.arange(len(slots)), slots].sum(axis=1) for column in layered)
+        hits, moved = (column[:, np.arange(len(slots)), slots].sum(axis=1) for column in policy.per_layer)
         size = min(self.total, int(slots @ self.layer_sizes) + policy.buffer)
         return {**self._point(size, hits, moved), "slots": slots.tolist()}
 
     def _point(self, size: int, hits: Ints, moved: Ints) -> Point:
         decodes = self._phase == DECODE
         per_token = int(moved[DECODE]) / self.stream.decode_tokens if decodes else None
-        timed = per_token is not None and self.bandwidth
+        transfer_ms = 1000 * per_token / self.bandwidth if per_token is not None and self.bandwidth else None
         return {
             "size": size,
             "gib": size / (1 << 30) if self.in_bytes else None,
@@ -182,7 +173,7 @@ class Sizing:
             "decode_hit_rate": int(hits[DECODE]) / int(self.lookups[DECODE]) if decodes else None,
             "moved": int(moved.sum()),
             "moved_per_token": per_token,
-            "transfer_ms_per_token": 1000 * (per_token or 0) / (self.bandwidth or 1) if timed else None,
+            "transfer_ms_per_token": transfer_ms,
         }
 
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from launchspec.base.encoding import open_text
 from launchspec.base.extras import require_extra
@@ -34,15 +34,6 @@ if TYPE_CHECKING:
 MAX_FIXTURE_BYTES = 2 << 30
 
 
-class Captured(NamedTuple):
-    """A finished capture."""
-
-    folder: Path
-    trace: Trace
-    loads: dict[str, Load]  # by label
-    report: dict[str, Any]  # the content of its report.json
-
-
 def capture_trace(
     name: str | None,
     specs: str,
@@ -56,8 +47,8 @@ def capture_trace(
     keep_text: bool = False,
     ignore_pins: bool = False,
     restart: bool = False,
-) -> Captured:
-    """Run the prompts of a trace table under `out`, and write their routes and report into `folder`."""
+) -> tuple[Path, Trace, dict[str, Load], dict[str, Any]]:
+    """Run the prompts of a table under `out`. Return the folder, the trace, its loads and its report."""
     try:
         path = _table_path(name, Path(out))
         refuse_conflicts(path)
@@ -80,7 +71,7 @@ def capture_trace(
     loads = count_by_label(trace)
     report = full_report(trace, loads)
     replace_file(job.out / REPORT, json.dumps(report, indent=2, sort_keys=True).encode() + b"\n")
-    return Captured(job.out, trace, loads, report)
+    return job.out, trace, loads, report
 
 
 def _table_path(name: str | None, out: Path) -> Path:

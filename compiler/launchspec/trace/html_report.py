@@ -16,16 +16,13 @@ _TEMPLATES = Path(__file__).parent.parent / "templates" / "trace"
 
 
 def render_page(trace: Trace, loads: dict[str, Load], curves: dict[str, Any]) -> str:
-    total = combine(trace, loads)
-    groups = [("all prompts", total), *(loads.items() if len(loads) > 1 else ())]
+    total = combine(loads)
+    labelled = loads if len(loads) > 1 else {}
     layers = [
-        {
-            "layer": layer,
-            "phases": [distribution(total.counts[phase, column]) for phase in range(len(PHASES))],
-        }
+        {"layer": layer, "phases": [distribution(counts) for counts in total.counts[:, column]]}
         for column, layer in enumerate(trace.layers)
     ]
-    labelled = list(loads.values()) if len(loads) > 1 else []
+    by_label = [load.counts for load in labelled.values()]
     data = {
         "layers": trace.layers,
         "experts": trace.experts,
@@ -36,10 +33,10 @@ def render_page(trace: Trace, loads: dict[str, Load], curves: dict[str, Any]) ->
                 "tokens": load.tokens.tolist(),
                 "counts": load.counts.tolist(),
             }
-            for label, load in groups
+            for label, load in [("all prompts", total), *labelled.items()]
         ],
         "overlap": [
-            [[overlap(one.counts[phase], other.counts[phase]) for other in labelled] for one in labelled]
+            [[overlap(one[phase], other[phase]) for other in by_label] for one in by_label]
             for phase in range(len(PHASES))
         ],
         "sizing": curves,
@@ -56,7 +53,7 @@ def render_page(trace: Trace, loads: dict[str, Load], curves: dict[str, Any]) ->
         mark=MARK,
         trace=trace,
         total=total,
-        labels=[label for label, _ in groups[1:]],
+        labels=list(labelled),
         all_experts=format_size(curves["total_size"], curves),
         one_step=format_size(curves["widest_step_size"], curves),
         phase_overlap=overlap(total.counts[0], total.counts[1]),

@@ -12,6 +12,7 @@ Ints = NDArray[np.signedinteger[Any]]
 
 MAX_LAYERS = 1024
 MAX_EXPERTS = 32767
+MAX_TOP_K = 256
 MAX_CELLS = 1 << 20
 """Layers times experts. The largest open models have about 25,000."""
 

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 
@@ -27,14 +27,10 @@ _DAMAGE_ERRORS = (
 )
 
 
-class Header(NamedTuple):
-    shape: tuple[int, ...]
-    column_major: bool
-    dtype: np.dtype[Any]
-
-
 class Archive:
     def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise Rule.BAD_ROUTES.error(f"{path} is missing", hint="copy the capture's whole folder")
         self.path = path
         with self._reading():
             self._zip = zipfile.ZipFile(path)
@@ -47,12 +43,12 @@ class Archive:
         self.names = [member.removesuffix(".npy") for member in members if member.endswith(".npy")]
 
     def shape(self, name: str) -> tuple[int, ...]:
-        with self._open(name) as (_, header):
-            return header.shape
+        with self._open(name) as (_, shape, _, _):
+            return shape
 
     def blocks(self, name: str) -> Iterator[Ints]:
         """Yield the array in slices along its first axis."""
-        with self._open(name) as (file, (shape, column_major, dtype)):
+        with self._open(name) as (file, shape, column_major, dtype):
             width = math.prod(shape[1:])
             step = max(1, shape[0] if column_major else BLOCK_VALUES // max(1, width))
             for start in range(0, shape[0], step):
@@ -65,7 +61,8 @@ class Archive:
         return np.concatenate(blocks) if blocks else np.zeros(self.shape(name), np.int16)
 
     @contextmanager
-    def _open(self, name: str) -> Iterator[tuple[IO[bytes], Header]]:
+    def _open(self, name: str) -> Iterator[tuple[IO[bytes], tuple[int, ...], bool, np.dtype[Any]]]:
+        """Yield the array's open file, its shape, whether it is column-major, and its type."""
         try:
             member = self._zip.getinfo(f"{name}.npy")
         except KeyError:
@@ -74,20 +71,17 @@ class Archive:
             ) from None
         with self._reading(), self._zip.open(member) as file:
             if np.lib.format.read_magic(file) == (1, 0):
-                header = Header(*np.lib.format.read_array_header_1_0(file))
+                shape, column_major, dtype = np.lib.format.read_array_header_1_0(file)
             else:
-                header = Header(*np.lib.format.read_array_header_2_0(file))
-            if header.dtype.hasobject:
-                raise Rule.BAD_ROUTES.error(
-                    f"{self.path}: {name} holds Python objects, and launchspec never unpickles"
-                )
-            if header.dtype.kind not in "iu" or not header.shape:
-                raise Rule.BAD_ROUTES.error(
-                    f"{self.path}: {name} is not an array of expert ids: it holds {header.dtype}"
-                )
-            if math.prod(header.shape) * header.dtype.itemsize != member.file_size - file.tell():
+                shape, column_major, dtype = np.lib.format.read_array_header_2_0(file)
+            where = f"{self.path}: {name}"
+            if dtype.hasobject:
+                raise Rule.BAD_ROUTES.error(f"{where} holds Python objects, and launchspec never unpickles")
+            if dtype.kind not in "iu" or not shape:
+                raise Rule.BAD_ROUTES.error(f"{where} is not an array of expert ids: it holds {dtype}")
+            if math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
                 raise ValueError(f"{name} is not as long as its header says")
-            yield file, header
+            yield file, shape, column_major, dtype
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

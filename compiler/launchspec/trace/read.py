@@ -7,6 +7,7 @@ from launchspec.trace.model import MAX_CELLS, MAX_EXPERTS, Trace
 from launchspec.trace.read_csv import read_csv
 from launchspec.trace.read_npz import read_npz
 from launchspec.trace.read_report import read_report, report_beside, routes_of
+from launchspec_runtime.trace.folder import JOURNAL, REPORT
 
 
 def read_trace(path: Path, experts: int | None = None) -> Trace:
@@ -33,15 +34,16 @@ def read_trace(path: Path, experts: int | None = None) -> Trace:
 def _read(path: Path, experts: int | None) -> Trace:
     name = path.resolve().name
     if path.is_dir():
-        if (path / "partial").is_dir() and not (path / "report.json").exists():
+        if (path / REPORT).exists():
+            path /= REPORT
+        elif (path / JOURNAL).is_dir():
             raise Rule.BAD_ROUTES.error(
                 f"the capture in {path} is unfinished", hint="run it again, and it resumes"
             )
-        if not (path / "report.json").exists():
+        else:
             raise Rule.BAD_ROUTES.error(
-                f"{path} has no report.json", hint="give a capture's folder, or the trace's file"
+                f"{path} has no {REPORT}", hint="give a capture's folder, or the trace's file"
             )
-        path = path / "report.json"
     if path.exists() and not path.is_file():
         raise Rule.UNREADABLE_FILE.error(f"cannot read {path}: it is not a regular file")
     with path.open("rb") as file:

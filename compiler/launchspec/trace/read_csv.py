@@ -12,7 +12,7 @@ import numpy as np
 
 from launchspec.base.encoding import open_text
 from launchspec.base.rules import Rule
-from launchspec.trace.model import MAX_EXPERTS, MAX_LAYERS, Ints, Trace, TracedRequest
+from launchspec.trace.model import MAX_EXPERTS, MAX_LAYERS, MAX_TOP_K, Ints, Trace, TracedRequest
 from launchspec.trace.units import MAX_EXPERT_BYTES
 from launchspec_runtime.trace.routes import blank_unfilled
 
@@ -81,7 +81,7 @@ def _read_preamble(path: Path, file: TextIO) -> _Preamble:
         else:
             facts.update(re.findall(r"(\w+)=(\S+)", comment))
     shape = []
-    for key, limit in (("n_layer", MAX_LAYERS), ("n_expert", MAX_EXPERTS), ("n_expert_used", 256)):
+    for key, limit in (("n_layer", MAX_LAYERS), ("n_expert", MAX_EXPERTS), ("n_expert_used", MAX_TOP_K)):
         if not re.fullmatch(r"[0-9]{1,9}", facts.get(key, "")) or not 0 < int(facts[key]) <= limit:
             raise Rule.BAD_ROUTES.error(f"{path}: the comments at the top must give {key}, from 1 to {limit}")
         shape.append(int(facts[key]))
@@ -142,15 +142,12 @@ def _request(path: Path, table: Ints, layers: list[int], top_k: int) -> TracedRe
         raise Rule.BAD_ROUTES.error(f"{where} lacks most of its routes", hint=_TRUNCATED)
     place = np.ravel_multi_index((row, np.searchsorted(layers, layer), slot), shape)
     lines = np.bincount(place, minlength=np.prod(shape)).reshape(shape)
+    steps = tokens & 0xFFFFFFFF
     if lines.max() > 1:
         token, column, _ = np.unravel_index(lines.argmax(), shape)
-        raise Rule.BAD_ROUTES.error(
-            f"{where} lists layer {layers[column]} of step {tokens[token] & 0xFFFFFFFF} twice"
-        )
+        raise Rule.BAD_ROUTES.error(f"{where} lists layer {layers[column]} of step {steps[token]} twice")
     if not lines[-1].all():
-        raise Rule.BAD_ROUTES.error(
-            f"{where} ends in the middle of step {tokens[-1] & 0xFFFFFFFF}", hint=_TRUNCATED
-        )
+        raise Rule.BAD_ROUTES.error(f"{where} ends in the middle of step {steps[-1]}", hint=_TRUNCATED)
     routes = np.full(shape, -1, np.int16)
     routes.flat[place] = expert
     blocks = [blank_unfilled(routes)]

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from launchspec.base.rules import Rule
-from launchspec.trace.model import MAX_EXPERTS, MAX_LAYERS, Ints, Steps, Trace, TracedRequest
+from launchspec.trace.model import MAX_EXPERTS, MAX_LAYERS, MAX_TOP_K, Ints, Steps, Trace, TracedRequest
 from launchspec.trace.npz_arrays import Archive
-from launchspec.trace.read_report import SCHEMA
+from launchspec_runtime.trace.folder import SCHEMA, STEPS
 from launchspec_runtime.trace.routes import blank_unfilled, filled_cells
-
-_MAX_TOP_K = 256
 
 
 def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None) -> Trace:
@@ -48,7 +46,7 @@ def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None)
         )
     if not report:
         notes.append("No report lies beside the NPZ to give prompt lengths: every row counts as decode.")
-    steps = Archive(_existing(path.with_name("steps.npz"))) if drafts == "captured" else None
+    steps = Archive(path.with_name(STEPS)) if drafts == "captured" else None
 
     requests = []
     for row_id, label, prompt_rows in _entries(path, report, shapes):
@@ -73,23 +71,16 @@ def read_npz(path: Path, report: dict[str, Any], name: str, experts: int | None)
     )
 
 
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise Rule.BAD_ROUTES.error(f"{path} is missing", hint="copy the capture's whole folder")
-    return path
-
-
 def _common_shape(path: Path, shapes: dict[str, tuple[int, ...]]) -> tuple[int, int]:
     if not shapes:
         raise Rule.BAD_ROUTES.error(f"{path} is not an expert trace: it has no array named row_<id>")
     first = next(iter(shapes.values()))
     for array, shape in shapes.items():
-        if len(shape) != 3 or not (0 < shape[1] <= MAX_LAYERS and 0 < shape[2] <= _MAX_TOP_K):
-            raise Rule.BAD_ROUTES.error(f"{path}: {array} has the shape {shape}, not (tokens, layers, top-k)")
+        found = f"{path}: {array} has the shape {shape}"
+        if len(shape) != 3 or not (0 < shape[1] <= MAX_LAYERS and 0 < shape[2] <= MAX_TOP_K):
+            raise Rule.BAD_ROUTES.error(f"{found}, not (tokens, layers, top-k)")
         if shape[1:] != first[1:]:
-            raise Rule.BAD_ROUTES.error(
-                f"{path}: {array} has the shape {shape}, but the first array has {first}"
-            )
+            raise Rule.BAD_ROUTES.error(f"{found}, but the first array has {first}")
     return first[1], first[2]
 
 

@@ -8,8 +8,8 @@ from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
 from launchspec.trace.model import MAX_EXPERTS, MAX_LAYERS
 from launchspec.trace.units import MAX_EXPERT_BYTES
+from launchspec_runtime.trace.folder import REPORT, ROUTES, SCHEMA
 
-SCHEMA = "launchspec.trace.v1"
 OLD_SCHEMA = "qwen30_vllm020_trace_routing.v1"
 MAX_BYTES = 256 << 20
 
@@ -51,7 +51,7 @@ def report_beside(routes: Path) -> Path | None:
         except (SpecError, OSError):
             continue
     # A damaged or newer report must be reported, and not skipped.
-    expected = routes.with_name("report.json") if routes.name == "routes.npz" else routes.with_suffix(".json")
+    expected = routes.with_name(REPORT) if routes.name == ROUTES else routes.with_suffix(".json")
     return expected if expected.is_file() else None
 
 

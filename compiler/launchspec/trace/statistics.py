@@ -21,10 +21,6 @@ class Load:
     tokens: Ints
     counts: Ints
 
-    @classmethod
-    def empty(cls, trace: Trace) -> "Load":
-        return cls(0, np.zeros(2, np.int64), np.zeros((2, len(trace.layers), trace.experts), np.int64))
-
 
 def histogram(routes: Ints, experts: int) -> Ints:
     """Count routes by layer and expert, skipping the unfilled cells."""
@@ -39,11 +35,12 @@ def count_by_label(trace: Trace) -> dict[str, Load]:
     labels = list(dict.fromkeys(request.label for request in trace.requests))
     shown = labels if len(labels) <= MAX_LABELS else labels[: MAX_LABELS - 1]
     rest = f"{len(labels) - len(shown)} other labels"
+    shape = (len(PHASES), len(trace.layers), trace.experts)
     loads: dict[str, Load] = {}
     for request in trace.requests:
         label = request.label if request.label in shown else rest
         if label not in loads:
-            loads[label] = Load.empty(trace)
+            loads[label] = Load(0, np.zeros(len(PHASES), np.int64), np.zeros(shape, np.int64))
         load = loads[label]
         load.requests += 1
         load.tokens += (request.prefill_rows, request.decode_rows)
@@ -58,13 +55,10 @@ def count_by_label(trace: Trace) -> dict[str, Load]:
     return loads
 
 
-def combine(trace: Trace, loads: dict[str, Load]) -> Load:
-    total = Load.empty(trace)
-    for load in loads.values():
-        total.requests += load.requests
-        total.tokens += load.tokens
-        total.counts += load.counts
-    return total
+def combine(loads: dict[str, Load]) -> Load:
+    tokens = np.sum([load.tokens for load in loads.values()], axis=0)
+    counts = np.sum([load.counts for load in loads.values()], axis=0)
+    return Load(sum(load.requests for load in loads.values()), tokens, counts)
 
 
 def unfilled_cells(trace: Trace, load: Load, phase: int) -> int:
@@ -97,7 +91,7 @@ def distribution(counts: Ints) -> dict[str, Any]:
 
 def full_report(trace: Trace, loads: dict[str, Load]) -> dict[str, Any]:
     """Return the capture's own report with the statistics of each phase added."""
-    total = combine(trace, loads)
+    total = combine(loads)
     phases = {
         name: {
             "token_count": int(total.tokens[phase]),

@@ -19,22 +19,18 @@ def notes_on(trace: Trace, total: Load) -> Iterator[str]:
 
 
 def describe(trace: Trace, loads: dict[str, Load]) -> Iterator[str]:
-    total = combine(trace, loads)
-    yield _printable(
-        f"{trace.model or trace.name}: "
-        f"{len(trace.layers)} MoE layers of {trace.experts} experts, top {trace.top_k}"
-    )
-    yield (
-        f"{total.requests:,} prompt{'s' * (total.requests != 1)}, "
-        f"{total.tokens[0]:,} prefill and {total.tokens[1]:,} decode tokens"
-    )
+    total = combine(loads)
+    name = _printable(str(trace.model or trace.name))
+    prompts = "prompt" if total.requests == 1 else "prompts"
+    yield f"{name}: {len(trace.layers)} MoE layers of {trace.experts} experts, top {trace.top_k}"
+    yield f"{total.requests:,} {prompts}, {total.tokens[0]:,} prefill and {total.tokens[1]:,} decode tokens"
     yield from (f"note: {note}" for note in notes_on(trace, total))
 
 
-def statistics_table(trace: Trace, loads: dict[str, Load]) -> Iterator[str]:
+def statistics_table(loads: dict[str, Load]) -> Iterator[str]:
     """Yield a table of means over layers. Summing by expert id would mix unrelated experts and hide skew."""
     measures = ("load_cv", "load_gini", "load_entropy_bits", "max_load_ratio", "expert_utilization")
-    groups = [("all", combine(trace, loads)), *(loads.items() if len(loads) > 1 else ())]
+    groups = [("all", combine(loads)), *(loads.items() if len(loads) > 1 else ())]
     rows = [["label", "phase", "tokens", "CV", "Gini", "entropy", "max/mean", "used"]]
     for label, load in groups:
         for phase, name in enumerate(PHASES):
@@ -61,11 +57,8 @@ def curve_tables(result: dict[str, Any]) -> Iterator[str]:
     for scope, title in ("shared", "one shared cache"), ("split", "a cache in each layer, split at best"):
         rows = [["size", "share", *result["curves"]]]
         for index, budget in enumerate(result["budgets"]):
-            points = [curves[scope][index] for curves in result["curves"].values()]
-            share = f"{budget / result['total_size']:.1%}"
-            rows.append(
-                [format_size(budget, result), share, *(_curve_cell(point, timed) for point in points)]
-            )
+            cells = [_curve_cell(curves[scope][index], timed) for curves in result["curves"].values()]
+            rows.append([format_size(budget, result), f"{budget / result['total_size']:.1%}", *cells])
         yield from ("", f"{rate}{' and transfer ms a token' * timed}: {title}", *_table(rows))
 
 
@@ -77,16 +70,13 @@ def answer_table(result: dict[str, Any]) -> Iterator[str]:
         if point:
             moved, time = point["moved_per_token"], point["transfer_ms_per_token"]
             rates = format_rate(point["hit_rate"]), format_rate(point["decode_hit_rate"])
-            costs = (
-                "-" if moved is None else format_size(moved, result),
-                "-" if time is None else f"{time:.2f} ms",
-            )
-            rows.append([name, format_size(point["size"], result), *rates, *costs])
+            moved_text = "-" if moved is None else format_size(moved, result)
+            time_text = "-" if time is None else f"{time:.2f} ms"
+            rows.append([name, format_size(point["size"], result), *rates, moved_text, time_text])
     yield from ("", *_table(rows if result["bandwidth"] else [row[:-1] for row in rows], left=1), "")
     if result["split"]:
-        yield from textwrap.wrap(
-            f"Slots in each MoE layer: {' '.join(map(str, result['split']['slots']))}", 100
-        )
+        slots = " ".join(map(str, result["split"]["slots"]))
+        yield from textwrap.wrap(f"Slots in each MoE layer: {slots}", 100)
     else:
         least = format_size(result["smallest_split_size"], result)
         yield f"No split: the experts of one step need {least}."

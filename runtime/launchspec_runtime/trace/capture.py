@@ -5,39 +5,25 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from launchspec_runtime.trace import folder
-from launchspec_runtime.trace.journal import Journal, write_json
-from launchspec_runtime.trace.model import Array, CaptureError, Generation, Prompt, RouteSource
+from launchspec_runtime.trace.folder import Journal
+from launchspec_runtime.trace.model import Array, CaptureError, Generation, Prompt, RouteSource, say
 from launchspec_runtime.trace.prefixes import Prefixes
-from launchspec_runtime.trace.progress import Progress, say
 from launchspec_runtime.trace.records import record, save_records
 from launchspec_runtime.trace.routes import checked_arrays
 from launchspec_runtime.trace.synthetic import synthetic_text
 from launchspec_runtime.trace.table import TraceTable, expand
 
-SCHEMA = "launchspec.trace.v1"
-_ENVIRONMENT = (
-    "vllm_version",
-    "vllm_source_commit",
-    "torch_version",
-    "torch_cuda",
-    "transformers_version",
-    "gpu",
-    "model",
-    "dtype",
-    "tensor_parallel_size",
-    "max_num_batched_tokens",
-    "max_num_seqs",
-    "prefix_caching",
-    "chunked_prefill",
-    "attention_backend",
-)
+# The versions and hardware of a report's `environment`. Each is null if the source does not know it.
+_STACK = ("vllm_version", "vllm_source_commit", "torch_version", "torch_cuda", "transformers_version", "gpu")
 
 
 @dataclass(frozen=True)
@@ -58,9 +44,10 @@ class CaptureJob:
 def capture(job: CaptureJob, open_source: Callable[[TraceTable], RouteSource]) -> None:
     """Write the routes and their report, resuming an unfinished capture. The caller adds the statistics."""
     with folder.locked(job.out):
-        folder.refuse_foreign_files(job.out)
         journal, finished = Journal(job.out), folder.finished_report(job.out)
-        earlier = None if job.restart else finished or journal.header()
+        if not (found := finished or journal.header()):
+            folder.refuse_foreign_files(job.out)
+        earlier = None if job.restart else found
         if earlier and earlier["capture_contract"]["inputs_sha256"] != job.inputs_sha256:
             raise CaptureError(
                 f"{job.out} holds a capture of other prompts or settings", folder.ANOTHER_FOLDER
@@ -79,16 +66,16 @@ def capture(job: CaptureJob, open_source: Callable[[TraceTable], RouteSource]) -
                 # Old outputs are removed only after the model has loaded, so a failed start loses nothing.
                 journal.start(header)
                 folder.remove_outputs(job.out)
-            requests, pairs = _run(job, source, journal)
-        _write(job, journal, {**header, "requests": requests, "prefix_pairs": pairs})
+            results = _run(job, source, journal)
+        _write(job, journal, header | results)
 
 
 def _header(job: CaptureJob, source: RouteSource) -> dict[str, Any]:
     table = job.table
     drafts = "captured" if source.sees_drafts else "absent" if table.speculative else "none"
     return {
-        "schema_version": SCHEMA,
-        "environment": {**dict.fromkeys(_ENVIRONMENT), **source.environment},
+        "schema_version": folder.SCHEMA,
+        "environment": {**dict.fromkeys(_STACK), **source.environment},
         "model": asdict(source.layout),
         "capture_contract": {
             "trace": table.name,
@@ -118,22 +105,21 @@ def _refuse_changes(out: Path, earlier: dict[str, Any], header: dict[str, Any]) 
                 )
 
 
-def _run(
-    job: CaptureJob, source: RouteSource, journal: Journal
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def _run(job: CaptureJob, source: RouteSource, journal: Journal) -> dict[str, Any]:
+    """Run the prompts that the journal lacks, and return the report's sections about all prompts."""
     prompts, prefixes = list(job.prompts), Prefixes(job.prompts)
     requests = {}
     for index, prompt in enumerate(prompts):
         if facts := journal.facts(index):
             requests[index] = facts["request"]
-            prefixes.restore(facts["prefixes"])
+            prefixes.lengths.update(facts["prefixes"])
         elif prompt.synthetic_tokens:
             text = synthetic_text(prompt.id, prompt.synthetic_tokens, source.count_tokens)
             prompts[index] = replace(prompt, text=text)
     pending = [index for index in range(len(prompts)) if index not in requests]
     if requests:
         say(f"resuming: {len(requests)} of {len(prompts)} prompts are done")
-    progress = Progress(len(prompts), len(requests))
+    resumed, began = len(requests), time.monotonic()
 
     def save(position: int, generation: Generation) -> None:
         index = pending[position]
@@ -141,7 +127,7 @@ def _run(
         requests[index] = _request_entry(index, prompts[index], generation, arrays["row"], job.keep_text)
         facts = {"request": requests[index], "prefixes": prefixes.see(index, generation.prompt_ids)}
         journal.add(index, facts, arrays)
-        progress.finished(requests[index])
+        _say_progress(requests[index], len(requests), resumed, len(prompts), time.monotonic() - began)
 
     if pending:
         source.generate([prompts[index] for index in pending], save)
@@ -153,7 +139,17 @@ def _run(
             prefixes.see(unseen[position], generation.prompt_ids)
 
         source.generate([replace(prompts[index], max_tokens=1) for index in unseen], note_prefix)
-    return [requests[index] for index in range(len(prompts))], prefixes.report()
+    return {"requests": [requests[index] for index in range(len(prompts))], "prefix_pairs": prefixes.report()}
+
+
+def _say_progress(request: dict[str, Any], done: int, resumed: int, total: int, elapsed: float) -> None:
+    """Print a whole line for each finished prompt, which works in a terminal and in a log."""
+    left = elapsed / (done - resumed) * (total - done)
+    say(
+        f"[{done}/{total}] {request['row_id']}: {request['prompt_tokens_vllm']} prompt and "
+        f"{request['generated_tokens']} output tokens; {timedelta(seconds=round(elapsed))} so far"
+        + (f", about {timedelta(seconds=round(left))} left" if done < total else "")
+    )
 
 
 def _request_entry(
@@ -189,5 +185,5 @@ def _write(job: CaptureJob, journal: Journal, report: dict[str, Any]) -> None:
         )
         save_records(job.out / folder.RECORDS, records)
     # The report comes last: a folder that has one is complete.
-    write_json(job.out / folder.REPORT, report)
+    folder.write_json(job.out / folder.REPORT, report)
     journal.discard()

@@ -1,7 +1,8 @@
-"""The data types and errors that a capture and its sources share."""
+"""The data types, errors and messages that a capture and its sources share."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ class CaptureError(Exception):
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
         self.hint = hint
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def brief(error: BaseException) -> str:

@@ -31,7 +31,7 @@ class Prefixes:
                 self._pairs_of.setdefault(child, []).append(child)
                 self._pairs_of.setdefault(parent, []).append(child)
         self._tokens: dict[int, Sequence[int]] = {}
-        self._lengths: dict[int, int] = {}
+        self.lengths: dict[int, int] = {}  # by the child's index
 
     def see(self, index: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
         """Record a prompt's tokens. Return (child index, prefix length) for each pair that it completes."""
@@ -42,15 +42,12 @@ class Prefixes:
             for child in self._pairs_of.get(index, ())
             if child in self._tokens and self._parents[child] in self._tokens
         ]
-        self.restore(found)
+        self.lengths.update(found)
         return found
-
-    def restore(self, lengths: Sequence[tuple[int, int]]) -> None:
-        self._lengths.update(lengths)
 
     def unseen(self) -> list[int]:
         """Return the prompts that an earlier run finished, but whose tokens a pair still needs."""
-        incomplete = [pair for pair in self._parents.items() if pair[0] not in self._lengths]
+        incomplete = [pair for pair in self._parents.items() if pair[0] not in self.lengths]
         return sorted({index for pair in incomplete for index in pair} - set(self._tokens))
 
     def report(self) -> list[dict[str, Any]]:
@@ -61,8 +58,8 @@ class Prefixes:
                 "trace_hash_common_prefix_blocks": common_prefix(
                     self._rows[parent]["hash_ids"], self._rows[child]["hash_ids"]
                 ),
-                "vllm_token_common_prefix": self._lengths[child],
-                "vllm_full_common_blocks_16": self._lengths[child] // _BLOCK,
+                "vllm_token_common_prefix": self.lengths[child],
+                "vllm_full_common_blocks_16": self.lengths[child] // _BLOCK,
             }
             for child, parent in self._parents.items()
         ]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from launchspec_runtime.trace.journal import replacing
+from launchspec_runtime.trace.folder import replacing
 from launchspec_runtime.trace.model import Array
 
 FORMAT = 1

@@ -17,8 +17,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from launchspec_runtime.trace.layout import fetch_config, read_layout
-from launchspec_runtime.trace.model import CaptureError, Deliver, Generation, Prompt, brief, explaining
-from launchspec_runtime.trace.progress import say
+from launchspec_runtime.trace.model import CaptureError, Deliver, Generation, Prompt, brief, explaining, say
 from launchspec_runtime.trace.table import TraceTable
 from launchspec_runtime.trace.version_pins import check_pins, commit_in
 

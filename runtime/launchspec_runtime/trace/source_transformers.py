@@ -4,21 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from launchspec_runtime.trace.layout import read_layout
-from launchspec_runtime.trace.model import (
-    Array,
-    CaptureError,
-    Deliver,
-    ExpertLayout,
-    Generation,
-    Prompt,
-    explaining,
-)
+from launchspec_runtime.trace.model import CaptureError, Deliver, ExpertLayout, Generation, Prompt, explaining
 from launchspec_runtime.trace.table import TraceTable
 from launchspec_runtime.trace.version_pins import check_pins, installed_versions
 
@@ -59,6 +51,7 @@ class TransformersSource:
             "model": table.model,
             "dtype": str(self.model.dtype).removeprefix("torch."),
             "tensor_parallel_size": 1,
+            "max_num_batched_tokens": None,
             "max_num_seqs": 1,
             "prefix_caching": False,
             "chunked_prefill": False,
@@ -144,15 +137,10 @@ class TransformersSource:
     @contextmanager
     def _recording(self) -> Iterator[dict[int, list[Any]]]:
         seen: dict[int, list[Any]] = {layer: [] for layer in self._experts}
-        hooks = [
-            module.register_forward_pre_hook(partial(self._save_ids, seen[layer]))
-            for layer, module in self._experts.items()
-        ]
-        try:
+        with ExitStack() as hooks:
+            for layer, module in self._experts.items():
+                hooks.enter_context(module.register_forward_pre_hook(partial(self._save_ids, seen[layer])))
             yield seen
-        finally:
-            for hook in hooks:
-                hook.remove()
 
     def _save_ids(self, calls: list[Any], module: Any, arguments: tuple[Any, ...]) -> None:
         """Save the ids passed to an experts module. Router logits would miss biases, groups and ties."""
@@ -164,7 +152,8 @@ class TransformersSource:
             )
         calls.append(ids.clone())
 
-    def _stacked(self, seen: dict[int, list[Any]]) -> Array | None:
+    def _stacked(self, seen: dict[int, list[Any]]) -> Any:
+        """Return the routes as a numpy array, or None if a layer's experts were never called."""
         import torch
 
         if not all(seen.values()):

@@ -132,21 +132,9 @@ def read_table(path: Path) -> TraceTable:
         ]
         if data["source"] not in SOURCES:
             raise ValueError(f"unknown source {data['source']}")
-        return TraceTable(
-            name=data["name"],
-            launch=data["launch"],
-            source=data["source"],
-            arguments=dict(data["arguments"]),
-            env=dict(data["env"]),
-            suite=suite,
-            fixture=data["fixture"],
-            tokens=tokens,
-            exact=exact,
-            chat_template_kwargs=dict(data["chat_template_kwargs"]),
-            pins=dict(data["pins"]),
-            dense_layers=data["dense_layers"],
-            ring=data["ring"],
-        )
+        values = {key: data[key] for key in ("name", "launch", "source", "fixture", "dense_layers", "ring")}
+        values |= {key: dict(data[key]) for key in ("arguments", "env", "chat_template_kwargs", "pins")}
+        return TraceTable(**values, suite=suite, tokens=tokens, exact=exact)
     except OSError as error:
         raise CaptureError(f"cannot read {path}: {error.strerror}", hint) from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
