@@ -6,6 +6,7 @@ and would slow down every child process that never needs it.
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import sys
 from collections.abc import Callable
@@ -21,6 +22,25 @@ def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
         sys.meta_path.insert(0, _Watcher(name, action))
     else:
         action(module)
+
+
+def wrap_when_imported(module_name: str, path: str, wrapper: Callable[..., Any]) -> None:
+    """Send calls of a `function` or `Class.method` to `wrapper(original, ...)`, if this release has it."""
+
+    def patch(module: ModuleType) -> None:
+        class_name, _, name = path.rpartition(".")
+        owner = getattr(module, class_name, None) if class_name else module
+        if (original := getattr(owner, name, None)) is None:
+            return
+
+        @functools.wraps(original)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        takes_self = not isinstance(vars(owner).get(name), staticmethod | classmethod)
+        setattr(owner, name, wrapped if takes_self else staticmethod(wrapped))
+
+    when_imported(module_name, patch)
 
 
 class _Watcher:

@@ -8,43 +8,34 @@ output.
 from __future__ import annotations
 
 import contextlib
-import functools
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from launchspec_runtime.cache_layout import PARTS
-from launchspec_runtime.import_hooks import when_imported
+from launchspec_runtime.import_hooks import wrap_when_imported
 
 
 def cache_choices_in(cache: str) -> None:
     folder = Path(cache, PARTS["TORCHINDUCTOR_CACHE_DIR"], "choices")
-    when_imported("torch._inductor.runtime.triton_heuristics", functools.partial(_patch, folder))
 
-
-def _patch(folder: Path, module: ModuleType) -> None:
-    tuner: Any = getattr(module, "CachingAutotuner", None)
-    if (original := getattr(tuner, "benchmark_all_configs", None)) is None:
-        return
-
-    @functools.wraps(original)
-    def benchmark_all_configs(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def benchmark(original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             # A kernel's file is named by a hash of its source, its sizes and the card.
-            file = folder / Path(self.filename).stem
-            offered = {str(launcher.config): launcher for launcher in self.launchers}
+            file = folder / Path(tuner.filename).stem
+            offered = {str(launcher.config): launcher for launcher in tuner.launchers}
         except (AttributeError, TypeError):
-            return original(self, *args, **kwargs)
+            return original(tuner, *args, **kwargs)
         # Copies of one kernel may be offered different configs, so a file has a line for each choice.
         with contextlib.suppress(OSError, ValueError):
             for line in file.read_text(encoding="utf-8").splitlines():
                 if line in offered:
                     return {offered[line]: 0.0}
-        timings = original(self, *args, **kwargs)
+        timings = original(tuner, *args, **kwargs)
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             with file.open("a", encoding="utf-8") as choices:
                 choices.write(f"{min(timings, key=timings.get).config}\n")
         return timings
 
-    tuner.benchmark_all_configs = benchmark_all_configs
+    module = "torch._inductor.runtime.triton_heuristics"
+    wrap_when_imported(module, "CachingAutotuner.benchmark_all_configs", benchmark)

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 import os
-from types import ModuleType
 from typing import Any
 
 from launchspec_runtime.cache_layout import UNHASHED
-from launchspec_runtime.import_hooks import when_imported
+from launchspec_runtime.import_hooks import wrap_when_imported
 from launchspec_runtime.startup.recorded import digest
 from launchspec_runtime.warmup.pool import summary
 
 log = logging.getLogger("launchspec")
 
+_damage_reported = False
+
 
 def install() -> None:
-    when_imported("vllm.envs", _drop_unhashed_factors)
-    when_imported("vllm.compilation.compiler_interface", _relocate_graphs)
-    when_imported("vllm.compilation.backends", _recompile_damaged_graphs)
-    when_imported("torch._inductor.runtime.autotune_cache", _relocate_tuning)
+    wrap_when_imported("vllm.envs", "compile_factors", _drop_unhashed_factors)
+    wrap_when_imported("vllm.compilation.compiler_interface", "InductorStandaloneAdaptor.load", _load_moved)
+    wrap_when_imported("vllm.compilation.backends", "CompilerManager.load", _skip_damaged_graph)
+    wrap_when_imported("torch._inductor.runtime.autotune_cache", "AutotuneCache.create", _relocate_tuning)
 
 
 def compile_key(config: Any) -> dict[str, str]:
@@ -38,62 +38,32 @@ def compile_key(config: Any) -> dict[str, str]:
         return {}
 
 
-def _drop_unhashed_factors(envs: ModuleType) -> None:
-    if (original := getattr(envs, "compile_factors", None)) is None:
-        return
-
-    @functools.wraps(original)
-    def compile_factors(*args: Any, **kwargs: Any) -> dict[str, Any]:
-        return {name: value for name, value in original(*args, **kwargs).items() if name not in UNHASHED}
-
-    envs.compile_factors = compile_factors  # type: ignore[attr-defined]
+def _drop_unhashed_factors(original: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    return {name: value for name, value in original(*args, **kwargs).items() if name not in UNHASHED}
 
 
-def _relocate_graphs(module: ModuleType) -> None:
-    """Load graphs from the current cache folder. vLLM lists each by the absolute path that it once had."""
-    adaptor: Any = getattr(module, "InductorStandaloneAdaptor", None)
-    if (original := getattr(adaptor, "load", None)) is None:
-        return
-
-    @functools.wraps(original)
-    def load(self: Any, handle: Any, *args: Any, **kwargs: Any) -> Any:
-        match handle:
-            case (str(name), str(path)) if os.path.basename(path) == name:
-                handle = name, os.path.join(self.cache_dir, name)
-        return original(self, handle, *args, **kwargs)
-
-    adaptor.load = load
+def _load_moved(original: Any, adaptor: Any, handle: Any, *args: Any, **kwargs: Any) -> Any:
+    """Load a graph from the current cache folder. vLLM lists each by the absolute path that it once had."""
+    match handle:
+        case (str(name), str(path)) if os.path.basename(path) == name:
+            handle = name, os.path.join(adaptor.cache_dir, name)
+    return original(adaptor, handle, *args, **kwargs)
 
 
-def _recompile_damaged_graphs(module: ModuleType) -> None:
+def _skip_damaged_graph(original: Any, *args: Any, **kwargs: Any) -> Any:
     """Treat a listed graph that cannot be read as a cache miss. vLLM would stop at it."""
-    manager: Any = getattr(module, "CompilerManager", None)
-    if (original := getattr(manager, "load", None)) is None:
-        return
-    reported: list[Exception] = []
-
-    @functools.wraps(original)
-    def load(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return original(*args, **kwargs)
-        except Exception as error:
-            if not reported:
-                reported.append(error)
-                log.warning("launchspec: a cached graph is skipped, since it is damaged (%s)", summary(error))
-            return None
-
-    manager.load = load
+    global _damage_reported
+    try:
+        return original(*args, **kwargs)
+    except Exception as error:
+        if not _damage_reported:
+            _damage_reported = True
+            log.warning("launchspec: a cached graph is skipped, since it is damaged (%s)", summary(error))
+        return None
 
 
-def _relocate_tuning(module: ModuleType) -> None:
+def _relocate_tuning(original: Any, inductor_meta: Any, filename: str, *args: Any, **kwargs: Any) -> Any:
     """Store tuning results in the current folder. Inductor would use the cached kernel's old path."""
-    tuning: Any = getattr(module, "AutotuneCache", None)
-    if (original := getattr(tuning, "create", None)) is None:
-        return
-
-    def create(inductor_meta: Any, filename: str, *args: Any, **kwargs: Any) -> Any:
-        if folder := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
-            filename = os.path.join(folder, *filename.split(os.sep)[-2:])
-        return original(inductor_meta, filename, *args, **kwargs)
-
-    tuning.create = staticmethod(create)
+    if folder := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
+        filename = os.path.join(folder, *filename.split(os.sep)[-2:])
+    return original(inductor_meta, filename, *args, **kwargs)

@@ -34,10 +34,9 @@ def unpack_for(config: Any, quiet: bool = False) -> None:
     if not (paths := _archive_and_folder()):
         return
     try:
-        mismatch = _mismatch(cache_archive.unpack(*paths), config)
-        level, outcome = (
-            (logging.WARNING, f"fits only in part: {mismatch}") if mismatch else (logging.INFO, "is in use")
-        )
+        level, outcome = logging.INFO, "is in use"
+        if mismatch := _mismatch(cache_archive.unpack(*paths), config):
+            level, outcome = logging.WARNING, f"fits only in part: {mismatch}"
     except Exception as error:
         level, outcome = logging.WARNING, f"is skipped, since {error}"
     if not quiet:
