@@ -17,11 +17,10 @@ from launchspec.record.observe import INNER_FAILED, warmup_events
 from launchspec.record.rescue import rescuing
 from launchspec.record.warmup_tables import generated_tables, specified_tables
 from launchspec_runtime.observation import Event
-from launchspec_runtime.warmup.job_order import SLOW_SECONDS
 from launchspec_runtime.warmup.late_compiles import CompileSummary, summarize_compiles
 from launchspec_runtime.warmup.learning import MAX_GUESSES, Learned, identity, learn, widened
 from launchspec_runtime.warmup.observer import WARM_FIRST
-from launchspec_runtime.warmup.table import WarmupTable
+from launchspec_runtime.warmup.table import SLOW_SECONDS, WarmupTable
 
 
 class AddedCases(NamedTuple):

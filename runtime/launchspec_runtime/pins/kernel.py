@@ -68,9 +68,8 @@ def build_config(tuner: Any, pinned: dict[str, Any], args: tuple[Any, ...], kwar
     if config is None:
         alike = [own for own in tuner.configs if own.kwargs.keys() ^ pinned["kwargs"].keys() <= _ROCM_OPTIONS]
         if not alike:
-            takes, given = (
-                ", ".join(names) or "nothing" for names in (tuner.configs[0].kwargs, pinned["kwargs"])
-            )
+            takes = ", ".join(tuner.configs[0].kwargs) or "nothing"
+            given = ", ".join(pinned["kwargs"]) or "nothing"
             raise ValueError(f"it sets {given}, but the kernel tunes {takes}")
         if any(own.pre_hook for own in alike):
             raise ValueError("it is none of the kernel's own configs, and those need their pre_hook")

@@ -20,6 +20,8 @@ from launchspec_runtime.pins.table import Pin, PinError, PinFolder
 # Set by `kernels verify`, to pin a command that does not call the runtime itself.
 ACTIVATE = "LAUNCHSPEC_OBSERVE_PINS"
 
+_read_folder = cache(PinFolder)
+
 
 def install(emit: Emit) -> None:
     timings: Counter[Any] = Counter()
@@ -68,13 +70,8 @@ def _loaded_by_fla(call: Call, decision: Decision) -> tuple[PinFolder, Pin] | No
         return None
     used = kernel.describe_config(decision.config)
     with suppress(PinError):
-        folder = _folder(path)
+        folder = _read_folder(Path(path))
         for pin in folder.candidates(call.tuner.kernel_name, kernel.as_json(call.key)):
             if all(pin.config.get(name) == value for name, value in used.items()):
                 return folder, pin
     return None
-
-
-@cache
-def _folder(path: str) -> PinFolder:
-    return PinFolder(Path(path))

@@ -36,9 +36,8 @@ def start(
 
     model = model or Model()
     policy = Policy(strict, processes)
-    return policy.start(
-        [group for table in policy.read(tables) for group in table.select(model.backends)], model
-    )
+    groups = [group for table in policy.read(tables) for group in table.select(model.backends)]
+    return policy.start(groups, model)
 
 
 def run(

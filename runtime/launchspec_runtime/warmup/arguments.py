@@ -11,6 +11,7 @@ import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from launchspec_runtime.warmup.names import find, find_kernel, name_of
@@ -30,6 +31,8 @@ _SCALARS: dict[str, Any] = {
     **{name: value + 1 for name, value in INTEGERS.items()},
     **{name + MULTIPLE: value for name, value in INTEGERS.items()},
 }
+# The parameter flags for an item of a tuple, which Triton always specializes.
+_IN_TUPLE = SimpleNamespace(do_not_specialize=False, do_not_specialize_on_alignment=False)
 
 
 class Pointer:
@@ -59,11 +62,10 @@ def describe(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Par
         if parameter.name in passed:
             value = passed[parameter.name]
             try:
-                described[parameter.name] = (
-                    _describe_constant(value)
-                    if parameter.is_constexpr
-                    else _describe_variable(value, parameter)
-                )
+                if parameter.is_constexpr:
+                    described[parameter.name] = _describe_constant(value)
+                else:
+                    described[parameter.name] = _describe_variable(value, parameter)
             except WarmupError as error:
                 raise WarmupError(f"argument {parameter.name}: {error}") from None
     # The order of the options is part of Triton's cache key.
@@ -79,14 +81,11 @@ def stand_ins(kernel: Any, described: Parameters) -> dict[str, Any]:
     if unknown or missing:
         errors = [f"no parameter {name}" for name in unknown] + [f"needs {name}" for name in missing]
         raise WarmupError(f"the kernel has another signature ({', '.join(errors)})")
-    if not isinstance(described.get(OPTIONS, {}), dict):
+    passed = dict(described)
+    if not isinstance(options := passed.pop(OPTIONS, {}), dict):
         raise WarmupError(f"{OPTIONS} must be a mapping, such as {{num_warps: 4}}")
-    built = {
-        name: _build(value, declared[name].is_constexpr)
-        for name, value in described.items()
-        if name != OPTIONS
-    }
-    return built | {name: _build(value, True) for name, value in described.get(OPTIONS, {}).items()}
+    built = {name: _build(value, declared[name].is_constexpr) for name, value in passed.items()}
+    return built | {name: _build(value, True) for name, value in options.items()}
 
 
 def specialized_integers(
@@ -118,19 +117,13 @@ def _describe_variable(value: Any, parameter: Any) -> Any:
             return 1
         return mangle_type(value) + (MULTIPLE if on_alignment and value % 16 == 0 else "")
     if isinstance(value, tuple):
-        return _describe_tuple(value, [_describe_variable(item, _InTuple) for item in value])
+        return _describe_tuple(value, [_describe_variable(item, _IN_TUPLE) for item in value])
     if hasattr(value, "data_ptr"):
         offset = on_alignment and value.data_ptr() % 16 != 0
         return f"{mangle_type(value)[1:]}*{' large' if _is_large(value) else ''}{OFFSET if offset else ''}"
     if type(value).__module__ == "triton.tools.tensor_descriptor":
         return {"descriptor": mangle_type(value.base)[1:], "block": list(value.block_shape)}
     return _describe_constant(value)
-
-
-class _InTuple:
-    """The parameter flags for an item of a tuple, which Triton always specializes."""
-
-    do_not_specialize = do_not_specialize_on_alignment = False
 
 
 def _is_large(tensor: Any) -> bool:

@@ -13,14 +13,17 @@ from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from launchspec_runtime.shortcuts import Shortcut
 from launchspec_runtime.warmup import cache, progress
-from launchspec_runtime.warmup.job_order import JobPlan
 from launchspec_runtime.warmup.pool import ForkPool, summary
+from launchspec_runtime.warmup.table import SLOW_SECONDS
 
 
 class CompileJob(NamedTuple):
     kernel: Any
     arguments: dict[str, Any]
+    name: str  # equal in every worker
+    seconds: float  # as recorded, or 0
 
     def compile(self) -> Any:
         return self.kernel.run(grid=None, warmup=True, **self.arguments)
@@ -47,6 +50,16 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
         setattr(owner, name, original)
 
 
+def replaced_in_this_thread(owner: Any, name: str, stand_in: Any) -> contextlib.AbstractContextManager[None]:
+    """Replace a method for the duration of the block. Other threads still call the original."""
+    original, thread = getattr(owner, name), threading.get_ident()
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return (stand_in if threading.get_ident() == thread else original)(*args, **kwargs)
+
+    return replaced(owner, name, method)
+
+
 @contextlib.contextmanager
 def hashing_triton() -> Iterator[None]:
     """Hash Triton's 400 MB library in a thread during the block. The first cache lookup needs the hash."""
@@ -60,6 +73,17 @@ def hashing_triton() -> Iterator[None]:
         thread.join()
 
 
+def in_order(jobs: Sequence[CompileJob], missing: list[int], rank: int, workers: int) -> list[int]:
+    """Order `missing` slowest first, so that all cores finish together."""
+    if Shortcut.SLOWEST_FIRST.is_on:
+        # Without a recorded time, the length of a kernel's source is the best hint.
+        missing = sorted(missing, key=lambda job: (-jobs[job].seconds, -len(jobs[job].kernel.src)))
+    # This worker's share first, then the other workers' in reverse, since they reach those jobs last.
+    share = missing[rank % workers :: workers]
+    taken = set(share)
+    return share + [job for job in reversed(missing) if job not in taken]
+
+
 class _Task(NamedTuple):
     job: int
     is_launcher: bool = False
@@ -71,20 +95,22 @@ class Batch:
     `finish` waits for them all. A kernel that is launched earlier waits only for its own jobs.
     """
 
-    def __init__(self, jobs: Sequence[CompileJob], processes: int, start: float, plan: JobPlan) -> None:
-        """Start compiling. `start` is rank / workers, by which workers that share a cache split the jobs."""
-        self._jobs = jobs
-        self._plan = plan
+    def __init__(self, jobs: Sequence[CompileJob], processes: int, rank: int, workers: int) -> None:
+        """Start compiling. The `workers` that share a cache split the jobs by their rank."""
+        from triton.compiler import ASTSource
+
+        self._jobs, self._workers = jobs, workers
         self._folder = os.environ.get(cache.VARIABLE)
         self._results: list[JobResult] = []
         missing = []
-        with _only_from_cache():
+        # Triton calls make_ir only for a kernel that its disk cache lacks.
+        with replaced_in_this_thread(ASTSource, "make_ir", _raise_not_cached):
             for index, job in enumerate(jobs):
                 try:
                     self._results.append(JobResult(index, True, _load(job)))
                 except _NotCachedError:
                     missing.append(index)
-        missing = self._plan.in_order(jobs, missing, start)
+        missing = in_order(jobs, missing, rank, workers)
 
         # By the id of a kernel: its jobs that are not loaded yet, and how many of its tasks still run.
         self._unloaded: dict[int, list[int]] = {}
@@ -106,7 +132,7 @@ class Batch:
 
         # Up to Triton 3.6 each signature has a launcher in C, which can be built beside its kernel.
         launchers = {(id(self._jobs[i].kernel), _signature(self._jobs[i])): i for i in missing}.values()
-        slow = len(list(takewhile(self._plan.is_slow, missing)))
+        slow = len(list(takewhile(lambda index: self._jobs[index].seconds >= SLOW_SECONDS, missing)))
         tasks = [
             *map(_Task, missing[:slow]),
             *(_Task(i, True) for i in launchers),
@@ -122,8 +148,9 @@ class Batch:
                 kernel.pre_run_hooks = [*kernel.pre_run_hooks, self._hooks[key]]
 
     def _work(self, task: _Task) -> None:
-        job, name = self._jobs[task.job], f"{self._plan.names[task.job]} {task.is_launcher}"
-        with cache.locked(name) if self._plan.workers > 1 else contextlib.nullcontext():
+        job = self._jobs[task.job]
+        name = f"{job.name} {task.is_launcher}"
+        with cache.locked(name) if self._workers > 1 else contextlib.nullcontext():
             _build_launcher(job) if task.is_launcher else job.compile()
 
     def _collect(self, pool: ForkPool, tasks: list[_Task]) -> None:
@@ -185,20 +212,8 @@ def _load(job: CompileJob) -> str | None:
     return None
 
 
-@contextlib.contextmanager
-def _only_from_cache() -> Iterator[None]:
-    """Make a compile in this thread raise _NotCachedError unless Triton's disk cache has the kernel."""
-    from triton.compiler import ASTSource
-
-    original, thread = ASTSource.make_ir, threading.get_ident()
-
-    def make_ir(*args: Any, **kwargs: Any) -> Any:
-        if threading.get_ident() == thread:
-            raise _NotCachedError
-        return original(*args, **kwargs)
-
-    with replaced(ASTSource, "make_ir", make_ir):
-        yield
+def _raise_not_cached(*args: Any, **kwargs: Any) -> None:
+    raise _NotCachedError
 
 
 def _signature(job: CompileJob) -> str:

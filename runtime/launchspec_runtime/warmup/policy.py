@@ -25,11 +25,9 @@ class Policy:
     ):
         """Read unset arguments from the environment. `place` is (rank, workers) on this machine."""
         self.strict = os.environ.get("LAUNCHSPEC_STRICT", "") not in ("", "0") if strict is None else strict
-        rank, workers = place
-        self.processes = (
-            processes or self._read_jobs() or max(1, min(usable_cores() // workers, MAX_PROCESSES))
-        )
-        self._start, self._workers = rank % workers / workers, workers
+        self._place, workers = place, place[1]
+        cores = max(1, min(usable_cores() // workers, MAX_PROCESSES))
+        self.processes = processes or self._read_jobs() or cores
 
     def _read_jobs(self) -> int | None:
         text = os.environ.get("LAUNCHSPEC_JOBS", "").strip()
@@ -67,7 +65,7 @@ class Policy:
 
     def start(self, groups: Sequence[WarmupGroup], model: Model) -> Started:
         with self.catching_failures():
-            return Started(self, Warmup(groups, model, self.processes, self._start, workers=self._workers))
+            return Started(self, Warmup(groups, model, self.processes, self._place))
         return Started(self, None)
 
 

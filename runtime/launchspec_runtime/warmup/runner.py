@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import json
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from launchspec_runtime.warmup import arguments, cache, offline, progress, shared_kernels
 from launchspec_runtime.warmup.adapters import checked_adapter
-from launchspec_runtime.warmup.compiling import Batch, CompileJob, hashing_triton, replaced
-from launchspec_runtime.warmup.job_order import JobPlan
+from launchspec_runtime.warmup.compiling import Batch, CompileJob, hashing_triton, replaced_in_this_thread
 from launchspec_runtime.warmup.model import Model
 from launchspec_runtime.warmup.names import find_kernel, release_of
 from launchspec_runtime.warmup.pool import summary
@@ -65,13 +63,7 @@ class Warmup:
     """One warmup, which compiles in the background until `finish` waits for it."""
 
     def __init__(
-        self,
-        groups: Sequence[WarmupGroup],
-        model: Model,
-        processes: int,
-        start: float = 0.0,
-        *,
-        workers: int = 1,
+        self, groups: Sequence[WarmupGroup], model: Model, processes: int, place: tuple[int, int] = (0, 1)
     ) -> None:
         self._began = time.perf_counter()
         self._model = model
@@ -82,16 +74,15 @@ class Warmup:
             for case in group.cases
         ]
         self._jobs: list[CompileJob] = []
-        self._job_plan = JobPlan([], [], workers)
         self._job_numbers: dict[tuple[int, str], int] = {}
         self._batch: Batch | None = None
         self._can_launch = True
         if self._items:
             with progress.replaying():
-                self._start_compiling(processes, start)
+                self._start_compiling(processes, place)
         self._planned = time.perf_counter()
 
-    def _start_compiling(self, processes: int, start: float) -> None:
+    def _start_compiling(self, processes: int, place: tuple[int, int]) -> None:
         from triton import knobs
 
         if knobs.runtime.interpret:
@@ -112,11 +103,11 @@ class Warmup:
                         self._add_job(item, find_kernel(item.group.kernel), item.case.parameters)
                     else:
                         self._add_adapter_jobs(item)
-        self._batch = Batch(self._jobs, processes, start, self._job_plan)
+        self._batch = Batch(self._jobs, processes, *place)
 
     def _add_job(self, item: _CaseState, kernel: Any, described: Parameters) -> None:
         try:
-            job = CompileJob(kernel, arguments.stand_ins(kernel, described))
+            stand_ins = arguments.stand_ins(kernel, described)
         except WarmupError as error:
             raise WarmupError(f"{kernel.__name__}{release_of(kernel.__module__)}: {error}") from None
         unread = shared_kernels.share(kernel)
@@ -124,18 +115,18 @@ class Warmup:
         case = json.dumps(sorted(read))
         number = self._job_numbers.setdefault((id(kernel), case), len(self._jobs))
         if number == len(self._jobs):
-            self._jobs.append(job)
-            self._job_plan.names.append(f"{kernel.__module__}:{kernel.__name__} {case}")
-            self._job_plan.seconds.append(item.group.seconds)
+            name = f"{kernel.__module__}:{kernel.__name__} {case}"
+            self._jobs.append(CompileJob(kernel, stand_ins, name, item.group.seconds))
         item.jobs.append(number)
 
     def _add_adapter_jobs(self, item: _CaseState) -> None:
         """Run an adapter with its launches intercepted, to find the kernels that they would compile."""
+        from triton.runtime.jit import JITFunction
 
-        def on_launch(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        def on_launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
             self._add_job(item, kernel, arguments.describe(kernel, args, kwargs))
 
-        with _intercepting_launches(on_launch):
+        with replaced_in_this_thread(JITFunction, "run", on_launch):
             self._call_adapter(item)
 
     def _call_adapter(self, item: _CaseState) -> None:
@@ -183,18 +174,3 @@ def _driver() -> Any:
     except RuntimeError as error:
         raise NoDeviceError(f"Triton finds no GPU: {error}") from None
     return driver.active
-
-
-@contextlib.contextmanager
-def _intercepting_launches(on_launch: Callable[[Any, Sequence[Any], dict[str, Any]], None]) -> Iterator[None]:
-    from triton.runtime.jit import JITFunction
-
-    original, thread = JITFunction.run, threading.get_ident()
-
-    def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-        if threading.get_ident() == thread:
-            return on_launch(kernel, args, kwargs)
-        return original(kernel, *args, grid=grid, warmup=warmup, **kwargs)
-
-    with replaced(JITFunction, "run", run):
-        yield

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 FORMAT = 1
 MAX_BYTES = 64 * 2**20
+SLOW_SECONDS = 2  # a table records the compile time of a group that takes this long
 
 Parameters = dict[str, Any]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import itertools
 import json
 import sys
 import time
@@ -83,9 +84,8 @@ def make_inputs(shapes: Shapes, length: int, batch: int = 1, form: str = "prefil
     def random(*size: int) -> Any:
         return torch.randn(size, generator=generator, device=device)
 
-    rows = (
-        (1, batch * length, shapes.value_heads) if form == "packed" else (batch, length, shapes.value_heads)
-    )
+    tokens = (1, batch * length) if form == "packed" else (batch, length)
+    rows = (*tokens, shapes.value_heads)
     inputs = {
         "q": random(*rows, shapes.key_dim).to(dtype),
         "k": random(*rows, shapes.key_dim).to(dtype),
@@ -114,11 +114,9 @@ def run(
 
     outputs: list[Any] = []
     with torch.no_grad():
-        for form in forms:
-            for batch in batches:
-                for length in lengths:
-                    results = chunk_gated_delta_rule(**make_inputs(shapes, length, batch, form))
-                    outputs += [result for result in results if result is not None]
+        for form, batch, length in itertools.product(forms, batches, lengths):
+            results = chunk_gated_delta_rule(**make_inputs(shapes, length, batch, form))
+            outputs += [result for result in results if result is not None]
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return outputs

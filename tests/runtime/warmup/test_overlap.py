@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from launchspec_runtime.startup.ranks import place_of
-from launchspec_runtime.warmup.job_order import JobPlan
+from launchspec_runtime.warmup.compiling import CompileJob, in_order
 from launchspec_runtime.warmup.learning import learn
 from warmup_rig import Rig
 
@@ -110,9 +110,8 @@ def test_a_start_on_another_card_says_so(project, card, is_said):
 
 
 def test_each_worker_begins_with_a_share_of_its_own_and_has_every_job():
-    jobs = [SimpleNamespace(kernel=SimpleNamespace(src="x" * (n % 5))) for n in range(20)]
-    plan = JobPlan([""] * 20, [9 * (n >= 16) for n in range(20)], workers=4)
-    orders = [plan.in_order(jobs, list(range(20)), rank / 4) for rank in range(4)]
+    jobs = [CompileJob(SimpleNamespace(src="x" * (n % 5)), {}, "", 9 * (n >= 16)) for n in range(20)]
+    orders = [in_order(jobs, list(range(20)), rank, workers=4) for rank in range(4)]
     assert sorted(order[0] for order in orders) == [16, 17, 18, 19]
     assert sorted(job for order in orders for job in order[:5]) == list(range(20))
     assert all(sorted(order) == list(range(20)) for order in orders)
