@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from launchspec.trace import npz_arrays
+from launchspec.trace import read_npz
 from launchspec.trace.cache_lookups import DECODE, build_stream, sample
 from launchspec.trace.read import read_trace
 from trace_models import random_routes, save_trace
@@ -55,7 +55,7 @@ def test_a_long_trace_is_sampled_down_to_the_limit(tmp_path):
 def test_lookups_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch, chunk):
     save_trace(tmp_path, [("x", 21, random_routes(40))], environment={"max_num_batched_tokens": chunk})
     whole = replay(tmp_path)
-    monkeypatch.setattr(npz_arrays, "BLOCK_VALUES", 3 * 6)
+    monkeypatch.setattr(read_npz, "BLOCK_VALUES", 3 * 6)
     pieces = replay(tmp_path)
     assert batches(pieces) == batches(whole)
     assert len(batches(whole)) == 3 * (19 + -(-21 // (chunk or 21)))

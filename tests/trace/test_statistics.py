@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from launchspec.trace import npz_arrays
+from launchspec.trace import read_npz
 from launchspec.trace.read import read_trace
 from launchspec.trace.statistics import count_by_label, distribution, full_report
 from trace_models import random_routes, save_trace
@@ -44,7 +44,7 @@ def test_gini_is_the_mean_difference_of_all_pairs(counts):
 
 
 def test_counts_do_not_depend_on_where_blocks_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(npz_arrays, "BLOCK_VALUES", 7 * 6)
+    monkeypatch.setattr(read_npz, "BLOCK_VALUES", 7 * 6)
     first, second = random_routes(40), random_routes(23, seed=1)
     phases = phases_of(save_trace(tmp_path, [("a", 10, first), ("b", 14, second)]))
     expected = {"prefill": (first[:10], second[:14]), "decode": (first[10:], second[14:])}

@@ -1,7 +1,7 @@
 """Convert routes into the lookups that an expert cache would see."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -130,14 +130,9 @@ def with_seeds(stream: Stream) -> Stream:
     if not seeds:
         return stream
     at = np.concatenate(places)
-    return Stream(
-        stream.layers,
-        stream.experts,
-        np.insert(stream.keys, at, np.concatenate(seeds)),
-        np.insert(stream.batches, at, -1 - at),
-        np.insert(stream.phases, at, SEED),
-        decode_tokens=stream.decode_tokens,
-    )
+    keys = np.insert(stream.keys, at, np.concatenate(seeds))
+    batches, phases = np.insert(stream.batches, at, -1 - at), np.insert(stream.phases, at, SEED)
+    return replace(stream, keys=keys, batches=batches, phases=phases, parts=())
 
 
 def _pieces(request: TracedRequest, rows: int, chunk: int | None) -> Iterator[tuple[int, Ints, bool]]:
