@@ -10,6 +10,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from ruamel.yaml import events
@@ -110,6 +111,7 @@ def _scalar(value: Any, spread: bool = False) -> events.ScalarEvent:
     return events.ScalarEvent(None, _TEXT, (True, True, True), text, style=style)
 
 
+@lru_cache(maxsize=4096)
 def _reads_as_text(text: str) -> bool:
     """Tell whether the spec reader, YAML 1.1 and YAML 1.2 all read the unquoted text as a string."""
     if is_ambiguous(text):

@@ -147,6 +147,10 @@ def _argument_meaning(words: list[Word], start: Environment, switches: Collectio
 
 
 def _evaluated(data: Any, start: Environment, finish: Callable[[str], Any] = str) -> Any:
+    # Most settings are one text, and each is evaluated in hundreds of environments.
+    if isinstance(data, tuple) and finish is str:
+        return value_at_start(data, start)
+
     def evaluate_text(text: Text) -> Any:
         value = value_at_start(text, start)
         return None if value is None else finish(value)

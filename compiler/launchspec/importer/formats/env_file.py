@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from launchspec.base.problems import Position, SourceFile, SpecError, did_you_mean
 from launchspec.base.rules import Rule
@@ -21,12 +22,12 @@ _BARE_JSON = re.compile(r'^[ \t]*\w+=([{\[]+")', re.MULTILINE)
 
 def possible_dialects(file: SourceFile, dialect: str | None) -> dict[str, Scope]:
     """Read the file in each likely dialect. Raise an error if they differ on a value."""
-    # Bash cannot read <HEAD_IP>, but a shell file may hold it until someone fills it in.
-    filled = SourceFile(file.name, PLACEHOLDER.sub(lambda match: "x" * len(match[0]), file.text))
-    try:
-        readings = likely_readings(filled, dialect)
-    except SpecError:
-        readings = {}
+    readings: dict[str, Scope] = {}
+    if PLACEHOLDER.search(file.text):
+        # Bash cannot read <HEAD_IP>, but a shell file may hold it until someone fills it in.
+        filled = SourceFile(file.name, PLACEHOLDER.sub(lambda match: "x" * len(match[0]), file.text))
+        with suppress(SpecError):
+            readings = likely_readings(filled, dialect)
     if list(readings) != ["bash"]:
         readings = likely_readings(file, dialect)
     if len(readings) > 1 and _BARE_JSON.search(file.text):
