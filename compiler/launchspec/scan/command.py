@@ -153,7 +153,7 @@ def _follow_shell(search: Search, name: str, words: Sequence[Traced], start: Fou
             search.follow_script(search, words[index], start, words[index + 2 :])
         return True
     if name == "eval":
-        search.follow_script(search, words[0].join(words[1:], " "), start, None)
+        search.follow_script(search, words[0].join(words[1:], " "), start._replace(evaluated=True), None)
         return True
     for index, word in enumerate(words) if name == "ssh" or name in _SHELL_STARTERS else ():
         if MENTIONS_START.search(word.text) or (name == "ssh" and word.text.rpartition("/")[2] == "vllm"):

@@ -81,6 +81,7 @@ class FoundStart(NamedTuple):
     partial: bool = False  # a chart, a launcher or another file adds arguments
     guessed: bool = False  # the words look like vLLM's, but nothing shows that they reach it unchanged
     wrapped: bool = False  # a program with flags of its own reads the words first
+    evaluated: bool = False  # `eval` parses the words a second time
     reinstalled: bool = False  # vLLM is installed first, so the image's tag does not name its release
     conditional: bool = False  # a copy of an earlier start, with what one branch of its script adds
     misplaced: Traced | None = None  # a program's name, where the entrypoint is already the server

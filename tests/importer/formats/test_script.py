@@ -132,3 +132,27 @@ def test_refusals(project, text, expected):
 def test_a_script_that_reads_its_own_path(project):
     result = imported(project, {"a.sh": 'cd "$(dirname "$0")"\nvllm serve m'})
     assert "this reads the script's own path" in result.err
+
+
+@pytest.mark.parametrize("wrapper", ["command", "command env A=1", "exec", "nice"])
+def test_a_wrapped_start_still_starts(project, wrapper):
+    imported(project, {"a.sh": f"{wrapper} vllm serve m --seed 1\n"})
+    for script in "a.sh", "generated/launch/a.sh":
+        assert started(project, script)[0] == ["serve", "m", "--seed", "1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("eval vllm serve m", "`eval` is part of the shell"),
+        ("RUN=eval\n$RUN vllm serve m", "`eval` is part of the shell"),
+        ("eval docker run vllm/vllm-openai m", "`eval` is part of the shell"),
+        ('run() { "$@"; }\nrun vllm serve m', "inside a function"),
+        ("exec -a chat vllm serve m", "`exec` is part of the shell"),
+        ("command -p vllm serve m", "`command` is part of the shell"),
+        ("builtin exec docker run vllm/vllm-openai m", "`builtin` is part of the shell"),
+        ("coproc docker run vllm/vllm-openai m", "`coproc` is part of the shell"),
+    ],
+)
+def test_a_wrapper_that_only_the_shell_can_run_is_refused(project, text, cause):
+    assert cause in refused(project, "a.sh", f"{text}\n")

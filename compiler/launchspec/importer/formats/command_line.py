@@ -42,6 +42,9 @@ from launchspec.shell.words import Word
 
 ENTRYPOINT_HINT = "if it prepares the container, put it first in container.entrypoint, before vllm, serve"
 
+# With no arguments of its own, such a file sees the script's. Conda's `activate` takes those for a name.
+_SOURCES_A_FILE = re.compile(r"(?:^|[\s;&|({])(?:\.|source)[ \t]+[^\s;&|]+[ \t]*(?:[;&|)\n]|\d?>)")
+
 
 class ScriptParts(NamedTuple):
     """The text of `sh -c`, cut at vLLM's program and at its arguments."""
@@ -88,7 +91,7 @@ def cut_command(
     exact, count = [word.word() for word in words], len(words) - len(start.words)
     if start.script is None or _ends_with_arguments(words, start, start.script):
         return CommandLine(start, exact[:count], exact[count:])
-    if start.script not in words or not start.program:
+    if start.script not in words or not start.program or start.evaluated:
         raise nested_error(start)
     return CommandLine(start, exact[: words.index(start.script)], *_cut_script(start.script, start))
 
@@ -144,6 +147,9 @@ def program_of(words: Sequence[Traced], line: CommandLine, draft: Draft) -> list
     before, written, after, *_ = line.script
     if words[len(lead) + 1 :] or re.search(r"\$\{?[0-9@*#]", before.text + after.text):
         raise Rule.CANNOT_IMPORT.error("this script has arguments of its own", before.at, hint=LINT_ONLY)
+    if _SOURCES_A_FILE.search(before.text):
+        message = "a file that this script sources would get vLLM's arguments as its own"
+        raise Rule.CANNOT_IMPORT.error(message, before.at)
     program: Text = written.parts
     if start.program[-1].text != "serve":
         replaced = as_vllm_serve(line.script.program_words, start, draft)

@@ -26,9 +26,6 @@ from launchspec.shell.scope import Text
 from launchspec.shell.traced import GAP, QUOTED_PART, WRITTEN_WORD, Traced, split_words, with_gaps
 from launchspec.shell.words import Item, Word, variables_in
 
-# With no arguments of its own, such a file sees the script's. Conda's `activate` takes those for a name.
-_SOURCES_A_FILE = re.compile(r"(?:^|[\s;&|({])(?:\.|source)[ \t]+[^\s;&|]+[ \t]*(?:[;&|)\n]|\d?>)")
-
 
 def lift_arguments(service: YamlNode, draft: Draft) -> Sequence[Problem]:
     """Move the service's arguments to the draft's words. Return the reasons, if that is not possible."""
@@ -53,9 +50,6 @@ def _lift(service: YamlNode, given: Mapping[str, Any], draft: Draft) -> None:
     line = cut_command(list(entrypoint) if "entrypoint" in given else None, list(command), image)
     if line.start.guessed:
         raise guess_error(line.start)
-    if line.script and _SOURCES_A_FILE.search(line.script.before.text):
-        message = "a file that this script sources would get vLLM's arguments as its own"
-        raise Rule.CANNOT_IMPORT.error(message, line.script.before.at)
     if line.script:
         arguments = list(map(_with_quoting, line.arguments, line.script.arguments))
     else:

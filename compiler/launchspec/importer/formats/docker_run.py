@@ -18,7 +18,7 @@ from launchspec.importer.formats.command_line import (
     program_of,
     warn_of_unread_arguments,
 )
-from launchspec.importer.formats.found_start import LINT_ONLY, VLLM_SERVE
+from launchspec.importer.formats.found_start import LINT_ONLY, VLLM_SERVE, refuse_shell_wrapper
 from launchspec.pipeline.render.targets.docker_run import BOOLEAN_FLAGS, PATH_FLAGS
 from launchspec.scan.docker_run import COMPOSE_KEYS, LIST_KEYS, read_docker_run
 from launchspec.scan.model import DockerOption
@@ -30,6 +30,7 @@ from launchspec.shell.words import Item, Word
 
 def read_container(words: Sequence[Word], wrapper: int, draft: Draft) -> None:
     """Add a `docker run` command to the draft. The first `wrapper` words run it, as `sudo` does."""
+    refuse_shell_wrapper(words[0])
     traced = list(map(_traced, words))
     run = read_docker_run(traced[wrapper:])
     if run is None or traced[wrapper + 1].text != "run":

@@ -20,6 +20,8 @@ from launchspec.shell.words import Word
 
 LINT_ONLY = "`launchspec lint` checks it as it is"
 VLLM_SERVE: list[Text] = [("vllm",), ("serve",)]
+# Only a shell has these wrappers, so the `exec` of a generated script cannot run them.
+_SHELL_WRAPPERS = ("builtin", "command", "coproc", "eval", "exec")
 
 
 def only_start(starts: Sequence[FoundStart]) -> FoundStart | None:
@@ -40,13 +42,20 @@ def refuse_other_server(start: FoundStart) -> None:
         raise Rule.CANNOT_IMPORT.error(message, server.at, hint=LINT_ONLY)
 
 
+def refuse_shell_wrapper(first: Word) -> None:
+    """Raise an error if the first word of a launch's command is part of the shell, and no program."""
+    if (name := known_text(first.text)) in _SHELL_WRAPPERS:
+        message = f"`{name}` is part of the shell, and a launch can start only a program"
+        raise Rule.CANNOT_IMPORT.error(message, first.at, hint=f"remove it and its options; {LINT_ONLY}")
+
+
 def guess_error(start: FoundStart) -> SpecError:
     message = "import cannot tell whether these arguments reach vLLM as they are"
     return Rule.CANNOT_IMPORT.error(message, (start.words[0] if start.words else start).at, hint=LINT_ONLY)
 
 
 def nested_error(start: FoundStart) -> SpecError:
-    message = "import cannot follow a start inside a function, a condition, a variable or another shell"
+    message = "import cannot follow a start inside a function, a condition, a variable, eval or another shell"
     return Rule.CANNOT_IMPORT.error(message, start.at, hint=LINT_ONLY)
 
 
@@ -72,7 +81,7 @@ class ScriptStart(NamedTuple):
     line: int  # the index of the top-level command that holds it
     command: Command
     assignments: Sequence[Token]  # before its program, also after `env`
-    words: Sequence[Token]  # the rest, without `exec` and `env`
+    words: Sequence[Token]  # the rest, without `exec`, `env` and `command`
     place: int  # the index of the word that was looked for
 
 
@@ -106,7 +115,7 @@ def _simple_commands(command: Command) -> Iterator[Command]:
 
 def _split_at_program(command: Command) -> tuple[Sequence[Token], Sequence[Token]]:
     assignments, words = split_assignments(without_prompt(command.words))
-    while words[1:] and words[0].raw in ("exec", "env") and not words[1].raw.startswith("-"):
+    while words[1:] and words[0].raw in ("exec", "env", "command") and not words[1].raw.startswith("-"):
         more, words = split_assignments(words[1:])
         assignments = (*assignments, *more)
     return assignments, words

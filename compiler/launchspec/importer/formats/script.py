@@ -115,6 +115,10 @@ def _locate_start(search: Search, commands: Sequence[Command]) -> ScriptStart:
     last = holder.blocks[-1][0] if holder.kind == "&&" else holder
     if start is None or start.command not in (first_command(holder), first_command(last)):
         raise nested_error(found)
+    # The `exec` of a generated script would skip a function that wraps the start.
+    functions = {inner.start.raw for outer in commands for inner in outer.walk() if inner.kind == "function"}
+    if start.words[0].raw in functions and start.command.start.raw != "exec":
+        raise nested_error(found)
     return start
 
 

@@ -20,6 +20,7 @@ from launchspec.importer.formats.found_start import (
     locate,
     nested_error,
     refuse_other_server,
+    refuse_shell_wrapper,
 )
 from launchspec.importer.formats.script_guards import guard_of, refused_if_empty
 from launchspec.importer.formats.script_sourcing import run_sourced, sourced_by
@@ -101,7 +102,9 @@ def read_server(shell: Shell, start: ScriptStart, draft: Draft) -> None:
     """Add the start's program with its wrappers, such as `srun`, and its arguments and variables."""
     scope, words = shell.scope, start.words
     refuse_other_server(start.found)
-    program = as_vllm_serve(read_words(words[: start.place + 1], scope), start.found, draft)
+    written = read_words(words[: start.place + 1], scope)
+    refuse_shell_wrapper(written[0])
+    program = as_vllm_serve(written, start.found, draft)
     if program != VLLM_SERVE:
         draft.options["command"] = [known_text(text) for text in program]
         if None in draft.options["command"]:

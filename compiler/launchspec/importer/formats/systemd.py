@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from launchspec.base.late_text import Variable
-from launchspec.base.problems import Position
+from launchspec.base.problems import Position, SpecError
 from launchspec.base.rules import Rule
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.command_line import cut_command, program_of
+from launchspec.importer.formats.command_line import cut_command, program_of, warn_of_unread_arguments
 from launchspec.importer.formats.found_start import LINT_ONLY
 from launchspec.pipeline.render.quoting import shell
 from launchspec.pipeline.render.quoting.systemd import quote
@@ -113,10 +113,18 @@ def _read_start(line: Traced, draft: Draft, has_files: bool) -> None:
         new for word in unit_words(line, partial(_specifier, draft)) for new in expand_word(word, value_of)
     ]
     command = cut_command(words, [])
-    for word in command.arguments:
+    try:
+        program, arguments = program_of(words, command, draft), command.arguments
+    except SpecError as error:
+        # Words after the script may be split at start, which the option `command` cannot express.
+        if words[len(command.lead) + 1 :]:
+            raise
+        warn_of_unread_arguments(draft, error)
+        program, arguments = [word.parts for word in words], []
+    for word in arguments:
         is_split = known_text(word.text) is None and word.at[1:3] in split_at
         draft.words.append(word._replace(unquoted=is_split, bare=is_split))
-    draft.options["command"] = _as_command(program_of(words, command, draft))
+    draft.options["command"] = _as_command(program)
     # The journal would otherwise name the unit's lines after the launch.
     draft.options["service"].setdefault("SyslogIdentifier", [os.path.basename(words[0].text)])
 
