@@ -6,6 +6,7 @@ from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
+from itertools import accumulate
 from typing import Literal, NamedTuple, Protocol
 
 from launchspec.base.phrases import first_few
@@ -26,9 +27,13 @@ class SourceFile:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.lines[:-1])]
+
     def at_offset(self, offset: int, length: int = 1) -> Position:
-        start = self.text.rfind("\n", 0, offset) + 1
-        return Position(self, self.text.count("\n", 0, offset) + 1, offset - start + 1, length)
+        line = bisect(self.line_starts, offset, lo=1)
+        return Position(self, line, offset - self.line_starts[line - 1] + 1, length)
 
 
 class Position(NamedTuple):

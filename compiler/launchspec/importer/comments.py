@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from launchspec.importer.draft import Draft, Key
 from launchspec.importer.spec_file import Spec
-from launchspec.shell.scope import Comment
+from launchspec.shell.words import Comment
 
 _DIRECTIVE = "#!|# shellcheck "
 # Only a service's keys and a target's options span several lines of an input.

@@ -12,8 +12,7 @@ from launchspec.base.problems import Position, Problem, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.pipeline.render.targets.registry import abilities_of
 from launchspec.shell.dotenv import passed_through
-from launchspec.shell.scope import Choice, Comment, Text
-from launchspec.shell.words import Item, Word, map_texts, texts_in
+from launchspec.shell.words import Choice, Comment, Item, Text, Word, map_texts, texts_in
 
 # A section, and a key of it.
 Key = tuple[str, str]

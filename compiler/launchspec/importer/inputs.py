@@ -33,8 +33,7 @@ from launchspec.scan.formats import (
     yaml_file,
 )
 from launchspec.scan.model import Clues, FoundStart, Search
-from launchspec.scan.yaml_input import yaml_comments
-from launchspec.scan.yaml_node import YamlNode
+from launchspec.scan.yaml_node import YamlNode, yaml_comments
 from launchspec.shell.scope import Scope
 from launchspec.shell.traced import Traced
 

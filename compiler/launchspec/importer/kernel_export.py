@@ -45,8 +45,7 @@ def export_choices(
             report.add(Rule.USAGE.problem(message))
     _check_fla(choices, fla, report)
     report.raise_if_errors()
-    for problem in report.problems:
-        warnings.add(problem)
+    warnings.extend(report.problems)
     for path in _write(choices, out):
         path.unlink()
         on_remove(path)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 
 from launchspec.base.value_text import split_parts
 from launchspec.importer.draft import Draft, Key
 from launchspec.pipeline.render.targets.registry import abilities_of
 from launchspec.scan.arguments import find_flag
-from launchspec.shell.scope import Choice, Text, join_text, known_text
-from launchspec.shell.words import Item, Word
+from launchspec.shell.words import Choice, Item, Text, Word, join_text, known_text
 
 _PAIR = re.compile(r"([A-Z_][A-Za-z0-9_]*)=")
 
@@ -67,7 +65,7 @@ def _assignments(text: Text) -> list[tuple[str, Text]]:
 
 def _with_packing_option(draft: Draft, key: Key, option: str) -> Draft:
     """Copy the draft without this variable, and with the target option that packs it again."""
-    items = {other: item for other, item in draft.items.items() if other != key}
-    return dataclasses.replace(
-        draft, items=items, options=draft.options | {option: key[1]}, warnings=list(draft.warnings)
-    )
+    unpacked = draft.copy()
+    del unpacked.items[key]
+    unpacked.options[option] = key[1]
+    return unpacked

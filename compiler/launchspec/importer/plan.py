@@ -31,7 +31,7 @@ from launchspec.importer.to_spec import build_spec
 from launchspec.importer.trial_compile import ExistingSpecs, compile_and_prove
 from launchspec.pipeline.render.targets.registry import abilities_of
 from launchspec.pipeline.validate.names import check_name
-from launchspec.shell.scope import known_text
+from launchspec.shell.words import known_text
 
 MAX_SETTINGS = 1000
 _SUFFIXES = "env|ya?ml|sh|bash|txt|json|list|example|service|sbatch|slurm"

@@ -19,10 +19,9 @@ from launchspec.importer.draft import Draft, Key, value_at_start
 from launchspec.pipeline.render.targets.registry import abilities_of
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import Guard, Launch
-from launchspec.scan.arguments import parse_json, read_arguments
-from launchspec.scan.yaml_input import as_stored
-from launchspec.shell.scope import Text
-from launchspec.shell.words import Word, map_texts, variables_in
+from launchspec.scan.arguments import json_or_text, read_arguments
+from launchspec.scan.yaml_node import as_stored
+from launchspec.shell.words import Text, Word, map_texts, variables_in
 
 Environment = Mapping[str, str]
 # The value of each setting, for a start in one environment.
@@ -139,7 +138,7 @@ def _launch_meaning(launch: Launch, start: Environment, draft: Draft) -> Meaning
 def _argument_meaning(words: list[Word], start: Environment, switches: Collection[str] = ()) -> Meaning:
     meaning: Meaning = {}
     for name, (data, _) in read_arguments(words).items():
-        value = _evaluated(data, start, _canonical)
+        value = _evaluated(data, start, json_or_text)
         # A switch that is off omits its flag. Import warns about that, so it is no mismatch.
         if value != "" or len(data) != 1 or getattr(data[0], "name", "") not in switches:
             meaning["serve", name] = value
@@ -159,13 +158,6 @@ def _evaluated(data: Any, start: Environment, finish: Callable[[str], Any] = str
     if isinstance(value, dict | list):
         return json.dumps(value)
     return None if value is None else spell(value)
-
-
-def _canonical(text: str) -> Any:
-    """Parse a JSON text, so that its spacing does not count. Return any other text unchanged."""
-    with contextlib.suppress(ValueError):
-        return parse_json(text) if text.lstrip()[:1] in ("{", "[") else text
-    return text
 
 
 def _describe(value: str | None) -> str:

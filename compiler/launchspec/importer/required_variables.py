@@ -12,8 +12,7 @@ from launchspec.importer.secrets import API_KEYS
 from launchspec.importer.switches import find_switches, never_empty
 from launchspec.pipeline.render.targets.registry import abilities_of
 from launchspec.scan.arguments import find_flag, read_arguments
-from launchspec.shell.scope import Choice, Text, spell_text
-from launchspec.shell.words import Item, Word, texts_in, variables_in
+from launchspec.shell.words import Choice, Item, Text, Word, spell_text, texts_in, variables_in
 
 
 def keep_required_variables(draft: Draft) -> None:

@@ -21,8 +21,7 @@ from launchspec.base.secrets import (
 from launchspec.base.yaml_tree import spell
 from launchspec.importer.draft import Draft
 from launchspec.pipeline.render.targets.registry import abilities_of
-from launchspec.shell.scope import Choice, Text, join_text, known_text
-from launchspec.shell.words import map_texts
+from launchspec.shell.words import Choice, Text, join_text, known_text, map_texts
 
 _ASSIGNMENT = re.compile(
     r"""(?<![^\s;])(?P<name>[A-Za-z_]\w*)=(?P<value>'[^'\n]*'|"[^"$`\n]*"|<[^<>\n]*>|[\w.+/=-]+)(?![^\s;])"""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -92,6 +92,10 @@ def target_lines(target: str, options: Any, at: Position, places: _Places) -> It
 def is_setting(key: Key) -> bool:
     """Tell whether a line sets something, and does not just name a target."""
     return key[0] != "targets" or OPTION_SEPARATOR in key[1]
+
+
+def count_settings(keys: Iterable[Key]) -> int:
+    return sum(map(is_setting, keys))
 
 
 def _target_rows(lines: dict[str, Line]) -> Iterator[_Row]:

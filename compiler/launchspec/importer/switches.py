@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from launchspec.base.late_text import NestedDefault, Variable, with_nested
 from launchspec.base.problems import Position
 from launchspec.importer.draft import Draft
 from launchspec.pipeline.render.targets.registry import abilities_of
-from launchspec.shell.scope import Choice, nest_defaults
-from launchspec.shell.words import Item, map_texts, variables_in
+from launchspec.shell.words import Choice, Item, map_texts, nest_defaults, variables_in
 
 
 def find_switches(draft: Draft) -> dict[str, Item]:
@@ -54,7 +51,7 @@ def with_nested_defaults(draft: Draft) -> Draft | None:
     """Copy the draft, using nested defaults instead of switches. None if no default reads a variable."""
     if all(nest_defaults(text) == text for text, _ in draft.texts()):
         return None
-    nested = dataclasses.replace(draft, warnings=list(draft.warnings))
+    nested = draft.copy()
     nested.change_texts(nest_defaults)
     nested.options = map_texts(draft.options, nest_defaults)
     nested.needs = [Item(nest_defaults(text), at) for text, at in draft.needs]

@@ -12,14 +12,23 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_reader import plain_scalar
 from launchspec.base.yaml_tree import spell
 from launchspec.importer.draft import Draft, Key
-from launchspec.importer.formats.kubernetes_spelling import as_spaced
+from launchspec.importer.formats.kubernetes_pod import as_spaced
 from launchspec.importer.spec_file import Line, Spec, target_lines
 from launchspec.importer.switches import find_switches, never_empty
 from launchspec.pipeline.render.targets.registry import abilities_of
 from launchspec.scan.arguments import read_arguments
-from launchspec.scan.yaml_input import embedded
-from launchspec.shell.scope import Choice, Text, join_text, known_text
-from launchspec.shell.words import Item, Word, map_texts, texts_in, variables_in
+from launchspec.scan.yaml_node import embedded
+from launchspec.shell.words import (
+    Choice,
+    Item,
+    Text,
+    Word,
+    join_text,
+    known_text,
+    map_texts,
+    texts_in,
+    variables_in,
+)
 
 # A longer value of several words is written as a list of them.
 _MAX_UNSPLIT_LENGTH = 100

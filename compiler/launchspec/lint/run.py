@@ -57,8 +57,7 @@ def lint(
         is_relevant = (
             linted.checked or MAY_HOLD_VLLM.search(file.text) or file.name in named or key in configs
         )
-        for problem in linted.problems if is_relevant else ():
-            report.add(problem)
+        report.extend(linted.problems if is_relevant else ())
         not_understood += [file.name] if linted.search.problems else []
         starts += (checked for checked in linted.checked if not checked.start.conditional)
     replace_files(changed)

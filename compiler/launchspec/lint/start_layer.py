@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from launchspec.base.late_text import Late, Part, Variable
 from launchspec.base.problems import Position, Problem, SpecError
 from launchspec.base.rules import Rule
-from launchspec.base.value_text import from_parts
+from launchspec.base.value_text import as_text, from_parts
 from launchspec.base.yaml_tree import map_leaves
 from launchspec.catalog.images import without_tag
 from launchspec.catalog.model import Catalog
@@ -18,11 +18,10 @@ from launchspec.catalog.store import release_order
 from launchspec.lint.arguments import FlagUse, read_flags, with_placeholder_gaps
 from launchspec.pipeline.resolve.launch.serve_flags import full_name
 from launchspec.pipeline.resolve.layers.edits import Edit, Path
-from launchspec.scan.arguments import parse_json, read_arguments
+from launchspec.scan.arguments import json_or_text, read_arguments
 from launchspec.scan.model import FoundStart
-from launchspec.shell.scope import Text
 from launchspec.shell.traced import GAP, UNKNOWN, Traced
-from launchspec.shell.words import Word, map_texts
+from launchspec.shell.words import Text, Word, map_texts
 
 _LATE = Late((UNKNOWN,))
 _OUTSIDE_STRINGS = re.compile(rf'"(?:[^"\\]|\\.)*+"|([\w.-]*{GAP}[\w.{GAP}-]*)')
@@ -95,7 +94,8 @@ class StartLayer:
         values = [value for use in (uses if flag.style == "repeated" else [last]) for value in use.values]
         if isinstance(data, dict) or (flag.style == "json" and isinstance(data, list)):
             data = map_leaves(data, lambda leaf: _LATE if isinstance(leaf, str) and GAP in leaf else leaf)
-            data = _LATE if any(GAP in key for key in _keys_in(data)) else data
+            # Any gap that is left is in a key.
+            data = _LATE if GAP in as_text(data) else data
         elif values:
             items = [_data(value.parts, key) for value in values]
             data = items if isinstance(data, list) else items[0]
@@ -138,8 +138,7 @@ def _spelled(group: FlagUse) -> list[str]:
         return [head, *texts]
     if GAP in texts[0] and texts[0].lstrip().startswith(("{", "[")):
         filled = _OUTSIDE_STRINGS.sub(lambda found: f'"{GAP}"' if found[1] else found[0], texts[0])
-        with suppress(ValueError):
-            parse_json(filled)
+        if json_or_text(filled) != filled:
             return [f"{head}={filled}"]
     return [f"{head}={texts[0]}"]
 
@@ -148,19 +147,10 @@ def _data(text: Text, key: str = "") -> str | Late:
     """Convert text to a launch's value. An empty default counts as unknown, except for an API key."""
     parts: list[Part] = []
     for part in text:
-        if not isinstance(part, Variable):
-            parts.append(str(part))
-        else:
-            parts.append(
-                part if part.default or (key in _API_KEYS and part.or_empty) else Variable(part.name)
-            )
+        if isinstance(part, Variable) and not (part.default or (key in _API_KEYS and part.or_empty)):
+            part = Variable(part.name)
+        parts.append(part if isinstance(part, Variable) else str(part))
     return from_parts(tuple(parts))
-
-
-def _keys_in(data: Any) -> Iterator[str]:
-    yield from data if isinstance(data, dict) else ()
-    for inner in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from _keys_in(inner)
 
 
 def _false_key_problems(start: FoundStart, catalog: Catalog) -> Iterator[Problem]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
@@ -14,9 +15,8 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_reader import MAX_DEPTH, plain_scalar
 from launchspec.catalog.model import Catalog, Flag
 from launchspec.catalog.store import load_catalog, releases
-from launchspec.shell.scope import join_text, known_text, spell_text
 from launchspec.shell.traced import GAP, Traced, with_gaps
-from launchspec.shell.words import Item, Word
+from launchspec.shell.words import Item, Word, join_text, known_text, spell_text
 
 STRAY_HINT = "a flag starts with two plain dashes, and nothing may follow a \\ at a line's end"
 
@@ -271,6 +271,13 @@ def parse_json(text: str) -> Any:
             if depth > MAX_DEPTH // 2:
                 raise ValueError(f"it is nested more than {MAX_DEPTH // 2} levels deep")
     return json.loads(text, parse_float=plain_scalar, parse_int=plain_scalar, parse_constant=refuse)
+
+
+def json_or_text(text: str) -> Any:
+    """Parse a JSON object or list. Return any other text unchanged."""
+    with suppress(ValueError):
+        return parse_json(text) if text.lstrip()[:1] in ("{", "[") else text
+    return text
 
 
 def _set_dotted_key(tree: dict[str, Any], path: str, word: Word, at: Position) -> None:

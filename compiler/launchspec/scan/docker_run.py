@@ -7,12 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from launchspec.base.late_text import Variable
-from launchspec.pipeline.render.targets.docker_run import (
-    BOOLEAN_FLAGS,
-    PAIR_FLAGS,
-    PATH_FLAGS,
-    VALUE_FLAGS,
-)
+from launchspec.pipeline.render.targets.docker_run import BOOLEAN_FLAGS, PAIR_FLAGS, PATH_FLAGS, VALUE_FLAGS
 from launchspec.scan.model import DockerOption, DockerRun, FoundStart
 from launchspec.shell.traced import GAP, Assignment, Traced
 from launchspec.shell.words import Item

@@ -10,32 +10,12 @@ from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.secrets import PLACEHOLDER
 from launchspec.scan.command import MENTIONS_START, follow
 from launchspec.scan.model import FoundStart, Search
-from launchspec.shell.approximate import (
-    BREAK,
-    MAX_VALUE,
-    QUOTED,
-    Expander,
-    holds_flags,
-    merge,
-    spellings,
-    unsplit,
-    variants,
-    without_options,
-    words_of,
-)
+from launchspec.shell import approximate, syntax
+from launchspec.shell.approximate import BREAK, MAX_VALUE, QUOTED, Expander
 from launchspec.shell.lexer import ASSIGNMENT, NAME, Lexer, Token
 from launchspec.shell.parser import Command, parse_script
 from launchspec.shell.scope import Opaque, Scope
-from launchspec.shell.syntax import (
-    DECLARES,
-    expands_braces,
-    exports,
-    option_after,
-    side_effects_of,
-    split_assignments,
-    with_home,
-    without_prompt,
-)
+from launchspec.shell.syntax import DECLARES
 from launchspec.shell.traced import Assignment, Traced
 
 INSTALLS_VLLM = re.compile(r"^[^#\n]*\bpip3? install\b[^\n;&|]*?\bvllm(?![-_][a-z])", re.MULTILINE)
@@ -116,8 +96,8 @@ class _Interpreter:
             self.values.update(before)
         changed = (name for outcome in outcomes for name in outcome if outcome[name] is not before.get(name))
         for name in dict.fromkeys(changed):
-            found = [outcome.get(name) for outcome in outcomes]
-            self._set(name, merge(name, [value or self.source.gap(Variable(name)) for value in found]))
+            found = [outcome.get(name) or self.source.gap(Variable(name)) for outcome in outcomes]
+            self._set(name, approximate.merge(name, found))
 
     def _run(self, command: Command) -> None:
         kind, blocks = command.kind, command.blocks
@@ -139,7 +119,7 @@ class _Interpreter:
             # `cd x && A=1 && vllm serve $A` has only one way to the start.
             self.branches([rest, ()])
         elif kind in ("for", "arithmetic", "subshell"):
-            self._forget(side_effects_of(command, ()).names)
+            self._forget(syntax.side_effects_of(command, ()).names)
             self.branches([*blocks, ()])
         else:
             self.run_all([inner for block in blocks for inner in block])
@@ -155,7 +135,8 @@ class _Interpreter:
         self._forget_unless_flags(re.findall(NAME, " ".join(word.raw for word in words)))
 
     def _forget_unless_flags(self, names: Sequence[str]) -> None:
-        self._forget([name for name in names if name in self.values and not holds_flags(self.values[name])])
+        known = [name for name in names if name in self.values]
+        self._forget([name for name in known if not approximate.holds_flags(self.values[name])])
 
     def _forget(self, names: Sequence[str]) -> None:
         self.values.update({name: self.source.gap(Variable(name)) for name in names})
@@ -167,7 +148,7 @@ class _Interpreter:
         return self.source[token.offset : token.end]
 
     def _simple(self, command: Command) -> None:
-        assignments, words = split_assignments(without_prompt(command.words))
+        assignments, words = syntax.split_assignments(syntax.without_prompt(command.words))
         name = words[0].raw if words else ""
         self.search.spend(sum(len(word.raw) for word in command.words))
         if name.startswith("--") and self._after_start:
@@ -176,11 +157,10 @@ class _Interpreter:
         self._after_start = False
         if not words or name in DECLARES:
             for word in (*assignments, *words[1:]):
-                self._assign(word, exports(words))
+                self._assign(word, syntax.exports(words))
         elif name == "set" and not any(word.raw == "--" for word in words):
-            self._export_all = option_after(
-                " ".join(word.raw for word in words), "allexport", self._export_all
-            )
+            options = " ".join(word.raw for word in words)
+            self._export_all = syntax.option_after(options, "allexport", self._export_all)
         elif name == "unset":
             self.exported -= {word.raw for word in words}
             self._forget([word.raw for word in words[1:]])
@@ -203,28 +183,22 @@ class _Interpreter:
         if head[2]:
             return here.gap(Variable(head[1]))
         if word.raw.startswith("(", head.end()):
-            items = self._line(self._tokens_within(word.offset + head.end() + 1)[:-1], here)
+            *tokens, _ = Lexer(self.scope, PLACEHOLDER).parenthesized(word.offset + head.end())
+            items = self._line(tokens, here)
             return earlier + BREAK + items if head[3] else items
-        value = unsplit(self._expand(word)[head.end() :])
+        value = approximate.unsplit(self._expand(word)[head.end() :])
         return earlier + value if head[3] else value
-
-    def _tokens_within(self, start: int) -> list[Token]:
-        """Return the tokens after an opening parenthesis, up to and including the closing one."""
-        lexer, tokens, level = Lexer(self.scope, PLACEHOLDER), list[Token](), 1
-        lexer.position = start
-        while level and (token := lexer.next()).raw:
-            level += (token.raw == "(") - (token.raw == ")")
-            tokens.append(token)
-        return tokens
 
     def _expand(self, token: Token) -> Traced:
         for segment in token.segments:
             if not isinstance(segment, Opaque) or not MENTIONS_START.search(token.raw):
                 continue
             if self.source.text.startswith("$(", segment.offset):
-                inside = self.source[segment.offset + 2 : self._tokens_within(segment.offset + 2)[-1].offset]
+                closing = Lexer(self.scope, PLACEHOLDER).parenthesized(segment.offset + 1)[-1]
+                inside = self.source[segment.offset + 2 : closing.offset]
                 follow_script(self.search, inside, self._start(everything=True))
-        text = self._expander.expand(with_home(token.segments, token.offset, False), token.offset, token.end)
+        segments = syntax.with_home(token.segments, token.offset, False)
+        text = self._expander.expand(segments, token.offset, token.end)
         self.search.spend(text.weight)
         while self._expander.assigned:
             self._set(*self._expander.assigned.popitem())
@@ -234,7 +208,7 @@ class _Interpreter:
         pieces = []
         for token in (token for token in tokens if token.segments):
             text = self._expand(token)
-            if expands_braces(token) and '"' not in token.raw:
+            if syntax.expands_braces(token) and '"' not in token.raw:
                 text = text.gap()
             quoted = ('"' in token.raw or "'" in token.raw) and not self._expander.has_list
             pieces.append(text.with_text(QUOTED) + text if quoted and not text.text else text)
@@ -253,14 +227,15 @@ class _Interpreter:
         )
         line = self._line(tokens[:1] if starts_nothing else tokens, self._raw(tokens[0]))
         if name in self.functions:
-            self._call(name, words_of(line)[1:])
+            self._call(name, approximate.words_of(line)[1:])
         elif name == "set":
             self.set_arguments(None)
             self.values["@"] = line.partition("--")[1] or line[:0]
         elif name == "shift":
             count, given = tokens[-1].raw.replace("shift", "1"), self.values.get("@")
-            self.set_arguments(words_of(given)[int(count) :] if given and count in "123456789" else None)
-        elif any(map(_MAY_START.search, spellings(line))):
+            is_count = count in "123456789"
+            self.set_arguments(approximate.words_of(given)[int(count) :] if given and is_count else None)
+        elif any(map(_MAY_START.search, approximate.spellings(line))):
             start = self._start(everything=name == "eval")
             for_command = {
                 head[1]: Assignment(self._raw(word)[: len(head[1])], self._value(word, head))
@@ -272,15 +247,15 @@ class _Interpreter:
         if name in (".", "source", "eval") and not _SETS_NO_ARGUMENT.search(line.text):
             self._forget_unless_flags([name for name in self.values if not name.startswith("VLLM_")])
         elif name not in self.functions:
-            self._forget(side_effects_of(command, ()).names)
+            self._forget(syntax.side_effects_of(command, ()).names)
 
     def _follow(self, line: Traced, start: FoundStart) -> None:
         found = len(self.search.starts)
-        follow(self.search, words_of(without_options(line)), start)
+        follow(self.search, approximate.words_of(approximate.without_options(line)), start)
         start = start._replace(conditional=start.conditional or len(self.search.starts) > found)
-        for variant in variants(line):
+        for variant in approximate.variants(line):
             self.search.spend(len(variant.text))
-            follow(self.search, words_of(variant), start)
+            follow(self.search, approximate.words_of(variant), start)
 
     def _call(self, name: str, arguments: Sequence[Traced]) -> None:
         if name in self._calls or len(self._calls) >= _MAX_CALLS:

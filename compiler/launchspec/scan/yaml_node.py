@@ -1,4 +1,4 @@
-"""Read YAML into nodes that keep their positions, even from a template or with duplicate keys."""
+"""Read a YAML input as its own tool does, keeping positions, even in a template or with duplicate keys."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from launchspec.base.problems import SourceFile, SpecError
-from launchspec.base.yaml_reader import read_located
-from launchspec.base.yaml_tree import Event, Map, Seq, spell
-from launchspec.scan.yaml_input import as_python_reads
+from launchspec.base.problems import Position, SourceFile, SpecError
+from launchspec.base.rules import Rule
+from launchspec.base.yaml_reader import read_documents
+from launchspec.base.yaml_tree import Event, Map, Real, Seq, spell
+from launchspec.shell.scope import Scope
 from launchspec.shell.traced import GAP, Assignment, Traced
+from launchspec.shell.words import Comment
 
 _ACTION = r"\{\{-? ?/\*(?s:.{0,2000}?)\*/ ?-?\}\}|\{\{(?:[^{}]|\{[^{}]*\})*+\}\}|\{%[^%]*+%\}"
 _ACTION_LINES = re.compile(rf"^[ \t]*(?:(?:{_ACTION})[ \t]*)+$", re.MULTILINE)
@@ -103,7 +105,7 @@ def read_nodes(source: Traced) -> tuple[list[YamlNode], bool, list[SpecError]]:
     readable, is_template = source, False
     while True:
         try:
-            documents = _parse(readable, file)
+            roots = read_documents(file)
             break
         except SpecError as error:
             errors.append(error)
@@ -119,6 +121,7 @@ def read_nodes(source: Traced) -> tuple[list[YamlNode], bool, list[SpecError]]:
         if text == readable.text:
             raise errors[0]
         readable, file = Traced(source.file, text, source.cells), SourceFile(file.name, text)
+    documents = [YamlNode(readable, root, root.start) for root in roots if isinstance(root, Map | Seq)]
     return documents, is_template, [] if is_template else errors
 
 
@@ -129,7 +132,61 @@ def _without_actions(text: str) -> str:
     return _TAG.sub(lambda found: " " * len(found[0]), text)
 
 
-def _parse(source: Traced, file: SourceFile) -> list[YamlNode]:
-    return [
-        YamlNode(source, data, data.start) for data, _ in read_located(file) if isinstance(data, Map | Seq)
-    ]
+def yaml_comments(file: SourceFile) -> list[Comment]:
+    """List the file's comments: whatever starts with # outside a scalar."""
+    text, comments, position = file.text, [], 0
+    for token in yaml.scan(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        start = token.start_mark.index
+        if isinstance(token, yaml.ScalarToken) and token.style in ("|", ">"):
+            start = text.find("\n", start) if "\n" in text[start : token.end_mark.index] else start
+        for found in re.compile(r"#.*").finditer(text, position, max(start, position)):
+            comments.append(Comment(found[0], file.at_offset(found.start())))
+        position = max(position, token.end_mark.index)
+    return comments
+
+
+def as_python_reads(holder: Map | Seq, key: Any) -> Any:
+    """Return the value as vLLM and the recipe tools read it. In YAML 1.1, `on` is true and `010` is 8."""
+    value = holder[key]
+    if isinstance(value, Map):
+        return {inner: as_python_reads(value, inner) for inner in value}
+    if isinstance(value, Seq):
+        return [as_python_reads(value, index) for index in range(len(value))]
+    event = holder.events[key][1] if isinstance(holder, Map) else holder.events[key]
+    if not isinstance(event, yaml.ScalarEvent) or event.style or event.tag:
+        return value
+    resolver = yaml.SafeLoader("")
+    tag = resolver.resolve(yaml.ScalarNode, event.value, (True, False))  # type: ignore[no-untyped-call]
+    if not tag.endswith((":bool", ":int", ":float", ":null")) or len(event.value) > 300:
+        return event.value
+    try:
+        read = resolver.construct_object(yaml.ScalarNode(tag, event.value))
+    except ValueError:
+        return event.value
+    return value if isinstance(value, Real) else read
+
+
+def as_stored(data: Any) -> Any:
+    """Return plain data as kubectl sends it (YAML 1.1), without the nulls that the API server drops."""
+    if isinstance(data, Map | Seq):
+        keys = list(data) if isinstance(data, Map) else range(len(data))
+        values = [as_python_reads(data, key) for key in keys]
+        data = dict(zip(keys, values, strict=True)) if isinstance(data, Map) else values
+    if isinstance(data, dict):
+        return {key: as_stored(value) for key, value in data.items() if value is not None}
+    return list(map(as_stored, data)) if isinstance(data, list) else data
+
+
+def require(holder: Map, key: str, kind: type, what: str) -> Any:
+    """Return the value under a key, which must be of this kind. A missing or blank one counts as empty."""
+    value = holder.get(key)
+    if value is None or value == "":
+        return Map(holder.file, holder.start) if kind is Map else kind()
+    if not isinstance(value, kind):
+        raise Rule.CANNOT_IMPORT.error(f"{key} must be {what}", holder.value_at(key))
+    return value
+
+
+def embedded(text: str, at: Position) -> Scope:
+    """Return a scope for reading a YAML value as a script, or as text with variables."""
+    return Scope(SourceFile(at.file.name, text), at)

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 from launchspec.base.late_text import Variable
 from launchspec.base.problems import SourceFile, SpecError
-from launchspec.shell.lexer import NAME
-from launchspec.shell.scope import MAX_NESTING, Choice, Plain, Scope, Segment, Text, VariableRef
+from launchspec.shell.lexer import LINE, NAME, end_of
+from launchspec.shell.scope import MAX_NESTING, Plain, Scope, Segment, VariableRef
+from launchspec.shell.words import Choice, Text
 
 # White space as Go defines it, which is narrower than Python's.
 _SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _BLANK = r"[ \t\v\f\r\x85\xa0]"
 _SPACES = re.compile(f"[{_SPACE}]*")
 _KEY = re.compile(rf"(?:export[ \t\n\f\r]+)?+{_BLANK}*+([\w.\[\]-]+){_BLANK}*+(?:([=:]){_BLANK}*|(?=\n)|\Z)")
-_LINE = re.compile(r"[^\n]*")
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\"""", re.DOTALL)
 _ESCAPE = re.compile(r'\\([abfnrtv$"\\]|0[0-9]{0,3})')
 _ESCAPES = dict(zip('abfnrtv"\\', '\a\b\f\n\r\t\v"\\', strict=True)) | {"$": "$$"}
@@ -27,9 +27,9 @@ _MEANT_TO_BE_READ = re.compile(r"""^["']|\$\{\w|\$\([a-z]|`.*`|(?<![\w$])\$\$?[A
 
 def read_compose(file: SourceFile) -> Scope:
     scope, text, position = Scope(file), file.text, 0
-    while (position := _skip(_SPACES, text, position)) < len(text):
+    while (position := end_of(_SPACES, text, position)) < len(text):
         if text[position] == "#":
-            start, position = position, _skip(_LINE, text, position)
+            start, position = position, end_of(LINE, text, position)
             scope.note_comment(start, position)
             continue
         key = _KEY.match(text, position)
@@ -50,15 +50,11 @@ def passed_through(name: str) -> Text:
     return (Choice(Variable(name, ""), (Variable(name, ""),), None),)
 
 
-def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
-    return next(pattern.finditer(text, position)).end()
-
-
 def _value(scope: Scope, start: int) -> tuple[Text | SpecError, int]:
     text = scope.file.text
     quote = text[start : start + 1]
     if quote not in ("'", '"'):
-        cut = text.find(" #", start, end := _skip(_LINE, text, start))
+        cut = text.find(" #", start, end := end_of(LINE, text, start))
         if cut >= 0:
             scope.note_comment(cut + 1, end)
         body = text[start : end if cut < 0 else cut].rstrip(_SPACE)

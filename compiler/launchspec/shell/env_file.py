@@ -12,7 +12,8 @@ from launchspec.base.problems import Position, SourceFile, SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.shell.dotenv import read_compose, read_docker
 from launchspec.shell.exact import MOVE_THE_LINE, read_bash
-from launchspec.shell.scope import Binding, Choice, Scope, spell_text
+from launchspec.shell.scope import Binding, Scope
+from launchspec.shell.words import Choice, spell_text
 
 DIALECTS = {"bash": read_bash, "compose": read_compose, "docker": read_docker}
 

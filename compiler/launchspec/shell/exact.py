@@ -7,34 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from launchspec.base.late_text import Variable
 from launchspec.base.problems import Position, SourceFile, SpecError
+from launchspec.shell import syntax
 from launchspec.shell.lexer import ASSIGNMENT, NAME, Token
 from launchspec.shell.parser import Command, parse_script
-from launchspec.shell.scope import (
-    Binding,
-    Choice,
-    Opaque,
-    Plain,
-    Scope,
-    Segment,
-    Text,
-    VariableRef,
-    join_text,
-    known_text,
-)
-from launchspec.shell.syntax import (
-    DECLARES,
-    MAY_SET_ANYTHING,
-    as_conditional,
-    assignments_of,
-    expands_braces,
-    exports,
-    name_of,
-    option_after,
-    side_effects_of,
-    split_assignments,
-    with_home,
-)
-from launchspec.shell.words import Word
+from launchspec.shell.scope import Binding, Opaque, Plain, Scope, Segment, VariableRef
+from launchspec.shell.syntax import DECLARES, MAY_SET_ANYTHING
+from launchspec.shell.words import Choice, Text, Word, join_text, known_text
 
 MOVE_THE_LINE = "move this line to the script that starts the launch"
 
@@ -80,11 +58,11 @@ class Shell:
         first = word.segments[0]
         if not head or head[2] or not isinstance(first, Plain):
             return self.scope.unknown("this is an array", word.offset)
-        if declared and expands_braces(word):
+        if declared and syntax.expands_braces(word):
             hint = "put the value in single quotes"
             return self.scope.error("bash expands these braces", word.offset, len(word.raw), hint)
         rest = [first._replace(text=first.text[head.end() :]), *word.segments[1:]]
-        value = self._expand(list(with_home(rest, word.offset, True)), word.offset)
+        value = self._expand(list(syntax.with_home(rest, word.offset, True)), word.offset)
         if not head[3] or isinstance(value, SpecError):
             return value
         with self.scope.assuming_set(head[1]):
@@ -101,14 +79,14 @@ class Shell:
         return value
 
     def _assign(self, word: Token, value: Text | SpecError) -> None:
-        name = name_of(word)
+        name = syntax.name_of(word)
         exported = self._export_all or name in self._exported
         self.scope.assign(
             name, self._may_have_exited or self._unassignable.get(name) or value, word.offset, exported
         )
 
     def _simple(self, command: Command) -> bool:
-        assignments, words = split_assignments(command.words)
+        assignments, words = syntax.split_assignments(command.words)
         if not words:
             for word in assignments:
                 self._assign(word, self.value_of(word))
@@ -117,7 +95,7 @@ class Shell:
         if assignments or self._may_have_exited or name in self._functions:
             return False
         if name in DECLARES[:4]:
-            return self._declare(name, words[1:], exports(words))
+            return self._declare(name, words[1:], syntax.exports(words))
         if name == "set":
             return self.set_options(" ".join(arguments))
         if name == "unset" and all(
@@ -143,7 +121,7 @@ class Shell:
             return not segments
         if not reference.operator.endswith(("=", "?")):
             return False
-        value = self._expand(list(with_home(segments, word.offset, False)), word.offset)
+        value = self._expand(list(syntax.with_home(segments, word.offset, False)), word.offset)
         if reference.operator.endswith("=") or reference.name not in self.scope.entries:
             self._assign(Token(reference.name, reference.offset + 2), value)
         elif isinstance(value, SpecError) or value != self.scope.entries[reference.name].value:
@@ -154,8 +132,8 @@ class Shell:
         """Apply the arguments of `set`. Return False if any of them is not modelled."""
         if not all(map(_OPTION.fullmatch, re.split(" (?=[-+])", options))):
             return False
-        self._export_all = option_after(options, "allexport", self._export_all)
-        self.scope.unset_stops = option_after(options, "nounset", self.scope.unset_stops)
+        self._export_all = syntax.option_after(options, "allexport", self._export_all)
+        self.scope.unset_stops = syntax.option_after(options, "nounset", self.scope.unset_stops)
         return True
 
     def _declare(self, keyword: str, words: Sequence[Token], is_exported: bool) -> bool:
@@ -168,7 +146,7 @@ class Shell:
         # Bash expands every word before it assigns any.
         values = [self.value_of(word, declared=True) if "=" in word.raw else None for word in words]
         for word, value in zip(words, values, strict=True):
-            name = name_of(word)
+            name = syntax.name_of(word)
             if is_exported:
                 self._exported.add(name)
                 if name in self.scope.entries:
@@ -185,7 +163,7 @@ class Shell:
         return True
 
     def _conditional(self, command: Command) -> bool:
-        conditional = as_conditional(command)
+        conditional = syntax.as_conditional(command)
         if conditional is None:
             return False
         word, on, off = conditional
@@ -196,7 +174,8 @@ class Shell:
             for inner in on if subject else off:
                 self.run(inner)
             return True
-        names = dict.fromkeys(name_of(word) for inner in (*on, *off) for word in assignments_of(inner))
+        assignments = (word for inner in (*on, *off) for word in syntax.assignments_of(inner))
+        names = dict.fromkeys(map(syntax.name_of, assignments))
         if len(subject) > 1 or not isinstance(subject[0], Variable) or self.scope.removed & names.keys():
             return False
         with self.scope.assuming_set("" if subject[0].default else subject[0].name):
@@ -235,7 +214,7 @@ class Shell:
         what = "a command" if command.kind in ("simple", "detached") else "shell logic"
         error = self._unmodelled_error(f"this is {what}, and launch files are never run", command)
         first = command.blocks[0][0] if command.kind in ("detached", "&&", "||") else command
-        assignments, words = split_assignments(first.words if first.kind == "simple" else ())
+        assignments, words = syntax.split_assignments(first.words if first.kind == "simple" else ())
         if assignments:
             reason = (
                 f'bash would run "{words[0].raw[:40]}" as a command' if words else "bash splits this line"
@@ -245,7 +224,7 @@ class Shell:
                 reason, at.offset, len(at.raw), "quote the value, or set another dialect"
             )
             for word in assignments if not words or words[0].raw not in _COMMON_COMMANDS else ():
-                if name_of(word) not in self.scope.entries:
+                if syntax.name_of(word) not in self.scope.entries:
                     self._assign(word, error)
         if first.kind == "simple" and (assignments or not words or words[0].raw not in _COMMON_COMMANDS):
             self.scope.unusual_lines.append(self.scope.at(command.start.offset))
@@ -256,7 +235,7 @@ class Shell:
     def _mark_unknown(self, command: Command, error: SpecError) -> None:
         for word in command.words:
             self._forget_side_effects(word.segments, error)
-        effects = side_effects_of(command, self._functions)
+        effects = syntax.side_effects_of(command, self._functions)
         if command.kind == "function":
             self._functions.add(command.start.raw)
         if effects.may_leave:
@@ -299,7 +278,7 @@ def _choose(
 def expand_word(token: Token, scope: Scope) -> list[Word]:
     """Expand a command's word into its arguments. Those of ${NAME:+words} depend on that variable."""
     at = scope.at(token.offset, len(token.raw))
-    segments = list(with_home(token.segments, token.offset, False))
+    segments = list(syntax.with_home(token.segments, token.offset, False))
     expanded = scope.expand(segments)
     scope.note_need(expanded, token.offset)
     match segments, expanded:

@@ -10,6 +10,7 @@ from launchspec.shell.scope import MAX_NESTING, Opaque, Plain, Scope, Segment, V
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 ASSIGNMENT = re.compile(rf"({NAME})(\[[^]]*\])?(\+?)=")
+LINE = re.compile(r"[^\n]*")
 
 _BLANK = re.compile(r"(?:[ \t]|\\\n)*")
 _OPERATOR = re.compile(r"\d*(?:<<<|<<-?|<[&>]?|>[>&|]?)|&>>?|&&|\|[|&]?|;;&?|;&?|[&()\n]")
@@ -67,9 +68,9 @@ class Lexer:
 
     def _token(self) -> Token:
         text = self.text
-        start = self.position = _end(_BLANK, text, self.position)
+        start = self.position = end_of(_BLANK, text, self.position)
         if text.startswith("#", start):
-            self.position = _line_end(text, start)
+            self.position = end_of(LINE, text, start)
             self.scope.note_comment(start, self.position)
             start = self.position
         if start >= len(text):
@@ -85,7 +86,7 @@ class Lexer:
         segments = self._segments(";&|<>() \t\n")
         assignment = ASSIGNMENT.fullmatch(text, start, self.position)
         if (assignment and text.startswith("(", self.position)) or self.position == start:
-            self._skip_parentheses(text.index("(", self.position))
+            self.parenthesized(text.index("(", self.position))
             segments.append(Opaque("this is an array" if assignment else "this runs a command", start))
         return Token(text[start : self.position], start, tuple(segments))
 
@@ -105,7 +106,7 @@ class Lexer:
     def _skip_here_documents(self) -> None:
         for delimiter, strip_tabs in self._here_documents:
             while self.position < len(self.text):
-                start, self.position = self.position, _line_end(self.text, self.position) + 1
+                start, self.position = self.position, end_of(LINE, self.text, self.position) + 1
                 if self.text[start : self.position - 1].lstrip("\t" * strip_tabs) == delimiter:
                     break
         self._here_documents.clear()
@@ -137,14 +138,14 @@ class Lexer:
             elif char == '"':
                 segments += Plain(""), *self._enclosed('"', True, start)
             elif char == "`":
-                self.position = _end(_BACKTICKS, text, start)
+                self.position = end_of(_BACKTICKS, text, start)
                 if self.position == start:
                     raise self.fail("the backtick is never closed", start)
                 segments.append(Opaque("`...` runs a command", start))
             elif char == "$":
                 segments.append(self._dollar(start, quoted))
             else:
-                self.position = max(self.position, _end(_ORDINARY, text, start))
+                self.position = max(self.position, end_of(_ORDINARY, text, start))
                 segments.append(Plain(text[start : self.position], quoted))
         return segments
 
@@ -166,7 +167,7 @@ class Lexer:
         if char == "{":
             return self._braced(start, quoted)
         if char == "(":
-            self._skip_parentheses(after)
+            self.parenthesized(after)
             if text.startswith("((", after):
                 return Opaque("$((...)) computes a value", start, assigned_in(text[after : self.position]))
             return Opaque("$(...) runs a command", start)
@@ -217,15 +218,17 @@ class Lexer:
                 return Opaque(f"what \\{escape} gives depends on the shell and its locale", start)
         return Plain("".join(pieces))
 
-    def _skip_parentheses(self, opened: int) -> None:
-        self.position, level = opened + 1, 1
+    def parenthesized(self, opened: int) -> list[Token]:
+        """Read the tokens after the opening parenthesis at this offset, up to and with the closing one."""
+        self.position, level, tokens = opened + 1, 1, []
         self.descend(1)
         while level:
-            token = self.next()
+            tokens.append(token := self.next())
             if not token.raw:
                 raise self.fail("the closing ) is missing", opened)
             level += (token.raw == "(") - (token.raw == ")")
         self.descend(-1)
+        return tokens
 
 
 def assigned_in(arithmetic: str) -> tuple[str, ...]:
@@ -240,11 +243,7 @@ def _unless_set_by_shell(reference: VariableRef) -> Segment:
     return reference
 
 
-def _end(pattern: re.Pattern[str], text: str, start: int) -> int:
+def end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
+    """Return where a match at `start` ends, or `start` if there is none."""
     match = pattern.match(text, start)
     return match.end() if match else start
-
-
-def _line_end(text: str, start: int) -> int:
-    end = text.find("\n", start)
-    return len(text) if end < 0 else end

@@ -25,13 +25,13 @@ class Command(NamedTuple):
     blocks: tuple[tuple[Command, ...], ...] = ()
     redirected: bool = False
 
-    def walk(self) -> Iterator[Command]:
-        """Yield this command, and those within it that run in the same shell."""
+    def walk(self, same_shell: bool = True) -> Iterator[Command]:
+        """Yield this command and those within it: by default, only those that run in the same shell."""
         yield self
-        if self.kind not in ("subshell", "detached", "function"):
+        if not same_shell or self.kind not in ("subshell", "detached", "function"):
             for block in self.blocks:
                 for command in block:
-                    yield from command.walk()
+                    yield from command.walk(same_shell)
 
 
 def parse_script(scope: Scope, literal: re.Pattern[str] | None = None) -> tuple[Command, ...]:

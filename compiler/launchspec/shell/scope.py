@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from launchspec.base.late_text import NestedDefault, Variable, default_of, with_nested
+from launchspec.base.late_text import NestedDefault, Variable, default_of
 from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.base.rules import Rule
+from launchspec.shell.words import Choice, Comment, Text, as_parts, join_text, known_text, variables_in
 
 MAX_NESTING = 40
 # A limit is needed, since each line may double the value of the one before.
 MAX_EXPANDED = 32 * 2**20
-
-
-class Choice(NamedTuple):
-    """A text that is `on` while the variable is not empty, and otherwise `off`. None assigns nothing."""
-
-    variable: Variable
-    on: Text | None
-    off: Text | None
-
-
-Text = tuple[str | Variable | Choice, ...]
 
 
 class Plain(NamedTuple):
@@ -56,69 +44,12 @@ class Opaque(NamedTuple):
 Segment = Plain | VariableRef | Opaque
 
 
-class Comment(NamedTuple):
-    """A comment of an input, with its position."""
-
-    text: str  # from its # on
-    at: Position
-    # Treat it as a line of its own, even if its line holds more.
-    alone: bool = False
-
-
 class Binding(NamedTuple):
     """The value that a file has given one variable."""
 
     value: Text | SpecError  # the error says why it is not known
     at: Position
     exported: bool = False
-
-
-def join_text(pieces: Iterable[str | Variable | Choice]) -> Text:
-    """Build a text, merging adjacent strings and dropping empty ones."""
-    joined: list[str | Variable | Choice] = []
-    for literal, run in groupby(pieces, lambda piece: isinstance(piece, str)):
-        items = list(run)
-        joined += ["".join(map(str, items))] if literal else items
-    return tuple(piece for piece in joined if piece != "")
-
-
-def known_text(text: Text) -> str | None:
-    """Return the text as a string, or None if it has a variable."""
-    return "".join(map(str, text)) if all(isinstance(piece, str) for piece in text) else None
-
-
-def spell_text(text: Text) -> str:
-    """Spell the text with its variables in bash's notation, for messages."""
-    return "".join(
-        f"${{{piece.variable.name}:+{spell_text(piece.on or ())}}}"
-        if isinstance(piece, Choice)
-        else str(piece)
-        for piece in text
-    )
-
-
-def nest_defaults(text: Text) -> Text:
-    """Replace each choice that means ${A:-$B} with one variable whose default reads the other."""
-    pieces = []
-    for piece in text:
-        if isinstance(piece, Choice) and piece.on == (piece.variable,) and piece.variable.default == "":
-            off = nest_defaults(piece.off or ())
-            if off and len(parts := [part for part in off if not isinstance(part, Choice)]) == len(off):
-                piece = Variable(piece.variable.name, default_of(parts), True)
-        pieces.append(piece)
-    return tuple(pieces)
-
-
-def _has_required_variable(text: Text | None) -> bool:
-    """Tell whether the text reads a variable that has to be set."""
-    return any(
-        piece.variable.default is None
-        or _has_required_variable(piece.on)
-        or _has_required_variable(piece.off)
-        if isinstance(piece, Choice)
-        else isinstance(piece, Variable) and any(inner.default is None for inner in with_nested(piece))
-        for piece in text or ()
-    )
 
 
 def _size(text: Text, depth: int = 0) -> int:
@@ -158,19 +89,17 @@ class Scope:
         self.needs: list[tuple[Text, Position]] = []
         self._surely_set: tuple[str, ...] = ()
         self._anchor = anchor
-        self._starts = [0, *accumulate(len(line) + 1 for line in file.lines)]
         self._expanded = 0
         self._assigned_since_unknown: set[str] = set()
 
     def at(self, offset: int, length: int = 1) -> Position:
-        line = min(bisect_right(self._starts, offset), len(self.file.lines))
-        column = offset - self._starts[line - 1] + 1
+        at = self.file.at_offset(offset, length)
         if self._anchor is None:
-            return Position(self.file, line, column, length)
+            return at
         # YAML's folding and escapes shift the text, so search for it from the anchor on.
         outer, first = self._anchor.file, self._anchor.line
-        wanted = self.file.lines[line - 1][column - 1 :][: max(length, 2)][:40]
-        for number in range(first + line - 1, min(first + line + 400, len(outer.lines) + 1)):
+        wanted = self.file.lines[at.line - 1][at.column - 1 :][: max(length, 2)][:40]
+        for number in range(first + at.line - 1, min(first + at.line + 400, len(outer.lines) + 1)):
             found = outer.lines[number - 1].find(wanted, self._anchor.column - 1 if number == first else 0)
             if found >= 0:
                 return Position(outer, number, found + 1, length)
@@ -199,7 +128,7 @@ class Scope:
 
     def note_need(self, text: Text, offset: int) -> None:
         """Record the parts of an expansion that stop the file if a variable is missing."""
-        if needed := tuple(piece for piece in text if _has_required_variable((piece,))):
+        if needed := tuple(piece for piece in text if any(v.default is None for v in variables_in((piece,)))):
             self.needs.append((needed, self.at(offset)))
 
     @contextmanager
@@ -294,9 +223,7 @@ class Scope:
             return (Variable(name, None, operator == ":?"),)
         if operator.startswith(":"):
             return self._by_emptiness(reference, (Variable(name, ""),))
-        word = nest_defaults(self.expand(reference.word))
-        parts = [piece for piece in word if not isinstance(piece, Choice)]
-        if len(parts) < len(word) or operator == "+":
+        if (parts := as_parts(self.expand(reference.word))) is None or operator == "+":
             raise self.unknown(f"the value depends on whether {name} is set at all", reference.offset)
         return (Variable(name, default_of(parts)),)
 

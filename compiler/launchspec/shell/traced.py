@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from launchspec.base.late_text import Part, Parts, Variable, join_parts, with_nested
 from launchspec.base.problems import Position, SourceFile
-from launchspec.shell.scope import Text
-from launchspec.shell.words import Word
+from launchspec.shell.words import Text, Word
 
 # The character that stands for a part that is known only at start.
 GAP = "\U000f0000"
@@ -179,9 +176,7 @@ class Traced:
 
     @property
     def at(self) -> Position:
-        starts = _line_starts(self.file)
-        line = bisect_right(starts, self.start)
-        return Position(self.file, line, self.start - starts[line - 1] + 1, max(1, len(self.text)))
+        return self.file.at_offset(self.start, max(1, len(self.text)))
 
     def word(self) -> Word:
         return Word(self.parts, self.at)
@@ -192,11 +187,6 @@ class Assignment(NamedTuple):
 
     name: Traced
     value: Traced
-
-
-@lru_cache(maxsize=16)
-def _line_starts(file: SourceFile) -> list[int]:
-    return [0, *accumulate(len(line) + 1 for line in file.lines[:-1])]
 
 
 def with_gaps(text: Text) -> str:

@@ -1,13 +1,33 @@
-"""Values and command-line arguments that were read from a file, with their positions."""
+"""Texts, arguments and comments that were read from a file, and may hold variables known only at start."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import Any, NamedTuple
 
-from launchspec.base.late_text import Variable, with_nested
+from launchspec.base.late_text import Parts, Variable, default_of, with_nested
 from launchspec.base.problems import Position
-from launchspec.shell.scope import Choice, Text
+
+
+class Choice(NamedTuple):
+    """A text that is `on` while the variable is not empty, and otherwise `off`. None assigns nothing."""
+
+    variable: Variable
+    on: Text | None
+    off: Text | None
+
+
+Text = tuple[str | Variable | Choice, ...]
+
+
+class Comment(NamedTuple):
+    """A comment of an input, with its position."""
+
+    text: str  # from its # on
+    at: Position
+    # Treat it as a line of its own, even if its line holds more.
+    alone: bool = False
 
 
 class Item(NamedTuple):
@@ -29,6 +49,48 @@ class Word(NamedTuple):
     unquoted: bool = False
     # It is nothing but such variables, so it is dropped if they are empty.
     bare: bool = False
+
+
+def join_text(pieces: Iterable[str | Variable | Choice]) -> Text:
+    """Build a text, merging adjacent strings and dropping empty ones."""
+    joined: list[str | Variable | Choice] = []
+    for literal, run in groupby(pieces, lambda piece: isinstance(piece, str)):
+        items = list(run)
+        joined += ["".join(map(str, items))] if literal else items
+    return tuple(piece for piece in joined if piece != "")
+
+
+def known_text(text: Text) -> str | None:
+    """Return the text as a string, or None if it has a variable."""
+    return "".join(map(str, text)) if all(isinstance(piece, str) for piece in text) else None
+
+
+def spell_text(text: Text) -> str:
+    """Spell the text with its variables in bash's notation, for messages."""
+    return "".join(
+        f"${{{piece.variable.name}:+{spell_text(piece.on or ())}}}"
+        if isinstance(piece, Choice)
+        else str(piece)
+        for piece in text
+    )
+
+
+def nest_defaults(text: Text) -> Text:
+    """Replace each choice that means ${A:-$B} with one variable whose default reads the other."""
+    pieces = []
+    for piece in text:
+        if isinstance(piece, Choice) and piece.on == (piece.variable,) and piece.variable.default == "":
+            parts = as_parts(piece.off or ())
+            piece = Variable(piece.variable.name, default_of(parts), True) if parts else piece
+        pieces.append(piece)
+    return tuple(pieces)
+
+
+def as_parts(text: Text) -> Parts | None:
+    """Return the text as literals and variables alone, or None if no default can express a choice in it."""
+    nested = nest_defaults(text)
+    parts = tuple(piece for piece in nested if not isinstance(piece, Choice))
+    return parts if len(parts) == len(nested) else None
 
 
 def texts_in(data: Any) -> Iterator[Text]:

@@ -11,34 +11,17 @@ from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
 from launchspec.catalog.images import may_serve
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.found_start import (
-    LINT_ONLY,
-    VLLM_SERVE,
-    as_vllm_serve,
-    guess_error,
-    locate,
-    nested_error,
-    only_start,
-    refuse_other_server,
-)
+from launchspec.importer.formats import found_start
+from launchspec.importer.formats.found_start import LINT_ONLY, VLLM_SERVE
 from launchspec.importer.formats.shell_commands import read_words
 from launchspec.scan.detect import find_command_starts
 from launchspec.scan.model import FoundStart
-from launchspec.scan.yaml_input import embedded
+from launchspec.scan.yaml_node import embedded
 from launchspec.shell.lexer import Token
 from launchspec.shell.parser import parse_script
-from launchspec.shell.scope import (
-    Choice,
-    Comment,
-    Scope,
-    Text,
-    join_text,
-    known_text,
-    nest_defaults,
-    spell_text,
-)
+from launchspec.shell.scope import Scope
 from launchspec.shell.traced import GAP, Traced
-from launchspec.shell.words import Word
+from launchspec.shell.words import Comment, Text, Word, as_parts, join_text, known_text, spell_text
 
 ENTRYPOINT_HINT = "if it prepares the container, put it first in container.entrypoint, before vllm, serve"
 
@@ -76,10 +59,10 @@ def cut_command(
     words are given with those as gaps, and scanned again.
     """
     words = [*(entrypoint or ()), *arguments]
-    if (start := only_start(find_command_starts(entrypoint, arguments, image))) is None:
+    if (start := found_start.only_start(find_command_starts(entrypoint, arguments, image))) is None:
         positions = [word.at for word in words[:1]]
         raise Rule.CANNOT_IMPORT.error("import does not see vLLM's arguments here", *positions)
-    refuse_other_server(start)
+    found_start.refuse_other_server(start)
     if start.misplaced:
         message = "the image's entrypoint runs `vllm serve` already, so vLLM gets this as an argument"
         raise Rule.REPEATED_COMMAND.error(message, start.misplaced.at, hint="start with the model")
@@ -87,12 +70,12 @@ def cut_command(
     if start.guessed and not start.program:
         has_entrypoint = (start.run.entrypoint if start.run else entrypoint) is not None
         if has_entrypoint or not (start.image and may_serve(start.image.by_default)):
-            raise guess_error(start)
+            raise found_start.guess_error(start)
     exact, count = [word.word() for word in words], len(words) - len(start.words)
     if start.script is None or _ends_with_arguments(words, start, start.script):
         return CommandLine(start, exact[:count], exact[count:])
     if start.script not in words or not start.program or start.evaluated:
-        raise nested_error(start)
+        raise found_start.nested_error(start)
     return CommandLine(start, exact[: words.index(start.script)], *_cut_script(start.script, start))
 
 
@@ -108,8 +91,8 @@ def _ends_with_arguments(words: Sequence[Traced], start: FoundStart, script: Tra
 def _cut_script(script: Traced, start: FoundStart) -> tuple[list[Word], ScriptParts]:
     """Return the arguments in a script, and its parts. Raise an error unless it spells them all out."""
     scope = embedded(script.text, script.at)
-    if (found := locate(start, start.program[-1], parse_script(scope), script)) is None:
-        raise nested_error(start)
+    if (found := found_start.locate(start, start.program[-1], parse_script(scope), script)) is None:
+        raise found_start.nested_error(start)
     scope.comments.clear()
     length = min(len(start.program), found.place + 1)
     tokens = found.words[found.place + 1 - length :]
@@ -143,7 +126,7 @@ def program_of(words: Sequence[Traced], line: CommandLine, draft: Draft) -> list
         # Name the server, where `docker run` leaves that to the image.
         return [*lead[: words.index(start.run.image)], ("--entrypoint=",), start.run.image.parts, *VLLM_SERVE]
     if line.script is None:
-        return as_vllm_serve(line.lead, start, draft) if start.program else VLLM_SERVE
+        return found_start.as_vllm_serve(line.lead, start, draft) if start.program else VLLM_SERVE
     before, written, after, *_ = line.script
     if words[len(lead) + 1 :] or re.search(r"\$\{?[0-9@*#]", before.text + after.text):
         raise Rule.CANNOT_IMPORT.error("this script has arguments of its own", before.at, hint=LINT_ONLY)
@@ -152,16 +135,14 @@ def program_of(words: Sequence[Traced], line: CommandLine, draft: Draft) -> list
         raise Rule.CANNOT_IMPORT.error(message, before.at)
     program: Text = written.parts
     if start.program[-1].text != "serve":
-        replaced = as_vllm_serve(line.script.program_words, start, draft)
+        replaced = found_start.as_vllm_serve(line.script.program_words, start, draft)
         program = tuple(piece for word in replaced for piece in (*word, " "))
     return [*lead, join_text((*before.parts, *program, '"$@"', *after.parts)), ("vllm",)]
 
 
 def as_traced(text: Text, written: Traced) -> Traced:
     """Convert an exact text for the scanner, with a gap for each variable. It takes `written`'s position."""
-    nested = nest_defaults(text)
-    parts = tuple(piece for piece in nested if not isinstance(piece, Choice))
-    if len(parts) < len(nested):
+    if (parts := as_parts(text)) is None:
         message = f"import does not read ${{NAME:+text}} in a container's command; {LINT_ONLY}"
         raise Rule.CANNOT_IMPORT.error(message, written.at)
     if GAP in spell_text(text):

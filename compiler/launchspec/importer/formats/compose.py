@@ -1,7 +1,8 @@
-"""Import the services of a Compose file that run vLLM."""
+"""Import the services of a Compose file that run vLLM, with the `.env` beside it."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -9,20 +10,22 @@ from typing import Any
 
 from yaml import ScalarEvent
 
-from launchspec.base.problems import Position, Report
+from launchspec.base.late_text import NestedDefault, Variable, default_of
+from launchspec.base.phrases import first_few
+from launchspec.base.problems import Position, Report, SourceFile, SpecError
 from launchspec.base.rules import Rule
+from launchspec.base.source import read_file
 from launchspec.base.value_text import as_text
 from launchspec.base.yaml_tree import Map, Seq, spell
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.compose_command import lift_arguments
-from launchspec.importer.formats.compose_folder import override_beside, read_dot_env, take_defaults
 from launchspec.scan.command import MENTIONS_START
 from launchspec.scan.model import FoundStart
-from launchspec.scan.yaml_input import embedded, require, yaml_comments
-from launchspec.scan.yaml_node import YamlNode
+from launchspec.scan.yaml_node import YamlNode, embedded, require, yaml_comments
 from launchspec.shell.dotenv import interpolation, passed_through
-from launchspec.shell.scope import Binding, Comment, join_text
-from launchspec.shell.words import Item
+from launchspec.shell.env_file import likely_readings
+from launchspec.shell.scope import Binding
+from launchspec.shell.words import Choice, Comment, Item, Text, as_parts, join_text, known_text, map_texts
 
 _MERGE_FIRST = "merge the files first with `docker compose config --no-interpolate`, and import that"
 _RELATIVE_FILE = re.compile(r'"file":"[^/~$]')
@@ -44,7 +47,7 @@ def read_compose_file(
             "import does not follow include", data.key_at("include"), hint=_MERGE_FIRST
         )
     report, drafts = Report(), []
-    dot_env = read_dot_env(data.file) if on_disk else {}
+    dot_env = _read_dot_env(data.file) if on_disk else {}
     for key in chosen:
         draft = Draft(
             f"{name}-{key}" if len(chosen) > 1 else name,
@@ -56,7 +59,7 @@ def read_compose_file(
             _read_service(key, bodies[key], data, dot_env, draft)
         drafts.append(draft)
     report.raise_if_errors()
-    if on_disk and (override := override_beside(data.file)):
+    if on_disk and (override := _override_beside(data.file)):
         hint = "import that too, and list it under the launch's overlays"
         drafts[0].warn(f"Compose merges {override} into this file, and the spec does not", data.at, hint=hint)
     for key in [key for key in services if key not in chosen]:
@@ -132,7 +135,7 @@ def _read_service(name: str, body: Map, file: Map, dot_env: Mapping[str, Binding
             draft.moved |= {body.key_at(key).line: first for first in names[:1]}
         elif not _is_blank(body, key):
             draft.items["container", key] = Item(_interpolated(body, key, key), body.key_at(key))
-    take_defaults(dot_env, draft)
+    _take_defaults(dot_env, draft)
     relative = [key for key in ("build", "env_file", "label_file") if key in body]
     relative += [
         key for key in ("secrets", "configs") if key in body and _RELATIVE_FILE.search(_as_text(file, key))
@@ -248,3 +251,75 @@ def _read_environment(body: Map, draft: Draft) -> None:
         first, *rest = _interpolated(entries, index, "environment")
         name, equals, start = first.partition("=")
         draft.items["env", name] = Item(join_text((start, *rest)) if equals else passed_through(name), at)
+
+
+def _override_beside(file: SourceFile) -> str | None:
+    """Return the path of the override file that a plain `docker compose up` merges into this one."""
+    folder, name = os.path.split(file.name)
+    usual = re.fullmatch(r"((?:docker-)?compose)\.ya?ml", name)
+    names = [f"{usual[1]}.override.{suffix}" for suffix in ("yml", "yaml")] if usual else []
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in names)), None)
+
+
+def _read_dot_env(file: SourceFile) -> dict[str, Binding]:
+    """Return the variables of the `.env` beside a Compose file."""
+    path = os.path.join(os.path.dirname(file.name), ".env")
+    entries = likely_readings(read_file(path), "compose")["compose"].entries if os.path.isfile(path) else {}
+    return {name: entry for name, entry in entries.items() if entry.value != passed_through(name)}
+
+
+def _take_defaults(dot_env: Mapping[str, Binding], draft: Draft) -> None:
+    """Make the values of `.env` the defaults of the draft's variables. The caller's still come first."""
+    # For each variable used: True if an empty value from the caller changes to mean the default of `.env`.
+    used: dict[str, bool] = {}
+
+    def with_default(variable: Variable) -> Text:
+        value = dot_env[variable.name].value
+        if isinstance(value, SpecError):
+            raise value
+        default = known_text(value)
+        differs = variable.or_empty and default not in ("", variable.default)
+        used[variable.name] = used.get(variable.name) or differs
+        if variable.or_empty and not value:
+            return (variable,)
+        return (Variable(variable.name, _as_default(value, dot_env[variable.name].at), variable.or_empty),)
+
+    def pieces(text: Text) -> Iterator[str | Variable | Choice]:
+        for piece in text:
+            if isinstance(piece, Choice):
+                variable, on, off = piece
+                entry = dot_env.get(variable.name)
+                if entry and on == (variable,) and (entry.value or off is None):
+                    yield from with_default(variable._replace(or_empty=off is not None))
+                else:
+                    yield Choice(variable, on and filled(on), off and filled(off))
+            elif isinstance(piece, Variable) and piece.name in dot_env:
+                yield from with_default(piece)
+            elif isinstance(piece, Variable) and isinstance(piece.default, NestedDefault):
+                yield piece._replace(default=_as_default(filled(piece.default.parts), draft.at))
+            else:
+                yield piece
+
+    def filled(text: Text) -> Text:
+        return join_text(pieces(text))
+
+    draft.options = map_texts(draft.options, filled)
+    draft.change_texts(filled)
+    if used:
+        first, names = dot_env[next(iter(used))].at, first_few(list(used), 8)
+        draft.warn(
+            f"Compose reads {first.file.name}, so the spec takes the defaults of {names} from there",
+            first,
+            hint="the generated file does not read it; check that the spec holds no secret of it",
+        )
+    if changed := [name for name, differs in used.items() if differs]:
+        message = f"where the caller's {first_few(changed, 8)} is empty, the launch takes that default too"
+        draft.warn(message, dot_env[changed[0]].at)
+
+
+def _as_default(value: Text, at: Position) -> str | NestedDefault:
+    if (parts := as_parts(value)) is None:
+        raise Rule.CANNOT_IMPORT.error(
+            "no default of a spec can hold this :+", at, hint="write the value out"
+        )
+    return default_of(parts)

@@ -22,9 +22,8 @@ from launchspec.importer.formats.found_start import VLLM_SERVE, as_vllm_serve, g
 from launchspec.scan.arguments import find_flag, read_arguments
 from launchspec.scan.detect import find_command_starts
 from launchspec.scan.yaml_node import YamlNode
-from launchspec.shell.scope import Text
 from launchspec.shell.traced import GAP, QUOTED_PART, WRITTEN_WORD, Traced, split_words, with_gaps
-from launchspec.shell.words import Item, Word, variables_in
+from launchspec.shell.words import Item, Text, Word, variables_in
 
 
 def lift_arguments(service: YamlNode, draft: Draft) -> Sequence[Problem]:

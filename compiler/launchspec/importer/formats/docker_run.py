@@ -10,22 +10,15 @@ from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
 from launchspec.catalog.images import is_official
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.command_line import (
-    ENTRYPOINT_HINT,
-    as_traced,
-    cut_command,
-    is_repeated_command,
-    program_of,
-    warn_of_unread_arguments,
-)
+from launchspec.importer.formats import command_line
+from launchspec.importer.formats.command_line import ENTRYPOINT_HINT
 from launchspec.importer.formats.found_start import LINT_ONLY, VLLM_SERVE, refuse_shell_wrapper
 from launchspec.pipeline.render.targets.docker_run import BOOLEAN_FLAGS, PATH_FLAGS
 from launchspec.scan.docker_run import COMPOSE_KEYS, LIST_KEYS, read_docker_run
 from launchspec.scan.model import DockerOption
 from launchspec.shell.lexer import NAME
-from launchspec.shell.scope import Choice, Text, join_text
 from launchspec.shell.traced import Traced
-from launchspec.shell.words import Item, Word
+from launchspec.shell.words import Choice, Item, Text, Word, join_text
 
 
 def read_container(words: Sequence[Word], wrapper: int, draft: Draft) -> None:
@@ -42,12 +35,12 @@ def read_container(words: Sequence[Word], wrapper: int, draft: Draft) -> None:
     draft.options |= {"flags": flags} if flags else {}
     inside = [*(run.entrypoint or ()), *run.arguments]
     try:
-        line = cut_command(run.entrypoint, run.arguments, run.image)
-        program = program_of(inside, line, draft)
+        line = command_line.cut_command(run.entrypoint, run.arguments, run.image)
+        program = command_line.program_of(inside, line, draft)
     except SpecError as error:
-        if is_repeated_command(error):
+        if command_line.is_repeated_command(error):
             raise
-        warn_of_unread_arguments(draft, error)
+        command_line.warn_of_unread_arguments(draft, error)
         for key, given in ("entrypoint", run.entrypoint), ("command", run.arguments):
             if given:
                 draft.items["container", key] = Item([word.parts for word in given], given[0].at)
@@ -64,7 +57,7 @@ def read_container(words: Sequence[Word], wrapper: int, draft: Draft) -> None:
 
 def _traced(word: Word) -> Traced:
     text = (Choice(word.when, word.text, ()),) if word.when else word.text
-    return as_traced(text, Traced(word.at.file, "", (), word.at.offset))
+    return command_line.as_traced(text, Traced(word.at.file, "", (), word.at.offset))
 
 
 def _literal(word: Traced) -> str:

@@ -13,10 +13,9 @@ from launchspec.scan.command import API_SERVER, OTHER_SERVERS
 from launchspec.scan.model import FoundStart
 from launchspec.shell.lexer import Token
 from launchspec.shell.parser import Command
-from launchspec.shell.scope import Text, known_text, spell_text
 from launchspec.shell.syntax import split_assignments, without_prompt
 from launchspec.shell.traced import Traced
-from launchspec.shell.words import Word
+from launchspec.shell.words import Text, Word, known_text, spell_text
 
 LINT_ONLY = "`launchspec lint` checks it as it is"
 VLLM_SERVE: list[Text] = [("vllm",), ("serve",)]
@@ -83,6 +82,11 @@ class ScriptStart(NamedTuple):
     assignments: Sequence[Token]  # before its program, also after `env`
     words: Sequence[Token]  # the rest, without `exec`, `env` and `command`
     place: int  # the index of the word that was looked for
+
+    @property
+    def passes_arguments(self) -> bool:
+        """Whether it ends with the script's own arguments, as the start of a generated script does."""
+        return self.words[-1].raw in ('"$@"', '"${@}"')
 
 
 def locate(

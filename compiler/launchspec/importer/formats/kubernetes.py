@@ -16,9 +16,8 @@ from launchspec.importer.formats.kubernetes_pod import read_pod
 from launchspec.pipeline.render.targets import lws
 from launchspec.pipeline.render.targets.kubernetes.api_fields import object_problems
 from launchspec.scan.model import FoundStart
-from launchspec.scan.yaml_input import as_stored, yaml_comments
-from launchspec.scan.yaml_node import YamlNode
-from launchspec.shell.scope import Comment
+from launchspec.scan.yaml_node import YamlNode, as_stored, yaml_comments
+from launchspec.shell.words import Comment
 
 _TARGETS = {"Deployment": "kubernetes", "LeaderWorkerSet": "lws"}
 # The metadata in the output of `kubectl get` that the cluster itself has added.
@@ -84,8 +83,7 @@ def _check_complete(
         raise Rule.CANNOT_IMPORT.error(message, node.get("kind").text.at, hint=hint)
     report = Report()
     for item in (node, *services):
-        for problem in object_problems(item.data):
-            report.add(problem)
+        report.extend(object_problems(item.data))
     named = [("Service", item.get("metadata"), item.get("kind")) for item in services]
     named += [("variable", item, item) for item in container.get("env").items()]
     for what, item, place in named:

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from launchspec.base.late_text import Variable
+from launchspec.base.late_text import Variable, literal_text
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
+from launchspec.base.value_text import to_json
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.command_line import CommandLine, cut_command, warn_of_unread_arguments
-from launchspec.importer.formats.kubernetes_spelling import spelling_of
 from launchspec.pipeline.render.targets import lws
 from launchspec.pipeline.render.targets.kubernetes.process import ARGUMENTS
-from launchspec.scan.arguments import read_arguments
+from launchspec.scan.arguments import json_or_text, read_arguments, setting_name
 from launchspec.scan.formats.kubernetes import REFERENCE, expand_references
-from launchspec.scan.yaml_input import as_stored
-from launchspec.scan.yaml_node import YamlNode
+from launchspec.scan.yaml_node import YamlNode, as_stored
 from launchspec.shell.lexer import NAME
-from launchspec.shell.scope import join_text, known_text
 from launchspec.shell.traced import Traced
-from launchspec.shell.words import Item, Word, variables_in
+from launchspec.shell.words import Item, Word, join_text, known_text, spell_text, variables_in
+
+_FLAG = re.compile(r"(--?[a-z][\w-]*)(=|$)")
 
 
 def read_pod(template: YamlNode, container: YamlNode, draft: Draft) -> Draft:
@@ -127,7 +127,7 @@ def _lift_arguments(container: YamlNode, draft: Draft) -> None:
         draft.options["spelling"] = spelling
     draft.words = _inline_variables(line.arguments, draft)
     _note_sources([word.text for word in draft.words], draft)
-    draft.options["spelling"] += spelling_of(draft.words)
+    draft.options["spelling"] += _spelling_of(draft.words)
     _place_arguments(command, arguments, line, draft)
 
 
@@ -175,3 +175,35 @@ def _place_arguments(command: list[str], arguments: list[str], line: CommandLine
 
 def _as_written(text: Traced) -> str:
     return "".join(part if isinstance(part, str) else f"$({part.name})" for part in text.parts)
+
+
+def _spelling_of(words: Sequence[Word]) -> list[str]:
+    """Return the option `spelling` for these arguments. It lists the flags up to the last unusual one."""
+    heads = [_FLAG.match(spell_text(word.text)) for word in words]
+    flags = [head for head in heads if head]
+    # Each flag that has one value, and whether that follows an = or is a word of its own.
+    valued = {
+        head[0]: bool(head[2])
+        for head, rest in ((head, heads[index + 1 : index + 3]) for index, head in enumerate(heads))
+        if head and (head[2] or (rest[:1] == [None] and rest != [None, None]))
+    }
+    equals = 2 * sum(valued.values()) > len(valued)
+    unusual = [
+        index
+        for index, flag in enumerate(flags, 1)
+        if flag[1].replace("--no-", "--") != f"--{setting_name(flag[1])}"
+        or valued.get(flag[0], equals) != equals
+        or (flag[1] == "--model" and index > 1)
+    ]
+    listed = [flag[0].replace("--no-", "--") for flag in flags[: max(unusual, default=0)]]
+    has_model_flag = not listed and any(flag[1] == "--model" for flag in flags)
+    return [*["model-flag"] * has_model_flag, *["equals"] * equals, *listed]
+
+
+def as_spaced(settings: Mapping[str, Item], words: Sequence[Word]) -> dict[str, Item]:
+    """Keep JSON as its original text wherever a mapping would be written with other spacing."""
+    texts = {}
+    for text in (_FLAG.sub("", known_text(word.text) or "", 1) for word in words):
+        if (data := json_or_text(text)) != text and literal_text(to_json(data)) != text:
+            texts[repr(data)] = (text,)
+    return {key: item._replace(data=texts.get(repr(item.data), item.data)) for key, item in settings.items()}

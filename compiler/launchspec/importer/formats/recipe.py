@@ -8,25 +8,20 @@ from collections.abc import Sequence
 from launchspec.base.late_text import Variable
 from launchspec.base.problems import Position, SpecError
 from launchspec.base.rules import Rule
+from launchspec.base.secrets import PLACEHOLDER
 from launchspec.base.value_text import as_text, to_json, to_parts
 from launchspec.base.yaml_tree import Map, Seq
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.found_start import only_start
-from launchspec.importer.formats.shell_commands import (
-    read_simple_script,
-    read_variable_script,
-    setting_before,
-)
-from launchspec.scan.arguments import parse_json
+from launchspec.importer.formats import found_start, shell_commands
+from launchspec.scan.arguments import json_or_text
 from launchspec.scan.formats.recipe import SPARKRUN_FLAGS, FilledCommand, runs_vllm, version_of
 from launchspec.scan.model import FoundStart
-from launchspec.scan.yaml_input import as_python_reads, embedded, require
-from launchspec.scan.yaml_node import YamlNode
+from launchspec.scan.yaml_node import YamlNode, as_python_reads, embedded, require
 from launchspec.shell.exact import Shell
 from launchspec.shell.lexer import NAME
 from launchspec.shell.parser import parse_script
-from launchspec.shell.scope import Binding, Comment, Text, join_text
-from launchspec.shell.words import Item
+from launchspec.shell.scope import Binding, Scope
+from launchspec.shell.words import Comment, Item, Text, join_text
 
 _IMPORTED = (
     "recipe_version",
@@ -69,7 +64,7 @@ def read_recipe(document: YamlNode, starts: Sequence[FoundStart], name: str) -> 
             continue
         if text == "None" != environment[key]:
             draft.warn(f'{tool} reads the empty {key} as the text "None", and so does the spec', at)
-        if version == "1" and _is_json(text):
+        if version == "1" and '"' in text and json_or_text(text) != text:
             draft.warn(f"{tool}'s script loses the quotes of the JSON in {key}; the spec keeps them", at)
             draft.items["env", key] = Item((text,), at)
         else:
@@ -122,14 +117,6 @@ def _keep_for_launcher(holder: Map, key: str, draft: Draft) -> None:
     draft.items["vars", _variable(key)] = Item(to_parts(holder[key]), holder.key_at(key))
 
 
-def _is_json(text: str) -> bool:
-    """Tell whether the text is a JSON object or list that has quotes."""
-    try:
-        return '"' in text and isinstance(parse_json(text), dict | list)
-    except ValueError:
-        return False
-
-
 def _exported(text: str, at: Position) -> Text:
     """Evaluate export NAME="text" as bash does, which is what spark-vllm-docker writes."""
     shell = Shell(embedded(f'X="{text}"', at))
@@ -158,13 +145,34 @@ def _read_command(document: YamlNode, starts: Sequence[FoundStart], draft: Draft
     if command.problem:
         raise SpecError([command.problem])
     for node, before in command.used.values():
-        draft.moved[node.key.at.line] = "serve", setting_before(before)
+        draft.moved[node.key.at.line] = "serve", shell_commands.setting_before(before)
     scope = embedded(command.text.text, at)
     for (section, key), item in draft.items.items():
         if section == "env":
             scope.entries[key] = Binding(item.data, item.at, True)
-    if (start := only_start(starts)) is None:
-        read_variable_script(scope, draft)
+    if (start := found_start.only_start(starts)) is None:
+        shell_commands.read_variable_script(scope, draft)
         raise Rule.CANNOT_IMPORT.error("this recipe's command does not run `vllm serve`", at)
-    read_simple_script(scope, start, draft)
+    _read_simple_script(scope, start, draft)
     return list(command.used)
+
+
+def _read_simple_script(scope: Scope, found: FoundStart, draft: Draft) -> None:
+    """Add the variables and arguments of a script that only sets variables, and then makes this start."""
+    shell, commands = Shell(scope), parse_script(scope, PLACEHOLDER)
+    if found.guessed:
+        raise found_start.guess_error(found)
+    program, script = found.program, found.script
+    start = found_start.locate(found, program[-1], commands, script) if program and script else None
+    if start is None or found_start.first_command(commands[start.line]) is not start.command:
+        raise found_start.nested_error(found)
+    shell_commands.run_commands(shell, commands[: start.line], draft)
+    if start.command is not commands[start.line] or start.command.redirected:
+        message = "a launch cannot say where the server's output goes, or run it in the background"
+        hint = "remove the >, | or &, and add it where you start the launch"
+        raise scope.error(message, start.words[0].offset, len(start.words[0].raw), hint)
+    for later in commands[start.line + 1 :]:
+        shell_commands.refuse_cut_off(later, scope)
+        message, hint = "nothing may follow the vllm command", "move this to what starts the launch"
+        raise scope.error(message, later.start.offset, len(later.start.raw), hint)
+    shell_commands.read_server(shell, start, draft)

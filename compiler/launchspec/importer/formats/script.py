@@ -10,25 +10,10 @@ from launchspec.base.problems import Position, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.base.secrets import PLACEHOLDER
 from launchspec.importer.draft import Draft
+from launchspec.importer.formats import found_start, shell_commands
 from launchspec.importer.formats.docker_run import read_container
-from launchspec.importer.formats.found_start import (
-    LINT_ONLY,
-    ScriptStart,
-    first_command,
-    guess_error,
-    locate,
-    nested_error,
-    only_start,
-)
+from launchspec.importer.formats.found_start import LINT_ONLY, ScriptStart
 from launchspec.importer.formats.script_setup import SetupStep, decide_what_stays, describe_step
-from launchspec.importer.formats.shell_commands import (
-    add_variables,
-    passes_arguments,
-    read_server,
-    read_words,
-    refuse_cut_off,
-    run_commands,
-)
 from launchspec.importer.formats.slurm import read_directives
 from launchspec.scan.command import MENTIONS_START
 from launchspec.scan.model import Search
@@ -76,12 +61,12 @@ def read_script_file(search: Search, name: str) -> Draft:
     applied = [
         step for step in steps if step.role == "options" or (step.role == "setting" and not step.stays)
     ]
-    run_commands(shell, [step.command for step in applied], draft)
+    shell_commands.run_commands(shell, [step.command for step in applied], draft)
     _keep_shell(steps, after, start, scope, draft)
     if in_container:
         _read_container(start, scope, draft)
     else:
-        read_server(shell, start, draft)
+        shell_commands.read_server(shell, start, draft)
     _refuse_split_setup_values(steps, draft)
     return draft
 
@@ -91,34 +76,34 @@ def _read_container(start: ScriptStart, scope: Scope, draft: Draft) -> None:
     if start.assignments:
         hint = "export it on a line of its own"
         raise scope.error("this is set for the client alone", start.assignments[0].offset, hint=hint)
-    words = read_words(start.words[: len(start.words) - passes_arguments(start.words)], scope)
-    read_container(words, len(read_words(start.words[: start.place], scope)), draft)
+    words = shell_commands.read_words(start.words[: len(start.words) - start.passes_arguments], scope)
+    read_container(words, len(shell_commands.read_words(start.words[: start.place], scope)), draft)
     scope.entries.clear()
-    add_variables(scope, draft)
+    shell_commands.add_variables(scope, draft)
 
 
 def _locate_start(search: Search, commands: Sequence[Command]) -> ScriptStart:
     """Locate the one start. Raise an error if there are more, or if the script's logic decides on it."""
     located, source = [], Traced.of(search.file)
     for found in (found for found in search.starts if not found.conditional):
-        start = locate(found, found.run.engine, commands, source) if found.run else None
+        start = found_start.locate(found, found.run.engine, commands, source) if found.run else None
         if not (start and _runs_container(start)):
             is_certain = found.program and not found.guessed
-            start = locate(found, found.program[-1], commands, source) if is_certain else None
+            start = found_start.locate(found, found.program[-1], commands, source) if is_certain else None
         # A guess counts only where it is a container, whose command can be kept as it is.
         located += [(found, start)] if start or not found.guessed else []
-    if only_start([found for found, _ in located]) is None:
-        raise guess_error(search.starts[0])
+    if found_start.only_start([found for found, _ in located]) is None:
+        raise found_start.guess_error(search.starts[0])
     found, start = located[0]
     holder = commands[start.line] if start else commands[0]
     # As in `cd folder && vllm serve`.
     last = holder.blocks[-1][0] if holder.kind == "&&" else holder
-    if start is None or start.command not in (first_command(holder), first_command(last)):
-        raise nested_error(found)
+    if start is None or start.command not in map(found_start.first_command, (holder, last)):
+        raise found_start.nested_error(found)
     # The `exec` of a generated script would skip a function that wraps the start.
     functions = {inner.start.raw for outer in commands for inner in outer.walk() if inner.kind == "function"}
     if start.words[0].raw in functions and start.command.start.raw != "exec":
-        raise nested_error(found)
+        raise found_start.nested_error(found)
     return start
 
 
@@ -136,7 +121,7 @@ def _shell_after(commands: Sequence[Command], start: ScriptStart, scope: Scope, 
             raise scope.error("this redirection stands among the arguments", end, hint="move it to the end")
     later = commands[start.line + 1 :]
     for command in later:
-        refuse_cut_off(command, scope)
+        shell_commands.refuse_cut_off(command, scope)
     after = re.sub(r"\A(?:[ \t;]|\\\n)*", "", text[ends[-1] :]).strip()
     if not later and after[:1] in "#":
         return ""
@@ -195,7 +180,7 @@ def _keep_shell(
     draft.options["shell"] = first_line[0][2:].strip() if first_line else "/bin/bash"
     lines = [line for step in kept for line in _with_comments(step, steps[0], scope)]
     setup = "\n".join(lines)
-    if _OWN_ARGUMENTS.search(setup + after) and not passes_arguments(start.words):
+    if _OWN_ARGUMENTS.search(setup + after) and not start.passes_arguments:
         if _OWN_ARGUMENTS.search(after):
             message = "what follows this start reads the script's arguments, which a launch gives to vLLM"
             raise scope.error(message, start.words[0].offset, hint="put them in variables at the top")

@@ -5,16 +5,41 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from launchspec.base.late_text import Variable
+from launchspec.importer.draft import Draft
 from launchspec.shell.lexer import Token
 from launchspec.shell.parser import Command
-from launchspec.shell.scope import Plain
+from launchspec.shell.scope import Plain, Scope
 from launchspec.shell.syntax import emptiness_test, is_refusal
+from launchspec.shell.words import Choice, Item
 
 # A glob, as the literal pieces around each *.
 Glob = tuple[str, ...]
 
 
-def refused_if_empty(command: Command) -> Token | None:
+def add_guard(command: Command, scope: Scope, draft: Draft) -> bool:
+    """Add a command that only rejects some values of a variable to the draft. Return False for any other."""
+    lenient = _guard_of(command) if command.kind == "case" else None
+    guard = lenient or (_guard_of(command, empty=False) if command.kind == "case" else None)
+    word = command.words[0] if guard else _refused_if_empty(command)
+    match scope.attempt(word.segments) if word else None:
+        case [Variable(name, default, or_empty) as variable]:
+            switch = Variable(name, default or "")
+        case _:
+            return False
+    if guard and (switch in draft.guards or (lenient and default is None and not or_empty)):
+        return False
+    if guard:
+        draft.guards[switch] = Item(guard, scope.at(command.start.offset, 4))
+    filled = Variable(name, None, True)
+    if lenient or or_empty:
+        scope.note_need((variable,), command.start.offset)
+    else:
+        scope.note_need((Choice(variable, (), (filled,)) if default else filled,), command.start.offset)
+    return True
+
+
+def _refused_if_empty(command: Command) -> Token | None:
     """Return the tested word of `if [ -z "$X" ]; then exit 1; fi`, or of the same with && or ||."""
     if command.kind not in ("if", "&&", "||") or len(command.blocks) != 2:
         return None
@@ -25,7 +50,7 @@ def refused_if_empty(command: Command) -> Token | None:
     return tested[0] if tested and refuses and tested[1] == (command.kind != "||") else None
 
 
-def guard_of(case: Command, empty: bool = True) -> dict[str, Any] | None:
+def _guard_of(case: Command, empty: bool = True) -> dict[str, Any] | None:
     """Return the fields of a switch that accepts the same non-empty values as this `case`, or None.
 
     `empty` says whether the `case` must accept the empty value, as every switch does.

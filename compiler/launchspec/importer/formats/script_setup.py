@@ -13,9 +13,8 @@ from typing import Literal
 
 from launchspec.base.problems import Position
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.script_guards import is_message
+from launchspec.importer.formats.script_guards import add_guard, is_message
 from launchspec.importer.formats.script_sourcing import is_modelled, sourced_by
-from launchspec.importer.formats.shell_commands import add_guard
 from launchspec.shell.lexer import NAME
 from launchspec.shell.parser import Command
 from launchspec.shell.scope import Scope
@@ -94,7 +93,7 @@ def _is_guard(command: Command, probe: Scope) -> bool:
 
 def _note_reach(step: SetupStep, functions: set[str]) -> None:
     programs = set(_SUBSTITUTED.findall(step.text))
-    for inner in _all_within(step.command):
+    for inner in step.command.walk(same_shell=False):
         reach = side_effects_of(inner, functions)
         step.names.update(reach.names, re.findall(rf"\$\{{({NAME}):?=", step.text))
         step.exported.update(reach.names if inner.start.raw == "export" else ())
@@ -105,10 +104,6 @@ def _note_reach(step: SetupStep, functions: set[str]) -> None:
         elif reach.anything and not _ACTIVATES.match(" ".join(word.raw for word in words)):
             step.reach = "all"
     step.reach = step.reach or ("" if programs <= _IGNORE_ENVIRONMENT else "exported")
-
-
-def _all_within(command: Command) -> list[Command]:
-    return [command, *(found for block in command.blocks for inner in block for found in _all_within(inner))]
 
 
 def decide_what_stays(steps: Sequence[SetupStep], after: str, keeps_exports: bool) -> None:

@@ -10,8 +10,7 @@ from launchspec.importer.draft import Draft
 from launchspec.scan.arguments import find_flag
 from launchspec.scan.formats.serve_config import arguments_for
 from launchspec.scan.yaml_node import YamlNode
-from launchspec.shell.scope import Comment, join_text
-from launchspec.shell.words import Word
+from launchspec.shell.words import Comment, Word, join_text
 
 
 def read_serve_config(document: YamlNode, name: str) -> Draft:

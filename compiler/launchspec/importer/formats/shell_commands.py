@@ -11,32 +11,17 @@ from launchspec.base.problems import Position, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.secrets import PLACEHOLDER
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.found_start import (
-    VLLM_SERVE,
-    ScriptStart,
-    as_vllm_serve,
-    first_command,
-    guess_error,
-    locate,
-    nested_error,
-    refuse_other_server,
-    refuse_shell_wrapper,
-)
-from launchspec.importer.formats.script_guards import guard_of, refused_if_empty
+from launchspec.importer.formats import found_start
+from launchspec.importer.formats.found_start import VLLM_SERVE, ScriptStart
+from launchspec.importer.formats.script_guards import add_guard
 from launchspec.importer.formats.script_sourcing import run_sourced, sourced_by
 from launchspec.scan.arguments import setting_name
-from launchspec.scan.model import FoundStart
 from launchspec.shell.exact import Shell, expand_word
 from launchspec.shell.lexer import Token
 from launchspec.shell.parser import Command, parse_script
-from launchspec.shell.scope import (
-    Choice,
-    Comment,
-    Scope,
-    known_text,
-)
+from launchspec.shell.scope import Scope
 from launchspec.shell.syntax import expands_braces, name_of, split_assignments, unquoted_text
-from launchspec.shell.words import Item, Word
+from launchspec.shell.words import Comment, Item, Word, known_text
 
 # Every caller has exported these, so a plain assignment reaches the server too.
 _ALWAYS_EXPORTED = ("PATH", "HOME")
@@ -47,28 +32,6 @@ def read_variable_script(scope: Scope, draft: Draft) -> None:
     """Add the variables of a script that starts nothing. Raise an error for any other command."""
     run_commands(Shell(scope), parse_script(scope, PLACEHOLDER), draft)
     add_variables(scope, draft)
-
-
-def read_simple_script(scope: Scope, found: FoundStart, draft: Draft) -> None:
-    """Add the variables and arguments of a script that only sets variables, and then makes this start."""
-    shell, commands = Shell(scope), parse_script(scope, PLACEHOLDER)
-    if found.guessed:
-        raise guess_error(found)
-    start = (
-        locate(found, found.program[-1], commands, found.script) if found.program and found.script else None
-    )
-    if start is None or first_command(commands[start.line]) is not start.command:
-        raise nested_error(found)
-    run_commands(shell, commands[: start.line], draft)
-    if start.command is not commands[start.line] or start.command.redirected:
-        message = "a launch cannot say where the server's output goes, or run it in the background"
-        hint = "remove the >, | or &, and add it where you start the launch"
-        raise scope.error(message, start.words[0].offset, len(start.words[0].raw), hint)
-    for later in commands[start.line + 1 :]:
-        refuse_cut_off(later, scope)
-        message, hint = "nothing may follow the vllm command", "move this to what starts the launch"
-        raise scope.error(message, later.start.offset, len(later.start.raw), hint)
-    read_server(shell, start, draft)
 
 
 def run_commands(shell: Shell, commands: Iterable[Command], draft: Draft) -> None:
@@ -101,27 +64,22 @@ def refuse_cut_off(command: Command, scope: Scope) -> None:
 def read_server(shell: Shell, start: ScriptStart, draft: Draft) -> None:
     """Add the start's program with its wrappers, such as `srun`, and its arguments and variables."""
     scope, words = shell.scope, start.words
-    refuse_other_server(start.found)
+    found_start.refuse_other_server(start.found)
     written = read_words(words[: start.place + 1], scope)
-    refuse_shell_wrapper(written[0])
-    program = as_vllm_serve(written, start.found, draft)
+    found_start.refuse_shell_wrapper(written[0])
+    program = found_start.as_vllm_serve(written, start.found, draft)
     if program != VLLM_SERVE:
         draft.options["command"] = [known_text(text) for text in program]
         if None in draft.options["command"]:
             hint = "write it out, or put its folder on the path instead, as in export PATH=$VENV/bin:$PATH"
             message = "the program that a launch starts cannot depend on a variable"
             raise scope.error(message, words[0].offset, len(words[0].raw), hint)
-    draft.words += read_words(words[start.place + 1 : len(words) - passes_arguments(words)], scope)
+    draft.words += read_words(words[start.place + 1 : len(words) - start.passes_arguments], scope)
     _warn_of_bare_json(start.assignments, scope, draft)
     for word in start.assignments:
         scope.assign(name_of(word), shell.value_of(word), word.offset, exported=True)
     _inline_helper_variables(scope, words, draft)
     add_variables(scope, draft)
-
-
-def passes_arguments(words: Sequence[Token]) -> bool:
-    """Tell whether a start ends with the script's own arguments, as that of a generated script does."""
-    return words[-1].raw in ('"$@"', '"${@}"')
 
 
 def read_words(tokens: Iterable[Token], scope: Scope) -> list[Word]:
@@ -147,28 +105,6 @@ def add_variables(scope: Scope, draft: Draft) -> None:
         raise SpecError(dict.fromkeys(problem for error in errors for problem in error.problems))
     draft.comments += scope.comments
     draft.needs += [Item(text, at) for text, at in scope.needs]
-
-
-def add_guard(command: Command, scope: Scope, draft: Draft) -> bool:
-    """Add a command that only rejects some values of a variable to the draft. Return False for any other."""
-    lenient = guard_of(command) if command.kind == "case" else None
-    guard = lenient or (guard_of(command, empty=False) if command.kind == "case" else None)
-    word = command.words[0] if guard else refused_if_empty(command)
-    match scope.attempt(word.segments) if word else None:
-        case [Variable(name, default, or_empty) as variable]:
-            switch = Variable(name, default or "")
-        case _:
-            return False
-    if guard and (switch in draft.guards or (lenient and default is None and not or_empty)):
-        return False
-    if guard:
-        draft.guards[switch] = Item(guard, scope.at(command.start.offset, 4))
-    filled = Variable(name, None, True)
-    if lenient or or_empty:
-        scope.note_need((variable,), command.start.offset)
-    else:
-        scope.note_need((Choice(variable, (), (filled,)) if default else filled,), command.start.offset)
-    return True
 
 
 def _checked_words(token: Token, scope: Scope) -> list[Word]:

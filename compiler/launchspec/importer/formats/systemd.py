@@ -19,9 +19,8 @@ from launchspec.pipeline.render.targets.systemd import DEFAULT_DIRECTIVES
 from launchspec.scan.formats.systemd import expand_word, read_unit, unit_words
 from launchspec.scan.model import Search, Unit
 from launchspec.shell.lexer import NAME
-from launchspec.shell.scope import Comment, Text, known_text
 from launchspec.shell.traced import Traced
-from launchspec.shell.words import Item, variables_in
+from launchspec.shell.words import Comment, Item, Text, known_text, variables_in
 
 # The specifiers that depend on the unit's name or on its file's path.
 _OWN_NAME = "fiIjJnNpPyY"

@@ -12,12 +12,11 @@ from launchspec.importer.sharing.lines import (
     Member,
     can_override,
     candidate_groups,
-    count_settings,
     shared_lines,
     with_common_comments,
 )
 from launchspec.importer.sharing.names import LayerNames, names_from_launches, names_from_settings
-from launchspec.importer.spec_file import OPTION_SEPARATOR, Line, Spec
+from launchspec.importer.spec_file import OPTION_SEPARATOR, Line, Spec, count_settings
 
 # Another level of bases is worth it only if it removes this many lines from each of its launches.
 _MIN_LINES_PER_LEVEL = 5

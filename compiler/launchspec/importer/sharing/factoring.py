@@ -7,15 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from launchspec.base.yaml_tree import Map, map_leaves
 from launchspec.importer.draft import Key
 from launchspec.importer.sharing.bases import new_bases, reuse_bases, sourced_bases, split_bases
-from launchspec.importer.sharing.lines import (
-    Member,
-    candidate_groups,
-    count_settings,
-    shared_lines,
-    with_common_comments,
-)
+from launchspec.importer.sharing.lines import Member, candidate_groups, shared_lines, with_common_comments
 from launchspec.importer.sharing.names import LayerNames, names_from_launches, names_from_settings
-from launchspec.importer.spec_file import SECTIONS, Line, Spec, target_lines
+from launchspec.importer.spec_file import SECTIONS, Line, Spec, count_settings, target_lines
 from launchspec.pipeline.load.documents import Document
 
 # The keys of a layer that change no value of a launch.

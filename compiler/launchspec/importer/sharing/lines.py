@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from launchspec.base.yaml_tree import map_leaves, spell
 from launchspec.importer.draft import Key
-from launchspec.importer.spec_file import IN_BASE, SECTIONS, Line, Spec, is_setting
+from launchspec.importer.spec_file import IN_BASE, SECTIONS, Line, Spec, count_settings
 
 
 def fingerprint(data: object) -> str:
@@ -76,10 +76,6 @@ class Member:
         if key[0] in ("vars", "env") and _extends(line.data, shared.data) and self.is_order_free(key):
             return (key[0], f"{key[1]}+"), line._replace(data=line.data[len(shared.data) :])
         return key, line
-
-
-def count_settings(keys: Iterable[Key]) -> int:
-    return sum(map(is_setting, keys))
 
 
 def can_override(key: Key, below: Line, above: Line) -> bool:

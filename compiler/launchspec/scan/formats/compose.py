@@ -18,9 +18,9 @@ from launchspec.scan.model import Clues, FoundStart, Search
 from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.approximate import Expander, variants, without_options
 from launchspec.shell.dotenv import interpolation, read_compose
-from launchspec.shell.scope import Scope, known_text
+from launchspec.shell.scope import Scope
 from launchspec.shell.traced import GAP, Assignment, Traced, split_words
-from launchspec.shell.words import Item
+from launchspec.shell.words import Item, known_text
 
 
 def interpolated(search: Search, text: Traced, values: Mapping[str, Traced]) -> Traced:

@@ -11,8 +11,8 @@ from launchspec.scan.loose_arguments import follow_variables
 from launchspec.scan.model import Clues, FoundStart, Search
 from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.env_file import likely_readings
-from launchspec.shell.scope import Choice, Text
 from launchspec.shell.traced import GAP, Assignment, Traced
+from launchspec.shell.words import Choice, Text
 
 _NAME = re.compile(r"(^|[.-])env(rc)?($|\.)")
 _NO_COMMAND = re.compile(r"^\s*(#|(export )?\w+=\S*$).*", re.MULTILINE)
@@ -40,10 +40,9 @@ def _follow_assignments(search: Search, source: Traced, outer: FoundStart) -> No
     # The dialects differ mostly on JSON, which Compose keeps whole.
     scope = readings.get("compose") or next(iter(readings.values()))
     search.read.update(scope.read)
-    line_starts = [line.start() for line in re.finditer("^", source.text, re.MULTILINE)]
     env, image = {}, outer.image
     for name, (value, at, _) in scope.entries.items():
-        offset = line_starts[at.line - 1] + at.column - 1
+        offset = at.file.line_starts[at.line - 1] + at.column - 1
         text = GAP if isinstance(value, SpecError) else _with_gaps(value)
         after = source[offset + len(name) : offset + len(name) + 2 * len(text) + 200]
         env[name] = Assignment(source[offset : offset + len(name)], after.decoded(text or GAP))
