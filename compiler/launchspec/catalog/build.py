@@ -76,7 +76,7 @@ def probe_release(source: str, python: str = sys.executable) -> dict[str, Any]:
 
 def _probe_error(python: str, log: str) -> SpecError:
     cause = log.splitlines()[-1]
-    if cause.endswith("No module named 'vllm'"):
+    if "No module named 'vllm'" in cause:
         hint = "install it (pip install 'launchspec[vllm]'), or name its Python with --python"
         return Rule.BAD_CATALOG.error(f"vLLM is not installed for {python}", hint=hint)
     hint = (
