@@ -1,6 +1,5 @@
 """Rules: a name on every problem, `allow` and `--strict`."""
 
-import ast
 import json
 import re
 
@@ -124,17 +123,12 @@ def test_the_name_is_in_the_text_and_in_json(project):
 
 @pytest.fixture(scope="module")
 def sources(repo):
-    paths = (path for path in repo.glob("compiler/**/*.py") if path.name not in ("problems.py", "rules.py"))
-    return {str(path.relative_to(repo)): path.read_text() for path in paths}
+    return {str(path.relative_to(repo)): path.read_text() for path in repo.glob("compiler/**/*.py")}
 
 
 def test_every_problem_is_made_by_a_rule(sources):
-    unnamed = re.compile("Problem").fullmatch
-    calls = ((path, node) for path, text in sources.items() for node in ast.walk(ast.parse(text)))
-    found = [
-        f"{path}:{n.lineno}" for path, n in calls if isinstance(n, ast.Call) and unnamed(ast.unparse(n.func))
-    ]
-    assert found == [], "write Rule.NAME.error(...) or Rule.NAME.problem(...)"
+    found = [path for path, text in sources.items() if re.search(r"(?<!class )\bProblem\(", text)]
+    assert found == ["compiler/launchspec/base/rules.py"], "write Rule.NAME.error(...) or .problem(...)"
 
 
 def test_every_rule_is_used(sources):

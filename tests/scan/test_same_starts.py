@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+import public_files
 from import_runs import imported, spec
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.source import read_file
@@ -118,7 +119,10 @@ def test_a_page_with_a_manifest_in_it_is_still_a_page(project):
 
 def test_other_peoples_files(shared_data):
     lifted = 0
-    for path in sorted(path for top in ("launch", "production") for path in (shared_data / top).glob("*/*")):
+    listed = (row["path"] for row in public_files.read_list())
+    for path in (
+        shared_data.joinpath(name) for name in listed if name.startswith(("launch/", "production/"))
+    ):
         file = read_file(path)
         starts = [start for start in find_starts(file).starts if not start.conditional]
         (drafts,) = read_inputs([(file, "a")], None)

@@ -47,7 +47,13 @@ def test_no_rule_is_renamed():
     assert set(Path(__file__).with_name("documented_rules.txt").read_text().split()) - RULES.keys() == set()
 
 
-@pytest.mark.parametrize("module", RUNTIME)
+@pytest.mark.parametrize(
+    "module",
+    [
+        pytest.param(name, marks=pytest.mark.torch if name in ("warmup.cache", "worker") else ())
+        for name in RUNTIME
+    ],
+)
 def test_the_runtime_has_its_names(module):
     assert all(
         pkgutil.resolve_name(f"launchspec_runtime.{module}:{name}") for name in RUNTIME[module].split()

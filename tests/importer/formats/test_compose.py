@@ -136,6 +136,7 @@ def test_an_assignment_in_a_shell_command_is_kept(project):
     assert new["command"] == ["org/m"]
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     "body",
     [
@@ -156,12 +157,14 @@ def test_a_wrapped_command_gives_the_server_the_same_arguments(project, body):
     assert results[0] == results[1]
 
 
+@pytest.mark.services
 def test_a_command_in_one_text_is_split_as_compose_splits_it(project):
     text = r"""vllm serve m --host "a\\b\nc \"d\"" --revision 'e\n'f\ g\th\i"""
     _, old, new = before_and_after(project, f"command: {text}")
     assert new["command"] == old["command"][2:]
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
@@ -176,18 +179,21 @@ def test_a_command_that_stays_as_written_has_its_cause(project, command, cause):
     assert "starts vLLM in its own way" in warnings
 
 
+@pytest.mark.services
 def test_a_script_that_may_read_its_own_arguments_gets_none(project):
     warnings, old, new = before_and_after(project, "command: bash -c '. /conda/activate && vllm serve m'")
     assert new == old
     assert "a file that this script sources would get vLLM's arguments" in warnings
 
 
+@pytest.mark.services
 def test_a_wrapped_command_that_cannot_be_proven_stays_as_written(project):
     warnings, old, new = before_and_after(project, "command: bash -c 'set -- a; vllm serve m'")
     assert new == old
     assert "the command stays as it is written" in warnings
 
 
+@pytest.mark.services
 def test_skipping_the_entrypoint_of_an_image_gives_a_warning(project):
     warnings, _, _ = before_and_after(project, "command: vllm serve org/m")
     assert "without any entrypoint that the image has [import-note]\n  a.yml:4:5" in warnings
