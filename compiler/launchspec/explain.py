@@ -10,8 +10,7 @@ from launchspec.base.rules import Rule
 from launchspec.base.value_text import as_text
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
-from launchspec.pipeline.resolve.launch.switches import data_at
-from launchspec.pipeline.resolve.layers.edits import ABSENT, Deferred, Edit, Path, settle
+from launchspec.pipeline.resolve.layers.edits import ABSENT, Deferred, Edit, Path, data_at, settle
 from launchspec.pipeline.resolve.layers.merge import EMPTY, Merger
 from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS, serve_path
 from launchspec.pipeline.resolve.sections.registry import SECTIONS

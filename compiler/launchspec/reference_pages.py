@@ -52,24 +52,20 @@ def reference_page() -> str:
     pages = [_INTRODUCTION]
     for kind in (*_FIRST, *(kind for kind in kinds() if kind not in _FIRST)):
         schema = schema_of(kind)
-        pages.append(_section(f"`kind: {kind}`", schema["description"], schema, schema))
+        pages.append(_section(f"`kind: {kind}`", schema, schema))
     launch = schema_of("launch")
     sections = {name: dict(part) for name, part in layer_sections().items()}
-    pages.append(
-        _section("Layer sections", "The sections that any layer may have.", {"properties": sections}, launch)
-    )
-    value = launch["$defs"]["value"]
-    pages.append(
-        _section("Computed values", value["description"], {"properties": value["properties"]}, launch)
-    )
+    layer = {"description": "The sections that any layer may have.", "properties": sections}
+    pages.append(_section("Layer sections", layer, launch))
+    value = {key: launch["$defs"]["value"][key] for key in ("description", "properties")}
+    pages.append(_section("Computed values", value, launch))
     return "\n".join(pages)
 
 
-def _section(title: str, description: str, schema: Schema, root: Schema) -> str:
+def _section(title: str, schema: Schema, root: Schema) -> str:
     rows = dict.fromkeys(_rows("", schema, root, {}, set()))
-    return "\n".join(
-        [f"## {title}", "", description, "", "| key | takes | meaning |", "| --- | --- | --- |", *rows, ""]
-    )
+    table = "| key | takes | meaning |", "| --- | --- | --- |", *rows
+    return "\n".join([f"## {title}", "", schema["description"], "", *table, ""])
 
 
 def _alternatives(schema: Schema, root: Schema) -> Iterator[Schema]:

@@ -47,6 +47,9 @@ class Position(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file.name}:{self.line}:{self.column}"
 
+    def to_json(self) -> dict[str, object]:
+        return {"file": self.file.name, "line": self.line, "column": self.column}
+
     @property
     def offset(self) -> int:
         """The index of its first character in the file's text."""
@@ -103,7 +106,7 @@ class Problem(NamedTuple):
             "severity": self.severity,
             "rule": self.rule,
             "message": self.message,
-            "positions": [{"file": p.file.name, "line": p.line, "column": p.column} for p in self.positions],
+            "positions": [at.to_json() for at in self.positions],
             "hint": self.hint,
             "launches": list(self.launches),
         }
@@ -153,16 +156,13 @@ class Report:
         for problem in problems:
             self.add(problem, launch)
 
-    def absorb(self, error: SpecError, launch: _Launch | str | None = None) -> None:
-        self.extend(error.problems, launch)
-
     @contextmanager
     def catching(self, launch: _Launch | str | None = None) -> Iterator[None]:
         """Add the problems of a SpecError that the block raises, and continue after the block."""
         try:
             yield
         except SpecError as error:
-            self.absorb(error, launch)
+            self.extend(error.problems, launch)
 
     @property
     def problems(self) -> list[Problem]:

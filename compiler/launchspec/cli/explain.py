@@ -41,12 +41,4 @@ def _as_json(found: Explanation) -> dict[str, object]:
 
 
 def _origin(step: Step) -> dict[str, object]:
-    at = step.at
-    return {
-        "file": at.file.name,
-        "line": at.line,
-        "column": at.column,
-        "layer": step.layer,
-        "action": step.edit.op,
-        "key": step.edit.name,
-    }
+    return step.at.to_json() | {"layer": step.layer, "action": step.edit.op, "key": step.edit.name}

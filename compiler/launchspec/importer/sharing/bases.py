@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from launchspec.importer.draft import Key
-from launchspec.importer.sharing.lines import (
-    Member,
-    can_override,
-    candidate_groups,
-    shared_lines,
-    with_common_comments,
-)
+from launchspec.importer.sharing.lines import Member, candidate_groups, majority_line, shared_lines
 from launchspec.importer.sharing.names import LayerNames, names_from_launches, names_from_settings
-from launchspec.importer.spec_file import OPTION_SEPARATOR, Line, Spec, count_settings
+from launchspec.importer.spec_file import Line, Spec, count_settings
 
 # Another level of bases is worth it only if it removes this many lines from each of its launches.
 _MIN_LINES_PER_LEVEL = 5
@@ -70,13 +63,8 @@ def new_bases(
         rest = [member for member in rest if member not in family]
         outside = [member for member in (*others, *group) if member not in family]
         base = Spec("base", "", family[0].spec.at, base=family[0].spec.base, lines=lines)
-        candidates = names_from_launches(
-            *([member.spec.name for member in some] for some in (family, outside))
-        )
-        descriptive = [
-            f"{name}-base" for name in (*candidates, *(names_from_settings(lines) if outside else ()))
-        ]
-        base.name = names.choose([*descriptive, "common"])
+        candidates = [*names_from_launches(family, outside), *(names_from_settings(lines) if outside else ())]
+        base.name = names.choose([*(f"{name}-base" for name in candidates), "common"])
         for member in family:
             member.add_layer(base)
         yield base
@@ -124,7 +112,7 @@ def _best_family(
     """
     best: tuple[int, list[Member], dict[Key, Line]] = 0, [], {}
     for family in (*([group] if try_all else ()), *candidate_groups(group, by_key=True)):
-        lines = dict(shared_lines(family, partial(_majority_line, family)))
+        lines = dict(shared_lines(family, partial(majority_line, family)))
         # Without a minimum, a small file that shares one line with a family would cost it its base.
         needed = max(1, min(_MIN_LINES_PER_LEVEL, min(member.size for member in family) // 2))
         if inherited:
@@ -140,19 +128,3 @@ def _best_family(
         saved = sum(sum(member.agrees(key, line) for member in family) - 1 for key, line in lines.items())
         best = max(best, (saved, family, lines), key=lambda option: option[0])
     return best[1:]
-
-
-def _majority_line(group: Sequence[Member], key: Key) -> Line | None:
-    """Return the key's most common line in the group, if the other launches can override it."""
-    # A launch that inherited an object's name would replace another launch in the cluster.
-    if key[0] == "targets" and key[1].split(OPTION_SEPARATOR)[1:] == ["name"]:
-        return None
-    [(usual, count)] = Counter(member.remaining[key] for member in group).most_common(1)
-    # An ordered key needs no majority: leaving it out would keep all later keys out of the base too.
-    if group[0].is_order_free(key) and key[0] != "switches" and 2 * count <= len(group):
-        return None
-    line = with_common_comments(
-        [member.spec.lines[key] for member in group if member.remaining[key] == usual]
-    )
-    differing = (member.spec.lines[key] for member in group if member.remaining[key] != usual)
-    return line if all(can_override(key, line, other) for other in differing) else None

@@ -78,9 +78,8 @@ def _new_overlays(members: Sequence[Member], names: LayerNames) -> Iterator[Spec
         if not keys or _lines_saved(family, keys) < _MIN_LINES_SAVED:
             return
         lines = {key: with_common_comments([member.spec.lines[key] for member in family]) for key in keys}
-        outside = [member.spec.name for member in members if member not in family]
-        inside = [member.spec.name for member in family]
-        candidates = [*names_from_settings(lines), *names_from_launches(inside, outside), "shared"]
+        outside = [member for member in members if member not in family]
+        candidates = [*names_from_settings(lines), *names_from_launches(family, outside), "shared"]
         overlay = Spec("overlay", names.choose(candidates), family[0].spec.at, lines=lines)
         for member in family:
             member.add_layer(overlay)

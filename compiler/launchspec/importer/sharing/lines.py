@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from launchspec.base.yaml_tree import map_leaves, spell
 from launchspec.importer.draft import Key
-from launchspec.importer.spec_file import IN_BASE, SECTIONS, Line, Spec, count_settings
+from launchspec.importer.spec_file import IN_BASE, OPTION_SEPARATOR, SECTIONS, Line, Spec, count_settings
 
 
 def fingerprint(data: object) -> str:
@@ -113,6 +113,22 @@ def shared_lines(group: Sequence[Member], pick: Callable[[Key], Line | None]) ->
             if len(set(keys)) > 1 or not (line := pick(keys[0])):
                 break
             yield keys[0], line
+
+
+def majority_line(group: Sequence[Member], key: Key) -> Line | None:
+    """Return the key's most common line in the group, if the other launches can override it."""
+    # A launch that inherited an object's name would replace another launch in the cluster.
+    if key[0] == "targets" and key[1].split(OPTION_SEPARATOR)[1:] == ["name"]:
+        return None
+    [(usual, count)] = Counter(member.remaining[key] for member in group).most_common(1)
+    # An ordered key needs no majority: leaving it out would keep all later keys out of the base too.
+    if group[0].is_order_free(key) and key[0] != "switches" and 2 * count <= len(group):
+        return None
+    line = with_common_comments(
+        [member.spec.lines[key] for member in group if member.remaining[key] == usual]
+    )
+    differing = (member.spec.lines[key] for member in group if member.remaining[key] != usual)
+    return line if all(can_override(key, line, other) for other in differing) else None
 
 
 def with_common_comments(lines: Sequence[Line]) -> Line:

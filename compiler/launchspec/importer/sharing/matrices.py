@@ -10,9 +10,9 @@ from launchspec.importer.draft import Key
 from launchspec.importer.sharing.lines import can_override, fingerprint
 from launchspec.importer.sharing.names import LayerNames, key_words
 from launchspec.importer.spec_file import Line, Spec, is_setting
+from launchspec.pipeline.resolve.launch.template_scope import RESERVED
 
-# An axis becomes a template variable, so it cannot have one of these names.
-_TEMPLATE_VALUES = ("name", "node", "vars", "env", "serve")
+# An axis becomes a template variable, so it cannot have one of these names, nor a RESERVED one.
 _JINJA_KEYWORDS = ("in", "is", "if", "or", "and", "not", "true", "false", "none")
 
 # Each option's lines, by the index of a word in the launches' names and then by that word.
@@ -55,7 +55,7 @@ def _as_matrix(group: Sequence[Spec], names: LayerNames) -> Spec | None:
     for at, options in axes.items():
         key = min((key for option in options.values() for key in option), key=lambda key: key[0] == "targets")
         axis = "_".join(key_words(key[1])).replace(".", "_")
-        if axis in (*_TEMPLATE_VALUES, *_JINJA_KEYWORDS, *matrix.matrix) or not axis[:1].isalpha():
+        if axis in (*RESERVED, *_JINJA_KEYWORDS, *matrix.matrix) or not axis[:1].isalpha():
             axis = f"axis_{len(matrix.matrix) + 1}"
         matrix.matrix[axis], template[at] = options, f"{{{{ {axis} }}}}"
     matrix.template = "".join(template)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from launchspec.base.yaml_tree import spell
 from launchspec.importer.draft import Key
+from launchspec.importer.sharing.lines import Member
 from launchspec.importer.spec_file import Line
 
 _GENERIC_WORDS = ("vllm", "use", "enable", "max", "num")
@@ -28,13 +29,12 @@ class LayerNames:
         return self._free_name(wanted)
 
 
-def names_from_launches(names: Sequence[str], others: Sequence[str] = ()) -> Iterator[str]:
+def names_from_launches(group: Sequence[Member], others: Sequence[Member]) -> Iterator[str]:
     """Yield a name of the words in all the launches' names, then one of those in most but few `others`."""
-    split, outside = ([dict.fromkeys(_words(name)) for name in some] for some in (names, others))
-    counts = Counter(word for words in split for word in words)
-    elsewhere = Counter(word for words in outside for word in words)
-    shared = [word for word, count in counts.items() if count == len(names)]
-    distinctive = [word for word, n in counts.items() if 4 * n >= 3 * len(names) and 4 * elsewhere[word] <= n]
+    counts = Counter(word for member in group for word in dict.fromkeys(_words(member.spec.name)))
+    elsewhere = Counter(word for member in others for word in set(_words(member.spec.name)))
+    shared = [word for word, count in counts.items() if count == len(group)]
+    distinctive = [word for word, n in counts.items() if 4 * n >= 3 * len(group) and 4 * elsewhere[word] <= n]
     if not others or set(shared) & set(distinctive):
         yield from _joined(shared)
     yield from _joined(distinctive if others else ())

@@ -43,7 +43,7 @@ def load_documents(source: Source, report: Report) -> list[Document]:
             file = source.read(path)
             located = read_located(file, is_spec=True)
         except SpecError as error:
-            report.absorb(error)
+            report.extend(error.problems)
             continue
         if not file.text.strip():
             hint = "restore it, or delete it"

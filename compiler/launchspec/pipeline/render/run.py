@@ -45,7 +45,7 @@ def render_launches(
                     size += len(output.content)
                     yield output
             except SpecError as error:
-                report.absorb(error, launch.name)
+                report.extend(error.problems, launch.name)
 
 
 def _make_writer(context: RenderContext, target: Target) -> BaseWriter | user_defined.Writer:

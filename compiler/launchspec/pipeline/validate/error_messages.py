@@ -68,15 +68,13 @@ def _explain(error: ValidationError, root: Map) -> Iterator[Problem]:
                 yield Rule.MISSING_KEY.problem(f'{where} needs the key "{key}"', at, hint=about or hint)
     elif error.validator == "type":
         yield _wrong_type(where, at, value, [wanted] if isinstance(wanted, str) else wanted, hint)
-    elif error.validator in ("enum", "const"):
-        options = [spell(option) for option in (wanted if error.validator == "enum" else [wanted])]
-        yield Rule.BAD_VALUE.problem(
-            f"{where} cannot be {_describe(value)}", at, hint=hint or suggest(spell(value), options)
-        )
-    elif error.validator == "pattern":
-        yield Rule.BAD_VALUE.problem(
-            f"{where} cannot be {_describe(value)}", at, hint=hint or f"it must match {wanted}"
-        )
+    elif error.validator in ("enum", "const", "pattern"):
+        if error.validator == "pattern":
+            hint = hint or f"it must match {wanted}"
+        else:
+            options = wanted if error.validator == "enum" else [wanted]
+            hint = hint or suggest(spell(value), map(spell, options))
+        yield Rule.BAD_VALUE.problem(f"{where} cannot be {_describe(value)}", at, hint=hint)
     elif error.validator in _LIMITS:
         yield Rule.BAD_VALUE.problem(f"{where} {_LIMITS[str(error.validator)].format(wanted)}", at, hint=hint)
     else:

@@ -61,7 +61,7 @@ def read_fixture(name: str, lines: Iterable[str]) -> list[dict[str, Any]]:
                 )
             rows.append(row)
         except SpecError as error:
-            report.absorb(error)
+            report.extend(error.problems)
             if (errors := errors + 1) == MAX_ERRORS or line.lstrip().startswith("["):
                 break
     report.raise_if_errors()

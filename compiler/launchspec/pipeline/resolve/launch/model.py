@@ -152,10 +152,9 @@ class Cache(NamedTuple):
     bytecode: bool | None = None  # None: the runtime decides
 
     def to_json(self) -> dict[str, Any]:
-        fields = {"path": "".join(map(str, self.path)), "volume": self.volume, "start": self.start}
-        return {
-            key: value for key, value in (fields | {"bytecode": self.bytecode}).items() if value is not None
-        }
+        path = "".join(map(str, self.path))
+        fields = {"path": path, "volume": self.volume, "start": self.start, "bytecode": self.bytecode}
+        return {key: value for key, value in fields.items() if value is not None}
 
 
 class Partner(NamedTuple):

@@ -58,7 +58,7 @@ class LaunchResolver:
             except TooLarge:
                 raise
             except SpecError as error:
-                context.report.absorb(error)
+                context.report.extend(error.problems)
         # After an error, an invalid launch would be reported again as unknown.
         if not context.report.failed:
             check_partners(self.launches.values(), context.report)
@@ -125,7 +125,7 @@ class LaunchResolver:
             except TooLarge:
                 raise
             except SpecError as error:
-                self._context.report.absorb(error, name)
+                self._context.report.extend(error.problems, name)
                 if (failures := failures + 1) == _MAX_FAILURES:
                     return
         if not rows:

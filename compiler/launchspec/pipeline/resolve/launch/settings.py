@@ -16,9 +16,9 @@ from launchspec.base.value_text import to_parts, to_words
 from launchspec.catalog.store import load_catalog
 from launchspec.pipeline.resolve.launch.json_warnings import expanded_as_text, nulls_without_effect
 from launchspec.pipeline.resolve.launch.model import Case, Condition, Setting, Value, Vllm
-from launchspec.pipeline.resolve.launch.switches import Effect, Switchboard, data_at
+from launchspec.pipeline.resolve.launch.switches import Effect, Switchboard
 from launchspec.pipeline.resolve.layers.ambiguous_text import AmbiguousText, resolve_ambiguous
-from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, apply_edits, has_template, settle
+from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, apply_edits, data_at, has_template, settle
 from launchspec.pipeline.resolve.layers.merge import MergedKey, Section
 from launchspec.pipeline.resolve.sections.vllm import style_of
 from launchspec.pipeline.resolve.template.evaluator import Template

@@ -17,7 +17,7 @@ from launchspec.pipeline.resolve.launch.switch_guards import BY_TYPE, FLAG, acce
 from launchspec.pipeline.resolve.launch.switch_types import type_in_catalog, type_of_default
 from launchspec.pipeline.resolve.layers.ambiguous_text import ambiguity_warning, as_boolean
 from launchspec.pipeline.resolve.layers.conflicts import find_conflicts
-from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, Layer, Path
+from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, Layer, Path, data_at
 from launchspec.pipeline.resolve.layers.merge import EMPTY, MergedKey, Section, State
 from launchspec.pipeline.resolve.layers.reader import check_depth, serve_path
 
@@ -57,8 +57,7 @@ class Switchboard:
                 self._guards[name] = _guard(name, entry, self._types.get(name))
                 layers.append(self._declare(name, entry))
                 self._check_needs(name, entry)
-        for conflict in find_conflicts(layers):
-            report.add(conflict.problem)
+        report.extend(conflict.problem for conflict in find_conflicts(layers))
         report.raise_if_errors()
 
     def _declare(self, name: str, entry: MergedKey) -> Layer:
@@ -211,13 +210,6 @@ class Switchboard:
                     report.add(Rule.BAD_SWITCH.problem(message, *places, hint="turn both on, or both off"))
         report.raise_if_errors()
         return switches
-
-
-def data_at(data: Any, path: Path) -> Any:
-    """Return the data at a path inside nested mappings, or ABSENT."""
-    for key in path:
-        data = data.get(key, ABSENT) if isinstance(data, dict) else ABSENT
-    return data
 
 
 def _parse_path(text: str) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
@@ -55,14 +55,10 @@ def may_conflict(groups: Sequence[Sequence[Layer]]) -> bool:
 
 def _disagree(first: Edit, second: Edit) -> bool:
     if {first.op, second.op} == {"append", "drop"}:
-        return not _words(first.data).isdisjoint(_words(second.data))
+        return not set(split_parts(to_parts(first.data))).isdisjoint(split_parts(to_parts(second.data)))
     if first.op != second.op:
         return True
     return first.op == "set" and _comparable_value(first) != _comparable_value(second)
-
-
-def _words(data: Any) -> set[object]:
-    return set(split_parts(to_parts(data)))
 
 
 def _comparable_value(edit: Edit) -> object:

@@ -118,6 +118,13 @@ def apply_edits(data: Any, edits: Iterable[Edit]) -> Any:
     return root.get("", ABSENT)
 
 
+def data_at(data: Any, path: Path) -> Any:
+    """Return the data at a path inside nested mappings, or ABSENT."""
+    for key in path:
+        data = data.get(key, ABSENT) if isinstance(data, dict) else ABSENT
+    return data
+
+
 def has_template(data: Any) -> bool:
     if isinstance(data, WordEdits):
         return has_template([data.before, *(edit.data for edit in data.edits)])

@@ -104,7 +104,7 @@ class _LayerReader:
             else:
                 yield from self.option((section, key), holder, key)
         except SpecError as error:
-            self.report.absorb(error)
+            self.report.extend(error.problems)
 
     def declaration(self, path: Path, holder: Map) -> Iterator[Edit]:
         body, at = holder[path[-1]], holder.key_at(path[-1])
@@ -138,19 +138,17 @@ class _LayerReader:
                 yield Edit((path[0], stale), "remove", None, holder.key_at(key), at)
 
     def value(self, parent: Path, holder: Map, key: str) -> Iterator[Edit]:
-        data, key_at, at = holder[key], holder.key_at(key), holder.value_at(key)
+        written, key_at, at = holder[key], holder.key_at(key), holder.value_at(key)
         op = _WORD_OPS.get(key[-1:], "set") if len(key) > 1 else "set"
         name = key if op == "set" else key[:-1]
         path = (*parent, *serve_path(name)) if parent == ("serve",) else (*parent, name)
-        merges = op == "set" and isinstance(data, Map) and not is_form(data)
-        if data is not None and not merges:
-            data = self.unmerged_value(path, op, holder, key)
+        merges = op == "set" and isinstance(written, Map) and not is_form(written)
+        data = written if written is None or merges else self.unmerged_value(path, op, holder, key)
         if parent == ("serve",):
             check_depth(path, key_at)
             if path[1].startswith("no-") and len(path) == 2 and isinstance(as_boolean(data), bool):
                 path, data = (*parent, path[1][3:]), not as_boolean(data)
             yield from (Edit(path[:depth], "open", None, key_at, key_at) for depth in range(2, len(path)))
-        written = holder[key]
         if written is None and op != "set":
             raise Rule.BAD_SETTING.error(
                 f"{key} needs words, not null", at, hint=f"to remove the key, write {name}: null"

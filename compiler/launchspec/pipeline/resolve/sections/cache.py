@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from launchspec.base.late_text import Part, Variable
+from launchspec.base.late_text import Part, Variable, join_parts
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import from_parts, to_parts
 from launchspec.pipeline.resolve.launch.model import ROOT, Cache
@@ -29,7 +29,7 @@ def read(section: Section) -> Cache | None:
     written, at = section.get("path"), section.entries["path"].at
     parts = to_parts(written if isinstance(written, str) else parse_expand(written["$expand"], at))
     *before, last = parts or ("",)
-    path = to_parts(from_parts((*before, last.rstrip("/") if isinstance(last, str) else last)))
+    path = join_parts((*before, last.rstrip("/") if isinstance(last, str) else last))
     if not path or (isinstance(path[0], str) and not path[0].startswith("/")):
         hint = 'such as /var/cache/vllm, or path: {$expand: "${HOME}/.cache/start"}'
         raise Rule.BAD_SETTING.error(

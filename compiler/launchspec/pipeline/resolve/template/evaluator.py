@@ -191,12 +191,11 @@ def _filter(name: str, subject: Thunk, arguments: list[Thunk]) -> Thunk:
         return default
     if name not in operations.FILTERS:
         raise TemplateError(f'there is no filter "{name}"', suggest(name, [*operations.FILTERS, "default"]))
-    fits = operations.takes_arguments(name, len(arguments))
+    hint = operations.hint_on_arguments(name, len(arguments))
 
     def apply(scope: Scope) -> Any:
-        if not fits:
-            given = count(len(arguments), "argument")
-            raise TemplateError(f"the filter {name} is given {given}", f"write {operations.usage(name)}")
+        if hint:
+            raise TemplateError(f"the filter {name} is given {count(len(arguments), 'argument')}", hint)
         return operations.FILTERS[name](subject(scope), *(argument(scope) for argument in arguments))
 
     return apply

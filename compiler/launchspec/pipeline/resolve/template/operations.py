@@ -153,17 +153,10 @@ FILTERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _parameters(name: str) -> list[inspect.Parameter]:
-    return list(inspect.signature(FILTERS[name]).parameters.values())[1:]
-
-
-def takes_arguments(name: str, given: int) -> bool:
-    """Return whether the filter accepts that many arguments."""
-    parameters = _parameters(name)
-    return sum(parameter.default is parameter.empty for parameter in parameters) <= given <= len(parameters)
-
-
-def usage(name: str) -> str:
-    """Return how a template calls the filter with all its arguments."""
-    names = ", ".join(parameter.name.upper() for parameter in _parameters(name))
-    return f"{name}({names})" if names else f"{name} with none"
+def hint_on_arguments(name: str, given: int) -> str:
+    """Return how to call the filter, or "" if it accepts that many arguments."""
+    parameters = list(inspect.signature(FILTERS[name]).parameters.values())[1:]
+    if sum(parameter.default is parameter.empty for parameter in parameters) <= given <= len(parameters):
+        return ""
+    names = ", ".join(parameter.name.upper() for parameter in parameters)
+    return f"write {name}({names})" if names else f"write {name} with none"
