@@ -86,6 +86,13 @@ def map_leaves(data: Any, change: Callable[[Any], Any]) -> Any:
     return change(data)
 
 
+def without_values(data: Any, *values: object) -> Any:
+    """Copy the data into plain dicts and lists, without the keys that have one of these values."""
+    if isinstance(data, dict):
+        return {key: without_values(item, *values) for key, item in data.items() if item not in values}
+    return [without_values(item, *values) for item in data] if isinstance(data, list) else data
+
+
 def spell(scalar: object) -> str:
     """Return a scalar's text as it was written in YAML."""
     if scalar is None or isinstance(scalar, bool):

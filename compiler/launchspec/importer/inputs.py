@@ -44,7 +44,6 @@ _KINDS = (
     "import reads .env files, scripts, Slurm jobs, units, docker run, Deployments, LeaderWorkerSets, "
     "Compose files, --config files, recipes and kernel choices"
 )
-_UNKNOWN_KIND = "import does not know this kind of file"
 _NO_START = "import finds no start of vLLM in this file"
 
 
@@ -147,7 +146,7 @@ def read_yaml(search: Search, name: str, on_disk: bool = False) -> list[Draft]:
         message = "this is an entry of the vllm-project/recipes site, not one launch"
         raise Rule.CANNOT_IMPORT.error(message, at, hint=hint)
     if found is not recipe and found is not serve_config:
-        _refuse(search, _UNKNOWN_KIND, at)
+        _refuse(search, "import does not know this kind of file", at)
     draft = read_recipe(document, starts, name) if found is recipe else read_serve_config(document, name)
     draft.comments += yaml_comments(file)
     return [draft]

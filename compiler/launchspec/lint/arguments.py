@@ -81,9 +81,9 @@ def _use_of(
     group: FlagWords[Traced], catalog: Catalog, problems: list[Problem]
 ) -> tuple[FlagUse | None, Sequence[Traced]]:
     """Return the flag's use, unless its form is invalid, and the following words that are not its values."""
-    word, head, flag, values, extra, problem = group
+    word, head, flag, has_attached_value, values, extra, problem = group
     dashes, name, dotted_keys, _ = head.groups()
-    values = [word[head.end() :]] if group.has_attached_value else values
+    values = [word[head.end() :]] if has_attached_value else values
     use = FlagUse(flag, word[: head.end(3)], word.group(head, 2), dotted_keys, values)
     if flag is None:
         # argparse reads -qawq as -q awq.

@@ -36,13 +36,10 @@ class FlagWords(NamedTuple, Generic[W]):
     word: W
     head: re.Match[str]  # of `_FLAG`, in the word
     flag: Flag | None  # None for an unknown name
+    has_attached_value: bool
     values: Sequence[W]  # not one that is attached with =
     extra: Sequence[W]  # the words after its values
     problem: Problem | None  # why vLLM refuses it
-
-    @property
-    def has_attached_value(self) -> bool:
-        return _has_attached_value(self.head)
 
 
 def is_flag(text: str) -> bool:
@@ -63,20 +60,19 @@ def group_by_flag(
     groups = []
     for (index, head), end in zip(heads.items(), bounds[1:], strict=True):
         flag, rest = find(head[2]), words[index + 1 : end]
-        count = 0 if _has_attached_value(head) else 1 if head[3] else most_values(flag)
+        is_attached = bool(head[4]) or head.end() < len(head.string)
+        count = 0 if is_attached else 1 if head[3] else most_values(flag)
         values = rest[:count]
-        problem = _value_problem(words[index], head, flag, texts[index + 1 : end])
-        groups.append(FlagWords(words[index], head, flag, values, rest[len(values) :], problem))
+        problem = _value_problem(words[index], head, flag, is_attached, texts[index + 1 : end])
+        groups.append(FlagWords(words[index], head, flag, is_attached, values, rest[len(values) :], problem))
     return words[: bounds[0]], groups
 
 
-def _has_attached_value(head: re.Match[str]) -> bool:
-    return bool(head[4]) or head.end() < len(head.string)
-
-
-def _value_problem(word: W, head: re.Match[str], flag: Flag | None, rest: Sequence[str]) -> Problem | None:
+def _value_problem(
+    word: W, head: re.Match[str], flag: Flag | None, is_attached: bool, rest: Sequence[str]
+) -> Problem | None:
     """Check that a switch has no value, and that any other flag has one. `rest` are the words after it."""
-    name, hint, is_attached = head[2], "", _has_attached_value(head)
+    name, hint = head[2], ""
     if flag and not head[3] and most_values(flag) == 0:
         if not (is_attached or (rest and rest[0].lower() in ("true", "false"))):
             return None

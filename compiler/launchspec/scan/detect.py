@@ -56,10 +56,7 @@ _COMMAND_LINE = re.compile(
 
 
 def format_of(clues: Clues) -> Format | None:
-    for candidate in FORMATS:
-        if candidate.matches(clues):
-            return candidate
-    return None
+    return next((candidate for candidate in FORMATS if candidate.matches(clues)), None)
 
 
 def find_starts(file: SourceFile, is_config: bool = False) -> Search:
@@ -71,7 +68,7 @@ def find_starts(file: SourceFile, is_config: bool = False) -> Search:
         if len(file.text) > MAX_FILE:
             search.give_up(f"the file is larger than {MAX_FILE >> 20} MiB", Position(file))
         elif is_config:
-            for document in yaml_file.read_documents(search, source)[0]:
+            for document in yaml_file.read_nodes(search, source)[0]:
                 serve_config.add_start(search, document, outer)
         else:
             search.format.find(search, YamlNode(source), outer)

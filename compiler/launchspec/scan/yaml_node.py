@@ -1,4 +1,4 @@
-"""Read a YAML input as its own tool does, keeping positions, even in a template or with duplicate keys."""
+"""Read a YAML input as its own tool does, keeping the position of each value."""
 
 from __future__ import annotations
 
@@ -8,18 +8,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from launchspec.base.problems import Position, SourceFile, SpecError
+from launchspec.base.problems import Position, SourceFile
 from launchspec.base.rules import Rule
-from launchspec.base.yaml_reader import read_documents
-from launchspec.base.yaml_tree import Event, Map, Real, Seq, spell
+from launchspec.base.yaml_tree import Event, Map, Real, Seq, spell, without_values
 from launchspec.shell.scope import Scope
-from launchspec.shell.traced import GAP, Assignment, Traced
+from launchspec.shell.traced import Assignment, Traced
 from launchspec.shell.words import Comment
-
-_ACTION = r"\{\{-? ?/\*(?s:.{0,2000}?)\*/ ?-?\}\}|\{\{(?:[^{}]|\{[^{}]*\})*+\}\}|\{%[^%]*+%\}"
-_ACTION_LINES = re.compile(rf"^[ \t]*(?:(?:{_ACTION})[ \t]*)+$", re.MULTILINE)
-_TAG = re.compile(r"(?<=[:-] )![\w/!:.]+(?=\s)")
-_MAX_REPAIRS = 30
 
 
 class YamlNode(NamedTuple):
@@ -47,7 +41,7 @@ class YamlNode(NamedTuple):
         return (self.data if isinstance(self.data, Map) else {}).keys()
 
     def python_value(self, key: str) -> Any:
-        return as_python_reads(self.data, key)
+        return _as_python_reads(self.data[key], self.data.events[key][1])
 
     def entries(self) -> dict[str, YamlNode]:
         events = self.data.events if isinstance(self.data, Map) else {}
@@ -98,40 +92,6 @@ class YamlNode(NamedTuple):
         return self.source[event.start_mark.index : event.end_mark.index] if event else self.source[:0]
 
 
-def read_nodes(source: Traced) -> tuple[list[YamlNode], bool, list[SpecError]]:
-    """Return the documents, whether they are a template's fixed parts, and the errors that were repaired."""
-    file = source.file if source.text is source.file.text else SourceFile(source.file.name, source.text)
-    errors: list[SpecError] = []
-    readable, is_template = source, False
-    while True:
-        try:
-            roots = read_documents(file)
-            break
-        except SpecError as error:
-            errors.append(error)
-        problem, text = errors[-1].problems[0], readable.text
-        if problem.message.startswith("duplicate key") and len(errors) < _MAX_REPAIRS:
-            # Most parsers take the later one, so the earlier gets a meaningless name.
-            at = problem.positions[0]
-            start = at.offset
-            name = (chr(ord(GAP) + 16 + len(errors)) + GAP * at.length)[: at.length]
-            text = text[:start] + name + text[start + at.length :]
-        elif not is_template:
-            text, is_template = _without_actions(text), True
-        if text == readable.text:
-            raise errors[0]
-        readable, file = Traced(source.file, text, source.cells), SourceFile(file.name, text)
-    documents = [YamlNode(readable, root, root.start) for root in roots if isinstance(root, Map | Seq)]
-    return documents, is_template, [] if is_template else errors
-
-
-def _without_actions(text: str) -> str:
-    """Blank out a template's actions and YAML's tags. Everything else keeps its position."""
-    text = _ACTION_LINES.sub(lambda found: re.sub(".", " ", found[0]), text)
-    text = re.sub(_ACTION, lambda found: GAP * len(found[0]), text)
-    return _TAG.sub(lambda found: " " * len(found[0]), text)
-
-
 def yaml_comments(file: SourceFile) -> list[Comment]:
     """List the file's comments: whatever starts with # outside a scalar."""
     text, comments, position = file.text, [], 0
@@ -145,14 +105,12 @@ def yaml_comments(file: SourceFile) -> list[Comment]:
     return comments
 
 
-def as_python_reads(holder: Map | Seq, key: Any) -> Any:
+def _as_python_reads(value: Any, event: Event = None) -> Any:
     """Return the value as vLLM and the recipe tools read it. In YAML 1.1, `on` is true and `010` is 8."""
-    value = holder[key]
     if isinstance(value, Map):
-        return {inner: as_python_reads(value, inner) for inner in value}
+        return {key: _as_python_reads(item, value.events[key][1]) for key, item in value.items()}
     if isinstance(value, Seq):
-        return [as_python_reads(value, index) for index in range(len(value))]
-    event = holder.events[key][1] if isinstance(holder, Map) else holder.events[key]
+        return list(map(_as_python_reads, value, value.events))
     if not isinstance(event, yaml.ScalarEvent) or event.style or event.tag:
         return value
     resolver = yaml.SafeLoader("")
@@ -168,13 +126,7 @@ def as_python_reads(holder: Map | Seq, key: Any) -> Any:
 
 def as_stored(data: Any) -> Any:
     """Return plain data as kubectl sends it (YAML 1.1), without the nulls that the API server drops."""
-    if isinstance(data, Map | Seq):
-        keys = list(data) if isinstance(data, Map) else range(len(data))
-        values = [as_python_reads(data, key) for key in keys]
-        data = dict(zip(keys, values, strict=True)) if isinstance(data, Map) else values
-    if isinstance(data, dict):
-        return {key: as_stored(value) for key, value in data.items() if value is not None}
-    return list(map(as_stored, data)) if isinstance(data, list) else data
+    return without_values(_as_python_reads(data), None)
 
 
 def require(holder: Map, key: str, kind: type, what: str) -> Any:

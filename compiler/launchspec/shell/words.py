@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from launchspec.base.late_text import Parts, Variable, default_of, with_nested
 from launchspec.base.problems import Position
+from launchspec.base.yaml_tree import map_leaves
 
 
 class Choice(NamedTuple):
@@ -104,11 +105,7 @@ def texts_in(data: Any) -> Iterator[Text]:
 
 def map_texts(data: Any, change: Callable[[Text], Any]) -> Any:
     """Apply a change to each text in nested lists and mappings."""
-    if isinstance(data, tuple):
-        return change(data)
-    if isinstance(data, dict):
-        return {key: map_texts(inner, change) for key, inner in data.items()}
-    return [map_texts(inner, change) for inner in data] if isinstance(data, list) else data
+    return map_leaves(data, lambda leaf: change(leaf) if isinstance(leaf, tuple) else leaf)
 
 
 def variables_in(text: Text | None) -> Iterator[Variable]:

@@ -10,14 +10,8 @@ from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import spell
 from launchspec.importer.draft import Draft
-from launchspec.importer.formats.command_line import (
-    ENTRYPOINT_HINT,
-    ScriptParts,
-    as_traced,
-    cut_command,
-    is_repeated_command,
-    program_of,
-)
+from launchspec.importer.formats import command_line
+from launchspec.importer.formats.command_line import ENTRYPOINT_HINT, ScriptParts, as_traced
 from launchspec.importer.formats.found_start import VLLM_SERVE, as_vllm_serve, guess_error
 from launchspec.scan.arguments import find_flag, read_arguments
 from launchspec.scan.detect import find_command_starts
@@ -36,7 +30,7 @@ def lift_arguments(service: YamlNode, draft: Draft) -> Sequence[Problem]:
     try:
         _lift(service, given, draft)
     except SpecError as error:
-        if is_repeated_command(error):
+        if command_line.is_repeated_command(error):
             raise
         return error.problems
     return ()
@@ -46,7 +40,7 @@ def _lift(service: YamlNode, given: Mapping[str, Any], draft: Draft) -> None:
     entrypoint, command = (_words(given.get(key), service.get(key)) for key in ("entrypoint", "command"))
     words, exact = [*entrypoint, *command], [*entrypoint.values(), *command.values()]
     image = as_traced(_as_text(given["image"]), service.get("image").text) if "image" in given else None
-    line = cut_command(list(entrypoint) if "entrypoint" in given else None, list(command), image)
+    line = command_line.cut_command(list(entrypoint) if "entrypoint" in given else None, list(command), image)
     if line.start.guessed:
         raise guess_error(line.start)
     if line.script:
@@ -62,7 +56,7 @@ def _lift(service: YamlNode, given: Mapping[str, Any], draft: Draft) -> None:
     if line.script and _only_splits(words, line.script):
         program = as_vllm_serve(line.script.program_words, line.start, draft)
     else:
-        program = program_of(words, line, draft)
+        program = command_line.program_of(words, line, draft)
     for key in "entrypoint", "command":
         draft.items.pop(("container", key), None)
     if program != VLLM_SERVE:

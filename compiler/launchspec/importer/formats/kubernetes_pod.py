@@ -77,11 +77,8 @@ def _expanded(node: YamlNode, draft: Draft, has_unlisted: bool) -> Traced:
 
     def value_of(name: str, written: Traced) -> Traced:
         is_given = ("env", name) in draft.items or (draft.target == "lws" and name in lws.GIVEN)
-        return (
-            written.gap(Variable(name))
-            if (is_given or has_unlisted) and re.fullmatch(NAME, name)
-            else written
-        )
+        is_variable = (is_given or has_unlisted) and re.fullmatch(NAME, name)
+        return written.gap(Variable(name)) if is_variable else written
 
     return expand_references(text, value_of)
 

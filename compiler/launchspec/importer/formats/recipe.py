@@ -16,7 +16,7 @@ from launchspec.importer.formats import found_start, shell_commands
 from launchspec.scan.arguments import json_or_text
 from launchspec.scan.formats.recipe import SPARKRUN_FLAGS, FilledCommand, runs_vllm, version_of
 from launchspec.scan.model import FoundStart
-from launchspec.scan.yaml_node import YamlNode, as_python_reads, embedded, require
+from launchspec.scan.yaml_node import YamlNode, embedded, require
 from launchspec.shell.exact import Shell
 from launchspec.shell.lexer import NAME
 from launchspec.shell.parser import parse_script
@@ -57,7 +57,7 @@ def read_recipe(document: YamlNode, starts: Sequence[FoundStart], name: str) -> 
         draft.items["container", "image"] = Item((image,), data.key_at("container"))
     environment = require(data, "env", Map, "a mapping")
     for key in environment:
-        text, at = str(as_python_reads(environment, key)), environment.key_at(key)
+        text, at = str(document.get("env").python_value(key)), environment.key_at(key)
         if isinstance(environment[key], Map | Seq):
             draft.warn(f"{tool} passes {key} as Python prints it, which is no JSON; the spec passes JSON", at)
             draft.items["env", key] = Item(to_json(environment[key]), at)

@@ -129,9 +129,7 @@ def follow_pod_container(
     command, arguments = (
         [expand(w, env, search) for w in container.get(key).words()] for key in ("command", "args")
     )
-    written = next(
-        (container.get(key) for key in ("args", "command", "image", "env") if container.get(key)), None
-    )
+    written = next(filter(None, map(container.get, ("args", "command", "image", "env"))), None)
     if written is None:
         return
     start = start._replace(at=written.key.at, env=env, image=image.text if image else start.image)

@@ -66,11 +66,8 @@ def _default_flags(defaults: YamlNode) -> list[Traced]:
         value, at = defaults.python_value(key), defaults.get(key).key
         name = setting_name(f"{key}_size" if key.endswith("_parallel") else key)
         if (flag := find_flag(name)) and flag.style == "negatable":
-            words += (
-                [at.with_text(f"--{name}")]
-                if value and str(value).lower() not in ("false", "0", "no")
-                else []
-            )
+            if value and str(value).lower() not in ("false", "0", "no"):
+                words.append(at.with_text(f"--{name}"))
         elif value is not None:
             words.append(at.with_text(f"--{name}={value}"))
     return words

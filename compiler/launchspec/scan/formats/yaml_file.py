@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 
-from launchspec.base.problems import SpecError
+from launchspec.base.problems import SourceFile, SpecError
+from launchspec.base.yaml_reader import read_documents
+from launchspec.base.yaml_tree import Map, Seq
 from launchspec.scan.model import Clues, FoundStart, Search
-from launchspec.scan.yaml_node import YamlNode, read_nodes
-from launchspec.shell.traced import Traced
+from launchspec.scan.yaml_node import YamlNode
+from launchspec.shell.traced import GAP, Traced
 
 # A key in capitals is a variable, in Compose's dialect of .env files.
 _STARTS_AS_YAML = re.compile(
@@ -15,6 +17,10 @@ _STARTS_AS_YAML = re.compile(
 )
 _WELL_KNOWN_KEY = re.compile(r"^(apiVersion|services):", re.MULTILINE)
 _MARKDOWN_FENCE = re.compile(r"^```", re.MULTILINE)
+_ACTION = r"\{\{-? ?/\*(?s:.{0,2000}?)\*/ ?-?\}\}|\{\{(?:[^{}]|\{[^{}]*\})*+\}\}|\{%[^%]*+%\}"
+_ACTION_LINES = re.compile(rf"^[ \t]*(?:(?:{_ACTION})[ \t]*)+$", re.MULTILINE)
+_TAG = re.compile(r"(?<=[:-] )![\w/!:.]+(?=\s)")
+_MAX_REPAIRS = 30
 
 
 def matches(clues: Clues) -> bool:
@@ -30,7 +36,7 @@ def matches(clues: Clues) -> bool:
 
 
 def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
-    documents, is_template = read_documents(search, content.source)
+    documents, is_template = read_nodes(search, content.source)
     outer = outer._replace(partial=True, guessed=True) if is_template else outer
     for whole in documents:
         for document in whole.get("items").items() if whole.get("kind").data == "List" else [whole]:
@@ -38,15 +44,41 @@ def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
                 found.find(search, document, outer)
 
 
-def read_documents(search: Search, source: Traced) -> tuple[list[YamlNode], bool]:
-    """Return the documents that can be read, and whether they are from a template. Record any errors."""
-    try:
-        documents, is_template, errors = read_nodes(source)
-    except SpecError as error:
-        documents, is_template, errors = [], False, [error]
-    for failure in errors:
-        search.give_up_on(failure, source)
+def read_nodes(search: Search, source: Traced) -> tuple[list[YamlNode], bool]:
+    """Return the documents that can be read, and whether they are a template's fixed parts. Record errors."""
+    file = source.file if source.text is source.file.text else SourceFile(source.file.name, source.text)
+    errors: list[SpecError] = []
+    readable, is_template = source, False
+    while True:
+        try:
+            roots = read_documents(file)
+            break
+        except SpecError as error:
+            errors.append(error)
+        problem, text = errors[-1].problems[0], readable.text
+        if problem.message.startswith("duplicate key") and len(errors) < _MAX_REPAIRS:
+            # Most parsers take the later one, so the earlier gets a meaningless name.
+            at = problem.positions[0]
+            start = at.offset
+            name = (chr(ord(GAP) + 16 + len(errors)) + GAP * at.length)[: at.length]
+            text = text[:start] + name + text[start + at.length :]
+        elif not is_template:
+            text, is_template = _without_actions(text), True
+        if text == readable.text:
+            search.give_up_on(errors[0], source)
+            return [], False
+        readable, file = Traced(source.file, text, source.cells), SourceFile(file.name, text)
+    for repaired in () if is_template else errors:
+        search.give_up_on(repaired, source)
+    documents = [YamlNode(readable, root, root.start) for root in roots if isinstance(root, Map | Seq)]
     return documents, is_template
+
+
+def _without_actions(text: str) -> str:
+    """Blank out a template's actions and YAML's tags. Everything else keeps its position."""
+    text = _ACTION_LINES.sub(lambda found: re.sub(".", " ", found[0]), text)
+    text = re.sub(_ACTION, lambda found: GAP * len(found[0]), text)
+    return _TAG.sub(lambda found: " " * len(found[0]), text)
 
 
 def is_spec(document: YamlNode) -> bool:

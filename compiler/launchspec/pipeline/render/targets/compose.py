@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from launchspec.base.rules import Rule
+from launchspec.base.value_text import mapping_at
 from launchspec.pipeline.render import container
 from launchspec.pipeline.render.nodes import watching_entrypoint
 from launchspec.pipeline.render.output import Output
@@ -113,10 +114,7 @@ def _with_gpus(service: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
     if isinstance(gpus, list) and isinstance(gpus[0], dict):
         return service
     del service["gpus"]
-    reserved = service
-    for key in "deploy", "resources", "reservations", "devices":
-        reserved = reserved.get(key, {}) if isinstance(reserved, dict) else {}
-    if reserved:
+    if mapping_at(service, "deploy", "resources", "reservations").get("devices"):
         raise Rule.BAD_CONTAINER.error(
             "gpus and deploy both reserve devices", at, snapshot.container["deploy"].at, hint="keep one"
         )

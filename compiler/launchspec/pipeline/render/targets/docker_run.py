@@ -191,14 +191,12 @@ def _flags(key: str, value: Value) -> Iterator[tuple[Any, ...]]:
     data = value.data
     items = data if isinstance(data, list) else [data]
     match key, data:
-        case _ if key in VALUE_FLAGS:
-            yield from ((VALUE_FLAGS[key], _text(item)) for item in items)
         case _, bool() if key in BOOLEAN_FLAGS:
             yield from [(BOOLEAN_FLAGS[key],)] * data
         case _, dict() if key in PAIR_FLAGS:
             yield from ((PAIR_FLAGS[key], _text(name, "=", item)) for name, item in data.items())
-        case _ if key in PAIR_FLAGS:
-            yield from ((PAIR_FLAGS[key], _text(item)) for item in items)
+        case _ if flag := VALUE_FLAGS.get(key) or PAIR_FLAGS.get(key):
+            yield from ((flag, _text(item)) for item in items)
         case _ if key in PATH_FLAGS:
             yield from (_path_flag(key, item) for item in items)
         case "gpus", _:

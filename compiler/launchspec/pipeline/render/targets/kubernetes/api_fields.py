@@ -8,11 +8,10 @@ from __future__ import annotations
 import json
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
-from launchspec.base.yaml_tree import Map
+from launchspec.base.yaml_tree import Map, without_values
 from launchspec.pipeline.render.option_positions import with_positions
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.validate.error_messages import schema_problems
@@ -83,7 +82,8 @@ _NULL = "not empty", "not null"
 
 def field_problems(launch: Launch, target: Target) -> list[Problem]:
     """Return the problems in the target's options that hold Kubernetes fields."""
-    given = _without_blanks({name: data for name, data in target.options.items() if name in _OPTIONS})
+    # The API treats null and empty values as not given.
+    given = without_values({key: data for key, data in target.options.items() if key in _OPTIONS}, None, "")
     if not given or _is_valid(json.dumps(given)):
         return []
     return [
@@ -99,13 +99,6 @@ def object_problems(manifest: Map) -> list[Problem]:
     option = {"Deployment": "deployment", "LeaderWorkerSet": "set", "Service": "service"}[manifest["kind"]]
     found = schema_problems({"$defs": _schema()["$defs"], **_OPTIONS[option]}, manifest)
     return [p for p in found if p.rule not in _VERSION_DEPENDENT and not p.message.endswith(_NULL)]
-
-
-def _without_blanks(data: Any) -> Any:
-    """Drop null and empty values, which the API treats as not given."""
-    if isinstance(data, dict):
-        return {key: _without_blanks(item) for key, item in data.items() if item is not None and item != ""}
-    return list(map(_without_blanks, data)) if isinstance(data, list) else data
 
 
 @lru_cache(maxsize=1024)

@@ -107,8 +107,7 @@ class Writer(BaseWriter):
         found = [problem for problem in problems if problem.rule not in launch.allow]
         if any(problem.severity == "error" for problem in found):
             raise SpecError(found)
-        for problem in found:
-            self._context.report.add(problem, launch)
+        self._context.report.extend(found, launch)
 
     def _watch_head(self, pod: PodTemplate, head: Engine) -> None:
         address = f"{_name_of(head.launch, head.target)}-peers"

@@ -11,13 +11,9 @@ from launchspec.pipeline.render.container import check_container
 from launchspec.pipeline.render.output import Output
 from launchspec.pipeline.render.quoting.yaml import Block
 from launchspec.pipeline.render.runtime_paths import CONTAINER_ROOT, CONTAINER_RUNTIME, Mounts
+from launchspec.pipeline.render.targets.kubernetes import process
 from launchspec.pipeline.render.targets.kubernetes.patch import patched
 from launchspec.pipeline.render.targets.kubernetes.pod import PodSpec
-from launchspec.pipeline.render.targets.kubernetes.process import (
-    PodProcess,
-    fill_placeholder,
-    has_placeholder,
-)
 from launchspec.pipeline.render.targets.kubernetes.server import PROBES, PodServer, adds
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 
@@ -54,7 +50,7 @@ class PodTemplate:
         if launch.cache and (volume := self._mounts.cache_volume()):
             hint = "give the variable a default, or write the path itself"
             self._pod.mount_cache(*(self.snapshot.literal(parts, launch.cache.at, hint) for parts in volume))
-        self._process = PodProcess(self.snapshot, secret, f"{name}-defaults", given)
+        self._process = process.PodProcess(self.snapshot, secret, f"{name}-defaults", given)
         # vLLM's container, before the options are merged onto it.
         self.container = self._pod.container
         self.container |= self._process.fields
@@ -96,9 +92,9 @@ class PodTemplate:
         if "in-command" in options.get("spelling", ()) and {"command", "args"} <= container.keys():
             container["command"] = container["command"] + container.pop("args")
         patch = options.get("container")
-        if patch and "args" in container and has_placeholder(patch):
+        if patch and "args" in container and process.has_placeholder(patch):
             script = self._process.script(options.get("between", " "))
-            placed = fill_placeholder(patch, container.pop("args"), script)
+            placed = process.fill_placeholder(patch, container.pop("args"), script)
             patch, container = patch | placed, container | placed
         self.arguments = {key: container.get(key) for key in ("command", "args")}
         if "without" in options:
