@@ -45,7 +45,7 @@ def build_catalog(
     return catalog
 
 
-def probe_release(source: str, python: str = sys.executable) -> dict[str, Any]:
+def probe_release(source: str, python: str) -> dict[str, Any]:
     """Run that vLLM's code in a child process. Return its `release`, `flags`, `keys` and `variables`."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("VLLM_")}
     environment |= {"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
@@ -70,8 +70,7 @@ def probe_release(source: str, python: str = sys.executable) -> dict[str, Any]:
             raise Rule.BAD_CATALOG.error(f"vLLM did not build its parser within {_TIMEOUT_S} s") from None
         if run.returncode or not output.exists():
             raise _probe_error(python, run.stderr.strip() or f"exit status {run.returncode}")
-        facts: dict[str, Any] = json.loads(output.read_bytes())
-        return facts
+        return dict(json.loads(output.read_bytes()))
 
 
 def _probe_error(python: str, log: str) -> SpecError:

@@ -20,7 +20,7 @@ from launchspec.cli.flags import add_shared, add_toggle, keywords
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.drift import print_drift
 from launchspec.cli.printing.problems import print_problems, printed_warnings
-from launchspec.cli.printing.results import print_progress, print_with_warnings
+from launchspec.cli.printing.results import print_with_warnings
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.pipeline.write.compare import Comparison
 from launchspec.preflight.run import verdicts_for_bundle
@@ -100,5 +100,5 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _preflight(args: argparse.Namespace, report: Report, launches: Sequence[Launch]) -> Verdicts | None:
-    verdicts = verdicts_for_bundle(launches, args.specs, preflight_options(args), report, print_progress)
+    verdicts = verdicts_for_bundle(launches, args.specs, preflight_options(args), report)
     return None if report.failed or (args.strict and report.problems) else verdicts

@@ -19,23 +19,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = add_actions(parser)
     listing = add("list", _list, "list the vLLM releases in a catalog")
     listing.add_argument("file", nargs="?", metavar="FILE", help="a catalog file (default: the built-in one)")
-    _configure_build(add("build", _build, "write the catalog of a vLLM release or fork"))
-
-
-def _configure_build(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    build = add("build", _build, "write the catalog of a vLLM release or fork")
+    build.add_argument(
         "source",
         metavar="SOURCE",
         help='a vLLM wheel, a source tree, or the word "installed" for the vLLM of --python',
     )
-    parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the catalog file to write")
-    add_toggle(parser, "--add", "keep the other releases that the output file has")
-    parser.add_argument(
+    build.add_argument("-o", "--output", required=True, metavar="FILE", help="the catalog file to write")
+    add_toggle(build, "--add", "keep the other releases that the output file has")
+    build.add_argument(
         "--release",
         metavar="VERSION",
         help="the release's name in the catalog (default: the version that vLLM reports)",
     )
-    parser.add_argument(
+    build.add_argument(
         "--python",
         default=sys.executable,
         metavar="PROGRAM",

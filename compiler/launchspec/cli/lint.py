@@ -18,7 +18,7 @@ from launchspec.cli.flags import add_repeatable, add_shared, add_toggle
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.preflight_table import as_text
 from launchspec.cli.printing.problems import print_problems
-from launchspec.cli.printing.results import print_json, print_progress
+from launchspec.cli.printing.results import print_json
 from launchspec.lint.checks import CheckedStart, LintOptions
 from launchspec.lint.preflight import preflight_starts
 from launchspec.lint.run import LintResult, lint
@@ -54,9 +54,7 @@ def run(args: argparse.Namespace) -> int:
     catalog = None if args.vllm is None else load_catalog(args.vllm)
     options = LintOptions(catalog, args.gpu, args.extra, frozenset(args.allow))
     linted = lint(args.paths, options, args.fix, args.known_kinds)
-    results, found = (
-        preflight_starts(linted, preflight_options(args), print_progress) if args.preflight else ([], [])
-    )
+    results, found = preflight_starts(linted, preflight_options(args)) if args.preflight else ([], [])
     problems = [*linted.problems, *found]
     if args.strict and problems and not count_errors(problems):
         problems = with_strict_refusal(problems)

@@ -15,7 +15,7 @@ from launchspec.cli.flags import add_set, add_shared, add_toggle, values_to_set
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.preflight_table import as_markdown, as_text
 from launchspec.cli.printing.problems import print_problems
-from launchspec.cli.printing.results import print_progress, print_with_problems
+from launchspec.cli.printing.results import print_with_problems
 from launchspec.preflight.run import cases_of, chosen_launches, preflight
 
 
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     given = values_to_set(args)
     launches = chosen_launches(args.specs, args.launches, args.allow_commands, report)
     cases = cases_of(launches, given, args.each_switch)
-    results = preflight(cases, args.specs, preflight_options(args), report, print_progress)
+    results = preflight(cases, args.specs, preflight_options(args), report)
     problems = report.problems
     if args.strict and problems and not report.failed:
         problems = with_strict_refusal(problems)

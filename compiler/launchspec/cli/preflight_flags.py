@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from launchspec.cli.flags import add_number, add_timeout, add_toggle
+from launchspec.cli.printing.results import print_progress
 from launchspec.preflight.dry_runner import PreflightOptions
 
 
@@ -24,4 +25,6 @@ def add_preflight_options(parser: argparse._ActionsContainer) -> None:
 
 
 def preflight_options(args: argparse.Namespace) -> PreflightOptions:
-    return PreflightOptions(args.python, args.trust_remote_code, args.timeout, args.jobs, args.refresh)
+    return PreflightOptions(
+        args.python, args.trust_remote_code, args.timeout, args.jobs, args.refresh, print_progress
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from launchspec.base.problems import Problem, Report
@@ -15,9 +14,7 @@ from launchspec.preflight.run import Result, cases_of, preflight
 _INCOMPLETE = "some of its arguments cannot be read from the file"
 
 
-def preflight_starts(
-    linted: LintResult, options: PreflightOptions, progress: Callable[[str], None]
-) -> tuple[list[Result], list[Problem]]:
+def preflight_starts(linted: LintResult, options: PreflightOptions) -> tuple[list[Result], list[Problem]]:
     """Return a result for each start, and the problems that lint has not already reported."""
     results, complete, report = {}, {}, Report()
     for index, checked in enumerate(linted.starts):
@@ -37,7 +34,7 @@ def preflight_starts(
             continue
         results[index] = Result(cases_of([launch], {})[0], outcome, checked.release.name)
     cases = cases_of(list(complete.values()), {})
-    results |= zip(complete, preflight(cases, ".", options, report, progress), strict=True)
+    results |= zip(complete, preflight(cases, ".", options, report), strict=True)
     places = {checked.launch.name: checked.start.at for checked in linted.starts}
     problems = []
     for problem in report.problems:

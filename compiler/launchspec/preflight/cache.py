@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from launchspec.base.value_text import as_mapping
 from launchspec.preflight.outcome import NoVerdictError
 
 T = TypeVar("T")
@@ -23,13 +24,12 @@ def digest(data: object) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def read_json(path: Path) -> dict[str, Any] | None:
-    """Read a cached JSON object. Return None if it is missing or damaged, so that it is computed again."""
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a cached JSON object. Return {} if it is missing or damaged, so that it is computed again."""
     try:
-        data = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
-    return data if isinstance(data, dict) else None
+        return as_mapping(path.read_bytes())
+    except OSError:
+        return {}
 
 
 class Once(Generic[T]):

@@ -13,8 +13,7 @@ from typing import NamedTuple
 from launchspec.base.late_text import Parts, Variable, text_by_default
 from launchspec.catalog.gpus import Card
 from launchspec.catalog.images import tagged_release
-from launchspec.catalog.model import Catalog
-from launchspec.catalog.store import built_in, load_catalog, release_order
+from launchspec.catalog.store import built_in, is_built_in, load_catalog, release_order
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch, ModelConfig, Value
 from launchspec.pipeline.resolve.launch.runtime_settings import RUNTIME_FLAGS
@@ -85,10 +84,6 @@ class DryRunInput(NamedTuple):
         return self._replace(flags={**self.flags, **words})
 
 
-def catalog_of(launch: Launch) -> Catalog:
-    return launch.vllm.catalog if launch.vllm else load_catalog()
-
-
 def dry_run_input(launch: Launch, values: Evaluated, specs: Path, own_python: bool) -> DryRunInput:
     """Build the input. With `own_python`, the user named the Python, which may have the launch's fork."""
     if "model" not in values.serve:
@@ -108,7 +103,7 @@ class _Builder:
         self._values = values
         self._specs = specs
         self._own_python = own_python
-        self._serve = ServeFlags.of(values.serve, catalog_of(launch))
+        self._serve = ServeFlags.of(values.serve, launch.vllm)
         del self._serve["model"]
         self._folders: dict[str, Origin] = {}
         self._skipped: list[str] = []
@@ -181,7 +176,7 @@ class _Builder:
                 extra
                 or any(_is_listed(name, launch.vllm.extra_env) for name in self._values.env)
                 or any("." in name for name in launch.vllm.extra_flags)
-                or not (stock and load_catalog(stock) is launch.vllm.catalog)
+                or not is_built_in(launch.vllm.catalog)
                 or launch.allow & _FORK_RULES
             )
             unknown += (name for name in extra if not (stock and load_catalog(stock).flag(name)))

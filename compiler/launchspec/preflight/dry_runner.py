@@ -32,24 +32,24 @@ _TRANSIENT = re.compile(r"OSError|MemoryError|crashed|allocate memory")
 
 
 class PreflightOptions(NamedTuple):
-    """The command-line options of a preflight run."""
+    """The options of a preflight run."""
 
     python: str | None = None
     trust_remote_code: bool = False
     timeout: int = 120  # seconds, for one dry start
     jobs: int | None = None
     refresh: bool = False
+    progress: Callable[[str], None] = print
 
 
 class DryRunner:
     """Runs and caches dry starts. It may be used from several threads, and must be closed."""
 
-    def __init__(self, options: PreflightOptions, workers: int, progress: Callable[[str], None]) -> None:
+    def __init__(self, options: PreflightOptions, workers: int) -> None:
         self._options = options
         self._cache = cache_folder()
-        self._progress = progress
         python = options.python
-        self.pythons = BuiltPythons(self._cache, progress) if python is None else UserPython(python)
+        self.pythons = BuiltPythons(self._cache, options.progress) if python is None else UserPython(python)
         self._models = ModelFinder(self._cache, options.trust_remote_code, options.refresh)
         self._scratch = tempfile.TemporaryDirectory(
             prefix="launchspec-preflight-", ignore_cleanup_errors=True
@@ -124,7 +124,7 @@ class DryRunner:
         try:
             python = self.pythons.python(release)
             note = f"running the start-up of vLLM {self.pythons.release(release)}"
-            self._announced.get(note, partial(self._progress, note))
+            self._announced.get(note, partial(self._options.progress, note))
             with tempfile.TemporaryDirectory(dir=self._scratch.name, ignore_cleanup_errors=True) as folder:
                 for path, files in folders.items():
                     write_files(files, Path(folder, path))

@@ -20,7 +20,6 @@ from launchspec.preflight.dry.hub_download import MAX_BYTES
 from launchspec.preflight.outcome import NoVerdictError
 
 _SMALL = "*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken", "*_Pooling/config.json", "*_Dense/config.json"
-_CODE = "*.py"
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _DENIED = 401, 403, 404
 _HUB_SECONDS = 300
@@ -65,7 +64,7 @@ class ModelFinder:
 
     def __init__(self, cache: Path, with_code: bool, refresh: bool) -> None:
         self._cache = cache / "hub"
-        self._patterns = (*_SMALL, _CODE) if with_code else _SMALL
+        self._patterns = (*_SMALL, "*.py") if with_code else _SMALL
         self._refresh = refresh
         self._found: Once[Files] = Once()
 
@@ -86,7 +85,7 @@ class ModelFinder:
         words = [model.repository, model.revision or "", *self._patterns]
         key = digest([words, os.environ.get("HF_ENDPOINT"), os.environ.get("HF_TOKEN")])
         cached = self._cache / f"{key}.json"
-        answer = read_json(cached) or {}
+        answer = read_json(cached)
         if not os.path.isdir(answer.get("folder", "/")):
             answer = {}
         if not answer or self._refresh or time.time() - cached.stat().st_mtime > _max_age(answer, model):

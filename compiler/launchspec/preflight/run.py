@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -15,15 +15,20 @@ from launchspec.base.problems import Problem, Report, SpecError, suggest
 from launchspec.base.rules import FINDINGS, Rule
 from launchspec.base.source import Folder
 from launchspec.catalog.store import release_order
+from launchspec.pipeline.check.deployment.default_values import DefaultValues
+from launchspec.pipeline.check.deployment.run import check_files
+from launchspec.pipeline.check.deployment.too_few_gpus import check_machine
 from launchspec.pipeline.compile import compile_partially
+from launchspec.pipeline.load.recording_source import read_optional
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated, evaluate
 from launchspec.pipeline.resolve.launch.model import Launch
+from launchspec.pipeline.resolve.launch.serve_flags import SectionValues, ServeFlags
 from launchspec.pipeline.resolve.lock.entries import is_in_lock
 from launchspec.preflight.dry_input import DryRunInput, dry_run_input
 from launchspec.preflight.dry_runner import DryRunner, PreflightOptions
+from launchspec.preflight.model_files import Files
 from launchspec.preflight.outcome import NoVerdictError, Outcome
 from launchspec.preflight.spec_positions import positions_of
-from launchspec.preflight.static_checks import recheck
 from launchspec.preflight.suggestions import Suggestion, find_changes
 
 
@@ -104,18 +109,14 @@ def _each_choice(launch: Launch, chosen: Mapping[str, str]) -> Iterator[Mapping[
 
 
 def preflight(
-    cases: Sequence[LaunchCase],
-    specs: str,
-    options: PreflightOptions,
-    report: Report,
-    progress: Callable[[str], None],
+    cases: Sequence[LaunchCase], specs: str, options: PreflightOptions, report: Report
 ) -> list[Result]:
     """Run each case. A launch that already has an error in `report` is refused for that error."""
     errors = {name: p for p in report.problems if p.severity == "error" for name in p.launches}
     if options.refresh or options.trust_remote_code:
         cases = [case._replace(launch=_without_locked_files(case.launch)) for case in cases]
     workers = options.jobs or _cores()
-    runner = DryRunner(options, workers, progress)
+    runner = DryRunner(options, workers)
     pool = ThreadPoolExecutor(workers)
     try:
         # Neighbours in this order can share a warm process.
@@ -166,8 +167,27 @@ def _try_case(case: LaunchCase, specs: Path, options: PreflightOptions, runner: 
     changes = find_changes(start, outcome, runner.outcome) if outcome.verdict in ("refused", "tight") else []
     findings: list[Problem] = []
     with suppress(NoVerdictError):
-        findings = recheck(case.launch, case.values, runner.files(start)[start.model])
+        findings = _recheck(case.launch, case.values, runner.files(start)[start.model])
     return Result(case, outcome, release, changes, findings)
+
+
+def _recheck(launch: Launch, values: Evaluated, model: Files) -> list[Problem]:
+    """Rerun the static checks with the switch values and the model files that preflight has."""
+
+    def read(name: str) -> str | None:
+        content = model.get(name)
+        return content.decode() if isinstance(content, bytes) else _read_local(str(content or ""))
+
+    serve = ServeFlags.of(values.serve, launch.vllm)
+    env, container = SectionValues(values.env), SectionValues(values.container)
+    start = DefaultValues(serve, env, container, launch.gpu, bool(launch.vars), launch.serve)
+    at = launch.model_config.at if launch.model_config else serve["model"].at
+    return [*check_files(start, read, _read_local, at), *check_machine(start)]
+
+
+def _read_local(path: str) -> str | None:
+    """Read a file by its absolute path. A relative one is skipped, since vLLM's working folder is unknown."""
+    return read_optional(Folder(Path("/")), path) if os.path.isabs(path) else None
 
 
 def _adjust_for_other_vllm(outcome: Outcome, start: DryRunInput, launch: Launch, release: str) -> Outcome:
@@ -228,15 +248,9 @@ def chosen_launches(specs: str, names: Sequence[str], allow_commands: bool, repo
 
 
 def verdicts_for_bundle(
-    launches: Sequence[Launch],
-    specs: str,
-    options: PreflightOptions,
-    report: Report,
-    progress: Callable[[str], None],
+    launches: Sequence[Launch], specs: str, options: PreflightOptions, report: Report
 ) -> dict[str, dict[str, object]]:
     """Return what a manifest records of each launch at its defaults. A reason could name local paths."""
-    rows = (
-        result.to_json() for result in preflight(cases_of(launches, {}), specs, options, report, progress)
-    )
+    rows = (result.to_json() for result in preflight(cases_of(launches, {}), specs, options, report))
     kept = "verdict", "release", "gpu", "weights_bytes", "kv_bytes", "kv_tokens", "not_looked_at"
     return {row["name"]: {key: row[key] for key in kept} for row in rows}

@@ -10,7 +10,6 @@ from launchspec.base.yaml_tree import map_leaves
 from launchspec.pipeline.resolve.launch.evaluate import Evaluated
 from launchspec.pipeline.resolve.launch.model import Launch, Value
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags
-from launchspec.preflight.dry_input import catalog_of
 from launchspec.preflight.outcome import Outcome
 
 _MAX_POSITIONS = 3
@@ -37,7 +36,7 @@ def positions_of(
     launch: Launch, values: Evaluated, outcome: Outcome, fixed_by: Iterable[str]
 ) -> list[Position]:
     """Point at the flags whose change fixed the launch, then those in the message, or else the model."""
-    serve = ServeFlags.of(values.serve, catalog_of(launch))
+    serve = ServeFlags.of(values.serve, launch.vllm)
     serve.pop("model", None)
     found = [serve[flag].at for flag in fixed_by if flag in serve]
     if outcome.verdict != "unknown":

@@ -19,7 +19,7 @@ from launchspec.edit.splice import NotEditable
 from launchspec.pipeline.check.vllm.image_release import images_of
 from launchspec.pipeline.compile import resolve_project
 from launchspec.pipeline.load.documents import is_yaml
-from launchspec.pipeline.resolve.launch.evaluate import choose
+from launchspec.pipeline.resolve.launch.evaluate import choose, switch_values
 from launchspec.pipeline.resolve.launch.model import Launch, Target
 from launchspec.pipeline.resolve.launch.target_options import Omissions, mapped_flags
 from launchspec.pipeline.resolve.project import Project
@@ -190,7 +190,7 @@ def _check_movable(launch: Launch, others: _Values, from_path: SettingPath, to_p
 
 def _values_by_state(launch: Launch) -> Iterator[_Values]:
     """Yield all values by path: first with the default switches, then with each switch changed in turn."""
-    defaults = {name: switch.default for name, switch in launch.switches.items()}
+    defaults = switch_values(launch, {})
     states = [defaults]
     for name, switch in launch.switches.items():
         states += (defaults | {name: text} for text in ("", *(switch.guard.choices or ["on"])))

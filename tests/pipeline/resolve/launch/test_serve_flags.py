@@ -4,27 +4,28 @@ from launchspec.base.late_text import Late, Variable
 from launchspec.base.problems import Position, SourceFile
 from launchspec.base.value_text import to_parts, to_words
 from launchspec.catalog.store import load_catalog
-from launchspec.pipeline.resolve.launch.model import Value
+from launchspec.pipeline.resolve.launch.model import Value, Vllm
 from launchspec.pipeline.resolve.launch.serve_flags import ServeFlags, UnknownValueError, by_full_name
 from launchspec.pipeline.resolve.sections.vllm import style_of
 
+AT = Position(SourceFile("a.yaml", ""))
 LATE = Late((Variable("N"),))
 TP, PP, DP = (f"{kind}-parallel-size" for kind in ("tensor", "pipeline", "data"))
 
 
-def flags(serve, catalog=None):
+def flags(serve, vllm=None):
     def value(key, data):
         words = to_words(key, data, lambda name: style_of(None, name))
-        return Value(data, to_parts(data), words, Position(SourceFile("a.yaml", "")))
+        return Value(data, to_parts(data), words, AT)
 
-    return ServeFlags.of({key: value(key, data) for key, data in serve.items()}, catalog)
+    return ServeFlags.of({key: value(key, data) for key, data in serve.items()}, vllm)
 
 
 def test_flags_go_by_their_full_names():
     serve = {"tensor-parallel-s": 2, "disable-prefix-caching": True, "of-a-fork": 1}
     assert list(flags(serve)) == [TP, "enable-prefix-caching", "of-a-fork"]
     assert list(by_full_name(serve)) == [TP, "disable-prefix-caching", "of-a-fork"]
-    assert "disable-prefix-caching" in flags(serve, load_catalog("0.25.0"))
+    assert "disable-prefix-caching" in flags(serve, Vllm("0.25.0", load_catalog("0.25.0"), (), (), AT))
 
 
 @pytest.mark.parametrize(

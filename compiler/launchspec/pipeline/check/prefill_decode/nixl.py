@@ -30,9 +30,10 @@ def checks(pair: Pair) -> tuple[Check, ...]:
     return (*connectors.CACHE_FORMAT, *_HANDSHAKE)
 
 
-def _on_or_off(pair: Pair, key: str) -> list[Fact]:
+def _check_toggle(pair: Pair, key: str, sure: bool = True) -> Iterator[Problem]:
     facts = (connector.extra(key) for connector in pair)
-    return [fact._replace(text="on" if fact.text.lower() == "true" else "off") for fact in facts]
+    states = [fact._replace(text="on" if fact.text.lower() == "true" else "off") for fact in facts]
+    return pair.equal(key, states, _HASHED, sure)
 
 
 def _check_default_backends(pair: Pair) -> Iterator[Problem]:
@@ -48,12 +49,10 @@ def _check_default_backends(pair: Pair) -> Iterator[Problem]:
 
 def _check_extras(pair: Pair) -> Iterator[Problem]:
     if pair.release < (0, 29, 0):
-        key = "enable_cross_layers_blocks"
         # It has an effect only with some backends.
-        yield from pair.equal(key, _on_or_off(pair, key), _HASHED, sure=False)
+        yield from _check_toggle(pair, "enable_cross_layers_blocks", sure=False)
     if pair.release >= (0, 35, 0) and pair.receiver.name == _PUSH:
-        key = "mamba_checkpoint_backoff"
-        yield from pair.equal(key, _on_or_off(pair, key), _HASHED)
+        yield from _check_toggle(pair, "mamba_checkpoint_backoff")
 
 
 def _check_draft(pair: Pair) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from launchspec.base.problems import did_you_mean
 from launchspec.base.rules import Rule
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import REPLACEMENTS, has_name, replacement_in
-from launchspec.catalog.store import built_in
+from launchspec.catalog.store import built_in, load_catalog
 from launchspec.pipeline.check.vllm.single_flag import Fault, Validator
 
 _PREFIX = "VLLM_"
@@ -67,8 +67,7 @@ def _releases_accepting(fault: Fault, section: str, key: str, data: Any) -> str:
 def _nearest(fault: Fault, catalog: Catalog, section: str) -> str:
     if hint := _nearest_in(fault, catalog, section):
         return hint
-    history = built_in()
-    for other in history.catalog(history.releases[-1]), history.catalog(history.releases[0]):
+    for other in load_catalog(), load_catalog(built_in().releases[0]):
         if hint := _nearest_in(fault, other, section):
             return f"{hint} (in vLLM {other.release})"
     return ""

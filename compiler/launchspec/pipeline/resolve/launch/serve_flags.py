@@ -12,7 +12,7 @@ from launchspec.base.problems import Position
 from launchspec.catalog.accepted_values import read_json, read_size
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.store import load_catalog
-from launchspec.pipeline.resolve.launch.model import Value
+from launchspec.pipeline.resolve.launch.model import Value, Vllm
 
 T = TypeVar("T")
 
@@ -83,9 +83,9 @@ class ServeFlags(SectionValues):
     """The evaluated flags of one node, by full name."""
 
     @classmethod
-    def of(cls, serve: Mapping[str, Value], catalog: Catalog | None = None) -> ServeFlags:
+    def of(cls, serve: Mapping[str, Value], vllm: Vllm | None = None) -> ServeFlags:
         """Resolve the names. Of two spellings of one flag the later counts, as in vLLM."""
-        return cls({full_name(key, catalog): value for key, value in serve.items()})
+        return cls({full_name(key, vllm.catalog if vllm else None): value for key, value in serve.items()})
 
     def is_on(self, flag: str) -> bool:
         """Check that the command line has this boolean flag, and not in a spelling that turns it off."""
