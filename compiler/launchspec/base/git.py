@@ -39,6 +39,14 @@ def git(folder: str | Path, *arguments: str, **variables: str) -> bytes:
     return done.stdout
 
 
+def git_answer(folder: str | Path, *arguments: str) -> str | None:
+    """Return git's output as text, or None if git fails or prints nothing."""
+    try:
+        return os.fsdecode(git(folder, *arguments)).rstrip("\n") or None
+    except SpecError:
+        return None
+
+
 class Checkout(NamedTuple):
     """A repository, or one of its submodules."""
 

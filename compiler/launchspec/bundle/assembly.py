@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -85,7 +85,7 @@ def build_manifest(bundle: Bundle, origin: Provenance, launches: Sequence[Launch
     )
 
 
-def _requirements(launch: Launch) -> Mapping[str, Any]:
+def _requirements(launch: Launch) -> dict[str, Any]:
     """Return a launch's entry in the manifest: the versions, device class and models that it needs."""
     choice, serve = launch.kernels, evaluate(launch).serve
     models = {choice.repo: choice.revision} if choice and choice.repo else {}

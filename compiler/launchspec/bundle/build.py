@@ -74,8 +74,7 @@ def make_bundle(
         raise Rule.USAGE.error(f"a bundle cannot be called {output}", hint="end its name with .tar.gz")
     source = RecordingSource(Folder(specs))
     project, outputs = compile_project(source, allow_commands, strict=strict)
-    for problem in project.warnings:
-        warnings.add(problem)
+    warnings.extend(project.warnings)
     bundle, key = _select_bundle(project, name, version), _signing_key(key, sign, specs)
     comparison = compare(outputs, out)
     if comparison.drift:
@@ -87,8 +86,7 @@ def make_bundle(
     release_problems = [*release_warnings(launches, bundle.version), *missing.problems]
     if strict and release_problems:
         raise SpecError(with_strict_refusal(release_problems, FIX_OR_ALLOW))
-    for problem in release_problems:
-        warnings.add(problem)
+    warnings.extend(release_problems)
     # Render from a fresh source, so that the bundle lists no template that only other launches use.
     rendering = RecordingSource(Folder(specs))
     files = assembly.generated_files(launches, rendering, outputs)
@@ -105,10 +103,8 @@ def make_bundle(
         files |= assembly.runtime_files(Path(launchspec_runtime.__file__).parent)
     files |= cached
     manifest = assembly.build_manifest(bundle, origin, launches, files)
-    with_verdicts = {
-        stem: {**manifest.launches[stem], "preflight": verdict} for stem, verdict in verdicts.items()
-    }
-    manifest = manifest._replace(launches={**manifest.launches, **with_verdicts})
+    for stem, verdict in verdicts.items():
+        manifest.launches[stem]["preflight"] = verdict
     encoded = manifest.encode()
     files |= {MANIFEST: File(encoded), SUMS: File(manifest.sums(encoded))}
     if key:

@@ -7,6 +7,7 @@ mapping and its JSON text. A value that is read at start is written as in a spec
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import re
@@ -187,10 +188,8 @@ def text_to_data(text: str) -> Any:
     if _NUMBER(text) and repr(number := json.loads(text)) == text:
         return number
     if text.startswith("{") and text.count("{") + text.count("[") <= _MAX_NESTING:
-        try:
+        with contextlib.suppress(ValueError):
             return _json_data(json.loads(text))
-        except ValueError:
-            return text
     return text
 
 
@@ -198,15 +197,11 @@ def _json_data(data: Any) -> Any:
     if isinstance(data, dict):
         members = {key: _json_data(item) for key, item in data.items()}
         return members if data.keys().isdisjoint((EXPAND, "$literal")) else {"$literal": members}
-    return list(map(_json_data, data)) if isinstance(data, list) else _leaf(data)
-
-
-def _leaf(leaf: Any) -> Any:
-    if isinstance(leaf, Late):
-        return _expansion(leaf.parts) | ({"quoted": False} if leaf.number else {})
-    if isinstance(leaf, float):
-        return float(leaf) if math.isfinite(leaf) else str(leaf)
-    return leaf
+    if isinstance(data, Late):
+        return _expansion(data.parts) | ({"quoted": False} if data.number else {})
+    if isinstance(data, float):
+        return float(data) if math.isfinite(data) else str(data)
+    return list(map(_json_data, data)) if isinstance(data, list) else data
 
 
 def _expansion(parts: Parts) -> dict[str, Any]:

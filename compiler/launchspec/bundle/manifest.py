@@ -57,7 +57,7 @@ class Manifest(NamedTuple):
     commit_time: int | None
     dirty: bool  # the specs were not committed
     launchspec: str
-    launches: Mapping[str, Mapping[str, Any]]
+    launches: Mapping[str, dict[str, Any]]
     files: Mapping[str, Mapping[str, Any]]
 
     @property

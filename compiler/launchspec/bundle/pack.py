@@ -16,8 +16,7 @@ import deflate
 
 from launchspec.bundle.contents import Files, SizeBudget
 
-# libdeflate compresses whole buffers only, so the output is a series of gzip members of this much input.
-_MEMBER_BYTES = 16 * 2**20
+_MEMBER_BYTES = 16 * 2**20  # the input of one gzip member
 _LEVEL = 6
 
 

@@ -28,8 +28,7 @@ def release_warnings(launches: Sequence[Launch], version: str | None) -> list[Pr
             message = f"{name} holds a secret, which the bundle would carry"
             hint = 'read it at start with {$expand: "${NAME}"}, and revoke it if it was ever committed'
             found.add(Rule.LITERAL_SECRET.problem(message, at, hint=hint), launch)
-        for problem in _wrong_image_tags(launch, tag_of(version or "")):
-            found.add(problem, launch)
+        found.extend(_wrong_image_tags(launch, tag_of(version or "")), launch)
     for problem in found.problems:
         shown.add(problem._replace(positions=tuple(_redacted(secrets, at) for at in problem.positions)))
     return shown.problems

@@ -10,8 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from launchspec.base.git import git
-from launchspec.base.problems import SpecError
+from launchspec.base.git import git_answer
 from launchspec.base.rules import Rule
 from launchspec.base.source import read_file
 
@@ -40,11 +39,7 @@ class Trust(NamedTuple):
 def git_setting(name: str, folder: str = ".") -> str | None:
     """Return a value from git's config, with ~ expanded, or None if it is not set."""
     # A downloaded folder could pose as a bare repository, and so choose whom to trust.
-    try:
-        found = git(folder, "-c", "safe.bareRepository=explicit", "config", "--type=path", "--get", name)
-    except SpecError:
-        return None
-    return os.fsdecode(found).rstrip("\n") or None
+    return git_answer(folder, "-c", "safe.bareRepository=explicit", "config", "--type=path", "--get", name)
 
 
 def sign(message: bytes, key: str) -> bytes:

@@ -90,15 +90,9 @@ def _untracked(source: RecordingSource, outputs: list[Output], args: argparse.Na
     in_hook = args.check and any(map(os.environ.get, ("PRE_COMMIT", "GIT_INDEX_FILE")))
     if not (in_hook if args.tracked is None else args.tracked):
         return []
-    from launchspec.pipeline.write.git_tracking import checkout_of, untracked
+    from launchspec.pipeline.write.git_tracking import untracked
 
-    try:
-        checkout = checkout_of(args.out)
-    except SpecError:
-        if args.tracked:
-            raise
-        return []
-    return untracked(checkout, source, outputs, args.out)
+    return untracked(source, outputs, args.out, needs_git=bool(args.tracked))
 
 
 def _check(outputs: list[Output], problems: Sequence[Problem], args: argparse.Namespace) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Literal
 
-from launchspec.base.git import git
+from launchspec.base.git import git_answer
 from launchspec.base.problems import SpecError, did_you_mean, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder
@@ -122,22 +122,17 @@ class _Operands:
         names = [name or "HEAD" for name in self._names[0].split(dots, 1)] if is_range else self._names
         revisions = [(name, GitRevision(self._specs, name)) for name in names]
         if is_range and dots == "...":
-            commits = [revision.commit for _, revision in revisions]
-            try:
-                base = git(self._git_folder, "merge-base", *commits).decode().strip()
-            except SpecError:
+            base = git_answer(self._git_folder, "merge-base", *(revision.commit for _, revision in revisions))
+            if not base:
                 raise Rule.GIT_FAILED.error(
                     f"{' and '.join(names)} share no commit", hint="in a shallow clone, fetch more history"
-                ) from None
+                )
             revisions[0] = f"merge base of {names[0]}", GitRevision(self._specs, base[:12])
         return revisions
 
     def _is_revision(self, name: str) -> bool:
-        try:
-            git(self._git_folder, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-        except SpecError:
-            return False
-        return True
+        commit = f"{name}^{{commit}}"
+        return bool(git_answer(self._git_folder, "rev-parse", "--verify", "--end-of-options", commit))
 
     def _git_hint(self) -> str:
         if self._is_revision("HEAD"):

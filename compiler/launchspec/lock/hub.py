@@ -13,6 +13,7 @@ from huggingface_hub import errors
 
 from launchspec.base.problems import SpecError
 from launchspec.base.rules import Rule
+from launchspec.base.source import MAX_FILE_BYTES
 from launchspec.base.value_text import as_mapping
 from launchspec.pipeline.resolve.lock.entries import Entry
 from launchspec.pipeline.resolve.lock.references import Reference
@@ -26,7 +27,6 @@ _COPIED_FILES = (
     "[0-9]_Pooling/config.json", "[0-9]_Dense/config.json",
 )  # fmt: skip
 _TOKENIZER_KEYS = "tokenizer_class", "auto_map", "model_max_length", "chat_template"
-_MAX_FILE_BYTES = 16 * 2**20
 
 
 def ask_hub(reference: Reference, commit: str | None, timeout: float) -> tuple[Entry, dict[str, bytes]]:
@@ -38,7 +38,7 @@ def ask_hub(reference: Reference, commit: str | None, timeout: float) -> tuple[E
         sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
         # A mirror may list the files without their sizes.
         weights = [sizes[n] or _size(reference.name, n, info.sha, timeout) for n in _weight_files(sizes)]
-        small = (name for name, size in sizes.items() if size <= _MAX_FILE_BYTES)
+        small = (name for name, size in sizes.items() if size <= MAX_FILE_BYTES)
         names = sorted(name for name in small if any(fnmatchcase(name, glob) for glob in _COPIED_FILES))
         paths = {n: api.hf_hub_download(reference.name, n, revision=info.sha) for n in names}
     # The client also raises the errors of its HTTP library, and that library differs between its releases.

@@ -1,5 +1,6 @@
 """Find and validate the JSON report that describes an NPZ of routes."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any
@@ -45,11 +46,9 @@ def routes_of(report: dict[str, Any], path: Path) -> Path:
 def report_beside(routes: Path) -> Path | None:
     """Find the report in the same folder that names this NPZ, or else shares its name."""
     for candidate in sorted(routes.parent.glob("*.json"), key=lambda path: (path.stem != routes.stem, path)):
-        try:
+        with contextlib.suppress(SpecError, OSError):
             if routes_of(read_report(candidate), candidate) == routes:
                 return candidate
-        except (SpecError, OSError):
-            continue
     # A damaged or newer report must be reported, and not skipped.
     expected = routes.with_name(REPORT) if routes.name == ROUTES else routes.with_suffix(".json")
     return expected if expected.is_file() else None

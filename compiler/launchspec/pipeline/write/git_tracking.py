@@ -34,15 +34,15 @@ class _Reason(Enum):
     ABSOLUTE = "only this machine may have", "copy each into the repository, unless every clone has that path"
 
 
-def checkout_of(out: str) -> Checkout:
-    """Find the repository for the output: that of the current folder if `out` is inside it, else `out`'s."""
-    return Checkout.around(out if os.path.relpath(out).startswith("..") else ".")
-
-
-def untracked(
-    checkout: Checkout, specs: RecordingSource, outputs: Iterable[Output], out: str
-) -> list[Problem]:
+def untracked(specs: RecordingSource, outputs: Iterable[Output], out: str, needs_git: bool) -> list[Problem]:
     """Return a problem for each reason why the next commit would lack input or output files."""
+    try:
+        # Use the current folder's repository if `out` is inside that folder.
+        checkout = Checkout.around(out if os.path.relpath(out).startswith("..") else ".")
+    except SpecError:
+        if needs_git:
+            raise
+        return []
     index = Tree.of_index(checkout)
     made = dict.fromkeys(output.path for output in with_markers(outputs))
     found = dict(_missing_from_index(checkout, index, specs.name, specs.texts))

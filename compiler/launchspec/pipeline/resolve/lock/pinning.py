@@ -54,8 +54,8 @@ class Pinner:
         read = launch.targets, launch.env.get("VLLM_USE_MODELSCOPE"), launch.switches or None, *others
         key = tuple(map(id, (*reference_settings(launch).values(), *read)))
         pins = self._cache.get(key) or self._cache.setdefault(key, self._pins(launch))
-        for problem in pins.problems if str(Rule.UNKNOWN_REFERENCE) not in launch.allow else ():
-            self._context.report.add(problem, launch)
+        if str(Rule.UNKNOWN_REFERENCE) not in launch.allow:
+            self._context.report.extend(pins.problems, launch)
         serve, container = (
             getattr(launch, section)
             | {key: new for (name, key), new in pins.settings.items() if name == section}
