@@ -81,7 +81,7 @@ def test_import_returns_what_it_refuses(project):
 def test_kernels_export_and_record(project):
     kernels = {"l2norm_fwd_kernel": [(L2NORM_KEY, config(BT=8))]}
     file = project.write("choices.json", json.dumps(choices(kernels, "org/a")))
-    [choice] = export_choices(file, Path("out"), ["org/a=a"], Report())
+    [choice], _ = export_choices(file, Path("out"), ["org/a=a"], Report())
     assert (choice.repo, Path("out/a/l2norm_fwd_kernel.json").exists()) == ("org/a", True)
     with pytest.raises(SpecError, match="ran no Triton kernel"):
         record_choices(IDLE, "specs", "m", Report())

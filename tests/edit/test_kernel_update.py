@@ -65,7 +65,7 @@ def warps(text):
             name: {entry.key[0]: entry.config["num_warps"] for entry in kernel.entries}
             for name, kernel in choice.kernels.items()
         }
-        for choice in read_spec(SourceFile("a.yaml", text), "set")[1].choices
+        for choice in read_spec(SourceFile("a.yaml", text), "set")[1]
     }
 
 
@@ -106,7 +106,7 @@ def test_another_version_needs_replace_which_drops_the_old_choices():
         record({"app.scan": {1: 4}}, triton="3.7.1")
     text = record({"app.scan": {1: 4}}, triton="3.7.1", replace=True)
     assert warps(text) == {"fla/cuda-sm90/a": {"app.scan": {1: 4}}, "fla/cuda-sm90/b": {"app.norm": {1: 1}}}
-    assert [choice.triton for choice in read_spec(SourceFile("", text), "set")[1].choices] == [
+    assert [choice.triton for choice in read_spec(SourceFile("", text), "set")[1]] == [
         "3.7.1",
         "3.6.0",
     ]

@@ -91,9 +91,9 @@ def test_any_choices_come_back_byte_for_byte(tmp_path, pool, data):
     path = tmp_path / "choices.json"
     path.write_text(json.dumps(repos))
     _, resolved = read_spec(SourceFile("spec", import_kernels(path, "set")), "set")
-    assert [
-        {"app.k.json": render_kernel("app.k", choice.kernels["app.k"])} for choice in resolved.choices
-    ] == [expected_files(repo["choices"]["cuda:sm90"]["kernels"]) for repo in repos.values()]
+    assert [{"app.k.json": render_kernel("app.k", choice.kernels["app.k"])} for choice in resolved] == [
+        expected_files(repo["choices"]["cuda:sm90"]["kernels"]) for repo in repos.values()
+    ]
 
 
 def test_devices_versions_and_clashing_repo_names_stay_apart(project):

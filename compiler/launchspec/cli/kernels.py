@@ -58,12 +58,9 @@ def _export(args: argparse.Namespace) -> int:
 
     It removes the files of other kernels from those folders.
     """
-    removed: list[Path] = []
     options = keywords(args, "device_class", "fla", "unchecked")
     with printed_warnings() as warnings:
-        choices = export_choices(
-            args.choices, args.out, args.model, warnings, on_remove=removed.append, **options
-        )
+        choices, removed = export_choices(args.choices, args.out, args.model, warnings, **options)
     rows = [
         {"repo": c.repo, "revision": c.revision, "name": c.model, "kernels": len(c.kernels)} for c in choices
     ]

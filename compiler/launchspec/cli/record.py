@@ -16,7 +16,7 @@ from launchspec.base.phrases import count
 from launchspec.cli.flags import add_number, add_set, add_shared, add_timeout, add_toggle, values_to_set
 from launchspec.cli.printing.problems import printed_warnings
 from launchspec.cli.printing.results import print_json, print_progress
-from launchspec.record.launch import RecordOptions, RecordResult, record_launch
+from launchspec.record.launch import RecordOptions, record_launch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -58,12 +58,8 @@ def run(args: argparse.Namespace) -> int:
         result = record_launch(args.launch, args.specs, args.out, options, warnings, progress)
     if args.format == "json":
         print_json({"ok": result.passed, **result._asdict()})
-    else:
-        _print(result)
-    return int(not result.passed)
+        return int(not result.passed)
 
-
-def _print(result: RecordResult) -> None:
     for line in *(f"wrote {file}" for file in result.files), *result.failures:
         print(line)
     print(f"{count(result.pinned, 'kernel')} pinned, and {count(result.cases, 'case')} to warm")
@@ -73,3 +69,4 @@ def _print(result: RecordResult) -> None:
     if result.timings or result.late:
         print("these were added to the recording, but no start has checked them; raise --checks")
     print("write the launch files with: launchspec generate")
+    return int(not result.passed)

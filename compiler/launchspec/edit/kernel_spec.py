@@ -108,7 +108,7 @@ def describe_model(
     choice: KernelChoice, section: dict[str, Any], own: dict[str, list[Inline]], defaults: Config
 ) -> dict[str, Any]:
     """Return a model's part of a device's `section`. `own` has the entries that it does not share."""
-    facts = {field: getattr(choice, field) for field in ("repo", "revision", *kernel_model.VERSIONS)}
+    facts = {field: getattr(choice, field) for field in kernel_model.FACTS}
     model = {field: value for field, value in facts.items() if value not in (None, section.get(field))}
     if without_default := [name for name, kernel in choice.kernels.items() if kernel.default is None]:
         model["without-default"] = without_default

@@ -46,7 +46,7 @@ def update_spec(path: str, content: bytes, name: str, new: KernelChoice, replace
 
 
 def _find(kernel_set: KernelSet, like: KernelChoice) -> KernelChoice | None:
-    return next((choice for choice in kernel_set.choices if choice.folder == like.folder), None)
+    return next((choice for choice in kernel_set if choice.folder == like.folder), None)
 
 
 def _require_same_versions(old: KernelChoice, new: KernelChoice) -> None:
@@ -77,7 +77,7 @@ def _edit(text: SpecText, data: Map, old: KernelChoice | None, new: KernelChoice
         return
 
     model = section["models"][new.model]
-    for field in ("repo", "revision", *kernel_model.VERSIONS):
+    for field in kernel_model.FACTS:
         if getattr(new, field) not in (None, getattr(old, field)):
             text.put({(*model_path, field): getattr(new, field)})
     inherited = set() if replace else set(_entry_ids(old).values())
@@ -145,5 +145,5 @@ def _is_recorded(before: KernelSet, after: KernelSet, new: KernelChoice, replace
     written, was = _find(after, new), None if replace else _find(before, new)
     if written is None or _entry_ids(written) != _entry_ids(was) | _entry_ids(new):
         return False
-    old, now = ([meaning(c) for c in each.choices if c.folder != new.folder] for each in (before, after))
+    old, now = ([meaning(c) for c in each if c.folder != new.folder] for each in (before, after))
     return old == now

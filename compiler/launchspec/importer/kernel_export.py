@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from launchspec.base.files import replace_files
@@ -28,9 +28,8 @@ def export_choices(
     device_class: str | None = None,
     fla: str | None = None,
     unchecked: Sequence[str] = (),
-    on_remove: Callable[[Path], None] = lambda _: None,
-) -> list[KernelChoice]:
-    """Write the folder out/NAME for each REPO=NAME in `models`, and return the choices written."""
+) -> tuple[list[KernelChoice], list[Path]]:
+    """Write the folder out/NAME for each REPO=NAME in `models`. Return the choices and the removed files."""
     repos = read_choices_file(file)
     wanted = _parse_models(models, repos)
     device = device_class or _only_device(repos, [repo for repo, _ in wanted])
@@ -46,10 +45,10 @@ def export_choices(
     _check_fla(choices, fla, report)
     report.raise_if_errors()
     warnings.extend(report.problems)
-    for path in _write(choices, out):
+    stale = _write(choices, out)
+    for path in stale:
         path.unlink()
-        on_remove(path)
-    return choices
+    return choices, stale
 
 
 def _parse_models(options: Sequence[str], repos: Map) -> list[tuple[str, str]]:

@@ -55,7 +55,7 @@ def import_kernels(path: Path, name: str) -> str:
     report.raise_if_errors()
     text = write_spec(name, choices, comment)
     _, reread = read_spec(SourceFile(f"{name}.yaml", text), name)
-    if sorted(map(meaning, reread.choices)) != sorted(map(meaning, choices)):
+    if sorted(map(meaning, reread)) != sorted(map(meaning, choices)):
         raise Rule.CANNOT_IMPORT.error(f"no spec can express {path} exactly")
     return text
 

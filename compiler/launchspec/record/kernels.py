@@ -26,15 +26,6 @@ from launchspec_runtime.pins import observer
 _MATCHES = ("exact", "similar", "default", "borrowed", "timed")
 
 
-class RecordedChoices(NamedTuple):
-    """One model's choices, and where they were written."""
-
-    path: Path
-    set_name: str
-    choice: KernelChoice
-    timings: int  # how many configs the autotuner timed
-
-
 class PinUse(NamedTuple):
     """How a workload used a folder of pins."""
 
@@ -61,8 +52,11 @@ def record_choices(
     revision: str | None = None,
     replace: bool = False,
     stdout: int | None = None,
-) -> RecordedChoices:
-    """Run the workload `command`, and write its choices into a spec, or else into a rescue file."""
+) -> tuple[Path, str, KernelChoice, int]:
+    """Run the workload `command`, and write its choices into a spec, or else into a rescue file.
+
+    Return the spec's path, the set's name, the choices, and how many configs the autotuner timed.
+    """
     at = option_at("--model", model)
     check_name("model", model, at)
     name, path = find_kernel_set(specs, model, set_name)  # before the workload, which may take minutes
@@ -78,7 +72,7 @@ def record_choices(
             else:
                 read_spec(SourceFile(str(path), new_spec), name)  # raises if the spec is invalid
                 replace_file(path, new_spec.encode())
-    return RecordedChoices(path, name, choice, sum(event["timings"] for event in events))
+    return path, name, choice, sum(event["timings"] for event in events)
 
 
 def new_kernel_spec(name: str, choice: KernelChoice, command: str) -> str:
@@ -112,7 +106,7 @@ def find_kernel_set(specs: str, model: str, set_name: str | None) -> tuple[str, 
 def _models_in(source: Folder, document: Document) -> set[str]:
     if not document.name:
         raise Rule.MISSING_KEY.error("this kernel set needs a name, as text", document.at)
-    return {choice.model for choice in read_spec(source.read(document.path), document.name)[1].choices}
+    return {choice.model for choice in read_spec(source.read(document.path), document.name)[1]}
 
 
 def choice_from_events(events: list[Event], model: str, at: Position, warnings: Report) -> KernelChoice:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from launchspec.base.encoding import to_text
 from launchspec.base.files import replacing
@@ -25,19 +26,43 @@ from launchspec.record import traffic
 from launchspec.record.kernels import choice_from_events
 from launchspec.record.observe import WARMUP_OBSERVER
 from launchspec.record.rescue import rescuing
-from launchspec.record.server import Progress, RefusedError, Server, ServerCommand, server_command, serving
+from launchspec.record.server import Progress, RefusedError, Server, server_command, serving
 from launchspec.record.spec_draft import SpecDraft
-from launchspec.record.start_facts import ObservedStart, recorded_facts
-from launchspec.record.warmup import learn_cases, slow_compiles, summarize_warmup
+from launchspec.record.warmup import learn_cases, machine_facts, slow_compiles, summarize_compiles
 from launchspec_runtime import cache_layout as layout
 from launchspec_runtime.observation import Event, observing, read_events
 from launchspec_runtime.shortcuts import Shortcut
 from launchspec_runtime.startup import cache_archive
+from launchspec_runtime.startup.compiled_functions import CALLERS
 
 _START_OBSERVER = "launchspec_runtime.startup.observer"
 _OBSERVERS = "launchspec_runtime.pins.observer", WARMUP_OBSERVER, _START_OBSERVER
 # The first start's table. It only makes the launch load the runtime, and the recording replaces it.
 _PLACEHOLDER_TABLE = "{kind: warmup, name: %s, groups: {none: {kernel: 'none:none'}}}"
+
+
+class ObservedStart(NamedTuple):
+    """The events of one start and its traffic, by observer."""
+
+    pins: list[Event]
+    kernels: list[Event]
+    start: list[Event]
+    seconds: float = 0  # until the server was healthy
+    outputs: Sequence[Any] = ()  # its greedy answers to fixed prompts
+
+    @property
+    def engine(self) -> Event:
+        return next(event for event in self.start if event["type"] == "engine")
+
+    @property
+    def timed(self) -> list[Event]:
+        """The choices that an autotuner made."""
+        return [event for event in self.pins if event["match"] == "timed"]
+
+    @property
+    def compiled(self) -> set[str]:
+        """The functions that torch.compile compiled under traffic."""
+        return {event["function"] for event in self.start if event["type"] == "compiled"}
 
 
 class RecordOptions(NamedTuple):
@@ -118,7 +143,7 @@ class _Recorder(NamedTuple):
         arguments, env = self._generate_draft()
         env = {name: value for name, value in env.items() if name not in (*TABLE_VARIABLES, "FLA_CACHE_MODE")}
         self.progress("starting it with no pins, no warmup and empty caches")
-        plain = self._start(ServerCommand(arguments, env | {Shortcut.EARLY_IMPORTS.value: "0"}), 0)
+        plain = self._start(0, arguments, env | {Shortcut.EARLY_IMPORTS.value: "0"})
         facts = recorded_facts(plain, env, self.cache)
         starts = [plain]
         with contextlib.ExitStack() as rescue:
@@ -129,8 +154,8 @@ class _Recorder(NamedTuple):
                 # The autotuner's candidates would hide a missing pin, and enlarge a start cache.
                 shutil.rmtree(self.cache / layout.PARTS["TRITON_CACHE_DIR"], ignore_errors=True)
                 self.progress("starting it with the recording, to check that under other traffic")
-                starts.append(self._start(self._generate_draft(), number))
-                summary, timed = summarize_warmup(starts[-1].kernels), starts[-1].timed
+                starts.append(self._start(number, *self._generate_draft()))
+                summary, timed = summarize_compiles(starts[-1].kernels), starts[-1].timed
                 self.progress(
                     f"{count(len(timed), 'kernel')} timed, {count(len(summary.late), 'late compile')}"
                 )
@@ -158,8 +183,8 @@ class _Recorder(NamedTuple):
             outputs_equal=plain.outputs == starts[-1].outputs,
         )
 
-    def _generate_draft(self) -> ServerCommand:
-        """Generate the draft into the work folder, and return the launch's command."""
+    def _generate_draft(self) -> tuple[list[str], dict[str, str]]:
+        """Generate the draft into the work folder, and return the launch's arguments and environment."""
         project, outputs = compile_project(self.draft, self.options.allow_commands)
         launch = project.launches[self.launch.stem]
         if launch.name not in launch.warmup:
@@ -168,12 +193,12 @@ class _Recorder(NamedTuple):
         update(outputs, str(self.root))
         return server_command(launch, self.options.overrides, self.root, self.cache)
 
-    def _start(self, launch_command: ServerCommand, number: int) -> ObservedStart:
+    def _start(self, number: int, arguments: list[str], variables: dict[str, str]) -> ObservedStart:
         """Start the server and send it traffic. Start 0 is the recording, and later ones check it."""
-        command = [*self.options.command, *launch_command.arguments]
+        command = [*self.options.command, *arguments]
         log = self.logs / f"start-{number + 1}.log"
         with (
-            observing(_OBSERVERS, launch_command.env) as (env, events),
+            observing(_OBSERVERS, variables) as (env, events),
             serving(command, env, log, self.options.timeout, self.progress) as server,
         ):
             self.progress(f"healthy after {server.seconds:.0f} s")
@@ -220,6 +245,29 @@ class _Recorder(NamedTuple):
         with replacing(path) as stream:
             cache_archive.pack(self.cache, stream, facts)
         return path
+
+
+def recorded_facts(observed: ObservedStart, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
+    """Build a warmup table's `recorded` section. `env` is the environment that the server started with."""
+    after_cuda = {event["module"]: event["cuda"] for event in observed.start if event["type"] == "import"}
+    spawned = (event["variables"] for event in observed.start if event["type"] == "spawned")
+    engine_env: dict[str, str] = next(spawned, {})
+    inspected = sorted((cache / layout.PARTS["VLLM_CACHE_ROOT"] / "modelinfos").glob("*.json"))
+    facts = {
+        **machine_facts(observed.kernels),
+        "vllm": observed.engine["versions"]["vllm"],
+        # Keep only 0 and 1: any other value may be a secret, or differ at every start.
+        "engine-env": {
+            name: value
+            for name, value in sorted(engine_env.items())
+            if name not in env and value in ("0", "1") and name != "VLLM_OMP_NUM_THREADS_SET_BY_VLLM"
+        },
+        "engine-imports": [name for name, is_after in after_cuda.items() if not is_after],
+        "engine-imports-after-cuda": [name for name, is_after in after_cuda.items() if is_after],
+        "torch-compiled": sorted(observed.compiled & CALLERS.keys()),
+        "inspection": {path.name: json.loads(path.read_bytes()) for path in inspected},
+    }
+    return {key: value for key, value in facts.items() if value}
 
 
 def _server_limits(server: Server, start_events: list[Event]) -> traffic.Limits:

@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import launchspec_runtime
 from launchspec.base.late_text import Parts, text_by_default
@@ -46,17 +46,13 @@ _IS_FOLLOW_UP = re.compile(
 ).search
 
 
-class ServerCommand(NamedTuple):
-    """The arguments and environment that a launch's server is started with."""
-
-    arguments: list[str]  # after `vllm serve`
-    env: dict[str, str]
-
-
-def server_command(launch: Launch, overrides: Mapping[str, str], root: Path, cache: Path) -> ServerCommand:
+def server_command(
+    launch: Launch, overrides: Mapping[str, str], root: Path, cache: Path
+) -> tuple[list[str], dict[str, str]]:
     """Evaluate a launch for recording, with `root` as its output folder and all caches under `cache`.
 
-    `overrides` has values for switches and for variables that are read at start.
+    `overrides` has values for switches and for variables that are read at start. Return the arguments that
+    follow `vllm serve`, and the environment.
     """
     switches = {name: text for name, text in overrides.items() if name in launch.switches}
     variables = {**os.environ, **overrides, ROOT: str(root)}
@@ -72,7 +68,7 @@ def server_command(launch: Launch, overrides: Mapping[str, str], root: Path, cac
     site = Path(launchspec_runtime.__file__).parent / "_site"
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), env.get("PYTHONPATH")]))
     env["PYTHONUNBUFFERED"] = "1"
-    return ServerCommand([_with_defaults(word, value) for value in serve for word in value.words], env)
+    return [_with_defaults(word, value) for value in serve for word in value.words], env
 
 
 def _with_defaults(parts: Parts, value: Value) -> str:

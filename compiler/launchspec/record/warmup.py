@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,10 +17,37 @@ from launchspec.record.observe import INNER_FAILED, warmup_events
 from launchspec.record.rescue import rescuing
 from launchspec.record.warmup_tables import generated_tables, specified_tables
 from launchspec_runtime.observation import Event
-from launchspec_runtime.warmup.late_compiles import CompileSummary, summarize_compiles
+from launchspec_runtime.warmup.arguments import OPTIONS
 from launchspec_runtime.warmup.learning import MAX_GUESSES, Learned, identity, learn, widened
 from launchspec_runtime.warmup.observer import WARM_FIRST
-from launchspec_runtime.warmup.table import SLOW_SECONDS, WarmupTable
+from launchspec_runtime.warmup.table import SLOW_SECONDS, Parameters, WarmupTable
+
+
+class Difference(NamedTuple):
+    argument: str
+    launched: Any
+    nearest: Any  # in the most similar warmed specialization
+
+    def __str__(self) -> str:
+        return f"{self.argument} is {_format_value(self.launched)}, not {_format_value(self.nearest)}"
+
+
+class LateCompile(NamedTuple):
+    kernel: str
+    pid: int
+    differences: tuple[Difference, ...]
+    note: str  # shown when there are no differences to list
+
+    def __str__(self) -> str:
+        return f"{self.kernel}: {self.note or '; '.join(map(str, self.differences))}"
+
+
+class CompileSummary(NamedTuple):
+    warmed: int
+    at_start: int  # not in a table, but compiled by the engine before it took traffic
+    used: int  # distinct specializations that traffic launched
+    late: list[LateCompile]
+    failures: list[str]  # lines to print
 
 
 class AddedCases(NamedTuple):
@@ -140,7 +167,7 @@ def verify_warmup(
     if paths:
         variables["LAUNCHSPEC_WARMUP"] = ":".join(paths)
     events = warmup_events(command, variables, pins)
-    summary = summarize_warmup(events)
+    summary = summarize_compiles(events)
     if not summary.used:
         summary.failures.append(
             "the workload launched no Triton kernel after warmup, so nothing was verified"
@@ -150,7 +177,53 @@ def verify_warmup(
     return summary
 
 
-def summarize_warmup(events: list[Event]) -> CompileSummary:
-    """Count what was compiled early and late, with each failure as a line to print."""
-    summary = summarize_compiles(events)
-    return summary._replace(failures=[f"warmup failed: {message}" for message in summary.failures])
+def summarize_compiles(events: Iterable[Event]) -> CompileSummary:
+    """Count what was compiled early and late, and compare each late compile with the nearest warmed case."""
+    warm: dict[tuple[int, str], list[Parameters]] = {}
+    seen: dict[str, set[str]] = {phase: set() for phase in ("replay", "start", "traffic")}
+    late: dict[tuple[str, str], LateCompile] = {}
+    failures = []
+    for event in events:
+        if event["type"] == "failure":
+            failures.append(f"warmup failed: {event['message']}")
+        elif event["type"] == "launch":
+            known = warm.setdefault((event["pid"], event["kernel"]), [])
+            phase = "traffic" if event["phase"] == "cold" else event["phase"]
+            key = json.dumps([event["kernel"], event.get("case")])
+            if phase != "start" or event["compiled"]:
+                seen[phase].add(key)
+            if phase == "traffic" and event["compiled"]:
+                # Each rank of an engine reports the same compile.
+                found = _explain_late(event, known)
+                late.setdefault((key, str(found)), found)
+            elif phase != "traffic" and "case" in event:
+                known.append(event["case"])
+    warmed, at_start, used = map(len, seen.values())
+    return CompileSummary(warmed, at_start, used, list(late.values()), list(dict.fromkeys(failures)))
+
+
+def _explain_late(event: Event, known: list[Parameters]) -> LateCompile:
+    late = LateCompile(event["kernel"], event["pid"], (), "")
+    if "case" not in event:
+        return late._replace(note=f"it cannot be recorded: {event['why']}")
+    if not known:
+        return late._replace(note="no case of this kernel was warmed")
+    differences = min((_differences(event["case"], other) for other in known), key=len)
+    note = (
+        "" if differences else "it has a warm case's arguments, on another device or with reordered options"
+    )
+    return late._replace(differences=differences, note=note)
+
+
+def _differences(launched: Parameters, other: Parameters) -> tuple[Difference, ...]:
+    ours, theirs = _flatten(launched), _flatten(other)
+    pairs = (Difference(name, ours.get(name, "unset"), theirs.get(name, "unset")) for name in ours | theirs)
+    return tuple(pair for pair in pairs if json.dumps(pair.launched) != json.dumps(pair.nearest))
+
+
+def _flatten(case: Parameters) -> Parameters:
+    return {**{name: value for name, value in case.items() if name != OPTIONS}, **case.get(OPTIONS, {})}
+
+
+def _format_value(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

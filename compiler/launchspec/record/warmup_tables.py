@@ -16,7 +16,8 @@ from launchspec.base.source import Folder
 from launchspec.pipeline.check.warmup_cases import check_adapters
 from launchspec.pipeline.load.documents import Document, load_documents
 from launchspec.pipeline.render.tables.warmup import render_table
-from launchspec.pipeline.resolve.kinds.warmup import resolve_table
+from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.kinds.warmup import resolve
 from launchspec.pipeline.validate.documents import validate_documents
 from launchspec.pipeline.validate.schema import kinds
 from launchspec_runtime.warmup import offline
@@ -39,15 +40,13 @@ def tables_to_plan(specs: str, names: Sequence[str] = (), backends: Sequence[str
 
 def specified_tables(specs: str) -> dict[str, tuple[Document, WarmupTable]]:
     """Compile the specs' warmup tables. Skip launches, which may name a table that is not recorded yet."""
-    report = Report()
+    source, report = Folder(specs), Report()
     # A document of no known kind may be a misspelt table, so validation must see it.
     others = set(kinds()) - {"warmup"}
-    documents = [
-        document for document in load_documents(Folder(specs), report) if document.kind not in others
-    ]
+    documents = [document for document in load_documents(source, report) if document.kind not in others]
     tables = {}
     for document in validate_documents(documents, report):
-        resolved = resolve_table(document, report)
+        resolved = resolve(document, Context(source, report))
         check_adapters(resolved, report)
         if not report.failed:
             tables[document.name] = document, parse_table(render_table(resolved), document.name)

@@ -88,10 +88,8 @@ def _first_run(scope: PinScope, call: Call) -> tuple[Decision, Any]:
 
 def _launch_pinned(tuner: Any, decision: Decision, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if decision.constants:
-        grid, passed = (
-            kwargs.get("grid"),
-            {name: kwargs[name] for name in decision.constants if name in kwargs},
-        )
+        grid = kwargs.get("grid")
+        passed = {name: kwargs[name] for name in decision.constants if name in kwargs}
         kwargs = {**kwargs, **{name: decision.constants[name] for name in passed}}
         if callable(grid):
             kwargs["grid"] = lambda meta: grid({**meta, **passed})

@@ -11,7 +11,7 @@ import launchspec_runtime
 import model_shapes
 import stand_in_vllm
 from kube_cluster import free_port
-from launchspec.record.start_facts import ObservedStart, recorded_facts
+from launchspec.record.launch import ObservedStart, recorded_facts
 from launchspec_runtime.observation import observe
 from launchspec_runtime.startup import observer
 

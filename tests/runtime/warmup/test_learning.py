@@ -1,6 +1,6 @@
 import pytest
 
-from launchspec_runtime.warmup.late_compiles import summarize_compiles
+from launchspec.record.warmup import summarize_compiles
 from launchspec_runtime.warmup.learning import learn
 
 pytestmark = pytest.mark.torch

@@ -13,14 +13,8 @@ from launchspec.base.source import read_file
 from launchspec.base.yaml_reader import read_documents
 from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.render.tables.kernels import key_hash
-from launchspec.pipeline.resolve.kinds.kernel_model import (
-    ANY_DEVICE,
-    Kernel,
-    KernelChoice,
-    KernelEntry,
-    canonical,
-    check_device,
-)
+from launchspec.pipeline.resolve.kinds import kernel_model
+from launchspec.pipeline.resolve.kinds.kernel_model import Kernel, KernelChoice, KernelEntry, canonical
 from launchspec.pipeline.validate.error_messages import schema_problems
 from launchspec.pipeline.validate.schema import Schema, schema_of
 
@@ -68,7 +62,7 @@ def read_choices_file(path: Path) -> Map:
 def choice_from(repos: Map, repo: str, device: str, model: str) -> KernelChoice:
     """Convert one recording of a kernel_choices.json to the choices of a model called `model`."""
     recordings = repos[repo]["choices"]
-    check_device(device, recordings.key_at(device))
+    kernel_model.check_device(device, recordings.key_at(device))
     recording = _validated(_RECORDING, recordings[device])
     kernels = {}
     for name, items in recording["kernels"].items():
@@ -114,7 +108,8 @@ def read_kernel_files(files: list[Path], model: str) -> KernelChoice:
         tritons.add(data.get("triton_version"))
     tritons.discard(None)
     at = next(iter(kernels.values())).at
-    return KernelChoice(model, ANY_DEVICE, kernels, at, triton=tritons.pop() if len(tritons) == 1 else None)
+    triton = tritons.pop() if len(tritons) == 1 else None
+    return KernelChoice(model, kernel_model.ANY_DEVICE, kernels, at, triton=triton)
 
 
 def _without_duplicates(kernel: str, entries: list[KernelEntry]) -> tuple[KernelEntry, ...]:

@@ -36,7 +36,7 @@ def check_sets(subject: Subject, report: Report) -> None:
 
 def check_set(resolved: KernelSet, data: Map, report: Report) -> None:
     """Check each choice of a set. `data` is its document, which may list kernels as `unchecked`."""
-    for choice in resolved.choices:
+    for choice in resolved:
         check_choice(choice, report, data.get("unchecked", ()))
 
 

@@ -17,7 +17,7 @@ RECORD_FORMAT = 1
 
 def render_all(resolved: Mapping[str, KernelSet]) -> Iterator[Output]:
     for kernel_set in resolved.values():
-        for choice in kernel_set.choices:
+        for choice in kernel_set:
             for name, kernel in choice.kernels.items():
                 yield Output(f"{choice.folder}/{name}.json", render_kernel(name, kernel), kernel.at)
             yield Output(f"{choice.folder}/{RECORD_FILE}", _render_record(choice), choice.at)

@@ -12,6 +12,7 @@ from launchspec.base.rules import Rule
 
 ANY_DEVICE = "any"
 VERSIONS = ("fla", "triton", "vllm")
+FACTS = ("repo", "revision", *VERSIONS)  # what a spec may state about a recording
 CONFIG_FIELDS = ("kwargs", "num_warps", "num_stages", "num_ctas", "maxnreg", "ir_override", "pre_hook")
 DTYPES = {
     "bf16": "torch.bfloat16",
@@ -67,9 +68,7 @@ class KernelChoice(NamedTuple):
         return f"fla/{self.device.replace(':', '-')}/{self.model}"
 
 
-class KernelSet(NamedTuple):
-    name: str
-    choices: tuple[KernelChoice, ...]
+KernelSet = tuple[KernelChoice, ...]
 
 
 def canonical(value: object) -> str:

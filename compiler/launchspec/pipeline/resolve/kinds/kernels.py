@@ -10,24 +10,20 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map, spell
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.kinds import kernel_model
 from launchspec.pipeline.resolve.kinds.kernel_model import (
-    CONFIG_FIELDS,
-    DTYPES,
-    VERSIONS,
     Config,
     Kernel,
     KernelChoice,
     KernelEntry,
     KernelSet,
-    canonical,
-    check_device,
 )
 from launchspec.pipeline.validate.names import Names, unknown_name
 
 
 def resolve(document: Document, context: Context) -> KernelSet:
     kernel_set = resolve_set(document.data, context.report)
-    for choice in kernel_set.choices:
+    for choice in kernel_set:
         folders = context.kernel_folders.setdefault(choice.device.lower(), Names("model"))
         hint = f"both would be written to {choice.folder}; rename one"
         with context.report.catching():
@@ -40,21 +36,21 @@ def resolve_set(data: Map, report: Report) -> KernelSet:
     choices = []
     for device, section in data["devices"].items():
         with report.catching():
-            check_device(device, data["devices"].key_at(device))
+            kernel_model.check_device(device, data["devices"].key_at(device))
         for group in section.get("shared", ()):
             for name, at in group["models"].located():
                 if name not in section["models"]:
                     report.add(unknown_name("model", name, at, section["models"]))
         for name in section["models"]:
             choices.append(_resolve_model(name, device, section, data.get("defaults", {}), report))
-    return KernelSet(data["name"], tuple(choices))
+    return tuple(choices)
 
 
 def key_of(entry: Mapping[str, Any]) -> list[Any] | None:
     """Return the full autotune key of a spec's entry, with its dtypes. The default entry has None."""
     if "key" not in entry and "dtypes" not in entry:
         return None
-    return [*entry.get("key", ()), *(DTYPES[name] for name in entry.get("dtypes", ()))]
+    return [*entry.get("key", ()), *(kernel_model.DTYPES[name] for name in entry.get("dtypes", ()))]
 
 
 def _resolve_model(name: str, device: str, section: Map, defaults: Config, report: Report) -> KernelChoice:
@@ -68,7 +64,7 @@ def _resolve_model(name: str, device: str, section: Map, defaults: Config, repor
     kernels = {}
     for kernel, at in places.items():
         entries = shared_entries.get(kernel, {}) | own_entries.get(kernel, {})
-        stated = entries.pop(canonical(None), None)
+        stated = entries.pop(kernel_model.canonical(None), None)
         if stated and kernel in without_default:
             message = f"{kernel} is listed in without-default, but has an entry with no key"
             report.add(Rule.BAD_KERNELS.problem(message, stated.at))
@@ -80,7 +76,7 @@ def _resolve_model(name: str, device: str, section: Map, defaults: Config, repor
             report.add(Rule.UNKNOWN_NAME.problem(message, at, hint=suggest(kernel, kernels)))
 
     facts = {**section, **model}
-    texts = {field: spell(facts[field]) for field in (*VERSIONS, "repo", "revision") if field in facts}
+    texts = {field: spell(facts[field]) for field in kernel_model.FACTS if field in facts}
     return KernelChoice(name, device, kernels, section["models"].key_at(name), **texts)
 
 
@@ -90,9 +86,9 @@ def _entries(tables: list[Map], defaults: Config, report: Report) -> dict[str, d
         for kernel, items in table.items():
             entries = found.setdefault(kernel, {})
             for item, at in items.located():
-                config = {**defaults, **{field: item[field] for field in CONFIG_FIELDS if field in item}}
-                entry = KernelEntry(key_of(item), config, at)
-                first = entries.setdefault(canonical(entry.key), entry)
+                stated = {field: item[field] for field in kernel_model.CONFIG_FIELDS if field in item}
+                entry = KernelEntry(key_of(item), {**defaults, **stated}, at)
+                first = entries.setdefault(kernel_model.canonical(entry.key), entry)
                 if first is not entry:
                     what = "two defaults" if entry.key is None else "two entries for one key"
                     hint = "FLA would see only one; keep one"
@@ -110,7 +106,7 @@ def select(
         )
     if set_name is not None and set_name not in sets:
         raise Rule.UNKNOWN_NAME.error(f'unknown kernel set "{set_name}"', at, hint=suggest(set_name, sets))
-    found = [choice for name in sets if set_name in (None, name) for choice in sets[name].choices]
+    found = [choice for name in sets if set_name in (None, name) for choice in sets[name]]
 
     if model is not None:
         named = [choice for choice in found if choice.model == model]

@@ -53,19 +53,15 @@ class Table(NamedTuple):
 
 
 def resolve(document: Document, context: Context) -> Table:
-    return resolve_table(document, context.report)
-
-
-def resolve_table(document: Document, report: Report) -> Table:
     written: Map = document.data["groups"]
     limit = _SizeLimit(document.name)
     groups = []
     for name, data in written.items():
-        with report.catching():
+        with context.report.catching():
             groups.append(_group(name, data, written.key_at(name), limit))
         if limit.exceeded:
             break
-    found = tuple(_rules(document.data, report))
+    found = tuple(_rules(document.data, context.report))
     return Table(document.name, tuple(groups), found, document.at, document.data.get("recorded", {}))
 
 
