@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from launchspec_runtime import pins
-from launchspec_runtime.import_hooks import wrap_when_imported
+from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.observation import Emit
 from launchspec_runtime.pins import dispatch, environment, kernel
 from launchspec_runtime.pins.scope import Call, Decision, PinScope
@@ -26,9 +26,14 @@ _read_folder = cache(PinFolder)
 def install(emit: Emit) -> None:
     timings: Counter[Any] = Counter()
 
-    def count_timing(bench: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        timings[tuner] += 1
-        return bench(tuner, *args, **kwargs)
+    def count_timings(module: ModuleType) -> None:
+        original = module.Autotuner._bench
+
+        def _bench(self: Any, *args: Any, **kwargs: Any) -> Any:
+            timings[self] += 1
+            return original(self, *args, **kwargs)
+
+        module.Autotuner._bench = _bench
 
     def report(scope: PinScope, call: Call, decision: Decision) -> None:
         count = timings.pop(call.tuner, 0)
@@ -51,7 +56,7 @@ def install(emit: Emit) -> None:
             }
         )
 
-    wrap_when_imported("triton.runtime.autotuner", "Autotuner._bench", count_timing)
+    when_imported("triton.runtime.autotuner", count_timings)
     dispatch.install()
     dispatch.listeners.append(report)
     if os.environ.get(ACTIVATE):

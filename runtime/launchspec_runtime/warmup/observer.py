@@ -16,12 +16,12 @@ import functools
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from launchspec_runtime.import_hooks import when_imported, wrap_when_imported
+from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.observation import Emit, Event
 from launchspec_runtime.startup import recorded
 from launchspec_runtime.warmup import arguments, policy, progress
@@ -38,16 +38,22 @@ _timing = ContextVar("launchspec_timing", default=False)
 
 def install(emit: Emit) -> None:
     when_imported("triton.runtime.jit", _Observer(emit).patch)
-    wrap_when_imported("triton.runtime.autotuner", "Autotuner._bench", _mark_timing)
+    when_imported("triton.runtime.autotuner", _mark_timing)
     recorded.watch_moe(lambda shape, config: emit({"type": "moe", "shape": shape, "config": config}))
 
 
-def _mark_timing(bench: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = _timing.set(True)
-    try:
-        return bench(*args, **kwargs)
-    finally:
-        _timing.reset(token)
+def _mark_timing(module: ModuleType) -> None:
+    original = module.Autotuner._bench
+
+    @functools.wraps(original)
+    def bench(*args: Any, **kwargs: Any) -> Any:
+        token = _timing.set(True)
+        try:
+            return original(*args, **kwargs)
+        finally:
+            _timing.reset(token)
+
+    module.Autotuner._bench = bench
 
 
 class _Observer:
