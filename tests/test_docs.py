@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from launchspec.cli.main import build_parser
-from launchspec.pipeline.resolve.template.operations import FILTERS
+from launchspec.pipeline.resolve.dollar_template.filters_and_operators import FILTERS
 
 REPO = Path(__file__).resolve().parent.parent
 README = REPO / "README.md"

@@ -60,12 +60,12 @@ def attach(worker: Any) -> None:
     """Apply pins and warmup to a worker that has a device but no model, before profiling runs kernels."""
     from launchspec_runtime.shortcuts import Shortcut
     from launchspec_runtime.startup import (
+        apply_start_cache,
         compiled_functions,
         garbage_collection,
         inductor_tuning,
         portable_cache,
         ranks,
-        start_cache,
     )
     from launchspec_runtime.warmup import progress
     from launchspec_runtime.warmup.cache import triton_cache_at
@@ -86,7 +86,7 @@ def attach(worker: Any) -> None:
         garbage_collection.freeze_heap(worker)
     if cache := os.environ.get(cache_layout.VARIABLE):
         portable_cache.install()
-        start_cache.unpack_for(worker.vllm_config, quiet=place[0] > 0)
+        apply_start_cache.unpack_for(worker.vllm_config, quiet=place[0] > 0)
         if Shortcut.KEEP_TUNING.is_on:
             inductor_tuning.cache_choices_in(cache)
     for listener in worker_listeners:

@@ -10,7 +10,7 @@ from envfile_readers import read_with_compose, read_with_docker, source_in_bash
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.source import read_file
 from launchspec.importer.draft import value_at_start
-from launchspec.shell.env_file import DIALECTS, likely_readings, read_variables
+from launchspec.shell.env_dialects import DIALECTS, likely_readings, read_variables
 
 pytestmark = pytest.mark.services
 

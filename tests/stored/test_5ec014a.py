@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from launchspec_runtime.startup import cache_archive, portable_cache, recorded, start_cache
+from launchspec_runtime.startup import apply_start_cache, cache_archive, portable_cache, recorded
 from launchspec_runtime.warmup.table import read_table
 from release_project import edit, generate
 
@@ -123,7 +123,7 @@ def test_the_runtime_unpacks_the_start_cache_whole(tmp_path, monkeypatch, caplog
     monkeypatch.setenv("LAUNCHSPEC_START_CACHE", str(START_CACHE))
     monkeypatch.setenv("LAUNCHSPEC_CACHE", str(tmp_path))
     with caplog.at_level(logging.INFO):
-        start_cache.unpack_for(None)
+        apply_start_cache.unpack_for(None)
     assert caplog.messages == [f"launchspec: the start cache {START_CACHE} is in use"]
 
     shutil.rmtree(tmp_path / ".unpacked")

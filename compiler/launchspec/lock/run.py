@@ -142,7 +142,7 @@ def _look_up(wanted: _Wanted, kept: Mapping[str, Entry]) -> dict[str, _Answer]:
     require_extra("lock", "huggingface_hub", "oras")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from launchspec.lock.hub import ask_hub
-    from launchspec.lock.registry import ask_registry
+    from launchspec.lock.image_registry import ask_registry
 
     def ask(folder: str) -> _Answer:
         reference = wanted[folder][0][0]

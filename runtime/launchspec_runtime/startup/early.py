@@ -24,19 +24,19 @@ def begin() -> None:
 
     from launchspec_runtime.shortcuts import Shortcut
     from launchspec_runtime.startup import (
+        apply_start_cache,
         cache_folder,
         engine_handover,
         garbage_collection,
         model_inspection,
         recorded,
-        start_cache,
     )
 
     facts = recorded.of_launch()
     # Each step is keyed by the message to print if it fails.
     steps = {
         "the cache folder is not prepared": cache_folder.prepare,
-        "the start cache is not unpacked early": start_cache.unpack_in_background,
+        "the start cache is not unpacked early": apply_start_cache.unpack_in_background,
     }
     if Shortcut.SKIP_INSPECTION.is_on:
         steps["the model is inspected as usual"] = lambda: model_inspection.use_recorded(facts)

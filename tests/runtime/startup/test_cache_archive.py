@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from launchspec_runtime.startup import cache_archive, portable_cache, recorded, start_cache
+from launchspec_runtime.startup import apply_start_cache, cache_archive, portable_cache, recorded
 
 pytestmark = pytest.mark.torch
 
@@ -43,7 +43,7 @@ def said(made, monkeypatch, caplog):
         monkeypatch.setenv("LAUNCHSPEC_CACHE", str(folder))
         caplog.clear()
         with caplog.at_level(logging.INFO):
-            start_cache.unpack_for(config)
+            apply_start_cache.unpack_for(config)
         (line,) = caplog.messages
         return line.removeprefix(f"launchspec: the start cache {made} ")
 

@@ -23,7 +23,7 @@ from launchspec.scan.command import MENTIONS_START
 from launchspec.scan.model import FoundStart
 from launchspec.scan.yaml_node import YamlNode, embedded, require, yaml_comments
 from launchspec.shell.dotenv import interpolation, passed_through
-from launchspec.shell.env_file import likely_readings
+from launchspec.shell.env_dialects import likely_readings
 from launchspec.shell.scope import Binding
 from launchspec.shell.words import Choice, Comment, Item, Text, as_parts, join_text, known_text, map_texts
 

@@ -12,7 +12,7 @@ from launchspec.base.secrets import PLACEHOLDER
 from launchspec.importer.draft import Draft
 from launchspec.importer.formats.shell_commands import add_variables, read_variable_script
 from launchspec.scan.vllm_names import every_name, is_typo
-from launchspec.shell.env_file import likely_readings, require_agreement
+from launchspec.shell.env_dialects import likely_readings, require_agreement
 from launchspec.shell.scope import Scope
 from launchspec.shell.words import spell_text
 

@@ -10,7 +10,7 @@ from launchspec.scan.formats import script
 from launchspec.scan.loose_arguments import follow_variables
 from launchspec.scan.model import Clues, FoundStart, Search
 from launchspec.scan.yaml_node import YamlNode
-from launchspec.shell.env_file import likely_readings
+from launchspec.shell.env_dialects import likely_readings
 from launchspec.shell.traced import GAP, Assignment, Traced
 from launchspec.shell.words import Choice, Text
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from launchspec.base.memo import Memo
 from launchspec.base.problems import Position, Problem, Report, SpecError
 from launchspec.base.rules import Rule
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
 from launchspec.pipeline.resolve.kinds.kernel_model import KernelSet
 from launchspec.pipeline.resolve.launch.model import Launch, Setting
 from launchspec.pipeline.resolve.launch.runtime_settings import Tables, TableWiring
@@ -19,7 +20,6 @@ from launchspec.pipeline.resolve.layers.edits import Layer
 from launchspec.pipeline.resolve.layers.merge import EMPTY, Merger, Section, State
 from launchspec.pipeline.resolve.layers.reader import VALUE_SECTIONS
 from launchspec.pipeline.resolve.sections.registry import FIELDS
-from launchspec.pipeline.resolve.template.evaluator import Template
 
 MAX_TEMPLATE_TEXT = 256 * 2**20
 MAX_KEYS = 20_000_000

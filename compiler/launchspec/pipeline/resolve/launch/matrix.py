@@ -13,11 +13,11 @@ from launchspec.base.yaml_reader import plain_scalar
 from launchspec.base.yaml_tree import Map, spell
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
 from launchspec.pipeline.resolve.launch.template_scope import RESERVED
 from launchspec.pipeline.resolve.layers.ambiguous_text import AmbiguousText, is_ambiguous
 from launchspec.pipeline.resolve.layers.edits import Layer
 from launchspec.pipeline.resolve.layers.reader import read_layer
-from launchspec.pipeline.resolve.template.evaluator import Template
 
 MAX_LAUNCHES = 200_000
 

@@ -10,6 +10,7 @@ from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
 from launchspec.pipeline.resolve.kinds.kernel_model import KernelSet
 from launchspec.pipeline.resolve.launch.assembly import Assembler, Identity, Merged, TooLarge
 from launchspec.pipeline.resolve.launch.matrix import AxisOption, Matrix, check_count, option_value, read_doc
@@ -23,7 +24,6 @@ from launchspec.pipeline.resolve.layers.reader import read_layer
 from launchspec.pipeline.resolve.lock.entries import Lock
 from launchspec.pipeline.resolve.lock.pinning import Pinner
 from launchspec.pipeline.resolve.sections.pairs_with import check_partners
-from launchspec.pipeline.resolve.template.evaluator import Template
 from launchspec.pipeline.validate.names import Names, unknown_name
 
 # Past this, a document's other launches are skipped: they would most likely repeat the same errors.

@@ -14,6 +14,7 @@ from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import to_parts, to_words
 from launchspec.catalog.store import load_catalog
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
 from launchspec.pipeline.resolve.launch.json_warnings import expanded_as_text, nulls_without_effect
 from launchspec.pipeline.resolve.launch.model import Case, Condition, Setting, Value, Vllm
 from launchspec.pipeline.resolve.launch.switches import Effect, Switchboard
@@ -21,7 +22,6 @@ from launchspec.pipeline.resolve.layers.ambiguous_text import AmbiguousText, res
 from launchspec.pipeline.resolve.layers.edits import ABSENT, Edit, apply_edits, data_at, has_template, settle
 from launchspec.pipeline.resolve.layers.merge import MergedKey, Section
 from launchspec.pipeline.resolve.sections.vllm import style_of
-from launchspec.pipeline.resolve.template.evaluator import Template
 
 MAX_CASES = 256
 

@@ -8,12 +8,16 @@ from launchspec.base.problems import SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import as_text, to_json
 from launchspec.base.yaml_reader import MAX_DEPTH
+from launchspec.pipeline.resolve.dollar_template.evaluator import Lookup, Template, member
+from launchspec.pipeline.resolve.dollar_template.filters_and_operators import (
+    MAX_TEXT,
+    TemplateError,
+    UndefinedError,
+)
 from launchspec.pipeline.resolve.launch.switches import Switchboard
 from launchspec.pipeline.resolve.layers.edits import ABSENT, Path, data_at, settle
 from launchspec.pipeline.resolve.layers.merge import EMPTY, State
 from launchspec.pipeline.resolve.layers.reader import serve_path
-from launchspec.pipeline.resolve.template.evaluator import Lookup, Template, member
-from launchspec.pipeline.resolve.template.operations import MAX_TEXT, TemplateError, UndefinedError
 
 SECTIONS = ("vars", "env", "serve")
 RESERVED = ("name", "node", *SECTIONS)

@@ -12,7 +12,7 @@ from launchspec.base.value_text import from_parts
 from launchspec.base.yaml_tree import Map, spell
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
-from launchspec.pipeline.resolve.template.evaluator import Template
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
 
 MAX_INCLUDED = 256 * 2**20
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from launchspec.base.problems import Problem
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import split_parts, to_json, to_parts
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
 from launchspec.pipeline.resolve.layers.edits import Edit, Layer, Path
-from launchspec.pipeline.resolve.template.evaluator import Template
 
 _PLURALS = {"overlay": "overlays", "option": "matrix options", "switch": "switches"}
 _FIXES = {

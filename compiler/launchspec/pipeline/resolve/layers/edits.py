@@ -10,8 +10,8 @@ from launchspec.base.late_text import Late
 from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import from_parts, split_parts, to_parts
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
 from launchspec.pipeline.resolve.layers.ambiguous_text import AmbiguousText
-from launchspec.pipeline.resolve.template.evaluator import Template
 
 # "open" creates a mapping if there is none, and precedes every edit inside it. "append" and "drop" are
 # `KEY+` and `KEY-`.

@@ -13,7 +13,7 @@ from launchspec.base.yaml_tree import Map
 from launchspec.pipeline.load.documents import Document
 from launchspec.pipeline.resolve.context import Context
 from launchspec.pipeline.resolve.layers.edits import Edit
-from launchspec.shell.env_file import read_variables
+from launchspec.shell.env_dialects import read_variables
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=")
 

@@ -15,9 +15,14 @@ from launchspec.base.phrases import count
 from launchspec.base.problems import Position, SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.base.value_text import as_text
+from launchspec.pipeline.resolve.dollar_template import filters_and_operators
+from launchspec.pipeline.resolve.dollar_template.filters_and_operators import (
+    TemplateError,
+    UndefinedError,
+    concatenate,
+    number,
+)
 from launchspec.pipeline.resolve.layers.ambiguous_text import as_boolean
-from launchspec.pipeline.resolve.template import operations
-from launchspec.pipeline.resolve.template.operations import TemplateError, UndefinedError, concatenate, number
 
 MAX_SOURCE = 16 * 1024
 
@@ -110,7 +115,7 @@ def _thunk(node: nodes.Node) -> Thunk:
             return lambda scope: slice(*(bound(scope) for bound in bounds))
         case nodes.List() | nodes.Tuple():
             items = list(map(_thunk, node.items))
-            return lambda scope: operations.bounded_list(item(scope) for item in items)
+            return lambda scope: filters_and_operators.bounded_list(item(scope) for item in items)
         case nodes.Concat():
             pieces = list(map(_thunk, node.nodes))
             return lambda scope: concatenate(piece(scope) for piece in pieces)
@@ -153,14 +158,17 @@ def _binary(node: nodes.BinExpr) -> Thunk:
         return lambda scope: right(scope) if _is_true(first := left(scope)) else first
     if isinstance(node, nodes.Or):
         return lambda scope: first if _is_true(first := left(scope)) else right(scope)
-    apply = operations.OPERATORS[node.operator]
+    apply = filters_and_operators.OPERATORS[node.operator]
     return lambda scope: apply(left(scope), right(scope))
 
 
 def _comparison(node: nodes.Compare) -> Thunk:
     first = _thunk(node.expr)
     steps = [
-        (operations.OPERATORS[step.op], (_thunk_or_section if "in" in step.op else _thunk)(step.expr))
+        (
+            filters_and_operators.OPERATORS[step.op],
+            (_thunk_or_section if "in" in step.op else _thunk)(step.expr),
+        )
         for step in node.ops
     ]
 
@@ -189,14 +197,18 @@ def _filter(name: str, subject: Thunk, arguments: list[Thunk]) -> Thunk:
             )
 
         return default
-    if name not in operations.FILTERS:
-        raise TemplateError(f'there is no filter "{name}"', suggest(name, [*operations.FILTERS, "default"]))
-    hint = operations.hint_on_arguments(name, len(arguments))
+    if name not in filters_and_operators.FILTERS:
+        raise TemplateError(
+            f'there is no filter "{name}"', suggest(name, [*filters_and_operators.FILTERS, "default"])
+        )
+    hint = filters_and_operators.hint_on_arguments(name, len(arguments))
 
     def apply(scope: Scope) -> Any:
         if hint:
             raise TemplateError(f"the filter {name} is given {count(len(arguments), 'argument')}", hint)
-        return operations.FILTERS[name](subject(scope), *(argument(scope) for argument in arguments))
+        return filters_and_operators.FILTERS[name](
+            subject(scope), *(argument(scope) for argument in arguments)
+        )
 
     return apply
 

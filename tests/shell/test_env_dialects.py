@@ -3,7 +3,7 @@ import pytest
 from launchspec.base.late_text import Variable
 from launchspec.base.problems import SourceFile, SpecError
 from launchspec.base.source import decode, read_file
-from launchspec.shell.env_file import likely_readings, read_variables
+from launchspec.shell.env_dialects import likely_readings, read_variables
 
 HOME = Variable("HOME", "")
 

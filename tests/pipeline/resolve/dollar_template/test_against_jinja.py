@@ -16,8 +16,8 @@ from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
 from launchspec.base.problems import Position, SourceFile, SpecError
-from launchspec.pipeline.resolve.template.evaluator import Template
-from launchspec.pipeline.resolve.template.operations import FILTERS
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
+from launchspec.pipeline.resolve.dollar_template.filters_and_operators import FILTERS
 
 AT = Position(SourceFile("a.yaml", ""))
 # The phase that explains a failure traces every line, which takes minutes here.

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launchspec.base.problems import Position, SourceFile, SpecError
-from launchspec.pipeline.resolve.template.evaluator import Template
+from launchspec.pipeline.resolve.dollar_template.evaluator import Template
 
 AT = Position(SourceFile("a.yaml", ""))
 SCOPE = {"n": 6, "s": " Ab-c ", "items": [3, 1, 2], "m": {"k": 5}}
