@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from envfile_readers import tool
 from launchspec.cli.main import build_parser
 from launchspec.pipeline.resolve.dollar_template.filters_and_operators import FILTERS
 
@@ -38,6 +39,8 @@ def pages_with(language):
 @pytest.mark.slow
 @pages_with("console")
 def test_console_commands_run_and_print_what_is_shown(page, tmp_path):
+    if "$ ssh-keygen" in page.read_text():
+        tool("ssh-keygen")
     clone = tmp_path / "clone"
     shutil.copytree(
         REPO, clone, symlinks=True, ignore=shutil.ignore_patterns(".*", "tests", "build", "__pycache__")

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from envfile_readers import tool
 from warmup_rig import Rig
 
 pytestmark = pytest.mark.torch
@@ -123,7 +124,9 @@ def test_pins_and_table_recorded_in_one_run_hold_only_the_winner(rig):
     assert pinned.returncode == 0, pinned.stdout
 
 
+@pytest.mark.services
 def test_a_cache_filled_with_no_gpu_hits_after_a_move(rig):
+    tool("gcc")  # Triton builds its launchers with it
     record(rig, [*rig.script(FILL), 64, 300])
     run = ["warmup", "run", "t", "--device", "cuda:sm90", "--format", "json", "--cache"]
     assert json.loads(rig.launchspec(*run, "built").stdout)["compiled"] == 3
@@ -210,7 +213,9 @@ def test_bad_input_is_refused_before_the_workload_runs(project, words, said):
     assert not (project.root / "ran").exists()
 
 
+@pytest.mark.services
 def test_run_says_what_it_lacks(rig):
+    tool("gcc")  # Triton builds its launchers with it
     rig.project.generate("{kind: warmup, name: t, groups: {g: {kernel: 'warmup_kernels:gone'}}}")
     for words, code, said in [
         ([], 2, "no table to warm"),
