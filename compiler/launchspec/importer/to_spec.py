@@ -169,7 +169,7 @@ class _SpecBuilder:
         if text and len(text) > _MAX_UNSPLIT_LENGTH and " " in text and text.split() == text.split(" "):
             return list(map(_typed, text.split()))
         for variable in (variable for inner in texts_in(data) for variable in variables_in(inner)):
-            if "}" in (variable.default or "") and variable.name not in self.switches:
+            if "}" in (variable.default_text or "") and variable.name not in self.switches:
                 hint = f"write it as ${{{variable.name}-...}} in a bash file, which becomes a switch"
                 message = f"the default of {variable.name} contains }}, which $expand does not support"
                 raise Rule.CANNOT_IMPORT.error(message, at, hint=hint)

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from envfile_readers import compose_config, read_with_compose, source_in_bash, tool
+from launch_samples import expand, refuse
 
 VALUE = "a}${X:-$$ '${Y-${Z-z}}\"/x}"
 STARTS = [
@@ -61,3 +62,16 @@ def test_diff_sees_another_inner_variable(project):
     project.write("specs/b.yaml", launch("${X:-${Y-}}", "[env]").replace("name: a", "name: b"))
     project.generate(launch("${X:-${Z-}}", "[env]"))
     assert "${X:-${Z-}}" in project.run("diff", "b", "a").out
+
+
+@pytest.mark.parametrize("value", ["${X:-${Y:-y}{z}", "${X:-a\nb${Y:-y}}"])
+def test_compose_refuses_a_brace_or_a_line_break_beside_an_inner_variable(project, value):
+    sections = {"env": {"V": expand(value)}, "serve": {"model": "m"}}
+    error = refuse(project, "compose", container={"image": "i"}, **sections)
+    assert "Compose cannot read a brace or a line break in the default of X" in error
+
+
+def test_import_names_a_closing_brace_beside_an_inner_variable(project):
+    service = '{image: vllm/vllm-openai, command: [m], environment: {V: "p${X:-${Y:-y}{z}}"}}'
+    project.write("compose.yaml", f"services:\n  s: {service}\n")
+    assert "the default of X contains }" in project.run("import", "compose.yaml").err

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from launchspec.base.late_text import Late, NestedDefault, Part, Parts, literal_text
+from launchspec.base.late_text import Late, NestedDefault, Part, Parts, literal_text, text_by_default
 from launchspec.base.problems import Position
 from launchspec.base.rules import Rule
 from launchspec.base.yaml_tree import Real
@@ -26,7 +26,8 @@ def _part(part: Part, at: Position) -> str:
     if part.default is None:
         # A plain ${X} would only warn, and give the empty text.
         return f"${{{part.name}{colon}?}}"
-    if "{" in part.default or "\n" in part.default:
+    text = text_by_default([part])
+    if "{" in text or "\n" in text:
         raise Rule.TARGET_CANNOT_HOLD.error(
             f"Compose cannot read a brace or a line break in the default of {part.name}",
             at,
