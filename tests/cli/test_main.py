@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from generated_pages import actions_of
 from launchspec.cli.main import COMMANDS, GROUPS, build_parser
 
 LAUNCHES = "{kind: launch, name: a}\n---\n{kind: launch, name: b}\n---\n"
@@ -38,11 +39,9 @@ def test_help_lists_each_command_in_exactly_one_group(project):
 
 
 def subparsers(parser):
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for child in action.choices.values():
-                yield child
-                yield from subparsers(child)
+    for child in actions_of(parser).values():
+        yield child
+        yield from subparsers(child)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

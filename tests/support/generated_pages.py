@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from finding_examples import EXAMPLES, REPO, problems_of
-from launchspec.cli.main import GROUPS, build_parser
+from launchspec.cli.main import COMMANDS, GROUPS, build_parser
 from launchspec.reference_pages import reference_page, rule_page
 from scratch_project import Project
 
@@ -40,7 +40,7 @@ def commands_page():
     for heading, group in GROUPS.items():
         for index, (name, summary) in enumerate(group.items()):
             lines.append(f"| {'' if index else heading} | [`{name}`](#{name}) | {summary} |")
-    for name in (name for group in GROUPS.values() for name in group):
+    for name in COMMANDS:
         parser = parser_of(name)
         lines += _section(f"## {name}", name, parser)
         for action, inner in actions_of(parser).items():
