@@ -2,6 +2,7 @@
 
 The input is a JSON list of launches, each with a `name`, `serve` flags and `env`. The output adds `outcome`
 (served, no start or request failed), vLLM's `error`, and the memory that it logged. It needs `vllm` on PATH.
+A launch with `requests` also gets that many of its full context at once, and `held` says how that went.
 """
 
 import argparse
@@ -77,6 +78,32 @@ def send_requests(port: int, serve: dict[str, Any]) -> None:
     ask(port, "/v1/completions", exact | SAMPLING | {"prompt": batch, "max_tokens": min(48, context // 2)})
 
 
+def metric(port: int, name: str) -> float:
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=90) as response:
+        return float(re.findall(rf"^vllm:{name}{{.*}} (.*)", response.read().decode(), re.MULTILINE)[0])
+
+
+def hold(port: int, requests: int, batch_tokens: int) -> dict[str, float]:
+    """Run requests that each end at the full context, and of which none ends before the last has begun."""
+    context = ask(port, "/v1/models")["data"][0]["max_model_len"]
+    new = requests * context // (batch_tokens - requests) + 100
+    prompts = [random.Random(n).choices(range(10, 1000), k=context - new) for n in range(1, requests + 1)]
+    body = {"prompt": prompts, "max_tokens": new, "ignore_eos": True}
+    before, running, used = metric(port, "num_preemptions_total"), 0.0, 0.0
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(ask, port, "/v1/completions", body)
+        while not answer.done():
+            running = max(running, metric(port, "num_requests_running"))
+            used = max(used, metric(port, "kv_cache_usage_perc"))
+            time.sleep(0.05)
+    return {
+        "running": running,
+        "pool_used": used,
+        "tokens": answer.result()["usage"]["total_tokens"],
+        "preemptions": metric(port, "num_preemptions_total") - before,
+    }
+
+
 def is_healthy(port: int, server: subprocess.Popen[bytes]) -> bool:
     deadline = time.monotonic() + START_SECONDS
     while server.poll() is None:
@@ -89,11 +116,13 @@ def is_healthy(port: int, server: subprocess.Popen[bytes]) -> bool:
     return False
 
 
-def outcome_of(port: int, server: subprocess.Popen[bytes], serve: dict[str, Any]) -> tuple[str, str | None]:
+def outcome_of(port: int, server: subprocess.Popen[bytes], launch: dict[str, Any]) -> tuple[str, str | None]:
     try:
         if not is_healthy(port, server):
             return "no start", None
-        send_requests(port, serve)
+        if "requests" in launch:
+            launch["held"] = hold(port, launch["requests"], launch["batch_tokens"])
+        send_requests(port, launch["serve"])
     except urllib.error.HTTPError as error:
         return "request failed", error.read().decode()
     except TimeoutError:
@@ -112,7 +141,7 @@ def start(launch: dict[str, Any], folder: Path) -> dict[str, Any]:
     with path.open("wb") as stream:
         command = command_of(launch["serve"], port)
         server = subprocess.Popen(command, env=env, stdout=stream, stderr=stream, start_new_session=True)
-    outcome, error = outcome_of(port, server, launch["serve"])
+    outcome, error = outcome_of(port, server, launch)
     with contextlib.suppress(ProcessLookupError):
         os.killpg(server.pid, signal.SIGKILL)
     server.wait()
@@ -124,7 +153,7 @@ def start(launch: dict[str, Any], folder: Path) -> dict[str, Any]:
     memory = {name: float(text.replace(",", "")) for name, text in last.items()}
     result = launch | {"outcome": outcome, "error": error, "memory": memory}
     path.with_suffix(".json").write_text(json.dumps(result))
-    print(launch["name"], outcome, memory, error or "", flush=True)
+    print(launch["name"], outcome, memory, launch.get("held", ""), error or "", flush=True)
     return result
 
 

@@ -6,7 +6,7 @@ import argparse
 
 from launchspec.cli.flags import add_number, add_timeout, add_toggle
 from launchspec.cli.printing.results import print_progress
-from launchspec.preflight.dry_runner import PreflightOptions
+from launchspec.preflight.options import PreflightOptions
 
 
 def add_preflight_options(parser: argparse._ActionsContainer) -> None:

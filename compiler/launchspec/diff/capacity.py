@@ -15,7 +15,8 @@ from launchspec.base.source import Folder, Source
 from launchspec.diff.report import Diff
 from launchspec.diff.snapshot import Specs
 from launchspec.preflight.cases import Result, cases_of, settable_names
-from launchspec.preflight.dry_runner import DryRunner, PreflightOptions
+from launchspec.preflight.dry_runner import DryRunner
+from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.run import cores, run_cases
 from launchspec.preflight.shared_cards import with_card_mates
 

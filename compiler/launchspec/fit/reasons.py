@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from launchspec.fit.search import Candidate, Goal
-from launchspec.preflight.memory_search import CONTEXT, SEQUENCES, UTILIZATION
+from launchspec.preflight.memory_search import CONTEXT, FIXED_POOL, SEQUENCES, UTILIZATION
 from launchspec.preflight.outcome import Outcome
 
 _REASONS = {
     "tensor-parallel-size": "splits each layer between the GPUs",
-    "pipeline-parallel-size": "splits the layers into stages, as tensor parallelism cannot use every GPU",
+    "pipeline-parallel-size": "splits the layers into stages, as tensor parallelism alone does not fit here",
     "enable-expert-parallel": "gives each GPU whole experts, since vLLM refuses to split them this many ways",
     "trust-remote-code": "vLLM needs the model's own code, which runs on the server",
     "max-num-batched-tokens": "smaller steps need fewer activations; long prompts take more steps",
@@ -38,5 +38,9 @@ def reasons_for(plan: Candidate, goal: Goal, defaults: Outcome) -> dict[str, str
         if is_raised(UTILIZATION)
         else "keeps memory free for a full batch, which could run out with vLLM's default",
     }
+    size = float(plan.settings.get(FIXED_POOL) or 0) / 2**30
+    known[FIXED_POOL] = (
+        f"{size:.1f} GiB: a fixed cache is the same at every start, and leaves room for a batch"
+    )
     known |= {flag: _LOSSY[flag] for flag in plan.lossy}
     return {flag: known.get(flag, _ADVISED) for flag in plan.settings}

@@ -19,7 +19,8 @@ from launchspec.fit.search import MOST_GPUS, Candidate, Goal, Search, gpu_counts
 from launchspec.fit.spec import Subject
 from launchspec.preflight.cases import Result, cases_of
 from launchspec.preflight.dry_input import DryRunInput, dry_run_input
-from launchspec.preflight.dry_runner import DryRunner, PreflightOptions
+from launchspec.preflight.dry_runner import DryRunner
+from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.outcome import NoVerdictError, Outcome
 from launchspec.preflight.run import cores, run_cases
 
@@ -56,7 +57,7 @@ def fit(
             start = dry_run_input(launch, cases_of([launch], {})[0].values, Path(specs), bool(options.python))
         except NoVerdictError as error:
             return Fit(goal, problems=[_failure(Outcome("unknown", error.reason, error.hint))])
-        counts = gpu_counts(most_gpus)
+        counts = gpu_counts(most_gpus, goal)
         search = Search(start, goal, _with_progress(runner.outcome, counts, options.progress), jobs)
         if limit := _MODELS_LIMIT.search(search.first.reason):
             message = f"the model takes at most {int(limit[1]):,} tokens, and --context is {goal.context:,}"
@@ -133,19 +134,21 @@ class _Fitting(NamedTuple):
     def _alternatives(self, best: Candidate, counts: Sequence[int]) -> list[Candidate]:
         """Find what the user could have by changing the question."""
         search, found = self.search, []
-        if not best.meets_goal and best.lack(search.goal) is None:
+        if not best.meets_goal and best.lack is None:
             return []
         fewer = [gpus for gpus in counts if gpus < best.gpus or not best.meets_goal]
         if not self.lossy and search.goal.is_given:
             found += search.with_lossy_choices(best, fewer)
+        if best.meets_goal and search.goal.is_given:
+            found += search.without_stages(best, counts)
         if not best.meets_goal:
-            found += [best] if best.outcome.passes else []
-            if more := [gpus for gpus in gpu_counts(MOST_GPUS) if gpus > best.gpus]:
-                found += filter(lambda one: one.meets_goal, [search.fewest(more, (), best)])
+            found += search.with_fewer_requests(best)
+            if more := [gpus for gpus in gpu_counts(MOST_GPUS, search.goal) if gpus > best.gpus]:
+                found += filter(lambda one: one.meets_goal, [search.fewest(more, (), any_settings=True)])
         return found
 
     def _nothing_fits(self, best: Candidate) -> Problem:
-        goal, lack = self.search.goal, best.lack(self.search.goal)
+        goal, lack = self.search.goal, best.lack
         if lack is None:
             return _failure(best.outcome)
         where = f"{best.gpus} x {self.start.card.name if self.start.card else 'GPU'}"

@@ -6,31 +6,33 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from launchspec.fit.sizes import FP8_CACHE, FP8_WEIGHTS, sizes_of, to_measure
 from launchspec.preflight.dry_input import DryRunInput, Settings
 from launchspec.preflight.flag_changes import advice
 from launchspec.preflight.memory_search import (
     CONTEXT,
+    FIXED_POOL,
     SEQUENCES,
     Attempt,
     Demand,
     attempt,
+    lack,
     lacks_memory,
     leanest,
     make_room,
+    settle,
     shorter_context,
-    shortfall,
 )
 from launchspec.preflight.outcome import Outcome
-from launchspec.preflight.split_changes import PIPELINE, TENSOR
-from launchspec.preflight.trials import Trials
+from launchspec.preflight.split_changes import EXPERTS, PIPELINE, TENSOR, splits_of
+from launchspec.preflight.trials import Trials, in_parallel
 
 MOST_GPUS = 16
-EXPERTS, REMOTE_CODE = "enable-expert-parallel", "trust-remote-code"
-FP8_CACHE, FP8_WEIGHTS = {"kv-cache-dtype": "fp8"}, {"quantization": "fp8"}
+REMOTE_CODE = "trust-remote-code"
 
+_ON_ONE_MACHINE = 8
 _MOST_STARTS = 40  # for one split
 _USUAL_CONTEXT = 8192
-_ONE_REQUEST = re.compile(r"([\d.]+) GiB KV cache is needed")
 
 
 class Goal(NamedTuple):
@@ -46,7 +48,7 @@ class Goal(NamedTuple):
 
     @property
     def demand(self) -> Demand:
-        return Demand(self.requests or 1, self.requests or 8, self.needs_encoder)
+        return Demand(self.requests or 1, self.requests or 8, self.needs_encoder, is_promised=True)
 
 
 class Candidate(NamedTuple):
@@ -57,24 +59,17 @@ class Candidate(NamedTuple):
     outcome: Outcome
     meets_goal: bool
     lossy: tuple[str, ...] = ()  # the flags that were chosen though they change the answers
-
-    def lack(self, goal: Goal) -> float | None:
-        """Return the least bytes that each GPU lacks for the goal, or None if memory is not what it lacks."""
-        outcome, requests = self.outcome, goal.demand.requests
-        if outcome.pool and (needed := _ONE_REQUEST.search(outcome.reason)):
-            return float(needed[1]) * 2**30 * requests - outcome.pool[0]
-        if outcome.pool and outcome.concurrency and outcome.concurrency[0] < requests:
-            return outcome.pool[0] * (requests / max(0.01, outcome.concurrency[0]) - 1)
-        return shortfall(outcome) if lacks_memory(outcome) else None
+    lack: float | None = None  # the least bytes that each GPU lacks, if memory is what it lacks
 
 
-def gpu_counts(most: int) -> list[int]:
-    """Return the powers of two, which tensor parallelism can use, and the limit itself."""
-    return sorted({most, *(2**power for power in range(most.bit_length()))})
+def gpu_counts(most: int, goal: Goal) -> list[int]:
+    """Return the powers of two and the limit itself, and for a goal each count that one machine may have."""
+    every = range(1, min(most, _ON_ONE_MACHINE)) if goal.is_given else ()
+    return sorted({most, *every, *(2**power for power in range(most.bit_length()))})
 
 
 class Search:
-    """The search for one model on one kind of card. The constructor makes the first dry start."""
+    """The search for one model on one kind of card. The constructor makes the first dry starts."""
 
     def __init__(
         self, start: DryRunInput, goal: Goal, run: Callable[[DryRunInput], Outcome], jobs: int
@@ -82,14 +77,19 @@ class Search:
         self._start, self._run, self._jobs = start, run, jobs
         self.goal = goal
         self._needed: Settings = {}
-        self.first = self._trials(1, self._for_goal()).failure
+        self._first_starts()
         if re.search("trust.remote.code", self.first.reason):
             self._needed = {REMOTE_CODE: True}
-            self.first = self._trials(1, self._for_goal()).failure
-        self._map = self._trials(1, self._for_goal()).map
+            self._first_starts()
         if goal.requests and not goal.context:
             context = min(_USUAL_CONTEXT, int(self.first.limits.get(CONTEXT) or _USUAL_CONTEXT))
             self.goal = goal._replace(context=context)
+            self._first_starts()
+
+    def _first_starts(self) -> None:
+        start = self._start.changed(self._for_goal())._replace(gpus=1)
+        self.first, lean = in_parallel(self._run, [start, to_measure(start, self.goal.demand)], self._jobs)
+        self._sizes = sizes_of(start, self.first, lean, self.goal.demand.requests if self.goal.context else 0)
 
     @property
     def lossy_choices(self) -> list[Settings]:
@@ -98,79 +98,79 @@ class Search:
         return [FP8_CACHE] if is_quantized else [FP8_CACHE, FP8_WEIGHTS, FP8_CACHE | FP8_WEIGHTS]
 
     def fewest(
-        self, counts: Sequence[int], lossy: Sequence[Settings], after: Candidate | None = None
+        self, counts: Sequence[int], lossy: Sequence[Settings], any_settings: bool = False
     ) -> Candidate:
-        """Return the first candidate that meets the goal, or else the best on the most GPUs.
-
-        `after` has failed on fewer GPUs, and shows which counts are hopeless.
-        """
-        failed = {0: after} if after else {}
+        """Return the first candidate that meets the goal, or else the best on the most GPUs."""
+        failed = {}
         for gpus in counts:
             for index, extra in enumerate(({}, *lossy)):
-                if gpus != counts[-1] and not self._may_fit(gpus, extra, failed.get(index)):
-                    continue
-                found = self.best(gpus, extra)
-                if found.meets_goal or (found.outcome.verdict == "unknown" and not extra):
-                    return found
-                failed[index] = found
-        return min(failed.values(), key=lambda one: (one.lack(self.goal) is None, one.lack(self.goal)))
+                if gpus == counts[-1] or self._sizes.splits_with_room(gpus, extra):
+                    found = failed[index] = self.best(gpus, extra, any_settings)
+                    if found.meets_goal or (found.outcome.verdict == "unknown" and not extra):
+                        return found
+                    if gpus > 1 and _is_refused(self.first) and found.outcome.reason == self.first.reason:
+                        return found  # more GPUs do not mend it
+        return min(failed.values(), key=lambda one: (one.lack is None, one.lack))
 
     def each(self, counts: Sequence[int], extra: Settings) -> list[Candidate]:
         """Return the best candidate on each number of GPUs that has room for the weights."""
-        possible = [gpus for gpus in counts if gpus == counts[-1] or self._may_fit(gpus, extra, None)]
-        return self._map(lambda gpus: self.best(gpus, extra), possible)
+        possible = [n for n in counts if n == counts[-1] or self._sizes.splits_with_room(n, extra)]
+        return in_parallel(lambda gpus: self.best(gpus, extra), possible, self._jobs)
 
     def with_lossy_choices(self, best: Candidate, fewer: Sequence[int]) -> list[Candidate]:
-        """Try each lossy choice on the most of the `fewer` GPUs, or else add it to the settings of `best`."""
+        """Try each lossy choice on `fewer` GPUs, or else add it to the settings of `best`."""
 
         def with_choice(extra: Settings) -> Candidate:
-            if fewer and self._may_fit(fewer[-1], extra, None):
-                found = self.best(fewer[-1], extra, any_settings=True)
-                if found.meets_goal or not best.meets_goal:
+            if gpus := next((n for n in fewer if self._sizes.splits_with_room(n, extra)), None):
+                found = self.best(gpus, extra, any_settings=True)
+                if found.meets_goal or gpus == best.gpus:
                     return found
-            settings = {**best.settings, **extra}
-            added = attempt(self._trials(best.gpus, settings), {})
-            meets_goal = added.meets(self.goal.demand)
-            return Candidate(
-                best.gpus, settings | {**added.settings}, added.outcome, meets_goal, tuple(extra)
-            )
+            # A fixed pool would not grow into the room that smaller weights leave.
+            kept = {k: v for k, v in best.settings.items() if k != FIXED_POOL or extra == FP8_CACHE}
+            return self._with_smaller_pool(best._replace(settings={**kept, **extra}, lossy=tuple(extra)))
 
         untaken = [extra for extra in self.lossy_choices[:2] if not extra.items() <= best.settings.items()]
-        return [one for one in self._map(with_choice, untaken) if one.meets_goal]
+        hopeful = [one for one in untaken if self._sizes.splits_with_room(best.gpus, one)]
+        return [one for one in in_parallel(with_choice, hopeful, self._jobs) if one.meets_goal]
+
+    def without_stages(self, best: Candidate, counts: Sequence[int]) -> list[Candidate]:
+        """Try the next number of GPUs that needs no pipeline stages, as rented machines have."""
+        whole = (n for n in counts if n > best.gpus and (n, 1) in self._sizes.splits_with_room(n, {}))
+        gpus = next(whole, None) if PIPELINE in best.settings else None
+        found = [self.best(gpus, {}, any_settings=True)] if gpus else []
+        return [one for one in found if one.meets_goal and PIPELINE not in one.settings]
+
+    def with_fewer_requests(self, best: Candidate) -> list[Candidate]:
+        return [one for one in [self._with_smaller_pool(best)] if one.outcome.passes]
+
+    def _with_smaller_pool(self, candidate: Candidate) -> Candidate:
+        found = attempt(self._trials(candidate.gpus, candidate.settings), {})
+        settings, meets_goal = {**candidate.settings, **found.settings}, found.meets(self.goal.demand)
+        return candidate._replace(settings=settings, outcome=found.outcome, meets_goal=meets_goal)
 
     def best(self, gpus: int, extra: Settings, any_settings: bool = False) -> Candidate:
         """Find the plainest settings on these GPUs. `any_settings` asks only whether there are some."""
         settings, trials = self._split(gpus, extra)
-        demand = self.goal.demand
-        found = attempt(trials, {})
+        demand = self.goal.demand._replace(is_promised=not any_settings)
+        found = settle(trials, {}, demand)
         # Otherwise the weights alone are too large, or memory is not the trouble.
-        has_hope = found.outcome.passes or (
-            lacks_memory(found.outcome) and found.outcome.activations is not None
-        )
+        may_shrink = found.outcome.activations is not None or self._sizes.splits_with_room(gpus, extra)
+        has_hope = found.outcome.passes or (lacks_memory(found.outcome) and may_shrink)
         if has_hope and not found.meets(demand):
-            found = self._with_savings(trials, any_settings)
-        return Candidate(
-            gpus, {**settings, **found.settings}, found.outcome, found.meets(demand), tuple(extra)
-        )
+            found = self._with_savings(trials, demand)
+        lacking = lack(trials, found.outcome, demand)
+        if lacking is not None and lacking <= 0:
+            lacking = 0 if lacks_memory(found.outcome) or found.outcome.passes else None
+        settings = {**settings, **found.settings}
+        return Candidate(gpus, settings, found.outcome, found.meets(demand), tuple(extra), lacking)
 
-    def _with_savings(self, trials: Trials, any_settings: bool) -> Attempt:
-        demand = self.goal.demand
+    def _with_savings(self, trials: Trials, demand: Demand) -> Attempt:
+        if not demand.is_promised:
+            return settle(trials, leanest(trials, demand).settings, demand)
         if self.goal.is_given:
-            return leanest(trials, demand) if any_settings else make_room(trials, demand)
-        plain = shorter_context(trials, demand, False)
-        if plain and (plain.outcome.context or 0) >= _USUAL_CONTEXT:
-            return plain
-        return shorter_context(trials, demand, True) or plain or make_room(trials, demand)
-
-    def _may_fit(self, gpus: int, extra: Settings, failed: Candidate | None) -> bool:
-        """Check that the GPUs have the memory for the weights, and for what fewer of them lacked."""
-        assert self._start.card
-        memory = self._start.card.memory_bytes
-        if (self.first.weights or 0) / (2 if "quantization" in extra else 1) > gpus * memory:
-            return False
-        lack = failed and failed.lack(self.goal)
-        # Part of what each GPU lacks may be the same on all of them, as a latent model's cache is.
-        return not (failed and lack) or lack <= (gpus - failed.gpus) * memory
+            return make_room(trials, demand)
+        plain = shorter_context(trials, demand, False, _USUAL_CONTEXT)
+        return plain or shorter_context(trials, demand, True) or make_room(trials, demand)
 
     def _for_goal(self) -> Settings:
         return {**self._needed, **({CONTEXT: self.goal.context} if self.goal.context else {})}
@@ -178,20 +178,27 @@ class Search:
     def _split(self, gpus: int, extra: Settings) -> tuple[Settings, Trials]:
         """Return the first split that vLLM accepts, with what it advises, or else the first of all."""
         refused = []
-        for split in _splits(gpus):
+        for split in self._splits(gpus, extra):
             settings: Settings = {**split, **self._for_goal(), **extra}
+            if (requests := self.goal.demand.requests) > (self.first.limits.get(SEQUENCES) or requests):
+                settings = {**settings, SEQUENCES: requests}
             trials = self._trials(gpus, settings)
             for advised in advice(trials.failure.reason) if _is_refused(trials.failure) else ():
                 if not _is_refused((mended := self._trials(gpus, {**settings, **advised})).failure):
                     settings, trials = {**settings, **advised}, mended
                     break
-            if (requests := self.goal.demand.requests) > (trials.failure.limits.get(SEQUENCES) or requests):
-                settings = {**settings, SEQUENCES: requests}
-                trials = self._trials(gpus, settings)
             if not _is_refused(trials.failure):
                 return settings, trials
             refused.append((settings, trials))
         return refused[0]
+
+    def _splits(self, gpus: int, extra: Settings) -> Iterator[Settings]:
+        has_experts = not self.first.backends or self.first.backends["moe"]
+        for split in self._sizes.splits_with_room(gpus, extra) or splits_of(gpus, self._sizes.heads):
+            sizes = {flag: size for flag, size in zip((TENSOR, PIPELINE), split, strict=True) if size > 1}
+            yield sizes
+            if TENSOR in sizes and has_experts:
+                yield {**sizes, EXPERTS: True}
 
     def _trials(self, gpus: int, settings: Settings) -> Trials:
         start = self._start.changed(settings)._replace(gpus=gpus)
@@ -201,12 +208,3 @@ class Search:
 def _is_refused(outcome: Outcome) -> bool:
     """Check for a refusal that more memory would not mend."""
     return outcome.verdict == "refused" and not lacks_memory(outcome)
-
-
-def _splits(gpus: int) -> Iterator[Settings]:
-    """Yield the ways to split a model, with the most tensor parallelism first."""
-    for tensor in (size for size in (16, 8, 4, 2, 1) if not gpus % size):
-        sizes = {flag: size for flag, size in {TENSOR: tensor, PIPELINE: gpus // tensor}.items() if size > 1}
-        yield sizes
-        if tensor == gpus > 1:
-            yield {**sizes, EXPERTS: True}

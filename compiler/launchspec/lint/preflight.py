@@ -10,7 +10,7 @@ from launchspec.base.rules import Rule
 from launchspec.lint.run import LintResult
 from launchspec.pipeline.resolve.launch.model import ImpliedRelease
 from launchspec.preflight.cases import Result, cases_of
-from launchspec.preflight.dry_runner import PreflightOptions
+from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.outcome import Outcome
 from launchspec.preflight.run import ACCEPT_UNKNOWN, preflight
 

@@ -7,10 +7,10 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from launchspec.base.files import draft_folder
 from launchspec.base.secrets import mask
@@ -23,6 +23,7 @@ from launchspec.preflight.dry_input import DryRunInput
 from launchspec.preflight.hardware import with_amd_caveat
 from launchspec.preflight.interpreters import BuiltPythons, UserPython
 from launchspec.preflight.model_files import LocalModel, ModelFiles, ModelFinder, fingerprint, write_files
+from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.outcome import NoVerdictError, Outcome, read_answer
 from launchspec.preflight.verdict_store import VerdictStore
 from launchspec.preflight.warm_processes import WarmProcesses
@@ -40,18 +41,6 @@ _MACHINE_FAULT = re.compile(
     r"|Input/output error|Read-only file system|a dry start (opens|runs|writes) no|[Oo]ffline mode is enabled"
 )
 _MIN_FREE_BYTES = 2**24
-
-
-class PreflightOptions(NamedTuple):
-    """The options of a preflight run."""
-
-    python: str | None = None
-    trust_remote_code: bool = False
-    timeout: int = 120  # seconds, for one dry start
-    jobs: int | None = None
-    refresh: bool = False
-    progress: Callable[[str], None] = print
-    exact_release: bool = False  # with --python of another release, the verdict is unknown
 
 
 class DryRunner:

@@ -68,6 +68,7 @@ class Outcome(NamedTuple):
     ranks: tuple[RankMemory, ...] = ()  # those that can differ
     by_context: tuple[tuple[int, int], ...] = ()  # the requests of each length that are sure to run at once
     footprint: Footprint | None = None
+    heads: tuple[int, int] | None = None  # of attention and of its cache, which tensor parallelism divides
 
     @property
     def requests(self) -> int | None:
@@ -106,6 +107,7 @@ def read_answer(answer: Mapping[str, Any]) -> Outcome:
         findings=tuple(Finding(**finding) for finding in answer["findings"]),
         parsers=answer["parsers"],
         task=answer["task"],
+        heads=answer.get("heads"),
     )
     if chosen := answer["backends"]:
         by_kind = {kind: [name for of, name in chosen if of == kind] for kind in _BACKEND_KINDS}

@@ -27,8 +27,9 @@ from launchspec.pipeline.resolve.launch.serve_flags import SectionValues, ServeF
 from launchspec.pipeline.resolve.lock.entries import is_in_lock
 from launchspec.preflight.cases import LaunchCase, Result, cases_of
 from launchspec.preflight.dry_input import DryRunInput, dry_run_input
-from launchspec.preflight.dry_runner import DryRunner, PreflightOptions
+from launchspec.preflight.dry_runner import DryRunner
 from launchspec.preflight.model_files import Files
+from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.outcome import NoVerdictError, Outcome
 from launchspec.preflight.releases import named_release
 from launchspec.preflight.shared_cards import judge_shared_cards, with_card_mates

@@ -10,13 +10,13 @@ from launchspec.base.rules import Rule
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.preflight.cases import Result
 from launchspec.preflight.dry_runner import DryRunner
-from launchspec.preflight.memory_search import FIXED_POOL, UTILIZATION
+from launchspec.preflight.memory_search import FIXED_POOL, OUTSIDE_THE_SHARE, UTILIZATION
 from launchspec.preflight.outcome import Footprint, Outcome, Verdict
 from launchspec.preflight.spec_positions import position_of
 from launchspec.preflight.trials import Suggestion
 
 _GIB = 2**30
-_OUTSIDE_THE_SHARE = 0.8 * _GIB  # the CUDA context, and some graphs
+_OUTSIDE_THE_SHARE = OUTSIDE_THE_SHARE + 0.1 * _GIB  # some graphs too
 
 
 def judge_shared_cards(results: Sequence[Result], runner: DryRunner, report: Report) -> list[Result]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 
@@ -9,8 +10,14 @@ from launchspec.preflight.dry_input import Settings
 from launchspec.preflight.memory_search import attempt
 from launchspec.preflight.trials import Suggestion, Trials
 
-TENSOR, PIPELINE = "tensor-parallel-size", "pipeline-parallel-size"
+TENSOR, PIPELINE, EXPERTS = "tensor-parallel-size", "pipeline-parallel-size", "enable-expert-parallel"
 _MOST_SPLITS = 5
+
+
+def splits_of(gpus: int, heads: tuple[int, int] | None) -> list[tuple[int, int]]:
+    """Return the tensor and pipeline sizes that use these GPUs, with the most tensor parallelism first."""
+    common = math.gcd(gpus, heads[0] if heads else 0)
+    return [(tensor, gpus // tensor) for tensor in range(common, 0, -1) if not common % tensor]
 
 
 def more_gpus(trials: Trials) -> Suggestion | None:
@@ -40,10 +47,9 @@ def _splits(trials: Trials) -> Iterator[Settings]:
     gpus = tensor * (serve.number(PIPELINE) or 1)
     if gpus == 1:
         return
-    if tensor > 1 and not serve.is_on("enable-expert-parallel"):
-        yield {"enable-expert-parallel": True}
-    powers = [size for size in (8, 4, 2, 1) if size != tensor]
-    same = [size for size in powers if not gpus % size]
-    yield from ({TENSOR: size, PIPELINE: gpus // size} for size in same[:2])
-    fewer = [size for size in powers if size < tensor]
+    if tensor > 1 and not serve.is_on(EXPERTS):
+        yield {EXPERTS: True}
+    same = [split for split in splits_of(gpus, trials.failure.heads) if split[0] != tensor]
+    yield from ({TENSOR: size, PIPELINE: stages} for size, stages in same[:2])
+    fewer = [size for size in (8, 4, 2, 1) if size < tensor]
     yield from ({TENSOR: size} for size in (*fewer[:1], tensor * 2))

@@ -34,6 +34,15 @@ def _as_yaml(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def in_parallel(function: Callable[[T], R], items: Iterable[T], jobs: int) -> list[R]:
+    """Call a function that makes dry starts for each item. Ctrl-C does not wait for the rest."""
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 class Trials:
     """The dry starts of one launch's search. Past a number of them, every change counts as failed."""
 
@@ -66,14 +75,6 @@ class Trials:
         """Take the changed launch only as far as is needed to meet the failure again."""
         stops = not self.failure.ended_after_pool
         return self._outcome(self.start.changed(settings)._replace(stops_at_pool=stops))
-
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Call a function that makes dry starts for each item, `jobs` at a time."""
-        pool = ThreadPoolExecutor(self.jobs)
-        try:
-            return list(pool.map(function, items))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
 
     def first_that_mends(self, candidates: Iterable[Settings]) -> Suggestion | None:
         """Accept a tight fit too, which has passed every step at the good end of the memory range."""

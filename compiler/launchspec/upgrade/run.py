@@ -19,7 +19,7 @@ from launchspec.catalog.model import Catalog
 from launchspec.pipeline.compile import resolve_project
 from launchspec.pipeline.resolve.project import Project
 from launchspec.preflight.cases import Result
-from launchspec.preflight.dry_runner import PreflightOptions
+from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.releases import known_releases
 from launchspec.upgrade.defaults import NewDefault, new_defaults
 from launchspec.upgrade.edited_specs import EditedSpecs

@@ -9,7 +9,7 @@ from launchspec.base.problems import Problem, Report
 from launchspec.catalog.model import Catalog
 from launchspec.pipeline.resolve.launch.model import Launch
 from launchspec.preflight.cases import LaunchCase, Result, cases_of
-from launchspec.preflight.dry_runner import PreflightOptions
+from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.releases import named_release
 from launchspec.preflight.run import preflight
 from launchspec.upgrade.edited_specs import Launches

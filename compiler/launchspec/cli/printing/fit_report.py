@@ -69,7 +69,7 @@ def _command(plan: Plan) -> str:
 
 def _plan_lines(plan: Plan, with_command: bool) -> Iterator[str]:
     tokens = plan.result.outcome.tokens
-    cache = f", in a KV cache of at least {tokens[0]:,}" if tokens else ""
+    cache = f", in a KV cache of {'at least ' * (tokens[0] < tokens[1])}{tokens[0]:,}" if tokens else ""
     yield f"With vLLM {plan.result.release}, {_holds(plan)}{cache}:\n"
     yield from [f"  {_command(plan)}\n"] if with_command else ()
     rows = [["model", RENAME]] if plan.result.case.launch.model_config else []
@@ -104,7 +104,9 @@ def _table(plans: Sequence[Plan]) -> Iterator[str]:
 
 def _alternative_lines(result: Fit) -> Iterator[str]:
     groups = {
-        "What would fit:": [plan for plan in result.alternatives if not plan.candidate.lossy],
+        "Without pipeline stages:" if result.plans else "What would fit:": [
+            plan for plan in result.alternatives if not plan.candidate.lossy
+        ],
         "These change the answers, so only --lossy takes them:": [
             plan for plan in result.alternatives if plan.candidate.lossy
         ],

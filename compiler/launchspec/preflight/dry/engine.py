@@ -48,6 +48,11 @@ def _limits_of(config: Any) -> dict[str, float | None]:
     }
 
 
+def _heads_of(model: Any) -> tuple[int, int]:
+    cached = 1 if model.use_mla else model.get_total_num_kv_heads()
+    return model.model_arch_config.total_num_attention_heads, cached
+
+
 class DryStart:
     """The pool is sized twice: in a fork with the most uncounted memory, and then with the least."""
 
@@ -89,6 +94,7 @@ class DryStart:
             "parameters": self._ranks and self._ranks.parameters,
             **NOTES.to_answer(),
             "limits": self._limits,
+            "heads": self._config and _heads_of(self._config.model_config),
         }
 
     def _summary(self, failure: Failure | None) -> Result:
