@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +22,7 @@ from launchspec.preflight.dry_runner import DryRunner
 from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.outcome import NoVerdictError, Outcome
 from launchspec.preflight.run import cores, run_cases
+from launchspec.preflight.trials import in_parallel
 
 _MODELS_LIMIT = re.compile(r"is greater than the derived max_model_len \(\w+=(\d+)")
 
@@ -55,6 +55,8 @@ def fit(
     ):
         try:
             start = dry_run_input(launch, cases_of([launch], {})[0].values, Path(specs), bool(options.python))
+            # With a tokenizer, the API server is most of a dry start's time. Only the plans go through it.
+            start = start._replace(stops_at_server=runner.models(start)[start.model].has_template)
         except NoVerdictError as error:
             return Fit(goal, problems=[_failure(Outcome("unknown", error.reason, error.hint))])
         counts = gpu_counts(most_gpus, goal)
@@ -96,40 +98,30 @@ class _Fitting(NamedTuple):
             found = [search.fewest(counts, choices if self.lossy else ())]
         else:
             found = search.each(counts, choices[-1] if self.lossy else {})
+        chosen = [one for one in found if one.meets_goal]
+        others = self._alternatives(chosen[0] if chosen else found[-1], counts)
+        specs = [(one, index == 0 and bool(chosen)) for index, one in enumerate((*chosen, *others))]
+        verified = in_parallel(lambda spec: self._verified(*spec), specs, self.options.jobs or cores())
+        plans = [plan for plan, _ in verified[: len(chosen)] if plan]
         report = Report()
-        plans = self._verified([one for one in found if one.meets_goal], report)
-        with ThreadPoolExecutor(1) as pool:
-            parsers = pool.submit(self._parsers, plans[0].candidate) if plans else None
-            others = self._alternatives(plans[0].candidate if plans else found[-1], counts)
-        problems = [problem._replace(positions=(), launches=()) for problem in report.problems]
+        report.extend(problem for _, problems in verified[: len(chosen)] for problem in problems)
+        problems = [problem._replace(launches=()) for problem in report.problems]
         if not plans and not report.failed:
             problems.append(self._nothing_fits(found[-1]))
-        alternatives = self._verified(others, Report())
-        return Fit(search.goal, plans, alternatives, parsers.result() if parsers else None, problems)
+        alternatives = [plan for plan, _ in verified[len(chosen) :] if plan]
+        parsers = plans[0].result.outcome.parsers if plans and self.start.stops_at_server else None
+        return Fit(search.goal, plans, alternatives, parsers, problems)
 
-    def _verified(self, candidates: Sequence[Candidate], report: Report) -> list[Plan]:
-        """Check each candidate's spec as `generate` and `preflight` would. Its dry start is cached by now."""
-        plans = []
-        for candidate in candidates:
-            own = Report()
-            spec = self.subject.compiled(candidate.gpus, candidate.settings, self.known, own)
-            with spec as (launch, specs):
-                (result,) = run_cases(cases_of([launch], {}), specs, self.options, own, self.runner)
-            for problem in own.problems:
-                report.add(problem._replace(positions=()))
-            if result.outcome.passes:
-                reasons = reasons_for(candidate, self.search.goal, self.search.first)
-                plans.append(Plan(candidate, result, reasons))
-        return plans
-
-    def _parsers(self, plan: Candidate) -> Mapping[str, Sequence[str]] | None:
-        if (
-            plan.outcome.task != "generate"
-            or not self.runner.models(self.start)[self.start.model].has_template
-        ):
-            return None
-        start = self.start.changed(plan.settings)._replace(gpus=plan.gpus, tries_all_parsers=True)
-        return self.runner.outcome(start).parsers
+    def _verified(self, candidate: Candidate, is_best: bool) -> tuple[Plan | None, list[Problem]]:
+        """Check a candidate's spec as `generate` and `preflight` would."""
+        report = Report()
+        options = self.options._replace(tries_all_parsers=is_best and self.start.stops_at_server)
+        with self.subject.compiled(candidate.gpus, candidate.settings, self.known, report) as (launch, specs):
+            (result,) = run_cases(cases_of([launch], {}), specs, options, report, self.runner)
+        plan = Plan(candidate, result, reasons_for(candidate, self.search.goal, self.search.first))
+        return plan if result.outcome.passes else None, [
+            one._replace(positions=()) for one in report.problems
+        ]
 
     def _alternatives(self, best: Candidate, counts: Sequence[int]) -> list[Candidate]:
         """Find what the user could have by changing the question."""

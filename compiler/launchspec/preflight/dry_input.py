@@ -75,6 +75,7 @@ class DryRunInput(NamedTuple):
     other_build: bool = False  # its image may have another build of vLLM than the package index has
     tries_all_parsers: bool = False  # else the others are tried only if one of the launch's own fails
     stops_at_pool: bool = False  # it builds no API server and sends no request
+    stops_at_server: bool = False  # its requests go to the engine, and it builds no API server
 
     @property
     def arguments(self) -> list[str]:

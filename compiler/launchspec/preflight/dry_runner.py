@@ -100,6 +100,7 @@ class DryRunner:
             "gpus": start.gpus or _ENOUGH_GPUS,
             "tries_all_parsers": start.tries_all_parsers,
             "stops_at_pool": start.stops_at_pool,
+            "stops_at_server": start.stops_at_server,
             "sized": start.card is not None,
             # The wheel that is read is for x86, and other builds have code for other cards.
             "same_build": (self._options.python is not None or not start.other_build)

@@ -16,3 +16,4 @@ class PreflightOptions(NamedTuple):
     refresh: bool = False
     progress: Callable[[str], None] = print
     exact_release: bool = False  # with --python of another release, the verdict is unknown
+    tries_all_parsers: bool = False

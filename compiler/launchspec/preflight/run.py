@@ -103,6 +103,7 @@ def _try_case(case: LaunchCase, specs: Path, options: PreflightOptions, runner: 
     except NoVerdictError as error:
         return Result(case, Outcome("unknown", mask(error.reason, case.secrets), error.hint), named)
     start = start._replace(secrets=case.secrets, variables=case.variables)
+    start = start._replace(tries_all_parsers=options.tries_all_parsers)
     release = runner.pythons.release(start.release)
     if options.exact_release and _is_other(release, start.release):
         reason = f"--python has vLLM {release}, and not {start.release}"

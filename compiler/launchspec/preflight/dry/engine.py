@@ -123,7 +123,8 @@ class DryStart:
         ranks = self._ranks = Ranks(config, self._job["sized"])
         engine = start_engine(config, ranks, PoolSteps(self._size_pool, self._warm_up, self._pool_is_ready))
         send_ordinary_requests(engine)
-        serve_requests(arguments, config, engine, self._job["tries_all_parsers"])
+        if not self._job["stops_at_server"]:
+            serve_requests(arguments, config, engine, self._job["tries_all_parsers"])
         try:
             ranks.call("check_requests")
         except Failure as failure:

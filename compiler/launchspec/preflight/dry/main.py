@@ -94,8 +94,9 @@ def import_vllm(card: dict[str, Any]) -> tuple[Any, Any]:
         kernels.install()
         libraries.install()
     sys.meta_path.insert(0, _PlatformsAsOnLinux)
-    from . import serve_arguments
+    from . import serve_arguments, tokenizer_copies
 
+    tokenizer_copies.install()
     serve = serve_arguments.Serve()
     for name in _PRELOADED:
         # A module that is missing or fails to import matters only to a launch that needs it.
