@@ -13,6 +13,7 @@ It exits 1 where a target is missed. Nothing in the folders is run or changed.
 
 import argparse
 import contextlib
+import inspect
 import itertools
 import random
 import re
@@ -37,10 +38,13 @@ TIMES_PYYAML_AT_MOST = 3
 # The flags to misspell are chosen by the text alone, so that the scanner cannot bias the choice.
 HOLDS_VLLM = re.compile(
     r"vllm[\s\"',\\-]+serve|vllm\.entrypoints|image:.*(vllm|llm-d)|vllm-openai|vllm_config|base_args"
+    r"|engine_kwargs|vllm_args|repository:.*vllm|\b(LLM|EngineArgs)\("
     r"|modelSpec|VLLM_\w*ARGS|^max-num-batched-tokens:",
     re.MULTILINE,
 )
 FLAG = re.compile(r"(?<![\w`-])--(?P<name>[a-z][\w-]+)|^\s*(?P<key>[a-z]+(?:-[a-z0-9]+)+):")
+KEYWORD = re.compile(r"""(?<![\w.-])(?P<name>[a-z]+(?:_[a-z0-9]+)+)(?:=|["']?:)""")
+TAKES_KEYWORDS = re.compile(r"(?<!class )\b(?:LLM|(?:Async)?EngineArgs)\(|engine_kwargs\W+")
 # Clients, routers and docker have these too.
 SHARED = {"host", "port", "model", "seed", "config", "api-key", "tokenizer", "trust-remote-code", "revision"}
 SHARED |= {"help", "device", "runner", "served-model-name", "tokenizer-mode", "chat-template", "log-level"}
@@ -74,17 +78,32 @@ def flags_in(text, options):
                 yield number, *match.span(match.lastgroup)
 
 
+def keywords_in(text, options):
+    """Yield the keywords that are written inside a call of an engine class, or under `engine_kwargs`."""
+    for call in TAKES_KEYWORDS.finditer(text) if "vllm" in text.lower() else ():
+        number, lines = text.count("\n", 0, call.start()), text.split("\n")
+        indent = len(lines[number]) - len(lines[number].lstrip())
+        inside = itertools.takewhile(lambda line, n=indent: line[: n + 1].isspace(), lines[number + 1 :])
+        for offset, line in enumerate([lines[number], *inside], 1):
+            for match in KEYWORD.finditer(line.partition("#")[0]):
+                name = match["name"].replace("_", "-")
+                if f"--{name}" in options and name not in SHARED:
+                    yield number + offset, *match.span("name")
+
+
 def texts_in(folder):
     for path in sorted(folder.rglob("*")):
-        if path.is_file() and path.suffix not in (".py", ".js", ".jsx", ".mjs", ".md", ".json", ".go"):
+        if path.is_file() and path.suffix not in (".md", ".mdx", ".rst", ".txt", ".log", ".html"):
             with contextlib.suppress(UnicodeError):
                 yield path, path.read_text()
 
 
 def measure_misspellings(folder, catalog, rng, verbose):
-    options, found, tried = set(vllm_parser.options()), {None: 0, catalog: 0}, 0
+    options, found, tried, silent = set(vllm_parser.options()), {None: 0, catalog: 0}, 0, 0
     for path, text in texts_in(folder):
-        if not HOLDS_VLLM.search(text) or not (flags := list(flags_in(text, options))):
+        if not HOLDS_VLLM.search(text) or not (
+            flags := [*flags_in(text, options), *keywords_in(text, options)]
+        ):
             continue
         number, start, end = rng.choice(flags)
         lines, tried = text.split("\n"), tried + 1
@@ -93,22 +112,30 @@ def measure_misspellings(folder, catalog, rng, verbose):
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, path.name).write_text("\n".join(lines))
             for chosen in found:
-                problems = lint([scratch], LintOptions(chosen)).problems
+                linted = lint([scratch], LintOptions(chosen))
                 hit = any(
                     one.severity == "error"
                     and one.positions[0].line == number
-                    and wrong.replace("_", "-") in one.message
-                    for one in problems
+                    and wrong.replace("_", "-") in one.message.replace("_", "-")
+                    for one in linted.problems
                 )
                 found[chosen] += hit
-                if verbose and not hit:
-                    print(f"    missed{' with --vllm' * bool(chosen)}: {path}:{number}")
-    print(f"  misspelt flags found: {found[None]} of {tried}, and with --vllm {found[catalog]}")
+                is_told = linted.problems or any(one.layer.arguments.is_incomplete for one in linted.starts)
+                silent += not (hit or is_told or chosen)
+                if verbose and not hit and not chosen:
+                    print(f"    missed{' in silence' * (not is_told)}: {path}:{number} {line.strip()[:80]}")
+    print(f"  misspelt flags found: {found[None]} of {tried}, with --vllm {found[catalog]}; {silent} silent")
     return min(found.values()) >= FOUND_AT_LEAST * tried
 
 
 def is_confirmed(checked, problem, spot):
     """Check whether vLLM refuses exactly what the error names."""
+    if checked.start.call and not spot:
+        import vllm
+
+        keyword = problem.message.split('"')[1]
+        known = {*vllm.AsyncEngineArgs.__dataclass_fields__, *inspect.signature(vllm.LLM).parameters}
+        return keyword not in known
     if spot and spot.path[0] == "env":
         try:
             vllm_parser.read_variable(spot.name, str(spot.data))

@@ -123,6 +123,6 @@ def test_a_start_that_preflight_cannot_try_fails_unless_that_is_allowed(project)
     report = lint(project, files, *options)
     assert (report["code"], report["problems"][0]["hint"]) == (
         1,
-        "to accept that, pass --allow start-unknown",
+        "name its config with --model-config NAME=PATH; to accept that, pass --allow start-unknown",
     )
     assert lint(project, files, *options, "--allow", "start-unknown")["code"] == 0

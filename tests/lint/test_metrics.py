@@ -73,7 +73,7 @@ def test_what_is_no_missing_metric_is_not_reported(project):
         "results.json": json.dumps({"scraped": [OLD]}),
     }
     report = lint_folder(project, files, *PINNED)
-    assert report["problems"] == []
+    assert [problem["rule"] for problem in report["problems"]] == ["not-understood"]  # x/vllm is an image
     assert [one["file"] for one in report["metrics"]] == ["deploy/rules.yaml"]
 
 

@@ -32,7 +32,7 @@ SKIPPED = {
     "calls.sh": CALLS + 'f20() { vllm serve m "$@"; }\nf0 --max-modle-len 1',
     "long-value.sh": f"A='--seed 1 --chat-template {'x' * 70000}'\nvllm serve m $A",
     "long-command.sh": f"A='vllm serve {'x' * 70000}'\n$A",
-    "second.sh": f"{START}read -d '' C <<EOF\nvllm serve m --bad\nEOF\n$C",
+    "second.sh": f"{START}read -N 99 C <<EOF\nvllm serve m --bad\nEOF\n$C",
     "key.sh": f"vllm serve m -cc{'.a' * 30}=1",
     "Dockerfile": "FROM python\nCMD ['vllm', 'serve', 'm']",
 }

@@ -110,7 +110,7 @@ def test_a_kernel_that_fails_gets_another_backend(kernel, attention, offered):
     ("flag", "present", "fits", "offered"),
     [
         ("gpu-memory-utilization", 0.99, 0.95, 0.94),
-        ("kv-cache-memory-bytes", 20 * GIB, 17 * GIB, 16 * GIB),
+        ("kv-cache-memory-bytes", 20 * GIB, 17 * GIB, 16.1875 * GIB),
     ],
 )
 def test_a_pool_that_leaves_no_room_is_made_smaller(flag, present, fits, offered):

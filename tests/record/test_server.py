@@ -1,6 +1,6 @@
 import pytest
 
-from launchspec.record.server import failure_reason
+from launchspec.scan.logs import failure_reason
 
 
 @pytest.mark.parametrize(

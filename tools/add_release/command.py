@@ -116,5 +116,5 @@ def _reread(folder: Path) -> None:
     for release, package in packages.items():
         _progress(f"reading vLLM {release}")
         read = read_source(package)
-        catalogs.append(Catalog(release, {}, {}, {}, read["metrics"], read["facts"]))
+        catalogs.append(Catalog(release, {}, {}, {}, read["metrics"], read["facts"], classes=read["classes"]))
     replace_files({path: catalog_files.updated(path, added=catalogs) for path in catalog_files.READ})

@@ -14,6 +14,7 @@ from launchspec.base.phrases import first_few
 from launchspec.base.secrets import hide_spans, mask, secret_spans
 
 _EXCERPT_WIDTH = 100
+_FILE_SPAN = 2**32
 _MAX_COMPARED = 500
 _WORDS = re.compile(r"[^\W_]+")
 _VISIBLE = dict.fromkeys((*range(32), *range(127, 160)), "?") | {9: " "}
@@ -22,9 +23,19 @@ _VISIBLE = dict.fromkeys((*range(32), *range(127, 160)), "?") | {9: " "}
 class SourceFile:
     """A file's text, under the name that messages show."""
 
+    _included: tuple[SourceFile, ...] = ()
+
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self.text = text
+
+    def include(self, other: SourceFile) -> int:
+        """Let `at_offset` lead into another file too, and return the offset at which that one begins."""
+        if other is self:
+            return 0
+        if other not in self._included:
+            self._included += (other,)
+        return (self._included.index(other) + 1) * _FILE_SPAN
 
     @cached_property
     def lines(self) -> list[str]:
@@ -45,6 +56,8 @@ class SourceFile:
         return found
 
     def at_offset(self, offset: int, length: int = 1) -> Position:
+        if offset >= _FILE_SPAN:
+            return self._included[offset // _FILE_SPAN - 1].at_offset(offset % _FILE_SPAN, length)
         line = bisect(self.line_starts, offset, lo=1)
         return Position(self, line, offset - self.line_starts[line - 1] + 1, length)
 
@@ -66,7 +79,7 @@ class Position(NamedTuple):
     @property
     def offset(self) -> int:
         """The index of its first character in the file's text."""
-        return sum(len(line) + 1 for line in self.file.lines[: self.line - 1]) + self.column - 1
+        return self.file.line_starts[min(self.line, len(self.file.lines)) - 1] + self.column - 1
 
     def excerpt(self) -> tuple[str, str]:
         """Return the line, masked and cut to a readable width, and the carets that go under it."""

@@ -182,6 +182,8 @@ class Rule(Enum):
     IMPORTED_SECRET = _COMMAND, "A secret or a placeholder became a variable to set at start.", "warning"
     NOT_UNDERSTOOD = _COMMAND, "`lint` could not check all of a file. A warning if it seems to start no vLLM."
     LOST_ARGUMENTS = _COMMAND, "`lint` found arguments in a place from which they never reach vLLM."
+    SERVICE_LINK = _COMMAND, "`lint` found a Service whose name gives vLLM's pod a `VLLM_PORT` that is a URL."
+    LOGGED_FAILURE = _COMMAND, "`lint` read a log in which vLLM failed."
     UNKNOWN_METRIC = _COMMAND, "`lint` found a `vllm:` metric that the release does not export."
     DEPRECATED_METRIC = _COMMAND, "`lint` found a metric that the release marks as deprecated.", "warning"
     CANNOT_EDIT = _COMMAND, "A recording cannot be added to a spec because of how the spec is written."

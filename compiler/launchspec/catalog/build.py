@@ -60,7 +60,7 @@ def _releases_in(output: str, add: bool) -> list[Catalog]:
 
 
 def probe_release(source: str, python: str | None = None, work_in: Path | None = None) -> dict[str, Any]:
-    """Run that vLLM's code in a child process. Return its `release` and its five sections.
+    """Run that vLLM's code in a child process. Return its `release` and its sections.
 
     `python` has vLLM's requirements. Without it, a wheel or a source tree gets hollow ones.
     """

@@ -84,6 +84,7 @@ class Catalog:
         facts: LazySection = dict,
         is_stock: bool = False,
         wheel: Mapping[str, str] | None = None,
+        classes: LazySection = dict,
     ) -> None:
         self.release = release
         # It describes the release as published, and not a fork or a local build.
@@ -96,6 +97,7 @@ class Catalog:
         self.variables = variables
         self._metrics = metrics
         self._facts = facts
+        self._classes = classes
         self._found: dict[str, Flag | None] = {}
         self._prefix_matches: dict[str, list[str]] = {}
 
@@ -108,6 +110,11 @@ class Catalog:
     def facts(self) -> Mapping[str, Facts]:
         """What else was read from the release's source, by name. A fact that is missing is not known."""
         return self._facts() if callable(self._facts) else self._facts
+
+    @cached_property
+    def classes(self) -> Mapping[str, Facts]:
+        """The keywords of the engine classes, such as `LLM.model`. Empty means that they are not known."""
+        return self._classes() if callable(self._classes) else self._classes
 
     def flag(self, name: str) -> Flag | None:
         """Return the flag that `name` stands for: it may be an alias, a unique prefix or use underscores."""

@@ -4,8 +4,8 @@ One file holds any number of releases. Each line is `[name, first release, last 
 stays the same is stated once. The last release is null while the facts still apply, so adding a release
 touches only the lines that differ.
 
-A user's file holds all five sections, of which `metrics` and `facts` may be missing. The built-in ones of
-those two are files of their own, each with its own list of releases, and are loaded only when used.
+A user's file holds every section, of which `metrics`, `facts` and `classes` may be missing. The built-in ones
+of those are files of their own, each with its own list of releases, and are loaded only when used.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from launchspec.catalog.model import Catalog, Style, spellings_of
 FORMAT = 1
 # What the release's parser tells, and what is read from its source.
 SECTIONS = ("flags", "keys", "variables")
-SOURCE_SECTIONS = ("metrics", "facts")
+SOURCE_SECTIONS = ("metrics", "facts", "classes")
 BUILT_IN = os.path.join(os.path.dirname(__file__), "releases.json")
 _WORD_LISTS = ("types", "choices", "known", "on", "aliases", "opposites")
 _RELEASE = re.compile(
@@ -89,9 +89,10 @@ class History:
     def catalog(self, release: str) -> Catalog:
         if release not in self._catalogs:
             flags, keys, variables = (self.section(name, release) for name in SECTIONS)
-            metrics, facts = (partial(self.section, name, release) for name in SOURCE_SECTIONS)
+            metrics, facts, classes = (partial(self.section, name, release) for name in SOURCE_SECTIONS)
+            wheel = self._document.get("wheel")
             self._catalogs[release] = Catalog(
-                release, flags, keys, variables, metrics, facts, self.is_stock, self._document.get("wheel")
+                release, flags, keys, variables, metrics, facts, self.is_stock, wheel, classes
             )
         return self._catalogs[release]
 
@@ -118,7 +119,7 @@ class History:
     @cached_property
     def _spans(self) -> dict[str, list[tuple[int, int]]]:
         spans: dict[str, list[tuple[int, int]]] = {}
-        for section in SECTIONS:
+        for section in SECTIONS if "flags" in self._document else ("classes",):
             for name, first, last, facts in self._document[section]:
                 for spelling in spellings_of([(name, facts)]) if section == "flags" else (name,):
                     spans.setdefault(spelling, []).append((self._index[first], self._index[last]))
@@ -173,7 +174,7 @@ def built_in_file(section: str) -> str:
 
 @cache
 def built_in_section(section: str) -> History:
-    """Load the built-in file of `metrics` or of `facts`."""
+    """Load the built-in file of `metrics`, `facts` or `classes`."""
     with open(built_in_file(section), "rb") as stream:
         return History(json.load(stream))
 

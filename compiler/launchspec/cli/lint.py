@@ -7,6 +7,7 @@ It runs nothing from the files, and changes them only with --fix. Exits 1 if it 
 from __future__ import annotations
 
 import argparse
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from launchspec.base.phrases import count, first_few
 from launchspec.base.problems import Problem, count_errors, suggest
 from launchspec.base.rules import FINDINGS, Rule, with_strict_refusal
+from launchspec.base.secrets import mask
 from launchspec.base.source import Folder
 from launchspec.catalog.fetch import with_fetching
 from launchspec.catalog.known_releases import KnownReleases
@@ -21,17 +23,35 @@ from launchspec.cli.flags import add_repeatable, add_shared, add_toggle
 from launchspec.cli.preflight_flags import add_preflight_options, preflight_options
 from launchspec.cli.printing.problems import print_problems
 from launchspec.cli.printing.results import print_json, print_progress
+from launchspec.cli.printing.sarif import as_sarif
 from launchspec.lint.checks import CheckedStart, LintOptions
 from launchspec.lint.metrics import CheckedMetrics
+from launchspec.lint.model_configs import read_model_configs
 from launchspec.lint.run import LintResult, lint
+from launchspec.lint.standard_input import object_of
 
 _ALLOWED = FINDINGS | set(
-    map(str, (Rule.NOT_UNDERSTOOD, Rule.LOST_ARGUMENTS, Rule.UNKNOWN_METRIC, Rule.DEPRECATED_METRIC))
+    map(
+        str,
+        (
+            Rule.NOT_UNDERSTOOD,
+            Rule.LOST_ARGUMENTS,
+            Rule.UNKNOWN_METRIC,
+            Rule.DEPRECATED_METRIC,
+            Rule.SERVICE_LINK,
+            Rule.LOGGED_FAILURE,
+        ),
+    )
 )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file to check, or a folder to search")
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="a file or a log of vLLM, a folder to search, or - for standard input",
+    )
     parser.add_argument(
         "--vllm",
         metavar="RELEASE",
@@ -44,15 +64,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_toggle(
         parser, "--known-kinds", "skip files of unrecognised type, even when named on the command line"
     )
-    add_shared(parser, "--strict", "--format")
+    add_repeatable(
+        parser, "--model-config", "NAME=PATH", "the config.json, or its folder, of a model on a volume"
+    )
+    add_shared(parser, "--strict")
+    add_shared(parser, "--format", choices=["text", "json", "sarif"])
     group = parser.add_argument_group("preflight")
-    add_toggle(group, "--preflight", "also run vLLM's own start-up for each start; needs --gpu")
+    add_toggle(
+        group,
+        "--preflight",
+        "also run vLLM's own start-up for each start; needs --gpu, unless a log names it",
+    )
     group.add_argument("--gpu", metavar="NAME", help="the GPU that --preflight assumes, such as H100")
     add_preflight_options(group)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.preflight != (args.gpu is not None):
+    if args.gpu is not None and not args.preflight:
         raise Rule.USAGE.error("--preflight and --gpu go together", hint="write --preflight --gpu H100")
     for name in set(args.allow) - _ALLOWED:
         raise Rule.BAD_ALLOW.error(f'--allow cannot silence "{name}"', hint=suggest(name, _ALLOWED))
@@ -60,16 +88,20 @@ def run(args: argparse.Namespace) -> int:
     known = with_fetching(specs, print_progress) if args.preflight else KnownReleases(specs)
     if catalog := None if args.vllm is None else known.choose(args.vllm):
         known = known.with_catalog(catalog)
-    options = LintOptions(catalog, args.gpu, args.extra, frozenset(args.allow), known)
+    options = LintOptions(
+        catalog, args.gpu, args.extra, frozenset(args.allow), known, read_model_configs(args.model_config)
+    )
     linted = lint(args.paths, options, args.fix, args.known_kinds)
     launches, table, found = _preflight(linted, args) if args.preflight else ({}, [], [])
     problems = [*linted.problems, *found]
     if args.strict and problems and not count_errors(problems):
         problems = with_strict_refusal(problems)
     # A long list is cut short, so errors go first.
-    print_problems(sorted(problems, key=lambda problem: problem.severity != "error"))
+    print_problems(sorted(problems, key=lambda problem: problem.severity != "error"), joins_files=True)
     if args.format == "json":
         print_json(_as_json(linted, problems) | launches)
+    elif args.format == "sarif":
+        print_json(as_sarif(problems))
     else:
         print("\n" * bool(problems), end="", file=sys.stderr, flush=True)
         print("\n".join([*table, *_summary(linted, problems)]))
@@ -114,7 +146,26 @@ def _start_as_json(checked: CheckedStart) -> dict[str, Any]:
         "checked_against": release.catalog.release,
         "kind": checked.start.kind,
         "complete": not checked.layer.arguments.is_incomplete,
-    }
+    } | _details(checked)
+
+
+def _details(checked: CheckedStart) -> dict[str, Any]:
+    if checked.start.kind == "log":
+        return {"arguments": _logged_arguments(checked), "gpu": checked.start.card}
+    return {"object": name} if (name := object_of(checked.start)) else {}
+
+
+def _logged_arguments(checked: CheckedStart) -> list[str]:
+    words = [word.text for word in checked.start.words]
+    words = [word.replace("_", "-") if word.startswith("--") else word for word in words]
+    return words[1:] if words[:1] == ["--model"] else words
+
+
+def _log_line(checked: CheckedStart) -> str:
+    release, card = checked.release.name or "of an unknown release", checked.start.card
+    words = _logged_arguments(checked)
+    command = shlex.join(["vllm", "serve", *words]) if words else "the log does not give its arguments"
+    return mask(f"{checked.start.at.file.name}: vLLM {release}{f' on {card}' if card else ''}: {command}")
 
 
 def _metrics_as_json(checked: CheckedMetrics) -> dict[str, Any]:
@@ -127,6 +178,11 @@ def _metrics_as_json(checked: CheckedMetrics) -> dict[str, Any]:
 
 
 def _summary(linted: LintResult, problems: Sequence[Problem]) -> Iterator[str]:
+    logs = [checked for checked in linted.starts if checked.start.kind == "log"]
+    yield from map(_log_line, logs)
+    if len(logs) == linted.files > 0:
+        yield from [] if problems else ["It started, and the log shows no failure."]
+        return
     yield from (f"{at}: renamed {old} to {new}" for at, old, new in linted.renames)
     yield from (f"{at}: did not rename {old}: {reason}" for at, old, reason in linted.not_fixed)
     files, errors = len({checked.start.at.file.name for checked in linted.starts}), count_errors(problems)
@@ -135,6 +191,9 @@ def _summary(linted: LintResult, problems: Sequence[Problem]) -> Iterator[str]:
         metrics = f"{count(len(names), 'vLLM metric')} in {len(linted.metrics)}"
         found = f"{found}, {metrics}" if linted.starts else f"{metrics} of {count(linted.files, 'file')}"
     yield f"{found}: {count(errors, 'error')}, {count(len(problems) - errors, 'warning')}"
+    if places := [str(one.start.at) for one in linted.starts if one.layer.arguments.is_incomplete]:
+        listed = first_few(places, 3)
+        yield f"{count(len(places), 'start')} incomplete, since lint cannot read every argument: {listed}"
     if unnamed := [checked for checked in linted.starts if not checked.release.name]:
         newest = unnamed[0].release.catalog.release
         yield f"Checked {count(len(unnamed), 'start')} of no known release against {newest}; see --vllm."

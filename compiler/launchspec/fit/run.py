@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from launchspec.base.progress import Step
 from launchspec.base.rules import Rule
 from launchspec.catalog.known_releases import KnownReleases
 from launchspec.fit.reasons import reasons_for
-from launchspec.fit.search import MOST_GPUS, Candidate, Goal, Search, gpu_counts
+from launchspec.fit.search import MODELS_LIMIT, MOST_GPUS, Candidate, Goal, Search, gpu_counts
 from launchspec.fit.spec import Subject
 from launchspec.preflight.cases import Result, cases_of
 from launchspec.preflight.dry_input import DryRunInput, dry_run_input
@@ -23,8 +24,6 @@ from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.outcome import NoVerdictError, Outcome
 from launchspec.preflight.run import cores, run_cases
 from launchspec.preflight.trials import in_parallel
-
-_MODELS_LIMIT = re.compile(r"is greater than the derived max_model_len \(\w+=(\d+)")
 
 
 class Plan(NamedTuple):
@@ -61,7 +60,7 @@ def fit(
             return Fit(goal, problems=[_failure(Outcome("unknown", error.reason, error.hint))])
         counts = gpu_counts(most_gpus, goal)
         search = Search(start, goal, _with_progress(runner.outcome, counts, options.progress), jobs)
-        if limit := _MODELS_LIMIT.search(search.first.reason):
+        if limit := MODELS_LIMIT.search(search.first.reason):
             message = f"the model takes at most {int(limit[1]):,} tokens, and --context is {goal.context:,}"
             return Fit(goal, problems=[Rule.START_REFUSED.problem(message, hint="ask for a shorter context")])
         return _Fitting(subject, start, search, runner, options, known, lossy).run(counts)
@@ -125,19 +124,19 @@ class _Fitting(NamedTuple):
 
     def _alternatives(self, best: Candidate, counts: Sequence[int]) -> list[Candidate]:
         """Find what the user could have by changing the question."""
-        search, found = self.search, []
+        search, steps = self.search, list[Callable[[], list[Candidate]]]()
         if not best.meets_goal and best.lack is None:
             return []
         fewer = [gpus for gpus in counts if gpus < best.gpus or not best.meets_goal]
         if not self.lossy and search.goal.is_given:
-            found += search.with_lossy_choices(best, fewer)
+            steps += (partial(search.with_lossy_choice, best, fewer, one) for one in search.lossy_choices[:2])
         if best.meets_goal and search.goal.is_given:
-            found += search.without_stages(best, counts)
+            steps.append(partial(search.without_stages, best, counts))
         if not best.meets_goal:
-            found += search.with_fewer_requests(best)
+            steps.append(partial(search.with_fewer_requests, best))
             if more := [gpus for gpus in gpu_counts(MOST_GPUS, search.goal) if gpus > best.gpus]:
-                found += filter(lambda one: one.meets_goal, [search.fewest(more, (), any_settings=True)])
-        return found
+                steps.append(lambda: [one for one in [search.fewest(more, (), True)] if one.meets_goal])
+        return [one for found in in_parallel(call, steps, self.options.jobs or cores()) for one in found]
 
     def _nothing_fits(self, best: Candidate) -> Problem:
         goal, lack = self.search.goal, best.lack

@@ -29,10 +29,12 @@ from launchspec.preflight.trials import Trials, in_parallel
 
 MOST_GPUS = 16
 REMOTE_CODE = "trust-remote-code"
+MODELS_LIMIT = re.compile(r"is greater than the derived max_model_len \(\w+=(\d+)")
 
 _ON_ONE_MACHINE = 8
 _MOST_STARTS = 40  # for one split
 _USUAL_CONTEXT = 8192
+_BARELY = 2 * 2**30
 
 
 class Goal(NamedTuple):
@@ -75,15 +77,14 @@ class Search:
         self, start: DryRunInput, goal: Goal, run: Callable[[DryRunInput], Outcome], jobs: int
     ) -> None:
         self._start, self._run, self._jobs = start, run, jobs
-        self.goal = goal
+        self.goal = goal._replace(context=_USUAL_CONTEXT) if goal.requests and not goal.context else goal
         self._needed: Settings = {}
         self._first_starts()
         if re.search("trust.remote.code", self.first.reason):
             self._needed = {REMOTE_CODE: True}
             self._first_starts()
-        if goal.requests and not goal.context:
-            context = min(_USUAL_CONTEXT, int(self.first.limits.get(CONTEXT) or _USUAL_CONTEXT))
-            self.goal = goal._replace(context=context)
+        if not goal.context and (limit := MODELS_LIMIT.search(self.first.reason)):
+            self.goal = goal._replace(context=int(limit[1]))
             self._first_starts()
 
     def _first_starts(self) -> None:
@@ -117,28 +118,31 @@ class Search:
         possible = [n for n in counts if n == counts[-1] or self._sizes.splits_with_room(n, extra)]
         return in_parallel(lambda gpus: self.best(gpus, extra), possible, self._jobs)
 
-    def with_lossy_choices(self, best: Candidate, fewer: Sequence[int]) -> list[Candidate]:
-        """Try each lossy choice on `fewer` GPUs, or else add it to the settings of `best`."""
-
-        def with_choice(extra: Settings) -> Candidate:
-            if gpus := next((n for n in fewer if self._sizes.splits_with_room(n, extra)), None):
-                found = self.best(gpus, extra, any_settings=True)
-                if found.meets_goal or gpus == best.gpus:
-                    return found
-            # A fixed pool would not grow into the room that smaller weights leave.
-            kept = {k: v for k, v in best.settings.items() if k != FIXED_POOL or extra == FP8_CACHE}
-            return self._with_smaller_pool(best._replace(settings={**kept, **extra}, lossy=tuple(extra)))
-
-        untaken = [extra for extra in self.lossy_choices[:2] if not extra.items() <= best.settings.items()]
-        hopeful = [one for one in untaken if self._sizes.splits_with_room(best.gpus, one)]
-        return [one for one in in_parallel(with_choice, hopeful, self._jobs) if one.meets_goal]
+    def with_lossy_choice(self, best: Candidate, fewer: Sequence[int], extra: Settings) -> list[Candidate]:
+        """Try a lossy choice on `fewer` GPUs, or else add it to the settings of `best`."""
+        if not self._sizes.splits_with_room(best.gpus, extra):
+            return []
+        # It is only an alternative, so a count that would just barely do is not worth its dry starts.
+        roomy = self._sizes._replace(card=self._sizes.card - _BARELY * best.meets_goal)
+        if gpus := next((n for n in fewer if roomy.splits_with_room(n, extra)), None):
+            found = self.best(gpus, extra, any_settings=True)
+            if found.meets_goal or gpus == best.gpus:
+                return [found] * found.meets_goal
+        # A fixed pool would not grow into the room that smaller weights leave.
+        kept = {k: v for k, v in best.settings.items() if k != FIXED_POOL or extra == FP8_CACHE}
+        found = self._with_smaller_pool(best._replace(settings={**kept, **extra}, lossy=tuple(extra)))
+        return [found] * found.meets_goal
 
     def without_stages(self, best: Candidate, counts: Sequence[int]) -> list[Candidate]:
         """Try the next number of GPUs that needs no pipeline stages, as rented machines have."""
         whole = (n for n in counts if n > best.gpus and (n, 1) in self._sizes.splits_with_room(n, {}))
         gpus = next(whole, None) if PIPELINE in best.settings else None
-        found = [self.best(gpus, {}, any_settings=True)] if gpus else []
-        return [one for one in found if one.meets_goal and PIPELINE not in one.settings]
+        if gpus is None:
+            return []
+        found = self._with_smaller_pool(
+            best._replace(gpus=gpus, settings={TENSOR: gpus, **self._for_goal()}, lossy=())
+        )
+        return [found] * found.meets_goal
 
     def with_fewer_requests(self, best: Candidate) -> list[Candidate]:
         return [one for one in [self._with_smaller_pool(best)] if one.outcome.passes]

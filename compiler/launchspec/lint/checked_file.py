@@ -32,5 +32,7 @@ class CheckedFile:
 
     def with_uses(self, text: str) -> CheckedFile:
         """Check the file as if it had this text, and record the other uses of its words and variables."""
-        search = find_starts(SourceFile(self.file.name, text), bool(self.users), Uses())
+        search = find_starts(
+            SourceFile(self.file.name, text), bool(self.users), Uses(), self.search.repository
+        )
         return CheckedFile(search, self.users, self.options)

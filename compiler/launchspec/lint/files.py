@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -14,12 +15,20 @@ from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.base.source import MAX_FILE_BYTES, read_file
 from launchspec.lint.metric_uses import may_hold_queries, text_beside_queries
 from launchspec.scan.detect import MAX_FILE, find_starts, format_of
-from launchspec.scan.formats import script
+from launchspec.scan.formats import makefile, other_text, python, script
+from launchspec.scan.logs import is_log
 from launchspec.scan.lost_arguments import carriage_return_problems
+from launchspec.scan.missed_starts import NAMES_VLLM
 from launchspec.scan.model import Clues, FoundStart, Search
 from launchspec.scan.relevance import may_start_vllm
+from launchspec.scan.repository import Repository
 
 _SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".tox", ".terraform", "node_modules", "site-packages"})
+_NO_PROGRAM = re.compile(
+    r"\.(mdx?|mdc|rst|adoc|txt|tex|html?|svg|po|patch|diff|lock|map|snap|log|out|err|csv|tsv|jsonl|ndjson|pyc"
+    r"|png|jpe?g|gif|pdf|gz|zip|npy|pt|bin|parquet|safetensors)$|(^|/)(README|CHANGELOG|LICENSE)[^/]*$",
+    re.IGNORECASE,
+)
 
 
 def files_to_lint(paths: Sequence[str], known_kinds: bool) -> list[str]:
@@ -39,15 +48,51 @@ def files_to_lint(paths: Sequence[str], known_kinds: bool) -> list[str]:
 
 def _walk(top: str) -> Iterator[str]:
     unreadable: list[str] = []
-    for folder, folders, names in os.walk(top, onerror=lambda error: unreadable.append(error.filename)):
+    entered = [Path(top).resolve()]
+
+    def is_new(path: str) -> bool:
+        """Enter a linked folder once, and never one that the search is in or has anyway."""
+        if not os.path.islink(path):
+            return True
+        real = Path(path).resolve()
+        if any(real.is_relative_to(one) or one.is_relative_to(real) for one in entered):
+            return False
+        entered.append(real)
+        return True
+
+    for folder, folders, names in os.walk(top, True, lambda error: unreadable.append(error.filename), True):
         is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
-        folders[:] = [] if is_environment else sorted(set(folders) - _SKIPPED_FOLDERS)
+        inner = [] if is_environment else sorted(set(folders) - _SKIPPED_FOLDERS)
+        folders[:] = [name for name in inner if is_new(os.path.join(folder, name))]
         yield from filter(_is_linted, (os.path.join(folder, name) for name in sorted(names)))
     yield from unreadable
 
 
 def _is_linted(path: str) -> bool:
-    return is_of_known_kind(path) or (not is_draft(os.path.basename(path)) and may_hold_queries(path))
+    if is_draft(os.path.basename(path)):
+        return False
+    return is_of_known_kind(path) or may_hold_queries(path)
+
+
+def _names_vllm(path: str) -> bool:
+    """Tell whether a file of any other kind may start vLLM, unless it is documentation or data."""
+    if _NO_PROGRAM.search(path):
+        return False
+    try:
+        status = os.stat(path)
+        content = (
+            Path(path).read_bytes() if stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE else b""
+        )
+    except OSError:
+        return False
+    if not (b"vllm" in content or b"engine_kwargs" in content) or b"\0" in content:
+        return False
+    text = content.decode("latin-1")
+    if path.endswith((".py", ".ipynb")):
+        return bool(python.MAY_START.search(text))
+    return bool(NAMES_VLLM.search(text) or (path.endswith(".json") and may_start_vllm(text))) and not is_log(
+        text
+    )
 
 
 def is_of_known_kind(path: str) -> bool:
@@ -56,7 +101,11 @@ def is_of_known_kind(path: str) -> bool:
         return False
     # Models and data sets have megabytes of JSON, and few manifests are written in it.
     is_json = path.endswith(".json")
-    if not is_json and format_of(Clues.of_path(path)):
+    found = None if is_json else format_of(Clues.of_path(path))
+    # Most files of these formats have nothing to do with vLLM.
+    if found and found not in (python, makefile, other_text):
+        return True
+    if _names_vllm(path):
         return True
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
@@ -70,12 +119,12 @@ def is_of_known_kind(path: str) -> bool:
     return '"apiVersion"' in head if is_json else script.matches(Clues(text=head))
 
 
-def scan_file(path: str, is_config: bool = False, is_named: bool = False) -> Search:
+def scan_file(path: str, repository: Repository, is_config: bool = False, is_named: bool = False) -> Search:
     """Find the file's starts. One that cannot be read has none, and a problem that says why."""
     if not is_config and _has_only_queries(path, is_named):
         return find_starts(SourceFile(path, ""))
     try:
-        search = find_starts(read_file(path), is_config)
+        search = find_starts(repository.read(path), is_config, repository=repository)
     except SpecError as error:
         search, problem = find_starts(SourceFile(path, "")), error.problems[0]
         at, message = next(iter(problem.positions), Position(search.file)), problem.message

@@ -17,9 +17,7 @@ from launchspec.preflight.run import ACCEPT_UNKNOWN, preflight
 _INCOMPLETE = "some of its arguments cannot be read from the file"
 _ALLOW = "to accept that, pass --allow start-unknown"
 # These parts of preflight's hints speak of specs, or of an option that lint lacks.
-_FOR_SPECS = re.compile(
-    r"(, or )?name a copy of its config[^;]*|give it with --set[^;]*|`launchspec import`[^;]*"
-)
+_FOR_SPECS = re.compile(r"give it with --set[^;]*|`launchspec import`[^;]*")
 
 
 def preflight_starts(linted: LintResult, options: PreflightOptions) -> tuple[list[Result], list[Problem]]:
@@ -32,6 +30,11 @@ def preflight_starts(linted: LintResult, options: PreflightOptions) -> tuple[lis
             implied = ImpliedRelease(checked.release.name, checked.start.at, checked.release.is_stock)
             launch = replace(launch, vllm=None, uncatalogued=implied)
         errors = [problem for problem, _ in checked.findings if problem.severity == "error"]
+        if launch.gpu is None:
+            hint = "name the card with --gpu, as in --gpu H100"
+            raise Rule.USAGE.error(
+                f"--preflight needs a GPU, and {checked.start.at.file.name} names none", hint=hint
+            )
         if errors:
             outcome = Outcome("refused", errors[0].message)
         elif checked.layer.arguments.is_incomplete or "model" not in launch.serve:
@@ -51,9 +54,12 @@ def preflight_starts(linted: LintResult, options: PreflightOptions) -> tuple[lis
     problems = []
     for problem in report.problems:
         # The GPU is named on the command line, and a problem should point into the user's file.
-        positions = tuple(at for at in problem.positions if at.file.name != "--gpu")
+        positions = tuple(at for at in problem.positions if not at.file.name.startswith("--"))
         hint = problem.hint
         if problem.rule == str(Rule.START_UNKNOWN):
+            hint = re.sub(
+                "name a copy of its config[^;]*", "name its config with --model-config NAME=PATH", hint
+            )
             parts = _FOR_SPECS.sub("", hint.removesuffix(ACCEPT_UNKNOWN)).split("; ")
             hint = "; ".join(filter(None, (*parts, _ALLOW)))
         problems.append(

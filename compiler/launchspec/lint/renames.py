@@ -56,6 +56,8 @@ def renames_of(start: CheckedStart) -> Iterator[Rename]:
         name = spot.name.removeprefix("no-") if spot else ""
         if not spot or problem.rule not in NAME_RULES or not (found := safe_replacement(start.release, name)):
             continue
+        if start.start.call:
+            continue
         new = str(found.new)
         if new.startswith("VLLM_") != (spot.path[0] == "env"):
             continue

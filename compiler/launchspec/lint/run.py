@@ -7,19 +7,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from launchspec.base.encoding import to_text
 from launchspec.base.files import locked, replace_files
 from launchspec.base.problems import Position, Problem, Report, SourceFile, count_errors
 from launchspec.base.rules import Rule
+from launchspec.base.secrets import remember_in
+from launchspec.base.source import MAX_FILE_BYTES, decode
 from launchspec.catalog.known_releases import scope
+from launchspec.lint import standard_input
 from launchspec.lint.checked_file import CheckedFile
 from launchspec.lint.checks import CheckedStart, LintOptions, assemble
 from launchspec.lint.files import config_files, files_to_lint, scan_file
 from launchspec.lint.fixes import NotFixed, Plan, plan_fixes
+from launchspec.lint.logs import scan_log
 from launchspec.lint.metric_fixes import add_metric_fixes
 from launchspec.lint.metric_uses import MetricFile, with_text
 from launchspec.lint.metrics import CheckedMetrics, check_metrics
 from launchspec.lint.renames import NameFix
-from launchspec.scan.model import FoundStart, Search
+from launchspec.scan.detect import MAX_FILE, find_starts, format_of
+from launchspec.scan.logs import is_log
+from launchspec.scan.model import Clues, FoundStart, Search
+from launchspec.scan.repository import Repository
 
 
 class LintResult(NamedTuple):
@@ -39,6 +47,8 @@ def lint(
 ) -> LintResult:
     """Check the files. With `fix`, apply the safe renames: to all files, or on an error to none."""
     with scope(options.known):
+        if fix and "-" in paths:
+            raise Rule.USAGE.error("--fix cannot change standard input")
         if not (fix and paths):
             return _lint(paths, options, False, known_kinds)
         with locked(_first_folder(paths)):
@@ -52,13 +62,19 @@ def _first_folder(paths: Sequence[str]) -> Path:
 def _lint(paths: Sequence[str], options: LintOptions, fix: bool, known_kinds: bool) -> LintResult:
     assemble("", Position(SourceFile("", "")), [], options)  # Refuses an unknown --gpu before any work.
     named = {os.path.normpath(path) for path in paths if not known_kinds}
+    listed = files_to_lint([path for path in paths if path != "-"], known_kinds)
+    repository = Repository(listed, paths)
     searches = {
-        os.path.realpath(path): scan_file(path, is_named=path in named)
-        for path in files_to_lint(paths, known_kinds)
+        os.path.realpath(path): (path in named and _scan_if_log(path, options))
+        or scan_file(path, repository, is_named=path in named)
+        for path in listed
     }
+    if "-" in paths:
+        named.add(standard_input.NAME)
+        searches[standard_input.NAME] = _scan_input(options)
     configs = config_files(searches.values())
     for key, (path, _) in configs.items():
-        searches[key] = scan_file(path, is_config=True)
+        searches[key] = scan_file(path, repository, is_config=True)
     files = {key: _checked(search, configs.get(key), options) for key, search in searches.items()}
     plan = plan_fixes(files) if fix else Plan({}, [], [])
     if fix:
@@ -66,14 +82,18 @@ def _lint(paths: Sequence[str], options: LintOptions, fix: bool, known_kinds: bo
     if plan.contents:
         replace_files(plan.contents, _first_folder(paths))
     for key in plan.contents:
-        files[key] = _checked(scan_file(files[key].file.name, key in configs), configs.get(key), options)
+        repository.forget(path := files[key].file.name)
+        files[key] = _checked(scan_file(path, repository, key in configs), configs.get(key), options)
     report, starts, not_understood = Report(options.allow), list[CheckedStart](), []
     metrics = _checked_metrics(files, options)
     for key, linted in files.items():
         report.extend(metrics[key].problems if key in metrics else ())
         file, rules = linted.file, [problem.rule for problem in linted.search.problems]
         is_relevant = linted.checked or file.name in named or count_errors(linted.problems)
-        report.extend(linted.problems if is_relevant or "vllm" in file.text.lower() else ())
+        problems = linted.problems if is_relevant or "vllm" in file.text.lower() else []
+        report.extend(
+            standard_input.with_objects(linted.search, problems) if key == standard_input.NAME else problems
+        )
         not_understood += [file.name] if is_relevant and str(Rule.NOT_UNDERSTOOD) in rules else []
         starts += (checked for checked in linted.checked if not checked.start.conditional)
     return LintResult(
@@ -81,9 +101,34 @@ def _lint(paths: Sequence[str], options: LintOptions, fix: bool, known_kinds: bo
     )
 
 
+def _scan_input(options: LintOptions) -> Search:
+    content = standard_input.read_bytes()
+    if log := _as_log(standard_input.NAME, content):
+        return scan_log(log, options)
+    file = decode(standard_input.NAME, content)
+    file = standard_input.without_other_objects(file) if len(file.text) > MAX_FILE else file
+    return find_starts(file, repository=Repository([]))
+
+
+def _scan_if_log(path: str, options: LintOptions) -> Search | None:
+    if format_of(Clues.of_path(path)) or not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return None
+    log = _as_log(path, Path(path).read_bytes()) if os.path.getsize(path) <= MAX_FILE_BYTES else None
+    return scan_log(log, options) if log else None
+
+
+def _as_log(name: str, content: bytes) -> SourceFile | None:
+    """A log may be cut in the middle of a character, or have any program's output in it."""
+    text = to_text(content, "replace").replace("\r\n", "\n")
+    if text.startswith(("#!", "---", "apiVersion:")) or not is_log(text):
+        return None
+    remember_in(text)
+    return SourceFile(name, text)
+
+
 def _checked_metrics(files: Mapping[str, CheckedFile], options: LintOptions) -> dict[str, CheckedMetrics]:
     starts = [one for linted in files.values() for one in linted.checked if not one.start.conditional]
-    texts = {key: MetricFile(with_text(linted.file)) for key, linted in files.items()}
+    texts = {key: MetricFile(with_text(linted.file)) for key, linted in files.items() if linted.search.format}
     return check_metrics(texts, starts, options)
 
 

@@ -76,6 +76,11 @@ class StartLayer:
             image = image if is_that_release else without_tag(image)
             self.edits.append(Edit(("container", "image"), "set", image, at, at))
 
+    @property
+    def model_name(self) -> str:
+        named = [use.values[0] for use in self.arguments.groups if use.name.text == "model" and use.values]
+        return next((word.by_default for word in (self.arguments.model, *named) if word), "")
+
     def _add_arguments(self, catalog: Catalog) -> None:
         model, groups, is_incomplete, _, valued_switches = self.arguments
         for use in valued_switches:

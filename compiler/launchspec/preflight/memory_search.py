@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from operator import call
+from typing import Any, NamedTuple
 
 from launchspec.preflight.dry_input import Settings
 from launchspec.preflight.outcome import Outcome
@@ -146,7 +148,13 @@ def leanest(trials: Trials, demand: Demand) -> Attempt:
 
 def make_room(trials: Trials, demand: Demand) -> Attempt:
     """Return the attempt that meets the demand with the mildest savings, or else the leanest one."""
-    savings = _usable_savings(trials, demand)
+    # The mildest saving is often enough, and is tried meanwhile.
+    mildest = list(_savings(trials, demand))[:1]
+    steps: list[Callable[[], Any]] = [
+        partial(_usable_savings, trials, demand),
+        partial(_probe, trials, mildest),
+    ]
+    savings, first = in_parallel(call, steps, trials.jobs)
     if not _may_meet(trials, with_all := _probe(trials, savings), demand):
         return with_all
 
@@ -157,7 +165,8 @@ def make_room(trials: Trials, demand: Demand) -> Attempt:
         return in_parallel(suffice, lists, trials.jobs)
 
     # Find how far down the list is far enough, with as many tries at once as there are jobs.
-    too_few, enough = 0, len(savings)
+    is_enough = savings[:1] == mildest and _may_meet(trials, first, demand)
+    too_few, enough = (0, 1) if is_enough else (int(savings[:1] == mildest), len(savings))
     while (gap := enough - too_few) > 1:
         parts = min(gap, trials.jobs + 1)
         counts = [too_few + gap * part // parts for part in range(1, parts)]

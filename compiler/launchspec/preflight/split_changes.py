@@ -17,7 +17,11 @@ _MOST_SPLITS = 5
 def splits_of(gpus: int, heads: tuple[int, int] | None) -> list[tuple[int, int]]:
     """Return the tensor and pipeline sizes that use these GPUs, with the most tensor parallelism first."""
     common = math.gcd(gpus, heads[0] if heads else 0)
-    return [(tensor, gpus // tensor) for tensor in range(common, 0, -1) if not common % tensor]
+    cached = max(1, heads[1]) if heads else 1
+    sizes = (
+        size for size in range(common, 0, -1) if not (common % size or (size % cached and cached % size))
+    )
+    return [(size, gpus // size) for size in sizes]
 
 
 def more_gpus(trials: Trials) -> Suggestion | None:

@@ -6,7 +6,6 @@ import contextlib
 import http.client
 import json
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -24,6 +23,7 @@ from launchspec.base.secrets import mask
 from launchspec.pipeline.resolve.launch.evaluate import evaluate
 from launchspec.pipeline.resolve.launch.model import ROOT, Launch, Value
 from launchspec.pipeline.resolve.launch.runtime_settings import TABLE_VARIABLES
+from launchspec.scan.logs import failure_reason
 from launchspec_runtime import cache_layout as layout
 from launchspec_runtime import lifeline
 
@@ -40,12 +40,6 @@ _PROGRESS_BY_LOG_TEXT = {
     "torch.compile took": "torch.compile is done",
     "Graph capturing finished": "the CUDA graphs are captured",
 }
-_LOG_PREFIX = re.compile(r"(\x1b\[[\d;]*m|\(\w+ pid=\d+\) ?|[A-Z]+ \d\d-\d\d [\d:]+ \[[^\]]*\] ?)*").match
-_IS_ERROR = re.compile(r"[\w.]*(Error|Exception)\b|.*: error: ").match
-# Errors that vLLM raises while it shuts down, after the real cause.
-_IS_FOLLOW_UP = re.compile(
-    r"initialization failed|EngineDeadError|See (root cause|stack trace)|CancelledError|^Exception ignored"
-).search
 
 
 def server_command(
@@ -197,14 +191,3 @@ def _copy_log(output: IO[str], log: IO[str], progress: Progress) -> None:
                     progress(step)
             if "launchspec: " in line:
                 progress(line.partition("launchspec: ")[2].strip())
-
-
-def failure_reason(log: str) -> str:
-    """Find why vLLM stopped: the last error that is not a consequence of another, or else the last line."""
-    lines = [line[prefix.end() :].rstrip() for line in log.splitlines() if (prefix := _LOG_PREFIX(line))]
-    for number in reversed(range(len(lines))):
-        if _IS_ERROR(lines[number]) and not _IS_FOLLOW_UP(lines[number]):
-            # Pydantic gives the cause on the lines that follow.
-            more = lines[number + 1 : number + 3] if "validation error" in lines[number] else []
-            return " ".join(line.strip() for line in (lines[number], *more)).partition(" [type=")[0]
-    return next(filter(None, reversed(lines)), "it printed nothing")

@@ -10,6 +10,7 @@ from launchspec.scan.docker_run import ENGINES, inside_container, read_docker_ru
 from launchspec.scan.lost_arguments import report_shell_arguments
 from launchspec.scan.model import FoundStart, Search
 from launchspec.scan.vllm_names import look_like_arguments
+from launchspec.shell.approximate import variants, without_options, words_of
 from launchspec.shell.lexer import ASSIGNMENT
 from launchspec.shell.traced import GAP, Assignment, Traced
 from launchspec.shell.words import Item
@@ -17,7 +18,8 @@ from launchspec.shell.words import Item
 # A file that does not match has nothing to do with vLLM.
 MAY_HOLD_VLLM = re.compile(r"vllm|llm-d|huggingface|modelCommand|modelSpec|base_args", re.IGNORECASE)
 MENTIONS_START = re.compile(
-    r"vllm[\s\\\"',]+serve\b|vllm\.entrypoints\.(?:openai\.api_server|cli\.main)|vllm/vllm-openai|dynamo\.vllm"
+    r"vllm[\s\\\"',]+serve\b|vllm\.entrypoints\.(?:(?:openai\.)?api_server|cli\.main)|vllm/vllm-openai"
+    r"|dynamo\.vllm|vllm(?:@[\w.]+|[)`]\"?) +serve\b"
 )
 COMMAND_LINE = re.compile(
     r"^[ \t]*(?:- )?(?:exec |nohup |ExecStart=)?[\w/.$-]*"
@@ -50,13 +52,16 @@ LOGS = re.compile(
 )
 # Other projects' servers, which pass the flags that they do not know on to vLLM.
 OTHER_SERVERS = ("dynamo.vllm", "huggingfaceserver", "vllm_tgis_adapter")
+_DEMO_SERVER = "vllm.entrypoints.api_server"  # it has the engine's flags, and a few of its own
+_VERSIONED = re.compile(r"(?:--\w+=)?vllm(?:\[[\w,]+\])?(?:@|==)v?(\d[\w.]*|latest)").fullmatch
+_IS_COMMAND = re.compile(rf"\s*(?:\S+ ){{0,12}}?\S*(?:{MENTIONS_START.pattern}).*\s--", re.DOTALL).match
 _ASKS_FOR_HELP = re.compile(r"-h|--help(=.*)?|--version")
 
 
 def follow(search: Search, words: Sequence[Traced], start: FoundStart) -> None:
     """Add the start that this command makes, if it makes one."""
     texts = [word.by_default for word in words]
-    names = [text.rpartition("/")[2] for text in texts]
+    names = ["vllm" if _VERSIONED(text) else text.rpartition("/")[2] for text in texts]
     if not words or _RUNS_NOTHING.fullmatch(names[0]) or LOGS.fullmatch(names[0]):
         return
     # The words are an unknown program's arguments, in which only vLLM's own command counts.
@@ -69,17 +74,21 @@ def follow(search: Search, words: Sequence[Traced], start: FoundStart) -> None:
         if in_arguments and not length:
             continue
         outer = _behind(words[:index], names[:index], start._replace(guessed=start.guessed or in_arguments))
+        for asked in filter(None, map(_VERSIONED, texts[: index + 1])):
+            outer = outer._replace(reinstalled=True, pinned=None if asked[1] == "latest" else asked[1])
+        module = texts[index + length - 1] if length else ""
+        is_module = name.startswith("python") and "vllm.entrypoints" in " ".join(texts[index : index + 4])
+        is_other = module == _DEMO_SERVER or (not length and (texts[index].endswith("vllm") or is_module))
+        if is_other and not start.conditional:
+            search.other_commands.append(outer._replace(at=rest[0].at, program=rest[:5]))
         if length:
             if not any(map(_ASKS_FOR_HELP.fullmatch, texts[index:])):
-                wrapped = outer.wrapped or texts[index + length - 1] in OTHER_SERVERS or "--omni" in texts
+                wrapped = outer.wrapped or module in (*OTHER_SERVERS, _DEMO_SERVER) or "--omni" in texts
                 program, arguments = rest[:length], rest[length:]
                 search.starts.append(
                     outer._replace(at=rest[0].at, program=program, words=arguments, wrapped=wrapped)
                 )
             return
-        is_module = name.startswith("python") and "vllm.entrypoints" in " ".join(texts[index : index + 4])
-        if (name == "vllm" or is_module) and not start.conditional:
-            search.other_commands.append(outer._replace(at=rest[0].at, program=rest[:5]))
         if name in ENGINES and (run := read_docker_run(rest)):
             known = len(search.problems)
             inside = inside_container(search, run, outer._replace(at=rest[0].at))
@@ -91,8 +100,43 @@ def follow(search: Search, words: Sequence[Traced], start: FoundStart) -> None:
         if _follow_shell(search, name, rest, outer):
             return
         in_arguments = name.startswith("python")
+    if _follow_image(search, words, names, start):
+        return
+    for word in words[1:] if start.script or start.kind == "Python" else ():
+        # As for pm2, or a script's own helper from another file.
+        if " " in word.text and _IS_COMMAND(word.text):
+            search.follow_script(search, word, start._replace(guessed=True), None)
     if start.script and len(words) > 2 and "vllm" in names[0].lower() and names[0].endswith(".sh"):
         _follow_unknown(search, words[1:], start._replace(at=words[0].at))
+
+
+def follow_branches(search: Search, line: Traced, start: FoundStart) -> bool:
+    """Follow a line of words, and each of its variants. Return True if it surely starts vLLM."""
+    found = len(search.starts)
+    follow(search, words_of(without_options(line)), start)
+    is_sure = len(search.starts) > found
+    for variant in variants(line):
+        search.spend(len(variant.text))
+        follow(search, words_of(variant), start._replace(conditional=start.conditional or is_sure))
+    return is_sure
+
+
+def _follow_image(search: Search, words: Sequence[Traced], names: Sequence[str], start: FoundStart) -> bool:
+    """Follow `kubectl run` or `apptainer run` of a vLLM image, whose own entrypoint gets the arguments."""
+    texts = [word.by_default for word in words]
+    if _CONTAINERS.isdisjoint(names) or not {"run", "start"} & set(texts):
+        return False
+    for index, word in enumerate(words):
+        image = word.sub(r"^(--image=|docker://)", lambda _: "")
+        is_file = texts[index].endswith(".sif")
+        if (is_file or image is not word or texts[index - 1] == "--image") and may_serve(image.by_default):
+            first = texts.index("--") + 1 if "--" in texts else index + 1 + ("instance" in texts)
+            arguments = words[first:] if "--" in texts or "--image" not in " ".join(texts) else []
+            inside = start._replace(at=word.at, image=image, reinstalled=False, pinned=None)
+            if "kubectl" in names or "oc" in names:
+                inside = inside._replace(env={})
+            return follow_container(search, None, arguments, inside)
+    return False
 
 
 def follow_container(
@@ -138,13 +182,15 @@ def _program_length(first: Traced, texts: Sequence[str]) -> int:
     """Count the first words that start vLLM's server, or another that passes flags on to it. It may be 0."""
     name = texts[0].rpartition("/")[2]
     if texts[1:2] == ["serve"]:
-        return 2 if name == "vllm" or (GAP in texts[0] and first.mentions("vllm")) else 0
+        return 2 if name == "vllm" or _VERSIONED(name) or (GAP in texts[0] and first.mentions("vllm")) else 0
     if "-m" not in texts[1:4] or not (GAP in texts[0] or "python" in texts[0]):
         return 0
     module = texts.index("-m") + 1
     if texts[module : module + 2] == ["vllm.entrypoints.cli.main", "serve"]:
         return module + 2
-    return module + 1 if "".join(texts[module : module + 1]) in (API_SERVER, *OTHER_SERVERS) else 0
+    return (
+        module + 1 if "".join(texts[module : module + 1]) in (API_SERVER, _DEMO_SERVER, *OTHER_SERVERS) else 0
+    )
 
 
 def _is_wrapper(name: str) -> bool:

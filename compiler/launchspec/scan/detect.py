@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from launchspec.base.problems import Position, SourceFile, SpecError, count_errors
 from launchspec.base.rules import Rule
-from launchspec.scan.command import COMMAND_LINE, follow_container
+from launchspec.scan.command import follow_container
 from launchspec.scan.formats import (
     compose,
     dockerfile,
@@ -15,7 +15,11 @@ from launchspec.scan.formats import (
     helm_values,
     json_patch,
     kubernetes,
+    makefile,
     markdown,
+    other_text,
+    python,
+    quadlet,
     recipe,
     recipes_site,
     script,
@@ -24,8 +28,10 @@ from launchspec.scan.formats import (
     systemd,
     yaml_file,
 )
+from launchspec.scan.missed_starts import report_missed_start
 from launchspec.scan.model import Clues, Format, FoundStart, Search
 from launchspec.scan.relevance import may_start_vllm
+from launchspec.scan.repository import Repository
 from launchspec.scan.shell_script import follow_script
 from launchspec.scan.uses import Uses
 from launchspec.scan.yaml_node import YamlNode
@@ -35,11 +41,15 @@ from launchspec.shell.traced import Traced
 FORMATS: tuple[Format, ...] = (
     # Files.
     script,
+    quadlet,
     systemd,
     yaml_file,
     dockerfile,
+    makefile,
     markdown,
+    python,
     env_file,
+    other_text,
     # The documents of a YAML file.
     json_patch,
     compose,
@@ -52,18 +62,21 @@ FORMATS: tuple[Format, ...] = (
 )
 
 MAX_FILE = 2**21
+_INSTALLS_REQUIREMENTS = re.compile(r"pip3? install\b.* -r +\S*requirements|uv sync").search
 
 
 def format_of(clues: Clues) -> Format | None:
     return next((candidate for candidate in FORMATS if candidate.matches(clues)), None)
 
 
-def find_starts(file: SourceFile, is_config: bool = False, uses: Uses | None = None) -> Search:
+def find_starts(
+    file: SourceFile, is_config: bool = False, uses: Uses | None = None, repository: Repository | None = None
+) -> Search:
     """Find the file's starts. With `is_config`, a start names it with --config, so it has that format.
 
     `uses` is filled with what else the file does with its words and variables.
     """
-    search, source = Search(file, format_of, follow_script, uses=uses), Traced.of(file)
+    search, source = Search(file, format_of, follow_script, uses=uses, repository=repository), Traced.of(file)
     search.format = format_of(Clues.of_path(file.name)) or format_of(Clues(text=file.text)) or env_file
     outer = FoundStart("script", Position(file))
     try:
@@ -81,8 +94,18 @@ def find_starts(file: SourceFile, is_config: bool = False, uses: Uses | None = N
     if is_config:
         search.problems = [problem._replace(severity="error") for problem in search.problems]
     elif "vllm" in file.text and not count_errors(search.problems):
-        _report_missed_start(search, source)
+        report_missed_start(search, source, search.format is markdown)
+    if repository:
+        search.starts = [_with_pin(start, repository, file) for start in search.starts]
     return search
+
+
+def _with_pin(start: FoundStart, repository: Repository, file: SourceFile) -> FoundStart:
+    """Give a start outside any container the release of the repository's requirements."""
+    is_installed = start.image is None or (start.kind == "Dockerfile" and _INSTALLS_REQUIREMENTS(file.text))
+    is_local = is_installed and (start.program or start.kind == "Python") and not (start.pod or start.service)
+    pin = repository.pin(file.name) if is_local and not start.reinstalled else None
+    return start._replace(reinstalled=True, pinned=pin) if pin else start
 
 
 def _read_config(search: Search, source: Traced, outer: FoundStart) -> None:
@@ -90,18 +113,6 @@ def _read_config(search: Search, source: Traced, outer: FoundStart) -> None:
         serve_config.add_start(search, document, outer)
     if not search.starts and not search.problems and re.search(r"^\s*\w|^- ", source.text, re.MULTILINE):
         search.give_up("a --config file must map flags to values", Position(search.file))
-
-
-def _report_missed_start(search: Search, source: Traced) -> None:
-    """Give up on the first line that reads as vLLM's command, but belongs to no start."""
-    lines = {word.at.line for start in search.starts for word in (*start.program, *start.words)}
-    missed = [line for line in source.find_all(COMMAND_LINE) if line.at.line not in lines]
-    for line in missed:
-        is_prose = any(line[-1:].start in span for span in search.prose)
-        if not is_prose and "--help" not in line.text:
-            message = "this looks like a start of vLLM, but lint cannot tell how it is run"
-            search.give_up(message, line.at, warning=search.format is markdown)
-            return
 
 
 def find_command_starts(

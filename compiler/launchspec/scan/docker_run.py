@@ -45,6 +45,7 @@ _WITHOUT_VALUE = frozenset((
     "no-healthcheck", "oom-kill-disable", "sig-proxy", "disable-content-trust", "use-api-socket", "replace",
     "rmi", "no-hosts", "env-host", "http-proxy", "tls-verify", "read-only-tmpfs", "rootfs",
 ))  # fmt: skip
+_GLOBAL_SWITCHES = "-D", "--debug", "--tls", "--tlsverify", "-r", "--remote"
 _NAMES_OPTIONS = re.compile(r"args|opts|options|flags|mounts|env|vol|gpu|devices", re.IGNORECASE)
 
 
@@ -113,7 +114,10 @@ def _container_keys(search: Search, run: DockerRun) -> dict[str, Item]:
 
 def read_docker_run(words: Sequence[Traced]) -> DockerRun | None:
     """Parse a command whose first word is the engine. Return None if it is no `run`, or has no image."""
-    index = 1 + ([word.text for word in words[1:2]] == ["container"])
+    index = 1
+    while index < len(words) and (option := words[index].text).startswith("-"):
+        index += 1 + ("=" not in option and option not in _GLOBAL_SWITCHES)
+    index += [word.text for word in words[index : index + 1]] == ["container"]
     if index >= len(words) or words[index].text not in ("run", "create"):
         return None
     options, rest = list[DockerOption](), list(reversed(words[index + 1 :]))

@@ -70,7 +70,8 @@ def carriage_return_problems(starts: Sequence[FoundStart], written: str) -> Iter
     lines = written.split("\n")
     for start in starts:
         for word in (*start.program, *start.words, *(variable.value for variable in start.env.values())):
-            at = word[-1:].at
+            if (at := word[-1:].at).file is not word.file:
+                continue
             line, previous = lines[at.line - 1], lines[at.line - 2] if at.line > 1 else ""
             is_in_word = _UP_TO_CR.fullmatch(line, at.column) and not _IGNORES_CR(word.text)
             if is_in_word or "\\\r" in (line[-2:], previous[-2:]):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from launchspec.base.problems import Position, Problem, SourceFile, SpecError
 from launchspec.base.rules import Rule
@@ -17,6 +17,9 @@ from launchspec.scan.uses import Uses
 from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.traced import Assignment, Traced
 from launchspec.shell.words import Item
+
+if TYPE_CHECKING:
+    from launchspec.scan.repository import Repository
 
 # The most characters of commands to follow in one file. Functions and branches multiply them.
 MAX_WORK = 4_000_000
@@ -38,11 +41,11 @@ class Unit(NamedTuple):
     # The section, key and value of each `Key=value`, with its continued lines joined.
     entries: Sequence[tuple[str, Traced, Traced]]
 
-    def values(self, name: str) -> list[Traced]:
-        """List the values of a key of [Service] since the last empty one, which clears the list."""
+    def values(self, name: str, wanted: str = "Service") -> list[Traced]:
+        """List the values of a section's key since the last empty one, which clears the list."""
         found: list[Traced] = []
         for section, key, value in self.entries:
-            if (section, key.text) == ("Service", name):
+            if (section, key.text) == (wanted, name):
                 found = [*found, value] if value.text else []
         return found
 
@@ -70,8 +73,24 @@ class DockerRun(NamedTuple):
         return [word for word in given[-1:] if word.text] if given else None
 
 
+class Keyword(NamedTuple):
+    """One keyword argument. Its value is plain data, in which a gap stands for whatever is unknown."""
+
+    name: Traced
+    value: Any
+    written: Traced  # the value
+    is_sure: bool = True  # it is passed in every branch
+
+
+class Call(NamedTuple):
+    """A call of one of vLLM's engine classes."""
+
+    name: str
+    keywords: Sequence[Keyword]
+
+
 class FoundStart(NamedTuple):
-    """One start of vLLM's server. Each step from the file down to the program adds what it knows."""
+    """One start of vLLM's server or engine. Each step from the file to the program adds what it knows."""
 
     kind: str  # what holds it, as shown to users
     at: Position
@@ -91,6 +110,8 @@ class FoundStart(NamedTuple):
     conditional: bool = False  # a copy of an earlier start, with what one branch of its script adds
     misplaced: Traced | None = None  # a program's name, where the entrypoint is already the server
     ignored: Sequence[Traced] = ()  # the keys of a --config file that are false
+    card: str | None = None  # that its log names
+    call: Call | None = None  # in place of a program and its words
     # Where it was found.
     service: str | None = None  # of a Compose file
     pod: PodContainer | None = None
@@ -151,6 +172,7 @@ class Search:
     documents: Sequence[YamlNode] = ()  # those of the YAML file that is being read
     prose: list[range] = field(default_factory=list)  # the offsets of text that is only printed or shown
     uses: Uses | None = None
+    repository: Repository | None = None  # without it, no other file is read
     _work: int = 0
 
     def give_up(self, message: str, at: Position, hint: str = "", warning: bool = False) -> None:
@@ -165,6 +187,19 @@ class Search:
             at = text[at.offset : at.offset + at.length].at
         warning = not may_start_vllm(text.text) if warning is None else warning
         self.give_up(problem.message, at, warning=warning)
+
+    @property
+    def takes_values(self) -> Repository | None:
+        """The repository, if its values are to be filled in. `lint --fix` must see only the file's own."""
+        return None if self.uses else self.repository
+
+    def has_start_in(self, text: Traced) -> bool:
+        """Tell whether one of the last starts takes its program or its first argument from this text."""
+        first, last = text.start, text[-1:].start
+        return any(first <= w.start <= last for s in self.starts[-50:] for w in (*s.program, *s.words[:1]))
+
+    def is_prose(self, offset: int) -> bool:
+        return any(offset in span for span in self.prose)
 
     def note_prose(self, text: Traced) -> None:
         self.prose.append(range(text.start, text[-1:].start + 1))

@@ -6,13 +6,15 @@ import re
 from collections.abc import Sequence
 
 from launchspec.base.late_text import Variable
-from launchspec.base.problems import SourceFile, SpecError
+from launchspec.base.problems import Position, SourceFile, SpecError
 from launchspec.base.secrets import PLACEHOLDER
-from launchspec.scan.command import LOGS, MENTIONS_START, follow
+from launchspec.scan.command import LOGS, MENTIONS_START, follow_branches
+from launchspec.scan.dropped_flags import mark_incomplete
 from launchspec.scan.lost_arguments import report_cut_command
 from launchspec.scan.model import FoundStart, Search
 from launchspec.scan.relevance import may_start_vllm
 from launchspec.scan.script_uses import SETS_NO_ARGUMENT, ScriptUses
+from launchspec.scan.sourced_files import with_sourced_files
 from launchspec.scan.templates import has_statements, with_continued_lines, without_actions
 from launchspec.shell import approximate, syntax
 from launchspec.shell.approximate import BREAK, MAX_VALUE, QUOTED, Expander
@@ -29,6 +31,10 @@ _STARTS_NOTHING = frozenset(("echo", "printf", "[", "[["))
 _MAX_CALLS = 12
 _PASSES_TEXT_ON = re.compile(r"[ \t]*(?:>(?!&|\s*/dev/)|\|(?!\|))")
 _FLAG = re.compile(rf"[{BREAK}{QUOTED}]*--?[A-Za-z]")
+_DOCUMENT = r"""<<-? *(?P<quote>["'\\]?)(?P<end>\w+).*\n(?P<body>(?s:.{0,20000}?))\n\t*(?P=end)$"""
+_READS_DOCUMENT = re.compile(rf"""read (?:-r +)?-r?d *(?:''|"") +(?:-r +)?(?P<name>\w+) *{_DOCUMENT}""", re.M)
+_CATS_DOCUMENT = re.compile(rf'"?\$\( *cat *{_DOCUMENT}', re.MULTILINE)
+_IN_DOCUMENT = re.compile(r"\$(?:(\w+)|\{(\w+)\}|\{[^}]*\}|\([^)]*\))")
 # A \ that continues a command with nothing but a comment or a blank line.
 _EMPTY_CONTINUATION = re.compile(r"[ \t]*\\\n[ \t]*(?:#.*)?\n")
 
@@ -37,7 +43,9 @@ def follow_script(
     search: Search, source: Traced, outer: FoundStart, arguments: Sequence[Traced] | None = None
 ) -> None:
     """Find the starts of a script that gets `outer`'s variables, and these arguments if they are known."""
+    source = with_sourced_files(search, source) if outer.script is None and not outer.pod else source
     search.spend(len(source.text))
+    found = len(search.starts)
     outer = outer.after(source.text)._replace(script=outer.script or source)
     is_template = "{{" in search.file.text or "{%" in search.file.text
     if is_template and has_statements(source.text):
@@ -63,7 +71,9 @@ def follow_script(
         return
     shell.run_all(commands)
     for name in [name for name in shell.functions if name not in shell.called]:
-        shell.branches([[shell.functions[name]]], arguments_known=False)
+        if shell.position_of(shell.functions[name].start).file is source.file:
+            shell.branches([[shell.functions[name]]], arguments_known=False)
+    mark_incomplete(search, source, found)
 
 
 class _Interpreter:
@@ -93,6 +103,9 @@ class _Interpreter:
             self.values["@"] = self.source.join((word.with_text(QUOTED) + word for word in arguments), BREAK)
             self.values.update(zip("123456789", arguments, strict=False))
             self._uses.assignment("@", self.source[:0])
+
+    def position_of(self, token: Token) -> Position:
+        return self._raw(token).at
 
     def run_all(self, commands: Sequence[Command]) -> None:
         for command in commands:
@@ -134,7 +147,10 @@ class _Interpreter:
             # `cd x && A=1 && vllm serve $A` has only one way to the start.
             self.branches([rest, ()])
         elif kind in ("for", "arithmetic", "subshell"):
-            self._forget(syntax.side_effects_of(command, ()).names)
+            names = syntax.side_effects_of(command, ()).names
+            self._forget(names)
+            if kind == "for" and [word.raw for word in command.words[1:2]] == ["in"]:
+                self._loop_over(command.words[0].raw, command.words[2:])
             self.branches([*blocks, ()])
         else:
             self.run_all([inner for block in blocks for inner in block])
@@ -142,6 +158,26 @@ class _Interpreter:
             # In the next round, the loop's programs get what this round exported.
             for program in self._uses.programs[programs:][:1]:
                 self._uses.program(program)
+
+    def _loop_over(self, name: str, tokens: Sequence[Token]) -> None:
+        """Give a loop's variable those of its values that hold flags, as the options of its gap."""
+        here = self._raw(tokens[0]) if tokens else self.source
+        values = approximate.words_of(self._line(tokens, here))
+        self._set(name, here.gap(Variable(name), filter(approximate.holds_flags, values)))
+
+    def _read_text(self, tokens: Sequence[Token]) -> None:
+        """Follow `read -d '' NAME <<EOF`, which sets a variable to a here-document."""
+        if found := _READS_DOCUMENT.match(self.source.text, tokens[0].offset):
+            self._set(found["name"], self._document(found))
+
+    def _document(self, found: re.Match[str]) -> Traced:
+        body = self.source[found.start("body") : found.end("body")]
+        if found["quote"]:
+            return body
+        body = body.sub(r"\\\n", lambda _: "")
+        return body.sub(
+            _IN_DOCUMENT, lambda one: self.values.get(one[1] or one[2] or "") or body.group(one).gap()
+        )
 
     def _test(self, commands: Sequence[Command]) -> None:
         self.run_all(commands)
@@ -230,6 +266,8 @@ class _Interpreter:
             *tokens, _ = Lexer(self.scope, PLACEHOLDER).parenthesized(word.offset + head.end())
             items = self._line(tokens, here)
             return earlier + BREAK + items if head[3] else items
+        if found := _CATS_DOCUMENT.match(self.source.text, word.offset + head.end()):
+            return earlier + self._document(found) if head[3] else self._document(found)
         whole = self._expand(word)
         # A word that is too long is one gap, without its name.
         value = approximate.unsplit(whole[head.end() :] if whole.text.startswith(head[0]) else whole)
@@ -298,7 +336,9 @@ class _Interpreter:
                 if (head := ASSIGNMENT.match(word.raw))
             }
             references += self._uses.references()
-            self._follow(line, start._replace(env={**start.env, **for_command}))
+            if not follow_branches(self.search, line, start._replace(env={**start.env, **for_command})):
+                # In some branch, the command may be another program.
+                self._uses.other_command(line)
         self._after_start = len(self.search.starts) > found
         if not self._after_start and name not in self.functions and name not in ("set", "shift"):
             self._uses.other_command(line, references)
@@ -311,18 +351,8 @@ class _Interpreter:
             self._forget_unless_flags([name for name in self.values if not name.startswith("VLLM_")])
         elif name not in self.functions:
             self._forget(syntax.side_effects_of(command, ()).names)
-
-    def _follow(self, line: Traced, start: FoundStart) -> None:
-        found = len(self.search.starts)
-        follow(self.search, approximate.words_of(approximate.without_options(line)), start)
-        if len(self.search.starts) > found:
-            start = start._replace(conditional=True)
-        else:
-            # In some branch, the command may be another program.
-            self._uses.other_command(line)
-        for variant in approximate.variants(line):
-            self.search.spend(len(variant.text))
-            follow(self.search, approximate.words_of(variant), start)
+        if name == "read":
+            self._read_text(tokens)
 
     def _call(self, name: str, arguments: Sequence[Traced]) -> None:
         if name in self._calls:

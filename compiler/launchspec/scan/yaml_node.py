@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, KeysView
+from collections.abc import Container, Iterator, KeysView
 from typing import Any, NamedTuple
 
 import yaml
@@ -51,11 +51,13 @@ class YamlNode(NamedTuple):
         pairs = zip(self.data, self.data.events, strict=True) if isinstance(self.data, Seq) else ()
         return [YamlNode(self.source, item, event) for item, event in pairs]
 
-    def walk(self) -> Iterator[tuple[tuple[str, ...], YamlNode]]:
-        """Yield this node and all within it, each with the keys that lead to it."""
+    def walk(self, skipped: Container[int] = ()) -> Iterator[tuple[tuple[str, ...], YamlNode]]:
+        """Yield this node and all within it, each with the keys to it. `skipped` has ids of data."""
         waiting: list[tuple[tuple[str, ...], YamlNode]] = [((), self)]
         while waiting:
             path, node = waiting.pop()
+            if id(node.data) in skipped:
+                continue
             yield path, node
             if isinstance(node.data, Map):
                 waiting += [((*path, key), inner) for key, inner in reversed(node.entries().items())]

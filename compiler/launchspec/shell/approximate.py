@@ -22,6 +22,7 @@ MAX_VALUE = 2**16
 # ${A[@]}, ${A[@]+"${A[@]}"}, ${A[@]:-}, $@ and $1, the last two also with a default.
 _LIST = re.compile(r'\$\{(\w+)\[([@*])\](?::?\+"?\$\{\1\[@\]\}"?|:?-)?\}')
 _ARGUMENT = re.compile(r"\$(?:([@*1-9])|\{([@*1-9])(?::?-([^{}]*))?\})")
+_PATH_OF_PROGRAM = re.compile(r"(?:\$\(|`) *(?:which|command -v|type -[pP]) +(vllm|python[\d.]*) *[)`]")
 _HOLDS_COMMAND = re.compile(rf"vllm[\s{BREAK}]+serve|vllm\.entrypoints")
 _HOLDS_FLAGS = re.compile(rf"(?:^|[\s{BREAK}{QUOTED}])--[A-Za-z]|{_HOLDS_COMMAND.pattern}")
 _LOST_COMMAND, _LOST_FLAGS = Variable("...command"), Variable("...flags")
@@ -199,6 +200,9 @@ class Expander:
         text = self.source.text
         if text.startswith("`#", offset):
             return here[:0]
+        if found := _PATH_OF_PROGRAM.match(text, offset):
+            self._cursor = found.end()
+            return self.source.group(found, 1)
         if found := _LIST.match(text, offset):
             self.read.add(found[1])
             value, which = self.values.get(found[1]) or here.gap(Variable(found[1])), found[2]

@@ -77,6 +77,12 @@ class Traced:
         cells = tuple(chain.from_iterable(piece.cells for piece in pieces))
         return Traced(self.file, "".join(piece.text for piece in pieces), cells, self.start)
 
+    def adopted(self, other: Traced) -> Traced:
+        """Return a text of another file in a form that can be joined with this file's texts."""
+        shift = self.file.include(other.file)
+        cells = [c + shift if isinstance(c, int) else Gap(c.offset + shift, c.variable) for c in other.cells]
+        return Traced(self.file, other.text, cells, other.start + shift) if shift else other
+
     def with_text(self, text: str) -> Traced:
         """Return new text at the same source position."""
         return Traced(self.file, text, (self.start,) * len(text), self.start)

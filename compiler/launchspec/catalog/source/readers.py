@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from launchspec.catalog.model import Facts
+from launchspec.catalog.source.classes import read_classes
 from launchspec.catalog.source.facts import read_facts
 from launchspec.catalog.source.metrics import read_metrics
 
 # By section. A reader takes the folder of the `vllm` package, and returns JSON objects by name.
 READERS: dict[str, Callable[[Path], Mapping[str, Facts]]] = {
+    "classes": read_classes,
     "facts": read_facts,
     "metrics": read_metrics,
 }

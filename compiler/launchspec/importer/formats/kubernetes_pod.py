@@ -15,7 +15,7 @@ from launchspec.importer.formats.command_line import CommandLine, cut_command, w
 from launchspec.pipeline.render.targets import lws
 from launchspec.pipeline.render.targets.kubernetes.process import ARGUMENTS
 from launchspec.scan.arguments import json_or_text, read_arguments, setting_name
-from launchspec.scan.formats.kubernetes import REFERENCE, expand_references
+from launchspec.scan.references import REFERENCE, expand_references
 from launchspec.scan.yaml_node import YamlNode, as_stored
 from launchspec.shell.lexer import NAME
 from launchspec.shell.traced import Traced

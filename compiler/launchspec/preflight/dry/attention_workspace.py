@@ -33,16 +33,19 @@ LARGEST = _Largest()
 def note_call(given: dict[str, Any]) -> None:
     """Record a call of the kernel, given its arguments by name."""
     query, starts = given["q"], given["cu_seqlens_q"]
-    # vLLM fixes the splits only for a batch that a CUDA graph runs, in the graphs' own memory.
-    if starts is None or given["num_splits"] or len(starts) - 1 > _MAX_SEQUENCES:
+    # vLLM fixes the splits for any batch that is small enough for a CUDA graph, even if none runs it.
+    fixed = given["num_splits"]
+    if starts is None or (not fixed and len(starts) - 1 > _MAX_SEQUENCES):
         return
     tokens, heads, _ = query.shape
     kv_heads, value_size = given["v"].shape[-2:]
     keys, window = given["max_seqlen_k"], given["window_size_left"]
     keys = min(keys, window + 1 + _TILE) if window >= 0 else keys
     blocks = kv_heads * ceil(given["max_seqlen_q"] * heads / kv_heads / _TILE)
-    splits = _splits(blocks, ceil(keys / _TILE), GPU.fact("multiprocessors"))
+    splits = fixed or _splits(blocks, ceil(keys / _TILE), GPU.fact("multiprocessors"))
     workspace = splits * heads * tokens * (value_size + 1) * _FLOAT if splits > 1 else 0
+    # Its size then changes with every batch, and so the allocator's blocks fragment.
+    workspace *= 2 if fixed else 1
     if GPU.live + workspace > LARGEST.live + LARGEST.workspace:
         LARGEST.live, LARGEST.workspace = GPU.live, workspace
 

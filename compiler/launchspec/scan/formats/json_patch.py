@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 
 from launchspec.scan.command import follow_container
-from launchspec.scan.formats.kubernetes import environment_of, expand, follow_pod_container
+from launchspec.scan.formats import kubernetes
+from launchspec.scan.formats.kubernetes import follow_pod_container
 from launchspec.scan.loose_arguments import follow_variables
 from launchspec.scan.model import Clues, FoundStart, Search
+from launchspec.scan.references import environment_of, expand
 from launchspec.scan.vllm_names import look_like_arguments
 from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.traced import Traced
@@ -22,6 +24,9 @@ def matches(clues: Clues) -> bool:
 
 
 def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
+    if not any(operation.get("op") for operation in content.items()):
+        kubernetes.find(search, content, outer)  # any other list, such as Ansible's tasks
+        return
     start = outer._replace(kind="Kustomize patch", partial=True)
     words: list[Traced] = []
     env_entries: list[YamlNode] = []

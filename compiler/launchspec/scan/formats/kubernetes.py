@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-from launchspec.base.late_text import Variable
+from launchspec.catalog.classes import ENGINE_KWARGS
 from launchspec.catalog.images import may_serve
-from launchspec.scan import pod_keys
+from launchspec.scan import pod_keys, pod_problems
 from launchspec.scan.command import COMMAND_LINE, MAY_HOLD_VLLM, MENTIONS_START, follow_container
 from launchspec.scan.formats import script, yaml_file
-from launchspec.scan.loose_arguments import follow_argument_lists, follow_variables
+from launchspec.scan.loose_arguments import follow_variables
 from launchspec.scan.model import Clues, FoundStart, PodContainer, Search
+from launchspec.scan.overlays import Overlay
+from launchspec.scan.references import ConfigMaps, environment_of, expand
 from launchspec.scan.relevance import may_start_vllm
+from launchspec.scan.shapes import follow_mapping
 from launchspec.scan.shell_script import follow_script
 from launchspec.scan.vllm_names import look_like_arguments
 from launchspec.scan.yaml_node import YamlNode
-from launchspec.shell.approximate import Reference
 from launchspec.shell.traced import GAP, Assignment, Traced
 
-REFERENCE = re.compile(r"\$\$|\$\(([A-Za-z_][\w.-]*)\)")
 # The file fully defines the pods of these kinds. A controller or a chart adds to those of any other.
 _WORKLOADS = (
     "Pod",
@@ -31,7 +33,7 @@ _WORKLOADS = (
     "CronJob",
     "LeaderWorkerSet",
 )
-_SCRIPT_KEYS = re.compile(r"run|command|cmd|script|shell|entrypoint|runcmd")
+_SCRIPT_KEYS = re.compile(r"(?i)(?:.*[._])?(?:run|commands?|cmds?|script|shell|entrypoint|runcmd|exec|start)")
 _PROSE_KEYS = re.compile(r"(?i)descr|note|readme|guide|doc(s?$|um)|help|usage|example|placeholder|\.md$")
 
 
@@ -42,20 +44,24 @@ def matches(clues: Clues) -> bool:
 def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
     text, kind = content.source.text, content.get("kind").data
     # Without the first letter, it also finds initContainers and mainContainer.
-    may_start = "ontainer" in text or "predictor" in text or MAY_HOLD_VLLM.search(text)
+    may_start = (
+        "ontainer" in text or "predictor" in text or ENGINE_KWARGS in text or MAY_HOLD_VLLM.search(text)
+    )
     if not may_start or kind == "CustomResourceDefinition":
         return
-    _follow_pods(search, content, outer._replace(kind="Helm values"))
-    mentions_vllm = "vllm" in text.lower()
-    for path, node in content.walk():
+    pods = _follow_pods(search, content, outer._replace(kind="Helm values"))
+    mentions_vllm = "vllm" in text.lower() or ENGINE_KWARGS in text
+    if kind == "Kustomization" or "kustomization" in search.file.name.lower():
+        for entry in content.get("images").items():
+            for node in entry.entries().values():
+                search.note_prose(node.text)
+    for path, node in content.walk(skipped=pods):
         if path == ("data",) and kind == "ConfigMap":
             follow_variables(search, outer._replace(kind="ConfigMap", env=node.variables()))
-        elif "ontainer" in "".join(path):
-            continue
         elif isinstance(node.data, str):
             _follow_text(search, path, node, outer)
-        elif node.keys and mentions_vllm and not re.search("sglang|router", "".join(path).lower()):
-            follow_argument_lists(search, node, outer._replace(kind="list of arguments"))
+        elif node.keys and mentions_vllm:
+            follow_mapping(search, path, node, outer)
 
 
 def _follow_text(search: Search, path: tuple[str, ...], node: YamlNode, outer: FoundStart) -> None:
@@ -65,13 +71,14 @@ def _follow_text(search: Search, path: tuple[str, ...], node: YamlNode, outer: F
         found.find(search, YamlNode(node.text), outer)
     elif is_file and script.matches(Clues(text=node.data)):
         script.find(search, YamlNode(node.text), outer)
-    elif not is_file and "patch" in key and "\n" in node.data:
+    elif not is_file and re.search("patch|serveConfig|^values$", key) and "\n" in node.data:
         yaml_file.find(search, YamlNode(node.text), outer._replace(partial=True))
     elif _PROSE_KEYS.search(key) and not _SCRIPT_KEYS.fullmatch(key):
         search.note_prose(node.text)
     elif MENTIONS_START.search(node.data) and (_SCRIPT_KEYS.fullmatch(key) or _is_script(node.data)):
         text = node.text.sub(r"\$?\{\{.*?\}\}", lambda _: GAP)
-        follow_script(search, text, outer._replace(guessed=True, partial=True))
+        if not search.has_start_in(text):
+            follow_script(search, text, outer._replace(guessed=True, partial=True))
 
 
 def _is_script(text: str) -> bool:
@@ -87,36 +94,11 @@ def _containers_of(document: YamlNode) -> Iterator[PodContainer]:
                 yield PodContainer(document, spec, node)
 
 
-def environment_of(entries: Sequence[YamlNode], search: Search) -> dict[str, Assignment]:
-    """Return the variables of a container's `env` list."""
-    env: dict[str, Assignment] = {}
-    for entry in (entry for entry in entries if entry.get("name")):
-        name, value = entry.get("name").text, entry.get("value")
-        text = expand(value.text, env, search) if value else name.gap(Variable(name.text))
-        env[name.text] = Assignment(name, text)
-    return env
-
-
-def expand_references(text: Traced, value_of: Callable[[str, Traced], Traced]) -> Traced:
-    """Expand $$ and $(NAME) as the kubelet does. `value_of` gets the name, and the reference as written."""
-    return text.sub(REFERENCE, lambda found: value_of(found[1], text.group(found)) if found[1] else "$")
-
-
-def expand(text: Traced, env: Mapping[str, Assignment], search: Search) -> Traced:
-    """Fill in the container's variables. A reference to any other becomes a gap."""
-
-    def value_of(name: str, written: Traced) -> Traced:
-        search.read.add(name)
-        if search.uses:
-            search.uses.references.append(Reference(written[2:-1], env[name].value if name in env else None))
-        return env[name].value if name in env else written.gap(Variable(name))
-
-    return expand_references(text, value_of)
-
-
-def _follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> None:
+def _follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> set[int]:
+    """Add the starts of the document's containers, and return the ids of those containers' data."""
     kind = str(document.get("kind").data or outer.kind)
-    for pod in _containers_of(document):
+    pods = [pod for pod in _containers_of(document) if not pod.container.get("image").keys]
+    for pod in pods:
         is_patch = kind in _WORKLOADS and not pod.container.get("image")
         start = outer._replace(kind="Kustomize patch" if is_patch else kind, pod=pod)
         if kind in _WORKLOADS and not is_patch and not outer.partial:
@@ -124,19 +106,55 @@ def _follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> None:
         else:
             keys = {} if outer.partial else pod_keys.of_custom_resource(pod, search.documents)
             start = start._replace(container=keys, partial=start.partial or not pod.container.get("command"))
-        follow_pod_container(search, pod.container, start)
+        _follow_in_overlays(
+            search, pod, start, is_whole=kind in _WORKLOADS and not is_patch and not outer.partial
+        )
     model = document.get("spec", "predictor", "model")
     named = f"{model.get('runtime').data} {model.get('modelFormat', 'name').data}".lower()
     if "vllm" in named or "huggingface" in named:
         start = outer._replace(kind=kind, partial=True, wrapped="vllm" not in named)
         follow_pod_container(search, model, start, is_server=True)
+    return {id(model.data) if model else 0, *(id(pod.container.data) for pod in pods)}
+
+
+def _follow_in_overlays(search: Search, pod: PodContainer, start: FoundStart, is_whole: bool) -> None:
+    """Add the container's start once for each image and each set of values that it is deployed with."""
+    overlays = search.repository.overlays if search.repository else None
+    written, seen, found = pod.container.get("image").text, set(), len(search.starts)
+    for overlay in overlays.of(search.file.name) if overlays else [Overlay()]:
+        image, config_map, env = overlay.image_for(written), None, {}
+        if overlays and image is not written and overlays.patches_arguments(overlay):
+            image = written  # whose arguments may then be for the old release only
+        if overlays and search.takes_values and "configMap" in search.file.text:
+            config_map = partial(overlays.config_map, overlay, beside=search.documents)
+            env = _environment(search, pod.container, config_map)
+        if (key := (image.text, *((name, one.value.text) for name, one in env.items()))) not in seen:
+            seen.add(key)
+            given = start._replace(image=image) if image is not written else start
+            follow_pod_container(search, pod.container, given, config_map=config_map)
+    for one in search.starts[found : found + 1] if is_whole else ():
+        search.problems += (
+            *pod_problems.unquoted_values(pod.container),
+            *pod_problems.unexpanded_variables(one),
+        )
+        is_renamed = not overlays or all(overlay.renames for overlay in overlays.of(search.file.name))
+        if overlays and not is_renamed and (service := overlays.find("Service", "vllm", search.documents)):
+            search.problems += pod_problems.service_link(pod, one, service)
+
+
+def _environment(search: Search, container: YamlNode, config_map: ConfigMaps | None) -> dict[str, Assignment]:
+    return environment_of(container.get("env").items(), search, config_map, container.get("envFrom").items())
 
 
 def follow_pod_container(
-    search: Search, container: YamlNode, start: FoundStart, is_server: bool = False
+    search: Search,
+    container: YamlNode,
+    start: FoundStart,
+    is_server: bool = False,
+    config_map: ConfigMaps | None = None,
 ) -> None:
     """Add a container's start. With `is_server`, a chart or runtime puts `vllm serve` before its `args`."""
-    env = environment_of(container.get("env").items(), search)
+    env = _environment(search, container, config_map)
     image, name = container.get("image"), str(container.get("name").data)
     command, arguments = (
         [expand(w, env, search) for w in container.get(key).words()] for key in ("command", "args")
@@ -144,7 +162,11 @@ def follow_pod_container(
     written = next(filter(None, map(container.get, ("args", "command", "image", "env"))), None)
     if written is None:
         return
-    start = start._replace(at=written.key.at, env=env, image=image.text if image else start.image)
+    start = start._replace(
+        at=written.key.at,
+        env=env,
+        image=start.image if start.pod and start.image else image.text if image else start.image,
+    )
     for node in map(container.get, ("command", "args")):
         if isinstance(node.data, str) and "--" in node.data and may_start_vllm(str(container.data)):
             message = f"{node.key.text} is one text, and Kubernetes takes only a list"

@@ -8,6 +8,7 @@ from launchspec.scan.command import MAY_HOLD_VLLM, MENTIONS_START
 from launchspec.scan.model import Clues, FoundStart, Search
 from launchspec.scan.relevance import may_start_vllm
 from launchspec.scan.shell_script import follow_script
+from launchspec.scan.sourced_files import with_sourced_files
 from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.traced import GAP
 
@@ -18,7 +19,9 @@ _HERE_DOCUMENT = re.compile(
 )
 _USES_INPUT = re.compile(r"\b(?:sbatch|ssh|bash|sh|tee|kubectl|oc|helm|docker|srun)\b|>\s*[^&\s]")
 _SHOWS_INPUT = re.compile(r"^(?:[^|>(=]|\(\))*(?:\bcat|:)\s*(?:\d?>&2\s*)?$|>\s*\S+\.md\b|\b(?:USAGE|HELP)")
-_MAY_RUN_VLLM = re.compile(r"\bserve\b|-m\s|docker|podman|nerdctl|vllm[\w-]*\.sh|vllm-openai", re.IGNORECASE)
+_MAY_RUN_VLLM = re.compile(
+    r"\bserve\b|-m\s|docker|podman|nerdctl|vllm[\w-]*\.sh|vllm-openai|\.sif|--image", re.IGNORECASE
+)
 
 
 def matches(clues: Clues) -> bool:
@@ -27,7 +30,8 @@ def matches(clues: Clues) -> bool:
 
 def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
     source = content.source
-    if not MAY_HOLD_VLLM.search(source.text) or not _MAY_RUN_VLLM.search(source.text):
+    whole = with_sourced_files(search, source).text if outer.script is None else source.text
+    if not MAY_HOLD_VLLM.search(whole) or not _MAY_RUN_VLLM.search(whole):
         return
     if re.search(r"^#SBATCH\b", source.text, re.MULTILINE):
         outer = outer._replace(kind="Slurm job")

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from launchspec.base.late_text import Variable
+from launchspec.base.problems import SourceFile, SpecError
 from launchspec.scan.command import follow
+from launchspec.scan.formats.env_file import variables_in
 from launchspec.scan.loose_arguments import follow_variables
 from launchspec.scan.lost_arguments import report_flag_lines
 from launchspec.scan.model import Clues, FoundStart, Search, Unit
@@ -31,18 +34,8 @@ def matches(clues: Clues) -> bool:
 def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
     source = with_continued_lines(content.source)
     unit = read_unit(source)
-    pairs = (word.partition("=") for line in unit.values("Environment") for word in unit_words(line))
-    env = {name.text: Assignment(name, value) for name, value in pairs if value}
-    # An EnvironmentFile overrides Environment.
-    is_replaceable = bool(unit.values("EnvironmentFile"))
-    values = {name: value for name, (_, value) in env.items() if not is_replaceable or holds_flags(value)}
-
-    def value_of(name: str, word: Traced) -> Traced:
-        search.read.add(name)
-        if search.uses:
-            search.uses.references.append(Reference(word.decoded(name), values.get(name)))
-        return values.get(name) or word.gap(Variable(name, ""))
-
+    env = variables_of(search, unit)
+    value_of = variable_reader(search, unit, env)
     start, found = outer._replace(kind="systemd unit", env=env), len(search.starts)
     for line in unit.values("ExecStart"):
         prefix = line.text.removesuffix(line.text.lstrip("-@:+!|"))
@@ -63,6 +56,40 @@ def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
         follow_variables(search, start)
     if may_start_vllm(content.source.text):
         report_flag_lines(search, _with_joined_lines(source), start)
+
+
+def variables_of(search: Search, unit: Unit) -> dict[str, Assignment]:
+    pairs = (word.partition("=") for line in unit.values("Environment") for word in unit_words(line))
+    env = {name.text: Assignment(name, value) for name, value in pairs if value}
+    for file in filter(None, _environment_files(search, unit)):
+        with suppress(SpecError):
+            env |= variables_in(Traced.of(search.file).adopted(Traced.of(file)), search.read)
+    return env
+
+
+def _environment_files(search: Search, unit: Unit) -> list[SourceFile | None]:
+    """Return each EnvironmentFile, or None for one that the repository lacks."""
+    repository, paths = search.takes_values, unit.values("EnvironmentFile")
+    return [
+        repository.find(search.file.name, path.text.lstrip("-")) if repository else None for path in paths
+    ]
+
+
+def variable_reader(
+    search: Search, unit: Unit, env: dict[str, Assignment]
+) -> Callable[[str, Traced], Traced]:
+    """Return the function that gives a command's variable its value."""
+    # An EnvironmentFile overrides Environment.
+    is_replaceable = not all(_environment_files(search, unit))
+    values = {name: value for name, (_, value) in env.items() if not is_replaceable or holds_flags(value)}
+
+    def value_of(name: str, word: Traced) -> Traced:
+        search.read.add(name)
+        if search.uses:
+            search.uses.references.append(Reference(word.decoded(name), values.get(name)))
+        return values.get(name) or word.gap(Variable(name, ""))
+
+    return value_of
 
 
 def _with_joined_lines(source: Traced) -> Traced:

@@ -45,7 +45,9 @@ def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
     )
     documents = [document for members in lists for document in members]
     for document in documents:
-        if not is_spec(document) and (found := search.format_of(Clues(document=document))):
+        if is_spec(document):
+            search.prose.append(range(len(search.file.text)))
+        elif found := search.format_of(Clues(document=document)):
             search.documents = documents
             found.find(search, document, outer)
 

@@ -20,6 +20,7 @@ _RANDOM = {"temperature": 0.7, "top_p": 0.9, "top_k": 20}
 _PENALTIES = {"presence_penalty": 0.5, "frequency_penalty": 0.5, "repetition_penalty": 1.1}
 _OTHER_SAMPLING = _GREEDY, {"logprobs": 1, **_PENALTIES}, {"seed": 0, **_RANDOM}
 _SHORT = 8  # tokens in a prompt whose length does not matter
+_DECODED = 512  # the longest prompt that a decode kernel takes
 _FULL_CONTEXT = "a prompt of the full context"
 
 _numbers = itertools.count()
@@ -72,6 +73,15 @@ def _generate(engine: RunningEngine) -> None:
         )
         engine.step(2 + (config.speculative_config is not None))
         engine.clear()
+    if config.model_config.use_mla:
+        # A latent model's decode kernel takes short prompts too, and needs the most memory for them.
+        short = min(
+            config.compilation_config.max_cudagraph_capture_size or _DECODED, _DECODED, longest, tokens
+        )
+        with sending("a short prompt beside a long one"):
+            engine.add(_request(length, random) for length in (short, min(longest, tokens - short)) if length)
+            engine.step(1)
+            engine.clear()
 
 
 def _pool(engine: RunningEngine, tasks: tuple[str, ...]) -> None:
