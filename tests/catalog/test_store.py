@@ -40,7 +40,15 @@ def test_built_in_file_is_as_the_writer_writes_it():
 
 def test_a_release_that_changes_nothing_changes_one_line():
     *older, newest = built_in().catalogs()
-    again = Catalog("99.0.0", newest.flags, newest.keys, newest.variables, newest.metrics, newest.facts)
+    again = Catalog(
+        "99.0.0",
+        newest.flags,
+        newest.keys,
+        newest.variables,
+        newest.metrics,
+        newest.facts,
+        classes=newest.classes,
+    )
     before, after = file_of(*older, newest).lines, file_of(*older, newest, again).lines
     assert [number for number, pair in enumerate(zip(before, after, strict=True)) if len(set(pair)) > 1] == [
         1

@@ -88,3 +88,7 @@ def _copy_masked(source: int, destination: int) -> None:
     ):
         for line in lines:
             print(mask(line), end="", file=out, flush=True)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

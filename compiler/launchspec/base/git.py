@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import posixpath
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,12 @@ _LINK, _SUBMODULE = "120000", "160000"
 _MAX_LINKS = 40
 
 
-def git(folder: str | Path, *arguments: str, **variables: str) -> bytes:
+def git(
+    folder: str | Path,
+    *arguments: str,
+    stdin: bytes | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> bytes:
     """Run git with extra environment variables and return its output. Raise a SpecError if it fails."""
     env = dict(os.environ)
     # git sets these for a hook, relative to the top of the checkout. They would be wrong in another folder.
@@ -28,7 +34,11 @@ def git(folder: str | Path, *arguments: str, **variables: str) -> bytes:
         env.pop("GIT_DIR", None)
     try:
         done = subprocess.run(
-            ["git", "-C", str(folder), *arguments], capture_output=True, check=False, env={**env, **variables}
+            ["git", "-C", str(folder), *arguments],
+            capture_output=True,
+            check=False,
+            env={**env, **(variables or {})},
+            input=stdin,
         )
     except OSError as error:
         raise Rule.MISSING_DEPENDENCY.error(f"cannot run git: {error.strerror}", hint="install git") from None
@@ -63,9 +73,19 @@ class Checkout(NamedTuple):
         return cls(Path(os.fsdecode(top[:-1])), Path(os.fsdecode(git_dir[:-1])))
 
     def run(self, *arguments: str, **variables: str) -> bytes:
+        return git(self.top, *arguments, variables=self._place | variables)
+
+    def blobs(self, ids: Sequence[str]) -> dict[str, bytes]:
+        """Read many files with one git process. One that the clone lacks is left out."""
+        asked = "".join(f"{blob}\n" for blob in ids).encode()
+        stream = io.BytesIO(git(self.top, "cat-file", "--batch", stdin=asked, variables=self._place))
+        heads = (stream.readline().split() for _ in ids)
+        return {head[0].decode(): stream.read(int(head[2]) + 1)[:-1] for head in heads if len(head) == 3}
+
+    @property
+    def _place(self) -> dict[str, str]:
         # Run from the top: a submodule's working tree may be gone while its objects are still readable.
-        place = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.top)}
-        return git(self.top, *arguments, **place | variables)
+        return {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.top)}
 
     def rows(self, *arguments: str, **variables: str) -> list[str]:
         """Run a command that was given -z, and split its output."""
@@ -98,7 +118,7 @@ class Tree:
             details, path = row.split("\t", 1)
             mode, _, blob, size = details.split()
             entry = TreeEntry(mode, blob, int(size) if size.isdigit() else 0, checkout)
-            entries[posixpath.join(checkout.path, path)] = entry
+            entries[f"{checkout.path}/{path}" if checkout.path else path] = entry
         return cls(entries)
 
     @classmethod

@@ -23,7 +23,7 @@ _VISIBLE = dict.fromkeys((*range(32), *range(127, 160)), "?") | {9: " "}
 class SourceFile:
     """A file's text, under the name that messages show."""
 
-    _included: tuple[SourceFile, ...] = ()
+    included: tuple[SourceFile, ...] = ()
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
@@ -33,9 +33,9 @@ class SourceFile:
         """Let `at_offset` lead into another file too, and return the offset at which that one begins."""
         if other is self:
             return 0
-        if other not in self._included:
-            self._included += (other,)
-        return (self._included.index(other) + 1) * _FILE_SPAN
+        if other not in self.included:
+            self.included += (other,)
+        return (self.included.index(other) + 1) * _FILE_SPAN
 
     @cached_property
     def lines(self) -> list[str]:
@@ -57,7 +57,7 @@ class SourceFile:
 
     def at_offset(self, offset: int, length: int = 1) -> Position:
         if offset >= _FILE_SPAN:
-            return self._included[offset // _FILE_SPAN - 1].at_offset(offset % _FILE_SPAN, length)
+            return self.included[offset // _FILE_SPAN - 1].at_offset(offset % _FILE_SPAN, length)
         line = bisect(self.line_starts, offset, lo=1)
         return Position(self, line, offset - self.line_starts[line - 1] + 1, length)
 

@@ -41,7 +41,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     try:
-        diff = diff_of(args.old, args.new, args.specs, of=args.of, allow_commands=args.allow_commands)
+        diff = diff_of(
+            args.old,
+            args.new,
+            args.specs,
+            of=args.of,
+            allow_commands=args.allow_commands,
+            needs_all=args.preflight,
+        )
         problems: list[Problem] = []
         if args.preflight:
             problems = _print_with_capacity(diff, args)

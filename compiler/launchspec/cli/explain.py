@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from launchspec.cli.flags import add_shared, find_launch, load_project
+from launchspec.cli.flags import add_shared, load_launch
 from launchspec.cli.printing.results import one_line, print_json
 from launchspec.explain import Explanation, Step, explain_launch
 
@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = explain_launch(find_launch(load_project(args), args.launch), args.key)
+    found = explain_launch(load_launch(args), args.key)
     if args.format == "json":
         print_json(list(map(_as_json, found)))
         return 0

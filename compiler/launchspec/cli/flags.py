@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from launchspec.base.problems import suggest
+from launchspec.base.problems import SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.cli.printing.problems import print_problems
 
@@ -99,7 +100,23 @@ def load_project(args: argparse.Namespace) -> Project:
     return project
 
 
-def find_launch(project: Project, name: str) -> Launch:
+def load_launch(args: argparse.Namespace) -> Launch:
+    """Compile the launch that `args` names, and print its warnings. Other launches' own files are skipped."""
+    from launchspec.base.source import Folder
+    from launchspec.pipeline.compile import compile_project
+    from launchspec.pipeline.load.some_launches import only_launches
+
+    # --strict is about every launch, and an error is best explained with every name at hand.
+    with suppress(SpecError):
+        if not (args.strict or args.allow_commands):
+            project, _ = compile_project(only_launches(Folder(args.specs), [args.launch]))
+            launch = _find_launch(project, args.launch)
+            print_problems(project.warnings)
+            return launch
+    return _find_launch(load_project(args), args.launch)
+
+
+def _find_launch(project: Project, name: str) -> Launch:
     """Return the launch with this name. A node is named <launch>.<node>."""
     if name in project.launches:
         return project.launches[name]

@@ -28,7 +28,6 @@ from launchspec.lint.checks import CheckedStart, LintOptions
 from launchspec.lint.metrics import CheckedMetrics
 from launchspec.lint.model_configs import read_model_configs
 from launchspec.lint.run import LintResult, lint
-from launchspec.lint.standard_input import object_of
 
 _ALLOWED = FINDINGS | set(
     map(
@@ -91,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
     options = LintOptions(
         catalog, args.gpu, args.extra, frozenset(args.allow), known, read_model_configs(args.model_config)
     )
-    linted = lint(args.paths, options, args.fix, args.known_kinds)
+    linted = lint(args.paths, options, args.fix, args.known_kinds, only_findings=not args.preflight)
     launches, table, found = _preflight(linted, args) if args.preflight else ({}, [], [])
     problems = [*linted.problems, *found]
     if args.strict and problems and not count_errors(problems):
@@ -152,7 +151,7 @@ def _start_as_json(checked: CheckedStart) -> dict[str, Any]:
 def _details(checked: CheckedStart) -> dict[str, Any]:
     if checked.start.kind == "log":
         return {"arguments": _logged_arguments(checked), "gpu": checked.start.card}
-    return {"object": name} if (name := object_of(checked.start)) else {}
+    return {"object": name} if (name := checked.start.pod and checked.start.pod.object_name) else {}
 
 
 def _logged_arguments(checked: CheckedStart) -> list[str]:

@@ -15,7 +15,7 @@ from launchspec.base.problems import Problem, SpecError
 from launchspec.base.rules import Rule, with_strict_refusal
 from launchspec.base.secrets import mask_data
 from launchspec.base.yaml_tree import map_leaves
-from launchspec.cli.flags import add_repeatable, add_shared, find_launch, load_project, values_to_set
+from launchspec.cli.flags import add_repeatable, add_shared, load_launch, values_to_set
 from launchspec.cli.printing.problems import print_problems
 from launchspec.cli.printing.results import one_line, print_json
 from launchspec.pipeline.check.model_fit.kv_pool import ASK_PREFLIGHT
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     overrides = values_to_set(args)
-    launch = find_launch(load_project(args), args.launch)
+    launch = load_launch(args)
     values = evaluate(launch, overrides)
     unmet = list(_unmet_needs(launch, values))
     if unmet and args.strict:

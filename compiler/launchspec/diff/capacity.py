@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from launchspec.base.child_process import cores
 from launchspec.base.problems import Problem, Report, SpecError
 from launchspec.base.rules import Rule
 from launchspec.base.source import Folder, Source
@@ -17,7 +18,7 @@ from launchspec.diff.snapshot import Specs
 from launchspec.preflight.cases import Result, cases_of, settable_names
 from launchspec.preflight.dry_runner import DryRunner
 from launchspec.preflight.options import PreflightOptions
-from launchspec.preflight.run import cores, run_cases
+from launchspec.preflight.run import run_cases
 from launchspec.preflight.shared_cards import with_card_mates
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
@@ -24,6 +26,7 @@ from launchspec.pipeline.compile import compile_project
 from launchspec.pipeline.load.documents import has_specs
 from launchspec.pipeline.load.git_revision import GitRevision
 from launchspec.pipeline.load.recording_source import RecordingSource
+from launchspec.pipeline.load.some_launches import only_changed_launches, only_launches
 from launchspec.pipeline.resolve.launch.model import Launch
 
 Kind = Literal["launches", "revisions", "bundles"]
@@ -35,13 +38,20 @@ _COMMAND_NOTE = (
 
 
 def diff_of(
-    old: str, new: str | None, specs: str, *, of: Kind | None = None, allow_commands: bool = False
+    old: str,
+    new: str | None,
+    specs: str,
+    *,
+    of: Kind | None = None,
+    allow_commands: bool = False,
+    needs_all: bool = False,
 ) -> Diff:
     """Compare `old` with `new`, which for a revision defaults to the working tree.
 
-    `of` says what kind the two are, if their names are ambiguous.
+    `of` says what kind the two are, if their names are ambiguous. With `needs_all`, the result has the specs
+    of every launch, and not only the differences.
     """
-    operands = _Operands([old] if new is None else [old, new], specs, allow_commands)
+    operands = _Operands([old] if new is None else [old, new], specs, allow_commands, needs_all)
     of = of or operands.kind()
     if new is None and of != "revisions":
         raise Rule.USAGE.error(f"name two {of}", hint="only a git revision is compared with the working tree")
@@ -52,11 +62,12 @@ def diff_of(
 class _Operands:
     """The one or two names to compare, with a method for each kind of comparison."""
 
-    def __init__(self, names: list[str], specs: str, allow_commands: bool) -> None:
+    def __init__(self, names: list[str], specs: str, allow_commands: bool, needs_all: bool) -> None:
         self._names = names
         self._specs = specs
         self._git_folder = specs if os.path.isdir(specs) else "."
         self._allow_commands = allow_commands
+        self._may_skip_launches = not (allow_commands or needs_all)
         self._launches: dict[Source, Mapping[str, Launch]] = {}
         self._folder = Folder(specs)
         self.sides: list[Specs] = []
@@ -70,7 +81,8 @@ class _Operands:
         revisions = [name for name in self._names if self._is_revision(name)]
         if revisions != self._names:
             return self._launches_or_refuse(bundles, revisions)
-        if len(self._names) == 2 and self._are_launches():
+        # No launch's name has a sign such as the ~ of HEAD~1.
+        if len(self._names) == 2 and not re.search(r"[~^/]", "".join(self._names)) and self._are_launches():
             raise Rule.USAGE.error(
                 f"{' and '.join(self._names)} are both launches and git revisions",
                 hint="pass --as launches or --as revisions",
@@ -87,9 +99,14 @@ class _Operands:
         return Diff("launches", Side(old), Side(new), compare_two_launches(self._working_tree, old, new))
 
     def revisions(self) -> Diff:
+        revisions = self._range()
+        if self._may_skip_launches:
+            with suppress(SpecError):
+                if found := self._changed_launches(revisions):
+                    return found
         sides: list[tuple[Side, Snapshot]] = []
         notes: dict[str, None] = {}
-        for name, revision in self._range():
+        for name, revision in revisions:
             source = RecordingSource(revision)
             side = Side(name, f"commit {revision.commit[:12]}")
             if has_specs(source):
@@ -110,13 +127,40 @@ class _Operands:
             )
         return Diff("revisions", old, new, compare_snapshots(before, after), list(notes))
 
+    def _changed_launches(self, revisions: list[tuple[str, GitRevision]]) -> Diff | None:
+        """Compare only the launches whose own files changed. Return None if more than those may differ."""
+        labels = [Side(name, f"commit {revision.commit[:12]}") for name, revision in revisions]
+        whole: list[Source] = [*(revision for _, revision in revisions), self._folder]
+        old, new = map(RecordingSource, only_changed_launches(*whole[:2]))
+        if old.wrapped is whole[0]:
+            return None
+        before, after = self._compile(old, old), self._compile(new, new)
+        read = [
+            {path: text for path, text in one.texts.items() if path.startswith(".") or "/." in path}
+            for one in (old, new)
+        ]
+        if read[0] != read[1]:  # a file outside the folder's listing, which a base may give every launch
+            return None
+        labels.append(Side("working tree"))
+        return Diff("revisions", labels[0], labels[1], compare_snapshots(before, after))
+
     def bundles(self) -> Diff:
         (old, before), (new, after) = map(_open_bundle, self._names)
         return Diff("bundles", old, new, compare_snapshots(before, after))
 
     @cached_property
     def _working_tree(self) -> Snapshot:
+        if self._may_skip_launches and len(self._names) == 2:
+            # Two names are compared with the working tree only if they are launches.
+            with suppress(SpecError):
+                some = self._compile(self._folder, RecordingSource(only_launches(self._folder, self._names)))
+                if all(name in some.records["launch"] for name in self._names) or self._are_revisions:
+                    return some
         return self._compile(self._folder, RecordingSource(self._folder))
+
+    @cached_property
+    def _are_revisions(self) -> bool:
+        return all(map(self._is_revision, self._names))
 
     def _side(self, source: Source) -> Specs:
         return Specs(source, self._launches.get(source, {}))
@@ -131,7 +175,11 @@ class _Operands:
         dots = "..." if "..." in self._names[0] else ".."
         is_range = len(self._names) == 1 and dots in self._names[0]
         names = [name or "HEAD" for name in self._names[0].split(dots, 1)] if is_range else self._names
-        revisions = [(name, GitRevision(self._specs, name)) for name in names]
+        first = GitRevision(self._specs, names[0])
+        revisions = [
+            (names[0], first),
+            *((name, GitRevision(self._specs, name, first)) for name in names[1:]),
+        ]
         if is_range and dots == "...":
             base = git_answer(self._git_folder, "merge-base", *(revision.commit for _, revision in revisions))
             if not base:

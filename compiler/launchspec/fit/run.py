@@ -9,6 +9,7 @@ from operator import call
 from pathlib import Path
 from typing import NamedTuple
 
+from launchspec.base.child_process import cores
 from launchspec.base.phrases import count
 from launchspec.base.problems import Problem, Report
 from launchspec.base.progress import Step
@@ -22,7 +23,7 @@ from launchspec.preflight.dry_input import DryRunInput, dry_run_input
 from launchspec.preflight.dry_runner import DryRunner
 from launchspec.preflight.options import PreflightOptions
 from launchspec.preflight.outcome import NoVerdictError, Outcome
-from launchspec.preflight.run import cores, run_cases
+from launchspec.preflight.run import run_cases
 from launchspec.preflight.trials import in_parallel
 
 

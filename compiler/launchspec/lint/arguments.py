@@ -32,6 +32,7 @@ _TO_FILL_IN = re.compile(
     rf"{PLACEHOLDER.pattern}|\{{\{{.*?\}}\}}|\{{\w+\}}|<[\w ./|-]+>|\.\.\.|\u2026|__[A-Z_]+__|[@%][A-Z_]+[@%]"
     r"|^\[[A-Za-z_ .-]+\]$|^(?:YOUR|REPLACE|CHANGE|TODO)[\w-]*$"
 )
+_PLAIN = re.compile(r"[a-z0-9/=-]*(?:[._][a-z0-9/=-]+)*").fullmatch
 _VARIABLE = re.compile(r"\$(?:\w+|\{[^}]*\}|\([^)]*\))")
 _UNKNOWN_FLAG = re.compile(rf"-[^\s=]*{GAP}|--(=|$)")
 _FLAG_AND_VALUE = re.compile(r"(--?[\w.-]+)\s+\S")
@@ -57,9 +58,15 @@ class Arguments(NamedTuple):
     problems: list[Problem]  # with arguments that a launch cannot represent
     valued_switches: list[FlagUse]  # each is refused for its value, which an old release may take
 
+    @property
+    def flag_names(self) -> set[str]:
+        return {use.flag.name for use in self.groups if use.flag}
+
 
 def with_placeholder_gaps(text: Traced, start: FoundStart) -> Traced:
     """Replace each placeholder with a gap. $NAME is one for envsubst, except in a Dockerfile."""
+    if _PLAIN(text.text):
+        return text
     text = text if start.kind == "Dockerfile" else text.sub(_VARIABLE, _gap_unless_key)
     return text.sub(_TO_FILL_IN, lambda _: GAP)
 

@@ -28,7 +28,27 @@ class CheckedFile:
         report = Report()
         self.checked = check_file(search, options, report)
         report.extend(check_other_commands(search, options))
+        self.included = self.file.included
         self.problems = [*report.problems, *search.problems]
+
+    def drop_documents(self) -> None:
+        """Free the file's YAML, which is most of a run's memory. Each pod keeps only what names it."""
+
+        def light(start: FoundStart) -> FoundStart:
+            return start._replace(pod=start.pod.outline()) if start.pod else start
+
+        self.search.documents = ()
+        self.search.starts = list(map(light, self.search.starts))
+        self.checked = [one._replace(start=light(one.start)) for one in self.checked]
+        for one in self.checked:
+            one.layer.start = one.start
+
+    def drop_launches(self) -> None:
+        """Keep only what the report needs."""
+        self.checked = [one._replace(launch=None, findings=[]) for one in self.checked]
+        for one in self.checked:
+            one.layer.edits, one.layer.spots = [], {}
+        self.search.starts = [one.start for one in self.checked]
 
     def with_uses(self, text: str) -> CheckedFile:
         """Check the file as if it had this text, and record the other uses of its words and variables."""

@@ -52,19 +52,19 @@ class CheckedStart(NamedTuple):
 
     start: FoundStart
     release: Release
-    launch: Launch
+    launch: Launch | None  # see `CheckedFile.drop_launches`
     layer: StartLayer
     findings: list[tuple[Problem, Spot | None]]
 
 
 def check_file(search: Search, options: LintOptions, report: Report) -> list[CheckedStart]:
     """Check each start of a file, and add the findings to the report."""
-    checked = []
+    checked, seen_variables = [], set[int]()
     is_alone = sum(not start.conditional for start in search.starts) == 1
     for start in search.starts:
         release = release_of(start, options.catalog, options.known)
         start = with_flags(start, release.catalog)
-        layer = StartLayer(start, release.catalog, search.read)
+        layer = StartLayer(start, release.catalog, search.read, seen_variables)
         try:
             launch = _launch_of(layer, release, options, is_alone)
         except SpecError as error:

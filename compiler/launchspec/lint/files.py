@@ -88,6 +88,8 @@ def _names_vllm(path: str) -> bool:
     if not (b"vllm" in content or b"engine_kwargs" in content) or b"\0" in content:
         return False
     text = content.decode("latin-1")
+    if text.startswith('{"format": '):  # launchspec's own
+        return False
     if path.endswith((".py", ".ipynb")):
         return bool(python.MAY_START.search(text))
     return bool(NAMES_VLLM.search(text) or (path.endswith(".json") and may_start_vllm(text))) and not is_log(
@@ -96,16 +98,21 @@ def _names_vllm(path: str) -> bool:
 
 
 def is_of_known_kind(path: str) -> bool:
+    return not is_draft(os.path.basename(path)) and (_is_deployment_file(path) or _names_vllm(path))
+
+
+def may_use_metrics(path: str) -> bool:
+    """Tell whether a metric's name in the file is a query's, and not a program's or a benchmark's result."""
+    return _is_deployment_file(path) or may_hold_queries(path)
+
+
+def _is_deployment_file(path: str) -> bool:
     """Tell whether the file's name or first lines are those of a format, or may be if it is unreadable."""
-    if is_draft(os.path.basename(path)):
-        return False
     # Models and data sets have megabytes of JSON, and few manifests are written in it.
     is_json = path.endswith(".json")
     found = None if is_json else format_of(Clues.of_path(path))
     # Most files of these formats have nothing to do with vLLM.
     if found and found not in (python, makefile, other_text):
-        return True
-    if _names_vllm(path):
         return True
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):

@@ -122,9 +122,10 @@ class _Checker:
         self.catalog = self.release.catalog
         self.metrics: Metrics = self.catalog.metrics
         self.vllm = f"vLLM {self.catalog.release}"
-        shows = [_SHOW_HIDDEN in one.launch.serve or one.layer.arguments.is_incomplete for one in starts]
+        given = [_SHOW_HIDDEN in one.layer.arguments.flag_names for one in starts]
+        shows = [*given, *(one.layer.arguments.is_incomplete for one in starts)]
         self.may_show_hidden = not starts or any(shows)
-        self.shows_hidden = bool(starts) and all(_SHOW_HIDDEN in one.launch.serve for one in starts)
+        self.shows_hidden = bool(starts) and all(given)
 
     def findings(self, uses: Sequence[Use]) -> Iterator[tuple[Use, Finding]]:
         if not self.metrics:

@@ -24,6 +24,7 @@ def preflight_starts(linted: LintResult, options: PreflightOptions) -> tuple[lis
     """Return a result for each start, and the problems that lint has not already reported."""
     results, complete, report = {}, {}, Report()
     for index, checked in enumerate(linted.starts):
+        assert checked.launch
         launch = replace(checked.launch, node=None)
         if checked.release.name and not checked.release.is_exact:
             # It was checked against the nearest catalog, and must not be tried on that release.
@@ -50,7 +51,7 @@ def preflight_starts(linted: LintResult, options: PreflightOptions) -> tuple[lis
         results[index] = Result(cases_of([launch], {})[0], outcome, checked.release.name)
     cases = cases_of(list(complete.values()), {})
     results |= zip(complete, preflight(cases, ".", options, report), strict=True)
-    places = {checked.launch.name: checked.start.at for checked in linted.starts}
+    places = {checked.launch.name: checked.start.at for checked in linted.starts if checked.launch}
     problems = []
     for problem in report.problems:
         # The GPU is named on the command line, and a problem should point into the user's file.

@@ -145,7 +145,10 @@ def _why_value_may_work(spot: Spot | None, start: FoundStart, release: Release) 
     if start.guessed and not _is_plain_word(spot):
         return "the program that starts vLLM may change it first"
     # An image that names no release may be of any age, and so may that of an unknown chart.
-    oldest = OLDEST_RECENT if release.is_stock and not start.guessed else built_in().releases[0]
+    is_recent = release.is_stock and (start.call or not start.guessed)
+    # Every release refuses a share above 1, though old catalogs have no bounds.
+    is_share = any(one.rule is Rule.OUT_OF_RANGE and one.name == "gpu-memory-utilization" for one in faults)
+    oldest = OLDEST_RECENT if is_recent or is_share else built_in().releases[0]
     if faults and not release.is_exact and _some_release_accepts(spot, faults[0].path[0], oldest):
         return _release_hint(release)
     # vLLM's parser leaves some JSON keys to the engine, which may have more choices in a custom image.

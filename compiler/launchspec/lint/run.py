@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +17,9 @@ from launchspec.catalog.known_releases import scope
 from launchspec.lint import standard_input
 from launchspec.lint.checked_file import CheckedFile
 from launchspec.lint.checks import CheckedStart, LintOptions, assemble
-from launchspec.lint.files import config_files, files_to_lint, scan_file
+from launchspec.lint.files import config_files, files_to_lint, may_use_metrics, scan_file
 from launchspec.lint.fixes import NotFixed, Plan, plan_fixes
+from launchspec.lint.in_processes import map_in_processes
 from launchspec.lint.logs import scan_log
 from launchspec.lint.metric_fixes import add_metric_fixes
 from launchspec.lint.metric_uses import MetricFile, with_text
@@ -43,49 +44,71 @@ class LintResult(NamedTuple):
 
 
 def lint(
-    paths: Sequence[str], options: LintOptions, fix: bool = False, known_kinds: bool = False
+    paths: Sequence[str],
+    options: LintOptions,
+    fix: bool = False,
+    known_kinds: bool = False,
+    only_findings: bool = False,
 ) -> LintResult:
-    """Check the files. With `fix`, apply the safe renames: to all files, or on an error to none."""
+    """Check the files. With `fix`, apply the safe renames: to all files, or on an error to none.
+
+    With `only_findings`, the starts come without their launches, and several cores may be used.
+    """
     with scope(options.known):
         if fix and "-" in paths:
             raise Rule.USAGE.error("--fix cannot change standard input")
         if not (fix and paths):
-            return _lint(paths, options, False, known_kinds)
+            return _lint(paths, options, False, known_kinds, only_findings)
         with locked(_first_folder(paths)):
-            return _lint(paths, options, True, known_kinds)
+            return _lint(paths, options, True, known_kinds, False)
 
 
 def _first_folder(paths: Sequence[str]) -> Path:
     return Path(paths[0]) if os.path.isdir(paths[0]) else Path(paths[0]).parent
 
 
-def _lint(paths: Sequence[str], options: LintOptions, fix: bool, known_kinds: bool) -> LintResult:
+def _lint(
+    paths: Sequence[str], options: LintOptions, fix: bool, known_kinds: bool, only_findings: bool
+) -> LintResult:
     assemble("", Position(SourceFile("", "")), [], options)  # Refuses an unknown --gpu before any work.
     named = {os.path.normpath(path) for path in paths if not known_kinds}
     listed = files_to_lint([path for path in paths if path != "-"], known_kinds)
     repository = Repository(listed, paths)
-    searches = {
-        os.path.realpath(path): (path in named and _scan_if_log(path, options))
-        or scan_file(path, repository, is_named=path in named)
-        for path in listed
-    }
+
+    def check(path: str) -> CheckedFile:
+        log = _scan_if_log(path, options) if path in named else None
+        checked = _checked(log or scan_file(path, repository, is_named=path in named), None, options)
+        if only_findings:
+            checked.drop_launches()
+        return checked
+
+    if only_findings:
+        # Read here, so that this process knows every secret to mask.
+        shared = (*filter(None, map(repository.readable, listed)), repository, options.known, options.catalog)
+        results = map_in_processes(check, listed, (*filter(None, shared), options), options.known.load)
+        for one in results:
+            for other in one.included:  # which only the other process may have read
+                one.file.include(other)
+                remember_in(other.text)
+    else:
+        results = list(map(check, listed))
+    files = dict(zip(map(os.path.realpath, listed), results, strict=True))
     if "-" in paths:
         named.add(standard_input.NAME)
-        searches[standard_input.NAME] = _scan_input(options)
-    configs = config_files(searches.values())
-    for key, (path, _) in configs.items():
-        searches[key] = scan_file(path, repository, is_config=True)
-    files = {key: _checked(search, configs.get(key), options) for key, search in searches.items()}
+        files[standard_input.NAME] = _checked(_scan_input(options), None, options)
+    configs = config_files(linted.search for linted in files.values())
+    for key, config in configs.items():
+        files[key] = _checked(scan_file(config[0], repository, is_config=True), config, options)
     plan = plan_fixes(files) if fix else Plan({}, [], [])
     if fix:
-        add_metric_fixes(plan, _checked_metrics(files, options))
+        add_metric_fixes(plan, _checked_metrics(files, named, options))
     if plan.contents:
         replace_files(plan.contents, _first_folder(paths))
     for key in plan.contents:
         repository.forget(path := files[key].file.name)
         files[key] = _checked(scan_file(path, repository, key in configs), configs.get(key), options)
     report, starts, not_understood = Report(options.allow), list[CheckedStart](), []
-    metrics = _checked_metrics(files, options)
+    metrics = _checked_metrics(files, named, options)
     for key, linted in files.items():
         report.extend(metrics[key].problems if key in metrics else ())
         file, rules = linted.file, [problem.rule for problem in linted.search.problems]
@@ -126,13 +149,22 @@ def _as_log(name: str, content: bytes) -> SourceFile | None:
     return SourceFile(name, text)
 
 
-def _checked_metrics(files: Mapping[str, CheckedFile], options: LintOptions) -> dict[str, CheckedMetrics]:
+def _checked_metrics(
+    files: Mapping[str, CheckedFile], named: Collection[str], options: LintOptions
+) -> dict[str, CheckedMetrics]:
     starts = [one for linted in files.values() for one in linted.checked if not one.start.conditional]
-    texts = {key: MetricFile(with_text(linted.file)) for key, linted in files.items() if linted.search.format}
+    read = {key: with_text(linted.file) for key, linted in files.items() if linted.search.format}
+    texts = {
+        key: MetricFile(file)
+        for key, file in read.items()
+        if "vllm:" in file.text and (file.name in named or may_use_metrics(file.name))
+    }
     return check_metrics(texts, starts, options)
 
 
 def _checked(
     search: Search, config: tuple[str, list[FoundStart]] | None, options: LintOptions
 ) -> CheckedFile:
-    return CheckedFile(search, config[1] if config else (), options)
+    checked = CheckedFile(search, config[1] if config else (), options)
+    checked.drop_documents()
+    return checked

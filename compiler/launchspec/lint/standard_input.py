@@ -11,7 +11,7 @@ from launchspec.base.problems import Problem, SourceFile
 from launchspec.base.rules import Rule
 from launchspec.base.source import MAX_FILE_BYTES, check_size
 from launchspec.scan.command import MAY_HOLD_VLLM
-from launchspec.scan.model import FoundStart, Search
+from launchspec.scan.model import Search
 
 NAME = "<stdin>"
 _DOCUMENT = re.compile(r"(?m)^(?=---)")
@@ -39,18 +39,10 @@ def without_other_objects(file: SourceFile) -> SourceFile:
     return SourceFile(file.name, "".join(texts))
 
 
-def object_of(start: FoundStart) -> str | None:
-    """Return the kind, the namespace and the name of the start's Kubernetes object."""
-    if not (start.pod and (name := start.pod.document.get("metadata", "name"))):
-        return None
-    namespace = start.pod.document.get("metadata", "namespace")
-    return f"{start.pod.document.get('kind').data} {f'{namespace.data}/' * bool(namespace)}{name.data}"
-
-
 def with_objects(search: Search, problems: Iterable[Problem]) -> Iterator[Problem]:
     """Name each problem's object, since the lines of a pipe lead to no file."""
     edges = [found.start() for found in _DOCUMENT.finditer(search.file.text)]
-    names = {bisect(edges, one.at.offset): object_of(one) for one in search.starts if one.pod}
+    names = {bisect(edges, one.at.offset): one.pod.object_name for one in search.starts if one.pod}
     for problem in problems:
         name = problem.positions and names.get(bisect(edges, problem.positions[0].offset))
         yield (

@@ -15,9 +15,10 @@ from launchspec.catalog.images import tagged_release, without_tag
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import replacement_in
 from launchspec.catalog.traits import Trait
+from launchspec.catalog.typos import every_name
 from launchspec.lint.arguments import FlagUse, read_flags, with_placeholder_gaps
 from launchspec.pipeline.check.deployment.default_values import CALLERS_ARGUMENTS
-from launchspec.pipeline.check.deployment.run import LOOKED_FOR
+from launchspec.pipeline.check.deployment.run import LOOKED_FOR, VARIABLES
 from launchspec.pipeline.resolve.launch.serve_flags import full_name
 from launchspec.pipeline.resolve.layers.edits import Edit, Path
 from launchspec.scan.arguments import json_or_text, read_arguments
@@ -47,8 +48,12 @@ class Spot(NamedTuple):
 class StartLayer:
     """The edits of one start, with the spot that each of their positions belongs to."""
 
-    def __init__(self, start: FoundStart, catalog: Catalog, read: Collection[str]) -> None:
-        """Build the edits. `read` names the variables that the file reads itself."""
+    def __init__(self, start: FoundStart, catalog: Catalog, read: Collection[str], seen: set[int]) -> None:
+        """Build the edits. `read` names the variables that the file reads itself.
+
+        `seen` collects the places of the variables' values, so that one that no check of a start depends on
+        is checked with the file's first start only.
+        """
         self.start = start
         self.edits: list[Edit] = []
         self.spots: dict[Position, Spot] = {}
@@ -56,7 +61,11 @@ class StartLayer:
         self.problems: list[Problem] = [*self.arguments.problems, *_false_key_problems(start, catalog)]
         self.unread: list[Problem] = []  # for each flag that could not become an edit
         self._add_arguments(catalog)
+        names = every_name()
         for name, (written, value) in start.env.items():
+            if value.start in seen and name not in names and name not in VARIABLES:
+                continue
+            seen.add(value.start)
             # A variable that the file reads itself is the launcher's, unless vLLM reads or read it too.
             if (
                 name not in read

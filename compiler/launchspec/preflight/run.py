@@ -10,6 +10,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from launchspec.base.child_process import cores
 from launchspec.base.problems import Problem, Report, SpecError, suggest
 from launchspec.base.rules import FINDINGS, RULES, Rule
 from launchspec.base.secrets import mask
@@ -86,10 +87,6 @@ def _report_result(result: Result, error: Problem | None, report: Report) -> Res
     if outcome.verdict != "ok" and (result.changes or not error):
         report.add(_problem(result), launch)
     return result
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _process_key(launch: Launch) -> tuple[str, tuple[int, ...]]:

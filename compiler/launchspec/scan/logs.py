@@ -15,7 +15,7 @@ _PREFIX = re.compile(
     r"(?:\x1b\[[\d;]*m|\[pod/\S+\] |[\w.-]+ +\| |\w{3} [ \d]\d [\d:]{8} \S+ \S+: "
     r"|\d{4}-\d\d-\d\d[T ][\d:.,+Z-]+ (?:std(?:out|err) [FP] )?"
     r"|\((?P<process>[\w.:-]+) pid=(?P<pid>\d+)[^)]*\) ?|\[rank\d+\]: ?"
-    r"|(?P<level>DEBUG|INFO|WARNING|ERROR|CRITICAL) [\d-]+ [\d:.]+ \[?[\w./-]+:\d+\] ?)*"
+    r"| ?(?P<level>DEBUG|INFO|WARNING|ERROR|CRITICAL) [\d-]+ [\d:.]+ \[?[\w./-]+:\d+\] ?)*"
 ).match
 _SIGN = re.compile(
     r"vLLM API server version|non-default args: \{|Initializing an? (?:V\d )?LLM engine"
@@ -33,11 +33,11 @@ _CARD = re.compile(
 )
 _EXCEPTION = re.compile(
     r"(?:\w+\.)*(?:\w*(?:Error|Exception)|OutOfResources|[A-Z]\w*(?:Failed|Expired|Unsupported))(?:: .*|:?$)"
-    r"|\S+(?: serve)?: error: .*"
+    r"|(?:\w+\.)+[A-Z][a-z]\w*: .*|\S+(?: serve)?: error: .*"
 ).match
 _IS_DEATH = re.compile(
     r"Killed$|Segmentation fault|Fatal Python error|Bus error|Illegal instruction"
-    r"|died unexpectedly|\bOOMKilled"
+    r"|Assertion `.*` failed|died unexpectedly|\bOOMKilled"
 ).search
 # vLLM raises these while it shuts down, after the real cause.
 _IS_FOLLOW_UP = re.compile(
@@ -93,7 +93,9 @@ def read_log(text: str) -> Log:
 
 
 def _read_run(lines: list[Line], whole: str) -> Log:
-    served = [index for index, line in enumerate(lines) if "Application startup complete" in line.text]
+    is_server = re.search("API ?[Ss]erver|api_server|vllm serve", whole)
+    up = "Application startup complete" if is_server else "startup complete|init engine .* took"
+    served = [index for index, line in enumerate(lines) if re.search(up, line.text)]
     # Once it serves, a traceback is one request's unless the engine has died.
     later = lines[served[-1] :] if served else lines
     has_ended = not served or any(_IS_FATAL(line.text) or _IS_DEATH(line.text) for line in later)
@@ -130,9 +132,8 @@ def _failure(lines: list[Line]) -> Line | None:
     after = [index for index in causes if fatal is not None and index > fatal]
     if not causes:
         ends = (line for line in lines if _IS_DEATH(line.text))
-        return next(ends, None) or next(
-            (line for line in lines if _EXCEPTION(line.text) and not line.level), None
-        )
+        echoes = (line for line in lines if _EXCEPTION(line.text) and line.level in (None, "ERROR"))
+        return next(ends, None) or next(echoes, None)
     index = after[0] if after else causes[-1]
     # The last error of a chain explains the earlier ones.
     for later in after[1:]:
@@ -164,7 +165,7 @@ def _with_details(lines: list[Line], index: int) -> Line:
         before = (other.text.strip() for other in reversed(lines[max(0, index - 8) : index]))
         if statement := next((text for text in before if text.startswith("assert ")), None):
             return line._replace(text=f"AssertionError: {statement}")
-    return line
+    return line._replace(text=line.text.partition(" If reserved but unallocated")[0])
 
 
 def _card(text: str) -> str | None:

@@ -27,9 +27,12 @@ _FLAG = re.compile(r"^(?!\s*(?:#|//|echo )).*?--([a-z]+-[\w-]+)", re.MULTILINE)
 
 def report_missed_start(search: Search, source: Traced, is_example: bool) -> None:
     found = [*search.starts, *search.other_commands]
-    places = (word.at for start in found for word in (*start.program, *start.words))
+    commands = (
+        source.find_all(COMMAND_LINE) if MENTIONS_START.search(source.text.replace("vllm/", "")) else []
+    )
+    places = (word.at for start in found if commands for word in (*start.program, *start.words))
     lines = {at.line for at in places if at.file is search.file}
-    for line in source.find_all(COMMAND_LINE):
+    for line in commands:
         if line.at.line not in lines and not search.is_prose(line[-1:].start) and "--help" not in line.text:
             message = "this looks like a start of vLLM, but lint cannot tell how it is run"
             search.give_up(message, line.at, warning=is_example)

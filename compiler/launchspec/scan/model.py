@@ -33,6 +33,17 @@ class PodContainer(NamedTuple):
     document: YamlNode
     spec: YamlNode
     container: YamlNode
+    name: str | None = None  # set in an outline, which has no nodes
+
+    def outline(self) -> PodContainer:
+        nothing = YamlNode(self.document.source)
+        return PodContainer(nothing, nothing, nothing, self.object_name)
+
+    @property
+    def object_name(self) -> str | None:
+        name, namespace = (self.document.get("metadata", key).data for key in ("name", "namespace"))
+        kind = self.document.get("kind").data
+        return f"{kind} {f'{namespace}/' * bool(namespace)}{name}" if name else self.name
 
 
 class Unit(NamedTuple):

@@ -22,7 +22,10 @@ _INCLUDES = "resources", "bases", "components"
 _PATCHES = "patches", "patchesStrategicMerge", "patchesJson6902"
 _KINDS = {
     "ConfigMap": re.compile(r"""kind["']?: *["']?ConfigMap""").search,
-    "Service": re.compile(r"""name["']?: *["']?vllm["']? *(?:[,}#]|$)""", re.MULTILINE).search,
+    # Only a Service that is named vllm matters.
+    "Service": re.compile(
+        r"""\nmetadata:(?:.*\{.*|(?:\n .*)*?\n {1,4})name: *["']?vllm["']? *(?:[,}#]|$)""", re.MULTILINE
+    ).search,
 }
 _MAX_FILES = 5000  # in one overlay
 

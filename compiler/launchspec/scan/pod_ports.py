@@ -14,7 +14,7 @@ _PROBES = "startupProbe", "readinessProbe", "livenessProbe"
 
 def port_keys(pod: PodContainer, documents: Sequence[YamlNode]) -> dict[str, Item]:
     """Return the container's `ports` and `probes`, or nothing if another program may serve them."""
-    templates = (node for _, node in pod.document.walk() if node.get("spec").data is pod.spec.data)
+    templates = (node for node in pod.document.mappings() if node.get("spec").data is pod.spec.data)
     metadata = next((template.get("metadata") for template in templates), None)
     if metadata is None or _shares_network(pod.spec, metadata):
         return {}

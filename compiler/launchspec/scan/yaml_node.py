@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterator, KeysView
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import yaml
@@ -64,6 +66,16 @@ class YamlNode(NamedTuple):
             elif isinstance(node.data, Seq):
                 waiting += [(path, item) for item in reversed(node.items())]
 
+    def mappings(self) -> Iterator[YamlNode]:
+        """Yield every mapping, from this node on. It is much quicker than `walk`."""
+        waiting = [self.data]
+        while waiting:
+            data = waiting.pop()
+            if isinstance(data, Map):
+                yield YamlNode(self.source, data, data.start)
+            inner = list(data.values()) if isinstance(data, Map) else data if isinstance(data, Seq) else []
+            waiting += [one for one in reversed(inner) if isinstance(one, Map | Seq)]
+
     @property
     def key(self) -> Traced:
         return self._written(self.key_event).decoded(self.key_event.value)
@@ -115,15 +127,18 @@ def _as_python_reads(value: Any, event: Event = None) -> Any:
         return list(map(_as_python_reads, value, value.events))
     if not isinstance(event, yaml.ScalarEvent) or event.style or event.tag:
         return value
+    read = _plain_in_yaml_1_1(event.value) if len(event.value) <= 300 else event.value
+    return value if isinstance(value, Real) and not isinstance(read, str) else read
+
+
+@lru_cache(maxsize=4096)
+def _plain_in_yaml_1_1(text: str) -> Any:
     resolver = yaml.SafeLoader("")
-    tag = resolver.resolve(yaml.ScalarNode, event.value, (True, False))  # type: ignore[no-untyped-call]
-    if not tag.endswith((":bool", ":int", ":float", ":null")) or len(event.value) > 300:
-        return event.value
-    try:
-        read = resolver.construct_object(yaml.ScalarNode(tag, event.value))
-    except ValueError:
-        return event.value
-    return value if isinstance(value, Real) else read
+    tag = resolver.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    if tag.endswith((":bool", ":int", ":float", ":null")):
+        with suppress(ValueError):
+            return resolver.construct_object(yaml.ScalarNode(tag, text))
+    return text
 
 
 def as_stored(data: Any) -> Any:

@@ -119,8 +119,9 @@ class Traced:
         return text.sub(GAP, lambda found: text.group(found).gap(next(variables, UNKNOWN)))
 
     def sub(self, pattern: re.Pattern[str] | str, change: Callable[[re.Match[str]], Traced | str]) -> Traced:
-        pieces, done = list[Traced](), 0
-        for match in re.finditer(pattern, self.text):
+        pieces: list[Traced] = []
+        done = 0
+        for match in (re.compile(pattern) if isinstance(pattern, str) else pattern).finditer(self.text):
             new = change(match)
             pieces += (
                 self[done : match.start()],

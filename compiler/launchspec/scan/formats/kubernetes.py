@@ -33,6 +33,7 @@ _WORKLOADS = (
     "CronJob",
     "LeaderWorkerSet",
 )
+_CONTAINER_KEYS = frozenset(("initContainers", "containers", "container", "mainContainer"))
 _SCRIPT_KEYS = re.compile(r"(?i)(?:.*[._])?(?:run|commands?|cmds?|script|shell|entrypoint|runcmd|exec|start)")
 _PROSE_KEYS = re.compile(r"(?i)descr|note|readme|guide|doc(s?$|um)|help|usage|example|placeholder|\.md$")
 
@@ -47,9 +48,11 @@ def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
     may_start = (
         "ontainer" in text or "predictor" in text or ENGINE_KWARGS in text or MAY_HOLD_VLLM.search(text)
     )
-    if not may_start or kind == "CustomResourceDefinition":
+    if not may_start or kind in ("CustomResourceDefinition", "Service"):
         return
     pods = _follow_pods(search, content, outer._replace(kind="Helm values"))
+    if kind in _WORKLOADS and pods:
+        return  # whose containers are all that it runs
     mentions_vllm = "vllm" in text.lower() or ENGINE_KWARGS in text
     if kind == "Kustomization" or "kustomization" in search.file.name.lower():
         for entry in content.get("images").items():
@@ -86,12 +89,12 @@ def _is_script(text: str) -> bool:
 
 
 def _containers_of(document: YamlNode) -> Iterator[PodContainer]:
-    for _, spec in document.walk():
-        for key, node in spec.entries().items():
-            if key in ("initContainers", "containers"):
-                yield from (PodContainer(document, spec, container) for container in node.items())
-            elif key in ("container", "mainContainer") and node.entries():
-                yield PodContainer(document, spec, node)
+    for spec in document.mappings():
+        for key in filter(_CONTAINER_KEYS.__contains__, spec.keys):
+            if key.endswith("s"):
+                yield from (PodContainer(document, spec, container) for container in spec.get(key).items())
+            elif spec.get(key).keys:
+                yield PodContainer(document, spec, spec.get(key))
 
 
 def _follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> set[int]:
@@ -114,7 +117,7 @@ def _follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> set[i
     if "vllm" in named or "huggingface" in named:
         start = outer._replace(kind=kind, partial=True, wrapped="vllm" not in named)
         follow_pod_container(search, model, start, is_server=True)
-    return {id(model.data) if model else 0, *(id(pod.container.data) for pod in pods)}
+    return {id(node.data) for node in (model, *(pod.container for pod in pods)) if node}
 
 
 def _follow_in_overlays(search: Search, pod: PodContainer, start: FoundStart, is_whole: bool) -> None:

@@ -15,7 +15,7 @@ from launchspec.scan.repository import pins_in
 from launchspec.scan.shell_script import follow_script
 from launchspec.scan.vllm_names import are_flags
 from launchspec.scan.yaml_node import YamlNode
-from launchspec.shell.approximate import variants, without_options
+from launchspec.shell.approximate import spellings, variants, without_options
 from launchspec.shell.traced import Traced
 
 _STARTS_AS_PYTHON = re.compile(r"\A#!.*python|^(?:from vllm[\w.]* import |import vllm\b)", re.MULTILINE)
@@ -80,7 +80,7 @@ def _add_call(search: Search, call: ClassCall, start: FoundStart) -> None:
 def _follow_command(search: Search, command: Command, start: FoundStart) -> None:
     text = command.value.text
     if not command.is_run:
-        if search.is_prose(text.start) or "--" not in text.text:
+        if search.is_prose(text.start) or not any("--" in one for one in spellings(text)):
             return
         start = start._replace(guessed=True, partial=True)
     if command.value.kind == "list":

@@ -92,8 +92,11 @@ def test_lint_goes_by_the_images_release(project):
 @pytest.mark.parametrize(
     ("line", "severities"),
     [
-        (f"docker run --entrypoint python3 vllm/vllm-openai:v0.25.0 -m {DEMO} --model m", ["error"]),
-        (f"docker run --entrypoint python3 vllm/vllm-openai:v0.24.0 -m {DEMO} --model m", []),
+        (
+            f"docker run --gpus all --entrypoint python3 vllm/vllm-openai:v0.25.0 -m {DEMO} --model m",
+            ["error"],
+        ),
+        (f"docker run --gpus all --entrypoint python3 vllm/vllm-openai:v0.24.0 -m {DEMO} --model m", []),
         ("docker run --entrypoint vllm vllm/vllm-openai:v0.25.0 preload m", ["error"]),
         (f"python3 -m {DEMO} --model m", ["warning"]),  # its release is not known
         (f"pip install vllm ray; vllm bench serve; echo python3 -m {DEMO}", []),

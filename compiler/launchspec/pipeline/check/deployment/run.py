@@ -63,7 +63,7 @@ _FLAGS = frozenset({"headless", "api-server-count"}).union(
     unwritable_home.FLAGS,
     wrong_runner.FLAGS,
 )
-_VARIABLES = frozenset[str]().union(
+VARIABLES = frozenset[str]().union(
     container_gpus.VARIABLES,
     debugging_left_on.VARIABLES,
     empty_api_key.VARIABLES,
@@ -93,7 +93,7 @@ _FILE_FLAGS = frozenset(path_arguments.ADAPTER_FLAGS)
 
 
 def check_deployments(subject: Subject, report: Report) -> None:
-    starts = Starts(subject.abilities, _FLAGS, _VARIABLES, _KEYS)
+    starts = Starts(subject.abilities, _FLAGS, VARIABLES, _KEYS)
     general = Memo(partial(_problems, starts, FileReader(subject)))
     of_release, of_network = (
         Memo(partial(_release_problems, starts)),
@@ -124,7 +124,7 @@ def check_on_release(
     launches: Sequence[Launch], abilities: Callable[[str], Abilities], report: Report
 ) -> None:
     """Run only the deployment checks whose result changes with the release, for `upgrade`."""
-    starts = Starts(abilities, _FLAGS, _VARIABLES, _KEYS)
+    starts = Starts(abilities, _FLAGS, VARIABLES, _KEYS)
     of_release = Memo(partial(_release_problems, starts))
     for launch in launches:
         if start := starts.default_values(launch):

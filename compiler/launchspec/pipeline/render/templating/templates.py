@@ -30,6 +30,8 @@ BUILT_IN = Folder(Path(__file__).parents[3] / "templates")
 _USER_FOLDERS = ("templates", "../templates")
 GUARDS = "shell/guards.sh.j2"
 # In `names_used`, marks a template that includes another by a computed name, and so may read any value.
+# The names and the templates that each template's text refers to. `import` compiles a project for every file.
+_PARSED_NAMES: dict[str, tuple[list[str], list[str | None]]] = {}
 _ANY_NAME = "*"
 
 # docs/reference/templates.md lists these.
@@ -133,11 +135,14 @@ class Templates:
         for file in queue:
             try:
                 text, path, _ = self._load(file)
-                tree = self.environment.parse(text, file, path)
+                if text not in _PARSED_NAMES:
+                    tree = self.environment.parse(text, file, path)
+                    used = [node.name for node in tree.find_all(nodes.Name)]
+                    _PARSED_NAMES[text] = used, list(meta.find_referenced_templates(tree))
             except TemplateSyntaxError as error:
                 raise self._as_spec_error(file, error) from None
-            names.update(node.name for node in tree.find_all(nodes.Name))
-            referenced = list(meta.find_referenced_templates(tree))
+            used, referenced = _PARSED_NAMES[text]
+            names.update(used)
             if None in referenced:
                 names.add(_ANY_NAME)
             queue += [name for name in referenced if name and name in self.user_paths and name not in queue]
