@@ -2,7 +2,7 @@
 
 It exits 1 where ten times the input costs more than twelve times as much, or where a command about one
 launch costs more than a third of `generate`. With --before SOURCE, a checkout of an earlier launchspec, lint
-must also be twice as fast as that one. Each figure is the best of --runs processes.
+must also be twice as fast as that one, by the clock. Each figure is the best of --runs processes.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import time
 from pathlib import Path
 
 SIZES = 10, 200, 2000
@@ -88,8 +88,8 @@ def write_project(folder: Path, size: int) -> None:
     measure(folder, "bundle all -o all.tar.gz")
 
 
-def measure(folder: Path, command: str, source: Path | None = None) -> tuple[float, float]:
-    """Return the CPU seconds and the most MB of memory. Whatever is named `fresh` is made anew."""
+def measure(folder: Path, command: str, source: Path | None = None) -> tuple[float, float, float]:
+    """Return the CPU seconds, the most MB and the elapsed seconds. What is named `fresh` is made anew."""
     shutil.rmtree(folder / "fresh", ignore_errors=True)
     (folder / "fresh.tar.gz").unlink(missing_ok=True)
     if "--fix" in command:
@@ -102,12 +102,13 @@ def measure(folder: Path, command: str, source: Path | None = None) -> tuple[flo
     paths = {"PYTHONPATH": f"{source}/compiler:{source}/runtime"} if source else {}
     with tempfile.TemporaryFile() as output:
         words = [sys.executable, "-m", "launchspec", *given]
+        began = time.monotonic()
         child = subprocess.Popen(words, cwd=folder, env=os.environ | paths, stdout=output, stderr=output)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode, _ = status, output.seek(0)
         if status:
             sys.exit(f"launchspec {command} failed:\n{output.read(2000).decode()}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, time.monotonic() - began
 
 
 def main() -> int:
@@ -121,20 +122,25 @@ def main() -> int:
         folders = [Path(scratch, str(size)) for size in SIZES]
         for folder, size in zip(folders, SIZES, strict=True):
             write_project(folder, size)
-        best: Callable[..., tuple[float, float]] = lambda *a: min(measure(*a) for _ in range(args.runs))  # noqa: E731
+
+        def best(folder: Path, command: str, source: Path | None = None) -> tuple[float, float, float]:
+            return min(measure(folder, command, source) for _ in range(args.runs))
+
         print(f"{'launches':26}" + "".join(f"{size:>18,}" for size in SIZES))
         for name, command in COMMANDS.items():
             if name == "generate" or name.startswith(args.only):
                 figures = [best(folder, command) for folder in folders]
-                print(f"{name:26}" + "".join(f"{s:9.2f} s {mb:3.0f} MB" for s, mb in figures), flush=True)
+                print(f"{name:26}" + "".join(f"{s:9.2f} s {mb:3.0f} MB" for s, mb, _ in figures), flush=True)
                 largest[name] = seconds = figures[-1][0]
                 missed += [f"{name} grows too fast"] * (seconds > MOST_GROWTH * figures[-2][0])
                 if name in FOR_ONE and seconds > MOST_FOR_ONE * largest["generate"]:
                     missed.append(f"{name} takes {seconds / largest['generate']:.2f} of generate")
         if args.before and "lint" in largest:
-            gain = best(folders[-1], COMMANDS["lint"], args.before.resolve())[0] / largest["lint"]
-            print(f"lint is {gain:.1f} times as fast as before")
-            missed += ["lint is not fast enough"] * (gain < LEAST_GAIN)
+            now, then = (best(folders[-1], COMMANDS["lint"], one) for one in (None, args.before.resolve()))
+            print(
+                f"lint's gain: {then[2] / now[2]:.1f} times by the clock, {then[0] / now[0]:.1f} in CPU time"
+            )
+            missed += ["lint is not fast enough"] * (then[2] < LEAST_GAIN * now[2])
     print(*(f"missed: {text}" for text in missed), sep="\n")
     return int(bool(missed))
 

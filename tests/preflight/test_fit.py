@@ -92,6 +92,7 @@ def test_where_nothing_fits_it_says_by_how_much_and_lossy_takes_what_would(proje
     others = {(one["gpus"], *one["lossy"]): one["requests"] for one in result.json["alternatives"]}
     assert others[1,] < 12 <= min(others[2,], others[1, "kv-cache-dtype"])
     (plan,) = fit(project, shapes.qwen3_8b(12), *goal, "--lossy").json["plans"]
+    assert plan["serve"].pop("kv-cache-memory-bytes") > 12 * 2**30
     assert plan["serve"] == {"model": "model", "max-model-len": 32768, "kv-cache-dtype": "fp8"}
 
 

@@ -44,7 +44,8 @@ def preflight_starts(linted: LintResult, options: PreflightOptions) -> tuple[lis
             report.add(Rule.START_UNKNOWN.problem(message, checked.start.at), launch)
         else:
             # A fork or a wrapper may accept a flag that stock vLLM refuses, as with a spec that names a fork.
-            is_stock = checked.release.is_stock and not checked.start.wrapped
+            is_pinned = checked.start.pinned and checked.release.is_exact
+            is_stock = (checked.release.is_stock or is_pinned) and not checked.start.wrapped
             allowed = set() if is_stock else {str(Rule.UNKNOWN_FLAG)}
             complete[index] = replace(launch, allow=launch.allow | allowed)
             continue

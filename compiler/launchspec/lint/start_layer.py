@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from launchspec.base.late_text import Late, Part, Variable
@@ -12,6 +13,7 @@ from launchspec.base.rules import Rule
 from launchspec.base.value_text import as_text, from_parts
 from launchspec.base.yaml_tree import map_leaves
 from launchspec.catalog.images import tagged_release, without_tag
+from launchspec.catalog.known_releases import KnownReleases, in_scope
 from launchspec.catalog.model import Catalog
 from launchspec.catalog.replacements import replacement_in
 from launchspec.catalog.traits import Trait
@@ -21,6 +23,7 @@ from launchspec.pipeline.check.deployment.default_values import CALLERS_ARGUMENT
 from launchspec.pipeline.check.deployment.run import LOOKED_FOR, VARIABLES
 from launchspec.pipeline.resolve.launch.serve_flags import full_name
 from launchspec.pipeline.resolve.layers.edits import Edit, Path
+from launchspec.pipeline.resolve.sections.targets import NOWHERE
 from launchspec.scan.arguments import json_or_text, read_arguments
 from launchspec.scan.model import FoundStart
 from launchspec.scan.templates import has_statements
@@ -120,8 +123,11 @@ class StartLayer:
     def _add_flag(self, uses: Sequence[FlagUse], catalog: Catalog) -> None:
         last, flag = uses[-1], uses[-1].flag
         assert flag
-        words = [Word((text,), last.word.at) for use in uses for text in _spelled(use)]
-        key, (data, _) = read_arguments(words, catalog=catalog).popitem()
+        texts, at = tuple(text for use in uses for text in _spelled(use)), last.word.at
+        try:
+            key, data = _setting_of(texts, catalog, in_scope())
+        except SpecError as error:
+            raise SpecError(problem._replace(positions=(at,)) for problem in error.problems) from None
         values = [value for use in (uses if flag.style == "repeated" else [last]) for value in use.values]
         if isinstance(data, dict) or (flag.style == "json" and isinstance(data, list)):
             data = map_leaves(data, lambda leaf: _LATE if isinstance(leaf, str) and GAP in leaf else leaf)
@@ -131,7 +137,7 @@ class StartLayer:
             items = [_data(value.parts, key) for value in values]
             data = items if isinstance(data, list) else items[0]
         spot = Spot(("serve", key), last.name, data, last)
-        self._set(spot, last.word.at, values[0].at if values else last.word.at)
+        self._set(spot, at, values[0].at if values else at)
         if isinstance(data, dict):
             self._add_keys(spot, data, [text for use in uses[::-1] for text in (use.word, *use.values)])
         plain = [use for use in uses if not use.dotted_keys and flag.style != "repeated"]
@@ -162,6 +168,13 @@ class StartLayer:
             self._set(spot, written.at, written.at, value)
             if isinstance(value, dict):
                 self._add_keys(spot, value, [text[match.end() :], *texts] if text and match else texts)
+
+
+@lru_cache(maxsize=4096)
+def _setting_of(texts: tuple[str, ...], catalog: Catalog, _: KnownReleases) -> tuple[str, Any]:
+    """Read one flag's words. Most are the same in every file of a fleet."""
+    key, item = read_arguments([Word((text,), NOWHERE) for text in texts], catalog=catalog).popitem()
+    return key, item.data
 
 
 def _is_passed_on(word: Traced) -> bool:
