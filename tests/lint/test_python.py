@@ -37,12 +37,14 @@ def found(project, code, *options):
         "subprocess.Popen(' '.join(c), shell=True)",
         "c = [sys.executable, '-m', 'vllm.entrypoints.openai.api_server']\nif F:\n"
         "    c.extend(['--max-modle-len=1'])\nstart(c)",
+        "if U:\n    c = ['uv', 'run', 'vllm', 'serve']\nelse:\n    c = ['vllm', 'serve']\n"
+        "if F:\n    c.append('--max-modle-len=1')\nsubprocess.run(c)",
         "os.system(f'vllm serve {M} '\n          f'--max-modle-len {N}')",
         "subprocess.run(shlex.split('vllm serve {} --max-modle-len 1'.format(M)))",
     ],
 )
 def test_a_misspelt_name_is_found_at_its_place(project, code):
-    (problem,) = found(project, code)["problems"]
+    (problem,) = found(project, code, "--allow", "deprecated-entry-point")["problems"]
     at = problem["positions"][0]
     there = (HEAD + code).split("\n")[at["line"] - 1][at["column"] - 1 :]
     assert (problem["severity"], there.lstrip("-").replace("-", "_")[:13]) == ("error", "max_modle_len")

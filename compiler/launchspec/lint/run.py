@@ -104,9 +104,14 @@ def _lint(
         add_metric_fixes(plan, _checked_metrics(files, named, options))
     if plan.contents:
         replace_files(plan.contents, _first_folder(paths))
-    for key in plan.contents:
-        repository.forget(path := files[key].file.name)
-        files[key] = _checked(scan_file(path, repository, key in configs), configs.get(key), options)
+    changed = [files[key].file for key in plan.contents]
+    for file in changed:
+        repository.forget(file.name)
+    for key, linted in list(files.items()) if changed else ():
+        if key in plan.contents or any(file in changed for file in linted.included):
+            files[key] = _checked(
+                scan_file(linted.file.name, repository, key in configs), configs.get(key), options
+            )
     report, starts, not_understood = Report(options.allow), list[CheckedStart](), []
     metrics = _checked_metrics(files, named, options)
     for key, linted in files.items():

@@ -10,7 +10,7 @@ from launchspec.scan.docker_run import ENGINES, inside_container, read_docker_ru
 from launchspec.scan.lost_arguments import report_shell_arguments
 from launchspec.scan.model import FoundStart, Search
 from launchspec.scan.vllm_names import look_like_arguments
-from launchspec.shell.approximate import variants, without_options, words_of
+from launchspec.shell.approximate import BREAK, spellings, variants, without_options, words_of
 from launchspec.shell.lexer import ASSIGNMENT
 from launchspec.shell.traced import GAP, Assignment, Traced
 from launchspec.shell.words import Item
@@ -110,11 +110,25 @@ def follow(search: Search, words: Sequence[Traced], start: FoundStart) -> None:
         _follow_unknown(search, words[1:], start._replace(at=words[0].at))
 
 
+def names_server(line: Traced) -> bool:
+    """Tell whether a line of words has vLLM's command or image, in any branch."""
+    return any(MENTIONS_START.search(text.replace(BREAK, " ")) for text in spellings(line))
+
+
 def follow_branches(search: Search, line: Traced, start: FoundStart) -> bool:
     """Follow a line of words, and each of its variants. Return True if it surely starts vLLM."""
     found = len(search.starts)
     follow(search, words_of(without_options(line)), start)
     is_sure = len(search.starts) > found
+    if not is_sure and (
+        choice := next((one for one in line.gaps() if any(map(names_server, one[1].options))), None)
+    ):
+        # The branches choose the command itself, and each gets what later branches add.
+        index, gap = choice
+        for option in gap.options:
+            search.spend(line.weight)
+            follow_branches(search, line[:index] + option + line[index + 1 :], start)
+        return False
     for variant in variants(line):
         search.spend(len(variant.text))
         follow(search, words_of(variant), start._replace(conditional=start.conditional or is_sure))

@@ -48,6 +48,10 @@ def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
     may_start = (
         "ontainer" in text or "predictor" in text or ENGINE_KWARGS in text or MAY_HOLD_VLLM.search(text)
     )
+    if kind == "CustomResourceDefinition":
+        search.prose.append(
+            range(content.event.start_mark.index, _end_of(text, content.event.start_mark.index))
+        )
     if not may_start or kind in ("CustomResourceDefinition", "Service"):
         return
     pods = _follow_pods(search, content, outer._replace(kind="Helm values"))
@@ -82,6 +86,10 @@ def _follow_text(search: Search, path: tuple[str, ...], node: YamlNode, outer: F
         text = node.text.sub(r"\$?\{\{.*?\}\}", lambda _: GAP)
         if not search.has_start_in(text):
             follow_script(search, text, outer._replace(guessed=True, partial=True))
+
+
+def _end_of(text: str, document_start: int) -> int:
+    return end if (end := text.find("\n---", document_start)) > 0 else len(text)
 
 
 def _is_script(text: str) -> bool:

@@ -19,7 +19,9 @@ from launchspec.shell.approximate import spellings, variants, without_options
 from launchspec.shell.traced import Traced
 
 _STARTS_AS_PYTHON = re.compile(r"\A#!.*python|^(?:from vllm[\w.]* import |import vllm\b)", re.MULTILINE)
-MAY_START = re.compile(r"\bLLM\b|EngineArgs|engine_kwargs|serve\b|vllm\.entrypoints|vllm-openai")
+MAY_START = re.compile(
+    r"""\bLLM\b|EngineArgs|engine_kwargs|["'\s]serve["']|vllm[\s\\]+serve|vllm-openai|\.api_server|cli\.main"""
+)
 _JSON_STRING = r'"(?:[^"\\]|\\.)*+"'
 _CODE_CELL = re.compile(
     rf'"cell_type": *"code",(?:{_JSON_STRING}|[^"])*?"source": *'
@@ -88,8 +90,9 @@ def _follow_command(search: Search, command: Command, start: FoundStart) -> None
         return
     found, known = len(search.starts), len(search.problems)
     follow_script(search, without_options(text), start)
-    for variant in variants(text) if len(search.starts) > found else ():
-        follow_script(search, variant, start._replace(conditional=True))
+    start = start._replace(conditional=len(search.starts) > found)
+    for variant in variants(text):
+        follow_script(search, variant, start)
     # A string that is not seen to be run may be only a piece of a script.
     del search.problems[len(search.problems) if command.is_run else known :]
 

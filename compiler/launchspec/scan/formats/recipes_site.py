@@ -31,3 +31,4 @@ def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
             )
     if guide := content.get("guide"):
         markdown.find(search, YamlNode(guide.text), outer)
+        search.note_prose(guide.text)

@@ -178,13 +178,15 @@ class Program:
 
     def _noted(self, value: Value, is_run: bool = False) -> Value:
         """Keep a string or a list that has vLLM's command."""
-        text = value.text.text.replace(BREAK, " ") if value.kind in ("string", "list") else ""
-        if "vllm" in text:
-            self.strings.append(text)
-            if found := MENTIONS_START.search(text):
-                place = value.text[found.start() :].start
-                if is_run or not (place in self.commands and self.commands[place].is_run):
-                    self.commands[place] = Command(value, is_run)
+        if value.kind in ("string", "list"):
+            self.strings += [value.text.text.replace(BREAK, " ")] * ("vllm" in value.text.text)
+            places = list(_places_of_command(value.text))
+            if places and (
+                is_run or not any(self.commands[one].is_run for one in places if one in self.commands)
+            ):
+                for place in places[1:]:
+                    self.commands.pop(place, None)
+                self.commands[places[0]] = Command(value, is_run)
         return value
 
     def _built(self, mapping: Value) -> None:
@@ -255,6 +257,15 @@ class Program:
     def _imported(self, name: str) -> str:
         first, dot, rest = name.partition(".")
         return self._imports.get(first, first) + dot + rest
+
+
+def _places_of_command(text: Traced) -> Iterator[int]:
+    """Yield the offset at which each branch of a value names vLLM's command."""
+    if "vllm" in text.text and (found := MENTIONS_START.search(text.text.replace(BREAK, " "))):
+        yield text[found.start() :].start
+    for _, gap in text.gaps():
+        for option in gap.options:
+            yield from _places_of_command(option)
 
 
 def _imports(tree: ast.Module) -> Iterator[tuple[str, str]]:
