@@ -44,7 +44,7 @@ def report_missed_start(search: Search, source: Traced, is_example: bool) -> Non
         is_other_image = named["image"] and not may_serve(named["image"])
         is_help = "--help" in source.text[named.end() : named.end() + 20]
         if not (is_other_image or is_help or search.is_prose(named.start()) or _RUNS_NOTHING.search(before)):
-            flags = _FLAG.finditer(source.text, named.end(), named.end() + 2000)
+            flags = _FLAG.finditer(source.text, named.start() - len(before), named.end() + 2000)
             has_flags = any(are_flags([one[1]], 1) and not search.is_prose(one.start(1)) for one in flags)
             message = "this names vLLM, but lint found no start in the file"
             hint = "if it builds one, lint what it generates, as in `helm template | launchspec lint -`"
