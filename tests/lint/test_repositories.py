@@ -17,6 +17,14 @@ HOLDS_A_TYPO = {
     "    containers:\n"
     f"     app:\n      image: {{repository: vllm/vllm-openai, tag: v0.25.0}}\n      args: [m, {BAD}, '1']\n",
     "tasks.yml": f"- docker_container:\n    image: {IMAGE}\n    command: >\n      {{{{ model }}}} {BAD} 1\n",
+    "podman.yml": "- podman_container:\n    image: '{{ vllm_image }}'\n"
+    f"    command: [m, {BAD}, '1', --enforce-eager]\n",
+    "chart.yaml": "image:\n repository: vllm/vllm-openai\n tag: v0.25.0\n"
+    f" command: [vllm, serve, m, {BAD}, '1']\n",
+    "exec.hcl": f'command = "vllm"\nargs = ["serve", "m", "{BAD}", "1"]\n',
+    "annotated.yaml": "apiVersion: v1\nkind: Pod\nmetadata:\n annotations:\n  server-patch: |\n"
+    f"   containers: [{{name: v, command: [vllm, serve, m, {BAD}, '1']}}]\n"
+    "spec: {containers: [{name: a, image: b}]}\n",
     "task.json": json.dumps({"containerDefinitions": [{"image": IMAGE, "command": ["m", BAD, "1"]}]}),
     "models.yaml": f"models:\n  a:\n    vllm_args:\n      {BAD}: 1\n      --enforce-eager: true\n",
     "serve.yaml": "llm_configs:\n- engine_kwargs:\n    max_modle_len: 1\n    enforce_eager: true\n",
@@ -77,6 +85,7 @@ def test_a_folder_is_searched_for_every_kind_of_start(project, name):
     ("name", "text", "severity"),
     [
         ("a.java", f'run(IMAGE("{IMAGE}").with("m --max-model-len " + n));\n', "error"),
+        ("a.sh", f"vllm serve m\nremote <<X\ncd && vllm serve m {BAD} 1\nX\n", "warning"),
         ("vars.yml", f"server_container: {IMAGE}\n", "warning"),
         ("a.py", "from vllm import LLM\nclass Mine(LLM):\n    pass\n", "warning"),
     ],

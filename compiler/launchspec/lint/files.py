@@ -90,11 +90,10 @@ def _names_vllm(path: str) -> bool:
     text = content.decode("latin-1")
     if text.startswith('{"format": '):  # launchspec's own
         return False
+    is_structured = path.endswith((".json", ".hcl", ".nomad", ".tf", ".toml", ".jsonnet"))
     if path.endswith((".py", ".ipynb")):
         return bool(python.MAY_START.search(text))
-    return bool(NAMES_VLLM.search(text) or (path.endswith(".json") and may_start_vllm(text))) and not is_log(
-        text
-    )
+    return bool(NAMES_VLLM.search(text) or (is_structured and may_start_vllm(text))) and not is_log(text)
 
 
 def is_of_known_kind(path: str) -> bool:

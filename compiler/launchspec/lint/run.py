@@ -147,7 +147,8 @@ def _scan_if_log(path: str, options: LintOptions) -> Search | None:
 
 def _as_log(name: str, content: bytes) -> SourceFile | None:
     """A log may be cut in the middle of a character, or have any program's output in it."""
-    text = to_text(content, "replace").replace("\r\n", "\n")
+    text = to_text(content, "replace")
+    text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
     if text.startswith(("#!", "---", "apiVersion:")) or not is_log(text):
         return None
     remember_in(text)

@@ -15,6 +15,8 @@ from launchspec.scan.model import Search
 
 NAME = "<stdin>"
 _DOCUMENT = re.compile(r"(?m)^(?=---)")
+_KIND = re.compile(r"(?m)^kind: *(\w+)")
+_NAME = re.compile(r"""(?m)^metadata:(?:\n .*)*?\n  name: *["']?([\w.-]+)""")
 _DEFINITION = re.compile(r"(?m)^kind: *CustomResourceDefinition")
 
 
@@ -42,7 +44,12 @@ def without_other_objects(file: SourceFile) -> SourceFile:
 def with_objects(search: Search, problems: Iterable[Problem]) -> Iterator[Problem]:
     """Name each problem's object, since the lines of a pipe lead to no file."""
     edges = [found.start() for found in _DOCUMENT.finditer(search.file.text)]
-    names = {bisect(edges, one.at.offset): one.pod.object_name for one in search.starts if one.pod}
+    texts = enumerate(_DOCUMENT.split(search.file.text))
+    found = ((index, _KIND.search(text), _NAME.search(text)) for index, text in texts)
+    names: dict[int, str | None] = {
+        index: f"{kind[1]} {name[1]}" for index, kind, name in found if kind and name
+    }
+    names |= {bisect(edges, one.at.offset): one.pod.object_name for one in search.starts if one.pod}
     for problem in problems:
         name = problem.positions and names.get(bisect(edges, problem.positions[0].offset))
         yield (

@@ -40,7 +40,9 @@ def follow_mapping(search: Search, path: Sequence[str], node: YamlNode, outer: F
         words = [[_expanded(word, path, env, search) for word in _words(one)] for one in lists]
         whole = [word for some in words for word in some]
         is_docker = bool(_AS_IN_DOCKER.search(" ".join(path)))
-        if image and (is_vllm_image or MENTIONS_START.search(" ".join(word.text for word in whole))):
+        if image and (
+            is_vllm_image or GAP in image.text or MENTIONS_START.search(" ".join(word.text for word in whole))
+        ):
             replaces = entrypoint or (not is_docker and whole and _PROGRAM.fullmatch(whole[0].by_default))
             # An unknown chart may put more words before these, or read them in its own way.
             is_known = is_docker or "containers" in path[-2:]
@@ -53,7 +55,7 @@ def follow_mapping(search: Search, path: Sequence[str], node: YamlNode, outer: F
         follow_argument_lists(search, node, listed._replace(kind="list of arguments"))
         for key, inner in entries.items():
             _follow_arguments(search, key, inner, listed._replace(kind="list of arguments", partial=True))
-    if image and is_vllm_image and len(search.starts) == found:
+    if image and is_vllm_image and len(search.starts) == found and "command" not in node.get("image").keys:
         start = start._replace(at=image.at, partial=True, guessed=True)
         if not follow_container(search, None, [], start):
             follow_variables(search, start)
@@ -61,6 +63,8 @@ def follow_mapping(search: Search, path: Sequence[str], node: YamlNode, outer: F
 
 def _image_of(entries: dict[str, YamlNode]) -> Traced | None:
     node = entries.get("image") or entries.get("image_uri") or entries.get("docker_image")
+    # vLLM's own chart has the command beside the repository and the tag.
+    node = node or ("command" in entries and entries.get("repository")) or None
     if not node or node.items():
         return None
     parts = node.entries() if node.keys else {"repository": node, "tag": entries.get("tag")}

@@ -55,8 +55,8 @@ def find(search: Search, content: YamlNode, outer: FoundStart) -> None:
     if not may_start or kind in ("CustomResourceDefinition", "Service"):
         return
     pods = _follow_pods(search, content, outer._replace(kind="Helm values"))
-    if kind in _WORKLOADS and pods:
-        return  # whose containers are all that it runs
+    if kind in _WORKLOADS and pods and "annotations" not in text:
+        return  # it has no other place for a script or a patch
     mentions_vllm = "vllm" in text.lower() or ENGINE_KWARGS in text
     if kind == "Kustomization" or "kustomization" in search.file.name.lower():
         for entry in content.get("images").items():

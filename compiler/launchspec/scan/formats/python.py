@@ -18,7 +18,7 @@ from launchspec.scan.yaml_node import YamlNode
 from launchspec.shell.approximate import spellings, variants, without_options
 from launchspec.shell.traced import Traced
 
-_STARTS_AS_PYTHON = re.compile(r"\A#!.*python|^(?:from vllm[\w.]* import |import vllm\b)", re.MULTILINE)
+_STARTS_AS_PYTHON = re.compile(r"\A#!.*python|^(?:from [\w.]+ import |import \w[\w., ]*$)", re.MULTILINE)
 MAY_START = re.compile(
     r"""\bLLM\b|EngineArgs|engine_kwargs|["'\s]serve["']|vllm[\s\\]+serve|vllm-openai|\.api_server|cli\.main"""
 )
