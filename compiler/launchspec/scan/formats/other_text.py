@@ -13,7 +13,7 @@ from launchspec.shell.traced import GAP, Traced
 
 _SUFFIXES = (
     *(".conf", ".ini", ".toml", ".hcl", ".nomad", ".tf", ".tfvars", ".jsonnet", ".libsonnet", ".nix", ".cue"),
-    *(".jsx", ".tsx", ".vue", ".java", ".kt", ".cs", ".cpp", ".c", ".php", ".lua"),
+    *(".jsonc", ".json5", ".jsx", ".tsx", ".vue", ".java", ".kt", ".cs", ".cpp", ".c", ".php", ".lua"),
     *(".js", ".mjs", ".cjs", ".ts", ".go", ".rs", ".rb", ".ps1", ".bat", ".cmd", ".bicep", ".def"),
 )
 _INDENTED = re.compile(r"^command[ \t]*[=:].*(?:\n[ \t]+\S.*)*", re.MULTILINE)
