@@ -42,7 +42,7 @@ def decode(name: str, content: bytes) -> SourceFile:
         readable = SourceFile(name, to_text(error.object, "replace"))
         at = readable.at_offset(len(to_text(error.object[: error.start], "replace")))
         raise Rule.UNREADABLE_FILE.error(f"{name} is not UTF-8 text", at, hint="save it as UTF-8") from None
-    file = SourceFile(name, text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n"))
+    file = SourceFile(name, with_lf(text))
     if "\0" in text:
         at = file.at_offset(file.text.index("\0"))
         raise Rule.UNREADABLE_FILE.error(
@@ -50,6 +50,11 @@ def decode(name: str, content: bytes) -> SourceFile:
         )
     remember_in(file.text)
     return file
+
+
+def with_lf(text: str) -> str:
+    """Turn CRLF into LF, and CR too in a text that has no LF."""
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
 def check_size(name: str, size: int) -> None:

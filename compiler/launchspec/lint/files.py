@@ -69,9 +69,7 @@ def _walk(top: str) -> Iterator[str]:
 
 
 def _is_linted(path: str) -> bool:
-    if is_draft(os.path.basename(path)):
-        return False
-    return is_of_known_kind(path) or may_hold_queries(path)
+    return is_of_known_kind(path) or (not is_draft(os.path.basename(path)) and may_hold_queries(path))
 
 
 def _names_vllm(path: str) -> bool:

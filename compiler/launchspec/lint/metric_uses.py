@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from launchspec.base.encoding import to_text
 from launchspec.base.problems import Position, SourceFile
+from launchspec.base.source import with_lf
 
 # Files of these kinds may hold queries, and lint looks for no start in them.
 _QUERY_SUFFIXES = (".rules", ".promql", ".jsonnet", ".libsonnet", ".tf")
@@ -86,7 +87,7 @@ def _read_text(path: str, size: int = _MAX_BYTES) -> str:
             text = to_text(stream.read(min(size, os.path.getsize(path))), "replace")
     except OSError:
         return ""
-    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    return with_lf(text)
 
 
 class MetricFile:

@@ -52,11 +52,11 @@ def safe_replacement(release: Release, name: str) -> Replacement | None:
 
 def renames_of(start: CheckedStart) -> Iterator[Rename]:
     """Yield each place of a reported name that can be replaced by another of its kind, in the same place."""
+    if start.start.call:  # a keyword is not spelled as its flag is
+        return
     for problem, spot in start.findings:
         name = spot.name.removeprefix("no-") if spot else ""
         if not spot or problem.rule not in NAME_RULES or not (found := safe_replacement(start.release, name)):
-            continue
-        if start.start.call:
             continue
         new = str(found.new)
         if new.startswith("VLLM_") != (spot.path[0] == "env"):

@@ -12,7 +12,7 @@ from launchspec.base.files import locked, replace_files
 from launchspec.base.problems import Position, Problem, Report, SourceFile, count_errors
 from launchspec.base.rules import Rule
 from launchspec.base.secrets import remember_in
-from launchspec.base.source import MAX_FILE_BYTES, decode
+from launchspec.base.source import MAX_FILE_BYTES, decode, with_lf
 from launchspec.catalog.known_releases import scope
 from launchspec.lint import standard_input
 from launchspec.lint.checked_file import CheckedFile
@@ -147,8 +147,7 @@ def _scan_if_log(path: str, options: LintOptions) -> Search | None:
 
 def _as_log(name: str, content: bytes) -> SourceFile | None:
     """A log may be cut in the middle of a character, or have any program's output in it."""
-    text = to_text(content, "replace")
-    text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    text = with_lf(to_text(content, "replace"))
     if text.startswith(("#!", "---", "apiVersion:")) or not is_log(text):
         return None
     remember_in(text)

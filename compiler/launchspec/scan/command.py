@@ -100,7 +100,7 @@ def follow(search: Search, words: Sequence[Traced], start: FoundStart) -> None:
         if _follow_shell(search, name, rest, outer):
             return
         in_arguments = name.startswith("python")
-    if _follow_image(search, words, names, start):
+    if _follow_image(search, words, texts, names, start):
         return
     for word in words[1:] if start.script or start.kind == "Python" else ():
         # As for pm2, or a script's own helper from another file.
@@ -135,9 +135,10 @@ def follow_branches(search: Search, line: Traced, start: FoundStart) -> bool:
     return is_sure
 
 
-def _follow_image(search: Search, words: Sequence[Traced], names: Sequence[str], start: FoundStart) -> bool:
+def _follow_image(
+    search: Search, words: Sequence[Traced], texts: Sequence[str], names: Sequence[str], start: FoundStart
+) -> bool:
     """Follow `kubectl run` or `apptainer run` of a vLLM image, whose own entrypoint gets the arguments."""
-    texts = [word.by_default for word in words]
     if _CONTAINERS.isdisjoint(names) or not {"run", "start"} & set(texts):
         return False
     for index, word in enumerate(words):

@@ -112,14 +112,13 @@ def _follow_pods(search: Search, document: YamlNode, outer: FoundStart) -> set[i
     for pod in pods:
         is_patch = kind in _WORKLOADS and not pod.container.get("image")
         start = outer._replace(kind="Kustomize patch" if is_patch else kind, pod=pod)
-        if kind in _WORKLOADS and not is_patch and not outer.partial:
+        is_whole = kind in _WORKLOADS and not is_patch and not outer.partial
+        if is_whole:
             start = start._replace(container=pod_keys.of_workload(pod, search.documents))
         else:
             keys = {} if outer.partial else pod_keys.of_custom_resource(pod, search.documents)
             start = start._replace(container=keys, partial=start.partial or not pod.container.get("command"))
-        _follow_in_overlays(
-            search, pod, start, is_whole=kind in _WORKLOADS and not is_patch and not outer.partial
-        )
+        _follow_in_overlays(search, pod, start, is_whole)
     model = document.get("spec", "predictor", "model")
     named = f"{model.get('runtime').data} {model.get('modelFormat', 'name').data}".lower()
     if "vllm" in named or "huggingface" in named:
@@ -132,7 +131,8 @@ def _follow_in_overlays(search: Search, pod: PodContainer, start: FoundStart, is
     """Add the container's start once for each image and each set of values that it is deployed with."""
     overlays = search.repository.overlays if search.repository else None
     written, seen, found = pod.container.get("image").text, set(), len(search.starts)
-    for overlay in overlays.of(search.file.name) if overlays else [Overlay()]:
+    ways = overlays.of(search.file.name) if overlays else [Overlay()]
+    for overlay in ways:
         image, config_map, env = overlay.image_for(written), None, {}
         if overlays and image is not written and overlays.patches_arguments(overlay):
             image = written  # whose arguments may then be for the old release only
@@ -148,7 +148,7 @@ def _follow_in_overlays(search: Search, pod: PodContainer, start: FoundStart, is
             *pod_problems.unquoted_values(pod.container),
             *pod_problems.unexpanded_variables(one),
         )
-        is_renamed = not overlays or all(overlay.renames for overlay in overlays.of(search.file.name))
+        is_renamed = all(overlay.renames for overlay in ways)
         if overlays and not is_renamed and (service := overlays.find("Service", "vllm", search.documents)):
             search.problems += pod_problems.service_link(pod, one, service)
 
