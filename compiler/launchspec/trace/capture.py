@@ -53,7 +53,7 @@ def capture_trace(
     try:
         path = _table_path(name, Path(out))
         refuse_conflicts(path)
-        table = _with_options(read_table(path), source, url, model, ignore_pins)
+        table = _with_options(read_table(path, bool(fixture)), source, url, model, ignore_pins)
         prompts, digest = table.suite, None
         if file := fixture or (table.fixture and Path(specs, table.fixture)):
             rows, digest = _load_fixture(file)

@@ -115,7 +115,7 @@ def expand(word: Any) -> str:
     return "".join(pieces)
 
 
-def read_table(path: Path) -> TraceTable:
+def read_table(path: Path, for_fixture: bool = False) -> TraceTable:
     hint = "run `launchspec generate`"
     try:
         data = json.loads(path.read_bytes())
@@ -130,6 +130,8 @@ def read_table(path: Path) -> TraceTable:
             )
             for row in data["prompts"]
         ]
+        if for_fixture and data["decode"].get("suite_only"):
+            tokens, exact = None, True
         if data["source"] not in SOURCES:
             raise ValueError(f"unknown source {data['source']}")
         values = {key: data[key] for key in ("name", "launch", "source", "fixture", "dense_layers", "ring")}

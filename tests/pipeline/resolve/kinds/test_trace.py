@@ -131,3 +131,14 @@ def test_a_dense_model_has_nothing_to_trace(project, config, is_dense):
     project.write("specs/a.yaml", f"{LAUNCH}model-config: config.json\n{PROMPTS}")
     result = project.run("generate")
     assert (result.code, "the config of a dense model" in result.err) == (2 * is_dense, is_dense)
+
+
+@pytest.mark.parametrize(
+    ("decode", "policy"), [("", "exact_trace_output_length"), ("decode: {max-tokens: 512}", "up_to_512")]
+)
+def test_a_fixture_given_for_a_suite_keeps_its_lengths_unless_the_spec_says_otherwise(
+    project, decode, policy
+):
+    project.generate(f"{LAUNCH}serve: {{pipeline-parallel-size: null}}\n{PROMPTS}{decode}")
+    path = project.root / "generated/trace/t.json"
+    assert (read_table(path).decode_policy, read_table(path, True).decode_policy) == ("up_to_512", policy)

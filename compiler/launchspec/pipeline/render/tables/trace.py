@@ -16,6 +16,9 @@ FORMAT = 1
 
 def render_all(traces: Mapping[str, Trace]) -> Iterator[Output]:
     for name, trace in traces.items():
+        decode: dict[str, Any] = {"tokens": trace.tokens, "exact": trace.exact}
+        if not (trace.has_decode or trace.fixture):
+            decode["suite_only"] = True  # a --fixture has lengths of its own
         table = {
             "format": FORMAT,
             "name": name,
@@ -25,7 +28,7 @@ def render_all(traces: Mapping[str, Trace]) -> Iterator[Output]:
             "env": {variable: _word(parts) for variable, parts in trace.env.items()},
             "prompts": [_prompt(index, prompt) for index, prompt in enumerate(trace.prompts)],
             "fixture": trace.fixture,
-            "decode": {"tokens": trace.tokens, "exact": trace.exact},
+            "decode": decode,
             "chat_template_kwargs": trace.chat_template_kwargs,
             "pins": trace.pins,
             "dense_layers": trace.dense_layers,

@@ -51,6 +51,7 @@ class Trace(NamedTuple):
     fixture: str | None  # a path from the specs folder
     tokens: int | None  # None: each fixture row's own length
     exact: bool
+    has_decode: bool  # whether the spec gives those two
     chat_template_kwargs: dict[str, Any]
     pins: dict[str, str]
     dense_layers: list[int] | None
@@ -97,6 +98,7 @@ def resolve(document: Document, context: Context) -> Trace:
         fixture=fixture,
         tokens=tokens,
         exact=exact,
+        has_decode=bool(decode),
         chat_template_kwargs=data.get("chat-template-kwargs", {}),
         pins=pins,
         dense_layers=sorted(set(map(int, data["dense-layers"]))) if "dense-layers" in data else None,
