@@ -55,6 +55,14 @@ def test_a_name_stays_text_in_the_spec_and_the_command(project, rig):
 
 
 @in_real_vllm
+def test_a_latent_models_pool_leaves_room_for_its_decode_workspace(project):
+    """On a GPU, 361,344 tokens held this goal, and a pool that was 0.7 GiB larger ran out of memory."""
+    goal = "--gpu", "{name: H100, memory: 44.4GiB}", "--count", "1", "--context", "16k", "--requests", "22"
+    result = fit(project, shapes.deepseek_v2_lite(), *goal, "--vllm", "0.36.0", "--format", "json")
+    assert 22 * 16384 <= result.json["plans"][0]["kv_tokens"] <= 361_344
+
+
+@in_real_vllm
 def test_a_32b_awq_model_gets_onto_one_4090_and_its_spec_passes(project):
     config = shapes.qwen3_32b() | {"dtype": "float16", "quantization_config": AWQ}
     goal = "--gpu", "RTX 4090", "--context", "8k", *ON_OLDER

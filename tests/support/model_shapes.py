@@ -58,6 +58,13 @@ def deepseek_v3(layers):
     return shape | {"topk_method": "noaux_tc", "scoring_func": "sigmoid", "num_nextn_predict_layers": 1}
 
 
+def deepseek_v2_lite():
+    shape = _config("DeepseekV2ForCausalLM", "deepseek_v2", 27, 2048, 10944, 102400, 16, 16)
+    experts = {"n_routed_experts": 64, "n_shared_experts": 2, "num_experts_per_tok": 6, "n_group": 1}
+    routing = {"topk_group": 1, "topk_method": "greedy", "first_k_dense_replace": 1}
+    return shape | experts | routing | {"moe_intermediate_size": 1408, "q_lora_rank": None}
+
+
 def jamba(layers=32):
     """Jamba Mini, in which every eighth layer has attention and every second one has experts."""
     shape = _config("JambaForCausalLM", "jamba", layers, 4096, 14336, 65536, 32, 8)
