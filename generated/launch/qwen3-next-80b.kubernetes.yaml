@@ -95,6 +95,26 @@ spec:
           value: /var/cache/vllm/flashinfer
         - name: DG_JIT_CACHE_DIR
           value: /var/cache/vllm/deep_gemm
+        - name: CUDA_CACHE_PATH
+          value: /var/cache/vllm/cuda
+        - name: TORCH_EXTENSIONS_DIR
+          value: /var/cache/vllm/torch_extensions
+        - name: TVM_FFI_CACHE_DIR
+          value: /var/cache/vllm/tvm_ffi
+        - name: TILELANG_CACHE_DIR
+          value: /var/cache/vllm/tilelang
+        - name: HUMMING_CACHE_DIR
+          value: /var/cache/vllm/humming
+        - name: QUACK_CACHE_DIR
+          value: /var/cache/vllm/quack
+        - name: CUTE_DSL_CACHE_DIR
+          value: /var/cache/vllm/cute_dsl
+        - name: FLASH_ATTENTION_CUTE_DSL_CACHE_DIR
+          value: /var/cache/vllm/flash_attention
+        - name: MINFER_FMHA_CACHE_DIR
+          value: /var/cache/vllm/minfer
+        - name: B12X_COMPILE_CACHE_DIR
+          value: /var/cache/vllm/b12x
         ports:
         - name: api
           containerPort: 8000

@@ -6,10 +6,11 @@ and would slow down every child process that never needs it.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -41,6 +42,17 @@ def wrap_when_imported(module_name: str, path: str, wrapper: Callable[..., Any])
         setattr(owner, name, wrapped if takes_self else staticmethod(wrapped))
 
     when_imported(module_name, patch)
+
+
+@contextlib.contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Replace an attribute of `owner` for the duration of the block."""
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
 
 
 class _Watcher:

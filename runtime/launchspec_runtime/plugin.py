@@ -6,6 +6,7 @@ since vLLM avoids its Rust frontend wherever one is installed.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import os
@@ -27,9 +28,7 @@ worker_listeners: list[Callable[[Any], None]] = []
 
 def is_enabled() -> bool:
     # An observer needs to know when the engine is ready, also for a launch that has no table yet.
-    return any(
-        os.environ.get(name) for name in (*VARIABLES, cache_layout.START_VARIABLE, "LAUNCHSPEC_OBSERVE")
-    )
+    return any(map(os.environ.get, (*VARIABLES, cache_layout.VARIABLE, "LAUNCHSPEC_OBSERVE")))
 
 
 def register() -> None:
@@ -42,6 +41,19 @@ def install() -> None:
     if not _installed:
         _installed = True
         when_imported("vllm.v1.worker.worker_base", _wrap_init_device)
+        when_imported("vllm", _patch_before_device)
+
+
+def _patch_before_device(_: ModuleType) -> None:
+    from launchspec_runtime.shortcuts import Shortcut
+    from launchspec_runtime.startup import flashinfer_modules, package_scans, tokenizers
+
+    if os.environ.get(cache_layout.VARIABLE):
+        flashinfer_modules.install()
+        if Shortcut.KEEP_SCANS.is_on:
+            package_scans.install()
+    if Shortcut.EARLY_TOKENIZER.is_on:
+        tokenizers.load_engines_early()
 
 
 def _wrap_init_device(module: ModuleType) -> None:
@@ -59,14 +71,16 @@ def _wrap_init_device(module: ModuleType) -> None:
 
 def attach(worker: Any) -> None:
     """Apply pins and warmup to a worker that has a device but no model, before profiling runs kernels."""
-    from launchspec_runtime.shortcuts import Shortcut
+    from launchspec_runtime.shortcuts import Shortcut, close_list
     from launchspec_runtime.startup import (
         apply_start_cache,
         compiled_functions,
+        eager_passes,
         garbage_collection,
         inductor_tuning,
         portable_cache,
         ranks,
+        recorded,
     )
     from launchspec_runtime.warmup import progress
     from launchspec_runtime.warmup.cache import triton_cache_at
@@ -95,6 +109,7 @@ def attach(worker: Any) -> None:
     policy = Policy(place=place)
     _activate_pins(policy.strict)
     tables = policy.read(tables_from_environment())
+    skips_passes = eager_passes.are_skipped(worker.vllm_config, recorded.of_tables(tables))
 
     # Recorded kernels need nothing from the model, so they compile while it loads and while torch.compile
     # runs. A kernel that is launched in the meantime waits only for its own cases.
@@ -107,6 +122,8 @@ def attach(worker: Any) -> None:
         result = load_model(*args, **kwargs)
         if not (Shortcut.OVERLAP.is_on and kernels.blocks_early_launches()):
             kernels.finish()
+        elif kernels.is_compiling():
+            Shortcut.OVERLAP.note_taken()
         return result
 
     def warm_up(*args: Any, **kwargs: Any) -> Any:
@@ -121,7 +138,10 @@ def attach(worker: Any) -> None:
         with policy.catching_failures():
             compiled_functions.warm(worker, tables)
         # vLLM's own warmup runs last, because it arms the JIT monitor that reports late compiles.
-        result = warm_up_model(*args, **kwargs)
+        with eager_passes.skipping() if skips_passes else contextlib.nullcontext():
+            result = warm_up_model(*args, **kwargs)
+        if place[0] == 0:
+            log.info("launchspec: shortcuts taken: %s", close_list())
         progress.enter("traffic")
         return result
 

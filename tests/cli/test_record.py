@@ -105,6 +105,31 @@ def test_a_failed_start_shows_vllms_reason_and_leaves_the_specs(project, record,
     assert ("this run's results are kept in" in done.err) == (variable == "FAILS_PINNED_WITH")
 
 
+@pytest.mark.parametrize(
+    ("holds_at", "hint"),
+    [("0.86", "set gpu-memory-utilization: 0.85, which held"), ("0.5", "a smaller KV cache did not help")],
+)
+def test_running_out_of_memory_is_a_finding_and_the_recording_is_finished(project, record, holds_at, hint):
+    project.generate(LAUNCH)
+    done = record("m", "--start-cache", HOLDS_AT=holds_at)
+    assert done.code == 0, done.err
+    said = " ".join(done.err.split())
+    assert "out of memory at 7 requests at once, so the recording used a lighter load: CUDA out of" in said
+    assert hint in said
+    # Its kernel is launched only by traffic that comes after the failure.
+    assert "counted" in project.read("specs/warmup/m.yaml")
+    assert "gpu-memory-utilization" not in project.read("specs/a.yaml")
+    assert (project.root / "generated/cache/m.zip").exists()
+
+
+@pytest.mark.parametrize(("captures", "skips"), [("always", True), ("only after a pass", False)])
+def test_eager_passes_are_skipped_only_if_the_check_starts_without_them(project, record, captures, skips):
+    project.generate(LAUNCH)
+    done = record("m", CAPTURES=captures)
+    assert done.code == 0, done.err
+    assert ("fewer-passes" in project.read("specs/warmup/m.yaml")) == ("FEWER_PASSES" in done.err) == skips
+
+
 @pytest.mark.parametrize(("checks", "status"), [("1", 1), ("2", 0)])
 def test_what_a_check_finds_is_added_and_checked_again(project, record, checks, status):
     project.generate(LAUNCH)

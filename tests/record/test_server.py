@@ -21,6 +21,12 @@ from launchspec.scan.logs import failure_reason
             "usage: vllm\nvllm: error: unrecognized arguments: --x\n",
             "vllm: error: unrecognized arguments: --x",
         ),
+        (
+            "[rank0]:[E104 18:28:08.036 shim_common.cpp:523] Exception in aoti_torch: CUDA out of memory.\n"
+            "(EngineCore pid=7) ERROR 01-04 18:28:08 [core.py:1] EngineCore encountered a fatal error.\n"
+            "(EngineCore pid=7) ERROR 01-04 18:28:08 [core.py:1] RuntimeError: new API call failed at\n",
+            "CUDA out of memory.",
+        ),
         ("loading\nKilled\n\n", "Killed"),
     ],
 )

@@ -7,6 +7,7 @@ hub, the test registry and the stand-in vLLM of tests/support.
 import ast
 import json
 import logging
+import re
 import shutil
 import socket
 import subprocess
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from launchspec_runtime.cache_layout import OPTIONAL_PARTS
 from launchspec_runtime.startup import apply_start_cache, cache_archive, portable_cache, recorded
 from launchspec_runtime.warmup.table import read_table
 from release_project import edit, generate
@@ -47,10 +49,12 @@ def test_the_lock_is_complete(stored):
 
 
 def test_the_lock_gives_the_same_pinned_bytes(stored):
+    """`cache` now sets more variables, and nothing else differs."""
+    added = re.compile(rf"^.*\b({'|'.join(OPTIONAL_PARTS)})\b.*\n".encode(), re.MULTILINE)
     generate(stored, "--strict", "--out", "again")
     expected = contents(STORED / "generated")
     del expected["cache/qwen.zip"]
-    assert contents(stored.root / "again") == expected
+    assert {path: added.sub(b"", text) for path, text in contents(stored.root / "again").items()} == expected
     compose = stored.read("again/launch/qwen.compose.yaml")
     assert COMMIT in compose and f"@{DIGEST}" in compose
 
@@ -81,7 +85,9 @@ def test_the_layout_means_what_its_specs_mean_today(stored):
         assert result.code == 0, result.err
         return result.out
 
-    assert "qwen" not in diff()
+    generate(stored)
+    (line,) = (line for line in diff().splitlines() if "qwen" in line)
+    assert "with no change of settings" in line
     edit(stored, "specs/qwen.yaml", "max-model-len: 80", "max-model-len: 90")
     generate(stored)
     assert "serve.max-model-len: 80 -> 90" in diff()

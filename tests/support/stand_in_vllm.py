@@ -19,12 +19,14 @@ _FILES = {
     "vllm-0.25.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: vllm\nVersion: 0.25.0\n",
     "vllm/__init__.py": "",
     "vllm/plugins.py": "def load_general_plugins(): pass",
-    "vllm/envs.py": "import os\ndef compile_factors():\n"
+    "vllm/envs.py": "import os\nif 'CAPTURES' in os.environ: VLLM_CUDAGRAPH_WARMUP_ONCE_PER_REGIME = False\n"
+    "def compile_factors():\n"
     "    return {name: os.environ.get(name) for name in ('VLLM_API_KEY', 'VLLM_FUSE')}",
     "vllm/entrypoints/cli/main.py": "import stand_in_vllm\nif __name__ == '__main__': stand_in_vllm.serve()",
     "vllm/v1/engine/core.py": "import os, sys\n"
     "EARLY = '--multiprocessing-fork' not in sys.orig_argv and 'import run' not in str(sys.orig_argv)\n"
     "MODE = os.environ.get('VLLM_MODE')",
+    "vllm/v1/executor/multiproc_executor.py": "import os\nMODE = os.environ.get('VLLM_MODE')",
     "vllm/v1/sample/sampler.py": "import torch\n"
     "@torch.compile(backend='eager')\n"
     "def batched_count_greater_than(x): return x.sum(-1)\n"
@@ -32,6 +34,9 @@ _FILES = {
     "def penalize(x): return x - 1\n"
     "class Sampler:\n"
     "    def gather_logprobs(logprobs, count, tokens): batched_count_greater_than(logprobs)",
+    "vllm/v1/worker/gpu/cudagraph_utils.py": "from vllm import envs\n"
+    "def descs_to_warm(sizes): return sizes[:1] if envs.VLLM_CUDAGRAPH_WARMUP_ONCE_PER_REGIME else sizes\n"
+    "class CudaGraphManager:\n    def _warmup_for_capture(self): pass",
     "vllm/v1/worker/slow.py": "import time; time.sleep(0.1)",
     "vllm/v1/worker/worker_base.py": "class WorkerWrapperBase:\n    def init_device(self): pass",
     "vllm/model_executor/layers/fused_moe/fused_moe.py": "import os\ndef get_moe_configs(E, N, dtype):\n"
@@ -52,14 +57,25 @@ def _flag(name, default=None):
     return dict(itertools.pairwise(sys.argv)).get(name, default)
 
 
+def _capture():
+    if "CAPTURES" in os.environ:
+        from vllm.v1.worker.gpu import cudagraph_utils as graphs
+
+        passes = [graphs.CudaGraphManager()._warmup_for_capture() for _ in graphs.descs_to_warm([4, 2, 1])]
+        if len(passes) < 3 and os.environ["CAPTURES"] == "only after a pass":
+            raise RuntimeError("operation not permitted when stream is capturing")
+
+
 def _worker():
     config = Space(
-        parallel_config=Space(local_world_size=1),
+        parallel_config=Space(local_world_size=1, data_parallel_size=1, nnodes=1, use_ray=False),
+        compilation_config=Space(),
         scheduler_config=Space(max_num_seqs=int(_flag("--max-num-seqs", 4)), max_num_batched_tokens=32),
         model_config=Space(get_vocab_size=lambda: 1024, runner_type="generate"),
+        cache_config=Space(gpu_memory_utilization=0.9, kv_cache_memory_bytes=None),
         compute_hash=lambda: _flag("--max-model-len", "100"),
     )
-    methods = {"load_model": list, "compile_or_warm_up_model": list}
+    methods = {"load_model": list, "compile_or_warm_up_model": _capture}
     return Space(vllm_config=config, local_rank=0, model_runner=Space(device="cpu"), **methods)
 
 
@@ -87,7 +103,8 @@ def _engine(requests):
     import fake_launches
     import warmup_kernels as kernels
 
-    if {"USES_TORCH", "USES_CUDA"} & os.environ.keys():
+    importlib.import_module("vllm.envs")
+    if {"USES_TORCH", "USES_CUDA", "CAPTURES"} & os.environ.keys():
         importlib.import_module("torch")
     out = fake_launches.Tensor()
     configs = [triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32})]
@@ -113,6 +130,10 @@ def _engine(requests):
     requests.send("ready")
     while body := requests.recv():
         tokens = sum(map(len, body["prompt"]))
+        is_tight = float(_flag("--gpu-memory-utilization", 0.9)) > float(os.environ.get("HOLDS_AT", 1))
+        if is_tight and len(body["prompt"]) >= 7:
+            print("Exception in aoti_torch: CUDA out of memory. Tried to allocate 1.00 GiB.", flush=True)
+            raise RuntimeError("aten::new_empty API call failed at ops.h, line 939")
         is_rare = "RARE" in os.environ and body["max_tokens"] == 11
         kernels.fill[(1,)](out, tokens, BLOCK=256 if is_rare else 64)
         if body["top_k"] and len(body["prompt"]) > 1:
@@ -148,7 +169,12 @@ def serve():
                 return self.answer(400, "no tokenizer, or too long")
             with turn:
                 ours.send(body)
-                return self.answer(200, ours.recv())
+                try:
+                    answer = ours.recv()
+                except EOFError:
+                    engine.join()
+                    os._exit(1)
+                return self.answer(200, answer)
 
         def answer(self, status, content):
             self.send_response(status)

@@ -22,7 +22,13 @@ _NEEDED = (
     "vllm.platforms:current_platform",
     "vllm.plugins:load_general_plugins",
     "vllm.utils.argparse_utils:FlexibleArgumentParser",
-    "vllm.v1.engine.core",
+    "vllm.v1.engine.async_llm:AsyncLLM.__init__",
+    "vllm.v1.engine.async_llm:renderer_from_config",
+    "vllm.v1.engine.core:EngineCore._initialize_kv_caches",
+    "vllm.v1.engine.utils:wait_for_engine_startup",
+    "vllm.v1.executor.multiproc_executor:MultiprocExecutor._init_executor",
+    "vllm.v1.executor.multiproc_executor:WorkerProc.wait_for_ready",
+    "vllm.v1.structured_output:cached_tokenizer_from_config",
     "vllm.v1.worker.worker_base:WorkerWrapperBase.init_device",
     *(f"{_WORKER}.{name}" for name in ("vllm_config", "local_rank", "rank", "model_runner")),
     *(f"{_WORKER}.{name}" for name in ("load_model", "compile_or_warm_up_model")),
@@ -30,9 +36,12 @@ _NEEDED = (
     f"{_RUNNER}.execute_model",
 )
 _STEPS = "a trace of speculative decoding has no rejected routes"
+_GRAPHS, _PASSES = "vllm.v1.worker.gpu.cudagraph_utils", "no eager pass is skipped"
 # The names that the runtime is known to do without, and what is then lost.
 OPTIONAL = {
     "vllm.v1.sample.sampler:Sampler.gather_logprobs": "no torch.compile function is warmed for logprobs",
+    f"{_GRAPHS}:descs_to_warm": _PASSES,
+    f"{_GRAPHS}:CudaGraphManager._warmup_for_capture": _PASSES,
     f"{_RUNNER}.routed_experts_capturer": _STEPS,
     f"{_RUNNER}.input_batch": _STEPS,
     FUNCTIONS["sparse_mla.prefill_metadata"][0]: "`generate` warns of a table that uses its adapter",

@@ -74,7 +74,10 @@ class Rule(Enum):
     UNEXPANDED_TEXT = _VLLM, "Plain text looks like `${NAME}` or `{{ name }}`, and stays so.", "warning"
     WARMUP_OUTDATED = _VLLM, "The release lacks the function that a warmup adapter calls.", "warning"
     START_REFUSED = _VLLM, "In `preflight`, vLLM's own start-up code failed."
-    REQUEST_FAILS = _VLLM, "In `preflight`, the server starts, and then fails an ordinary request."
+    REQUEST_FAILS = (
+        _VLLM,
+        "In `preflight` or `record`, the server starts, and then fails an ordinary request.",
+    )
     KERNEL_MAY_FAIL = (
         _VLLM,
         "In `preflight`, a kernel fails on the card, unless the launch's build differs.",

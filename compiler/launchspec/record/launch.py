@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import shutil
 import tempfile
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 from launchspec.base.encoding import to_text
 from launchspec.base.files import draft_folder, replace_file, replacing
 from launchspec.base.phrases import count
-from launchspec.base.problems import Report, suggest
+from launchspec.base.problems import Report, SpecError, suggest
 from launchspec.base.rules import Rule
 from launchspec.pipeline.compile import compile_project
 from launchspec.pipeline.resolve.launch.model import Launch
@@ -22,47 +23,20 @@ from launchspec.pipeline.resolve.launch.runtime_settings import RUNTIME_FLAGS, T
 from launchspec.pipeline.resolve.sections.cache import start_path
 from launchspec.pipeline.write.update import update
 from launchspec.preflight.cases import cases_of
-from launchspec.record import traffic
+from launchspec.record import memory
 from launchspec.record.kernels import choice_from_events
-from launchspec.record.observe import WARMUP_OBSERVER
 from launchspec.record.rescue import rescuing
-from launchspec.record.server import Progress, RefusedError, Server, server_command, serving
+from launchspec.record.server import Progress, server_command
 from launchspec.record.spec_draft import SpecDraft
+from launchspec.record.starts import ObservedStart, Starter
 from launchspec.record.warmup import learn_cases, machine_facts, slow_compiles, summarize_compiles
 from launchspec_runtime import cache_layout as layout
-from launchspec_runtime.observation import Event, observing, read_events
 from launchspec_runtime.shortcuts import Shortcut
-from launchspec_runtime.startup import cache_archive
+from launchspec_runtime.startup import cache_archive, eager_passes
 from launchspec_runtime.startup.compiled_functions import CALLERS
 
-_START_OBSERVER = "launchspec_runtime.startup.observer"
-_OBSERVERS = "launchspec_runtime.pins.observer", WARMUP_OBSERVER, _START_OBSERVER
 # The first start's table. It only makes the launch load the runtime, and the recording replaces it.
 _PLACEHOLDER_TABLE = "{kind: warmup, name: %s, groups: {none: {kernel: 'none:none'}}}"
-
-
-class ObservedStart(NamedTuple):
-    """The events of one start and its traffic, by observer."""
-
-    pins: list[Event]
-    kernels: list[Event]
-    start: list[Event]
-    seconds: float = 0  # until the server was healthy
-    outputs: Sequence[Any] = ()  # its greedy answers to fixed prompts
-
-    @property
-    def engine(self) -> Event:
-        return next(event for event in self.start if event["type"] == "engine")
-
-    @property
-    def timed(self) -> list[Event]:
-        """The choices that an autotuner made."""
-        return [event for event in self.pins if event["match"] == "timed"]
-
-    @property
-    def compiled(self) -> set[str]:
-        """The functions that torch.compile compiled under traffic."""
-        return {event["function"] for event in self.start if event["type"] == "compiled"}
 
 
 class RecordOptions(NamedTuple):
@@ -101,7 +75,8 @@ def record_launch(
         cleanup.callback(lambda: None if any(logs.iterdir()) else logs.rmdir())
         work = cleanup.enter_context(draft_folder(Path(tempfile.gettempdir()).resolve(), 0o700))
         root, cache = work / "generated", work / "cache"
-        outcome = _Recorder(launch, draft, options, root, cache, logs, warnings, progress).run(out)
+        starter = Starter(options.command, options.timeout, logs, progress)
+        outcome = _Recorder(launch, draft, options, root, cache, starter, warnings, progress).run(out)
     shutil.rmtree(logs)
     return outcome
 
@@ -133,7 +108,7 @@ class _Recorder(NamedTuple):
     options: RecordOptions
     root: Path  # the output folder for the draft
     cache: Path
-    logs: Path
+    starter: Starter
     warnings: Report
     progress: Progress
 
@@ -143,7 +118,10 @@ class _Recorder(NamedTuple):
         arguments, env = self._generate_draft()
         env = {name: value for name, value in env.items() if name not in (*TABLE_VARIABLES, "FLA_CACHE_MODE")}
         self.progress("starting it with no pins, no warmup and empty caches")
-        plain = self._start(0, arguments, env | {Shortcut.EARLY_IMPORTS.value: "0"})
+        plain = self.starter.observe(0, arguments, env | {Shortcut.EARLY_IMPORTS.value: "0"})
+        for kind, answer in plain.refused.items():
+            message = f"{kind} is not recorded, since vLLM refused it: {answer}"
+            self.warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
         facts = recorded_facts(plain, env, self.cache)
         starts = [plain]
         with contextlib.ExitStack() as rescue:
@@ -154,7 +132,7 @@ class _Recorder(NamedTuple):
                 # The autotuner's candidates would hide a missing pin, and enlarge a start cache.
                 shutil.rmtree(self.cache / layout.PARTS["TRITON_CACHE_DIR"], ignore_errors=True)
                 self.progress("starting it with the recording, to check that under other traffic")
-                starts.append(self._start(number, *self._generate_draft()))
+                starts.append(self._check(number, starts, facts))
                 summary, timed = summarize_compiles(starts[-1].kernels), starts[-1].timed
                 self.progress(
                     f"{count(len(timed), 'kernel')} timed, {count(len(summary.late), 'late compile')}"
@@ -165,13 +143,17 @@ class _Recorder(NamedTuple):
                     break
             else:
                 pinned, cases = self._write_draft(starts, facts)
-                self._generate_draft()
+            checked = self._generate_draft()
             files = self.draft.save()
         for function in sorted(starts[-1].compiled):
             message = f"warmup does not reach {function}, so a request waits while torch.compile compiles it"
             self.warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
         if self.options.start_cache:
             files.append(self._pack_start_cache(starts[-1], out))
+        if overload := self.starter.overload:
+            replay = functools.partial(self.starter.replay, *checked)
+            flags = plain.engine["memory"]
+            self.warnings.add(memory.finding(self.launch, overload, flags, replay, self.progress))
         return RecordResult(
             files=list(map(str, files)),
             pinned=pinned,
@@ -193,31 +175,15 @@ class _Recorder(NamedTuple):
         update(outputs, str(self.root))
         return server_command(launch, self.options.overrides, self.root, self.cache)
 
-    def _start(self, number: int, arguments: list[str], variables: dict[str, str]) -> ObservedStart:
-        """Start the server and send it traffic. Start 0 is the recording, and later ones check it."""
-        command = [*self.options.command, *arguments]
-        log = self.logs / f"start-{number + 1}.log"
-        with (
-            observing(_OBSERVERS, variables) as (env, events),
-            serving(command, env, log, self.options.timeout, self.progress) as server,
-        ):
-            self.progress(f"healthy after {server.seconds:.0f} s")
-            try:
-                limits = _server_limits(server, read_events(events[_START_OBSERVER]))
-                driver = traffic.Driver(server, limits)
-                outputs = driver.outputs()
-            except RefusedError as error:
-                raise Rule.WORKLOAD_FAILED.error(f"vLLM refused a plain request: {error}") from None
-            rounds = traffic.random_rounds(limits, number) if number else traffic.thorough_rounds(limits)
-            driver.drive(list(rounds), number, self.progress)
-            if "greedy" in driver.refused:
-                raise Rule.WORKLOAD_FAILED.error(f"vLLM refused a plain request: {driver.refused['greedy']}")
-            if number == 0:
-                for kind, answer in driver.refused.items():
-                    message = f"{kind} is not recorded, since vLLM refused it: {answer}"
-                    self.warnings.add(Rule.WORKLOAD_FAILED.problem(message, warning=True))
-            pins, kernels, start = map(read_events, events.values())
-            return ObservedStart(pins, kernels, start, server.seconds, outputs)
+    def _check(self, number: int, starts: list[ObservedStart], facts: dict[str, Any]) -> ObservedStart:
+        """Start with the draft. If skipping eager passes may have broken that, drop it from `facts`."""
+        if eager_passes.FACT in facts:
+            with contextlib.suppress(SpecError):
+                return self.starter.observe(number, *self._generate_draft())
+            self.progress("that failed, so starting it with an eager pass before every CUDA graph")
+            del facts[eager_passes.FACT]
+            self._write_draft(starts, facts)
+        return self.starter.observe(number, *self._generate_draft())
 
     def _write_draft(self, starts: list[ObservedStart], facts: Mapping[str, object]) -> tuple[int, int]:
         """Put the results of all starts into the draft. Return the numbers of pinned kernels and of cases."""
@@ -248,7 +214,9 @@ class _Recorder(NamedTuple):
 
 def recorded_facts(observed: ObservedStart, env: Mapping[str, str], cache: Path) -> dict[str, Any]:
     """Build a warmup table's `recorded` section. `env` is the environment that the server started with."""
-    after_cuda = {event["module"]: event["cuda"] for event in observed.start if event["type"] == "import"}
+    imports = (event for event in observed.start if event["type"] == "import")
+    after_cuda = {one["module"]: one["cuda"] for one in imports if one["pid"] == observed.engine["pid"]}
+    passes = [event["safe"] for event in observed.start if event["type"] == "pass"]
     spawned = (event["variables"] for event in observed.start if event["type"] == "spawned")
     engine_env: dict[str, str] = next(spawned, {})
     inspected = sorted((cache / layout.PARTS["VLLM_CACHE_ROOT"] / "modelinfos").glob("*.json"))
@@ -264,18 +232,7 @@ def recorded_facts(observed: ObservedStart, env: Mapping[str, str], cache: Path)
         "engine-imports": [name for name, is_after in after_cuda.items() if not is_after],
         "engine-imports-after-cuda": [name for name, is_after in after_cuda.items() if is_after],
         "torch-compiled": sorted(observed.compiled & CALLERS.keys()),
+        eager_passes.FACT: passes and all(passes) and observed.engine["start"],
         "inspection": {path.name: json.loads(path.read_bytes()) for path in inspected},
     }
     return {key: value for key, value in facts.items() if value}
-
-
-def _server_limits(server: Server, start_events: list[Event]) -> traffic.Limits:
-    engines = [event for event in start_events if event["type"] == "engine"]
-    if not engines:
-        hint = "its workers must be on this machine, and --command must keep PYTHONPATH"
-        raise Rule.WORKLOAD_FAILED.error(
-            "vLLM is healthy, but none of its workers could be observed", hint=hint
-        )
-    served = server.ask("/v1/models")["data"]
-    models = [served[0]["id"], *(model["id"] for model in served if model.get("parent"))]
-    return traffic.Limits(models, served[0]["max_model_len"], **engines[0]["settings"])

@@ -6,6 +6,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -78,6 +79,12 @@ def _with_defaults(parts: Parts, value: Value) -> str:
 
 class RefusedError(Exception):
     """The server answered a request with an error, and is still healthy."""
+
+
+class OutOfMemoryError(SpecError):
+    """The server has died under traffic, because the GPU ran out of memory."""
+
+    reason = ""  # in vLLM's words
 
 
 class Server:
@@ -155,7 +162,12 @@ class Server:
             self.stop()
         cause = failure_reason(self._log.read_text(errors="replace"))
         whole = f"the whole log is in {self._log}"
-        return Rule.WORKLOAD_FAILED.error(f"{what}: {cause}", hint=f"{hint}; {whole}" if hint else whole)
+        problem = Rule.WORKLOAD_FAILED.problem(f"{what}: {cause}", hint=f"{hint}; {whole}" if hint else whole)
+        if not (self.seconds and re.search("out of memory|OutOfMemory|ALLOC_FAILED", cause)):
+            return SpecError([problem])
+        error = OutOfMemoryError([problem])
+        error.reason = cause
+        return error
 
     def stop(self) -> None:
         self._process.terminate()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -57,6 +58,37 @@ class Request(NamedTuple):
 
 
 Round = Sequence[Request]  # sent at once
+
+
+class Load(NamedTuple):
+    """The most that one round may ask of the server."""
+
+    requests: int = sys.maxsize
+    length: int = sys.maxsize
+
+    def applied(self, requests: Round) -> Round:
+        """Scale a round down to this load."""
+        share = min(1, self.requests / _size(requests))
+        kept = (
+            each._replace(lengths=each.lengths[: max(1, int(len(each.lengths) * share))]) for each in requests
+        )
+        short = [each._replace(lengths=[min(n, self.length) for n in each.lengths]) for each in kept]
+        return short[: self.requests]
+
+    def below(self, requests: Round) -> Load:
+        """Return a load under that of a round which the server did not survive."""
+        if (size := _size(requests)) > 1:
+            return self._replace(requests=size * 2 // 3)
+        return self._replace(length=max(1, requests[0].lengths[0] // 2))
+
+
+def _size(requests: Round) -> int:
+    return sum(len(each.lengths) for each in requests)
+
+
+def describe(requests: Round) -> str:
+    size, longest = _size(requests), max(max(each.lengths) for each in requests)
+    return f"{size} requests at once" if size > 1 else f"one request of {longest:,} tokens"
 
 
 def thorough_rounds(limits: Limits) -> Iterator[Round]:
@@ -123,6 +155,7 @@ class Driver:
         # Special tokens, such as an image's, lie at the ends of a vocabulary.
         self._tokens = range(min(1000, limits.vocabulary // 8), min(20_000, limits.vocabulary * 7 // 8))
         self.refused: dict[str, str] = {}
+        self.answered = 0  # rounds
 
     def drive(self, rounds: Sequence[Round], seed: int, progress: Progress) -> None:
         rng, models = random.Random(seed), self._limits.models
@@ -131,6 +164,7 @@ class Driver:
             for number, requests in enumerate(rounds, 1):
                 bodies = [self._body(each, rng, prefix) | {"model": rng.choice(models)} for each in requests]
                 list(senders.map(self._send, (request.sampling for request in requests), bodies))
+                self.answered += 1
                 if number * 4 // len(rounds) > (number - 1) * 4 // len(rounds):
                     progress(f"traffic: {number} of {len(rounds)} rounds")
 

@@ -48,6 +48,7 @@ _IS_FATAL = re.compile(
     r"EngineCore (failed to start|encountered a fatal error|hit an exception)|WorkerProc (failed|hit an exc)"
     r"|Engine background task failed|Exception in worker"
 ).search
+_ERROR_IN_C = re.compile(r"Exception in aoti_torch: (.*)").search
 _CHAINED = "During handling of the above", "The above exception was the direct cause"
 
 
@@ -153,7 +154,7 @@ def _is_ignored(lines: list[Line], index: int) -> bool:
 
 
 def _with_details(lines: list[Line], index: int) -> Line:
-    """Add the lines on which Pydantic, or an error with no message of its own, gives the cause."""
+    """Add the cause from other lines, for Pydantic and for an error with no message of its own."""
     line = lines[index]
     more = [other.text.strip() for other in lines[index + 1 : index + 40] if other.pid == line.pid]
     if "validation error" in line.text:
@@ -161,6 +162,11 @@ def _with_details(lines: list[Line], index: int) -> Line:
         return line._replace(text=" ".join((line.text, *more[: last + 1])).partition(" [type=")[0])
     if line.text.endswith(":"):
         return line._replace(text=f"{line.text} {next(filter(None, more), '')}".rstrip())
+    if "API call failed" in line.text and "originally from" not in line.text:
+        # In older releases, torch's C interface logs the real error and returns only a status.
+        earlier = (_ERROR_IN_C(other.text) for other in reversed(lines[max(0, index - 1000) : index]))
+        if found := next(filter(None, earlier), None):
+            line = line._replace(text=found[1])
     if line.text == "AssertionError":
         before = (other.text.strip() for other in reversed(lines[max(0, index - 8) : index]))
         if statement := next((text for text in before if text.startswith("assert ")), None):

@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-import subprocess
-import sys
-import threading
 from typing import Any
 
 from launchspec_runtime.cache_layout import START_VARIABLE, VARIABLE
+from launchspec_runtime.startup import background
 
 log = logging.getLogger("launchspec")
 
@@ -21,10 +19,8 @@ def _archive_and_folder() -> tuple[str, str] | None:
 
 
 def unpack_in_background() -> None:
-    """Unpack in a subprocess while the server imports. A thread would mostly wait for the GIL."""
     if _archive_and_folder():
-        process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=subprocess.DEVNULL)
-        threading.Thread(target=process.wait, daemon=True).start()
+        background.run_module(__name__)
 
 
 def unpack_for(config: Any, quiet: bool = False) -> None:

@@ -27,7 +27,7 @@ _PRIVATE = frozenset(
     {"cache_key_factors.json", "token", "stored_tokens", "credentials", "auth.json", ".env", ".netrc"}
     | {".git-credentials", ".pypirc", ".aws", ".docker", ".kube", ".ssh"}
 )
-_USELESS_ELSEWHERE = (".lock", ".tmp")
+_USELESS_ELSEWHERE = (".lock", ".tmp", ".cuda.o")
 
 
 class UnusableError(Exception):

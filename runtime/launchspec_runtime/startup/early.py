@@ -24,26 +24,38 @@ def begin() -> None:
         return
     _begun = True
 
-    from launchspec_runtime.shortcuts import Shortcut
+    from launchspec_runtime.shortcuts import Shortcut, share_list
     from launchspec_runtime.startup import (
         apply_start_cache,
+        arguments,
         cache_folder,
-        engine_handover,
         garbage_collection,
+        handover,
+        head_start,
         model_inspection,
+        read_ahead,
         recorded,
+        tokenizers,
     )
 
-    facts = recorded.of_launch()
+    tables = recorded.launch_tables()
+    facts, given = recorded.of_tables(tables), arguments.read(sys.orig_argv)
     # Each step is keyed by the message to print if it fails.
     steps = {
         "the cache folder is not prepared": cache_folder.prepare,
         "the start cache is not unpacked early": apply_start_cache.unpack_in_background,
+        "the log will not list every shortcut": share_list,
     }
+    if Shortcut.READ_AHEAD.is_on:
+        steps["the weights are read as usual"] = lambda: read_ahead.start(given)
+    if Shortcut.HEAD_START.is_on:
+        steps["slow kernels get no head start"] = lambda: head_start.start(tables)
+    if Shortcut.ENGINE_FIRST.is_on:
+        steps["the tokenizer loads first"] = lambda: tokenizers.launch_engine_first("chat-template" in given)
     if Shortcut.SKIP_INSPECTION.is_on:
         steps["the model is inspected as usual"] = lambda: model_inspection.use_recorded(facts)
     if Shortcut.EARLY_IMPORTS.is_on:
-        steps["the engine starts as usual"] = lambda: engine_handover.start_early_engine(facts)
+        steps["the engine starts as usual"] = lambda: handover.start_for_server(given, facts)
     if Shortcut.FEWER_COLLECTIONS.is_on:
         steps["garbage is collected as usual"] = garbage_collection.pause_for_imports
     for message, step in steps.items():

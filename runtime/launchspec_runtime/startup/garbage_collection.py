@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from launchspec_runtime.import_hooks import when_imported
+from launchspec_runtime.import_hooks import replaced, when_imported
+from launchspec_runtime.shortcuts import Shortcut
 
 _THRESHOLD_ABOVE_IMPORTS = 5_000_000
 
@@ -25,6 +26,7 @@ def pause_for_imports() -> None:
     def freeze(_: object) -> None:
         gc.freeze()
         resume()
+        Shortcut.FEWER_COLLECTIONS.note_taken()
 
     if usual[0]:
         gc.set_threshold(_THRESHOLD_ABOVE_IMPORTS)
@@ -36,10 +38,9 @@ def freeze_heap(worker: Any) -> None:
     """Freeze the heap of a worker that has no model yet, and keep it frozen for the whole start.
 
     vLLM freezes all objects while it captures CUDA graphs, and then unfreezes them all, including those
-    frozen here. So its freeze is replaced with a pause of collections.
+    frozen here. So its freeze is replaced with a pause of collections. From 0.36.0 it also unfreezes and
+    scans all objects at the end of its warmup, which then covers only those that came after this call.
     """
-    from launchspec_runtime.warmup.compiling import replaced
-
     runner = getattr(worker, "model_runner", None)
     # The first model runner has a method for it, and the second imports a function.
     owner: Any = runner
@@ -49,7 +50,13 @@ def freeze_heap(worker: Any) -> None:
     if (original := getattr(owner, name, None)) is None:
         return
     gc.freeze()
-    collect = gc.collect
+    collect, unfreeze, frozen = gc.collect, gc.unfreeze, gc.get_freeze_count()
+    warm_up = worker.compile_or_warm_up_model
+
+    def warm_up_frozen(*args: Any, **kwargs: Any) -> Any:
+        # Objects that someone else has frozen since may hold memory on the GPU.
+        with replaced(gc, "unfreeze", lambda: unfreeze() if gc.get_freeze_count() > frozen else None):
+            return warm_up(*args, **kwargs)
 
     def collect_young(generation: int = 1) -> int:
         return collect(min(generation, 1))
@@ -71,3 +78,4 @@ def freeze_heap(worker: Any) -> None:
             yield
 
     setattr(owner, name, capturing)
+    worker.compile_or_warm_up_model = warm_up_frozen

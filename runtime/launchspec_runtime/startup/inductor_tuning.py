@@ -13,6 +13,7 @@ from typing import Any
 
 from launchspec_runtime.cache_layout import PARTS
 from launchspec_runtime.import_hooks import wrap_when_imported
+from launchspec_runtime.shortcuts import Shortcut
 
 
 def cache_choices_in(cache: str) -> None:
@@ -29,6 +30,7 @@ def cache_choices_in(cache: str) -> None:
         with contextlib.suppress(OSError, ValueError):
             for line in file.read_text(encoding="utf-8").splitlines():
                 if line in offered:
+                    Shortcut.KEEP_TUNING.note_taken()
                     return {offered[line]: 0.0}
         timings = original(tuner, *args, **kwargs)
         with contextlib.suppress(OSError):

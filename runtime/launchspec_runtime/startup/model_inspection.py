@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from launchspec_runtime.import_hooks import wrap_when_imported
+from launchspec_runtime.shortcuts import Shortcut
 
 _REGISTRY = "vllm.model_executor.models.registry"
 
@@ -21,7 +22,8 @@ def use_recorded(recordings: Iterable[Mapping[str, Any]]) -> None:
         with contextlib.suppress(AttributeError, KeyError, TypeError):
             answer = answers[model._get_cache_filename()]
             if found is None and answer["hash"] in (*args, *kwargs.values()):
-                return sys.modules[_REGISTRY]._ModelInfo(**answer["modelinfo"])
+                found = sys.modules[_REGISTRY]._ModelInfo(**answer["modelinfo"])
+                Shortcut.SKIP_INSPECTION.note_taken()
         return found
 
     if answers:

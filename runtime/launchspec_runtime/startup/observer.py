@@ -1,9 +1,11 @@
 """The observer for `launchspec record`, which reports what a start needs besides kernels.
 
 Events have a "type":
-  import    a "module" that the engine's process imported, and that was slow to import.
+  import    a "module" that an engine's or a worker's process imported, and that was slow to import.
             "cuda" says whether CUDA was initialized before.
-  engine    a worker's resolved "settings", its "card", "versions" and compile "key".
+  engine    a worker's resolved "settings" and "memory" flags, its "card", "versions", compile "key" and
+            "start" key.
+  pass      whether an eager pass before a CUDA graph's capture is "safe" to skip.
   spawned   vLLM's "variables" as the engine's process got them from the server.
   compiled  the name of a "function" that torch.compile compiled under traffic.
 """
@@ -11,6 +13,7 @@ Events have a "type":
 from __future__ import annotations
 
 import importlib
+import multiprocessing
 import os
 import sys
 import threading
@@ -21,7 +24,7 @@ from typing import Any
 from launchspec_runtime import plugin
 from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.observation import Emit
-from launchspec_runtime.startup import cache_archive, portable_cache, recorded
+from launchspec_runtime.startup import cache_archive, eager_passes, portable_cache, recorded
 from launchspec_runtime.warmup import progress
 
 _SLOW_SECONDS = 0.03
@@ -33,6 +36,7 @@ def install(emit: Emit) -> None:
     plugin.worker_listeners.append(lambda worker: emit(_describe(worker)))
     if "--multiprocessing-fork" in sys.orig_argv:
         _watch_imports(emit)
+        eager_passes.watch(lambda is_safe: emit({"type": "pass", "safe": is_safe}))
 
     def compiled(code: CodeType, _: CodeType) -> None:
         if progress.phase == "traffic":
@@ -51,9 +55,20 @@ def _describe(worker: Any) -> dict[str, Any]:
             "vocabulary": config.model_config.get_vocab_size(),
             "pooling": config.model_config.runner_type == "pooling",
         },
+        "memory": _memory_flags(config.cache_config),
         "card": recorded.card(),
         "versions": cache_archive.versions(),
         "key": portable_cache.compile_key(config),
+        "start": eager_passes.start_key(config),
+    }
+
+
+def _memory_flags(cache: Any) -> dict[str, float | None]:
+    torch = sys.modules.get("torch")
+    return {
+        "utilization": getattr(cache, "resolved_gpu_memory_utilization", cache.gpu_memory_utilization),
+        "kv_bytes": cache.kv_cache_memory_bytes,
+        "card_bytes": torch.cuda.mem_get_info()[1] if torch and torch.cuda.is_initialized() else None,
     }
 
 
@@ -75,14 +90,11 @@ def _watch_imports(emit: Emit) -> None:
         finally:
             inside.name = None
         is_slow = time.monotonic() - began > _SLOW_SECONDS and name.partition(".")[0] in _PACKAGES
-        if is_slow and progress.phase != "traffic" and _is_engine():
+        process = str(multiprocessing.current_process().name)
+        if is_slow and progress.phase != "traffic" and process.startswith(("EngineCore", "VllmWorker")):
             emit({"type": "import", "module": name, "cuda": cuda})
-            if unsent:
+            if unsent and process.startswith("EngineCore"):
                 emit(unsent.pop())
         return module
 
     machinery._find_and_load = find_and_load
-
-
-def _is_engine() -> bool:
-    return str(sys.modules["multiprocessing"].current_process().name).startswith("EngineCore")

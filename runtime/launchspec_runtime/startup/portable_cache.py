@@ -32,7 +32,7 @@ def compile_key(config: Any) -> dict[str, str]:
         from vllm import envs
 
         settings = config.compute_hash() if hasattr(config, "compute_hash") else config.compile_factors()
-        factors = {**envs.compile_factors(), "the arguments or the model": settings}
+        factors = {**_drop_unhashed_factors(envs.compile_factors), "the arguments or the model": settings}
         return {name: digest(value) for name, value in factors.items()}
     except (AttributeError, ImportError, TypeError):
         return {}

@@ -1,10 +1,36 @@
-"""Find a worker's rank among all the workers that its server starts on this machine."""
+"""Count the engines and workers that a server starts on this machine, and find a worker's place."""
 
 from __future__ import annotations
 
+import math
 import sys
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
+
+from launchspec_runtime.startup import arguments
+
+_SPLITS = "tensor-parallel-size", "pipeline-parallel-size", "prefill-context-parallel-size"
+
+
+class Processes(NamedTuple):
+    engines: int  # 0 on a further node of one engine, where the server starts the workers
+    workers: int  # for each engine; 0 if the engine itself holds the model, or Ray starts them
+
+
+def expected_processes(given: arguments.Arguments) -> Processes:
+    if given.get("data-parallel-backend") == "ray":
+        return Processes(0, 0)
+    per_engine = math.prod(map(given.number, _SPLITS))
+    replicas, nodes = given.number("data-parallel-size"), given.number("nnodes") or 1
+    per_node = max(1, per_engine * replicas // nodes)
+    if nodes > 1:
+        starts_engine = given.number("node-rank", 0) * per_node % (per_engine or 1) == 0
+        engines = max(1, per_node // (per_engine or 1)) if starts_engine else 0
+    elif "data-parallel-rank" in given:
+        engines = 1  # behind an external load balancer
+    elif not (engines := given.number("data-parallel-size-local", replicas)):
+        return Processes(0, 0)
+    backend = given.get("distributed-executor-backend", "mp" if per_engine * replicas > 1 else "uni")
+    return Processes(engines, min(per_engine, per_node) if backend == "mp" else 0)
 
 
 def place_of(worker: Any) -> tuple[int, int]:
@@ -12,19 +38,7 @@ def place_of(worker: Any) -> tuple[int, int]:
     config = worker.vllm_config.parallel_config
     per_engine = max(1, config.local_world_size)
     engine = getattr(config, "data_parallel_rank_local", None) or 0
-    engines = max(getattr(config, "data_parallel_size_local", 1), _requested_engines(), engine + 1)
+    # For a dense model, each engine's config says that it is the only one.
+    requested = expected_processes(arguments.read(sys.argv)).engines
+    engines = max(getattr(config, "data_parallel_size_local", 1), requested, engine + 1)
     return engine * per_engine + worker.local_rank % per_engine, engines * per_engine
-
-
-def _requested_engines() -> int:
-    """Count local engines from the command line. For a dense model, each engine's config says 1."""
-    # A server with an explicit rank is a single engine behind an external load balancer.
-    if _int_flag("--data-parallel-rank", "-dpn") is not None:
-        return 1
-    return _int_flag("--data-parallel-size-local", "-dpl") or _int_flag("--data-parallel-size", "-dp") or 1
-
-
-def _int_flag(*flags: str) -> int | None:
-    words = (part for word in sys.argv for part in word.replace("_", "-").split("=", 1))
-    values = [int(value) for flag, value in pairwise(words) if flag in flags and value.isdecimal()]
-    return values[-1] if values else None

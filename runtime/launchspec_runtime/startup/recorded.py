@@ -21,13 +21,13 @@ log = logging.getLogger("launchspec")
 _RECORD_AGAIN = "so some kernels may compile under traffic; record it again here"
 
 
-def of_launch() -> list[Mapping[str, Any]]:
-    """Return `of_tables` for the launch's tables. Skip unreadable ones, which the worker reports."""
+def launch_tables() -> list[WarmupTable]:
+    """Read the launch's tables. Skip unreadable ones, which the worker reports."""
     tables = []
     for path in tables_from_environment():
         with contextlib.suppress(WarmupError):
             tables.append(read_table(path))
-    return of_tables(tables)
+    return tables
 
 
 def of_tables(tables: Iterable[WarmupTable]) -> list[Mapping[str, Any]]:

@@ -13,6 +13,7 @@ from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from launchspec_runtime.import_hooks import replaced
 from launchspec_runtime.shortcuts import Shortcut
 from launchspec_runtime.warmup import cache, progress
 from launchspec_runtime.warmup.pool import ForkPool, summary
@@ -37,17 +38,6 @@ class JobResult(NamedTuple):
 
 class _NotCachedError(Exception):
     pass
-
-
-@contextlib.contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Replace an attribute of `owner` for the duration of the block."""
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
 def replaced_in_this_thread(owner: Any, name: str, stand_in: Any) -> contextlib.AbstractContextManager[None]:
@@ -75,7 +65,8 @@ def hashing_triton() -> Iterator[None]:
 
 def in_order(jobs: Sequence[CompileJob], missing: list[int], rank: int, workers: int) -> list[int]:
     """Order `missing` slowest first, so that all cores finish together."""
-    if Shortcut.SLOWEST_FIRST.is_on:
+    if Shortcut.SLOWEST_FIRST.is_on and missing:
+        Shortcut.SLOWEST_FIRST.note_taken()
         # Without a recorded time, the length of a kernel's source is the best hint.
         missing = sorted(missing, key=lambda job: (-jobs[job].seconds, -len(jobs[job].kernel.src)))
     # This worker's share first, then the other workers' in reverse, since they reach those jobs last.
@@ -99,7 +90,7 @@ class Batch:
         """Start compiling. The `workers` that share a cache split the jobs by their rank."""
         from triton.compiler import ASTSource
 
-        self._jobs, self._workers = jobs, workers
+        self._jobs = jobs
         self._folder = os.environ.get(cache.VARIABLE)
         self._results: list[JobResult] = []
         missing = []
@@ -149,8 +140,7 @@ class Batch:
 
     def _work(self, task: _Task) -> None:
         job = self._jobs[task.job]
-        name = f"{job.name} {task.is_launcher}"
-        with cache.locked(name) if self._workers > 1 else contextlib.nullcontext():
+        with cache.locked(f"{job.name} {task.is_launcher}"):
             _build_launcher(job) if task.is_launcher else job.compile()
 
     def _collect(self, pool: ForkPool, tasks: list[_Task]) -> None:

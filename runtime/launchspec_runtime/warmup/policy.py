@@ -83,6 +83,9 @@ class Started:
     def blocks_early_launches(self) -> bool:
         return self._warmup is None or self._warmup.blocks_early_launches()
 
+    def is_compiling(self) -> bool:
+        return self._warmup is not None and self._warmup.is_compiling()
+
     def finish(self) -> WarmupOutcome:
         """Wait for the compiles and load them. A second call only repeats the outcome."""
         warmup, self._warmup = self._warmup, None

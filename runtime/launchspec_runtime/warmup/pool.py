@@ -22,6 +22,7 @@ from collections.abc import Callable, Iterator
 TASK_SECONDS = 600
 MAX_PROCESSES = 32
 _FORKS_EACH = 4
+_NICENESS = 10
 _INDEX_BYTES = 4
 # Escaped as JSON, this stays within the 4096 bytes that a pipe writes in one piece.
 _MESSAGE_CHARACTERS = 300
@@ -94,6 +95,8 @@ class ForkPool:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGCHLD):
             signal.signal(number, signal.SIG_DFL)
         os.close(self._results)
+        # The start waits for the caller's own work, such as torch.compile, before it waits for these tasks.
+        os.nice(_NICENESS)
         signal.alarm(TASK_SECONDS)
         prepare()
         signal.alarm(0)

@@ -139,6 +139,9 @@ class Warmup:
     def blocks_early_launches(self) -> bool:
         return self._batch is None or self._batch.blocks_early_launches()
 
+    def is_compiling(self) -> bool:
+        return self._batch is not None and not self._batch.idle_seconds()
+
     def finish(self) -> WarmupOutcome:
         # Time that the caller spent after compiling had finished, such as loading a model, is not counted.
         idle = self._batch.idle_seconds() if self._batch else time.perf_counter() - self._planned

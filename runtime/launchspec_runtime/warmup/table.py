@@ -22,6 +22,7 @@ _RECORDED_TYPES = {
     "engine-imports-after-cuda": list,
     "engine-env": dict,
     "torch-compiled": list,
+    "fewer-passes": str,
 }
 
 

@@ -21,15 +21,16 @@ SCRIPT = """
     plain = config("--max-num-seqs", "24", "--max-num-batched-tokens", "4096")
     found["engine"] = observer._describe(types.SimpleNamespace(vllm_config=plain))
 
-    def key_as(user):
+    def key_as(user, make_key):
         os.environ.update(HOME=f"/home/{user}", VLLM_API_KEY=user)
-        key = portable_cache.compile_key(plain)
+        key = make_key()
         os.environ["HOME"] = os.getcwd()
         return key
 
-    found["stock keys"] = key_as("a"), key_as("b")
+    found["stock keys"] = [key_as(user, lambda: recorded.digest(envs.compile_factors())) for user in "ab"]
     portable_cache.install()
-    found["our keys"] = key_as("a"), key_as("b")
+    assert len({key_as(user, lambda: recorded.digest(envs.compile_factors())) for user in "ab"}) == 1
+    found["our keys"] = [key_as(user, lambda: portable_cache.compile_key(plain)) for user in "ab"]
     found["other arguments"] = portable_cache.compile_key(config("--max-num-batched-tokens", "2048"))
 
     parallel = config("-dp", "4", "-tp", "2")
@@ -101,7 +102,7 @@ CAPTURE = """
             self.itself = self
 
     runner, found = object.__new__(module.GPUModelRunner), {}
-    worker = types.SimpleNamespace(model_runner=runner)
+    worker = types.SimpleNamespace(model_runner=runner, compile_or_warm_up_model=lambda: gc.unfreeze())
     garbage_collection.freeze_heap(worker)
     old, functions_of_gc = Cycle(), dict(vars(gc))
     with runner._freeze_gc() if is_first else module.freeze_gc_for_cudagraph_capture():
@@ -109,7 +110,52 @@ CAPTURE = """
         gc.collect()
         found["in capture"] = gc.isenabled(), old() is None, young() is None
     found["after"] = gc.isenabled(), old() is None, vars(gc) == functions_of_gc
+    worker.compile_or_warm_up_model()
     found["frozen"] = gc.get_freeze_count() > 10 * len(gc.get_objects())
+    print(json.dumps(found))
+"""
+PROCESSES = """
+    from launchspec_runtime.startup import arguments, ranks
+
+    found = {}
+    for words in (
+        "", "--distributed-executor-backend mp", "-tp 4", "--tensor_parallel_size=2 -pp 2", "-dp 2",
+        "-dp 4 -tp 2 -dpl 2", "-dp 2 -dpn 1", "-tp 8 -pp 2 --nnodes 2", "-tp 8 -pp 2 -n 2 -r 1 --headless",
+        "-dp 4 -tp 4 --nnodes 2 --node-rank 1 --headless", "--config serve.yaml",
+    ):
+        open("serve.yaml", "w").write("tensor_parallel_size: 2")
+        real = config(*words.split()).parallel_config
+        engines = real.data_parallel_size_local * (real.node_rank_within_dp == 0)
+        workers = real.local_world_size * (real.distributed_executor_backend == "mp")
+        found[words] = ranks.expected_processes(arguments.read(words.split())), (engines, workers)
+    print(json.dumps(found))
+"""
+PASSES = """
+    import contextlib, pathlib, types
+    import torch, vllm
+    from vllm.config import CUDAGraphMode
+    from launchspec_runtime.startup import eager_passes
+
+    reports, held = [], [0]
+    eager_passes.watch(reports.append)
+    from vllm.v1.worker.gpu import cudagraph_utils as graphs
+
+    torch.cuda.memory_allocated = lambda: held[0]
+    plain = config()
+    sizes = [graphs.BatchExecutionDescriptor(CUDAGraphMode.PIECEWISE, n, None) for n in (32, 16, 8)]
+    choose = lambda: graphs.descs_to_warm(sizes, plain.compilation_config, 64)
+    found = {"stock": len(choose())}
+    for more in 5, 0, 1:
+        graphs.CudaGraphManager._warmup_for_capture(None, lambda _: held.append(held.pop() + more))
+    with eager_passes.skipping():
+        found |= {"safe": reports, "ours": len(choose())}
+    facts = [{eager_passes.FACT: eager_passes.start_key(plain)}]
+    starts = "", "--distributed-executor-backend mp", "--max-num-seqs 9", "--dtype half", "-dp 2"
+    found["skipped"] = [eager_passes.are_skipped(config(*words.split()), facts) for words in starts]
+    package = pathlib.Path(vllm.__file__).parent
+    readers = (path for path in package.rglob("*.py") if eager_passes._SWITCH.encode() in path.read_bytes())
+    names = (".".join(path.relative_to(package.parent).with_suffix("").parts) for path in readers)
+    found["readers"] = sorted(name for name in names if not eager_passes._reads_switch(name))
     print(json.dumps(found))
 """
 # The sampler of vLLM's first model runner, which later releases lack.
@@ -209,6 +255,23 @@ def first_runner(request, module_project):
 def test_imports_stay_frozen_through_a_capture_in_which_nothing_old_is_collected(project, release):
     found = dry_vllm.run(release, project, model_shapes.qwen3_30b(2), CAPTURE)
     assert found == {"in capture": [False, False, True], "after": [True, True, True], "frozen": True}
+
+
+@pytest.mark.parametrize("release", dry_vllm.RELEASES)
+def test_the_command_line_foretells_the_processes_that_vllm_starts(project, release):
+    found = dry_vllm.run(release, project, model_shapes.qwen3_30b(2), PROCESSES)
+    assert {words: pair for words, pair in found.items() if pair[0] != pair[1]} == {}
+    assert found["-tp 4"][0] == [1, 4]
+
+
+def test_eager_passes_are_skipped_only_in_the_recorded_start_and_one_that_keeps_memory_is_unsafe(project):
+    assert dry_vllm.run(dry_vllm.RELEASES[-1], project, model_shapes.qwen3_30b(2), PASSES) == {
+        "stock": 3,
+        "ours": 1,
+        "safe": [True, False],
+        "skipped": [True, True, False, False, False],
+        "readers": ["vllm.envs", "vllm.v1.worker.gpu.cudagraph_warmup"],
+    }
 
 
 def test_after_warmup_no_request_for_logprobs_waits_for_torch_compile(first_runner):

@@ -20,10 +20,24 @@ RUNTIME = Path(launchspec_runtime.__file__).parent
 SERVER = """
     import gc, json, multiprocessing, os, resource, sys
 
+    def worker(found):
+        found.put({"slow": "vllm.v1.worker.slow" in sys.modules, "parent": os.getppid()})
+
+    def start_worker(rank):
+        os.environ.update(json.loads(os.environ["ENGINE_SETS"]))
+        context = multiprocessing.get_context("spawn")
+        found = context.Queue()
+        process = context.Process(target=worker, args=(found,), name=f"VllmWorker-{rank}", daemon=True)
+        process.start()
+        process.join()
+        return found.get()
+
     def engine(pipe, queue):
         from vllm.v1.engine import core
+        workers = list(map(start_worker, range(2))) if "ENGINE_SETS" in os.environ else []
         queue.put("a queue works")
         pipe.send({
+            "workers": workers, "engine": os.getpid(),
             "early": core.EARLY, "mode": core.MODE, "later": os.environ.get("LATER"),
             "gone": os.environ.get("GONE"), "parent": os.getppid(), "argv": sys.argv[1:],
             "files": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
@@ -63,10 +77,13 @@ def start(project):
     )
     path = os.pathsep.join([str(RUNTIME.parent), str(RUNTIME / "_site"), variables["PYTHONPATH"]])
     env = {"PYTHONPATH": path, "GONE": "1", "LAUNCHSPEC_WARMUP": "generated/warmup/t.json"}
+    env["LAUNCHSPEC_READ_AHEAD"] = "0"  # so that the engine is the server's only child
 
-    def run(sets=None, **more):
+    def run(sets=None, words=(), **more):
         given = env | {"SETS": json.dumps({"VLLM_MODE": "1"} if sets is None else sets)} | more
-        done = subprocess.run([*command, "m"], cwd=project.root, env=given, capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, "m", *words], cwd=project.root, env=given, capture_output=True, text=True
+        )
         return json.loads(done.stdout or "null"), done.stderr
 
     return run
@@ -97,6 +114,22 @@ def test_imports_that_saw_other_variables_are_done_again(start, sets, named):
     assert is_as_if_spawned(found)
     assert err.startswith(f"launchspec: the engine repeats its imports, since the server has changed {named}")
     assert err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "sets", "early"),
+    [
+        (["-tp", "2"], {}, [True, True]),
+        (["-tp", "4"], {}, [True, True]),
+        (["--distributed-executor-backend", "mp"], {}, [True, False]),
+        (["-tp", "2"], {"VLLM_MODE": "2"}, [False, False]),
+    ],
+)
+def test_workers_import_early_as_children_of_the_engine(start, words, sets, early):
+    found, err = start(words=words, ENGINE_SETS=json.dumps(sets))
+    assert found["workers"] == [{"slow": is_early, "parent": found["engine"]} for is_early in early]
+    assert not found["slow"]  # the recorded imports are those of the process that holds the model
+    assert err.count("the worker repeats its imports") == err.count("\n") == 2 * len(sets)
 
 
 def test_an_import_that_fails_early_falls_back(start, project):

@@ -13,6 +13,13 @@ PARTS = {
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "FLASHINFER_WORKSPACE_BASE": "flashinfer",
     "DG_JIT_CACHE_DIR": "deep_gemm",
+    "TILELANG_CACHE_DIR": "tilelang",
+    "HUMMING_CACHE_DIR": "humming",
+    "QUACK_CACHE_DIR": "quack",
+    "TVM_FFI_CACHE_DIR": "tvm_ffi",
+    "FLASH_ATTENTION_CUTE_DSL_CACHE_DIR": "flash_attention",
+    "TORCH_EXTENSIONS_DIR": "torch_extensions",
+    "CUDA_CACHE_PATH": "cuda",
 }
 ON_HOST = [("env", "env", start.sourced), ("script", "sh", start.script), ("systemd", "service", start.unit)]
 IN_DOCKER = [
@@ -55,6 +62,11 @@ def test_a_folder_that_cannot_be_created_does_not_stop_a_script(project):
 def test_systemd_makes_a_folder_under_var_cache_for_its_user(project):
     file = generate(project, "service", "systemd", serve=SERVE, cache="/var/cache/vllm/a")
     assert "CacheDirectory: vllm/a" in start.unit_dump(file)
+
+
+def test_a_launch_keeps_its_own_folder_for_an_optional_compiler(project):
+    file = generate(project, "env", "env", serve=SERVE, cache="/c", env={"TILELANG_CACHE_DIR": "/mine"})
+    assert [path in file.read_text() for path in ("/mine", "/c/tilelang", "/c/quack")] == [True, False, True]
 
 
 def test_a_slurm_job_creates_it_on_each_node(project):

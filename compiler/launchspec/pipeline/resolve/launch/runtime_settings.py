@@ -78,7 +78,7 @@ class TableWiring:
             parts = tuple(part for name in names for part in (":", Variable(ROOT), f"/warmup/{name}.json"))
             edits.append(Edit(("env", "LAUNCHSPEC_WARMUP"), "set", from_parts(parts[1:]), at, at))
         cause = edits[-1:]
-        edits += cache.edits_for(cached) if cached else ()
+        edits += cache.edits_for(cached, env) if cached else ()
         for edit in edits:
             if edit.path[1] in env:
                 places = env[edit.path[1]].edit_of().key_at, edit.at

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from launchspec.base.late_text import Part, Variable, join_parts
 from launchspec.base.rules import Rule
@@ -46,10 +46,12 @@ def start_path(name: str) -> str:
     return f"{START_FOLDER}/{name}.zip"
 
 
-def edits_for(cache: Cache) -> Iterator[Edit]:
-    """Yield the edits of `env` that point each library at the cache folder."""
+def edits_for(cache: Cache, env: Container[str]) -> Iterator[Edit]:
+    """Yield the edits of `env` that point each library at the cache folder, given the launch's own `env`."""
     values: dict[str, tuple[Part, ...]] = {VARIABLE: cache.path}
-    values |= {name: (*cache.path, f"/{part}") for name, part in runtime.PARTS.items()}
+    for name, part in runtime.PARTS.items():
+        if not (name in runtime.OPTIONAL_PARTS and name in env):
+            values[name] = (*cache.path, f"/{part}")
     if cache.bytecode:
         values |= {
             "PYTHONPYCACHEPREFIX": (*cache.path, f"/{runtime.BYTECODE}"),

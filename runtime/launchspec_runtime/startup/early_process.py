@@ -1,4 +1,4 @@
-"""The engine's process, started early: it imports, waits for its work, then runs as if vLLM spawned it."""
+"""An early engine or worker: it imports, waits for its work, then runs as if vLLM spawned it."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from multiprocessing import spawn
 from typing import Any, NamedTuple, NoReturn
 
 from launchspec_runtime.shortcuts import Shortcut
+from launchspec_runtime.startup import tokenizers
 
 WAIT_SECONDS = 600
 _MAX_DESCRIPTORS = 253  # Linux's limit for one message
@@ -25,6 +26,18 @@ _READ_ON_LOAD = ("CUDA_", "HIP_", "ROCR_", "PYTORCH_", "TORCH_", "MKL_", "OMP_",
 _THREADS = "OMP_NUM_THREADS"
 
 _descriptors: list[int] = []
+
+
+class Plan(NamedTuple):
+    """What an early process does until it gets its work."""
+
+    role: str  # "engine" or "worker"
+    first: Sequence[str]  # the modules to import before vLLM's plugins load
+    modules: Sequence[str]
+    after_cuda: Sequence[str]
+    variables: Mapping[str, str]  # that its parent is expected to set
+    children: Sequence[Any] = ()  # their plans
+    tokenizer: str | None = None  # the folder of one to load
 
 
 class PassedDescriptor(NamedTuple):
@@ -36,16 +49,15 @@ class PassedDescriptor(NamedTuple):
         return _descriptors[self.number]
 
 
-def wait() -> NoReturn:
-    """Import, then wait for the server's work. Restart if the imports failed or saw outdated variables."""
-    channel, plan = socket.socket(fileno=int(sys.argv[1])), json.loads(sys.argv[2])
+def wait(channel: socket.socket, plan: Plan) -> NoReturn:
+    """Import, then wait for the parent's work. Restart if the imports failed or saw outdated variables."""
     try:
         with ThreadPoolExecutor(1) as listener:
             message = listener.submit(_receive, channel)
-            os.environ.update(plan["variables"] | dict(os.environ))
+            os.environ.update({**plan.variables, **os.environ})
             before = dict(os.environ)
             with _reads_of_variables() as read:
-                failure = _import(plan["modules"], plan["after_cuda"])
+                failure = _import(plan)
             descriptors, inherited = message.result()
     except KeyboardInterrupt:
         os._exit(130)
@@ -54,7 +66,7 @@ def wait() -> NoReturn:
     os.sched_setaffinity(0, inherited["cores"])
     server_env = inherited["variables"]
     if reason := failure or _stale_variables(before, dict(os.environ), server_env, read):
-        print(f"launchspec: the engine repeats its imports, since {reason}", file=sys.stderr, flush=True)
+        print(f"launchspec: the {plan.role} repeats its imports, since {reason}", file=sys.stderr, flush=True)
         flags = sys.orig_argv[: sys.orig_argv.index("-c") + 1]
         code = f"from {__name__} import run; run({descriptors})"
         os.execve(sys.executable, [*flags, code], server_env)
@@ -64,6 +76,7 @@ def wait() -> NoReturn:
     os.environ.update(set_by_imports | server_env)
     if _THREADS in server_env and server_env[_THREADS] != before.get(_THREADS):
         sys.modules["torch"].set_num_threads(int(server_env[_THREADS]))
+    (Shortcut.EARLY_IMPORTS if plan.role == "engine" else Shortcut.EARLY_WORKERS).note_taken()
     run(descriptors)
 
 
@@ -75,10 +88,10 @@ def run(descriptors: Sequence[int]) -> NoReturn:
 
 
 def _receive(channel: socket.socket) -> tuple[list[int], dict[str, Any]]:
-    """Return the server's descriptors and settings. Exit if the server is gone or needs no early engine."""
+    """Return the parent's descriptors and settings. Exit if the parent is gone or has no work."""
     with channel, channel.makefile("rb") as rest:
         if not select.select([channel], [], [], WAIT_SECONDS)[0]:
-            # This makes any later handover fail, so the server spawns its engine as usual.
+            # This makes any later handover fail, so the parent spawns a process as usual.
             channel.shutdown(socket.SHUT_RD)
         descriptors = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)[1]
         try:
@@ -87,23 +100,27 @@ def _receive(channel: socket.socket) -> tuple[list[int], dict[str, Any]]:
             os._exit(0)
 
 
-def _import(recorded: Sequence[str], after_cuda: Sequence[str]) -> str:
-    """Import the engine's modules. Return the reason for a failure, or "" on success."""
+def _import(plan: Plan) -> str:
+    """Import the plan's modules. Return the reason for a failure, or "" on success."""
     # Imports make a million objects that all stay alive, so collections would find nothing.
     if pauses := Shortcut.FEWER_COLLECTIONS.is_on:
         gc.disable()
     try:
-        importlib.import_module("vllm.v1.engine.core")
-        if recorded or after_cuda:
+        _import_if_present(plan.first)
+        if plan.modules or plan.after_cuda:
             importlib.import_module("vllm.plugins").load_general_plugins()
-        _import_if_present(recorded)
-        if after_cuda:
+        _import_if_present(plan.modules)
+        if plan.after_cuda:
             # Without CUDA, vLLM's FLA kernels assume a small GPU and offer other configs.
             importlib.import_module("torch.cuda").init()
-            _import_if_present(after_cuda)
+            _import_if_present(plan.after_cuda)
+            if _holds_first_of_several_gpus():
+                return "they took memory on the first GPU, which may be another worker's"
         # Hash Triton's library here, or warmup's first cache lookup would wait for it.
-        if triton_key := getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None):
-            triton_key()
+        if not plan.children:
+            getattr(sys.modules.get("triton.runtime.cache"), "triton_key", str)()
+        if plan.tokenizer:
+            tokenizers.load_from(plan.tokenizer)
     except Exception as error:
         return f"they failed when done early ({type(error).__name__}: {error})"
     finally:
@@ -111,6 +128,11 @@ def _import(recorded: Sequence[str], after_cuda: Sequence[str]) -> str:
             gc.freeze()
             gc.enable()
     return ""
+
+
+def _holds_first_of_several_gpus() -> bool:
+    torch = sys.modules["torch"]
+    return bool(torch.cuda.device_count() > 1 and torch._C._cuda_hasPrimaryContext(0))
 
 
 def _import_if_present(names: Sequence[str]) -> None:
