@@ -177,6 +177,9 @@ def make_room(trials: Trials, demand: Demand) -> Attempt:
     kept = savings[:enough]
     others = [[other for other in kept if other is not one] for one in kept[:-1]]
     needless = [one for one, passes in zip(kept, each_suffices(others), strict=False) if passes]
+    if trials.jobs > 1:
+        # The loop below may need both of these outcomes, and would wait for them in turn.
+        each_suffices([[one for one in kept if one not in needless[first:]] for first in (0, 1)])
     for dropped in needless, *([one] for one in reversed(needless)):
         if suffice(fewer := [one for one in kept if one not in dropped]):
             kept = fewer
