@@ -14,6 +14,7 @@ import argparse
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -102,13 +103,14 @@ def start(args: argparse.Namespace, backend: str, step: str, number: int) -> Res
         print(f"{backend} {step} {time.time() - began:6.1f} s: {text}", flush=True)
 
     command, variables = launch(args.folder, backend, step, args.user)
+    log = args.folder / f"{backend}-{step}-{number}.log"
     evict(args.model)
     began = time.time()
     with observing(["warmup_counts"], variables) as (env, logs):
         logs["warmup_counts"].touch()
         logs["warmup_counts"].chmod(0o666)
         logs["warmup_counts"].parent.chmod(0o755)
-        with serving(command, env, args.folder / f"{backend}-{step}-{number}.log", 900, progress) as server:
+        with serving(command, env, log, 900, progress) as server:
             ready, served = time.time(), server.ask("/v1/models")["data"][0]
             progress("healthy")
             limits = traffic.Limits([served["id"]], served["max_model_len"], 128, 8192, 100_000)
@@ -119,6 +121,7 @@ def start(args: argparse.Namespace, backend: str, step: str, number: int) -> Res
             if number == 0:
                 driver.drive(list(traffic.random_rounds(limits, SEED, 20)), SEED, lambda text: None)
         events = read_events(logs["warmup_counts"])
+    result["pool"] = re.findall(r"KV cache size: ([\d,]+)", log.read_text())[-1]
     late = [event["kernel"] for event in events if "timed" not in event["what"] and event["at"] > ready]
     progress(f"late: {sorted(set(late))}; refused: {sorted(driver.refused)}")
     return result | {"timings": sum(event["what"] == "timed" for event in events), "late": len(late)}
@@ -138,7 +141,7 @@ def report(results: dict[str, list[Result]]) -> bool:
         timings, late = (max(one[key] for one in starts) for key in ("timings", "late"))
         equal = [tokens_of(one) in stock[:1] for one in starts]
         print(f"{step:13}{middle[step]:6.1f} s ({times}); {timings} timings, {late} late compiles;", end=" ")
-        print(f"{sum(equal)} of {len(equal)} have the tokens of stock's first start")
+        print(f"{starts[0]['pool']} KV tokens; {sum(equal)} of {len(equal)} have stock's first answers")
         if "stock" not in step:
             # Stock's own starts can differ, since Inductor picks its kernels by timing them.
             met += [not timings and not late, all(tokens_of(one) in stock for one in starts)]

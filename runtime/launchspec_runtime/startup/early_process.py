@@ -107,7 +107,7 @@ def _import(plan: Plan) -> str:
         gc.disable()
     try:
         _import_if_present(plan.first)
-        if plan.modules or plan.after_cuda:
+        if plan.modules or plan.after_cuda or plan.tokenizer:
             importlib.import_module("vllm.plugins").load_general_plugins()
         _import_if_present(plan.modules)
         if plan.after_cuda:
