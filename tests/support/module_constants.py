@@ -21,7 +21,7 @@ def install(emit):
             for key, value in dict(getattr(module, "__dict__", {})).items()
             if _is_constant(value)
         }
-        emit({"constants": constants, "early": "wait()" in str(sys.orig_argv)})
+        emit({"constants": constants, "early": "be_early_process" in str(sys.orig_argv)})
         os._exit(0)
 
     def attach(worker):

@@ -67,6 +67,8 @@ def test_cuda_is_initialized_between_the_same_two_imports(project, compare):
         def init(): calls.append(1)
         def is_initialized(): return bool(calls)
         def get_device_name(): return "a card"
+        def device_count(): return 1
+        def mem_get_info(): return 1, 1
         """,
     )
     probe = "import time, torch; time.sleep(0.1); SEES_CARD = torch.cuda.is_initialized()"
