@@ -1,6 +1,8 @@
 """Which files are read ahead, in which order, and within how much memory."""
 
+import ctypes
 import json
+import mmap
 import os
 import random
 import subprocess
@@ -82,14 +84,15 @@ def test_the_file_is_in_the_page_cache_afterwards_unless_memory_is_short(project
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             words = json.dumps({"model": str(path.parent)}), str(reserved), str(os.getpid())
-            subprocess.run([sys.executable, "-m", read_ahead.__name__, *words], check=True)
-            try:
-                return os.preadv(file.fileno(), [bytearray(1)], 2**22 - 1, os.RWF_NOWAIT) == 1
-            except BlockingIOError:
-                return False
-            except OSError:
-                pytest.skip("this file system does not tell what is cached")
+            if reserved is not None:
+                subprocess.run([sys.executable, "-m", read_ahead.__name__, *words], check=True)
+            mapped = (ctypes.c_char * 2**22).from_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+            pages = ctypes.create_string_buffer(2**22 // mmap.PAGESIZE)
+            assert ctypes.CDLL(None).mincore(mapped, ctypes.c_size_t(2**22), pages) == 0
+            return all(page & 1 for page in pages.raw)
 
+    if is_cached_after(None):
+        pytest.skip("this file system keeps its files in memory")
     assert [is_cached_after(2**60), is_cached_after(0)] == [False, True]
 
 
