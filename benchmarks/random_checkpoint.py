@@ -1,4 +1,4 @@
-"""Write safetensors files of random weights for a Qwen3 or Qwen3-MoE config, in the published layout.
+"""Write safetensors files of random weights for a Qwen3 or Qwen3-MoE config, with the published names.
 
 The weights are scaled so that answers depend on the prompt, which those of vLLM's dummy loader do not.
 """
@@ -7,37 +7,13 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator
+import sys
 from pathlib import Path
-from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
+import checkpoints
 
 _SHARD_BYTES = 4 * 10**9
-
-
-def shapes(config: dict[str, Any]) -> Iterator[tuple[str, tuple[int, ...]]]:
-    hidden, head = config["hidden_size"], config["head_dim"]
-    queries, keys = config["num_attention_heads"] * head, config["num_key_value_heads"] * head
-    experts = config.get("num_experts", 0)
-    width = config["moe_intermediate_size" if experts else "intermediate_size"]
-    layer: dict[str, tuple[int, ...]] = {"input_layernorm": (hidden,), "post_attention_layernorm": (hidden,)}
-    attention = {"q_proj": (queries, hidden), "k_proj": (keys, hidden), "v_proj": (keys, hidden)}
-    for name, shape in {
-        **attention,
-        "o_proj": (hidden, queries),
-        "q_norm": (head,),
-        "k_norm": (head,),
-    }.items():
-        layer[f"self_attn.{name}"] = shape
-    for block in [f"mlp.experts.{number}" for number in range(experts)] or ["mlp"]:
-        layer[f"{block}.gate_proj"] = layer[f"{block}.up_proj"] = width, hidden
-        layer[f"{block}.down_proj"] = hidden, width
-    if experts:
-        layer["mlp.gate"] = experts, hidden
-    yield "model.embed_tokens.weight", (config["vocab_size"], hidden)
-    for number in range(config["num_hidden_layers"]):
-        yield from ((f"model.layers.{number}.{name}.weight", shape) for name, shape in layer.items())
-    yield "model.norm.weight", (hidden,)
-    yield "lm_head.weight", (config["vocab_size"], hidden)
 
 
 def write(folder: Path, device: str = "cuda") -> None:
@@ -47,7 +23,7 @@ def write(folder: Path, device: str = "cuda") -> None:
     config = json.loads((folder / "config.json").read_bytes())
     generator = torch.Generator(device).manual_seed(0)
 
-    def tensor(name: str, shape: tuple[int, ...]) -> torch.Tensor:
+    def tensor(name: str, shape: list[int]) -> torch.Tensor:
         if len(shape) == 1:
             return torch.ones(shape, dtype=torch.bfloat16)
         spread = 1 if "embed" in name else shape[1] ** -0.5
@@ -57,9 +33,9 @@ def write(folder: Path, device: str = "cuda") -> None:
         values = torch.empty(shape, dtype=torch.bfloat16, device=device)
         return values.normal_(0, spread, generator=generator).cpu()
 
-    shards: dict[int, dict[str, tuple[int, ...]]] = {}
+    shards: dict[int, dict[str, list[int]]] = {}
     total = 0
-    for name, shape in shapes(config):
+    for name, (_, *shape) in checkpoints.qwen3(config)[1].items():
         shards.setdefault(total // _SHARD_BYTES, {})[name] = shape
         total += 2 * math.prod(shape)
     files = {}
@@ -74,6 +50,4 @@ def write(folder: Path, device: str = "cuda") -> None:
 
 
 if __name__ == "__main__":
-    import sys
-
     write(Path(sys.argv[1]))
