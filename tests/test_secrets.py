@@ -290,7 +290,7 @@ def test_a_start_prints_no_secret_that_it_is_given(project):
 @pytest.mark.torch
 def test_a_recording_its_start_cache_and_its_bundle_hold_no_secret(project, monkeypatch):
     new = Secrets("/%s")
-    variables, command = stand_in_vllm.install(project.root / "site")
+    variables, command = stand_in_vllm.install(project)
     monkeypatch.setenv("PYTHONPATH", variables["PYTHONPATH"])
     project.generate(LATE)
     key = new()

@@ -30,7 +30,7 @@ LAUNCH = """
 
 @pytest.fixture
 def record(project, monkeypatch, tmp_path_factory):
-    variables, command = stand_in_vllm.install(project.root / "site")
+    variables, command = stand_in_vllm.install(project)
     monkeypatch.setenv("PYTHONPATH", variables["PYTHONPATH"])
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("scratch")))
 

@@ -17,12 +17,11 @@ _FILES = {
 }
 
 
-def install(folder):
+def install(project):
     """The PYTHONPATH under which vLLM finds it."""
     for name, text in _FILES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return os.pathsep.join([str(folder), str(Path(__file__).parent)])
+        project.write(f"site/{name}", text)
+    return os.pathsep.join([str(project.root / "site"), str(Path(__file__).parent)])
 
 
 def register():
@@ -58,7 +57,6 @@ def _platform():
 
 
 def _worker():
-
     from vllm.v1.worker import worker_base
 
     class Worker(worker_base.WorkerBase):

@@ -44,12 +44,11 @@ _FILES = {
 }
 
 
-def install(folder):
+def install(project):
     """The variables and the command under which a process finds it."""
     for name, text in _FILES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text + "\n")
-    path = os.pathsep.join([str(folder), str(Path(__file__).parent)])
+        project.write(f"site/{name}", f"{text}\n")
+    path = os.pathsep.join([str(project.root / "site"), str(Path(__file__).parent)])
     return {"PYTHONPATH": path}, [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve"]
 
 

@@ -69,7 +69,7 @@ SERVER = """
 
 @pytest.fixture
 def start(project):
-    variables, command = stand_in_vllm.install(project.root / "site")
+    variables, command = stand_in_vllm.install(project)
     project.write("site/vllm/entrypoints/cli/main.py", SERVER)
     project.generate(
         "{kind: warmup, name: t, groups: {g: {kernel: 'm:k'}}, recorded: "

@@ -32,9 +32,7 @@ def start(project):
     project.write("model/tokenizer.json", json.dumps(tokenizer | {"model": vocabulary}))
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": TEMPLATE}
     project.write("model/tokenizer_config.json", json.dumps(settings))
-    path = os.pathsep.join(
-        [str(RUNTIME.parent), str(RUNTIME / "_site"), idle_platform.install(project.root / "site")]
-    )
+    path = os.pathsep.join([str(RUNTIME.parent), str(RUNTIME / "_site"), idle_platform.install(project)])
     env = {"PATH": os.defpath, "HOME": str(project.root), "PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
     env |= {"HF_HUB_OFFLINE": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1"}
     env |= {"LAUNCHSPEC_CACHE": str(project.root / "cache"), "LAUNCHSPEC_CACHE_BYTECODE": "0"}

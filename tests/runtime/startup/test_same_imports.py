@@ -58,7 +58,7 @@ def compare(project, repo):
 
 
 def test_cuda_is_initialized_between_the_same_two_imports(project, compare):
-    variables, command = stand_in_vllm.install(project.root / "site")
+    variables, command = stand_in_vllm.install(project)
     project.write("site/torch/__init__.py", "from torch import cuda")
     project.write(
         "site/torch/cuda.py",
