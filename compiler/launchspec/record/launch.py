@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 import shutil
 import tempfile
@@ -143,7 +142,7 @@ class _Recorder(NamedTuple):
                     break
             else:
                 pinned, cases = self._write_draft(starts, facts)
-            checked = self._generate_draft()
+                self._generate_draft()
             files = self.draft.save()
         for function in sorted(starts[-1].compiled):
             message = f"warmup does not reach {function}, so a request waits while torch.compile compiles it"
@@ -151,8 +150,7 @@ class _Recorder(NamedTuple):
         if self.options.start_cache:
             files.append(self._pack_start_cache(starts[-1], out))
         if overload := self.starter.overload:
-            replay = functools.partial(self.starter.replay, *checked)
-            flags = plain.engine["memory"]
+            flags, replay = plain.engine["memory"], self.starter.replay
             self.warnings.add(memory.finding(self.launch, overload, flags, replay, self.progress))
         return RecordResult(
             files=list(map(str, files)),

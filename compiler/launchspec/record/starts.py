@@ -54,10 +54,12 @@ class Starter:
         self._logs = (logs / f"start-{number}.log" for number in itertools.count(1))
         self._load = traffic.Load()
         self._sent: list[tuple[traffic.Limits, list[traffic.Round]]] = []
+        self._last_start: tuple[list[str], Mapping[str, str]] = [], {}
         self.overload: Overload | None = None
 
     def observe(self, number: int, arguments: list[str], variables: Mapping[str, str]) -> ObservedStart:
         """Start the server and send it traffic. Start 0 is the recording, and later ones check it."""
+        self._last_start = arguments, variables
         with observing(_OBSERVERS, variables) as (env, events), contextlib.ExitStack() as running:
             server = running.enter_context(self._serving(arguments, env))
             seconds = server.seconds
@@ -89,8 +91,9 @@ class Starter:
             pins, kernels, start = map(read_events, events.values())
             return ObservedStart(pins, kernels, start, seconds, outputs, refused)
 
-    def replay(self, arguments: list[str], variables: Mapping[str, str], more: list[str]) -> None:
-        """Send the rounds that were too heavy, at their full load, to a start with more arguments."""
+    def replay(self, more: list[str]) -> None:
+        """Repeat the last start with more arguments, and send it the too heavy rounds at their full load."""
+        arguments, variables = self._last_start
         with observing((), variables) as (env, _), self._serving([*arguments, *more], env) as server:
             for seed, (limits, rounds) in enumerate(self._sent):
                 heavy = [requests for requests in rounds if self._load.applied(requests) != requests]

@@ -117,8 +117,9 @@ def _import(plan: Plan) -> str:
             if _holds_first_of_several_gpus():
                 return "they took memory on the first GPU, which may be another worker's"
         # Hash Triton's library here, or warmup's first cache lookup would wait for it.
-        if not plan.children:
-            getattr(sys.modules.get("triton.runtime.cache"), "triton_key", str)()
+        triton_key = getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None)
+        if triton_key and not plan.children:
+            triton_key()
         if plan.tokenizer:
             tokenizers.load_from(plan.tokenizer)
     except Exception as error:
