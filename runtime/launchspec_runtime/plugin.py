@@ -46,14 +46,14 @@ def install() -> None:
 
 def _patch_before_device(_: ModuleType) -> None:
     from launchspec_runtime.shortcuts import Shortcut
-    from launchspec_runtime.startup import flashinfer_modules, package_scans, tokenizers
+    from launchspec_runtime.startup import early_tokenizer, flashinfer_modules, package_scans
 
     if os.environ.get(cache_layout.VARIABLE):
         flashinfer_modules.install()
         if Shortcut.KEEP_SCANS.is_on:
             package_scans.install()
     if Shortcut.EARLY_TOKENIZER.is_on:
-        tokenizers.load_engines_early()
+        early_tokenizer.load_beside_workers()
 
 
 def _wrap_init_device(module: ModuleType) -> None:

@@ -29,13 +29,13 @@ def begin() -> None:
         apply_start_cache,
         arguments,
         cache_folder,
+        engine_first,
         garbage_collection,
         handover,
         head_start,
         model_inspection,
         read_ahead,
         recorded,
-        tokenizers,
     )
 
     tables = recorded.launch_tables()
@@ -51,7 +51,7 @@ def begin() -> None:
     if Shortcut.HEAD_START.is_on:
         steps["slow kernels get no head start"] = lambda: head_start.start(tables)
     if Shortcut.ENGINE_FIRST.is_on:
-        steps["the tokenizer loads first"] = lambda: tokenizers.launch_engine_first("chat-template" in given)
+        steps["the tokenizer loads first"] = lambda: engine_first.install("chat-template" in given)
     if Shortcut.SKIP_INSPECTION.is_on:
         steps["the model is inspected as usual"] = lambda: model_inspection.use_recorded(facts)
     if Shortcut.EARLY_IMPORTS.is_on:

@@ -17,7 +17,7 @@ from multiprocessing import spawn
 from typing import Any, NamedTuple, NoReturn
 
 from launchspec_runtime.shortcuts import Shortcut
-from launchspec_runtime.startup import tokenizers
+from launchspec_runtime.startup import early_tokenizer
 
 WAIT_SECONDS = 600
 _MAX_DESCRIPTORS = 253  # Linux's limit for one message
@@ -121,7 +121,7 @@ def _import(plan: Plan) -> str:
         if triton_key and not plan.children:
             triton_key()
         if plan.tokenizer:
-            tokenizers.load_from(plan.tokenizer)
+            early_tokenizer.load_from(plan.tokenizer)
     except Exception as error:
         return f"they failed when done early ({type(error).__name__}: {error})"
     finally:

@@ -21,15 +21,13 @@ from typing import Any, NoReturn
 
 from launchspec_runtime.import_hooks import wrap_when_imported
 from launchspec_runtime.shortcuts import Shortcut
-from launchspec_runtime.startup import early_process, ranks, tokenizers
+from launchspec_runtime.startup import early_process, early_tokenizer, ranks
 from launchspec_runtime.startup.arguments import Arguments
 from launchspec_runtime.startup.early_process import Plan
 
 _METHOD = "VLLM_WORKER_MULTIPROC_METHOD"
 _CORE = "vllm.v1.engine.core"
 _EXECUTOR = "vllm.v1.executor.multiproc_executor"
-# How vLLM's name for a process begins, by the process's role.
-_NAMES = {"engine": "EngineCore", "worker": "VllmWorker"}
 # Once one of these is called, the caller has spawned all its children.
 _AFTER_SPAWNING = {
     "vllm.v1.engine.utils": "wait_for_engine_startup",
@@ -56,7 +54,7 @@ def start_for_server(given: Arguments, recordings: Sequence[Mapping[str, Any]]) 
     elif workers or given.get("distributed-executor-backend") == "ray":
         start([Plan("engine", [_CORE, _EXECUTOR], [], [], variables, children)] * engines)
     else:
-        tokenizer = tokenizers.plain_folder(given) if Shortcut.EARLY_TOKENIZER.is_on else None
+        tokenizer = early_tokenizer.plain_folder(given) if Shortcut.EARLY_TOKENIZER.is_on else None
         start([Plan("engine", [_CORE], modules, after_cuda, variables, tokenizer=tokenizer)] * engines)
 
 
@@ -70,7 +68,7 @@ def start(plans: Sequence[Plan]) -> None:
 
     def popen(process: Any) -> Any:
         is_direct = os.fsdecode(spawn.get_executable()) == sys.executable
-        if not (is_direct and os.getpid() == owner and process.name.startswith(_NAMES[role])):
+        if not (is_direct and os.getpid() == owner and ranks.role_of(process) == role):
             return original(process)
         try:
             pid, channel = waiting.popleft()

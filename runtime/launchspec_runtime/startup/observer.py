@@ -13,7 +13,6 @@ Events have a "type":
 from __future__ import annotations
 
 import importlib
-import multiprocessing
 import os
 import sys
 import threading
@@ -24,7 +23,7 @@ from typing import Any
 from launchspec_runtime import plugin
 from launchspec_runtime.import_hooks import when_imported
 from launchspec_runtime.observation import Emit
-from launchspec_runtime.startup import cache_archive, eager_passes, portable_cache, recorded
+from launchspec_runtime.startup import cache_archive, eager_passes, portable_cache, ranks, recorded
 from launchspec_runtime.warmup import progress
 
 _SLOW_SECONDS = 0.03
@@ -90,10 +89,9 @@ def _watch_imports(emit: Emit) -> None:
         finally:
             inside.name = None
         is_slow = time.monotonic() - began > _SLOW_SECONDS and name.partition(".")[0] in _PACKAGES
-        process = str(multiprocessing.current_process().name)
-        if is_slow and progress.phase != "traffic" and process.startswith(("EngineCore", "VllmWorker")):
+        if is_slow and progress.phase != "traffic" and (role := ranks.role_of()):
             emit({"type": "import", "module": name, "cuda": cuda})
-            if unsent and process.startswith("EngineCore"):
+            if unsent and role == "engine":
                 emit(unsent.pop())
         return module
 

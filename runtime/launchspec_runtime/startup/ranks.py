@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import multiprocessing
 import sys
 from typing import Any, NamedTuple
 
 from launchspec_runtime.startup import arguments
 
 _SPLITS = "tensor-parallel-size", "pipeline-parallel-size", "prefill-context-parallel-size"
+# How vLLM's name for a process begins, by the process's role.
+_NAMES = {"engine": "EngineCore", "worker": "VllmWorker"}
 
 
 class Processes(NamedTuple):
@@ -31,6 +34,12 @@ def expected_processes(given: arguments.Arguments) -> Processes:
         return Processes(0, 0)
     backend = given.get("distributed-executor-backend", "mp" if per_engine * replicas > 1 else "uni")
     return Processes(engines, min(per_engine, per_node) if backend == "mp" else 0)
+
+
+def role_of(process: Any = None) -> str | None:
+    """Return "engine" or "worker" for a process that vLLM spawns, by default this one, and otherwise None."""
+    name = str((process or multiprocessing.current_process()).name)
+    return next((role for role, start in _NAMES.items() if name.startswith(start)), None)
 
 
 def place_of(worker: Any) -> tuple[int, int]:

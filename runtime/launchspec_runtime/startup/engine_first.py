@@ -1,35 +1,26 @@
-"""Load tokenizers while the model loads. vLLM loads the server's before, and the engine's after."""
+"""Load the server's tokenizer while the engine loads the model. vLLM loads it before it starts the engine."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import inspect
-import multiprocessing
-import os
 import sys
-from types import SimpleNamespace
 from typing import Any
 
 from launchspec_runtime.import_hooks import replaced, wrap_when_imported
 from launchspec_runtime.shortcuts import Shortcut
-from launchspec_runtime.startup.arguments import Arguments
 
 _FRONTEND = "vllm.v1.engine.async_llm"
-_EXECUTOR = "vllm.v1.executor.multiproc_executor"
 _LAUNCHER = "vllm.v1.engine.utils"
 # What vLLM passes to its engine client: attributes of the AsyncLLM, or else arguments of its constructor.
 _CLIENT_ARGUMENTS = {
     *("vllm_config", "executor_class", "log_stats", "collect_stats"),
     *("client_addresses", "client_count", "client_index"),
 }
-_TOKENIZER_FLAGS = (
-    *("tokenizer", "skip-tokenizer-init", "trust-remote-code", "revision", "code-revision", "hf-"),
-    *("runner", "convert", "config-format"),
-)
 
 
-def launch_engine_first(has_own_template: bool) -> None:
+def install(has_own_template: bool) -> None:
     """Make the server launch its engines before it builds its renderer and its input processor.
 
     vLLM uses that order itself when it has several API servers, so an engine needs nothing from either.
@@ -114,45 +105,3 @@ class _Frontend:
                 find_template(renderer.tokenizer, None, None, model_config=self._config.model_config)
         if warm_up := getattr(renderer, "start_mm_warmup_in_background", None):
             warm_up()
-
-
-def load_engines_early() -> None:
-    """Make an engine load its tokenizer while it waits for its worker processes to load the model."""
-    wrap_when_imported(_EXECUTOR, "MultiprocExecutor._init_executor", _start_workers)
-
-
-def _start_workers(original: Any, executor: Any) -> Any:
-    from unittest import mock
-
-    workers = sys.modules[_EXECUTOR].WorkerProc
-    wait = workers.wait_for_ready
-
-    def load_and_wait(*args: Any, **kwargs: Any) -> Any:
-        # On a further node, the server starts the workers and there is no engine.
-        if multiprocessing.current_process().name.startswith("EngineCore"):
-            _load(executor.vllm_config.model_config)
-        return wait(*args, **kwargs)
-
-    with mock.patch.object(workers, "wait_for_ready", load_and_wait):
-        return original(executor)
-
-
-def plain_folder(given: Arguments) -> str | None:
-    """Return the model's folder, if no argument changes how its tokenizer is loaded."""
-    is_plain = not any(name.startswith(_TOKENIZER_FLAGS) for name in given)
-    return given["model"] if is_plain and os.path.isdir(given.get("model", "")) else None
-
-
-def load_from(folder: str) -> None:
-    """Load a `plain_folder`'s tokenizer in an early engine, which has no config yet."""
-    defaults = {"runner_type": "generate", "tokenizer_mode": "auto", "tokenizer_revision": None}
-    off = {"skip_tokenizer_init": False, "trust_remote_code": False}
-    _load(SimpleNamespace(model=folder, tokenizer=folder, **defaults, **off))
-
-
-def _load(model_config: Any) -> None:
-    # vLLM keeps the result for the engine's own call, which reports any failure.
-    with contextlib.suppress(Exception):
-        load = sys.modules["vllm.v1.structured_output"].cached_tokenizer_from_config
-        if load(model_config=model_config) is not None:
-            Shortcut.EARLY_TOKENIZER.note_taken()
