@@ -85,9 +85,9 @@ def launch(folder: Path, backend: str, step: str, user: str | None) -> tuple[lis
 
 
 def throughput(server: Server, model: str) -> float:
-    """Return the tokens generated per second for 128 prompts of 128 tokens, in the better of two rounds."""
+    """Return the tokens generated per second for 128 prompts of 128 tokens, in the best of three rounds."""
     rng, rates = random.Random(SEED), []
-    for _ in range(2):
+    for _ in range(3):
         prompts = [rng.choices(range(1000, 20_000), k=128) for _ in range(128)]
         body = {"model": model, "prompt": prompts, "max_tokens": 128, "ignore_eos": True, "temperature": 0}
         began = time.perf_counter()

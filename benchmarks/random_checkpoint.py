@@ -44,6 +44,8 @@ def write(folder: Path, device: str = "cuda") -> None:
         save_file(
             {name: tensor(name, shape) for name, shape in shard.items()}, folder / file, {"format": "pt"}
         )
+        # safetensors leaves the file to its owner, and the benchmark can serve it as another user.
+        (folder / file).chmod(0o644)
         files |= dict.fromkeys(shard, file)
     index = {"metadata": {"total_size": total}, "weight_map": files}
     (folder / "model.safetensors.index.json").write_text(json.dumps(index))
