@@ -122,6 +122,14 @@ def test_running_out_of_memory_is_a_finding_and_the_recording_is_finished(projec
     assert (project.root / "generated/cache/m.zip").exists()
 
 
+def test_the_finding_names_the_lightest_load_that_ran_out_of_memory(project, record):
+    project.generate(LAUNCH)
+    done = record("m", HOLDS_AT="0.88", TOP_K_FAILS_FROM="4")
+    said = " ".join((done.out + done.err).split())
+    assert "ran out of memory at 7 requests at once" in said
+    assert "runs out of memory at 4 requests at once, so the recording used a lighter load" in said
+
+
 @pytest.mark.parametrize(("captures", "skips"), [("always", True), ("only after a pass", False)])
 def test_eager_passes_are_skipped_only_if_the_check_starts_without_them(project, record, captures, skips):
     project.generate(LAUNCH)

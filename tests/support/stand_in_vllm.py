@@ -130,7 +130,8 @@ def _engine(requests):
     while body := requests.recv():
         tokens = sum(map(len, body["prompt"]))
         is_tight = float(_flag("--gpu-memory-utilization", 0.9)) > float(os.environ.get("HOLDS_AT", 1))
-        if is_tight and len(body["prompt"]) >= 7:
+        too_many = int(os.environ.get("TOP_K_FAILS_FROM", 7)) if body["top_k"] else 7
+        if is_tight and len(body["prompt"]) >= too_many:
             print("Exception in aoti_torch: CUDA out of memory. Tried to allocate 1.00 GiB.", flush=True)
             raise RuntimeError("aten::new_empty API call failed at ops.h, line 939")
         is_rare = "RARE" in os.environ and body["max_tokens"] == 11

@@ -47,7 +47,7 @@ class ObservedStart(NamedTuple):
 
 
 class Starter:
-    """Runs the starts of one recording. `overload` is the first traffic that the launch did not survive."""
+    """Runs the starts of one recording. `overload` is the lightest load that ended the server."""
 
     def __init__(self, command: Sequence[str], timeout: int, logs: Path, progress: Progress) -> None:
         self._command, self._timeout, self._progress = command, timeout, progress
@@ -102,7 +102,7 @@ class Starter:
     def _lighten(self, failed: traffic.Round, error: OutOfMemoryError) -> None:
         load = traffic.describe(failed)
         self._progress(f"vLLM ran out of memory at {load}, so starting it again for a lighter load")
-        self.overload = self.overload or Overload(load, error.reason)
+        self.overload = Overload(load, error.reason)
         self._load = self._load.below(failed)
 
     def _serving(
