@@ -141,7 +141,10 @@ def report(results: dict[str, list[Result]]) -> bool:
         timings, late = (max(one[key] for one in starts) for key in ("timings", "late"))
         equal = [tokens_of(one) in stock[:1] for one in starts]
         print(f"{step:13}{middle[step]:6.1f} s ({times}); {timings} timings, {late} late compiles;", end=" ")
-        print(f"{starts[0]['pool']} KV tokens; {sum(equal)} of {len(equal)} have stock's first answers")
+        answers = (
+            f"{sum(equal)} of {len(equal)} have stock's first answers" if stock else "no stock start yet"
+        )
+        print(f"{starts[0]['pool']} KV tokens; {answers}")
         if "stock" not in step:
             # Stock's own starts can differ, since Inductor picks its kernels by timing them.
             met += [not timings and not late, all(tokens_of(one) in stock for one in starts)]
